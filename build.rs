@@ -1,0 +1,45 @@
+//! Generates the `berth.v1` API with protox, so that building needs no protoc.
+
+use std::path::PathBuf;
+
+/// The messages that `-o json` prints, with the fields that are left out when they hold nothing.
+const REPORTS: &[(&str, &[&str])] = &[
+    ("CheckResponse", &[]),
+    ("WhatIfResponse", &[]),
+    ("AuditResponse", &[]),
+    ("NotChecked", &[]),
+    ("Finding", &["file", "line", "excerpt", "source"]),
+    ("WorkloadReport", &["scheduler_message", "daemon_set", "file", "line", "source"]),
+    ("NodeReport", &[]),
+    ("Reason", &["key", "hint", "nodes"]),
+    ("PoolReport", &["score"]),
+    ("Fix", &["patch", "yaml", "command", "caution"]),
+    ("DaemonCoverage", &[]),
+    ("NodeGroup", &[]),
+    ("Eviction", &["to_node", "detail"]),
+    ("AffectedPod", &[]),
+    ("WorkloadChange", &[]),
+    ("GridRow", &[]),
+];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let mut compiler = protox::Compiler::new(["proto"])?;
+    compiler.include_imports(true).include_source_info(true).open_file("berth/v1/placement.proto")?;
+    let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out_dir.join("berth.v1.descriptors"), compiler.encode_file_descriptor_set())?;
+
+    let skip_if = |test: &str| format!("#[serde(skip_serializing_if = \"{test}\")]");
+    let mut builder = tonic_prost_build::configure()
+        .btree_map(".")
+        .field_attribute(".berth.v1.Fix.patch", "#[serde(serialize_with = \"crate::api::patch::serialize\")]")
+        .field_attribute(".berth.v1.NodeReport.scores", skip_if("std::collections::BTreeMap::is_empty"));
+    for (message, optional_fields) in REPORTS {
+        let path = format!(".berth.v1.{message}");
+        builder = builder.message_attribute(&path, "#[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]");
+        for field in *optional_fields {
+            builder = builder.field_attribute(format!("{path}.{field}"), skip_if("Option::is_none"));
+        }
+    }
+    Ok(builder.compile_fds(compiler.file_descriptor_set())?)
+}

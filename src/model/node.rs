@@ -1,0 +1,26 @@
+use std::collections::BTreeMap;
+
+use super::{Labels, Name, Taint};
+
+/// Holds nothing that a heartbeat changes, so comparing two nodes tells whether an event matters.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    pub name: Name,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    /// In the scheduler's units.
+    pub allocatable: BTreeMap<Name, i64>,
+    /// Whether an autoscaler has left its annotations on the node.
+    pub autoscaler_annotated: bool,
+}
+
+impl Node {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn allocatable(&self, resource: &str) -> i64 {
+        self.allocatable.get(resource).copied().unwrap_or(0)
+    }
+}

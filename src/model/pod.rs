@@ -1,0 +1,188 @@
+use std::sync::Arc;
+
+use super::resources::{add, peak_requests};
+use super::{
+    CPU, Container, Demand, HostPort, Key, LabelSelector, Labels, MEMORY, Name, ResourceList, Resources, Steering,
+};
+
+/// The fields of a PodSpec that decide placement.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodSpec {
+    pub steering: Steering,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    /// Pod-level resources.
+    pub resources: Resources,
+    pub overhead: ResourceList,
+    pub host_network: bool,
+    /// Both kinds; only the hard ones filter.
+    pub spread: Vec<SpreadConstraint>,
+    pub affinity: Vec<AffinityTerm>,
+    pub anti_affinity: Vec<AffinityTerm>,
+    pub volumes: Vec<Volume>,
+    pub priority_class: Option<Name>,
+    pub priority: Option<i32>,
+    pub never_preempts: bool,
+    pub runtime_class: Option<Name>,
+    /// `None` for the default scheduler.
+    pub scheduler_name: Option<Name>,
+    pub has_resource_claims: bool,
+    pub has_scheduling_gates: bool,
+}
+
+impl PodSpec {
+    pub const AFFINITY_PATH: &str = "affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+    pub const ANTI_AFFINITY_PATH: &str = "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
+    pub fn container_requests(&self) -> ResourceList {
+        peak_requests(&self.init_containers, &self.containers)
+    }
+
+    pub fn demand(&self) -> Demand {
+        let mut requests = self.container_requests();
+        let pod_level = self.resources.requests.iter().filter(|(name, _)| Self::is_pod_level_resource(name));
+        requests.extend(pod_level.map(|(name, quantity)| (name.clone(), *quantity)));
+        add(&mut requests, &self.overhead);
+        Demand::new(&requests)
+    }
+
+    pub fn is_pod_level_resource(name: &str) -> bool {
+        name == CPU || name == MEMORY || name.starts_with("hugepages-")
+    }
+
+    /// The ports held for as long as the pod runs.
+    pub fn host_ports(&self) -> impl Iterator<Item = &HostPort> {
+        let running = self.containers.iter().chain(self.init_containers.iter().filter(|init| init.is_sidecar));
+        running.flat_map(|container| &container.ports).map(|port| &port.host).filter(|host| host.port > 0)
+    }
+
+    /// The `DoNotSchedule` constraints, each with its position in the spec.
+    pub fn hard_spread(&self) -> impl Iterator<Item = (usize, &SpreadConstraint)> {
+        self.spread.iter().enumerate().filter(|(_, constraint)| constraint.is_hard)
+    }
+
+    /// Every selector by which this pod is placed relative to other pods.
+    pub fn pod_selectors(&self) -> impl Iterator<Item = &LabelSelector> {
+        let terms = self.affinity.iter().chain(&self.anti_affinity).map(|term| &term.selector);
+        self.hard_spread().map(|(_, constraint)| &constraint.selector).chain(terms).flatten()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SpreadConstraint {
+    pub max_skew: i32,
+    pub topology_key: String,
+    pub is_hard: bool,
+    /// `None` matches no pod.
+    pub selector: Option<LabelSelector>,
+    pub min_domains: Option<i32>,
+    pub honors_node_affinity: bool,
+    pub honors_taints: bool,
+    pub match_label_keys: Vec<String>,
+}
+
+/// A required pod affinity or anti-affinity term.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AffinityTerm {
+    /// `None` matches no pod.
+    pub selector: Option<LabelSelector>,
+    pub topology_key: String,
+    pub namespaces: Vec<Name>,
+    pub namespace_selector: Option<LabelSelector>,
+    pub match_label_keys: Vec<String>,
+    pub mismatch_label_keys: Vec<String>,
+}
+
+impl AffinityTerm {
+    pub fn selects(&self, labels: &Labels) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+
+    /// Whether the term, held by a pod in `home`, looks into `namespace`.
+    pub fn reaches(&self, home: &str, namespace: &str, namespace_labels: &Labels) -> bool {
+        match &self.namespace_selector {
+            None if self.namespaces.is_empty() => home == namespace,
+            selector => {
+                self.namespaces.iter().any(|name| name == namespace)
+                    || selector.as_ref().is_some_and(|selector| selector.matches(namespace_labels))
+            }
+        }
+    }
+}
+
+/// The volumes that bear on placement or on a drain.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Volume {
+    Claim(Name),
+    /// A claim that a controller has yet to make, by the name of its volume or its template.
+    FutureClaim(Name),
+    EmptyDir,
+    /// A disk named in the pod itself, by the name of its source field.
+    InlineDisk(&'static str),
+}
+
+/// The controller of an object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Owner {
+    pub kind: Name,
+    pub name: Name,
+}
+
+/// A pod as the scheduler sees it. Replicas share their labels, spec and demand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pod {
+    pub namespace: Name,
+    pub name: Name,
+    pub labels: Arc<Labels>,
+    pub spec: Arc<PodSpec>,
+    pub demand: Arc<Demand>,
+    pub node: Option<Name>,
+    pub owner: Option<Owner>,
+    pub is_terminating: bool,
+    /// Past the Pending phase. Budgets do not protect a pod before that.
+    pub has_started: bool,
+    pub is_ready: bool,
+    /// The API server's copy of a kubelet's static pod.
+    pub is_mirror: bool,
+    /// For a pod with no node: its placement fields as JSON, from which fixes are made.
+    pub written: Option<Box<str>>,
+}
+
+impl Pod {
+    pub fn new(namespace: Name, name: Name, labels: Labels, spec: PodSpec) -> Self {
+        Self {
+            namespace,
+            name,
+            labels: Arc::new(labels),
+            demand: Arc::new(spec.demand()),
+            spec: Arc::new(spec),
+            node: None,
+            owner: None,
+            is_terminating: false,
+            has_started: false,
+            is_ready: false,
+            is_mirror: false,
+            written: None,
+        }
+    }
+
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    pub fn steering(&self) -> &Steering {
+        &self.spec.steering
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.spec.priority.unwrap_or(0)
+    }
+
+    pub fn is_owned_by(&self, kind: &str) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
+    }
+}

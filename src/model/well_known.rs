@@ -1,0 +1,112 @@
+//! Labels and taints that Kubernetes, the cloud providers and the autoscalers give a meaning to.
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+pub const REVISION_HASH: &str = "controller-revision-hash";
+pub const ROLE_PREFIX: &str = "node-role.kubernetes.io/";
+
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+pub const DISK_PRESSURE: &str = "node.kubernetes.io/disk-pressure";
+pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
+pub const PID_PRESSURE: &str = "node.kubernetes.io/pid-pressure";
+pub const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
+
+/// Labels that name a node's pool, the most specific first.
+pub const POOL_LABELS: &[&str] = &[
+    "karpenter.sh/nodepool",
+    "karpenter.sh/provisioner-name",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "doks.digitalocean.com/node-pool",
+    "lke.linode.com/pool-id",
+    "k8s.scaleway.com/pool-name",
+    "kops.k8s.io/instancegroup",
+    "worker.gardener.cloud/pool",
+    "hypershift.openshift.io/nodePool",
+    "ibm-cloud.kubernetes.io/worker-pool-name",
+    "alibabacloud.com/nodepool-id",
+    "nodepool",
+    "node-pool",
+    "pool",
+];
+
+/// The label that replaced a deprecated one.
+pub fn successor_of(label: &str) -> Option<&'static str> {
+    Some(match label {
+        "beta.kubernetes.io/os" => "kubernetes.io/os",
+        "beta.kubernetes.io/arch" => "kubernetes.io/arch",
+        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
+        BETA_ZONE => ZONE,
+        BETA_REGION => REGION,
+        "node-role.kubernetes.io/master" => "node-role.kubernetes.io/control-plane",
+        "karpenter.sh/provisioner-name" => "karpenter.sh/nodepool",
+        _ => return None,
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaintRole {
+    /// Says that the node is unhealthy, starting or leaving. Tolerating it fixes nothing.
+    Condition,
+    ControlPlane,
+    Gpu,
+    Spot,
+    /// Keeps a pool for some purpose of the operator's.
+    Dedicated,
+}
+
+/// What a taint is for, and that in words where the key is well known.
+pub fn taint_role(key: &str) -> (TaintRole, Option<&'static str>) {
+    use TaintRole::{Condition, ControlPlane, Dedicated, Gpu, Spot};
+    let (role, meaning) = match key {
+        NOT_READY => (Condition, "the node is not Ready"),
+        UNREACHABLE => (Condition, "the control plane has lost contact with the node"),
+        UNSCHEDULABLE => (Condition, "the node is cordoned"),
+        DISK_PRESSURE => (Condition, "the node is short of disk"),
+        MEMORY_PRESSURE => (Condition, "the node is short of memory"),
+        PID_PRESSURE => (Condition, "the node is short of process IDs"),
+        NETWORK_UNAVAILABLE => (Condition, "the node's network is not set up"),
+        "node.kubernetes.io/out-of-service" | "node.cloudprovider.kubernetes.io/shutdown" => {
+            (Condition, "the node is shut down")
+        }
+        "node.cloudprovider.kubernetes.io/uninitialized" | "karpenter.sh/unregistered" => {
+            (Condition, "the node is still being set up")
+        }
+        _ if key.ends_with("/agent-not-ready") => (Condition, "an agent on the node has yet to start"),
+        "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted" | "karpenter.sh/disruption" => {
+            (Condition, "the autoscaler is removing the node")
+        }
+        "DeletionCandidateOfClusterAutoscaler" => (Condition, "the autoscaler may soon remove the node"),
+        _ if key.starts_with("aws-node-termination-handler/")
+            || key == "cloud.google.com/impending-node-termination" =>
+        {
+            (Condition, "the provider is about to take the node away")
+        }
+        "node-role.kubernetes.io/control-plane"
+        | "node-role.kubernetes.io/controlplane"
+        | "node-role.kubernetes.io/master"
+        | "node-role.kubernetes.io/etcd" => (ControlPlane, "the node runs the control plane"),
+        "CriticalAddonsOnly" => (ControlPlane, "the node is kept for the cluster's own add-ons"),
+        "nvidia.com/gpu" | "amd.com/gpu" | "google.com/tpu" | "aws.amazon.com/neuron" | "gpu" => {
+            (Gpu, "the node is kept for pods that use its accelerators")
+        }
+        "kubernetes.azure.com/scalesetpriority"
+        | "cloud.google.com/gke-spot"
+        | "cloud.google.com/gke-preemptible"
+        | "spotInstance"
+        | "spot" => (Spot, "a spot node, which the provider can take back at short notice"),
+        _ => return (Dedicated, None),
+    };
+    (role, Some(meaning))
+}

@@ -1,0 +1,147 @@
+use super::{Key, Labels, Name, Owner, PodSpec};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WorkloadKind {
+    Pod,
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    Job,
+    CronJob,
+    ReplicationController,
+    PodTemplate,
+    /// Any other kind with a pod template at `spec.template`.
+    Custom(Name),
+}
+
+impl WorkloadKind {
+    /// The built-in kind of this name, if it is in one of the API groups that have served it.
+    pub fn built_in(group: &str, name: &str) -> Option<Self> {
+        let kinds = [
+            Self::Pod,
+            Self::Deployment,
+            Self::ReplicaSet,
+            Self::StatefulSet,
+            Self::DaemonSet,
+            Self::Job,
+            Self::CronJob,
+            Self::ReplicationController,
+            Self::PodTemplate,
+        ];
+        let is_core_group = matches!(group, "" | "apps" | "batch" | "extensions");
+        kinds.into_iter().find(|kind| is_core_group && kind.as_str() == name)
+    }
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Pod => "Pod",
+            Self::Deployment => "Deployment",
+            Self::ReplicaSet => "ReplicaSet",
+            Self::StatefulSet => "StatefulSet",
+            Self::DaemonSet => "DaemonSet",
+            Self::Job => "Job",
+            Self::CronJob => "CronJob",
+            Self::ReplicationController => "ReplicationController",
+            Self::PodTemplate => "PodTemplate",
+            Self::Custom(name) => name,
+        }
+    }
+
+    /// The keys that lead from the object to its pod template.
+    pub fn template_path(&self) -> &'static [&'static str] {
+        match self {
+            Self::Pod => &[],
+            Self::PodTemplate => &["template"],
+            Self::CronJob => &["spec", "jobTemplate", "spec", "template"],
+            _ => &["spec", "template"],
+        }
+    }
+
+    /// The field path of the pod spec.
+    pub fn spec_path(&self) -> String {
+        [self.template_path(), &["spec"]].concat().join(".")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Template {
+    pub labels: Labels,
+    pub spec: PodSpec,
+}
+
+/// A number of pods, or a share of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amount {
+    Count(u32),
+    Percent(u32),
+}
+
+impl Amount {
+    pub fn rounded_up(self, total: u32) -> u32 {
+        self.of(total, 99)
+    }
+
+    pub fn rounded_down(self, total: u32) -> u32 {
+        self.of(total, 0)
+    }
+
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Count(0) | Self::Percent(0))
+    }
+
+    fn of(self, total: u32, bias: u64) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => {
+                u32::try_from((u64::from(percent) * u64::from(total) + bias) / 100).unwrap_or(u32::MAX)
+            }
+        }
+    }
+}
+
+/// How a new template reaches the pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// Old pods leave before new ones come.
+    Replace,
+    Rolling {
+        max_surge: Amount,
+        max_unavailable: Amount,
+    },
+}
+
+/// Anything that makes pods from a template; a bare Pod is a workload of one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    pub kind: WorkloadKind,
+    pub namespace: Name,
+    pub name: Name,
+    /// `None` when the manifest leaves the number to the default or to an autoscaler.
+    pub replicas: Option<u32>,
+    pub template: Template,
+    /// Of the whole template less the API server's defaults; empty for kinds that do not roll.
+    pub digest: String,
+    pub strategy: Strategy,
+    pub owner: Option<Owner>,
+    /// A StatefulSet's `volumeClaimTemplates`, by name.
+    pub claim_templates: Vec<Name>,
+    pub first_ordinal: u32,
+    /// A StatefulSet that starts each pod only once the one before it runs.
+    pub starts_in_order: bool,
+}
+
+impl Workload {
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    pub fn as_owner(&self) -> Owner {
+        Owner { kind: self.kind.as_str().into(), name: self.name.clone() }
+    }
+
+    /// `Kind/namespace/name`, as findings name it.
+    pub fn id(&self) -> String {
+        format!("{}/{}/{}", self.kind.as_str(), self.namespace, self.name)
+    }
+}
