@@ -1,2 +1,3 @@
 pub mod api;
+pub mod manifest;
 pub mod model;

@@ -1,0 +1,47 @@
+//! Recognises text that people pass by mistake, and says what to run instead.
+
+use super::Tree;
+
+/// What `text` seems to be, given that it did not parse or holds no object, and the line that shows it.
+pub fn diagnose(text: &str) -> Option<(u32, String)> {
+    let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty() && !line.starts_with('#'));
+    let (number, first) = lines.clone().next()?;
+    let get_yaml = "run `kubectl get ... -o yaml` and pass that";
+    let heading: Vec<&str> = first.split_whitespace().take(2).collect();
+    let guess = match heading.as_slice() {
+        ["Name:", ..] => format!("this is `kubectl describe` output; {get_yaml}"),
+        ["NAME:", _] => "this is the output of `helm install`; run `helm template` and pass that".to_owned(),
+        ["NAME" | "NAMESPACE", ..] => format!("this is a kubectl table; {get_yaml}"),
+        ["Error" | "Error:" | "error:", ..] => format!("this is another program's error message: {}", first.trim()),
+        ["version", "https://git-lfs.github.com/spec/v1"] => "this is a Git LFS pointer; run `git lfs pull`".to_owned(),
+        _ => {
+            let (number, _) = lines.find(|(_, line)| has_template_action(line))?;
+            let advice = "this is an unrendered template; run `helm template CHART | berth check -f -`, or use --chart";
+            return Some((number, advice.to_owned()));
+        }
+    };
+    Some((number, guess))
+}
+
+/// Whether `{{` stands where YAML expects structure, rather than inside a string.
+fn has_template_action(line: &str) -> bool {
+    let Some((before, after)) = line.split_once("{{") else { return false };
+    let before = before.trim();
+    let starts_value = matches!(before, "" | "-") || (before.ends_with(':') && !before.contains(['"', '\'', '#']));
+    starts_value && after.contains("}}")
+}
+
+/// Why a document with no `kind` cannot be used.
+pub fn why_not_an_object(tree: &Tree) -> String {
+    let has = |key: &str| tree.get(key).is_some();
+    if !tree.is_map() {
+        "this is not a Kubernetes object; pass a manifest, or the output of `kubectl get ... -o yaml`"
+    } else if has("metadata") || (has("apiVersion") && has("spec")) {
+        "this object has no `kind`"
+    } else if has("name") && has("version") {
+        "this is a Helm chart's Chart.yaml; run `berth check --chart DIRECTORY`"
+    } else {
+        "this has no `kind` or `metadata`, so it looks like a Helm values file; run `berth check --chart CHART --values FILE`"
+    }
+    .to_owned()
+}

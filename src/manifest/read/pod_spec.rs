@@ -1,0 +1,160 @@
+use crate::manifest::field::Field;
+use crate::model::{
+    AffinityTerm, Container, HostPort, LabelSelector, Name, NodeTerm, Operator, PodSpec, Port, PreferredTerm,
+    Requirement, Resources, SpreadConstraint, Steering, Toleration, TolerationEffect, TolerationOperator, Volume,
+};
+
+pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+/// Volume sources that a node attaches, so that limits and conflicts apply.
+pub const INLINE_DISKS: [&str; 8] = [
+    "awsElasticBlockStore",
+    "gcePersistentDisk",
+    "azureDisk",
+    "cinder",
+    "iscsi",
+    "rbd",
+    "portworxVolume",
+    "vsphereVolume",
+];
+
+pub(super) fn pod_spec(spec: Field<'_>) -> PodSpec {
+    let affinity = spec.get("affinity");
+    PodSpec {
+        steering: steering(spec),
+        containers: spec.get("containers").items().map(container).collect(),
+        init_containers: spec.get("initContainers").items().map(container).collect(),
+        resources: resources(spec.get("resources")),
+        overhead: spec.get("overhead").quantities(),
+        host_network: spec.get("hostNetwork").flag(),
+        spread: spec.get("topologySpreadConstraints").items().map(spread_constraint).collect(),
+        affinity: affinity.at(&["podAffinity", REQUIRED]).items().map(affinity_term).collect(),
+        anti_affinity: affinity.at(&["podAntiAffinity", REQUIRED]).items().map(affinity_term).collect(),
+        volumes: spec.get("volumes").items().filter_map(volume).collect(),
+        priority_class: spec.get("priorityClassName").name(),
+        priority: spec.get("priority").integer(),
+        never_preempts: spec.get("preemptionPolicy").text() == "Never",
+        runtime_class: spec.get("runtimeClassName").name(),
+        scheduler_name: spec.get("schedulerName").name().filter(|name| name != "default-scheduler"),
+        has_resource_claims: spec.get("resourceClaims").items().next().is_some(),
+        has_scheduling_gates: spec.get("schedulingGates").items().next().is_some(),
+    }
+}
+
+fn steering(spec: Field<'_>) -> Steering {
+    let node_affinity = spec.at(&["affinity", "nodeAffinity"]);
+    let preferred = |entry: Field<'_>| PreferredTerm {
+        weight: entry.get("weight").integer().unwrap_or(0),
+        term: node_term(entry.get("preference")),
+    };
+    Steering {
+        node_name: spec.get("nodeName").name().map(String::from),
+        tolerations: tolerations(spec.get("tolerations")),
+        node_selector: spec.get("nodeSelector").labels().into_iter().collect(),
+        required: node_selector(node_affinity.get(REQUIRED)),
+        preferred: node_affinity.get(PREFERRED).items().map(preferred).collect(),
+    }
+}
+
+pub(super) fn tolerations(list: Field<'_>) -> Vec<Toleration> {
+    let toleration = |entry: Field<'_>| Toleration {
+        key: entry.get("key").text().to_owned(),
+        operator: TolerationOperator::parse(entry.get("operator").text()),
+        value: entry.get("value").text().to_owned(),
+        effect: TolerationEffect::parse(entry.get("effect").text()),
+        seconds: entry.get("tolerationSeconds").integer(),
+    };
+    list.items().map(toleration).collect()
+}
+
+pub(super) fn node_selector(selector: Field<'_>) -> Option<Vec<NodeTerm>> {
+    Some(selector.set()?.get("nodeSelectorTerms").items().map(node_term).collect())
+}
+
+fn node_term(term: Field<'_>) -> NodeTerm {
+    NodeTerm { expressions: requirements(term.get("matchExpressions")), fields: requirements(term.get("matchFields")) }
+}
+
+fn requirements(list: Field<'_>) -> Vec<Requirement> {
+    let requirement = |entry: Field<'_>| {
+        let operator = Operator::parse(entry.get("operator").text());
+        Requirement::new(entry.get("key").text().to_owned(), operator, entry.get("values").strings())
+    };
+    list.items().map(requirement).collect()
+}
+
+pub(super) fn label_selector(selector: Field<'_>) -> Option<LabelSelector> {
+    let labels = selector.set()?.get("matchLabels").labels();
+    Some(LabelSelector {
+        labels: labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect(),
+        expressions: requirements(selector.get("matchExpressions")),
+    })
+}
+
+fn container(container: Field<'_>) -> Container {
+    Container {
+        name: container.get("name").text().into(),
+        resources: resources(container.get("resources")),
+        ports: container.get("ports").items().map(port).collect(),
+        is_sidecar: container.get("restartPolicy").text() == "Always",
+    }
+}
+
+fn resources(resources: Field<'_>) -> Resources {
+    Resources { requests: resources.get("requests").quantities(), limits: resources.get("limits").quantities() }
+}
+
+fn port(port: Field<'_>) -> Port {
+    Port {
+        container_port: port.get("containerPort").integer().unwrap_or(0),
+        host: HostPort {
+            port: port.get("hostPort").integer().unwrap_or(0),
+            protocol: port.get("protocol").name().unwrap_or(Name::new_static("TCP")),
+            ip: port.get("hostIP").name().unwrap_or(Name::new_static(HostPort::ANY_IP)),
+        },
+    }
+}
+
+fn spread_constraint(constraint: Field<'_>) -> SpreadConstraint {
+    let when = constraint.get("whenUnsatisfiable");
+    if !when.is_set() {
+        constraint.refuse("whenUnsatisfiable", "is required; use DoNotSchedule or ScheduleAnyway");
+    }
+    let policy = |key: &str| constraint.get(key).one_of(&["Honor", "Ignore"]);
+    SpreadConstraint {
+        max_skew: constraint.get("maxSkew").integer().unwrap_or(0),
+        topology_key: constraint.get("topologyKey").text().to_owned(),
+        is_hard: when.one_of(&["DoNotSchedule", "ScheduleAnyway"]) != Some("ScheduleAnyway"),
+        selector: label_selector(constraint.get("labelSelector")),
+        min_domains: constraint.get("minDomains").integer(),
+        honors_node_affinity: policy("nodeAffinityPolicy") != Some("Ignore"),
+        honors_taints: policy("nodeTaintsPolicy") == Some("Honor"),
+        match_label_keys: constraint.get("matchLabelKeys").strings(),
+    }
+}
+
+pub(super) fn affinity_term(term: Field<'_>) -> AffinityTerm {
+    AffinityTerm {
+        selector: label_selector(term.get("labelSelector")),
+        topology_key: term.get("topologyKey").text().to_owned(),
+        namespaces: term.get("namespaces").items().map(|name| name.text().into()).collect(),
+        namespace_selector: label_selector(term.get("namespaceSelector")),
+        match_label_keys: term.get("matchLabelKeys").strings(),
+        mismatch_label_keys: term.get("mismatchLabelKeys").strings(),
+    }
+}
+
+fn volume(volume: Field<'_>) -> Option<Volume> {
+    let name = volume.get("name").text();
+    if let Some(claim) = volume.get("persistentVolumeClaim").set() {
+        return Some(Volume::Claim(claim.get("claimName").text().into()));
+    }
+    if volume.get("ephemeral").is_set() {
+        return Some(Volume::FutureClaim(name.into()));
+    }
+    if volume.get("emptyDir").is_set() {
+        return Some(Volume::EmptyDir);
+    }
+    INLINE_DISKS.into_iter().find(|source| volume.get(source).is_set()).map(Volume::InlineDisk)
+}

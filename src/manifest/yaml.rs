@@ -1,0 +1,200 @@
+//! YAML to trees, with scalars typed as kubectl and helm type them (YAML 1.1).
+
+use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use smol_str::{SmolStr, ToSmolStr};
+
+use super::documents::Builder;
+use super::{MAX_VALUES, SyntaxError, Tree, Value};
+
+pub(super) fn parse(text: &str, lines_before: u32, builder: &mut Builder<'_>) -> Result<(), SyntaxError> {
+    let mut reader = Reader {
+        events: Parser::new_from_str(text),
+        builder,
+        lines_before,
+        anchors: foldhash::HashMap::default(),
+        copy_budget: MAX_VALUES + text.len(),
+    };
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd, _) => return Ok(()),
+            (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => reader.anchors.clear(),
+            (event, line) => {
+                let tree = reader.tree(event, line, 0, None)?;
+                reader.builder.finish(tree, None);
+            }
+        }
+    }
+}
+
+struct Reader<'t, 'b, 'v> {
+    events: Parser<'t, StrInput<'t>>,
+    builder: &'b mut Builder<'v>,
+    lines_before: u32,
+    anchors: foldhash::HashMap<usize, Anchored>,
+    /// How many more values anchors and aliases may copy.
+    copy_budget: usize,
+}
+
+struct Anchored {
+    tree: Tree,
+    size: usize,
+    depth: usize,
+}
+
+impl<'t> Reader<'t, '_, '_> {
+    fn next(&mut self) -> Result<(Event<'t>, u32), SyntaxError> {
+        loop {
+            return match self.events.next_event() {
+                Some(Ok((Event::Comment(..), _))) => continue,
+                Some(Ok((event, span))) => Ok((event, self.lines_before + span.start.line() as u32)),
+                Some(Err(error)) => Err(SyntaxError {
+                    line: self.lines_before + error.marker().line() as u32,
+                    message: format!("invalid YAML at column {}: {}", error.marker().col() + 1, error.info()),
+                }),
+                None => Ok((Event::StreamEnd, 0)),
+            };
+        }
+    }
+
+    /// Reads the value that starts with `event`. `list_head` is set for the `items` of a document.
+    fn tree(
+        &mut self,
+        event: Event<'t>,
+        line: u32,
+        depth: usize,
+        list_head: Option<&[(SmolStr, Tree)]>,
+    ) -> Result<Tree, SyntaxError> {
+        let fail = |message: String| SyntaxError { line, message };
+        self.builder.count(1, depth).map_err(fail)?;
+        let (value, anchor) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                let is_text = match tag.as_ref().and_then(|tag| tag.core_suffix()) {
+                    Some(suffix) => suffix == "str",
+                    None => style != ScalarStyle::Plain,
+                };
+                (if is_text { Value::Text(text.as_ref().into()) } else { plain_scalar(&text) }, anchor)
+            }
+            Event::SequenceStart(_, anchor, _) => (self.list(depth, list_head)?, anchor),
+            Event::MappingStart(_, anchor, _) => (self.map(depth)?, anchor),
+            Event::Alias(anchor) => (self.alias(anchor, depth).map_err(fail)?, 0),
+            _ => return Err(fail("invalid YAML: the document ends too early".into())),
+        };
+        let tree = Tree { line, value };
+        if anchor != 0 {
+            let (size, depth) = measure(&tree);
+            self.spend(size).map_err(fail)?;
+            self.anchors.insert(anchor, Anchored { tree: tree.clone(), size, depth });
+        }
+        Ok(tree)
+    }
+
+    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, String> {
+        let anchored =
+            self.anchors.get(&anchor).ok_or("an alias must follow the end of its anchor, in the same document")?;
+        let (size, inner_depth) = (anchored.size, anchored.depth);
+        self.spend(size)?;
+        self.builder.count(size, depth + inner_depth).map_err(|cause| format!("with its aliases expanded, {cause}"))?;
+        Ok(self.anchors[&anchor].tree.value.clone())
+    }
+
+    fn spend(&mut self, size: usize) -> Result<(), String> {
+        let left = self.copy_budget.checked_sub(size);
+        self.copy_budget =
+            left.ok_or_else(|| format!("aliases expand to more than the limit of {MAX_VALUES} values"))?;
+        Ok(())
+    }
+
+    fn list(&mut self, depth: usize, head: Option<&[(SmolStr, Tree)]>) -> Result<Value, SyntaxError> {
+        let mut items = Vec::new();
+        loop {
+            let (event, line) = self.next()?;
+            if matches!(event, Event::SequenceEnd) {
+                return Ok(Value::List(items));
+            }
+            let item = self.tree(event, line, depth + 1, None)?;
+            match head {
+                Some(head) => self.builder.item(item, head, &mut items),
+                None => items.push(item),
+            }
+        }
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Value, SyntaxError> {
+        let mut entries: Vec<(SmolStr, Tree)> = Vec::new();
+        let mut has_merges = false;
+        loop {
+            let (event, line) = self.next()?;
+            if matches!(event, Event::MappingEnd) {
+                return Ok(self.builder.map(entries, has_merges));
+            }
+            let is_merge = matches!(&event, Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<");
+            let key = match self.tree(event, line, depth + 1, None)?.value {
+                Value::Text(key) | Value::Number(key) => key,
+                Value::Bool(flag) => flag.to_smolstr(),
+                _ => return Err(SyntaxError { line, message: "invalid YAML: a key must be a string".into() }),
+            };
+            let (event, value_line) = self.next()?;
+            let list_head = (depth == 0 && key == "items").then_some(entries.as_slice());
+            let value = self.tree(event, value_line, depth + 1, list_head)?.value;
+            if is_merge {
+                has_merges = true;
+                merge(&mut entries, Tree { line, value }, true)?;
+            } else {
+                entries.push((key, Tree { line, value }));
+            }
+        }
+    }
+}
+
+/// As in kubectl, merged keys override those written before the `<<`, and in a list the first map wins.
+fn merge(entries: &mut Vec<(SmolStr, Tree)>, source: Tree, may_be_list: bool) -> Result<(), SyntaxError> {
+    match source.value {
+        Value::Map(more) => entries.extend(more),
+        Value::List(maps) if may_be_list => maps.into_iter().rev().try_for_each(|map| merge(entries, map, false))?,
+        _ => {
+            return Err(SyntaxError {
+                line: source.line,
+                message: "invalid YAML: << needs a map or a list of maps".into(),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// The size of a tree, with long strings counting for more, and its depth.
+fn measure(tree: &Tree) -> (usize, usize) {
+    let own = 1
+        + tree.as_text().map_or(0, |text| text.len() / 32)
+        + tree.entries().iter().map(|(key, _)| key.len() / 32).sum::<usize>();
+    let children = tree.items().iter().chain(tree.entries().iter().map(|(_, child)| child));
+    children.map(measure).fold((own, 0), |(size, depth), (more, below)| (size + more, depth.max(below + 1)))
+}
+
+fn plain_scalar(text: &str) -> Value {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Value::Bool(true),
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Value::Bool(false),
+        _ => number(text).map_or_else(|| Value::Text(text.into()), Value::Number),
+    }
+}
+
+fn number(text: &str) -> Option<SmolStr> {
+    if !text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')) {
+        return None;
+    }
+    let text = text.replace('_', "");
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
+    let (radix, digits) = match unsigned.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
+        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
+        [b'0', _, ..] => (8, &unsigned[1..]),
+        _ => (10, unsigned),
+    };
+    if let Some(magnitude) = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')) {
+        let sign = if text.starts_with('-') { -1 } else { 1 };
+        return Some((i128::from(magnitude) * sign).to_smolstr());
+    }
+    text.parse::<f64>().ok().filter(|float| float.is_finite()).map(|float| float.to_smolstr())
+}
