@@ -1,3 +1,4 @@
 pub mod api;
+pub mod index;
 pub mod manifest;
 pub mod model;

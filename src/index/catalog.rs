@@ -1,0 +1,209 @@
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::cow_map::CowMap;
+use crate::model::well_known::NAMESPACE_NAME;
+use crate::model::{
+    Budget, Claim, Key, Kind, Labels, LimitRange, Name, Object, Owner, PersistentVolume, PriorityClass, RuntimeClass,
+    Unreadable, Workload,
+};
+
+/// How much is known of one kind of object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Coverage {
+    /// The files hold none, which may or may not be true of the cluster.
+    #[default]
+    Absent,
+    /// All of them are here, so one that is not here does not exist.
+    Listed,
+    /// The API server refused to list them.
+    Forbidden,
+    /// Left out by `--rules node`.
+    Skipped,
+}
+
+impl Coverage {
+    /// Why objects of `kind` are not known, unless they are.
+    pub fn lack(self, kind: Kind) -> Option<String> {
+        match self {
+            Self::Listed => None,
+            Self::Absent => Some(format!("the cluster's files hold no {}", kind.plural())),
+            Self::Forbidden => Some(format!("listing {} is forbidden", kind.plural())),
+            Self::Skipped => Some("only the node rules were asked for".to_owned()),
+        }
+    }
+}
+
+/// Everything but nodes and pods, by kind, namespace and name.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    objects: CowMap<(Kind, Name), CowMap<Name, Object>>,
+    /// The ReplicaSets and Jobs that each owner has made.
+    children: CowMap<(Name, Owner), Arc<Vec<Owner>>>,
+    /// How many nodes limit the volumes of each CSI driver.
+    limited_drivers: CowMap<Name, u32>,
+    unreadable: CowMap<(Kind, Key), Arc<Unreadable>>,
+}
+
+impl Catalog {
+    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Object> {
+        self.objects.get(&(kind, namespace.into()))?.get(name)
+    }
+
+    /// Sorted by name.
+    pub fn in_namespace(&self, kind: Kind, namespace: &str) -> Vec<(&Name, &Object)> {
+        let mut objects: Vec<_> =
+            self.objects.get(&(kind, namespace.into())).into_iter().flat_map(CowMap::iter).collect();
+        objects.sort_unstable_by_key(|(name, _)| *name);
+        objects
+    }
+
+    /// In no particular order.
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (Key, &Object)> {
+        self.objects.iter().filter(move |((held, _), _)| *held == kind).flat_map(|((_, namespace), objects)| {
+            objects.iter().map(|(name, object)| (Key { namespace: namespace.clone(), name: name.clone() }, object))
+        })
+    }
+
+    /// The labels of a namespace; of one that is not here, the label that every namespace has.
+    pub fn namespace_labels(&self, name: &str) -> Cow<'_, Labels> {
+        match self.get(Kind::Namespace, "", name) {
+            Some(Object::Namespace(labels)) => Cow::Borrowed(labels),
+            _ => Cow::Owned(Labels::from([(NAMESPACE_NAME.to_owned(), name.to_owned())])),
+        }
+    }
+
+    pub fn volume(&self, name: &str) -> Option<&PersistentVolume> {
+        if let Object::Volume(volume) = self.get(Kind::PersistentVolume, "", name)? { Some(volume) } else { None }
+    }
+
+    pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
+        if let Object::Claim(claim) = self.get(Kind::PersistentVolumeClaim, namespace, name)? {
+            Some(claim)
+        } else {
+            None
+        }
+    }
+
+    pub fn runtime_class(&self, name: &str) -> Option<&RuntimeClass> {
+        if let Object::RuntimeClass(class) = self.get(Kind::RuntimeClass, "", name)? { Some(class) } else { None }
+    }
+
+    pub fn priority_class(&self, name: &str) -> Option<PriorityClass> {
+        if let Object::PriorityClass(class) = self.get(Kind::PriorityClass, "", name)? { Some(*class) } else { None }
+    }
+
+    pub fn default_priority_class(&self) -> Option<PriorityClass> {
+        let classes =
+            self.in_namespace(Kind::PriorityClass, "").into_iter().filter_map(|(name, _)| self.priority_class(name));
+        classes.filter(|class| class.is_default).min_by_key(|class| class.value)
+    }
+
+    pub fn limit_ranges(&self, namespace: &str) -> Vec<(&Name, &LimitRange)> {
+        let objects = self.in_namespace(Kind::LimitRange, namespace).into_iter();
+        objects
+            .filter_map(
+                |(name, object)| if let Object::LimitRange(range) = object { Some((name, &**range)) } else { None },
+            )
+            .collect()
+    }
+
+    pub fn budgets(&self, namespace: &str) -> Vec<(&Name, &Budget)> {
+        let objects = self.in_namespace(Kind::PodDisruptionBudget, namespace).into_iter();
+        objects
+            .filter_map(
+                |(name, object)| if let Object::Budget(budget) = object { Some((name, &**budget)) } else { None },
+            )
+            .collect()
+    }
+
+    pub fn workload(&self, namespace: &str, owner: &Owner) -> Option<&Arc<Workload>> {
+        let object = self.get(Kind::named(&owner.kind)?, namespace, &owner.name)?;
+        if let Object::Workload(workload) = object { Some(workload) } else { None }
+    }
+
+    pub fn workloads(&self, kind: Kind) -> impl Iterator<Item = &Arc<Workload>> {
+        self.of_kind(kind)
+            .filter_map(|(_, object)| if let Object::Workload(workload) = object { Some(workload) } else { None })
+    }
+
+    pub fn children(&self, namespace: &Name, owner: &Owner) -> &[Owner] {
+        self.children.get(&(namespace.clone(), owner.clone())).map_or(&[], |children| children.as_slice())
+    }
+
+    pub fn limits_volumes_of(&self, driver: &str) -> bool {
+        self.limited_drivers.get(driver).is_some()
+    }
+
+    /// In no particular order.
+    pub fn unreadable(&self) -> impl Iterator<Item = (Kind, &Key, &Unreadable)> {
+        self.unreadable.iter().map(|((kind, key), unreadable)| (*kind, key, &**unreadable))
+    }
+
+    pub(super) fn set_unreadable(&mut self, kind: Kind, key: &Key, unreadable: Option<Arc<Unreadable>>) -> bool {
+        match unreadable {
+            Some(new) => self.unreadable.insert((kind, key.clone()), Arc::clone(&new)) != Some(new),
+            None => !self.unreadable.is_empty() && self.unreadable.remove(&(kind, key.clone())).is_some(),
+        }
+    }
+
+    /// Returns whether anything changed.
+    pub(super) fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> bool {
+        let old = self.get(kind, &key.namespace, &key.name).cloned();
+        if old == object {
+            return false;
+        }
+        let scope = (kind, key.namespace.clone());
+        if let Some(old) = &old {
+            self.unlink(old);
+        }
+        match object {
+            Some(object) => {
+                self.link(&object);
+                self.objects.entry(scope).insert(key.name.clone(), object);
+            }
+            None => self.objects.shrink(&scope, |objects| {
+                objects.remove(&key.name);
+                objects.is_empty()
+            }),
+        }
+        true
+    }
+
+    fn link(&mut self, object: &Object) {
+        match object {
+            Object::Workload(workload) => {
+                if let Some(owner) = &workload.owner {
+                    Arc::make_mut(self.children.entry((workload.namespace.clone(), owner.clone())))
+                        .push(workload.as_owner());
+                }
+            }
+            Object::LimitedDrivers(drivers) => {
+                drivers.iter().for_each(|driver| *self.limited_drivers.entry(driver.clone()) += 1)
+            }
+            _ => {}
+        }
+    }
+
+    fn unlink(&mut self, object: &Object) {
+        match object {
+            Object::Workload(workload) => {
+                let Some(owner) = &workload.owner else { return };
+                let gone = workload.as_owner();
+                self.children.shrink(&(workload.namespace.clone(), owner.clone()), |children| {
+                    Arc::make_mut(children).retain(|child| *child != gone);
+                    children.is_empty()
+                });
+            }
+            Object::LimitedDrivers(drivers) => {
+                for driver in drivers.iter() {
+                    self.limited_drivers.shrink(driver, |nodes| {
+                        *nodes -= 1;
+                        *nodes == 0
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,217 @@
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::occupancy::Occupancy;
+use super::pods::{Pods, deployment_of};
+use super::{Catalog, Coverage, NodeIndex, Slot};
+use crate::model::{Key, Kind, Name, Node, Object, Owner, Pod, Workload};
+
+/// All that Berth knows of a cluster at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    nodes: NodeIndex,
+    pods: Pods,
+    occupancy: Occupancy,
+    catalog: Catalog,
+    coverage: [Coverage; Kind::ALL.len()],
+}
+
+impl Cluster {
+    pub fn of_nodes(nodes: impl IntoIterator<Item = Node>) -> Self {
+        let mut cluster = Self::default();
+        let mut edit = cluster.edit();
+        edit.cover(Kind::Node, Coverage::Listed);
+        nodes.into_iter().for_each(|node| edit.put_node(node));
+        drop(edit);
+        cluster
+    }
+
+    pub fn nodes(&self) -> &NodeIndex {
+        &self.nodes
+    }
+
+    pub fn pods(&self) -> &Pods {
+        &self.pods
+    }
+
+    pub fn occupancy(&self) -> &Occupancy {
+        &self.occupancy
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn coverage(&self, kind: Kind) -> Coverage {
+        self.coverage[kind as usize]
+    }
+
+    /// Why objects of `kind` are not known, unless they are.
+    pub fn lack(&self, kind: Kind) -> Option<String> {
+        self.coverage(kind).lack(kind)
+    }
+
+    /// The cluster as `--rules node` sees it.
+    pub fn nodes_only(&self) -> Self {
+        let mut view = Self { nodes: self.nodes.clone(), coverage: [Coverage::Skipped; _], ..Self::default() };
+        view.coverage[Kind::Node as usize] = self.coverage(Kind::Node);
+        for (kind, key, unreadable) in self.catalog.unreadable().filter(|(kind, ..)| *kind == Kind::Node) {
+            view.catalog.set_unreadable(kind, key, Some(Arc::new(unreadable.clone())));
+        }
+        view
+    }
+
+    /// The pods of a workload, through any ReplicaSets or Jobs between them, sorted by name.
+    pub fn pods_of(&self, namespace: &Name, owner: &Owner) -> Vec<Arc<Pod>> {
+        if owner.kind == Kind::Pod.as_str() {
+            return self.pods.get(&Key::new(namespace, &owner.name)).cloned().into_iter().collect();
+        }
+        let owners = std::iter::once(owner).chain(self.catalog.children(namespace, owner));
+        let mut pods: Vec<Arc<Pod>> = owners.flat_map(|owner| self.pods.owned_by(namespace, owner)).cloned().collect();
+        pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        pods.dedup_by(|a, b| a.name == b.name);
+        pods
+    }
+
+    /// The cluster as a workload finds it, if it replaces the pods that it already has.
+    pub fn without_pods_of(&self, workload: &Workload) -> Cow<'_, Self> {
+        let mut cluster = Cow::Borrowed(self);
+        for pod in self.pods_of(&workload.namespace, &workload.as_owner()) {
+            cluster.to_mut().remove_pod(&pod.key());
+        }
+        cluster
+    }
+
+    /// The workload that people would name for `pod`: its Deployment or CronJob, else its controller, else itself.
+    pub fn top_owner(&self, pod: &Pod) -> Owner {
+        let Some(owner) = pod.owner.as_ref().filter(|_| !pod.is_mirror) else {
+            return Owner { kind: Kind::Pod.as_str().into(), name: pod.name.clone() };
+        };
+        let above = match self.catalog.workload(&pod.namespace, owner) {
+            Some(controller) if matches!(owner.kind.as_str(), "ReplicaSet" | "Job") => controller.owner.clone(),
+            Some(_) => None,
+            None => deployment_of(pod),
+        };
+        above.unwrap_or_else(|| owner.clone())
+    }
+
+    pub fn edit(&mut self) -> Edit<'_> {
+        Edit { cluster: self, changed: false }
+    }
+
+    /// Adds or replaces a pod.
+    pub fn put_pod(&mut self, pod: Arc<Pod>) {
+        self.remove_pod(&pod.key());
+        if let Some(slot) = self.slot_under(&pod) {
+            self.occupancy.add(slot, &pod);
+        }
+        self.pods.insert(&pod);
+    }
+
+    pub fn remove_pod(&mut self, key: &Key) -> Option<Arc<Pod>> {
+        let pod = self.pods.remove(key)?;
+        if let Some(slot) = self.slot_under(&pod) {
+            self.occupancy.remove(slot, &pod);
+        }
+        Some(pod)
+    }
+
+    /// The node that `pod` is bound to, if the index has it.
+    pub fn slot_under(&self, pod: &Pod) -> Option<Slot> {
+        self.nodes.slot_of(pod.node.as_ref()?)
+    }
+
+    fn set_node(&mut self, name: &str, new: Option<Arc<Node>>) -> bool {
+        let old = self.nodes.named(name).cloned();
+        if old == new {
+            return false;
+        }
+        let nothing = Node::default();
+        if let Some(new) = new {
+            let slot = self.nodes.put(Arc::clone(&new));
+            self.occupancy.resize(slot, old.as_deref().unwrap_or(&nothing), &new);
+            if old.is_none() {
+                self.pods.on_node(name).iter().for_each(|pod| self.occupancy.add(slot, pod));
+            }
+        } else if let Some((slot, old)) = self.nodes.slot_of(name).zip(old) {
+            self.pods.on_node(name).iter().for_each(|pod| self.occupancy.remove(slot, pod));
+            self.occupancy.resize(slot, &old, &nothing);
+            self.nodes.remove(name);
+        }
+        true
+    }
+
+    fn set_pod(&mut self, key: &Key, new: Option<Arc<Pod>>) -> bool {
+        if self.pods.get(key) == new.as_ref() {
+            return false;
+        }
+        match new {
+            Some(pod) => self.put_pod(pod),
+            None => drop(self.remove_pod(key)),
+        }
+        true
+    }
+}
+
+/// A batch of changes. The cluster can be queried again once this is dropped.
+pub struct Edit<'a> {
+    cluster: &'a mut Cluster,
+    changed: bool,
+}
+
+impl Edit<'_> {
+    /// Adds, replaces or, with `None`, deletes an object. An unreadable one takes the place of what was known.
+    pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) {
+        let (object, unreadable) = match object {
+            Some(Object::Unreadable(unreadable)) => (None, Some(unreadable)),
+            readable => (readable, None),
+        };
+        self.changed |= self.cluster.catalog.set_unreadable(kind, key, unreadable);
+        self.changed |= match (kind, object) {
+            (Kind::Node, Some(Object::Node(node))) => self.cluster.set_node(&key.name, Some(node)),
+            (Kind::Node, _) => self.cluster.set_node(&key.name, None),
+            (Kind::Pod, Some(Object::Pod(pod))) => self.cluster.set_pod(key, Some(pod)),
+            (Kind::Pod, _) => self.cluster.set_pod(key, None),
+            (_, object) => self.cluster.catalog.set(kind, key, object),
+        };
+    }
+
+    pub fn put_node(&mut self, node: Node) {
+        self.set(Kind::Node, &Key::new("", &node.name), Some(Object::Node(Arc::new(node))));
+    }
+
+    pub fn remove_node(&mut self, name: &str) {
+        self.set(Kind::Node, &Key::new("", name), None);
+    }
+
+    /// Makes `objects` the only ones of their kind.
+    pub fn replace(&mut self, kind: Kind, objects: Vec<(Key, Object)>) {
+        let Cluster { nodes, pods, catalog, .. } = &*self.cluster;
+        let mut held: Vec<Key> = match kind {
+            Kind::Node => nodes.all().iter().map(|slot| Key::new("", &nodes.node(slot).name)).collect(),
+            Kind::Pod => pods.iter().map(|pod| pod.key()).collect(),
+            _ => catalog.of_kind(kind).map(|(key, _)| key).collect(),
+        };
+        held.extend(catalog.unreadable().filter(|(other, ..)| *other == kind).map(|(_, key, _)| key.clone()));
+        if !held.is_empty() {
+            let staying: foldhash::HashSet<&Key> = objects.iter().map(|(key, _)| key).collect();
+            held.iter().filter(|key| !staying.contains(key)).for_each(|key| self.set(kind, key, None));
+        }
+        objects.into_iter().for_each(|(key, object)| self.set(kind, &key, Some(object)));
+    }
+
+    pub fn cover(&mut self, kind: Kind, coverage: Coverage) {
+        self.changed |= std::mem::replace(&mut self.cluster.coverage[kind as usize], coverage) != coverage;
+    }
+
+    /// Whether anything differs from before. A status heartbeat changes nothing.
+    pub fn has_changed(&self) -> bool {
+        self.changed
+    }
+}
+
+impl Drop for Edit<'_> {
+    fn drop(&mut self) {
+        self.cluster.nodes.settle();
+    }
+}

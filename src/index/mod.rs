@@ -1,0 +1,29 @@
+//! A cluster as sets of node slots: one set for each label value and each taint, with the pods beside them.
+//!
+//! Every part is copy-on-write, so a clone is an immutable snapshot or a private branch, and costs almost nothing.
+
+mod catalog;
+mod cluster;
+mod columns;
+mod counter;
+mod cow_map;
+mod cow_vec;
+mod interner;
+mod name_order;
+mod neighbours;
+mod nodes;
+mod occupancy;
+mod pods;
+mod posting;
+mod slot_set;
+mod slots;
+
+pub use catalog::{Catalog, Coverage};
+pub use cluster::{Cluster, Edit};
+pub use columns::Column;
+pub use counter::Counter;
+pub use interner::Interner;
+pub use neighbours::Member;
+pub use nodes::NodeIndex;
+pub use posting::Posting;
+pub use slot_set::{Slot, SlotSet};

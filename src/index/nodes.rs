@@ -1,0 +1,194 @@
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
+
+use super::columns::Columns;
+use super::cow_map::CowMap;
+use super::name_order::NameOrder;
+use super::slots::Slots;
+use super::{Column, Counter, Posting, Slot, SlotSet};
+use crate::model::{Effect, Name, Node, Operator, Requirement};
+
+/// The nodes of a cluster, by label and by taint.
+#[derive(Clone, Debug, Default)]
+pub struct NodeIndex {
+    slots: Slots<Arc<Node>>,
+    by_name: CowMap<Name, Slot>,
+    labels: Columns,
+    /// The labels whose values are integers, for `Gt` and `Lt`.
+    numbers: CowMap<Name, Arc<BTreeMap<i64, Posting>>>,
+    /// By effect.
+    taints: [Columns; 3],
+    /// By effect, how many taints each node has. Subtracting the tolerated ones needs no loop over taints.
+    taint_counts: [Arc<Counter>; 3],
+    cordoned: Posting,
+    order: Arc<NameOrder>,
+    /// Nodes have come or gone since `order` was made; these are the ones that came.
+    unordered: Option<SlotSet>,
+}
+
+impl NodeIndex {
+    pub fn len(&self) -> usize {
+        self.by_name.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
+
+    pub fn all(&self) -> &SlotSet {
+        self.slots.taken()
+    }
+
+    pub fn none(&self) -> SlotSet {
+        self.all().cleared()
+    }
+
+    /// The set of these slots, as wide as the index.
+    pub fn set_of(&self, slots: impl IntoIterator<Item = Slot>) -> SlotSet {
+        let mut set = self.none();
+        set.extend(slots);
+        set
+    }
+
+    pub fn slot_of(&self, name: &str) -> Option<Slot> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn node(&self, slot: Slot) -> &Arc<Node> {
+        self.slots.get(slot).expect("slots come from this index's own sets")
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<Node>> {
+        self.slots.get(self.slot_of(name)?)
+    }
+
+    /// Every slot, in the order of the nodes' names.
+    pub fn in_name_order(&self) -> &[Slot] {
+        self.order.sorted()
+    }
+
+    pub fn first_by_name(&self, slots: &SlotSet, limit: usize) -> Vec<Slot> {
+        self.order.first(slots, limit)
+    }
+
+    pub fn rank(&self, slot: Slot) -> u32 {
+        self.order.rank(slot)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&Column> {
+        self.labels.get(key)
+    }
+
+    pub fn with_label(&self, key: &str, value: &str) -> &Posting {
+        self.label(key).map_or(&Posting::Empty, |column| column.with_value(value))
+    }
+
+    pub fn label_keys(&self) -> impl Iterator<Item = &Name> {
+        self.labels.iter().map(|(key, _)| key)
+    }
+
+    pub fn taint(&self, key: &str, effect: Effect) -> Option<&Column> {
+        self.taints[effect as usize].get(key)
+    }
+
+    pub fn taint_keys(&self, effect: Effect) -> impl Iterator<Item = (&Name, &Column)> {
+        self.taints[effect as usize].iter()
+    }
+
+    pub fn taint_counts(&self, effect: Effect) -> &Counter {
+        &self.taint_counts[effect as usize]
+    }
+
+    pub fn cordoned(&self) -> &Posting {
+        &self.cordoned
+    }
+
+    /// Leaves in `slots` the nodes whose labels pass `requirement`.
+    pub fn narrow(&self, requirement: &Requirement, slots: &mut SlotSet) {
+        let range = match requirement.operator() {
+            Operator::Gt if requirement.parses() => (Excluded(requirement.bound()), Unbounded),
+            Operator::Lt if requirement.parses() => (Unbounded, Excluded(requirement.bound())),
+            _ => return self.labels.narrow(requirement, slots),
+        };
+        let mut within = slots.cleared();
+        if let Some(numbers) = self.numbers.get(requirement.key()) {
+            numbers.range(range).for_each(|(_, posting)| posting.add_to(&mut within));
+        }
+        slots.keep(&within);
+    }
+
+    /// Adds or replaces a node, touching only the labels and taints that differ.
+    pub(super) fn put(&mut self, node: Arc<Node>) -> Slot {
+        let slot = self.slot_of(&node.name).unwrap_or_else(|| {
+            let slot = self.slots.insert(Arc::default());
+            self.by_name.insert(node.name.clone(), slot);
+            self.unordered.get_or_insert_default().insert(slot);
+            slot
+        });
+        if let Some(held) = self.slots.get_mut(slot) {
+            let old = std::mem::replace(held, Arc::clone(&node));
+            self.reindex(slot, &old, &node);
+        }
+        slot
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        let Some(slot) = self.by_name.remove(name) else { return };
+        if let Some(old) = self.slots.remove(slot) {
+            self.reindex(slot, &old, &Node::default());
+        }
+        self.unordered.get_or_insert_default();
+    }
+
+    /// Brings the name order up to date: once for a batch of events, since it costs a pass over the slots.
+    pub(super) fn settle(&mut self) {
+        if let Some(added) = self.unordered.take() {
+            self.order = Arc::new(self.order.updated(self.all(), &added, |slot| &self.node(slot).name));
+        }
+    }
+
+    fn reindex(&mut self, slot: Slot, old: &Node, new: &Node) {
+        for (key, value) in old.labels.iter().filter(|(key, value)| new.labels.get(*key) != Some(value)) {
+            self.labels.remove(key, value, slot);
+            if let Ok(number) = value.parse() {
+                self.remove_number(key, number, slot);
+            }
+        }
+        for (key, value) in new.labels.iter().filter(|(key, value)| old.labels.get(*key) != Some(value)) {
+            self.labels.insert(key, value, slot);
+            if let Ok(number) = value.parse() {
+                Arc::make_mut(self.numbers.entry(key.into())).entry(number).or_default().insert(slot);
+            }
+        }
+        for taint in old.taints.iter().filter(|taint| !new.taints.contains(taint)) {
+            self.taints[taint.effect as usize].remove(&taint.key, &taint.value, slot);
+        }
+        for taint in new.taints.iter().filter(|taint| !old.taints.contains(taint)) {
+            self.taints[taint.effect as usize].insert(&taint.key, &taint.value, slot);
+        }
+        for effect in Effect::ALL {
+            let count = |node: &Node| node.taints.iter().filter(|taint| taint.effect == effect).count();
+            if count(old) != count(new) {
+                Arc::make_mut(&mut self.taint_counts[effect as usize]).set(slot, count(new));
+            }
+        }
+        match (old.unschedulable, new.unschedulable) {
+            (false, true) => self.cordoned.insert(slot),
+            (true, false) => self.cordoned.remove(slot),
+            _ => {}
+        }
+    }
+
+    fn remove_number(&mut self, key: &str, number: i64, slot: Slot) {
+        self.numbers.shrink(key, |numbers| {
+            let numbers = Arc::make_mut(numbers);
+            let posting = numbers.entry(number).or_default();
+            posting.remove(slot);
+            if posting.is_empty() {
+                numbers.remove(&number);
+            }
+            numbers.is_empty()
+        });
+    }
+}

@@ -1,0 +1,95 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::cow_map::CowMap;
+use super::cow_vec::CowVec;
+use super::neighbours::Neighbours;
+use super::slot_set::WORD_BITS;
+use super::{Slot, SlotSet};
+use crate::model::{HostPort, Name, Node, Pod};
+
+/// What the pods on each node have taken: resources, host ports, and a place among other pods.
+#[derive(Clone, Debug, Default)]
+pub struct Occupancy {
+    /// Allocatable less requested, by resource. The sums wrap, as the scheduler's do, so they can be undone exactly.
+    free: CowMap<Name, CowVec<i64>>,
+    /// A node is listed once for each pod that holds the port.
+    ports: CowMap<i32, Arc<BTreeMap<HostPort, Vec<Slot>>>>,
+    priorities: Arc<BTreeMap<i32, u32>>,
+    pub neighbours: Neighbours,
+}
+
+impl Occupancy {
+    pub fn free(&self, resource: &str, slot: Slot) -> i64 {
+        self.free.get(resource).and_then(|column| column.get(slot)).copied().unwrap_or(0)
+    }
+
+    /// Those of `slots` with less than `amount` free, where `amount` is positive.
+    pub fn short_of(&self, resource: &str, amount: i64, slots: &SlotSet) -> SlotSet {
+        let mut short = slots.clone();
+        if let Some(column) = self.free.get(resource) {
+            keep_below(&mut short.words, column.chunks(), amount);
+        }
+        short
+    }
+
+    /// Adds to `slots` the nodes where `port` is taken.
+    pub fn add_clashes(&self, port: &HostPort, slots: &mut SlotSet) {
+        let uses = self.ports.get(&port.port).into_iter().flat_map(|uses| uses.iter());
+        for (_, holders) in uses.filter(|(held, _)| held.clashes_with(port)) {
+            slots.extend(holders.iter().copied());
+        }
+    }
+
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
+    }
+
+    pub(super) fn resize(&mut self, slot: Slot, old: &Node, new: &Node) {
+        if old.allocatable != new.allocatable {
+            old.allocatable.iter().for_each(|(resource, amount)| self.give(resource, slot, amount.wrapping_neg()));
+            new.allocatable.iter().for_each(|(resource, amount)| self.give(resource, slot, *amount));
+        }
+    }
+
+    pub(super) fn add(&mut self, slot: Slot, pod: &Pod) {
+        pod.demand.iter().for_each(|(resource, amount)| self.give(resource, slot, amount.wrapping_neg()));
+        for port in pod.spec.host_ports() {
+            Arc::make_mut(self.ports.entry(port.port)).entry(port.clone()).or_default().push(slot);
+        }
+        *Arc::make_mut(&mut self.priorities).entry(pod.priority()).or_default() += 1;
+        self.neighbours.add(slot, pod);
+    }
+
+    pub(super) fn remove(&mut self, slot: Slot, pod: &Pod) {
+        pod.demand.iter().for_each(|(resource, amount)| self.give(resource, slot, amount));
+        for port in pod.spec.host_ports() {
+            self.ports.shrink(&port.port, |uses| {
+                let uses = Arc::make_mut(uses);
+                let holders = uses.entry(port.clone()).or_default();
+                if let Some(index) = holders.iter().position(|&holder| holder == slot) {
+                    holders.swap_remove(index);
+                }
+                uses.retain(|_, holders| !holders.is_empty());
+                uses.is_empty()
+            });
+        }
+        let priorities = Arc::make_mut(&mut self.priorities);
+        priorities.entry(pod.priority()).and_modify(|count| *count -= 1);
+        if priorities.get(&pod.priority()) == Some(&0) {
+            priorities.remove(&pod.priority());
+        }
+        self.neighbours.remove(slot, pod);
+    }
+
+    fn give(&mut self, resource: &Name, slot: Slot, amount: i64) {
+        let free = self.free.entry(resource.clone()).get_mut(slot);
+        *free = free.wrapping_add(amount);
+    }
+}
+
+fn keep_below(words: &mut [u64], chunks: &[Arc<[i64; WORD_BITS]>], amount: i64) {
+    for (word, chunk) in words.iter_mut().zip(chunks).filter(|(word, _)| **word != 0) {
+        *word &= chunk.iter().enumerate().fold(0, |below, (bit, free)| below | u64::from(*free < amount) << bit);
+    }
+}

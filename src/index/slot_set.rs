@@ -1,0 +1,119 @@
+/// The position of a node in the index. A deleted node's slot goes to the next new one.
+pub type Slot = u32;
+
+pub(super) const WORD_BITS: usize = 64;
+
+/// A dense set of slots. The sets that meet in one query all have the index's width.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SlotSet {
+    pub(super) words: Vec<u64>,
+}
+
+pub(super) fn locate(slot: Slot) -> (usize, u64) {
+    (slot as usize / WORD_BITS, 1 << (slot as usize % WORD_BITS))
+}
+
+impl SlotSet {
+    /// An empty set as wide as this one.
+    pub fn cleared(&self) -> Self {
+        Self { words: vec![0; self.words.len()] }
+    }
+
+    pub fn contains(&self, slot: Slot) -> bool {
+        let (word, bit) = locate(slot);
+        self.words.get(word).is_some_and(|word| word & bit != 0)
+    }
+
+    pub fn insert(&mut self, slot: Slot) {
+        let (word, bit) = locate(slot);
+        if word >= self.words.len() {
+            self.words.resize(word + 1, 0);
+        }
+        self.words[word] |= bit;
+    }
+
+    pub fn remove(&mut self, slot: Slot) {
+        let (word, bit) = locate(slot);
+        if let Some(word) = self.words.get_mut(word) {
+            *word &= !bit;
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.words.fill(0);
+    }
+
+    pub fn len(&self) -> usize {
+        count_ones(&self.words)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.words.iter().fold(0, |any, word| any | word) == 0
+    }
+
+    pub fn intersects(&self, other: &Self) -> bool {
+        self.words.iter().zip(&other.words).fold(0, |any, (ours, theirs)| any | (ours & theirs)) != 0
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        if self.words.len() < other.words.len() {
+            self.words.resize(other.words.len(), 0);
+        }
+        self.words.iter_mut().zip(&other.words).for_each(|(ours, theirs)| *ours |= theirs);
+    }
+
+    pub fn keep(&mut self, other: &Self) {
+        let shared = self.words.len().min(other.words.len());
+        let (head, tail) = self.words.split_at_mut(shared);
+        head.iter_mut().zip(&other.words).for_each(|(ours, theirs)| *ours &= theirs);
+        tail.fill(0);
+    }
+
+    pub fn subtract(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(ours, theirs)| *ours &= !theirs);
+    }
+
+    pub fn and(&self, other: &Self) -> Self {
+        let mut both = self.clone();
+        both.keep(other);
+        both
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.subtract(other);
+        rest
+    }
+
+    /// The lowest slot that is not in the set, given that all below `start` are.
+    pub(super) fn first_absent(&self, start: Slot) -> Slot {
+        let (first, _) = locate(start);
+        let open = self.words.iter().enumerate().skip(first).find(|(_, word)| **word != u64::MAX);
+        open.map_or(self.words.len() * WORD_BITS, |(index, word)| index * WORD_BITS + word.trailing_ones() as usize)
+            as Slot
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Slot> {
+        let mut words = self.words.iter();
+        let (mut word, mut end) = (0_u64, 0);
+        std::iter::from_fn(move || {
+            while word == 0 {
+                word = *words.next()?;
+                end += WORD_BITS as Slot;
+            }
+            let slot = end - WORD_BITS as Slot + word.trailing_zeros();
+            word &= word - 1;
+            Some(slot)
+        })
+    }
+}
+
+impl Extend<Slot> for SlotSet {
+    fn extend<I: IntoIterator<Item = Slot>>(&mut self, slots: I) {
+        slots.into_iter().for_each(|slot| self.insert(slot));
+    }
+}
+
+fn count_ones(words: &[u64]) -> usize {
+    words.iter().map(|word| word.count_ones() as usize).sum()
+}

@@ -1,0 +1,47 @@
+use std::sync::Arc;
+
+use super::cow_vec::CowVec;
+use super::{Slot, SlotSet};
+
+/// Gives each item the lowest free slot, so that sets stay as narrow as the largest population so far.
+#[derive(Clone, Debug)]
+pub struct Slots<T> {
+    items: CowVec<Option<T>>,
+    taken: Arc<SlotSet>,
+    /// No slot below it is free.
+    search_from: Slot,
+}
+
+impl<T> Default for Slots<T> {
+    fn default() -> Self {
+        Self { items: CowVec::default(), taken: Arc::default(), search_from: 0 }
+    }
+}
+
+impl<T: Clone> Slots<T> {
+    pub fn taken(&self) -> &SlotSet {
+        &self.taken
+    }
+
+    pub fn get(&self, slot: Slot) -> Option<&T> {
+        self.items.get(slot)?.as_ref()
+    }
+
+    pub fn get_mut(&mut self, slot: Slot) -> Option<&mut T> {
+        self.items.get_mut(slot).as_mut()
+    }
+
+    pub fn insert(&mut self, item: T) -> Slot {
+        let slot = self.taken.first_absent(self.search_from);
+        self.search_from = slot + 1;
+        Arc::make_mut(&mut self.taken).insert(slot);
+        *self.items.get_mut(slot) = Some(item);
+        slot
+    }
+
+    pub fn remove(&mut self, slot: Slot) -> Option<T> {
+        self.search_from = self.search_from.min(slot);
+        Arc::make_mut(&mut self.taken).remove(slot);
+        self.items.get_mut(slot).take()
+    }
+}
