@@ -1,4 +1,6 @@
+pub mod admit;
 pub mod api;
 pub mod index;
 pub mod manifest;
 pub mod model;
+pub mod place;

@@ -1,0 +1,100 @@
+//! What each controller adds to its template.
+
+use crate::model::well_known::{
+    DISK_PRESSURE, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, PID_PRESSURE, REVISION_HASH, TEMPLATE_HASH,
+    UNREACHABLE, UNSCHEDULABLE,
+};
+use crate::model::{
+    Effect, LabelSelector, Labels, NAME_FIELD, Name, NodeTerm, PodSpec, Requirement, Steering, Toleration, Volume,
+    Workload, WorkloadKind,
+};
+
+const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+
+/// Which of a workload's pods to make.
+#[derive(Clone, Copy, Debug)]
+pub struct Replica<'a> {
+    /// From 0; only a StatefulSet's pods differ by it.
+    pub index: u32,
+    /// Stands for the hash that the controller would give this template.
+    pub revision: &'a str,
+}
+
+impl Replica<'_> {
+    pub const FIRST: Self = Self { index: 0, revision: "new" };
+}
+
+pub(super) fn instantiate(workload: &Workload, replica: Replica<'_>) -> (Name, Labels, PodSpec) {
+    let mut name = workload.name.clone();
+    let mut labels = workload.template.labels.clone();
+    let mut spec = workload.template.spec.clone();
+    let mut label = |key: &str, value: &str| drop(labels.insert(key.to_owned(), value.to_owned()));
+    match workload.kind {
+        WorkloadKind::Deployment => label(TEMPLATE_HASH, replica.revision),
+        WorkloadKind::DaemonSet => {
+            label(REVISION_HASH, replica.revision);
+            spec.steering = daemon_steering(&spec);
+        }
+        WorkloadKind::StatefulSet => {
+            name = stateful_name(workload, replica.index);
+            label(REVISION_HASH, replica.revision);
+            label(POD_NAME, &name);
+            label(POD_INDEX, &name[workload.name.len() + 1..]);
+            spec.volumes.extend(stateful_claims(workload, &name));
+        }
+        WorkloadKind::Job | WorkloadKind::CronJob => {
+            for prefix in ["", "batch.kubernetes.io/"] {
+                label(&format!("{prefix}job-name"), &name);
+                label(&format!("{prefix}controller-uid"), &name);
+            }
+        }
+        _ => {}
+    }
+    (name, labels, spec)
+}
+
+pub fn stateful_name(workload: &Workload, index: u32) -> Name {
+    format!("{}-{}", workload.name, u64::from(workload.first_ordinal) + u64::from(index)).into()
+}
+
+/// The claims that a StatefulSet makes for its pod of this name, or finds already there.
+pub fn stateful_claims<'a>(workload: &'a Workload, pod_name: &'a str) -> impl Iterator<Item = Volume> {
+    workload.claim_templates.iter().map(move |claim| Volume::FutureClaim(format!("{claim}-{pod_name}").into()))
+}
+
+/// Whether a StatefulSet's pods may differ in where they can go, so that each must be judged by itself.
+pub fn has_own_placement(workload: &Workload) -> bool {
+    let spec = &workload.template.spec;
+    let is_identity = |key: &str| key == POD_NAME || key == POD_INDEX;
+    let terms = spec.affinity.iter().chain(&spec.anti_affinity);
+    let term_keys = terms.flat_map(|term| term.match_label_keys.iter().chain(&term.mismatch_label_keys));
+    let mut own_keys = term_keys.chain(spec.spread.iter().flat_map(|constraint| &constraint.match_label_keys));
+    workload.kind == WorkloadKind::StatefulSet
+        && (own_keys.any(|key| is_identity(key))
+            || spec.pod_selectors().flat_map(LabelSelector::requirements).any(|entry| is_identity(entry.key())))
+}
+
+/// A DaemonSet's template with the tolerations that its controller adds: all that decides which nodes it covers.
+pub fn daemon_steering(spec: &PodSpec) -> Steering {
+    let always = [NOT_READY, UNREACHABLE].map(|key| (key, Effect::NoExecute)).into_iter();
+    let pressures = [DISK_PRESSURE, MEMORY_PRESSURE, PID_PRESSURE, UNSCHEDULABLE].into_iter();
+    let pressures =
+        pressures.chain(spec.host_network.then_some(NETWORK_UNAVAILABLE)).map(|key| (key, Effect::NoSchedule));
+    let mut steering = spec.steering.clone();
+    for (key, effect) in always.chain(pressures) {
+        let added = Toleration::exists(key, effect);
+        let is_twin = |own: &&mut Toleration| Toleration { seconds: None, ..(**own).clone() } == added;
+        match steering.tolerations.iter_mut().find(is_twin) {
+            Some(own) => own.seconds = None,
+            None => steering.tolerations.push(added),
+        }
+    }
+    steering
+}
+
+/// Replaces the required terms with the one by which a DaemonSet's pod names its node.
+pub fn pin_to_node(steering: &mut Steering, node: &str) {
+    steering.required =
+        Some(vec![NodeTerm { expressions: Vec::new(), fields: vec![Requirement::equals(NAME_FIELD, node)] }]);
+}

@@ -1,0 +1,77 @@
+//! From a template to a pod: what the controllers, the API server's defaults and its admission plugins add.
+
+mod classes;
+mod controllers;
+mod resources;
+
+pub use controllers::{Replica, daemon_steering, has_own_placement, pin_to_node, stateful_claims, stateful_name};
+
+use crate::index::Cluster;
+use crate::model::well_known::{NOT_READY, UNREACHABLE};
+use crate::model::{Effect, Gap, Operator, Pod, PodSpec, Problem, Steering, Toleration, Workload};
+
+const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+
+/// A pod as the scheduler would receive it.
+#[derive(Clone, Debug)]
+pub struct Admitted {
+    pub pod: Pod,
+    /// Why the API server would refuse to create it, with paths from the pod spec.
+    pub refusals: Vec<Refusal>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub problem: Problem,
+    /// It names a class that does not exist.
+    pub is_missing_reference: bool,
+}
+
+#[derive(Default)]
+struct Remarks {
+    refusals: Vec<Refusal>,
+    gaps: Vec<Gap>,
+}
+
+impl Remarks {
+    fn refuse(&mut self, field: impl Into<String>, message: String) {
+        self.refusals.push(Refusal { problem: Problem::invalid(field, message), is_missing_reference: false });
+    }
+}
+
+pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Admitted {
+    let (name, labels, mut spec) = controllers::instantiate(workload, replica);
+    let mut remarks = Remarks::default();
+    resources::apply_defaults(&mut spec);
+    resources::apply_limit_ranges(cluster, &workload.namespace, &mut spec, &mut remarks);
+    classes::apply_priority(cluster, &mut spec, &mut remarks);
+    add_default_tolerations(&mut spec.steering);
+    classes::apply_runtime_class(cluster, &mut spec, &mut remarks);
+    resources::note_quotas(cluster, &workload.namespace, &mut remarks);
+    merge_label_keys(&mut spec, &labels);
+    let pod = Pod::new(workload.namespace.clone(), name, labels, spec);
+    Admitted { pod, refusals: remarks.refusals, gaps: remarks.gaps }
+}
+
+/// The admission plugin looks at key and effect alone, so a toleration that does not really match still
+/// suppresses the default.
+pub fn add_default_tolerations(steering: &mut Steering) {
+    for key in [NOT_READY, UNREACHABLE] {
+        let stands_in =
+            |own: &Toleration| (own.key == key || own.key.is_empty()) && own.effect.covers(Effect::NoExecute);
+        if !steering.tolerations.iter().any(stands_in) {
+            let seconds = Some(DEFAULT_TOLERATION_SECONDS);
+            steering.tolerations.push(Toleration { seconds, ..Toleration::exists(key, Effect::NoExecute) });
+        }
+    }
+}
+
+fn merge_label_keys(spec: &mut PodSpec, labels: &crate::model::Labels) {
+    for term in spec.affinity.iter_mut().chain(&mut spec.anti_affinity) {
+        if let Some(selector) = &mut term.selector {
+            selector.require_own(&term.match_label_keys, &Operator::In, labels);
+            selector.require_own(&term.mismatch_label_keys, &Operator::NotIn, labels);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Requests that a template does not spell out: from its limits, and from the namespace's LimitRanges.
+
+use super::Remarks;
+use crate::index::{Cluster, Coverage};
+use crate::model::{Container, Gap, Kind, LimitRange, PodSpec, ResourceList, Resources};
+
+pub(super) fn apply_defaults(spec: &mut PodSpec) {
+    for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+        let Resources { requests, limits } = &mut container.resources;
+        fill(requests, limits);
+        for port in container.ports.iter_mut().filter(|port| spec.host_network && port.host.port == 0) {
+            port.host.port = port.container_port;
+        }
+    }
+    if !spec.resources.limits.is_empty() {
+        let mut containers = spec.container_requests();
+        containers.retain(|name, _| PodSpec::is_pod_level_resource(name) && !name.starts_with("hugepages-"));
+        fill(&mut spec.resources.requests, &containers);
+        fill(&mut spec.resources.requests, &spec.resources.limits);
+    }
+}
+
+pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut PodSpec, remarks: &mut Remarks) {
+    let ranges = cluster.catalog().limit_ranges(namespace);
+    for (_, range) in &ranges {
+        for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+            fill(&mut container.resources.limits, &range.defaults.limits);
+            fill(&mut container.resources.requests, &range.defaults.requests);
+        }
+    }
+    for (name, range) in &ranges {
+        for (field, containers) in [("containers", &spec.containers), ("initContainers", &spec.init_containers)] {
+            for (index, container) in containers.iter().enumerate() {
+                if let Some(breach) = breach(container, range) {
+                    remarks.refuse(format!("{field}[{index}].resources"), format!("under LimitRange {name}, {breach}"));
+                }
+            }
+        }
+        if range.has_other_bounds {
+            remarks.gaps.push(Gap::new("LimitRanger", format!("LimitRange {name} has pod-wide bounds or ratios")));
+        }
+    }
+    let disagree = |(name, quantity)| {
+        ranges.iter().any(|(_, other)| other.defaults.requests.get(name).is_some_and(|q| q != quantity))
+    };
+    if ranges.iter().any(|(_, range)| range.defaults.requests.iter().any(disagree)) {
+        remarks
+            .gaps
+            .push(Gap::new("LimitRanger", "the namespace's LimitRanges give different defaults, and any may apply"));
+    }
+}
+
+fn breach(container: &Container, range: &LimitRange) -> Option<String> {
+    let Resources { requests, limits } = &container.resources;
+    let too_low = range.container_min.iter().find_map(|(name, min)| {
+        requests
+            .get(name)
+            .filter(|request| *request < min)
+            .map(|request| format!("the {name} request {request} is below the minimum {min}"))
+    });
+    let too_high = || {
+        range.container_max.iter().find_map(|(name, max)| {
+            limits
+                .get(name)
+                .filter(|limit| *limit > max)
+                .map(|limit| format!("the {name} limit {limit} is above the maximum {max}"))
+        })
+    };
+    let over_limit = || {
+        requests.iter().find_map(|(name, request)| {
+            limits
+                .get(name)
+                .filter(|limit| request > *limit)
+                .map(|limit| format!("the {name} request {request} is above the default limit {limit}"))
+        })
+    };
+    too_low.or_else(too_high).or_else(over_limit)
+}
+
+pub(super) fn note_quotas(cluster: &Cluster, namespace: &str, remarks: &mut Remarks) {
+    for (name, _) in cluster.catalog().in_namespace(Kind::ResourceQuota, namespace) {
+        remarks.gaps.push(Gap::new("ResourceQuota", format!("ResourceQuota {name} may refuse the pods")));
+    }
+    // With access to nodes alone, the missing pods are the gap worth naming.
+    if cluster.coverage(Kind::Pod) == Coverage::Listed {
+        for (kind, rule) in [(Kind::LimitRange, "LimitRanger"), (Kind::ResourceQuota, "ResourceQuota")] {
+            let lack = cluster.lack(kind).filter(|_| cluster.coverage(kind) == Coverage::Forbidden);
+            remarks.gaps.extend(lack.map(|lack| Gap::new(rule, lack)));
+        }
+    }
+}
+
+fn fill(list: &mut ResourceList, defaults: &ResourceList) {
+    for (name, quantity) in defaults {
+        list.entry(name.clone()).or_insert(*quantity);
+    }
+}

@@ -1,0 +1,221 @@
+use std::sync::Arc;
+
+use super::pod_affinity::PodAffinity;
+use super::volumes::Volumes;
+use super::{Cause, Rules, Spread, node_rules};
+use crate::index::{Cluster, Coverage, Member, Slot, SlotSet};
+use crate::model::{AffinityTerm, Kind, Name, Node, NodeTerm, Pod, Steering};
+
+/// What every filter says of one pod, kept up to date as its replicas are placed.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    pub(super) pod: Arc<Pod>,
+    pub(super) rules: Rules,
+    pub(super) tolerated: SlotSet,
+    pub(super) selected: SlotSet,
+    /// The nodes that pass the filters which no other pod has a say in.
+    allowed: SlotSet,
+    pub(super) port_clashes: SlotSet,
+    /// For each resource that the pod takes, the nodes that lack it.
+    pub(super) short: Vec<(Name, SlotSet)>,
+    pub(super) volumes: Volumes,
+    pub(super) spread: Vec<Spread>,
+    pub(super) affinity: PodAffinity,
+    /// Nodes that hold a pod which could not be read, so that their room is unknown.
+    pub(super) unreadable: SlotSet,
+}
+
+impl Fit {
+    pub fn new(cluster: &Cluster, pod: Arc<Pod>, rules: Rules) -> Self {
+        let nodes = cluster.nodes();
+        let steering = pod.steering();
+        let (mut tolerated, mut selected) = (nodes.all().clone(), nodes.all().clone());
+        node_rules::keep_tolerated(nodes, steering, &mut tolerated);
+        node_rules::keep_selected(nodes, steering, &mut selected);
+        let mut allowed = node_rules::named(nodes, steering).and(&tolerated).and(&selected);
+        if steering.is_stopped_by_cordon() {
+            nodes.cordoned().remove_from(&mut allowed);
+        }
+        let mut fit = Self {
+            pod,
+            rules,
+            tolerated,
+            selected,
+            allowed,
+            port_clashes: nodes.none(),
+            short: Vec::new(),
+            volumes: Volumes::default(),
+            spread: Vec::new(),
+            affinity: PodAffinity::none(nodes),
+            unreadable: nodes.none(),
+        };
+        if rules == Rules::All {
+            fit.add_pod_rules(cluster);
+        }
+        fit
+    }
+
+    fn add_pod_rules(&mut self, cluster: &Cluster) {
+        let (nodes, occupancy, pod) = (cluster.nodes(), cluster.occupancy(), &self.pod);
+        self.volumes = Volumes::new(cluster, pod);
+        if self.volumes.veto.is_some() {
+            self.allowed.clear();
+        }
+        for reach in &self.volumes.reaches {
+            self.allowed.subtract(&reach.outside_affinity);
+            self.allowed.subtract(&reach.outside_zone);
+        }
+        let hosts =
+            cluster.catalog().unreadable().filter_map(|(_, _, unreadable)| nodes.slot_of(unreadable.node.as_ref()?));
+        self.unreadable.extend(hosts);
+        self.allowed.subtract(&self.unreadable);
+
+        pod.spec.host_ports().for_each(|port| occupancy.add_clashes(port, &mut self.port_clashes));
+        self.short = pod
+            .demand
+            .iter()
+            .map(|(name, amount)| (name.clone(), occupancy.short_of(name, amount, nodes.all())))
+            .collect();
+        // The kubelet, which alone judges a pod that names its node, knows nothing of other nodes.
+        if pod.steering().node_name.is_none() {
+            self.spread = Spread::all(cluster, pod, &self.selected, &self.tolerated);
+            self.affinity = PodAffinity::new(cluster, pod);
+            if cluster.coverage(Kind::Pod) != Coverage::Listed {
+                // The pods that it seeks may well be running, so their absence from the index refuses nothing.
+                self.affinity.attracting.retain(|term| term.matches_itself);
+            }
+        }
+    }
+
+    pub fn pod(&self) -> &Arc<Pod> {
+        &self.pod
+    }
+
+    pub fn allowed(&self) -> &SlotSet {
+        &self.allowed
+    }
+
+    /// The nodes with no taint that stops the pod.
+    pub fn tolerated(&self) -> &SlotSet {
+        &self.tolerated
+    }
+
+    /// The nodes that its `nodeSelector` and required node affinity choose.
+    pub fn selected(&self) -> &SlotSet {
+        &self.selected
+    }
+
+    pub fn spread(&self) -> &[Spread] {
+        &self.spread
+    }
+
+    pub fn feasible(&self) -> SlotSet {
+        let mut slots = self.allowed.without(&self.port_clashes);
+        self.short.iter().for_each(|(_, short)| slots.subtract(short));
+        for spread in &self.spread {
+            slots.subtract(&spread.unlabelled);
+            slots.subtract(&spread.skewed);
+        }
+        self.affinity.keep_attracting(&mut slots);
+        self.affinity.repelling.iter().for_each(|term| slots.subtract(&term.near));
+        slots.subtract(&self.affinity.repelled);
+        slots
+    }
+
+    /// Takes account of a replica that `cluster` now has on `slot`.
+    pub fn place(&mut self, cluster: &Cluster, slot: Slot) {
+        if self.rules == Rules::Node {
+            return;
+        }
+        if self.pod.spec.host_ports().next().is_some() {
+            self.port_clashes.insert(slot);
+        }
+        for ((resource, short), (_, amount)) in self.short.iter_mut().zip(self.pod.demand.iter()) {
+            if cluster.occupancy().free(resource, slot) < amount {
+                short.insert(slot);
+            }
+        }
+        self.spread.iter_mut().for_each(|spread| spread.place(cluster.nodes(), slot));
+        self.affinity.place(cluster.nodes(), slot);
+    }
+
+    /// The anti-affinity terms of other pods that close `slot` to this one, each with its holders' namespace.
+    pub fn repellers<'a>(&'a self, cluster: &'a Cluster, slot: Slot) -> Vec<(&'a Name, &'a AffinityTerm)> {
+        let nodes = cluster.nodes();
+        let namespace_labels = cluster.catalog().namespace_labels(&self.pod.namespace);
+        let closes_it = |(home, term, members): &(&Name, &AffinityTerm, &[Member])| {
+            let domain =
+                nodes.node(slot).label(&term.topology_key).map(|value| nodes.with_label(&term.topology_key, value));
+            term.reaches(home, &self.pod.namespace, &namespace_labels)
+                && domain.is_some_and(|domain| members.iter().any(|member| domain.contains(member.slot)))
+        };
+        let repelling = cluster.occupancy().neighbours.repelling(&self.pod);
+        let mut terms: Vec<_> = repelling.filter(closes_it).map(|(home, term, _)| (home, term)).collect();
+        terms.sort_by_cached_key(|(home, term)| (*home, format!("{term:?}")));
+        terms
+    }
+
+    /// Every reason why the node refuses the pod, in the scheduler's order. None, if it fits.
+    pub fn causes(&self, cluster: &Cluster, slot: Slot) -> Vec<Cause> {
+        let node = cluster.nodes().node(slot);
+        let mut causes = node_causes(self.pod.steering(), node);
+        if self.port_clashes.contains(slot) {
+            let held = || cluster.pods().on_node(&node.name).iter().flat_map(|other| other.spec.host_ports());
+            let clashing = self.pod.spec.host_ports().filter(|own| held().any(|other| other.clashes_with(own)));
+            causes.extend(clashing.cloned().map(Cause::Port));
+        }
+        for (resource, _) in self.short.iter().filter(|(_, short)| short.contains(slot)) {
+            causes.push(Cause::Short {
+                resource: resource.clone(),
+                is_too_small: node.allocatable(resource) < self.pod.demand.of(resource),
+            });
+        }
+        causes.extend(self.unreadable.contains(slot).then_some(Cause::UnreadablePod));
+        causes.extend(self.volumes.veto.clone().map(Cause::ClaimVeto));
+        for reach in &self.volumes.reaches {
+            causes.extend(reach.outside_affinity.contains(slot).then(|| Cause::VolumeAffinity(reach.claim.clone())));
+            causes.extend(reach.outside_zone.contains(slot).then(|| Cause::VolumeZone(reach.claim.clone())));
+        }
+        for spread in &self.spread {
+            causes.extend(spread.unlabelled.contains(slot).then_some(Cause::SpreadLabel(spread.position)));
+            causes.extend(spread.skewed.contains(slot).then_some(Cause::Skew(spread.position)));
+        }
+        let is_first = self.affinity.is_first_of_its_group();
+        for (position, term) in self.affinity.attracting.iter().enumerate() {
+            let holds = if is_first { term.topology.labelled().contains(slot) } else { term.near.contains(slot) };
+            causes.extend((!holds).then_some(Cause::PodAffinity(position)));
+        }
+        let repelling = self.affinity.repelling.iter().enumerate().filter(|(_, term)| term.near.contains(slot));
+        causes.extend(repelling.map(|(position, _)| Cause::PodAntiAffinity(position)));
+        causes.extend(self.affinity.repelled.contains(slot).then_some(Cause::Repelled));
+        causes
+    }
+}
+
+/// The causes that the node rules give.
+pub fn node_causes(steering: &Steering, node: &Node) -> Vec<Cause> {
+    let mut causes = Vec::new();
+    causes.extend((node.unschedulable && steering.is_stopped_by_cordon()).then_some(Cause::Cordoned));
+    causes.extend(steering.node_name.as_ref().filter(|name| **name != node.name).map(|_| Cause::OtherNode));
+    causes.extend(steering.blocking_taints(node).cloned().map(Cause::Taint));
+    let entries = steering.node_selector.iter().enumerate();
+    causes.extend(
+        entries
+            .filter(|(_, (key, value))| node.label(key) != Some(value))
+            .map(|(position, _)| Cause::Selector(position)),
+    );
+    if let Some(terms) = steering.required.as_ref().filter(|terms| !terms.iter().any(|term| term.matches(node))) {
+        let failures = terms.iter().map(|term| failing_parts(term, node)).enumerate();
+        // An empty term fails with no part to blame, and is the least useful to point at.
+        let (term, failing) =
+            failures.min_by_key(|(_, failing)| (failing.is_empty(), failing.len())).unwrap_or_default();
+        causes.push(Cause::RequiredTerm { term, failing });
+    }
+    causes
+}
+
+fn failing_parts(term: &NodeTerm, node: &Node) -> Vec<usize> {
+    let expressions = term.expressions.iter().map(|expression| expression.matches(&node.labels));
+    let outcomes = expressions.chain(term.fields.iter().map(|field| field.matches_name(&node.name)));
+    outcomes.enumerate().filter(|(_, holds)| !holds).map(|(position, _)| position).collect()
+}

@@ -1,0 +1,34 @@
+//! The scheduler's filters and scores as set algebra, and the placing of replicas one after another.
+
+mod cause;
+pub mod certainty;
+mod fit;
+pub mod gaps;
+mod message;
+pub mod node_rules;
+pub mod plain;
+mod pod_affinity;
+mod policy;
+pub mod preemption;
+pub mod priorities;
+mod ranking;
+mod replicas;
+mod spread;
+mod topology;
+mod volumes;
+
+pub use cause::Cause;
+pub use fit::{Fit, node_causes};
+pub use policy::{Policy, Preference, TaintWeight};
+pub use ranking::{Ranking, Scores};
+pub use replicas::{Order, Placer};
+pub use spread::Spread;
+pub use volumes::missing_claims;
+
+/// Which filters to apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rules {
+    /// Cordons, taints, `nodeName`, `nodeSelector` and node affinity.
+    Node,
+    All,
+}

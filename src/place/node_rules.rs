@@ -1,0 +1,114 @@
+//! The filters that need only nodes: NodeUnschedulable, NodeName, TaintToleration and NodeAffinity.
+
+use std::collections::BTreeSet;
+
+use crate::index::{Counter, NodeIndex, Posting, SlotSet};
+use crate::model::{Effect, NAME_FIELD, NodeTerm, Operator, Steering, Toleration, TolerationOperator};
+
+/// The nodes that pass all four.
+pub fn feasible(nodes: &NodeIndex, steering: &Steering) -> SlotSet {
+    let mut slots = named(nodes, steering);
+    if steering.is_stopped_by_cordon() {
+        nodes.cordoned().remove_from(&mut slots);
+    }
+    keep_tolerated(nodes, steering, &mut slots);
+    keep_selected(nodes, steering, &mut slots);
+    slots
+}
+
+/// The node that `nodeName` names, or all of them.
+pub fn named(nodes: &NodeIndex, steering: &Steering) -> SlotSet {
+    match &steering.node_name {
+        Some(name) => nodes.set_of(nodes.slot_of(name)),
+        None => nodes.all().clone(),
+    }
+}
+
+pub fn keep_tolerated(nodes: &NodeIndex, steering: &Steering, slots: &mut SlotSet) {
+    for effect in Effect::ALL.into_iter().filter(|&effect| steering.is_stopped_by(effect)) {
+        untolerated(nodes, &steering.tolerations, effect).keep_zeros(slots);
+    }
+}
+
+/// How many taints with `effect` each node has that no toleration matches.
+pub fn untolerated(nodes: &NodeIndex, tolerations: &[Toleration], effect: Effect) -> Counter {
+    let mut tolerated: Vec<(&str, &Posting)> = Vec::new();
+    for toleration in tolerations.iter().filter(|toleration| toleration.effect.covers(effect)) {
+        let key = toleration.key.as_str();
+        match (&toleration.operator, nodes.taint(key, effect)) {
+            (TolerationOperator::Exists, _) if key.is_empty() => return Counter::default(),
+            (TolerationOperator::Equal, _) if key.is_empty() => {
+                let columns = nodes.taint_keys(effect);
+                tolerated.extend(columns.map(|(key, column)| (key.as_str(), column.with_value(&toleration.value))));
+            }
+            (TolerationOperator::Exists, Some(column)) => tolerated.push((key, column.all())),
+            (TolerationOperator::Equal, Some(column)) => tolerated.push((key, column.with_value(&toleration.value))),
+            _ => {}
+        }
+    }
+    // A node has one taint at most for a key and effect, however many tolerations match it.
+    tolerated.sort_unstable_by_key(|(key, _)| *key);
+    let mut counts = nodes.taint_counts(effect).clone();
+    for same_key in tolerated.chunk_by(|a, b| a.0 == b.0) {
+        let mut slots = nodes.none();
+        same_key.iter().for_each(|(_, posting)| posting.add_to(&mut slots));
+        counts.decrement(slots);
+    }
+    counts
+}
+
+/// `nodeSelector` and required node affinity.
+pub fn keep_selected(nodes: &NodeIndex, steering: &Steering, slots: &mut SlotSet) {
+    for (key, value) in &steering.node_selector {
+        nodes.with_label(key, value).narrow(slots);
+    }
+    if let Some(terms) = &steering.required {
+        keep_any(nodes, terms, slots);
+    }
+}
+
+pub fn keep_any(nodes: &NodeIndex, terms: &[NodeTerm], slots: &mut SlotSet) {
+    let Some((last, others)) = terms.split_last() else { return slots.clear() };
+    if others.is_empty() {
+        return keep_matching(nodes, last, slots);
+    }
+    let mut any = slots.cleared();
+    for term in terms {
+        any.add(&matching(nodes, term, slots));
+    }
+    *slots = any;
+}
+
+/// Those of `slots` that match `term`.
+pub fn matching(nodes: &NodeIndex, term: &NodeTerm, slots: &SlotSet) -> SlotSet {
+    let mut matching = slots.clone();
+    keep_matching(nodes, term, &mut matching);
+    matching
+}
+
+fn keep_matching(nodes: &NodeIndex, term: &NodeTerm, slots: &mut SlotSet) {
+    if term.is_empty() {
+        return slots.clear();
+    }
+    term.expressions.iter().for_each(|expression| nodes.narrow(expression, slots));
+    for field in &term.fields {
+        match field.name_test().map(|(name, wanted)| (nodes.slot_of(name), wanted)) {
+            Some((Some(slot), true)) => Posting::One(slot).narrow(slots),
+            Some((Some(slot), false)) => slots.remove(slot),
+            Some((None, false)) => {}
+            Some((None, true)) | None => slots.clear(),
+        }
+    }
+}
+
+/// The only names that the scheduler will look at, when every required term names its nodes.
+pub fn shortlist(steering: &Steering) -> Option<BTreeSet<&str>> {
+    let terms = steering.required.as_ref().filter(|terms| !terms.is_empty())?;
+    let mut names = BTreeSet::new();
+    for term in terms {
+        let lists = term.fields.iter().filter(|field| field.key() == NAME_FIELD && *field.operator() == Operator::In);
+        let sets = lists.map(|field| field.values().iter().map(String::as_str).collect::<BTreeSet<_>>());
+        names.extend(sets.reduce(|a, b| &a & &b)?);
+    }
+    Some(names)
+}
