@@ -1,4 +1,5 @@
 pub mod admit;
+pub mod advise;
 pub mod api;
 pub mod index;
 pub mod manifest;

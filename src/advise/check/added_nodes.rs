@@ -1,0 +1,44 @@
+//! `--add-nodes`: nodes that an autoscaler could bring.
+
+use crate::advise::submission::{for_each_object, inputs};
+use crate::api::v1::Document;
+use crate::index::{Cluster, SlotSet};
+use crate::manifest::InputError;
+use crate::manifest::read::{self, Identity};
+use crate::model::well_known::HOSTNAME;
+use crate::model::{Kind, Name, PODS, Problem};
+
+/// Adds the nodes in `documents`, and returns them.
+pub(super) fn add(cluster: &mut Cluster, documents: Vec<Document>) -> Result<SlotSet, InputError> {
+    let existing = cluster.nodes().clone();
+    let mut names: foldhash::HashSet<Name> = foldhash::HashSet::default();
+    let mut edit = cluster.edit();
+    for input in inputs(documents) {
+        let before = names.len();
+        for_each_object(&input, |document| {
+            let at = |problem: Problem| input.error(Some(document.tree.line_of(&problem.field)), problem.to_string());
+            if Identity::of(&document).and_then(Identity::cluster_kind) != Some(Kind::Node) {
+                return Err(at(Problem::invalid("kind", "only Nodes can be added")));
+            }
+            let mut node = read::node(&document.tree).map_err(at)?;
+            if node.name.is_empty() || existing.slot_of(&node.name).is_some() || !names.insert(node.name.clone()) {
+                return Err(at(Problem::invalid("metadata.name", "an added node needs a name that no other node has")));
+            }
+            if !node.allocatable.contains_key(PODS) {
+                return Err(at(Problem::invalid(
+                    "status.allocatable",
+                    "must say what the node holds: cpu, memory and pods",
+                )));
+            }
+            // A node copied from a dump would otherwise share a hostname with its model.
+            node.labels.insert(HOSTNAME.to_owned(), node.name.to_string());
+            edit.put_node(node);
+            Ok(())
+        })?;
+        if names.len() == before {
+            return Err(input.error(None, "holds no Node to add"));
+        }
+    }
+    drop(edit);
+    Ok(cluster.nodes().set_of(names.iter().filter_map(|name| cluster.nodes().slot_of(name))))
+}

@@ -1,0 +1,197 @@
+//! Places all the replicas of one workload, in place of those that it already has.
+
+use std::sync::Arc;
+
+use super::daemon_set;
+use crate::admit::{self, Replica};
+use crate::advise::{Cancel, Error};
+use crate::index::{Cluster, Slot, SlotSet};
+use crate::model::well_known::{REVISION_HASH, TEMPLATE_HASH};
+use crate::model::{Gap, Key, Name, Pod, Volume, Workload, WorkloadKind};
+use crate::place::certainty::is_order_free;
+use crate::place::{Fit, Order, Placer, Policy, Rules, gaps};
+
+/// What every placement in one check shares.
+#[derive(Clone, Copy)]
+pub(super) struct Site<'a> {
+    pub rules: Rules,
+    pub policy: &'a Policy,
+    pub cancel: &'a Cancel,
+}
+
+/// What a workload already has in the cluster.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Deployed {
+    /// Its pods that hold a node and are not on their way out.
+    pub running: Vec<Arc<Pod>>,
+    /// The cluster has another template for it.
+    pub is_changed: bool,
+    /// The running pods come from this very template, so they stay.
+    pub is_current: bool,
+    /// The hash that its pods carry or would carry.
+    pub revision: String,
+    replicas: Option<u32>,
+}
+
+impl Deployed {
+    pub fn of(cluster: &Cluster, workload: &Workload) -> Self {
+        let owner = workload.as_owner();
+        let mut pods = cluster.pods_of(&workload.namespace, &owner);
+        pods.retain(|pod| !pod.is_terminating);
+        let existing = cluster.catalog().workload(&workload.namespace, &owner);
+        let is_same =
+            existing.filter(|_| !workload.digest.is_empty()).map(|existing| existing.digest == workload.digest);
+        let revision = |pod: &Pod| [TEMPLATE_HASH, REVISION_HASH].iter().find_map(|key| pod.labels.get(*key)).cloned();
+        let is_rolling = pods.windows(2).any(|pair| revision(&pair[0]) != revision(&pair[1]));
+        let is_current = is_same == Some(true) && !is_rolling;
+        Self {
+            revision: pods
+                .first()
+                .and_then(|pod| revision(pod))
+                .filter(|_| is_current)
+                .unwrap_or_else(|| Replica::FIRST.revision.to_owned()),
+            running: pods.into_iter().filter(|pod| cluster.slot_under(pod).is_some()).collect(),
+            is_changed: is_same == Some(false),
+            is_current,
+            replicas: existing.and_then(|existing| existing.replicas),
+        }
+    }
+}
+
+/// The outcome for one workload.
+#[derive(Clone, Debug)]
+pub(super) struct Placed {
+    pub deployed: Deployed,
+    pub replicas: u32,
+    /// Its pods in the branch: those that stay, and the new ones.
+    pub pods: Vec<Key>,
+    /// Where the new ones went.
+    pub slots: Vec<Slot>,
+    /// For the first replica that is left over, or else as the last one left it.
+    pub next: Fit,
+    /// For a DaemonSet: the nodes that should have a pod, and those that get none.
+    pub daemon: Option<(SlotSet, SlotSet)>,
+    pub is_order_free: bool,
+    pub gaps: Vec<Gap>,
+}
+
+impl Placed {
+    pub fn placeable(&self) -> u32 {
+        self.replicas.min(self.pods.len() as u32)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.placeable() == self.replicas
+    }
+}
+
+/// Hands out names that no real pod can have.
+pub(super) struct Names(String, u32);
+
+impl Names {
+    pub fn new(tag: impl std::fmt::Display) -> Self {
+        Self(format!("#{tag}"), 0)
+    }
+
+    pub fn next(&mut self) -> Name {
+        self.1 += 1;
+        smol_str::format_smolstr!("{}-{}", self.0, self.1)
+    }
+}
+
+/// `position` is the workload's in the input.
+pub(super) fn place(
+    site: Site<'_>,
+    cluster: &mut Cluster,
+    workload: &Workload,
+    position: usize,
+    order: Order,
+) -> Result<Placed, Error> {
+    let deployed = Deployed::of(cluster, workload);
+    let replicas = workload.replicas.or(deployed.replicas).unwrap_or(1);
+    let is_daemon = workload.kind == WorkloadKind::DaemonSet;
+    let staying = if !deployed.is_current {
+        0
+    } else if is_daemon {
+        usize::MAX
+    } else {
+        replicas as usize
+    };
+    let pods: Vec<Key> = deployed.running.iter().take(staying).map(|pod| pod.key()).collect();
+    let mut wishes = Vec::new();
+    for pod in cluster.pods_of(&workload.namespace, &workload.as_owner()) {
+        if pods.binary_search(&pod.key()).is_err() {
+            wishes.extend(cluster.slot_under(&pod));
+            cluster.remove_pod(&pod.key());
+        }
+    }
+    let first = admit::admit(cluster, workload, Replica { index: 0, revision: &deployed.revision }).pod;
+    let next = Fit::new(cluster, Arc::new(first), site.rules);
+    let mut placed = Placed {
+        deployed,
+        replicas,
+        pods,
+        slots: Vec::new(),
+        next,
+        daemon: None,
+        is_order_free: true,
+        gaps: Vec::new(),
+    };
+    let mut names = Names::new(position);
+    if is_daemon {
+        daemon_set::place(site, cluster, workload, &mut names, &mut placed)?;
+        return Ok(placed);
+    }
+
+    let runs = runs(cluster, workload, &placed);
+    let mut wishes = wishes.into_iter();
+    for &(index, length) in &runs {
+        let pod = Arc::new(admit::admit(cluster, workload, Replica { index, revision: &placed.deployed.revision }).pod);
+        let mut placer = Placer::new(cluster, pod, site.rules, site.policy, order);
+        placed.is_order_free &= is_order_free(cluster, placer.fit(), if runs.len() > 1 { replicas } else { length });
+        placed.gaps.extend(gaps::of_fit(cluster, placer.fit()));
+        let mut left = length;
+        while left > 0 {
+            site.cancel.check()?;
+            let name = names.next();
+            let Some(slot) = placer.place(cluster, name.clone(), wishes.next()) else { break };
+            placed.pods.push(Key { namespace: workload.namespace.clone(), name });
+            placed.slots.push(slot);
+            left -= 1;
+        }
+        if left > 0 || placed.is_complete() {
+            placed.next = placer.into_fit();
+        }
+        if left > 0 && workload.starts_in_order {
+            break;
+        }
+    }
+    // Replicas that differ can take each other's nodes.
+    placed.is_order_free &= runs.len() <= 1 || placed.is_complete();
+    Ok(placed)
+}
+
+/// The replicas still to place, as runs of pods that are alike: the index of the first, and how many.
+fn runs(cluster: &Cluster, workload: &Workload, placed: &Placed) -> Vec<(u32, u32)> {
+    let missing = placed.replicas - placed.placeable();
+    if workload.kind != WorkloadKind::StatefulSet {
+        return Vec::from_iter((missing > 0).then_some((0, missing)));
+    }
+    let all_differ = admit::has_own_placement(workload);
+    let mut runs: Vec<(u32, u32)> = Vec::new();
+    let mut last_stood_alone = true;
+    for index in 0..placed.replicas {
+        let name = admit::stateful_name(workload, index);
+        if placed.pods.binary_search(&Key::new(&workload.namespace, &name)).is_ok() {
+            continue;
+        }
+        let has_claim = |claim: Volume| matches!(claim, Volume::FutureClaim(name) if cluster.catalog().claim(&workload.namespace, &name).is_some());
+        let stands_alone = all_differ || admit::stateful_claims(workload, &name).any(has_claim);
+        match runs.last_mut() {
+            Some((_, length)) if !stands_alone && !last_stood_alone => *length += 1,
+            _ => runs.push((index, 1)),
+        }
+        last_stood_alone = stands_alone;
+    }
+    runs
+}

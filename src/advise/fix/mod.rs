@@ -1,0 +1,142 @@
+//! The smallest changes that let a pod in. Each is checked again before it is offered.
+
+mod edits;
+mod merge_patch;
+mod node_commands;
+
+use serde_json::Value as Json;
+
+use self::edits::Draft;
+use super::listing;
+use super::pools::Pools;
+use super::why::Miss;
+use crate::api::patch;
+use crate::api::v1::Fix;
+use crate::index::{Cluster, Slot};
+use crate::model::WorkloadKind;
+use crate::place::{Cause, Fit};
+
+const MAX_PATCHES: usize = 3;
+const MAX_COMMANDS: usize = 2;
+/// How many nodes to try a change for, once one has worked.
+const MAX_TARGETS: usize = 12;
+/// One change can uncover another: loosening a selector brings more domains into a spread, say.
+const MAX_ROUNDS: usize = 5;
+
+/// How a workload fares.
+pub(super) struct Trial {
+    /// The cluster with its replicas placed.
+    pub cluster: Cluster,
+    /// For the first replica that is left over, or the last one.
+    pub next: Fit,
+    pub feasible: crate::index::SlotSet,
+    pub placeable: u32,
+}
+
+pub(super) struct Patient<'a> {
+    /// The object as written.
+    pub object: Json,
+    pub kind: &'a WorkloadKind,
+    /// The cluster before it is placed.
+    pub cluster: &'a Cluster,
+    pub pools: &'a Pools,
+    pub replicas: u32,
+    /// Judges a version of the object on a version of the cluster; `None` if it would be refused.
+    pub judge: &'a dyn Fn(&Json, &Cluster) -> Option<Trial>,
+}
+
+/// `misses` are those of `now.next`.
+pub(super) fn fixes(patient: &Patient<'_>, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
+    let mut patches = patches(patient, now, misses);
+    patches.sort_by_key(|(risk, fix)| (*risk, fix.placeable < patient.replicas));
+    patches.truncate(MAX_PATCHES);
+    let (safe, risky): (Vec<_>, Vec<_>) =
+        patches.into_iter().map(|(_, fix)| fix).partition(|fix| fix.caution.is_none());
+    let commands = misses.iter().take(MAX_TARGETS).filter_map(|miss| command(patient, now, miss)).take(MAX_COMMANDS);
+    safe.into_iter().chain(commands).chain(risky).collect()
+}
+
+fn patches(patient: &Patient<'_>, now: &Trial, misses: &[Miss]) -> Vec<(edits::Risk, Fix)> {
+    let mut found: Vec<(edits::Risk, Fix)> = Vec::new();
+    let curable = misses.iter().filter(|miss| miss.causes.iter().all(edits::is_curable));
+    // A pod that has feasible nodes and still gets none is one that the scheduler cannot score.
+    let unscored = now.cluster.nodes().first_by_name(&now.next.feasible(), 1);
+    for (tried, target) in unscored.into_iter().chain(curable.map(|miss| roomiest(now, miss))).enumerate() {
+        if tried >= MAX_TARGETS * if found.is_empty() { 10 } else { 1 } {
+            break;
+        }
+        let Some((draft, trial)) = open(patient, now, target) else { continue };
+        // A later change is a bigger one, and is worth showing only if it opens something new or is safer.
+        let opened = opened_pools(patient, now, &trial);
+        let is_outdone = |(risk, known): &(edits::Risk, Fix)| {
+            *risk <= draft.risk && known.summary.ends_with(&opened) && known.placeable >= trial.placeable
+        };
+        if found.iter().any(is_outdone) {
+            continue;
+        }
+        let changes = merge_patch::between(&patient.object, &draft.object);
+        let fix = Fix {
+            summary: format!("{}{opened}", draft.summary()),
+            patch: Some(patch::to_struct(&changes)),
+            yaml: Some(merge_patch::to_yaml(&changes)),
+            command: None,
+            feasible_nodes: trial.feasible.len() as u32,
+            placeable: trial.placeable,
+            caution: draft.risk.caution().map(str::to_owned),
+        };
+        found.push((draft.risk, fix));
+    }
+    found
+}
+
+/// Of nodes that are short of something, the one that is least short.
+fn roomiest(now: &Trial, miss: &Miss) -> Slot {
+    let lacking = miss
+        .causes
+        .iter()
+        .find_map(|cause| if let Cause::Short { resource, .. } = cause { Some(resource) } else { None });
+    let free = |slot: &Slot| lacking.map(|resource| now.cluster.occupancy().free(resource, *slot));
+    miss.slots.iter().copied().rev().max_by_key(free).unwrap_or(miss.slots[0])
+}
+
+/// Edits the object until `target` takes one more replica.
+fn open<'a>(patient: &Patient<'a>, now: &Trial, target: Slot) -> Option<(Draft<'a>, Trial)> {
+    let mut draft = Draft::new(patient.object.clone(), patient.kind);
+    let mut latest: Option<Trial> = None;
+    for _ in 0..MAX_ROUNDS {
+        let current = latest.as_ref().unwrap_or(now);
+        draft.cure(&current.cluster, &current.next, target)?;
+        let trial = (patient.judge)(&draft.object, patient.cluster)?;
+        if improves(patient, now, &trial) {
+            return Some((draft, trial));
+        }
+        latest = Some(trial);
+    }
+    None
+}
+
+fn improves(patient: &Patient<'_>, now: &Trial, trial: &Trial) -> bool {
+    trial.placeable > now.placeable || (patient.replicas == 0 && !trial.feasible.is_empty())
+}
+
+fn opened_pools(patient: &Patient<'_>, now: &Trial, trial: &Trial) -> String {
+    let opened = trial.feasible.without(&now.feasible);
+    match opened.is_empty() {
+        true => String::new(),
+        false => format!(", which opens {}", listing(patient.pools.touching(&opened).map(|pool| &pool.name), 3)),
+    }
+}
+
+fn command(patient: &Patient<'_>, now: &Trial, miss: &Miss) -> Option<Fix> {
+    let wanted = patient.replicas.saturating_sub(now.placeable).clamp(1, 3) as usize;
+    let slots = &miss.slots[..wanted.min(miss.slots.len())];
+    let change = node_commands::plan(patient.cluster, now.next.pod().steering(), &miss.causes, slots)?;
+    let trial = (patient.judge)(&patient.object, &change.cluster).filter(|trial| improves(patient, now, trial))?;
+    Some(Fix {
+        summary: change.summary,
+        command: Some(change.command),
+        feasible_nodes: trial.feasible.len() as u32,
+        placeable: trial.placeable,
+        ..Fix::default()
+    })
+}

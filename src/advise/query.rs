@@ -1,0 +1,273 @@
+//! Filter and Score: one pod in, nodes out.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+
+use super::submission::{for_each_object, read_workload};
+use super::{Error, namespace_or_default, not_checked, rules_or, typed_pod};
+use crate::admit::{self, Replica};
+use crate::api::v1::{self, query::Subject};
+use crate::index::{Cluster, SlotSet};
+use crate::manifest::read::{DEFAULT_NAMESPACE, Identity};
+use crate::manifest::{Input, why_not_an_object};
+use crate::model::{Gap, Labels, Name, Pod, PodSpec, Problem, ProblemKind, Steering, Workload, validate};
+use crate::place::{Fit, Policy, Ranking, Rules, gaps, node_rules};
+
+pub const MAX_QUERIES: usize = 10_000;
+/// Node names in one response.
+pub const MAX_NAMES: usize = 1_000_000;
+const DEFAULT_LIMIT: u32 = 100;
+const MAX_MANIFEST_BYTES: usize = 3 << 20;
+
+/// Manifests that were read before. Reading one costs far more than answering it.
+#[derive(Debug, Default)]
+pub struct ManifestCache(DashMap<String, Arc<Workload>, foldhash::fast::RandomState>);
+
+impl ManifestCache {
+    const MAX_ENTRIES: usize = 2048;
+    const MAX_TEXT_BYTES: usize = 16 << 10;
+
+    fn read(&self, text: String) -> Result<Arc<Workload>, Problem> {
+        if let Some(workload) = self.0.get(&text) {
+            return Ok(Arc::clone(&workload));
+        }
+        let input = Input::new("manifest", text);
+        let workload = Arc::new(read_manifest(&input)?);
+        if input.text.len() <= Self::MAX_TEXT_BYTES {
+            if self.0.len() >= Self::MAX_ENTRIES {
+                self.0.clear();
+            }
+            self.0.insert(input.text, Arc::clone(&workload));
+        }
+        Ok(workload)
+    }
+}
+
+fn read_manifest(input: &Input) -> Result<Workload, Problem> {
+    if input.text.len() > MAX_MANIFEST_BYTES {
+        return Err(Problem::too_large("", input.text.len(), MAX_MANIFEST_BYTES));
+    }
+    let mut only = None;
+    let read = for_each_object(input, |document| match only.replace(document) {
+        Some(_) => Err(input.error(None, "holds more than one object; send one query for each, or call Check")),
+        None => Ok(()),
+    });
+    read.map_err(|error| {
+        Problem::invalid(
+            "",
+            error.line.map_or_else(|| error.message.clone(), |line| format!("line {line}: {}", error.message)),
+        )
+    })?;
+    let document = only.ok_or_else(|| Problem::invalid("", "is empty"))?;
+    let identity = Identity::of(&document).ok_or_else(|| Problem::invalid("", why_not_an_object(&document.tree)))?;
+    let kind = identity.workload_kind(&document.tree);
+    let kind = kind.ok_or_else(|| Problem::invalid("kind", format!("a {} has no pod template", identity.kind)))?;
+    let (workload, remarks) = read_workload(&document.tree, &kind, DEFAULT_NAMESPACE)?;
+    match remarks.into_iter().next() {
+        Some(remark) => Err(Problem::invalid(remark.field, remark.message)),
+        None => Ok(workload),
+    }
+}
+
+/// What the queries of one request share.
+pub struct Batch<'a> {
+    cluster: Cow<'a, Cluster>,
+    policy: &'a Policy,
+    manifests: &'a ManifestCache,
+    rules: Rules,
+    limit: usize,
+    cluster_gaps: Vec<Gap>,
+}
+
+/// What a Filter and a Score result have in common.
+#[derive(Default)]
+struct Answer<T> {
+    feasible_nodes: u32,
+    nodes: Vec<T>,
+    unknown_nodes: Vec<String>,
+    gaps: Vec<Gap>,
+    error: Option<v1::QueryError>,
+    scheduler_message: String,
+}
+
+/// A pod, and the nodes that it fits.
+struct Fitted<'p> {
+    steering: &'p Steering,
+    namespace: &'p str,
+    labels: &'p Labels,
+    feasible: SlotSet,
+    /// Where the pod spec is in the query.
+    path: &'p str,
+}
+
+macro_rules! into_result {
+    ($result:ident, $answer:expr) => {{
+        let Answer { feasible_nodes, nodes, unknown_nodes, gaps, error, scheduler_message } = $answer;
+        v1::$result { feasible_nodes, nodes, unknown_nodes, not_checked: not_checked(gaps), error, scheduler_message }
+    }};
+}
+
+impl<'a> Batch<'a> {
+    /// `limit` is `None` for the default, and `u32::MAX` for all nodes.
+    pub fn new(
+        cluster: &'a Cluster,
+        policy: &'a Policy,
+        manifests: &'a ManifestCache,
+        queries: &[v1::Query],
+        rules: i32,
+        limit: Option<u32>,
+    ) -> Result<Self, Error> {
+        if queries.len() > MAX_QUERIES {
+            return Err(Error::TooLarge(Problem::too_large("queries", queries.len(), MAX_QUERIES).to_string()));
+        }
+        let limit = cluster.nodes().len().min(limit.unwrap_or(DEFAULT_LIMIT) as usize);
+        let most_names: usize = queries
+            .iter()
+            .map(|query| query.candidates.as_ref().map_or(limit, |listed| limit.min(listed.names.len())))
+            .sum();
+        if most_names > MAX_NAMES {
+            let advice = "lower `limit`, or send fewer queries";
+            return Err(Error::TooLarge(format!(
+                "limit: the response could hold {most_names} nodes, more than Berth's limit of {MAX_NAMES}; {advice}"
+            )));
+        }
+        let rules = rules_or(Rules::Node, rules)?;
+        // A typed pod reads nothing but nodes, so the usual batch can do without a view of its own.
+        let sees_only_nodes = || {
+            cluster.catalog().unreadable().next().is_none()
+                && queries.iter().all(|query| !matches!(query.subject, Some(Subject::Manifest(_))))
+        };
+        let cluster = if rules == Rules::All || sees_only_nodes() {
+            Cow::Borrowed(cluster)
+        } else {
+            Cow::Owned(cluster.nodes_only())
+        };
+        Ok(Self { cluster_gaps: gaps::of_cluster(&cluster), cluster, policy, manifests, rules, limit })
+    }
+
+    /// The most nodes that one result holds.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    pub fn filter(&self, query: v1::Query) -> v1::FilterResult {
+        let nodes = self.cluster.nodes();
+        let answer = self.answer(query, |fitted, gaps| {
+            gaps.extend(fitted.steering.unscorable().map(|problem| Gap::new("NodeAffinity", problem.to_string())));
+            let first = nodes.first_by_name(&fitted.feasible, self.limit);
+            Ok(first.into_iter().map(|slot| nodes.node(slot).name.as_str().to_owned()).collect())
+        });
+        into_result!(FilterResult, answer)
+    }
+
+    pub fn score(&self, query: v1::Query) -> v1::ScoreResult {
+        let nodes = self.cluster.nodes();
+        let answer = self.answer(query, |fitted, _| {
+            if let Some(problem) = fitted.steering.unscorable().filter(|_| fitted.feasible.len() > 1) {
+                return Err(problem.under(fitted.path));
+            }
+            let ranking =
+                Ranking::new(nodes, fitted.feasible, fitted.steering, self.policy, fitted.namespace, fitted.labels);
+            let best = ranking.best(nodes, self.limit).into_iter();
+            Ok(best
+                .map(|(slot, score)| v1::ScoredNode { name: nodes.node(slot).name.as_str().to_owned(), score })
+                .collect())
+        });
+        into_result!(ScoreResult, answer)
+    }
+
+    fn answer<T: Default>(
+        &self,
+        query: v1::Query,
+        list: impl FnOnce(Fitted<'_>, &mut Vec<Gap>) -> Result<Vec<T>, Problem>,
+    ) -> Answer<T> {
+        let mut answer = Answer::default();
+        let nodes = self.cluster.nodes();
+        let finish = |mut fitted: Fitted<'_>, answer: &mut Answer<T>| {
+            if let Some(candidates) = query.candidates {
+                let mut listed = nodes.none();
+                for name in candidates.names {
+                    match nodes.slot_of(&name) {
+                        Some(slot) => listed.insert(slot),
+                        None => answer.unknown_nodes.push(name),
+                    }
+                }
+                fitted.feasible.keep(&listed);
+            }
+            answer.feasible_nodes = fitted.feasible.len() as u32;
+            list(fitted, &mut answer.gaps).map(|listed| answer.nodes = listed)
+        };
+        let outcome = match query.subject {
+            Some(Subject::Pod(pod)) => self.fit_typed(pod, &mut answer, finish),
+            Some(Subject::Manifest(text)) => self.fit_manifest(text, &mut answer, finish),
+            None => Err(Problem::invalid("pod", "a query needs a pod or a manifest")),
+        };
+        match outcome {
+            Ok(()) => answer,
+            Err(problem) => Answer { error: Some(query_error(problem)), ..Answer::default() },
+        }
+    }
+
+    fn fit_typed<T>(
+        &self,
+        mut pod: v1::Pod,
+        answer: &mut Answer<T>,
+        finish: impl FnOnce(Fitted<'_>, &mut Answer<T>) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        if self.rules == Rules::All {
+            return Err(Problem::invalid(
+                "pod",
+                "RULES_ALL needs a manifest, since a typed pod has only the fields of the node rules",
+            ));
+        }
+        let mut steering = typed_pod::take_steering(&mut pod);
+        if let Some(problem) = validate::steering(&steering).into_iter().next() {
+            return Err(problem.under("pod"));
+        }
+        admit::add_default_tolerations(&mut steering);
+        let feasible = node_rules::feasible(self.cluster.nodes(), &steering);
+        if feasible.is_empty() {
+            let spec = PodSpec { steering: steering.clone(), ..PodSpec::default() };
+            let bare = Arc::new(Pod::new(Name::default(), Name::default(), Labels::new(), spec));
+            answer.scheduler_message = Fit::new(&self.cluster, bare, Rules::Node).scheduler_message(&self.cluster);
+        }
+        answer.gaps.clone_from(&self.cluster_gaps);
+        let namespace = namespace_or_default(&pod.namespace);
+        finish(Fitted { steering: &steering, namespace, labels: &pod.labels, feasible, path: "pod" }, answer)
+    }
+
+    fn fit_manifest<T>(
+        &self,
+        text: String,
+        answer: &mut Answer<T>,
+        finish: impl FnOnce(Fitted<'_>, &mut Answer<T>) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let workload = self.manifests.read(text).map_err(|problem| problem.under("manifest"))?;
+        let path = format!("manifest.{}", workload.kind.spec_path());
+        let admitted = admit::admit(&self.cluster, &workload, Replica::FIRST);
+        if let Some(refusal) = admitted.refusals.into_iter().next() {
+            return Err(refusal.problem.under(&path));
+        }
+        let cluster = self.cluster.without_pods_of(&workload);
+        let fit = Fit::new(&cluster, Arc::new(admitted.pod), self.rules);
+        let feasible = fit.feasible();
+        answer.gaps = admitted.gaps;
+        answer.gaps.extend(gaps::of_fit(&cluster, &fit));
+        if feasible.is_empty() {
+            answer.scheduler_message = fit.scheduler_message(&cluster);
+            answer.gaps.extend(crate::place::preemption::gap(&cluster, &fit));
+        }
+        let pod = fit.pod();
+        finish(
+            Fitted { steering: pod.steering(), namespace: &pod.namespace, labels: &pod.labels, feasible, path: &path },
+            answer,
+        )
+    }
+}
+
+fn query_error(problem: Problem) -> v1::QueryError {
+    let code = if problem.kind == ProblemKind::TooLarge { "RESOURCE_EXHAUSTED" } else { "INVALID_ARGUMENT" };
+    v1::QueryError { code: code.to_owned(), field: problem.field, message: problem.message }
+}

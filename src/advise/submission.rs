@@ -1,0 +1,213 @@
+//! The documents of a check or a lint, sorted into workloads, objects that they need, and the rest.
+
+use std::sync::Arc;
+
+use super::findings::{Allowed, Remark};
+use super::{Code, Error, count};
+use crate::api::v1::{self, Finding};
+use crate::manifest::read::{self, Identity};
+use crate::manifest::{
+    Document, Input, InputError, SourceMap, Tree, diagnose, placement_field_in, stray_fields, why_not_an_object,
+};
+use crate::model::{Gap, Key, Kind, Object, Problem, ProblemKind, Workload, WorkloadKind};
+
+pub const MAX_WORKLOADS: usize = 50_000;
+/// Silences findings about one object, as a comma-separated list of codes.
+const ALLOW_ANNOTATION: &str = "berth/allow";
+
+/// Objects that take effect for the workloads beside them.
+const SUPPORTING: [Kind; 7] = [
+    Kind::Namespace,
+    Kind::PriorityClass,
+    Kind::RuntimeClass,
+    Kind::LimitRange,
+    Kind::ResourceQuota,
+    Kind::PersistentVolume,
+    Kind::PersistentVolumeClaim,
+];
+
+#[derive(Default)]
+pub(super) struct Submission {
+    pub entries: Vec<Entry>,
+    pub supporting: Vec<(Kind, Key, Object)>,
+    /// Objects that make no pods, the supporting ones included.
+    pub skipped: u32,
+}
+
+/// One workload as it was written.
+pub(super) struct Entry {
+    pub workload: Workload,
+    pub tree: Tree,
+    /// What is wrong with how it is written. An error here makes it invalid.
+    pub remarks: Vec<Remark>,
+    /// Placement fields that a custom resource has outside a pod template.
+    pub unread_fields: Option<Gap>,
+    pub has_template: bool,
+    pub source: Arc<SourceMap>,
+    allowed: Allowed,
+    repeated_keys: Vec<(smol_str::SmolStr, u32)>,
+}
+
+pub(super) fn inputs(documents: Vec<v1::Document>) -> impl Iterator<Item = Input> {
+    documents.into_iter().enumerate().map(|(index, v1::Document { name, text })| {
+        Input::new(if name.is_empty() { format!("documents[{index}]") } else { name }, text)
+    })
+}
+
+/// Calls `read` on each object in `input`, and stops at the first that it cannot use.
+pub(super) fn for_each_object(
+    input: &Input,
+    mut read: impl FnMut(Document) -> Result<(), InputError>,
+) -> Result<(), InputError> {
+    let mut outcome = Ok(());
+    input.for_each_document(&mut |document| {
+        if outcome.is_ok() && !document.is_list {
+            outcome = read(document);
+        }
+    })?;
+    outcome
+}
+
+impl Submission {
+    pub fn read(documents: Vec<v1::Document>, namespace: &str, allowed: &Allowed) -> Result<Self, Error> {
+        let mut submission = Self::default();
+        let mut names = Vec::new();
+        for input in inputs(documents) {
+            names.push(input.name.clone());
+            let source = Arc::new(SourceMap::new(input));
+            for_each_object(source.input(), |document| submission.add(document, &source, namespace, allowed))?;
+        }
+        if submission.entries.is_empty() {
+            let found = if submission.skipped == 0 {
+                "the input is empty".to_owned()
+            } else {
+                format!("only {}", count(submission.skipped, "other object"))
+            };
+            let file = if names.is_empty() { "documents".to_owned() } else { super::listing(names, 3) };
+            let message = format!(
+                "no workload to check: {found}. Pass a Pod, Deployment, StatefulSet, DaemonSet, Job or CronJob; a cluster's own objects go to --from"
+            );
+            return Err(InputError { file, line: None, message }.into());
+        }
+        Ok(submission)
+    }
+
+    fn add(
+        &mut self,
+        document: Document,
+        source: &Arc<SourceMap>,
+        namespace: &str,
+        allowed: &Allowed,
+    ) -> Result<(), InputError> {
+        let input = source.input();
+        let tree = &document.tree;
+        let at = |problem: Problem| input.error(Some(tree.line_of(&problem.field)), problem.to_string());
+        let Some(identity) = Identity::of(&document) else {
+            if input.name.ends_with("kustomization.yaml") {
+                self.skipped += 1;
+                return Ok(());
+            }
+            let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, why_not_an_object(tree)));
+            return Err(input.error(Some(line), message));
+        };
+        let kind = identity.workload_kind(tree);
+        let template = kind.as_ref().and_then(|kind| tree.at(kind.template_path()));
+        let is_custom = identity.is_custom() || matches!(kind, Some(WorkloadKind::Custom(_)));
+        let elsewhere = is_custom.then(|| placement_field_in(tree, template)).flatten();
+        if kind.is_none() && elsewhere.is_none() {
+            if let Some(kind) = identity.cluster_kind().filter(|kind| SUPPORTING.contains(kind)) {
+                let key = read::key_of(kind, tree, namespace);
+                self.supporting.extend(read::object(kind, &key, tree).map_err(at)?.map(|object| (kind, key, object)));
+            }
+            self.skipped += 1;
+            return Ok(());
+        }
+        if self.entries.len() == MAX_WORKLOADS {
+            return Err(input.error(Some(tree.line), format!("more than the limit of {MAX_WORKLOADS} workloads")));
+        }
+
+        let own_codes = tree.text_at(&["metadata", "annotations", ALLOW_ANNOTATION]).unwrap_or("").split(',');
+        let field = format!("metadata.annotations[{ALLOW_ANNOTATION}]");
+        let allowed = Allowed::parse(own_codes).map_err(|cause| at(Problem::invalid(field, cause)))?.and(allowed);
+        let has_template = kind.is_some();
+        let kind = kind.unwrap_or_else(|| WorkloadKind::Custom(identity.kind.into()));
+        let (workload, mut remarks) = read_workload(tree, &kind, namespace).map_err(at)?;
+        // Silencing a stray field says that it is meant, as a newer Kubernetes' field would be.
+        remarks.retain(|remark| {
+            has_template
+                && !(matches!(remark.code, Code::UnknownField | Code::MisplacedField) && allowed.has(remark.code))
+        });
+        let unread_fields = elsewhere.map(|path| {
+            Gap::new(
+                "CustomResource",
+                format!("{path} is outside a pod template, and only its controller knows what pods follow"),
+            )
+        });
+        let Document { tree, repeated_keys, .. } = document;
+        self.entries.push(Entry {
+            workload,
+            tree,
+            remarks,
+            unread_fields,
+            has_template,
+            source: Arc::clone(source),
+            allowed,
+            repeated_keys,
+        });
+        Ok(())
+    }
+}
+
+/// A workload with its faults, or the one that is past a limit.
+pub(super) fn read_workload(
+    tree: &Tree,
+    kind: &WorkloadKind,
+    namespace: &str,
+) -> Result<(Workload, Vec<Remark>), Problem> {
+    let (workload, problems) = read::submitted_workload(tree, kind, namespace);
+    let strays = stray_fields(tree, kind);
+    let remark = |code: Code, problem: &Problem| Remark::new(code, problem.field.clone(), problem.to_string());
+    let mut remarks: Vec<Remark> = strays
+        .iter()
+        .map(|stray| remark(if stray.is_misplaced { Code::MisplacedField } else { Code::UnknownField }, &stray.problem))
+        .collect();
+    for problem in problems {
+        match problem.kind {
+            ProblemKind::TooLarge => return Err(problem),
+            ProblemKind::WrongType => remarks.push(remark(Code::WrongType, &problem)),
+            ProblemKind::Invalid => remarks.push(remark(Code::InvalidField, &problem)),
+        }
+    }
+    Ok((workload, remarks))
+}
+
+impl Entry {
+    pub fn is_valid(&self) -> bool {
+        self.remarks.is_empty()
+    }
+
+    /// Its own faults and then `more`, each traced to its line, less those that are silenced.
+    pub fn findings(&self, more: Vec<Remark>) -> Vec<Finding> {
+        let repeats = self.repeated_keys.iter().map(|(key, line)| {
+            (Remark::new(Code::DuplicateKey, "", format!("`{key}` is given twice, and only this one counts")), *line)
+        });
+        let located = self.remarks.iter().cloned().chain(more).map(|remark| {
+            let line = self.tree.line_of(&remark.field);
+            (remark, line)
+        });
+        let audible = located.chain(repeats).filter(|(remark, _)| !self.allowed.has(remark.code));
+        audible.map(|(remark, line)| locate(&self.source, line, remark, self.workload.id())).collect()
+    }
+}
+
+pub(super) fn locate(source: &SourceMap, line: u32, remark: Remark, object: String) -> Finding {
+    let place = source.place(line);
+    Finding {
+        severity: remark.severity.as_str().to_owned(),
+        file: Some(place.file.to_owned()),
+        line: Some(place.line),
+        excerpt: Some(source.excerpt(line)),
+        source: place.template.map(str::to_owned),
+        ..remark.code.about(object, remark.message)
+    }
+}
