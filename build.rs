@@ -34,6 +34,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .btree_map(".")
         .field_attribute(".berth.v1.Fix.patch", "#[serde(serialize_with = \"crate::api::patch::serialize\")]")
         .field_attribute(".berth.v1.NodeReport.scores", skip_if("std::collections::BTreeMap::is_empty"));
+    // `nodes` comes only on request, and a report is the same from files, a live cluster and a server.
+    builder = builder.field_attribute(".berth.v1.WorkloadReport.nodes", skip_if("Vec::is_empty"));
+    for response in ["CheckResponse", "WhatIfResponse", "AuditResponse"] {
+        builder = builder
+            .field_attribute(format!(".berth.v1.{response}.revision"), "#[serde(skip)]")
+            .field_attribute(format!(".berth.v1.{response}.stale"), skip_if("std::ops::Not::not"));
+    }
     for (message, optional_fields) in REPORTS {
         let path = format!(".berth.v1.{message}");
         builder = builder.message_attribute(&path, "#[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]");

@@ -89,6 +89,7 @@ codes! {
     DrainHangs: "drain-hangs", Error;
     DrainRefused: "drain-refused", Error;
     LocalDataLost: "local-data-lost", Warning;
+    NoChange: "no-change", Warning;
     PoolOpened: "pool-opened", Warning;
     DaemonSetChange: "daemon-set-change", Warning;
     TimesAreLowerBounds: "times-are-lower-bounds", Note;

@@ -1,26 +1,31 @@
 //! Each question that Berth answers, as one call from a request to a report.
 
+mod audit;
 mod check;
 mod describe;
 mod explain;
 mod findings;
 mod fix;
+mod fleet;
 mod lint;
 mod near_miss;
 mod pools;
 pub mod query;
 mod submission;
 mod typed_pod;
+mod whatif;
 mod why;
 mod words;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use audit::audit;
 pub use check::check;
 pub use explain::explain;
 pub use findings::{Code, Severity};
 pub use lint::lint;
+pub use whatif::{is_label_spec, is_taint_spec, what_if};
 pub use words::{count, listing};
 
 use crate::api::v1;

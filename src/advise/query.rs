@@ -147,11 +147,6 @@ impl<'a> Batch<'a> {
         Ok(Self { cluster_gaps: gaps::of_cluster(&cluster), cluster, policy, manifests, rules, limit })
     }
 
-    /// The most nodes that one result holds.
-    pub fn limit(&self) -> usize {
-        self.limit
-    }
-
     pub fn filter(&self, query: v1::Query) -> v1::FilterResult {
         let nodes = self.cluster.nodes();
         let answer = self.answer(query, |fitted, gaps| {

@@ -90,6 +90,14 @@ pub(super) fn node_reports(cluster: &Cluster, fit: &Fit, policy: &Policy) -> Vec
     nodes.in_name_order().iter().map(report).collect()
 }
 
+/// Every node, for a workload of which no pod could be made.
+pub(super) fn unevaluated_nodes(cluster: &Cluster) -> Vec<NodeReport> {
+    let reason =
+        Reason { rule: "NotEvaluated".to_owned(), message: "there is no pod to judge".to_owned(), ..Reason::default() };
+    let report = |name: String| NodeReport { name, reasons: vec![reason.clone()], ..NodeReport::default() };
+    names(cluster, cluster.nodes().in_name_order()).into_iter().map(report).collect()
+}
+
 pub(super) fn node_groups(cluster: &Cluster, fit: &Fit, misses: &[Miss]) -> Vec<NodeGroup> {
     let describer = Describer::new(cluster, fit);
     let group = |miss: &Miss| NodeGroup {
@@ -184,8 +192,8 @@ pub(super) fn preferences(pod: &Pod, policy: &Policy, node: &Node) -> Vec<String
 
 /// The nearest miss in one sentence: `gpu-a, gpu-b: taint ... is not tolerated`.
 pub(super) fn nearest_miss(cluster: &Cluster, fit: &Fit) -> String {
-    // Where some nodes pass the node rules they are the nearest, and the others need no look.
-    let among = if fit.allowed().is_empty() { cluster.nodes().all() } else { fit.allowed() };
+    // Where the pod selects some nodes they are the nearest, and the others need no look.
+    let among = if fit.selected().is_empty() { cluster.nodes().all() } else { fit.selected() };
     let misses = misses(cluster, fit, among);
     let Some(nearest) = misses.first() else { return "there are no nodes".to_owned() };
     let describer = Describer::new(cluster, fit);

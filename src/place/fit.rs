@@ -187,7 +187,10 @@ impl Fit {
         }
         let repelling = self.affinity.repelling.iter().enumerate().filter(|(_, term)| term.near.contains(slot));
         causes.extend(repelling.map(|(position, _)| Cause::PodAntiAffinity(position)));
-        causes.extend(self.affinity.repelled.contains(slot).then_some(Cause::Repelled));
+        // Replicas that keep apart repel each other both ways, which is one reason and not two.
+        let is_told = matches!(causes.last(), Some(Cause::PodAntiAffinity(_)));
+        let repelled = if is_told { &self.affinity.repelled_by_others } else { &self.affinity.repelled };
+        causes.extend(repelled.contains(slot).then_some(Cause::Repelled));
         causes
     }
 }

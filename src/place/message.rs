@@ -6,6 +6,14 @@ use super::{Fit, node_rules};
 use crate::index::{Cluster, SlotSet};
 use crate::model::PODS;
 
+/// The reasons that the node rules give.
+pub mod reasons {
+    pub const UNSCHEDULABLE: &str = "node(s) were unschedulable";
+    pub const NODE_NAME: &str = "node(s) didn't match the requested node name";
+    pub const TAINT: &str = "node(s) had untolerated taint(s)";
+    pub const NODE_AFFINITY: &str = "node(s) didn't match Pod's node affinity/selector";
+}
+
 const SPREAD: &str = "node(s) didn't match pod topology spread constraints";
 
 /// Counts each node under the first plugin that refuses it.
@@ -63,11 +71,11 @@ impl Fit {
         if steering.is_stopped_by_cordon() {
             let mut cordoned = nodes.none();
             nodes.cordoned().add_to(&mut cordoned);
-            tally.refuse("node(s) were unschedulable", &cordoned);
+            tally.refuse(reasons::UNSCHEDULABLE, &cordoned);
         }
-        tally.allow_only("node(s) didn't match the requested node name", &node_rules::named(nodes, steering));
-        tally.allow_only("node(s) had untolerated taint(s)", &self.tolerated);
-        tally.allow_only("node(s) didn't match Pod's node affinity/selector", &self.selected);
+        tally.allow_only(reasons::NODE_NAME, &node_rules::named(nodes, steering));
+        tally.allow_only(reasons::TAINT, &self.tolerated);
+        tally.allow_only(reasons::NODE_AFFINITY, &self.selected);
     }
 
     fn tally_pod_rules(&self, tally: &mut Tally) {

@@ -19,6 +19,7 @@ mod volumes;
 
 pub use cause::Cause;
 pub use fit::{Fit, node_causes};
+pub use message::reasons;
 pub use policy::{Policy, Preference, TaintWeight};
 pub use ranking::{Ranking, Scores};
 pub use replicas::{Order, Placer};

@@ -18,6 +18,8 @@ pub(super) struct PodAffinity {
     pub repelling: Vec<Term>,
     /// The nodes that other pods' anti-affinity closes to this one.
     pub repelled: SlotSet,
+    /// Those of `repelled` where the term is not simply the pod's own, held by its fellow replicas.
+    pub repelled_by_others: SlotSet,
     /// For each anti-affinity term, whether a replica's copy of it closes a domain to the next replica.
     repels_replicas: Vec<bool>,
     /// Some term that bears on the pod chooses namespaces by their labels.
@@ -45,20 +47,23 @@ impl PodAffinity {
         let repelling = spec.anti_affinity.iter().map(|own| term(own, &rivals(own), matches_itself(own))).collect();
 
         let mut reads_namespace_labels = spec.affinity.iter().chain(&spec.anti_affinity).any(needs_namespace_labels);
-        let mut repelled = nodes.none();
+        let (mut repelled, mut repelled_by_others) = (nodes.none(), nodes.none());
         let namespace_labels = cluster.catalog().namespace_labels(&pod.namespace);
         for (home, theirs, members) in cluster.occupancy().neighbours.repelling(pod) {
             reads_namespace_labels |= needs_namespace_labels(theirs);
             if theirs.reaches(home, &pod.namespace, &namespace_labels) {
                 let hosts = nodes.set_of(members.iter().map(|member| member.slot));
-                Topology::new(nodes, &theirs.topology_key).add_around(nodes, &hosts, &mut repelled);
+                let is_own = *home == pod.namespace && spec.anti_affinity.contains(theirs);
+                let closed = if is_own { &mut repelled } else { &mut repelled_by_others };
+                Topology::new(nodes, &theirs.topology_key).add_around(nodes, &hosts, closed);
             }
         }
+        repelled.add(&repelled_by_others);
         let repels = |own: &AffinityTerm| {
             own.selects(&pod.labels) && own.reaches(&pod.namespace, &pod.namespace, &namespace_labels)
         };
         let repels_replicas = spec.anti_affinity.iter().map(repels).collect();
-        Self { attracting, repelling, repelled, repels_replicas, reads_namespace_labels }
+        Self { attracting, repelling, repelled, repelled_by_others, repels_replicas, reads_namespace_labels }
     }
 
     pub fn none(nodes: &NodeIndex) -> Self {
@@ -66,6 +71,7 @@ impl PodAffinity {
             attracting: Vec::new(),
             repelling: Vec::new(),
             repelled: nodes.none(),
+            repelled_by_others: nodes.none(),
             repels_replicas: Vec::new(),
             reads_namespace_labels: false,
         }

@@ -93,6 +93,7 @@ impl Checker<'_> {
                 replicas: workload.replicas.unwrap_or(1),
                 placeable_exact: verdict == Verdict::Invalid,
                 total_nodes: self.base.nodes().len() as u32,
+                nodes: if self.lists_nodes { why::unevaluated_nodes(self.base) } else { Vec::new() },
                 ..WorkloadReport::default()
             };
             Ok(Checked {

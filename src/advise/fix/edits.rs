@@ -93,8 +93,6 @@ impl<'a> Draft<'a> {
                 Cause::Skew(position) => self.honor_taints(fit, *position).or_else(|| self.soften_spread(*position))?,
                 Cause::PodAffinity(position) => self.soften_pod_term("podAffinity", *position)?,
                 Cause::PodAntiAffinity(position) => self.soften_pod_term("podAntiAffinity", *position)?,
-                // Other replicas repel this one by the very term that the step before has softened.
-                Cause::Repelled if causes.iter().any(|other| matches!(other, Cause::PodAntiAffinity(_))) => continue,
                 Cause::Repelled => self.relabel(cluster, fit, target)?,
                 _ => return None,
             };

@@ -52,8 +52,10 @@ pub(super) fn fixes(patient: &Patient<'_>, now: &Trial, misses: &[Miss]) -> Vec<
     patches.truncate(MAX_PATCHES);
     let (safe, risky): (Vec<_>, Vec<_>) =
         patches.into_iter().map(|(_, fix)| fix).partition(|fix| fix.caution.is_none());
+    // Where a harmless change does it all, one alternative that is not harmless is enough.
+    let most_risky = if safe.iter().any(|fix| fix.placeable >= patient.replicas) { 1 } else { MAX_PATCHES };
     let commands = misses.iter().take(MAX_TARGETS).filter_map(|miss| command(patient, now, miss)).take(MAX_COMMANDS);
-    safe.into_iter().chain(commands).chain(risky).collect()
+    safe.into_iter().chain(commands).chain(risky.into_iter().take(most_risky)).collect()
 }
 
 fn patches(patient: &Patient<'_>, now: &Trial, misses: &[Miss]) -> Vec<(edits::Risk, Fix)> {

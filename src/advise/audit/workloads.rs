@@ -1,0 +1,166 @@
+//! What an audit finds about one workload.
+
+use std::sync::Arc;
+
+use super::Standing;
+use crate::advise::describe::Describer;
+use crate::advise::fleet::{self, Successor};
+use crate::advise::pools::Pools;
+use crate::advise::{Code, Severity, count, listing, why};
+use crate::api::v1::Finding;
+use crate::index::{Cluster, NodeIndex, SlotSet};
+use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
+use crate::model::{Kind, Pod};
+use crate::place::{Fit, Rules};
+
+/// Pods are taken out of `cluster` to try their replacements, and put back.
+pub(super) fn findings(cluster: &mut Cluster, pools: &Pools, standing: &Standing<'_>) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(pending(cluster, standing));
+    if standing.group.is_daemon_set() {
+        findings.extend(missed_pools(cluster.nodes(), pools, standing));
+        let strays: Vec<&Arc<Pod>> = standing
+            .group
+            .bound()
+            .filter(|pod| cluster.slot_under(pod).is_some_and(|slot| !standing.reach.contains(slot)))
+            .collect();
+        let message = || {
+            format!("its controller would make no new pod for {}", listing(strays.iter().map(|pod| at_node(pod)), 3))
+        };
+        findings.extend((!strays.is_empty()).then(|| Code::CannotReturn.about(standing.group.id(), message())));
+        return findings;
+    }
+    let mut usable = cluster.nodes().none();
+    let bound: Vec<&Arc<Pod>> = standing.group.bound().collect();
+    let runs: Vec<&[&Arc<Pod>]> = bound.chunk_by(|a, b| fleet::are_alike(cluster, a, b)).collect();
+    for alike in runs {
+        findings.extend(on_restart(cluster, standing, alike, &mut usable));
+    }
+    if !matches!(standing.group.owner.kind.as_str(), "Job" | "CronJob") {
+        findings.extend(concentration(cluster.nodes(), standing, &usable, bound.len()));
+    }
+    findings
+}
+
+fn at_node(pod: &Pod) -> String {
+    format!("{} on {}", pod.name, pod.node.as_deref().unwrap_or(""))
+}
+
+fn pending(cluster: &Cluster, standing: &Standing<'_>) -> Option<Finding> {
+    let pods: Vec<&Arc<Pod>> = standing.group.pods.iter().filter(|pod| pod.node.is_none()).collect();
+    let fit = Fit::new(cluster, Arc::clone(pods.first()?), Rules::All);
+    let names = format!("{} Pending ({})", count(pods.len(), "pod"), listing(pods.iter().map(|pod| &pod.name), 3));
+    let id = standing.group.id();
+    if fit.feasible().is_empty() {
+        return Some(Code::PendingPod.about(id, format!("{names}; {}", why::nearest_miss(cluster, &fit))));
+    }
+    let cause = fit.pod().steering().unscorable().map(|problem| problem.message);
+    let cause = cause.or_else(|| Some(crate::place::gaps::of_fit(cluster, &fit).into_iter().next()?.message));
+    let message = format!(
+        "{names}, though a node fits: {}",
+        cause.as_deref().unwrap_or("the scheduler may not have come to it yet")
+    );
+    Some(Finding { severity: Severity::Warning.as_str().to_owned(), ..Code::PendingPod.about(id, message) })
+}
+
+/// What a restart of pods with one successor would meet. Adds the nodes open to that successor to `usable`.
+fn on_restart(
+    cluster: &mut Cluster,
+    standing: &Standing<'_>,
+    pods: &[&Arc<Pod>],
+    usable: &mut SlotSet,
+) -> Option<Finding> {
+    let id = || standing.group.id();
+    let next = match fleet::successor(cluster, pods[0]) {
+        Successor::Made(next, _) | Successor::Perhaps(next) => next,
+        Successor::None(_) => Arc::clone(pods[0]),
+        Successor::Refused(cause) => {
+            return Some(
+                Code::NowhereToGo
+                    .about(id(), format!("the API server would refuse a replacement of {}: {cause}", pods[0].name)),
+            );
+        }
+    };
+    // Without volumes the node rules say it all, and a pod can always take back the room that it held.
+    let has_claims = next.spec.volumes.iter().any(|volume| *volume != crate::model::Volume::EmptyDir);
+    let allowed =
+        Fit::new(cluster, Arc::clone(&next), if has_claims { Rules::All } else { Rules::Node }).allowed().clone();
+    usable.add(&allowed);
+    let strays: Vec<&&Arc<Pod>> =
+        pods.iter().filter(|pod| cluster.slot_under(pod).is_some_and(|slot| !allowed.contains(slot))).collect();
+    let may_be_blocked = !next.spec.affinity.is_empty() || next.demand != pods[0].demand;
+    let pod = *strays.first().copied().or(pods.first().filter(|_| may_be_blocked))?;
+
+    let home = cluster.slot_under(pod)?;
+    cluster.remove_pod(&pod.key());
+    let fit = Fit::new(cluster, next, Rules::All);
+    let names = listing(
+        if strays.is_empty() { vec![at_node(pod)] } else { strays.iter().map(|pod| at_node(pod)).collect() },
+        3,
+    );
+    let finding = if fit.feasible().is_empty() {
+        Some(
+            Code::NowhereToGo.about(
+                id(),
+                format!("{names} would have no node after a restart; {}", why::nearest_miss(cluster, &fit)),
+            ),
+        )
+    } else {
+        let reasons = Describer::new(cluster, &fit).reasons(home).into_iter().map(|reason| reason.message);
+        (!strays.is_empty())
+            .then(|| Code::CannotReturn.about(id(), format!("{names} could not return there: {}", listing(reasons, 3))))
+    };
+    cluster.put_pod(Arc::clone(pod));
+    finding
+}
+
+fn concentration(nodes: &NodeIndex, standing: &Standing<'_>, usable: &SlotSet, replicas: usize) -> Option<Finding> {
+    let zones =
+        [ZONE, BETA_ZONE].into_iter().find(|key| nodes.label(key).is_some_and(|column| column.value_count() > 1));
+    let only_node = |slots: &SlotSet| {
+        slots.iter().next().filter(|_| slots.len() == 1 && nodes.len() > 1).map(|slot| &nodes.node(slot).name)
+    };
+    let only_zone = |slots: &SlotSet| {
+        let zone = nodes.node(slots.iter().next()?).label(zones?)?;
+        let mut outside = slots.clone();
+        nodes.with_label(zones?, zone).remove_from(&mut outside);
+        outside.is_empty().then_some(zone)
+    };
+    let are_many = replicas > 1 && standing.group.owner.kind != Kind::Pod.as_str();
+    let (code, message) = if let Some(node) = only_node(usable) {
+        (Code::SingleNode, format!("it can run only on {node}"))
+    } else if let Some(node) = only_node(&standing.hosts).filter(|_| are_many) {
+        (Code::SingleNode, format!("all {replicas} replicas run on {node}"))
+    } else if let Some(zone) = only_zone(usable) {
+        (Code::SingleZone, format!("it can run only in zone {zone}"))
+    } else {
+        (
+            Code::SingleZone,
+            format!("all {replicas} replicas run in zone {}", only_zone(&standing.hosts).filter(|_| are_many)?),
+        )
+    };
+    Some(code.about(standing.group.id(), message))
+}
+
+/// Pools that a DaemonSet selects and does not tolerate. Leaving some out by label is taken to be meant.
+fn missed_pools(nodes: &NodeIndex, pools: &Pools, standing: &Standing<'_>) -> Vec<Finding> {
+    let steering = standing.next.steering();
+    let mut missed = crate::place::node_rules::named(nodes, steering).without(&standing.reach).without(&standing.hosts);
+    crate::place::node_rules::keep_selected(nodes, steering, &mut missed);
+    let finding = |pool: &crate::advise::pools::Pool| {
+        let slots = nodes.first_by_name(&pool.slots.and(&missed), usize::MAX);
+        let mut taints = slots.iter().flat_map(|&slot| steering.blocking_taints(nodes.node(slot)));
+        let taint = taints.find(|taint| taint_role(&taint.key).0 != TaintRole::Condition)?;
+        let message = format!(
+            "it has no pod on {} of pool {}: it does not tolerate {taint}",
+            count(slots.len(), "node"),
+            pool.name
+        );
+        let severity =
+            if taint_role(&taint.key).0 == TaintRole::ControlPlane { Severity::Note } else { Severity::Warning };
+        Some(Finding {
+            severity: severity.as_str().to_owned(),
+            ..Code::DaemonSetMissesPool.about(standing.group.id(), message)
+        })
+    };
+    pools.touching(&missed).filter_map(finding).collect()
+}

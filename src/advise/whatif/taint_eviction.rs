@@ -1,0 +1,116 @@
+//! The taint eviction controller.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::budgets::Budgets;
+use super::replay::{Outcome, Replay, affected};
+use crate::advise::check::daemon_nodes;
+use crate::advise::{Code, Error, count, listing};
+use crate::index::Slot;
+use crate::model::{Effect, Kind, Node, Pod, Steering, Taint};
+
+/// When a node's taints evict a pod, and the taint and toleration that decide it.
+#[derive(Clone, Copy)]
+pub(super) struct Delay<'n> {
+    pub seconds: u32,
+    taint: &'n Taint,
+    toleration: Option<usize>,
+}
+
+/// For each taint the first matching toleration counts, not the most generous. `None` if the pod stays for ever.
+pub(super) fn delay<'n>(steering: &Steering, node: &'n Node) -> Option<Delay<'n>> {
+    let delays = node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).filter_map(|taint| {
+        let Some(position) = steering.tolerations.iter().position(|own| own.tolerates(taint)) else {
+            return Some(Delay { seconds: 0, taint, toleration: None });
+        };
+        let seconds = steering.tolerations[position].seconds.filter(|seconds| *seconds < i64::MAX)?;
+        Some(Delay { seconds: seconds.clamp(0, u32::MAX.into()) as u32, taint, toleration: Some(position) })
+    });
+    delays.min_by_key(|delay| (delay.seconds, delay.toleration.is_some()))
+}
+
+pub(super) type Timeline<'a> = BTreeMap<u32, Vec<(&'a Arc<Pod>, Arc<str>)>>;
+
+/// Who leaves the nodes that gain a `NoExecute` taint, by time; and who stays.
+pub(super) fn timeline<'a>(replay: &Replay<'a>, slots: &[Slot]) -> (Timeline<'a>, Vec<&'a Arc<Pod>>) {
+    let (mut timeline, mut staying) = (Timeline::new(), Vec::new());
+    let mut reasons: foldhash::HashMap<(&Taint, Option<usize>, u32, bool), Arc<str>> = foldhash::HashMap::default();
+    for &slot in slots {
+        let (old, new) = (replay.before.nodes().node(slot), replay.after.nodes().node(slot));
+        if !new.taints.iter().any(|taint| taint.effect == Effect::NoExecute && !old.taints.contains(taint)) {
+            continue;
+        }
+        for pod in replay.residents(slot) {
+            let Some(due) = delay(pod.steering(), new).filter(|_| !pod.is_mirror) else {
+                staying.push(pod);
+                continue;
+            };
+            // A timer that already runs is neither shortened nor extended, except to now by an untolerated taint.
+            let running = delay(pod.steering(), old).filter(|_| due.toleration.is_some());
+            let Delay { seconds, taint, toleration } = running.unwrap_or(due);
+            let reason =
+                reasons.entry((taint, toleration, seconds, running.is_some())).or_insert_with(|| match toleration {
+                    None => format!("does not tolerate {taint}").into(),
+                    Some(_) if running.is_some() => {
+                        format!("its timer of {seconds} s for {taint} is already running, so it goes sooner").into()
+                    }
+                    Some(position) => format!("tolerations[{position}] allows {taint} for {seconds} s").into(),
+                });
+            timeline.entry(seconds).or_default().push((pod, Arc::clone(reason)));
+        }
+    }
+    (timeline, staying)
+}
+
+pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> {
+    let (timeline, staying) = timeline(replay, slots);
+    for pod in staying {
+        let reason = if pod.is_mirror {
+            "a static pod, which the kubelet keeps running"
+        } else {
+            "tolerates the taint for ever"
+        };
+        replay.staying.push(affected(pod, pod.node.as_deref().unwrap_or(""), reason));
+    }
+    note_bypassed_budgets(replay, &timeline);
+    for (seconds, pods) in timeline {
+        for (pod, reason) in pods {
+            replay.evict(pod, seconds, reason);
+            if pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_made_again(replay, pod) {
+                replay.settle(
+                    &[replay.departures.len() - 1],
+                    Outcome::Lost,
+                    "its DaemonSet does not tolerate the node's taints",
+                );
+            }
+        }
+        replay.replace_waiting()?;
+    }
+    Ok(())
+}
+
+fn is_made_again(replay: &Replay<'_>, pod: &Pod) -> bool {
+    let workload = pod.owner.as_ref().and_then(|owner| replay.after.catalog().workload(&pod.namespace, owner));
+    let (makes, _) = daemon_nodes(replay.after.nodes(), workload.map_or(&pod.spec, |workload| &workload.template.spec));
+    replay.after.slot_under(pod).is_some_and(|slot| makes.contains(slot))
+}
+
+/// Taint eviction is a plain delete, which no PodDisruptionBudget is asked about.
+pub(super) fn note_bypassed_budgets(replay: &mut Replay<'_>, timeline: &Timeline<'_>) {
+    let mut budgets = Budgets::new(replay.before);
+    let mut victims: BTreeMap<usize, Vec<&str>> = BTreeMap::new();
+    for (pod, _) in timeline.values().flatten() {
+        budgets.covering(pod).iter().for_each(|&budget| victims.entry(budget).or_default().push(&pod.name));
+    }
+    for (budget, pods) in victims {
+        let budget = budgets.get(budget);
+        let message = format!(
+            "taints evict without asking budgets: it allows {}, and loses {} ({})",
+            count(budget.allowed(), "disruption"),
+            count(pods.len(), "pod"),
+            listing(&pods, 3)
+        );
+        replay.findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{}", budget.key), message));
+    }
+}
