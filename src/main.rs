@@ -1,1 +1,7 @@
-fn main() {}
+// Decoding requests is mostly small allocations, and this allocator hands freed memory back after a relist.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    berth::cli::main()
+}

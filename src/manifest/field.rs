@@ -116,6 +116,14 @@ impl<'a> Field<'a> {
         choice
     }
 
+    /// Refuses every field of this map but `known`.
+    pub fn only(self, known: &[&str]) -> Self {
+        for (_, stray) in self.entries().filter(|(key, _)| !known.contains(&key.as_str())) {
+            stray.refuse("", format!("unknown field; the fields here are {}", known.join(", ")));
+        }
+        self
+    }
+
     /// Records that the API server would refuse the field at `path` below this one.
     pub fn refuse(self, path: &str, message: impl Into<String>) {
         self.report(Problem::invalid(path, message));

@@ -3,7 +3,7 @@
 mod diagnose;
 mod digest;
 mod documents;
-mod field;
+pub mod field;
 mod input;
 pub mod json;
 mod misplaced;

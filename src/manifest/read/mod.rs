@@ -6,6 +6,7 @@ mod workload;
 
 pub use cluster::{node, object, pod};
 pub(super) use pod_spec::INLINE_DISKS;
+pub use pod_spec::{label_selector, preferred_terms};
 pub use workload::{MAX_REPLICAS, submitted_workload, tolerations};
 
 use super::{Document, Tree};

@@ -44,17 +44,21 @@ pub(super) fn pod_spec(spec: Field<'_>) -> PodSpec {
 
 fn steering(spec: Field<'_>) -> Steering {
     let node_affinity = spec.at(&["affinity", "nodeAffinity"]);
-    let preferred = |entry: Field<'_>| PreferredTerm {
-        weight: entry.get("weight").integer().unwrap_or(0),
-        term: node_term(entry.get("preference")),
-    };
     Steering {
         node_name: spec.get("nodeName").name().map(String::from),
         tolerations: tolerations(spec.get("tolerations")),
         node_selector: spec.get("nodeSelector").labels().into_iter().collect(),
         required: node_selector(node_affinity.get(REQUIRED)),
-        preferred: node_affinity.get(PREFERRED).items().map(preferred).collect(),
+        preferred: preferred_terms(node_affinity.get(PREFERRED)),
     }
+}
+
+pub fn preferred_terms(list: Field<'_>) -> Vec<PreferredTerm> {
+    let preferred = |entry: Field<'_>| PreferredTerm {
+        weight: entry.get("weight").integer().unwrap_or(0),
+        term: node_term(entry.get("preference")),
+    };
+    list.items().map(preferred).collect()
 }
 
 pub(super) fn tolerations(list: Field<'_>) -> Vec<Toleration> {
@@ -84,7 +88,7 @@ fn requirements(list: Field<'_>) -> Vec<Requirement> {
     list.items().map(requirement).collect()
 }
 
-pub(super) fn label_selector(selector: Field<'_>) -> Option<LabelSelector> {
+pub fn label_selector(selector: Field<'_>) -> Option<LabelSelector> {
     let labels = selector.set()?.get("matchLabels").labels();
     Some(LabelSelector {
         labels: labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect(),

@@ -1,0 +1,327 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+const CLUSTER: &str = "Cluster";
+const OUTPUT: &str = "Output";
+const HELM: &str = "Helm";
+
+/// Where a Kubernetes workload can land, why not, and what a taint or drain would do. Berth never writes to a cluster.
+#[derive(Parser)]
+#[command(name = "berth", version, max_term_width = 110)]
+#[command(
+    after_help = "Exit status: 0 all is well; 1 something does not fit, or an error finding; 2 unusable input or no cluster."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Say whether workloads fit, why not, and what would fix it
+    Check(CheckArgs),
+    /// Find mistakes in placement fields, with no cluster
+    Lint(InputArgs),
+    /// Say why pods are Pending, or why a running one is where it is
+    Explain(ExplainArgs),
+    /// Say what a change to nodes would do, without making it
+    #[command(subcommand)]
+    Whatif(Change),
+    /// Find what is waiting to go wrong
+    Audit(AuditArgs),
+    /// Write what placement needs of the cluster to standard output, for --from
+    Snapshot,
+    /// Serve gRPC and the kube-scheduler extender API
+    Serve(ServeArgs),
+    /// Send load to a running `berth serve`, and check its answers
+    Load(LoadArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct ClusterArgs {
+    /// Read the cluster from `kubectl get -o yaml` or `-o json` output or a snapshot; a file or a folder, repeatable
+    #[arg(long, global = true, value_name = "PATH", help_heading = CLUSTER)]
+    pub from: Vec<PathBuf>,
+    /// Ask a running `berth serve`, such as http://127.0.0.1:50051
+    #[arg(long, global = true, value_name = "URL", help_heading = CLUSTER)]
+    pub remote: Option<String>,
+    /// Use a small built-in cluster
+    #[arg(long, global = true, help_heading = CLUSTER)]
+    pub demo: bool,
+    /// As for kubectl; with none of these sources, Berth finds a live cluster as kubectl does
+    #[arg(long, global = true, value_name = "FILE", help_heading = CLUSTER)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME", help_heading = CLUSTER)]
+    pub context: Option<String>,
+    /// The kubeconfig's cluster to use
+    #[arg(long = "cluster", global = true, value_name = "NAME", help_heading = CLUSTER, hide_short_help = true)]
+    pub kube_cluster: Option<String>,
+    /// The kubeconfig's user to use
+    #[arg(long, global = true, value_name = "NAME", help_heading = CLUSTER, hide_short_help = true)]
+    pub user: Option<String>,
+    /// A user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER", help_heading = CLUSTER, hide_short_help = true)]
+    pub impersonate: Option<String>,
+    /// A group to impersonate; repeatable
+    #[arg(long = "as-group", global = true, value_name = "GROUP", help_heading = CLUSTER, hide_short_help = true)]
+    pub impersonate_groups: Vec<String>,
+    /// How long to wait for each answer [default: 30s from an API server, 5m from --remote]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration, help_heading = CLUSTER, hide_short_help = true)]
+    pub request_timeout: Option<Duration>,
+    /// The namespace of objects that name none [default: the context's, else "default"]
+    #[arg(short, long, global = true, help_heading = CLUSTER)]
+    pub namespace: Option<String>,
+    /// `node` keeps to cordons, taints, nodeName, selectors and node affinity, and reads nodes alone
+    #[arg(long, global = true, value_enum, default_value = "all", help_heading = CLUSTER)]
+    pub rules: Rules,
+    /// A policy file, which weighs soft taints and adds preferred terms
+    #[arg(long, global = true, value_name = "FILE", help_heading = CLUSTER)]
+    pub policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub tls: TlsArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "TLS")]
+pub struct TlsArgs {
+    /// The server's certificate for `serve`, or the client's with --remote (PEM)
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
+    pub tls_cert: Option<PathBuf>,
+    /// The key of --tls-cert (PEM)
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
+    pub tls_key: Option<PathBuf>,
+    /// With --remote, the authority to trust in place of the system's (PEM)
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
+    pub tls_ca: Option<PathBuf>,
+    /// With --remote, the name to expect in the server's certificate
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
+    pub tls_server_name: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Rules {
+    Node,
+    All,
+}
+
+#[derive(Args)]
+pub struct OutputArgs {
+    /// How to print the result
+    #[arg(short = 'o', long = "output", global = true, value_enum, default_value = "table", help_heading = OUTPUT)]
+    pub format: Format,
+    /// Exit 1 on warnings and on anything not checked, too
+    #[arg(long, global = true, help_heading = OUTPUT)]
+    pub strict: bool,
+    /// Leave out findings with this code; repeatable, or comma-separated
+    #[arg(long, global = true, value_name = "CODE", value_delimiter = ',', help_heading = OUTPUT)]
+    pub allow: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    /// The table with nothing left out
+    Wide,
+    Json,
+    Sarif,
+}
+
+#[derive(Args)]
+pub struct InputArgs {
+    /// Manifests: a file, a folder, or - for standard input; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required_unless_present = "chart")]
+    pub files: Vec<PathBuf>,
+    /// Accepted as kubectl accepts it; folders are always read to any depth
+    #[arg(short = 'R', long, hide = true)]
+    pub recursive: bool,
+    /// A chart to render with `helm template`
+    #[arg(long, help_heading = HELM)]
+    pub chart: Option<String>,
+    /// A values file, later ones winning; with -f, the values that the input was rendered from
+    #[arg(long, value_name = "FILE", help_heading = HELM)]
+    pub values: Vec<PathBuf>,
+    /// Passed to helm
+    #[arg(long, value_name = "KEY=VALUE", requires = "chart", help_heading = HELM)]
+    pub set: Vec<String>,
+    /// Passed to helm
+    #[arg(long, value_name = "KEY=VALUE", requires = "chart", help_heading = HELM)]
+    pub set_string: Vec<String>,
+    /// Passed to helm
+    #[arg(long, value_name = "KEY=JSON", requires = "chart", help_heading = HELM)]
+    pub set_json: Vec<String>,
+    /// The release's name; give the real one, so that its running pods are recognised
+    #[arg(long, value_name = "NAME", default_value = "release-name", help_heading = HELM)]
+    pub release: String,
+    /// The chart's version
+    #[arg(long, value_name = "VERSION", requires = "chart", help_heading = HELM)]
+    pub chart_version: Option<String>,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// Report on every node
+    #[arg(long)]
+    pub nodes: bool,
+    /// Nodes that an autoscaler could bring; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub add_nodes: Vec<PathBuf>,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    /// Without it, every Pending pod
+    pub pod: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Report on every node
+    #[arg(long)]
+    pub nodes: bool,
+}
+
+#[derive(Args)]
+pub struct AuditArgs {
+    /// Look in every namespace, as is the default without -n
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Change {
+    /// As `kubectl taint`: NODE... key=value:Effect... or key:Effect-...
+    Taint(EditArgs),
+    /// As `kubectl label`: NODE... key=value... or key-...
+    Label(EditArgs),
+    /// As `kubectl cordon`
+    Cordon(NodeArgs),
+    /// As `kubectl drain`
+    Drain(DrainArgs),
+    /// Lose nodes, a pool or a zone
+    Remove(NodeArgs),
+}
+
+#[derive(Args)]
+pub struct NodeArgs {
+    /// Node names, and for taint and label the changes after them
+    #[arg(value_name = "ARGUMENT")]
+    pub words: Vec<String>,
+    /// Choose the nodes by label
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+    /// Choose every node
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct EditArgs {
+    #[command(flatten)]
+    pub nodes: NodeArgs,
+    /// Replace what is already there
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub overwrite: bool,
+}
+
+#[derive(Args)]
+pub struct DrainArgs {
+    #[command(flatten)]
+    pub nodes: NodeArgs,
+    /// Leave DaemonSet pods running
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub ignore_daemonsets: bool,
+    /// Evict pods that have an emptyDir
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub delete_emptydir_data: bool,
+    /// Delete pods that have no controller
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub force: bool,
+    /// Accepted as kubectl accepts it; it changes no outcome
+    #[arg(long, hide = true, allow_negative_numbers = true)]
+    pub grace_period: Option<i64>,
+    /// Accepted as kubectl accepts it; it changes no outcome
+    #[arg(long, hide = true)]
+    pub timeout: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// For berth.v1.Placement, health and reflection
+    #[arg(long, default_value = "127.0.0.1:50051", value_name = "ADDRESS")]
+    pub grpc_addr: SocketAddr,
+    /// For kube-scheduler: /filter and /prioritize
+    #[arg(long, default_value = "127.0.0.1:8888", value_name = "ADDRESS")]
+    pub extender_addr: SocketAddr,
+    /// For /healthz, /readyz and /metrics
+    #[arg(long, default_value = "127.0.0.1:9464", value_name = "ADDRESS")]
+    pub ops_addr: SocketAddr,
+    /// Require gRPC and extender clients to show a certificate from this authority (PEM)
+    #[arg(long, value_name = "FILE")]
+    pub tls_client_ca: Option<PathBuf>,
+    /// Serve gRPC or the extender beyond loopback without client certificates
+    #[arg(long)]
+    pub allow_unauthenticated: bool,
+    /// How long to go on serving after SIGTERM, with readiness down
+    #[arg(long, default_value = "2s", value_name = "DURATION", value_parser = duration)]
+    pub drain_delay: Duration,
+    /// [default: text on a terminal, else json]
+    #[arg(long, value_enum)]
+    pub log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct LoadArgs {
+    /// Requests a second, sent on schedule whether or not earlier ones were answered
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub rate: u32,
+    /// How long to send for
+    #[arg(long, default_value = "10s", value_parser = duration)]
+    pub duration: Duration,
+    /// Queries in each gRPC call
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub batch: u32,
+    /// Call Filter, or /filter, rather than Score or /prioritize
+    #[arg(long)]
+    pub filter: bool,
+    /// Load this extender address, such as http://127.0.0.1:8888; --remote then gives the node names
+    #[arg(long, value_name = "URL")]
+    pub extender: Option<String>,
+}
+
+/// `30`, `30s`, `500ms`, `5m` or `1h`, up to a day.
+fn duration(text: &str) -> Result<Duration, String> {
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds =
+        units.into_iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    let seconds = seconds.filter(|seconds| (0.0..=86_400.0).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "write a duration of up to a day, such as 30s, 500ms or 5m".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_flags_collide() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

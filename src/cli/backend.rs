@@ -1,0 +1,140 @@
+//! Who answers a command: this process, from a cluster that it has loaded, or a running server.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::args::{self, ClusterArgs};
+use super::remote::Remote;
+use crate::advise::{self, Cancel, Context};
+use crate::api::v1;
+use crate::index::Cluster;
+use crate::manifest::Tree;
+use crate::model::Kind;
+use crate::place::{Policy, Rules};
+use crate::source::api_server::Access;
+use crate::source::{self, files, policy_file};
+
+const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
+/// A load that ends sooner shows no progress.
+const QUIET_FOR: Duration = Duration::from_millis(500);
+
+impl ClusterArgs {
+    pub(super) fn check_one_source(&self) -> anyhow::Result<()> {
+        let is_live = self.kubeconfig.is_some() || self.context.is_some();
+        let sources = [
+            (!self.from.is_empty(), "--from"),
+            (self.remote.is_some(), "--remote"),
+            (self.demo, "--demo"),
+            (is_live, "--kubeconfig or --context"),
+        ];
+        let given: Vec<&str> = sources.into_iter().filter_map(|(is_given, flag)| is_given.then_some(flag)).collect();
+        anyhow::ensure!(given.len() <= 1, "{} each name a cluster; give one", given.join(" and "));
+        Ok(())
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        self.from.is_empty() && self.remote.is_none() && !self.demo
+    }
+
+    pub(super) fn rules(&self) -> Rules {
+        if self.rules == args::Rules::Node { Rules::Node } else { Rules::All }
+    }
+
+    pub(super) fn wire_rules(&self) -> i32 {
+        if self.rules == args::Rules::Node { v1::Rules::Node } else { v1::Rules::All }.into()
+    }
+
+    pub(super) fn access(&self) -> Access {
+        Access {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            cluster: self.kube_cluster.clone(),
+            user: self.user.clone(),
+            impersonate: self.impersonate.clone(),
+            impersonate_groups: self.impersonate_groups.clone(),
+            request_timeout: self.request_timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(API_SERVER_TIMEOUT),
+        }
+    }
+
+    /// The namespace of objects that name none.
+    pub(super) fn namespace(&self) -> anyhow::Result<String> {
+        match &self.namespace {
+            Some(namespace) => Ok(namespace.clone()),
+            None if self.is_live() => {
+                runtime()?.block_on(async { Ok(self.access().connect().await?.default_namespace().to_owned()) })
+            }
+            None => Ok(crate::manifest::read::DEFAULT_NAMESPACE.to_owned()),
+        }
+    }
+
+    /// Reads the cluster once. `observe` sees each object.
+    pub(super) fn load(&self, rules: Rules, observe: &mut dyn FnMut(Kind, &Tree)) -> anyhow::Result<Cluster> {
+        self.check_one_source()?;
+        anyhow::ensure!(self.remote.is_none(), "this command reads a cluster itself, and takes no --remote");
+        let progress = ProgressBar::new_spinner()
+            .with_style(ProgressStyle::with_template("{spinner} reading the cluster: {human_pos} objects")?);
+        let mut seen = 0;
+        let mut observe = |kind: Kind, tree: &Tree| {
+            seen += 1;
+            if seen % 100 == 0 && progress.elapsed() > QUIET_FOR {
+                progress.set_position(seen);
+            }
+            observe(kind, tree);
+        };
+        let cluster = if self.demo {
+            files::load([Ok(source::demo())], rules, &mut observe).map_err(Into::into)
+        } else if self.is_live() {
+            runtime()?.block_on(async { self.access().connect().await?.load(rules, &mut observe).await })
+        } else {
+            files::load(files::expand(&self.from)?.iter().map(|path| files::read(path)), rules, &mut observe)
+                .map_err(Into::into)
+        };
+        progress.finish_and_clear();
+        cluster
+    }
+}
+
+pub(super) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+pub(super) enum Backend {
+    Local { cluster: Box<Cluster>, policy: Policy },
+    Remote(Box<Remote>),
+}
+
+macro_rules! calls {
+    ($($call:ident($request:ident) -> $response:ident;)*) => {
+        $(pub fn $call(self, request: v1::$request) -> anyhow::Result<v1::$response> {
+            match self {
+                Self::Local { cluster, policy } => {
+                    // The process is about to end, and taking a large index apart would only delay that.
+                    let cluster = Box::leak(cluster);
+                    Ok(advise::$call(Context { cluster, policy: &policy, cancel: &Cancel::default() }, request)?)
+                }
+                Self::Remote(remote) => remote.call(request, async |client, request| client.$call(request).await),
+            }
+        })*
+    };
+}
+
+impl Backend {
+    /// `rules` says how much of the cluster the command needs.
+    pub fn open(args: &ClusterArgs, rules: Rules) -> anyhow::Result<Self> {
+        args.check_one_source()?;
+        if args.remote.is_some() {
+            anyhow::ensure!(args.policy.is_none(), "--policy has no effect with --remote: the server applies its own");
+            return Ok(Self::Remote(Box::new(Remote::new(args)?)));
+        }
+        let policy = args.policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
+        Ok(Self::Local { cluster: Box::new(args.load(rules, &mut |_, _| {})?), policy })
+    }
+
+    calls! {
+        check(CheckRequest) -> CheckResponse;
+        explain(ExplainRequest) -> CheckResponse;
+        what_if(WhatIfRequest) -> WhatIfResponse;
+        audit(AuditRequest) -> AuditResponse;
+    }
+}

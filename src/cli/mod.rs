@@ -1,0 +1,62 @@
+//! The `berth` command.
+
+mod args;
+mod backend;
+mod commands;
+mod helm;
+pub mod load;
+mod remote;
+mod render;
+mod serve;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use self::args::{Cli, Command};
+
+/// The input could not be read, an argument was refused, or there is no cluster.
+const UNUSABLE: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let Cli { command, cluster, output } = Cli::parse();
+    let outcome = match command {
+        Command::Serve(args) => serve::run(&cluster, args),
+        Command::Check(args) => commands::check(&cluster, &output, args),
+        Command::Lint(args) => commands::lint(&cluster, &output, args),
+        Command::Explain(args) => commands::explain(&cluster, &output, args),
+        Command::Whatif(change) => commands::what_if(&cluster, &output, change),
+        Command::Audit(args) => commands::audit(&cluster, &output, &args),
+        Command::Snapshot => commands::snapshot(&cluster),
+        Command::Load(args) => load::command(&cluster, &output, &args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
+            print(&script).map(|()| true)
+        }
+    };
+    match outcome {
+        Ok(all_is_well) => ExitCode::from(u8::from(!all_is_well)),
+        Err(error) => {
+            let message: Vec<String> = format!("{error:#}").lines().map(render::plain).collect();
+            let (red, message) = (render::ERROR, message.join("\n  "));
+            writeln!(anstream::stderr(), "{red}error{red:#}: {message}").ok();
+            ExitCode::from(UNUSABLE)
+        }
+    }
+}
+
+/// Writes a result, in colour only on a terminal. A reader that has gone, as `head` does, changes no exit status.
+fn print(bytes: &[u8]) -> anyhow::Result<()> {
+    ignoring_broken_pipe(anstream::stdout().write_all(bytes))
+}
+
+fn ignoring_broken_pipe(written: std::io::Result<()>) -> anyhow::Result<()> {
+    match written {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write the result"))
+        }
+        _ => Ok(()),
+    }
+}

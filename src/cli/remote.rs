@@ -1,0 +1,106 @@
+//! The client side of `--remote`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::{Code, Request, Response, Status};
+
+use super::args::{ClusterArgs, TlsArgs};
+use super::backend::runtime;
+use crate::api::v1::placement_client::PlacementClient;
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+const ANSWER_WITHIN: Duration = Duration::from_secs(300);
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
+
+pub(super) struct Remote {
+    url: String,
+    endpoint: Endpoint,
+    timeout: Duration,
+}
+
+impl TlsArgs {
+    pub(super) fn identity(&self) -> anyhow::Result<Option<(&Path, &Path)>> {
+        anyhow::ensure!(self.tls_cert.is_some() == self.tls_key.is_some(), "--tls-cert and --tls-key go together");
+        Ok(self.tls_cert.as_deref().zip(self.tls_key.as_deref()))
+    }
+
+    /// `address` with a scheme: https if any TLS flag is given. A flag with http:// is refused, not ignored.
+    pub(super) fn url(&self, address: &str) -> anyhow::Result<String> {
+        let wants_tls = self.tls_ca.is_some() || self.tls_cert.is_some() || self.tls_server_name.is_some();
+        anyhow::ensure!(
+            !(wants_tls && address.starts_with("http://")),
+            "{address} is plain text, and TLS flags were given; use https://"
+        );
+        Ok(if address.contains("://") {
+            address.to_owned()
+        } else {
+            format!("{}://{address}", if wants_tls { "https" } else { "http" })
+        })
+    }
+}
+
+impl Remote {
+    pub fn new(args: &ClusterArgs) -> anyhow::Result<Self> {
+        let url = args
+            .tls
+            .url(args.remote.as_deref().context("give --remote URL, the gRPC address of a running `berth serve`")?)?;
+        let timeout = args.request_timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(ANSWER_WITHIN);
+        let endpoint = Endpoint::from_shared(url.clone()).with_context(|| format!("--remote {url:?} is not a URL"))?;
+        let mut endpoint = endpoint.connect_timeout(CONNECT_WITHIN).timeout(timeout);
+        if url.starts_with("https://") {
+            let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+            let mut tls = match &args.tls.tls_ca {
+                Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),
+                None => ClientTlsConfig::new().with_native_roots(),
+            };
+            if let Some((cert, key)) = args.tls.identity()? {
+                tls = tls.identity(Identity::from_pem(read(cert)?, read(key)?));
+            }
+            if let Some(name) = &args.tls.tls_server_name {
+                tls = tls.domain_name(name);
+            }
+            endpoint = endpoint.tls_config(tls).context("cannot use the TLS files")?;
+        }
+        Ok(Self { url, endpoint, timeout })
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<PlacementClient<Channel>> {
+        let channel = self.endpoint.connect().await.map_err(|error| self.unreachable(error.into()))?;
+        Ok(PlacementClient::new(channel).max_decoding_message_size(MAX_RESPONSE_BYTES))
+    }
+
+    pub fn call<Q, R>(
+        &self,
+        message: Q,
+        call: impl AsyncFnOnce(&mut PlacementClient<Channel>, Request<Q>) -> Result<Response<R>, Status>,
+    ) -> anyhow::Result<R> {
+        let mut request = Request::new(message);
+        request.set_timeout(self.timeout);
+        runtime()?.block_on(async {
+            call(&mut self.connect().await?, request)
+                .await
+                .map(Response::into_inner)
+                .map_err(|status| self.explain(status))
+        })
+    }
+
+    /// A refusal reads as it would without a server.
+    pub fn explain(&self, status: Status) -> anyhow::Error {
+        match status.code() {
+            Code::InvalidArgument | Code::NotFound | Code::ResourceExhausted => anyhow::anyhow!("{}", status.message()),
+            _ if std::error::Error::source(&status).is_some() => self.unreachable(status.into()),
+            code => anyhow::anyhow!("{} answered {code:?}: {}", self.url, status.message()),
+        }
+    }
+
+    fn unreachable(&self, error: anyhow::Error) -> anyhow::Error {
+        anyhow::anyhow!(
+            "cannot reach a Berth at {} (is it the gRPC address, and do the TLS flags match it?): {}",
+            self.url,
+            error.root_cause()
+        )
+    }
+}

@@ -1,0 +1,199 @@
+use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
+use crate::advise::{count, listing};
+use crate::api::v1::{CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Reason, WorkloadReport};
+
+const MOST_WORKLOADS: usize = 20;
+const MOST_POOLS: usize = 5;
+const MOST_REASONS: usize = 4;
+
+pub fn check(page: &mut Page, report: &CheckResponse) {
+    if report.workloads.is_empty() {
+        return page.line(0, "No pod is Pending here. Use -A for every namespace, or name a pod.");
+    }
+    let has_sources = report.workloads.iter().any(|workload| workload.source.is_some());
+    let row = |workload: &WorkloadReport| {
+        let about = if workload.placeable_exact || workload.placeable == 0 { "" } else { "~" };
+        let replicas = format!("{about}{}/{}", workload.placeable, workload.replicas);
+        let cells = [
+            name(workload),
+            workload.verdict.clone(),
+            replicas,
+            format!("{}/{}", workload.feasible_nodes, workload.total_nodes),
+        ];
+        cells.into_iter().chain(workload.source.clone()).collect()
+    };
+    let header = ["WORKLOAD", "VERDICT", "REPLICAS", "NODES", "SOURCE"];
+    page.table(0, &header[..if has_sources { 5 } else { 4 }], report.workloads.iter().map(row));
+
+    // Pending replicas of one workload have one story, which is told once.
+    let is_same_story = |a: &WorkloadReport, b: &WorkloadReport| {
+        a.kind == "Pod"
+            && b.kind == "Pod"
+            && !fits(a)
+            && (&a.pools, &a.fixes, &a.verdict) == (&b.pools, &b.fixes, &b.verdict)
+    };
+    let is_alone = report.workloads.len() == 1;
+    let mut stories: Vec<&[WorkloadReport]> = report
+        .workloads
+        .chunk_by(is_same_story)
+        .filter(|alike| has_story(&alike[0], is_alone || page.is_wide))
+        .collect();
+    stories.sort_by_key(|alike| fits(&alike[0]));
+    let most =
+        if report.workloads.iter().any(|workload| !workload.nodes.is_empty()) { usize::MAX } else { MOST_WORKLOADS };
+    for alike in page.some_of(&stories, most) {
+        story(page, &alike[0], alike.len() - 1);
+    }
+    page.gap();
+    page.and_more(0, &stories, most, "workload");
+    findings::all(page, &report.findings);
+    page.gap();
+    let fitting = report.workloads.iter().filter(|workload| workload.verdict == "fits").count();
+    let unknown = report.workloads.iter().filter(|workload| workload.verdict == "unknown").count();
+    let unknown = if unknown == 0 { String::new() } else { format!(", {unknown} unknown") };
+    let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));
+    page.line(0, format!("{fitting} of {} fit{unknown}; {tally}{skipped}", count(report.workloads.len(), "workload")));
+}
+
+fn name(workload: &WorkloadReport) -> String {
+    format!("{}/{}/{}", workload.kind, workload.namespace, workload.name)
+}
+
+fn fits(workload: &WorkloadReport) -> bool {
+    matches!(workload.verdict.as_str(), "fits" | "unknown")
+}
+
+fn has_story(workload: &WorkloadReport, shows_all: bool) -> bool {
+    let has_preference = workload.pools.windows(2).any(|pair| pair[0].score != pair[1].score);
+    let skips_nodes = workload.daemon_set.as_ref().is_some_and(|coverage| !coverage.skipped.is_empty());
+    workload.verdict != "invalid"
+        && (shows_all || workload.verdict != "fits" || has_preference || skips_nodes || !workload.nodes.is_empty())
+}
+
+fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
+    page.gap();
+    let style = if workload.verdict == "fits" {
+        GOOD
+    } else if fits(workload) {
+        WARNING
+    } else {
+        ERROR
+    };
+    let others = if twins == 0 { String::new() } else { format!(" and {} like it", count(twins, "pod")) };
+    page.styled(
+        0,
+        style,
+        &format!("{}{others}", name(workload)),
+        &format!(": {} of {} placeable", workload.placeable, count(workload.replicas, "replica")),
+    );
+    if let Some(message) = &workload.scheduler_message {
+        page.line(2, message);
+    }
+    match &workload.daemon_set {
+        Some(coverage) => daemon_set(page, coverage),
+        None if fits(workload) => open_pools(page, &workload.pools),
+        None => closed_pools(page, &workload.pools),
+    }
+    workload.fixes.iter().zip(1..).for_each(|(one, number)| fix(page, one, number, workload.replicas));
+    page.not_checked(2, &workload.not_checked);
+    if !workload.nodes.is_empty() {
+        page.table(2, &["NODE", "SCORE", "REASONS"], workload.nodes.iter().map(node_row));
+    }
+}
+
+fn node_row(node: &NodeReport) -> Vec<String> {
+    let score = if node.feasible { node.scores.values().sum::<u32>().to_string() } else { "-".to_owned() };
+    vec![
+        node.name.clone(),
+        score,
+        node.reasons.iter().map(|reason| reason.message.as_str()).collect::<Vec<_>>().join("; "),
+    ]
+}
+
+fn open_pools(page: &mut Page, pools: &[PoolReport]) {
+    let row = |pool: &PoolReport| {
+        let nodes = format!("{}/{}", pool.feasible_nodes, pool.nodes);
+        vec![pool.name.clone(), nodes, pool.score.unwrap_or(0).to_string(), listing(&pool.preferences, 4)]
+    };
+    if !pools.is_empty() {
+        page.table(2, &["POOL", "NODES", "SCORE", "WHY"], page.some_of(pools, 2 * MOST_POOLS).iter().map(row));
+        page.and_more(2, pools, 2 * MOST_POOLS, "pool");
+    }
+}
+
+fn closed_pools(page: &mut Page, pools: &[PoolReport]) {
+    let mut alike: Vec<Vec<&PoolReport>> = Vec::new();
+    let is_uniform = |pool: &PoolReport| pool.reasons.iter().all(|reason| reason.nodes == Some(pool.nodes));
+    let is_alike = |a: &PoolReport, b: &PoolReport| {
+        is_uniform(a) && is_uniform(b) && a.reasons.iter().map(|r| &r.message).eq(b.reasons.iter().map(|r| &r.message))
+    };
+    for pool in pools {
+        match alike.iter_mut().take(100).find(|group| is_alike(group[0], pool)) {
+            Some(group) => group.push(pool),
+            None => alike.push(vec![pool]),
+        }
+    }
+    let mut hinted = Vec::new();
+    for group in page.some_of(&alike, MOST_POOLS) {
+        let (first, nodes) = (group[0], group.iter().map(|pool| pool.nodes).sum::<u32>());
+        let examples = format!(
+            "{}{}",
+            first.examples.join(", "),
+            if nodes as usize > first.examples.len() { ", ..." } else { "" }
+        );
+        page.styled(
+            2,
+            HEADING,
+            &listing(group.iter().map(|pool| &pool.name), 3),
+            &format!("  {}: {examples}", count(nodes, "node")),
+        );
+        reasons(page, &first.reasons, first.nodes, &mut hinted);
+    }
+    page.and_more(2, &alike, MOST_POOLS, "pool");
+}
+
+/// `hinted` are the hints shown already.
+fn reasons<'r>(page: &mut Page, reasons: &'r [Reason], nodes: u32, hinted: &mut Vec<&'r String>) {
+    for reason in page.some_of(reasons, MOST_REASONS) {
+        let share =
+            reason.nodes.filter(|some| *some < nodes).map(|some| format!(" ({some} of {nodes})")).unwrap_or_default();
+        page.line(4, format!("{}{share}", reason.message));
+        if let Some(hint) = reason.hint.as_ref().filter(|hint| !hinted.contains(hint)) {
+            page.line(6, hint);
+            hinted.push(hint);
+        }
+    }
+    page.and_more(4, reasons, MOST_REASONS, "reason");
+}
+
+fn daemon_set(page: &mut Page, coverage: &DaemonCoverage) {
+    page.styled(
+        2,
+        HEADING,
+        "covers",
+        &format!(" {}{}", count(coverage.covered.len(), "node"), names(&coverage.covered)),
+    );
+    let mut hinted = Vec::new();
+    for (verb, groups) in [("stays Pending on", &coverage.pending), ("skips", &coverage.skipped)] {
+        for NodeGroup { nodes, reasons: why } in page.some_of(groups, MOST_POOLS) {
+            page.styled(2, HEADING, verb, &format!(" {}{}", count(nodes.len(), "node"), names(nodes)));
+            reasons(page, why, 0, &mut hinted);
+        }
+        page.and_more(2, groups, MOST_POOLS, "group");
+    }
+}
+
+fn names(nodes: &[String]) -> String {
+    if nodes.is_empty() { String::new() } else { format!(": {}", listing(nodes, 3)) }
+}
+
+fn fix(page: &mut Page, fix: &Fix, number: usize, replicas: u32) {
+    let outcome =
+        format!("{} of {replicas} placeable, on {}", fix.placeable, count(fix.feasible_nodes, "feasible node"));
+    page.styled(2, GOOD, &format!("fix {number}"), &format!(": {} ({outcome})", fix.summary));
+    if let Some(caution) = &fix.caution {
+        page.styled(4, WARNING, "caution", &format!(": {caution}"));
+    }
+    let yaml = fix.yaml.as_ref().filter(|_| number == 1 || page.is_wide);
+    yaml.or(fix.command.as_ref()).into_iter().flat_map(|text| text.lines()).for_each(|line| page.line(6, line));
+}

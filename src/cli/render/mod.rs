@@ -1,0 +1,102 @@
+//! Reports as text for people.
+
+mod audit;
+mod check;
+mod findings;
+pub mod sarif;
+mod what_if;
+
+use anstyle::{AnsiColor, Style};
+use comfy_table::{Table, presets};
+
+pub use self::audit::audit;
+pub use self::check::check;
+pub use self::findings::lint;
+pub use self::what_if::what_if;
+use crate::api::v1::NotChecked;
+
+pub const ERROR: Style = AnsiColor::Red.on_default().bold();
+const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const HEADING: Style = Style::new().bold();
+
+/// `text` with nothing in it that a terminal would act on.
+pub fn plain(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
+    };
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unsafe(c) { plain.extend(c.escape_default()) } else { plain.push(c) }
+    }
+    plain
+}
+
+/// Text under construction. All that goes in passes through `plain`, since most of it comes from users' files.
+pub struct Page {
+    text: String,
+    is_wide: bool,
+}
+
+impl Page {
+    pub fn new(is_wide: bool) -> Self {
+        Self { text: String::new(), is_wide }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn line(&mut self, indent: usize, text: impl AsRef<str>) {
+        self.styled(indent, Style::new(), "", text.as_ref());
+    }
+
+    /// A line that starts with `label` in `style`.
+    fn styled(&mut self, indent: usize, style: Style, label: &str, rest: &str) {
+        self.text += &format!("{:indent$}{style}{}{style:#}{}\n", "", plain(label), plain(rest));
+    }
+
+    pub fn gap(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+    }
+
+    fn heading(&mut self, text: &str) {
+        self.gap();
+        self.styled(0, HEADING, text, "");
+    }
+
+    pub fn table(&mut self, indent: usize, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(header.iter().map(|title| plain(title)));
+        table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| plain(cell)).collect::<Vec<_>>()));
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        for (index, line) in table.lines().enumerate() {
+            self.styled(indent, if index == 0 { HEADING } else { Style::new() }, line.trim_end(), "");
+        }
+    }
+
+    /// The first `most` of `items`, or with `-o wide` all of them.
+    fn some_of<'i, T>(&self, items: &'i [T], most: usize) -> &'i [T] {
+        if self.is_wide { items } else { &items[..items.len().min(most)] }
+    }
+
+    /// Says what `some_of` left out.
+    fn and_more<T>(&mut self, indent: usize, items: &[T], most: usize, what: &str) {
+        let hidden = items.len() - self.some_of(items, most).len();
+        if hidden > 0 {
+            self.line(
+                indent,
+                format!("... and {} (-o wide shows all)", crate::advise::count(hidden, &format!("more {what}"))),
+            );
+        }
+    }
+
+    fn not_checked(&mut self, indent: usize, gaps: &[NotChecked]) {
+        for gap in self.some_of(gaps, 6) {
+            self.styled(indent, WARNING, "not checked", &format!(" {}: {}", gap.rule, gap.message));
+        }
+        self.and_more(indent, gaps, 6, "gap");
+    }
+}

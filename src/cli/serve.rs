@@ -1,0 +1,62 @@
+//! The arguments of `berth serve`.
+
+use std::io::{IsTerminal, Write};
+
+use super::args::{ClusterArgs, LogFormat, ServeArgs};
+use crate::serve::tls::TlsFiles;
+use crate::serve::{self, Addresses, Options, Source, telemetry};
+
+pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool> {
+    cluster.check_one_source()?;
+    let identity = cluster.tls.identity()?;
+    anyhow::ensure!(
+        identity.is_some() || args.tls_client_ca.is_none(),
+        "--tls-client-ca needs --tls-cert and --tls-key"
+    );
+    anyhow::ensure!(
+        cluster.tls.tls_ca.is_none(),
+        "--tls-ca is for clients; to require client certificates, use --tls-client-ca"
+    );
+    let options = Options {
+        grpc_addr: args.grpc_addr,
+        extender_addr: args.extender_addr,
+        ops_addr: args.ops_addr,
+        policy: cluster.policy.clone(),
+        tls: identity.map(|(cert, key)| TlsFiles { cert: cert.into(), key: key.into(), client_ca: args.tls_client_ca }),
+        allow_unauthenticated: args.allow_unauthenticated,
+        drain_delay: args.drain_delay,
+    };
+    options.check_exposure()?;
+    telemetry::init_logs(args.log_format.map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json));
+    let source = match cluster.is_live() {
+        true => Source::Watch(cluster.access(), cluster.rules()),
+        false => Source::Fixed(Box::new(cluster.load(cluster.rules(), &mut |_, _| {})?)),
+    };
+    serve::run(source, &options, |addresses| {
+        if cluster.demo && options.tls.is_none() {
+            std::io::stdout().write_all(what_to_try(addresses).as_bytes()).ok();
+        }
+    })?;
+    Ok(true)
+}
+
+fn what_to_try(Addresses { grpc, extender, ops }: Addresses) -> String {
+    let program = std::env::args()
+        .next()
+        .and_then(|path| shlex::try_quote(&path).ok().map(String::from))
+        .unwrap_or_else(|| "berth".to_owned());
+    format!(
+        r#"
+Berth is serving its demo cluster: 12 nodes in 5 pools. In another terminal, try:
+
+  {program} explain --remote http://{grpc}
+  {program} whatif drain gen-a --ignore-daemonsets --remote http://{grpc}
+  {program} audit --remote http://{grpc}
+  grpcurl -plaintext -d '{{"queries": [{{"pod": {{}}}}]}}' {grpc} berth.v1.Placement/Score
+  curl -d '{{"Pod": {{}}, "NodeNames": ["gen-a", "spot-a"]}}' http://{extender}/prioritize
+  curl http://{ops}/metrics
+
+Ctrl-C stops it.
+"#
+    )
+}

@@ -1,0 +1,89 @@
+//! kube-scheduler's extender API. Berth may lag the scheduler, so where it is unsure it takes no node away.
+
+mod args;
+mod verbs;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use hyper::body::Incoming;
+use hyper::header::{CONNECTION, HeaderValue};
+use hyper::{Method, Request, StatusCode, Version};
+use tonic::Code;
+
+pub use self::verbs::{Verb, answer};
+use super::Shared;
+use super::http::{BodyBudget, BodyError, reply};
+use super::listener::{Handler, Reply};
+use super::workers::{WorkError, Workers};
+
+/// A real node is about 20 kB of JSON, and a `Nodes` request may hold 5,000 of them.
+const MAX_BODY_BYTES: usize = 256 << 20;
+/// A body this small is answered on the thread that read it.
+const INLINE_BYTES: usize = 1 << 20;
+const LARGE_IN_FLIGHT: usize = 4;
+const JSON: &str = "application/json";
+
+type Refusal = (StatusCode, Code, String);
+
+pub(super) struct Extender {
+    shared: Arc<Shared>,
+    bodies: BodyBudget,
+    workers: Workers,
+}
+
+impl Extender {
+    pub fn new(shared: Arc<Shared>) -> anyhow::Result<Self> {
+        Ok(Self {
+            shared,
+            bodies: BodyBudget::new(MAX_BODY_BYTES, 2 * MAX_BODY_BYTES),
+            workers: Workers::new("nodes", LARGE_IN_FLIGHT, 0)?,
+        })
+    }
+
+    async fn run(&self, verb: Verb, body: Incoming) -> Result<Reply, Refusal> {
+        let (body, permit) = self.bodies.read(body).await.map_err(|error| match error {
+            BodyError::TooLarge(_) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted, format!("{error}; set nodeCacheCapable: true"))
+            }
+            BodyError::Overloaded => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, error.to_string()),
+            BodyError::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded, error.to_string()),
+            BodyError::Broken(_) => (StatusCode::BAD_REQUEST, Code::Cancelled, error.to_string()),
+        })?;
+        let (state, policy, is_small) =
+            (self.shared.store.state(), self.shared.policy.load_full(), body.len() <= INLINE_BYTES);
+        let job = move || answer(verb, &body, &state, &policy);
+        let answered = match is_small {
+            true => job(),
+            false => self.workers.run(move |_| job()).await.map_err(|error| match error {
+                WorkError::Overloaded(_) => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, error.to_string()),
+                WorkError::Panicked => (StatusCode::INTERNAL_SERVER_ERROR, Code::Internal, error.to_string()),
+            })?,
+        };
+        let json = answered.map_err(|problem| (StatusCode::BAD_REQUEST, Code::InvalidArgument, problem.to_string()))?;
+        Ok(Reply { response: reply(StatusCode::OK, JSON, json), permit })
+    }
+}
+
+impl Handler for Extender {
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
+        let refuse = |status: StatusCode, message: &str| {
+            Reply::from(reply(status, JSON, serde_json::json!({"Error": message}).to_string()))
+        };
+        let (verb, method) = match (request.method(), request.uri().path()) {
+            (&Method::POST, "/filter") => (Verb::Filter, "/filter"),
+            (&Method::POST, "/prioritize") => (Verb::Prioritize, "/prioritize"),
+            (_, "/filter" | "/prioritize") => return refuse(StatusCode::METHOD_NOT_ALLOWED, "use POST"),
+            _ => return refuse(StatusCode::NOT_FOUND, "the paths here are /filter and /prioritize"),
+        };
+        let (call, version) = (self.shared.metrics.begin(method, request.headers()), request.version());
+        let outcome = self.run(verb, request.into_body()).await;
+        call.end(outcome.as_ref().map_or_else(|(_, code, _)| *code, |_| Code::Ok));
+        let mut reply = outcome.unwrap_or_else(|(status, _, message)| refuse(status, &message));
+        // The scheduler then dials again, and reaches a replica that is staying.
+        if version < Version::HTTP_2 && self.shared.is_draining.load(Ordering::Relaxed) {
+            reply.response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        reply
+    }
+}

@@ -1,0 +1,160 @@
+//! `/filter` and `/prioritize`, from a request's body to a response's.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+use super::args::{Args, Candidates, NodeName};
+use crate::index::{Cluster, NodeIndex, Slot};
+use crate::manifest::{json, read};
+use crate::model::{Pod, Problem, Steering, validate};
+use crate::place::{Cause, Policy, Ranking, node_causes, node_rules, priorities, reasons};
+use crate::source::store::State;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Filter,
+    Prioritize,
+}
+
+pub fn answer(verb: Verb, body: &[u8], state: &State, policy: &Policy) -> Result<Vec<u8>, Problem> {
+    let Args { pod, candidates } = Args::parse(body)?;
+    let pod = read_pod(pod).map_err(|problem| problem.under("Pod"))?;
+    // The scheduler's pods passed the API server, so what we do not know comes from a newer Kubernetes.
+    let doubt =
+        validate::steering(pod.steering()).into_iter().next().map(|problem| problem.under("Pod.spec").to_string());
+    let (sent, names, objects) = match candidates {
+        Candidates::Names(names) => (None, names, None),
+        Candidates::Nodes(objects) => {
+            let (cluster, names) = read_nodes(&objects)?;
+            (Some(cluster), names, Some(objects))
+        }
+    };
+    let nodes = sent.as_ref().unwrap_or(&state.cluster).nodes();
+    Ok(match verb {
+        Verb::Filter => {
+            let doubt = doubt
+                .or_else(|| (sent.is_none() && !state.has_fresh_nodes()).then(|| "the index is not fresh".to_owned()));
+            filter(nodes, pod.steering(), &names, objects.as_deref(), doubt)
+        }
+        Verb::Prioritize if doubt.is_some() || (sent.is_none() && !state.has_nodes()) => b"[]".to_vec(),
+        Verb::Prioritize => prioritize(nodes, &pod, policy, &names),
+    })
+}
+
+fn read_pod(raw: &RawValue) -> Result<Pod, Problem> {
+    let mut pod = read::pod(&json::parse(raw.get()).map_err(|error| Problem::invalid("", error.message))?)?;
+    if let Some(node) = pod.node.take() {
+        std::sync::Arc::make_mut(&mut pod.spec).steering.node_name = Some(node.into());
+    }
+    Ok(pod)
+}
+
+/// A node that cannot be read is left out of the cluster, and so is treated as unknown.
+fn read_nodes(objects: &[&RawValue]) -> Result<(Cluster, Vec<NodeName<'static>>), Problem> {
+    let (mut nodes, mut names) = (Vec::new(), Vec::new());
+    for (index, object) in objects.iter().enumerate() {
+        let field = format!("Nodes.items[{index}]");
+        let tree = json::parse(object.get()).map_err(|error| Problem::invalid(&field, error.message))?;
+        let name = tree
+            .text_at(&["metadata", "name"])
+            .ok_or_else(|| Problem::invalid("metadata.name", "is required").under(&field))?;
+        names.push(NodeName(Cow::Owned(name.to_owned())));
+        nodes.extend(read::node(&tree).ok());
+    }
+    Ok((Cluster::of_nodes(nodes), names))
+}
+
+/// With a `doubt`, every candidate passes.
+fn filter(
+    nodes: &NodeIndex,
+    steering: &Steering,
+    names: &[NodeName<'_>],
+    objects: Option<&[&RawValue]>,
+    doubt: Option<String>,
+) -> Vec<u8> {
+    let feasible = if doubt.is_some() { nodes.all().clone() } else { node_rules::feasible(nodes, steering) };
+    let mut failed: BTreeMap<&str, &str> = BTreeMap::new();
+    let mut out = Vec::with_capacity(128 + names.len() * 32);
+    out.extend_from_slice(if objects.is_some() {
+        br#"{"NodeNames":null,"Nodes":{"items":["#
+    } else {
+        br#"{"Nodes":null,"NodeNames":["#
+    });
+    for (index, name) in names.iter().enumerate() {
+        match (nodes.slot_of(&name.0).filter(|&slot| !feasible.contains(slot)), objects) {
+            (Some(slot), _) => {
+                failed.insert(&name.0, first_reason(nodes, steering, slot));
+                continue;
+            }
+            (None, Some(objects)) => out.extend_from_slice(objects[index].get().as_bytes()),
+            (None, None) => write_name(&mut out, name),
+        }
+        out.push(b',');
+    }
+    close_list(&mut out);
+    // Preemption cannot cure a taint or a label. Go ignores the key NotChecked, which is for people.
+    let rest =
+        serde_json::json!({"FailedNodes": {}, "FailedAndUnresolvableNodes": failed, "Error": "", "NotChecked": doubt})
+            .to_string();
+    out.extend_from_slice(if objects.is_some() { b"}," } else { b"," });
+    out.extend_from_slice(&rest.as_bytes()[1..]);
+    out
+}
+
+/// In the scheduler's own words, which name no node and so add up in its summary.
+fn first_reason(nodes: &NodeIndex, steering: &Steering, slot: Slot) -> &'static str {
+    match node_causes(steering, nodes.node(slot)).first() {
+        Some(Cause::Cordoned) => reasons::UNSCHEDULABLE,
+        Some(Cause::OtherNode) => reasons::NODE_NAME,
+        Some(Cause::Taint(_)) => reasons::TAINT,
+        _ => reasons::NODE_AFFINITY,
+    }
+}
+
+/// The scheduler gives 0 to a host that is left out, so zeros are, and so is everything when all are equal.
+fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'_>]) -> Vec<u8> {
+    let slots: Vec<Option<Slot>> = names.iter().map(|name| nodes.slot_of(&name.0)).collect();
+    let among = nodes.set_of(slots.iter().flatten().copied());
+    let tiers = priorities::by_tier(&Ranking::new(nodes, among, pod.steering(), policy, &pod.namespace, &pod.labels));
+    if tiers.len() <= 1 && !slots.contains(&None) {
+        return b"[]".to_vec();
+    }
+    let mut by_slot = vec![0_u8; slots.iter().flatten().max().map_or(0, |&last| last as usize + 1)];
+    tiers.iter().for_each(|(priority, tier)| tier.iter().for_each(|slot| by_slot[slot as usize] = *priority));
+
+    let mut out = Vec::with_capacity(2 + names.len() * 64);
+    out.push(b'[');
+    for (name, slot) in names.iter().zip(slots) {
+        let priority = slot.map_or(priorities::UNKNOWN, |slot| by_slot[slot as usize]);
+        if priority > 0 {
+            out.extend_from_slice(br#"{"Host":"#);
+            write_name(&mut out, name);
+            out.extend_from_slice(br#","Score":"#);
+            match priority {
+                priorities::BEST => out.extend_from_slice(b"10},"),
+                digit => out.extend_from_slice(&[b'0' + digit, b'}', b',']),
+            }
+        }
+    }
+    close_list(&mut out);
+    out
+}
+
+fn write_name(out: &mut Vec<u8>, name: &NodeName<'_>) {
+    match &name.0 {
+        // It stood in the request between quotes just like this.
+        Cow::Borrowed(plain) => {
+            out.push(b'"');
+            out.extend_from_slice(plain.as_bytes());
+            out.push(b'"');
+        }
+        Cow::Owned(any) => out.extend_from_slice(serde_json::Value::from(any.as_str()).to_string().as_bytes()),
+    }
+}
+
+fn close_list(out: &mut Vec<u8>) {
+    out.pop_if(|last| *last == b',');
+    out.push(b']');
+}

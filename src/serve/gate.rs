@@ -1,0 +1,130 @@
+//! What stands before the gRPC service: limits, deadlines, metrics and traces.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::{HeaderMap, Request, Response};
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use tokio::sync::Semaphore;
+use tonic::body::Body;
+use tonic::service::Routes;
+use tonic::{Code, Status};
+use tower::ServiceExt;
+
+use super::Shared;
+use super::http::{BodyBudget, BodyError};
+use super::listener::{Handler, Reply};
+
+pub(super) const MAX_REQUEST_BYTES: usize = 16 << 20;
+const MAX_BYTES_IN_FLIGHT: usize = 128 << 20;
+const MAX_CALLS_IN_FLIGHT: usize = 2048;
+/// Two bytes on the wire can decode to a message of hundreds, so size alone does not bound memory.
+const MAX_FIELDS: usize = 1_000_000;
+const MAX_NESTING: usize = 12;
+const LONGEST_DEADLINE: Duration = Duration::from_secs(300);
+/// The flag and the length before each gRPC message.
+const FRAME_HEADER: usize = 5;
+const METHODS: [&str; 6] = ["Filter", "Score", "Check", "Explain", "WhatIf", "Audit"];
+
+pub(super) struct Gate {
+    shared: Arc<Shared>,
+    routes: Routes,
+    bodies: BodyBudget,
+    calls: Arc<Semaphore>,
+}
+
+impl Gate {
+    pub fn new(shared: Arc<Shared>, routes: Routes) -> Self {
+        let bodies = BodyBudget::new(MAX_REQUEST_BYTES, MAX_BYTES_IN_FLIGHT);
+        Self { shared, routes, bodies, calls: Arc::new(Semaphore::new(MAX_CALLS_IN_FLIGHT)) }
+    }
+
+    async fn route(&self, request: Request<Body>) -> Response<Body> {
+        let Ok(response) = self.routes.clone().oneshot(request).await;
+        response
+    }
+
+    async fn admit(&self, request: Request<Incoming>) -> Result<Reply, Status> {
+        let overloaded = |_| {
+            Status::resource_exhausted(format!(
+                "Berth is at its limit of {MAX_CALLS_IN_FLIGHT} calls in flight; try again"
+            ))
+        };
+        let permit = Arc::clone(&self.calls).try_acquire_owned().map_err(overloaded)?;
+        let (head, body) = request.into_parts();
+        let (bytes, _held) = self.bodies.read(body).await.map_err(|error| match error {
+            BodyError::TooLarge(_) | BodyError::Overloaded => Status::resource_exhausted(error.to_string()),
+            BodyError::TooSlow => Status::deadline_exceeded(error.to_string()),
+            BodyError::Broken(_) => Status::cancelled(error.to_string()),
+        })?;
+        if bytes.len() > 2 * MAX_FIELDS && count_fields(&bytes[FRAME_HEADER..], 0) > MAX_FIELDS {
+            return Err(Status::resource_exhausted(format!(
+                "the request has more than Berth's limit of {MAX_FIELDS} fields; send fewer queries"
+            )));
+        }
+        let response = self.route(Request::from_parts(head, Body::new(Full::new(bytes)))).await;
+        Ok(Reply { response, permit: Some(permit) })
+    }
+}
+
+impl Handler for Gate {
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
+        let name = request.uri().path().strip_prefix("/berth.v1.Placement/");
+        // Health and reflection stream, and must answer however busy Berth is.
+        let Some(method) = METHODS.into_iter().find(|method| Some(*method) == name) else {
+            return self.route(request.map(Body::new)).await.into();
+        };
+        let call = self.shared.metrics.begin(method, request.headers());
+        let outcome = tokio::time::timeout(deadline(request.headers()), self.admit(request)).await;
+        let outcome = outcome
+            .unwrap_or_else(|_| Err(Status::deadline_exceeded("the deadline passed, and the work was called off")));
+        let reply = outcome.unwrap_or_else(|status| status.into_http().into());
+        // A call that fails has its status in the headers; one that succeeds, only in the trailers.
+        let code =
+            reply.response.headers().get("grpc-status").map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
+        call.end(code);
+        reply
+    }
+}
+
+fn deadline(headers: &HeaderMap) -> Duration {
+    let asked = headers.get("grpc-timeout").and_then(|value| {
+        let text = value.to_str().ok()?;
+        let (amount, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+        let nanoseconds = [
+            ("H", 3_600_000_000_000),
+            ("M", 60_000_000_000),
+            ("S", 1_000_000_000),
+            ("m", 1_000_000),
+            ("u", 1000),
+            ("n", 1),
+        ];
+        let (_, scale) = nanoseconds.into_iter().find(|(name, _)| *name == unit)?;
+        Some(Duration::from_nanos(amount.parse::<u64>().ok()?.saturating_mul(scale)))
+    });
+    asked.map_or(LONGEST_DEADLINE, |asked| asked.min(LONGEST_DEADLINE))
+}
+
+/// The fields of a protobuf message and of those inside it. Without the schema, a string counts as far as it
+/// reads as a message, which text seldom does for long.
+fn count_fields(mut bytes: &[u8], depth: usize) -> usize {
+    let mut count = 0;
+    while count <= MAX_FIELDS
+        && let Ok((tag, wire_type)) = decode_key(&mut bytes)
+    {
+        if wire_type == WireType::LengthDelimited {
+            let Some((inner, rest)) =
+                decode_varint(&mut bytes).ok().and_then(|length| bytes.split_at_checked(length as usize))
+            else {
+                break;
+            };
+            count += 1 + if depth < MAX_NESTING { count_fields(inner, depth + 1) } else { 0 };
+            bytes = rest;
+        } else if skip_field(wire_type, tag, &mut bytes, DecodeContext::default()).is_err() {
+            break;
+        }
+    }
+    count
+}

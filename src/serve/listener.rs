@@ -1,0 +1,243 @@
+//! Accepts connections, and bounds what any of them can hold: their number, and how slow they may be.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::{Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::telemetry::Metrics;
+use super::tls::ServerTls;
+
+const MAX_CONNECTIONS: usize = 1024;
+const MAX_STREAMS: u32 = 256;
+/// For the TLS handshake, and again for the first request's headers.
+const START_WITHIN: Duration = Duration::from_secs(10);
+/// The scheduler keeps an idle connection for 90 s, and does not retry a call on one that closes under it.
+const IDLE: Duration = Duration::from_secs(120);
+/// A client that takes no response for this many times `START_WITHIN` is dropped.
+const STALLED_TICKS: u32 = 3;
+/// Wide enough that no ordinary batch waits for the client to open it.
+const STREAM_WINDOW: u32 = 1 << 20;
+
+pub(super) trait Handler: Send + Sync + 'static {
+    fn handle(self: Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Reply> + Send;
+}
+
+/// A response, and what it holds on to until the client has taken it.
+pub(super) struct Reply {
+    pub response: Response<tonic::body::Body>,
+    pub permit: Option<tokio::sync::OwnedSemaphorePermit>,
+}
+
+impl From<Response<tonic::body::Body>> for Reply {
+    fn from(response: Response<tonic::body::Body>) -> Self {
+        Self { response, permit: None }
+    }
+}
+
+pub(super) struct Listener {
+    name: &'static str,
+    socket: TcpListener,
+    address: SocketAddr,
+    tls: Option<ServerTls>,
+    metrics: Metrics,
+}
+
+pub(super) struct Serving {
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Serving {
+    /// Stops accepting, and waits for the requests that were accepted.
+    pub async fn finish(self) {
+        self.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+impl Listener {
+    pub async fn bind(
+        name: &'static str,
+        address: SocketAddr,
+        tls: Option<ServerTls>,
+        metrics: Metrics,
+    ) -> std::io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let socket = socket.listen(MAX_CONNECTIONS as u32)?;
+        Ok(Self { name, address: socket.local_addr()?, socket, tls, metrics })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn serve(self, runtime: &Handle, handler: impl Handler) -> Serving {
+        let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
+        tasks.spawn_on(self.accept(Arc::new(handler), stop.clone(), tasks.clone()), runtime);
+        Serving { stop, tasks }
+    }
+
+    async fn accept<H: Handler>(self, handler: Arc<H>, stop: CancellationToken, tasks: TaskTracker) {
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
+            let Ok((stream, _)) = accepted else {
+                // Out of file descriptors, most likely; some will be free soon.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let Ok(place) = Arc::clone(&places).try_acquire_owned() else {
+                self.metrics.refused(self.name, "connections");
+                continue;
+            };
+            let (name, tls, metrics, handler, stop) =
+                (self.name, self.tls.clone(), self.metrics.clone(), Arc::clone(&handler), stop.clone());
+            tasks.spawn(async move {
+                if let Err(reason) = secure_and_serve(stream, tls, handler, stop).await {
+                    metrics.refused(name, reason);
+                }
+                drop(place);
+            });
+        }
+    }
+}
+
+/// The error is why the client was turned away.
+async fn secure_and_serve<H: Handler>(
+    stream: TcpStream,
+    tls: Option<ServerTls>,
+    handler: Arc<H>,
+    stop: CancellationToken,
+) -> Result<(), &'static str> {
+    stream.set_nodelay(true).ok();
+    let Some(tls) = tls else { return serve_connection(stream, handler, stop).await };
+    match tokio::time::timeout(START_WITHIN, tls.acceptor().accept(stream)).await {
+        Ok(Ok(stream)) => serve_connection(stream, handler, stop).await,
+        Ok(Err(cause)) => {
+            tracing::debug!(%cause, "a TLS handshake failed");
+            Err("tls")
+        }
+        Err(_) => Err("slow_client"),
+    }
+}
+
+/// What a connection has been up to.
+#[derive(Default)]
+struct Activity {
+    has_asked: AtomicBool,
+    /// Responses that hold a permit and that the client has yet to take.
+    untaken: AtomicUsize,
+    has_taken: AtomicBool,
+}
+
+async fn serve_connection<H: Handler>(
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    handler: Arc<H>,
+    stop: CancellationToken,
+) -> Result<(), &'static str> {
+    let activity = Arc::new(Activity::default());
+    let service = hyper::service::service_fn(|request| {
+        activity.has_asked.store(true, Relaxed);
+        let (handler, activity) = (Arc::clone(&handler), Arc::clone(&activity));
+        async move {
+            let Reply { response, permit } = handler.handle(request).await;
+            let held = permit.map(|permit| Untaken::new(permit, activity));
+            Ok::<_, Infallible>(response.map(|body| Guarded { body, _held: held }))
+        }
+    });
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+    builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE).max_concurrent_streams(MAX_STREAMS);
+    builder
+        .http2()
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(4 * STREAM_WINDOW)
+        .max_frame_size(1 << 18);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(io), service));
+    let mut stopping = pin!(stop.cancelled());
+    let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + START_WITHIN, START_WITHIN);
+    let (mut is_stopping, mut stalled) = (false, 0);
+    loop {
+        tokio::select! {
+            biased;
+            _ = &mut connection => return Ok(()),
+            () = &mut stopping, if !is_stopping => {
+                is_stopping = true;
+                connection.as_mut().graceful_shutdown();
+            }
+            _ = ticks.tick() => {
+                let is_stalled = activity.untaken.load(Relaxed) > 0 && !activity.has_taken.swap(false, Relaxed);
+                stalled = if is_stalled { stalled + 1 } else { 0 };
+                if stalled >= STALLED_TICKS || (is_stopping && !activity.has_asked.load(Relaxed)) {
+                    return Err("slow_client");
+                }
+                // A gRPC channel that was opened ahead of use is told to go, and dials again when it has a call.
+                if !activity.has_asked.load(Relaxed) {
+                    is_stopping = true;
+                    connection.as_mut().graceful_shutdown();
+                }
+            }
+        }
+    }
+}
+
+struct Untaken {
+    _permit: tokio::sync::OwnedSemaphorePermit,
+    activity: Arc<Activity>,
+}
+
+impl Untaken {
+    fn new(permit: tokio::sync::OwnedSemaphorePermit, activity: Arc<Activity>) -> Self {
+        activity.untaken.fetch_add(1, Relaxed);
+        Self { _permit: permit, activity }
+    }
+}
+
+impl Drop for Untaken {
+    fn drop(&mut self) {
+        self.activity.untaken.fetch_sub(1, Relaxed);
+        self.activity.has_taken.store(true, Relaxed);
+    }
+}
+
+struct Guarded {
+    body: tonic::body::Body,
+    _held: Option<Untaken>,
+}
+
+impl Body for Guarded {
+    type Data = bytes::Bytes;
+    type Error = tonic::Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Self::Data>, Self::Error>>> {
+        Pin::new(&mut self.body).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

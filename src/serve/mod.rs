@@ -1,0 +1,212 @@
+//! `berth serve`: gRPC, the scheduler extender and the ops endpoints, over one store.
+
+mod extender;
+mod gate;
+mod grpc;
+mod http;
+mod listener;
+mod ops;
+pub mod telemetry;
+pub mod tls;
+mod workers;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+pub use self::extender::{Verb, answer as extender_answer};
+use self::listener::Listener;
+use self::telemetry::{Metrics, Telemetry};
+use self::tls::{ServerTls, TlsFiles};
+use crate::index::{Cluster, Coverage};
+use crate::model::Kind;
+use crate::place::{Policy, Rules};
+use crate::source::api_server::Access;
+use crate::source::reload::Followed;
+use crate::source::store::Store;
+use crate::source::{kinds, policy_file, watch};
+
+/// How long requests that were accepted get to finish, at shutdown.
+const FINISH_WITHIN: Duration = Duration::from_secs(20);
+
+pub enum Source {
+    Fixed(Box<Cluster>),
+    Watch(Access, Rules),
+}
+
+pub struct Options {
+    pub grpc_addr: SocketAddr,
+    pub extender_addr: SocketAddr,
+    pub ops_addr: SocketAddr,
+    pub policy: Option<PathBuf>,
+    pub tls: Option<TlsFiles>,
+    pub allow_unauthenticated: bool,
+    /// How long to go on serving after SIGTERM, while load balancers notice that readiness has dropped.
+    pub drain_delay: Duration,
+}
+
+/// The addresses that were bound.
+#[derive(Clone, Copy, Debug)]
+pub struct Addresses {
+    pub grpc: SocketAddr,
+    pub extender: SocketAddr,
+    pub ops: SocketAddr,
+}
+
+/// What all handlers read.
+struct Shared {
+    store: Store,
+    policy: ArcSwap<Policy>,
+    metrics: Metrics,
+    is_draining: AtomicBool,
+}
+
+impl Shared {
+    fn is_ready(&self) -> bool {
+        !self.is_draining.load(Ordering::Relaxed) && self.store.state().is_synced()
+    }
+}
+
+impl Options {
+    /// Taints, pod names and placement are not public.
+    pub fn check_exposure(&self) -> anyhow::Result<()> {
+        let authenticates = self.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
+        for (flag, address) in [("--grpc-addr", self.grpc_addr), ("--extender-addr", self.extender_addr)] {
+            anyhow::ensure!(
+                address.ip().is_loopback() || authenticates || self.allow_unauthenticated,
+                "{flag} {address} would show the cluster's taints and pods to anyone who can reach it; \
+                 require client certificates with --tls-cert, --tls-key and --tls-client-ca, or pass --allow-unauthenticated"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresses)) -> anyhow::Result<()> {
+    options.check_exposure()?;
+    // The extender has threads of its own, so that no gRPC load can keep the scheduler waiting.
+    let runtime = |name: &str, threads: usize| {
+        Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build()
+    };
+    let (main, side) = (runtime("grpc", workers::cores())?, runtime("extender", 1)?);
+    let (cluster, watched) = match source {
+        Source::Fixed(cluster) => (*cluster, None),
+        Source::Watch(access, rules) => (skipping_all_but(kinds(rules)), Some((access, rules))),
+    };
+    let store = Store::new(cluster, watched.as_ref().map_or(&[], |(_, rules)| kinds(*rules)));
+    let telemetry = side.block_on(async { Telemetry::from_env(&store) })?;
+    let shared = Arc::new(Shared {
+        store,
+        policy: ArcSwap::default(),
+        metrics: telemetry.metrics(),
+        is_draining: AtomicBool::new(false),
+    });
+    if let Some(path) = &options.policy {
+        follow_policy(path.clone(), Arc::clone(&shared))?;
+    }
+    let tls = options.tls.clone().map(|files| ServerTls::follow(files, shared.metrics.clone())).transpose()?;
+
+    let bind = |runtime: &Runtime, name: &'static str, address: SocketAddr, tls: Option<ServerTls>| {
+        let listener = runtime.block_on(Listener::bind(name, address, tls, shared.metrics.clone()));
+        listener.with_context(|| format!("cannot listen on {address} (--{name}-addr)"))
+    };
+    let grpc = bind(&main, "grpc", options.grpc_addr, tls.clone())?;
+    let extender = bind(&side, "extender", options.extender_addr, tls)?;
+    let ops = bind(&side, "ops", options.ops_addr, None)?;
+    let addresses = Addresses { grpc: grpc.address(), extender: extender.address(), ops: ops.address() };
+    if let Some((access, rules)) = watched {
+        watch::spawn(access, rules, shared.store.feed(shared.metrics.clone())?)?;
+    }
+
+    let health = HealthReporter::new();
+    main.block_on(report_health(&shared, &health));
+    let serving = [
+        grpc.serve(
+            main.handle(),
+            gate::Gate::new(Arc::clone(&shared), grpc::routes(Arc::clone(&shared), health.clone())?),
+        ),
+        extender.serve(side.handle(), extender::Extender::new(Arc::clone(&shared))?),
+    ];
+    let _ops = ops.serve(side.handle(), ops::Ops { shared: Arc::clone(&shared), registry: telemetry.registry() });
+    main.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tracing::info!(grpc = %addresses.grpc, extender = %addresses.extender, ops = %addresses.ops, "listening");
+        on_listening(addresses);
+        let delay = tokio::select! {
+            _ = terminate.recv() => options.drain_delay,
+            _ = interrupt.recv() => Duration::ZERO,
+            never = announce_readiness(&shared, &health) => never,
+        };
+        tracing::info!("draining");
+        shared.is_draining.store(true, Ordering::Relaxed);
+        report_health(&shared, &health).await;
+        tokio::time::sleep(delay).await;
+        let finished = futures::future::join_all(serving.map(listener::Serving::finish));
+        tokio::select! {
+            _ = tokio::time::timeout(FINISH_WITHIN, finished) => {}
+            _ = interrupt.recv() => {}
+        }
+        anyhow::Ok(())
+    })?;
+    telemetry.flush();
+    [main, side].into_iter().for_each(Runtime::shutdown_background);
+    Ok(())
+}
+
+fn skipping_all_but(watched: &[Kind]) -> Cluster {
+    let mut cluster = Cluster::default();
+    Kind::ALL
+        .iter()
+        .filter(|kind| !watched.contains(kind))
+        .for_each(|&kind| cluster.edit().cover(kind, Coverage::Skipped));
+    cluster
+}
+
+fn follow_policy(path: PathBuf, shared: Arc<Shared>) -> anyhow::Result<()> {
+    let followed = Followed::new(vec![path.clone()]);
+    shared.policy.store(Arc::new(policy_file::load(&path)?));
+    shared.metrics.config_loaded("policy", true);
+    followed.on_change(move || {
+        let loaded = policy_file::load(&path);
+        shared.metrics.config_loaded("policy", loaded.is_ok());
+        match loaded {
+            Ok(policy) => {
+                shared.policy.store(Arc::new(policy));
+                tracing::info!(file = %path.display(), "reloaded the policy");
+            }
+            Err(error) => {
+                tracing::error!(line = error.line, cause = ?error.to_string(), "keeping the last good policy")
+            }
+        }
+    });
+    Ok(())
+}
+
+async fn report_health(shared: &Shared, health: &HealthReporter) {
+    let status = if shared.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
+    for service in ["", crate::api::v1::placement_server::SERVICE_NAME] {
+        health.set_service_status(service, status).await;
+    }
+}
+
+/// Never returns.
+async fn announce_readiness<T>(shared: &Shared, health: &HealthReporter) -> T {
+    while !shared.is_ready() {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    report_health(shared, health).await;
+    let state = shared.store.state();
+    tracing::info!(nodes = state.cluster.nodes().len(), pods = state.cluster.pods().len(), "ready");
+    drop(state);
+    std::future::pending().await
+}

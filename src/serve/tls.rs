@@ -1,0 +1,99 @@
+//! TLS for gRPC and the extender, with certificates that are reloaded when their files change.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier};
+
+use super::telemetry::Metrics;
+use crate::source::reload::Followed;
+
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    /// When set, a client needs a certificate that this authority signed.
+    pub client_ca: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub(super) struct ServerTls(Arc<ArcSwap<ServerConfig>>);
+
+impl ServerTls {
+    /// A set of files that does not load, as one half replaced does not, leaves the last good one in use.
+    pub fn follow(files: TlsFiles, metrics: Metrics) -> anyhow::Result<Self> {
+        let followed = Followed::new([&files.cert, &files.key].into_iter().chain(&files.client_ca).cloned().collect());
+        let tls = Self(Arc::new(ArcSwap::from_pointee(server_config(&files)?)));
+        metrics.config_loaded("tls", true);
+        let current = tls.clone();
+        followed.on_change(move || {
+            let loaded = server_config(&files);
+            metrics.config_loaded("tls", loaded.is_ok());
+            match loaded {
+                Ok(config) => {
+                    current.0.store(Arc::new(config));
+                    tracing::info!("reloaded the certificates");
+                }
+                Err(error) => tracing::error!(cause = format!("{error:#}"), "keeping the last good certificates"),
+            }
+        });
+        Ok(tls)
+    }
+
+    pub fn acceptor(&self) -> TlsAcceptor {
+        self.0.load_full().into()
+    }
+}
+
+fn server_config(files: &TlsFiles) -> anyhow::Result<ServerConfig> {
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let builder = match &files.client_ca {
+        Some(path) => builder.with_client_cert_verifier(
+            WebPkiClientVerifier::builder_with_provider(roots(path)?.into(), provider()).build()?,
+        ),
+        None => builder.with_no_client_auth(),
+    };
+    let config = builder.with_single_cert(certificates(&files.cert)?, private_key(&files.key)?);
+    let mut config =
+        config.with_context(|| format!("{} is not the key of {}", files.key.display(), files.cert.display()))?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+/// The provider that kube and tonic use too.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is a far larger C build")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+pub fn client_builder() -> anyhow::Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
+    Ok(ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?)
+}
+
+pub fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let certificates = read.with_context(|| format!("cannot read certificates from {}", path.display()))?;
+    anyhow::ensure!(!certificates.is_empty(), "{} holds no PEM certificate", path.display());
+    Ok(certificates)
+}
+
+pub fn private_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_file(path).with_context(|| format!("cannot read a PEM private key from {}", path.display()))
+}
+
+pub fn roots(path: &Path) -> anyhow::Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(path)? {
+        roots
+            .add(certificate)
+            .with_context(|| format!("{} holds a certificate that cannot be used", path.display()))?;
+    }
+    Ok(roots)
+}

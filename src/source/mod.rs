@@ -1,0 +1,40 @@
+//! Where a cluster comes from: files, the built-in demo, or the API server.
+
+pub mod api_server;
+pub mod files;
+pub mod policy_file;
+pub mod reload;
+pub mod snapshot;
+pub mod store;
+pub mod watch;
+
+use std::sync::Arc;
+
+use crate::index::Interner;
+use crate::manifest::{Input, Tree, read};
+use crate::model::{Key, Kind, Object, Unreadable};
+use crate::place::Rules;
+
+/// A small cluster with one of most things that steer pods.
+pub fn demo() -> Input {
+    Input::new("demo", include_str!("demo.yaml").to_owned())
+}
+
+/// The kinds that `rules` read.
+pub fn kinds(rules: Rules) -> &'static [Kind] {
+    match rules {
+        Rules::Node => &[Kind::Node],
+        Rules::All => Kind::ALL,
+    }
+}
+
+/// Reads an object of a cluster. One that cannot be read is kept as such, so that it is never taken for absent.
+fn convert(kind: Kind, tree: &Tree, interner: &Interner) -> (Key, Option<Object>) {
+    let key = read::key_of(kind, tree, read::DEFAULT_NAMESPACE);
+    let mut object = read::object(kind, &key, tree).unwrap_or_else(|problem| {
+        let node = tree.text_at(&["spec", "nodeName"]).filter(|_| kind == Kind::Pod).map(Into::into);
+        Some(Object::Unreadable(Arc::new(Unreadable { node, problem })))
+    });
+    object.iter_mut().for_each(|object| interner.share(object));
+    (key, object)
+}
