@@ -8,7 +8,9 @@ pub use controllers::{Replica, daemon_steering, has_own_placement, pin_to_node, 
 
 use crate::index::Cluster;
 use crate::model::well_known::{NOT_READY, UNREACHABLE};
-use crate::model::{Effect, Gap, Operator, Pod, PodSpec, Problem, Steering, Toleration, Workload};
+use crate::model::{
+    Effect, Gap, Labels, Operator, Pod, PodSpec, Problem, Steering, Toleration, Workload, WorkloadKind, validate,
+};
 
 const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
@@ -49,6 +51,13 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
     add_default_tolerations(&mut spec.steering);
     classes::apply_runtime_class(cluster, &mut spec, &mut remarks);
     resources::note_quotas(cluster, &workload.namespace, &mut remarks);
+    // The API server takes a template with these faults, and refuses each pod made from it.
+    let repeats =
+        if workload.kind == WorkloadKind::Pod { Vec::new() } else { validate::merged_label_keys(&spec, &labels) };
+    repeats
+        .into_iter()
+        .chain(validate::pod_level(&spec))
+        .for_each(|problem| remarks.refuse(problem.field, problem.message));
     merge_label_keys(&mut spec, &labels);
     let pod = Pod::new(workload.namespace.clone(), name, labels, spec);
     Admitted { pod, refusals: remarks.refusals, gaps: remarks.gaps }
@@ -67,7 +76,7 @@ pub fn add_default_tolerations(steering: &mut Steering) {
     }
 }
 
-fn merge_label_keys(spec: &mut PodSpec, labels: &crate::model::Labels) {
+fn merge_label_keys(spec: &mut PodSpec, labels: &Labels) {
     for term in spec.affinity.iter_mut().chain(&mut spec.anti_affinity) {
         if let Some(selector) = &mut term.selector {
             selector.require_own(&term.match_label_keys, &Operator::In, labels);

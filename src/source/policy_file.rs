@@ -21,8 +21,10 @@ pub fn parse(input: &Input) -> Result<Policy, InputError> {
     let document = match documents.as_slice() {
         [only] => only,
         [] => {
-            return Err(input
-                .error(None, format!("is empty; a policy starts with `apiVersion: {API_VERSION}` and `kind: {KIND}`")));
+            return Err(input.error(
+                None,
+                format!("is empty; a policy starts with `apiVersion: {API_VERSION}` and `kind: {KIND}`"),
+            ));
         }
         [_, second, ..] => return Err(input.error(Some(second.tree.line), "holds more than one document")),
     };

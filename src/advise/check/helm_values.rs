@@ -95,7 +95,12 @@ impl Values {
     /// Lists that reach no rendered workload may be for pods that the chart makes at run time.
     pub fn unrendered(&self, nodes: &NodeIndex, entries: &[Entry]) -> Vec<Finding> {
         let in_effect = self.0.iter().filter(|list| !list.is_replaced && !list.tolerations.is_empty());
-        let unreached = in_effect.filter(|list| !entries.iter().any(|entry| list.reached(&entry.workload)));
+        // A workload that got exactly some other list has this one's items by chance.
+        let is_source = |list: &List, workload: &Workload| {
+            let is_whole = |list: &List| list.tolerations == workload.template.spec.steering.tolerations;
+            list.reached(workload) && (is_whole(list) || !self.0.iter().any(is_whole))
+        };
+        let unreached = in_effect.filter(|list| !entries.iter().any(|entry| is_source(list, &entry.workload)));
         let findings = |list: &List| {
             let locate = |remark: Remark| {
                 locate(&list.source, list.holder.line_of(&remark.field), remark, format!("Values/{}", list.key))

@@ -159,6 +159,8 @@ pub(super) fn place(
             placed.slots.push(slot);
             left -= 1;
         }
+        // Replicas that differ can take each other's nodes, unless this one never had any.
+        placed.is_order_free &= runs.len() == 1 || left == 0 || placer.fit().allowed().is_empty();
         if left > 0 || placed.is_complete() {
             placed.next = placer.into_fit();
         }
@@ -166,8 +168,6 @@ pub(super) fn place(
             break;
         }
     }
-    // Replicas that differ can take each other's nodes.
-    placed.is_order_free &= runs.len() <= 1 || placed.is_complete();
     Ok(placed)
 }
 

@@ -24,6 +24,13 @@ pub fn submitted_workload(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> 
         validate::labels("labels", &workload.template.labels)
             .into_iter()
             .for_each(|problem| template.get("metadata").report(problem));
+        // A pod with a uid was copied from a cluster, where its selectors were merged already.
+        if *kind == WorkloadKind::Pod && !object.at(&["metadata", "uid"]).is_set() {
+            let Template { spec, labels } = &workload.template;
+            validate::merged_label_keys(spec, labels)
+                .into_iter()
+                .for_each(|problem| template.get("spec").report(problem));
+        }
         check_preferred_pod_terms(template.at(&["spec", "affinity"]));
         check_controller(object, &workload);
         workload

@@ -7,7 +7,7 @@ pub(super) fn check(spec: &PodSpec, problems: &mut Vec<Problem>) {
         problems.extend(each(field, containers, |one| container(one, spec.host_network)));
     }
     repeated_host_ports(spec, problems);
-    pod_level(spec, problems);
+    problems.extend(pod_level(spec));
 }
 
 fn container(container: &Container, host_network: bool) -> Vec<Problem> {
@@ -73,11 +73,11 @@ fn repeated_host_ports(spec: &PodSpec, problems: &mut Vec<Problem>) {
     }
 }
 
-fn pod_level(spec: &PodSpec, problems: &mut Vec<Problem>) {
+pub fn pod_level(spec: &PodSpec) -> Vec<Problem> {
     if spec.resources == Resources::default() {
-        return;
+        return Vec::new();
     }
-    problems.extend(resources(&spec.resources));
+    let mut problems = resources(&spec.resources);
     let containers = spec.container_requests();
     for (side, list) in [("requests", &spec.resources.requests), ("limits", &spec.resources.limits)] {
         for (name, quantity) in list {
@@ -91,4 +91,5 @@ fn pod_level(spec: &PodSpec, problems: &mut Vec<Problem>) {
             problems.push(Problem::invalid(format!("resources.{side}[{name}]"), fault));
         }
     }
+    problems
 }

@@ -6,7 +6,8 @@ mod containers;
 mod pod_rules;
 mod steering;
 
-pub use pod_rules::{affinity_term, label_selector};
+pub use containers::pod_level;
+pub use pod_rules::{affinity_term, label_selector, merged_label_keys};
 pub use steering::{MAX_TERMS, MAX_VALUES, node_term, preferred_terms, steering, tolerations};
 
 use super::names::{LABEL_KEY_RULE, LABEL_VALUE_RULE, SUBDOMAIN_RULE, is_label_key, is_label_value, is_subdomain};

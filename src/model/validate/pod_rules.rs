@@ -1,6 +1,6 @@
 use super::{Dialect, each, expression, key_fault, label};
 use crate::model::names::is_dns_label;
-use crate::model::{AffinityTerm, LabelSelector, PodSpec, Problem, SpreadConstraint};
+use crate::model::{AffinityTerm, LabelSelector, Labels, PodSpec, Problem, SpreadConstraint};
 
 const SPREAD_PATH: &str = "topologySpreadConstraints";
 /// Spread constraints and required pod affinity terms in one pod, together.
@@ -62,6 +62,26 @@ pub fn affinity_term(term: &AffinityTerm) -> Vec<Problem> {
         problems.push(Problem::invalid("matchLabelKeys", format!("{key:?} is in mismatchLabelKeys too")));
     }
     problems
+}
+
+/// When it creates a pod with `labels`, the API server adds their values for `matchLabelKeys` to each
+/// selector, and then refuses a selector that has such a key twice.
+pub fn merged_label_keys(spec: &PodSpec, labels: &Labels) -> Vec<Problem> {
+    let repeat = |keys: &[String], selector: Option<&LabelSelector>| {
+        let is_repeated = |key: &&String| {
+            let merged = keys.iter().filter(|other| other == key && labels.contains_key(*key)).count();
+            merged
+                + selector.into_iter().flat_map(LabelSelector::requirements).filter(|entry| entry.key() == *key).count()
+                > 1
+        };
+        let key = keys.iter().take(MAX_POD_TERMS).find(is_repeated)?;
+        Some(Problem::invalid("matchLabelKeys", format!("{key:?} is here twice, or in labelSelector too")))
+    };
+    let in_term = |term: &AffinityTerm| repeat(&term.match_label_keys, term.selector.as_ref());
+    each(SPREAD_PATH, &spec.spread, |constraint| repeat(&constraint.match_label_keys, constraint.selector.as_ref()))
+        .chain(each(PodSpec::AFFINITY_PATH, &spec.affinity, in_term))
+        .chain(each(PodSpec::ANTI_AFFINITY_PATH, &spec.anti_affinity, in_term))
+        .collect()
 }
 
 fn label_keys(field: &str, keys: &[String], selector: Option<&LabelSelector>) -> Vec<Problem> {

@@ -1,0 +1,85 @@
+{{- define "berth.name" -}}
+{{- ternary .Release.Name (printf "%s-berth" .Release.Name) (contains "berth" .Release.Name) | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* Cluster-wide objects carry the namespace, so that two releases never share one. */}}
+{{- define "berth.clusterName" -}}
+{{ include "berth.name" . }}-{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "berth.access" -}}
+{{- ternary "mutualTLS" .Values.access (and .Values.scheduler.enabled (eq .Values.access "loopback")) -}}
+{{- end }}
+
+{{/* Takes a list: the root context, and a component. */}}
+{{- define "berth.selector" -}}
+app.kubernetes.io/name: berth
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes a list: the root context, a suffix for the name, and a component. */}}
+{{- define "berth.metadata" -}}
+name: {{ include "berth.name" (first .) }}{{ index . 1 }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "berth.selector" . | nindent 2 }}
+{{- end }}
+
+{{/* Soft spreading and the default scheduler: these pods must get a node whatever state Berth is in. */}}
+{{- define "berth.podSettings" -}}
+{{- $values := (first .).Values -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+topologySpreadConstraints:
+  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - maxSkew: 1
+    topologyKey: {{ . }}
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "berth.selector" $ | nindent 8 }}
+  {{- end }}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              {{- include "berth.selector" . | nindent 14 }}
+nodeSelector:
+  {{- merge (dict) $values.nodeSelector (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
+{{- range list "tolerations" "priorityClassName" "imagePullSecrets" }}
+{{- if index $values . }}
+{{ pick $values . | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{/* Takes the same list as berth.metadata. */}}
+{{- define "berth.disruptionBudget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "berth.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "berth.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,79 @@
+{{- $access := include "berth.access" . }}
+{{- $host := ternary "127.0.0.1" "0.0.0.0" (eq $access "loopback") }}
+{{- $hasTLS := eq $access "mutualTLS" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "berth.metadata" (list . "" "server") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "berth.selector" (list . "server") | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "berth.selector" (list . "server") | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "berth.name" . }}
+      {{- include "berth.podSettings" (list . "server") | nindent 6 }}
+      containers:
+        - name: berth
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --rules={{ .Values.rules }}
+            - --grpc-addr={{ $host }}:50051
+            - --extender-addr={{ $host }}:8888
+            - --ops-addr=0.0.0.0:9464
+            - --drain-delay=5s
+            {{- if .Values.policy }}
+            - --policy=/etc/berth/policy/policy.yaml
+            {{- end }}
+            {{- if $hasTLS }}
+            - --tls-cert=/etc/berth/tls/tls.crt
+            - --tls-key=/etc/berth/tls/tls.key
+            - --tls-client-ca=/etc/berth/tls/ca.crt
+            {{- else if eq $access "unauthenticated" }}
+            - --allow-unauthenticated
+            {{- end }}
+          {{- with .Values.env }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: grpc, containerPort: 50051}
+            - {name: extender, containerPort: 8888}
+            - {name: ops, containerPort: 9464}
+          livenessProbe:
+            httpGet: {path: /healthz, port: ops}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 2
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          {{- include "berth.containerSecurity" . | nindent 10 }}
+      {{- if or .Values.policy $hasTLS }}
+          volumeMounts:
+            {{- if .Values.policy }}
+            - {name: policy, mountPath: /etc/berth/policy, readOnly: true}
+            {{- end }}
+            {{- if $hasTLS }}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- if .Values.policy }}
+        - name: policy
+          configMap:
+            name: {{ include "berth.name" . }}-policy
+        {{- end }}
+        {{- if $hasTLS }}
+        - name: tls
+          secret:
+            secretName: {{ .Values.tls.secretName | default (printf "%s-tls" (include "berth.name" .)) | quote }}
+        {{- end }}
+      {{- end }}
+---
+{{ include "berth.disruptionBudget" (list . "" "server") }}

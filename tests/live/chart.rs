@@ -1,0 +1,259 @@
+//! deploy/, on a real API server. No container runs: each program is started here with the arguments, files
+//! and identity that its pod would have.
+
+use serde_json::{Value, json};
+
+use crate::support::api::{collection, node_of, path};
+use crate::support::berth::{self, Server};
+use crate::support::objects::*;
+use crate::support::plane::Plane;
+use crate::support::process::{Output, free_port, run};
+use crate::support::{eventually, items, merged, name, project_file, text, tools, until, yaml};
+
+const NAMESPACE: &str = "berth";
+
+fn helm_template(flags: &[&str]) -> Output {
+    run(
+        tools::command("helm")
+            .args(["template", "berth", "--namespace", NAMESPACE])
+            .arg(project_file("deploy/chart"))
+            .args(flags),
+        "",
+    )
+}
+
+fn render(flags: &[&str]) -> Vec<Value> {
+    serde_saphyr::from_multiple(&helm_template(flags).succeeded().stdout).unwrap()
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, object_name: &str) -> &'a Value {
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind && name(object) == object_name)
+        .unwrap_or_else(|| panic!("no {kind} {object_name}"))
+}
+
+/// Installs into a namespace that enforces the restricted level, which only pods are held to.
+fn install(plane: &Plane, objects: &[Value]) {
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    plane
+        .api
+        .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
+    for object in objects {
+        assert!(
+            object["metadata"]["namespace"] == NAMESPACE || text(&object["kind"]).starts_with("Cluster"),
+            "{object}"
+        );
+        plane.api.try_send("POST", &format!("{}?fieldValidation=Strict", collection(object)), Some(object)).unwrap();
+        if object["kind"] == "Deployment" {
+            let pod = merged(
+                object["spec"]["template"].clone(),
+                &json!({"metadata": {"name": "trial", "namespace": NAMESPACE}}),
+            );
+            plane.api.try_send("POST", &format!("{}?dryRun=All", collection(&pod)), Some(&pod)).unwrap();
+        }
+    }
+}
+
+/// Writes a Deployment's volumes to files. Returns a kubeconfig for its service account, and a way to point text at the files.
+fn mount(plane: &Plane, deployment: &Value) -> (String, impl Fn(&str) -> String + use<>) {
+    let (own_name, spec) = (name(deployment), &deployment["spec"]["template"]["spec"]);
+    for mount in items(&spec["containers"][0]["volumeMounts"]) {
+        let volume = items(&spec["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
+        let (kind, source, decode) = match volume.get("secret") {
+            Some(secret) => ("secret", text(&secret["secretName"]), " | base64decode"),
+            None => ("configmap", text(&volume["configMap"]["name"]), ""),
+        };
+        for key in plane.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/{kind}s/{source}"))["data"]
+            .as_object()
+            .unwrap()
+            .keys()
+        {
+            let contents = plane.kubectl(
+                &[
+                    "get",
+                    kind,
+                    source,
+                    "-n",
+                    NAMESPACE,
+                    "-o",
+                    &format!("go-template={{{{index .data {key:?}{decode}}}}}"),
+                ],
+                "",
+            );
+            plane.folder.write(&format!("{own_name}{}/{key}", text(&mount["mountPath"])), contents.succeeded().stdout);
+        }
+    }
+    let token = plane.api.token_for(NAMESPACE, text(&spec["serviceAccountName"]));
+    let root = plane.folder.file(own_name);
+    (plane.kubeconfig_for(own_name, json!({"token": token})), move |text: &str| {
+        text.replace("/etc/berth", &format!("{root}/etc/berth"))
+    })
+}
+
+fn start_berth(plane: &Plane, objects: &[Value]) -> Server {
+    let deployment = find(objects, "Deployment", "berth");
+    let (kubeconfig, relocate) = mount(plane, deployment);
+    let args =
+        items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(|arg| relocate(text(arg)));
+    let server = Server::start_with(
+        berth::command().args(args.filter(|arg| !arg.contains("-addr="))).env("KUBECONFIG", kubeconfig),
+    );
+    server.wait_until_ready();
+    server
+}
+
+#[test]
+fn the_plain_manifests_are_the_charts_defaults() {
+    let plain = std::fs::read_to_string(project_file("deploy/berth.yaml")).unwrap();
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&plain).unwrap();
+    assert!(objects == render(&[]), "run: helm template berth deploy/chart --namespace berth > deploy/berth.yaml");
+    run(tools::command("helm").args(["lint", "--strict"]).arg(project_file("deploy/chart")), "").succeeded();
+    berth::berth(&["check", "--demo", "--strict", "-f", "-"], plain).succeeded();
+    for mistake in ["replica=3", "access=open", "rules=nodes"] {
+        assert!(helm_template(&["--set", mistake]).stderr.contains("schema"), "{mistake}");
+    }
+}
+
+#[test]
+fn berth_runs_on_the_charts_read_only_account() {
+    for flags in [&[][..], &["--set", "rules=node", "--set", "access=unauthenticated"]] {
+        let (plane, objects) = (Plane::start(), render(flags));
+        plane.api.create(&node("a", json!({}), &[]));
+        install(&plane, &objects);
+        let rules = items(&find(&objects, "ClusterRole", "berth-berth")["rules"]);
+        assert!(rules.iter().all(|rule| rule["verbs"] == json!(["get", "list", "watch"])));
+        assert_eq!(rules.len() == 1 && rules[0]["resources"] == json!(["nodes"]), !flags.is_empty());
+        let server = start_berth(&plane, &objects);
+        assert_eq!(
+            (server.fits(&pod("p", json!({}))).0.nodes, server.metric("berth_watch_forbidden")),
+            (vec!["a".to_owned()], 0.0)
+        );
+    }
+}
+
+#[test]
+fn the_second_scheduler_runs_on_the_charts_configuration_and_calls_berth_over_mutual_tls() {
+    let policy = yaml(&std::fs::read_to_string(project_file("examples/policy.yaml")).unwrap());
+    let policy =
+        format!("policy={}", json!({"preferences": policy["preferences"], "softTaints": policy["softTaints"]}));
+    let (plane, objects) = (Plane::start(), render(&["--set", "scheduler.enabled=true", "--set-json", &policy]));
+    plane.api.create_all([
+        node("empty", json!({}), &[]),
+        node("spot", json!({"pool": "spot"}), &[]),
+        pod("tenant", all(&[cpu("3"), json!({"nodeName": "spot"})])),
+    ]);
+    install(&plane, &objects);
+    let server = start_berth(&plane, &objects);
+
+    let deployment = find(&objects, "Deployment", "berth-scheduler");
+    let (kubeconfig, relocate) = mount(&plane, deployment);
+    let config_file = relocate("/etc/berth/scheduler/config.yaml");
+    let mut config = merged(
+        yaml(&relocate(&std::fs::read_to_string(&config_file).unwrap())),
+        &json!({"clientConnection": {"kubeconfig": kubeconfig}}),
+    );
+    config["extenders"][0]["urlPrefix"] = format!("https://{}", server.extender).into();
+    std::fs::write(config_file, config.to_string()).unwrap();
+    let own_args =
+        items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(|arg| relocate(text(arg)));
+    let args: Vec<String> =
+        own_args.chain(["--bind-address=127.0.0.1".to_owned(), format!("--secure-port={}", free_port())]).collect();
+    let mut scheduler = plane.spawn("kube-scheduler", &args);
+
+    let pod = plane.api.create(&merged(
+        pod("batch", json!({"schedulerName": "berth"})),
+        &json!({"metadata": {"labels": {"tier": "batch"}}}),
+    ));
+    let node = eventually("the pod to be bound", || {
+        scheduler.assert_running();
+        node_of(&plane.api.get(&path(&pod))).map(str::to_owned)
+    });
+    assert_eq!(node, "spot");
+    assert!(!scheduler.log().contains("forbidden"), "{}", scheduler.log());
+    berth::berth(
+        &[
+            "audit",
+            "--remote",
+            &server.grpc,
+            "--tls-ca",
+            &relocate("/etc/berth/tls/ca.crt"),
+            "--tls-server-name",
+            "berth.berth.svc",
+        ],
+        "",
+    )
+    .refused(&["cannot reach"]);
+}
+
+#[test]
+fn prometheus_scrapes_berth_and_evaluates_the_rules_and_the_dashboard() {
+    let plane = Plane::start();
+    plane.api.create(&node("a", json!({}), &[]));
+    let policy = plane.folder.write("policy.yaml", "{apiVersion: berth/v1, kind: Policy}");
+    let server = Server::ready(&["--kubeconfig", &plane.kubeconfig, "--policy", &policy]);
+    server.fits(&pod("p", json!({})));
+    std::io::Write::write_all(&mut std::net::TcpStream::connect(&server.extender).unwrap(), b"P").unwrap();
+    let rules = project_file("deploy/chart/files/alerts.yaml");
+    let config = json!({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [rules],
+        "scrape_configs": [{"job_name": "berth", "static_configs": [{"targets": [server.ops]}]}],
+    });
+    let address = format!("127.0.0.1:{}", free_port());
+    let config_file = plane.folder.write("prometheus.yaml", config.to_string());
+    let mut prometheus = plane.spawn(
+        "prometheus",
+        &[
+            "--config.file",
+            &config_file,
+            "--storage.tsdb.path",
+            &plane.folder.file("tsdb"),
+            "--web.listen-address",
+            &address,
+        ],
+    );
+    let mut get = |path: &str| {
+        prometheus.assert_running();
+        berth::http_get(&format!("http://{address}/api/v1/{path}"))
+            .and_then(|(_, body)| serde_json::from_str::<Value>(&body).ok())
+            .unwrap_or_default()
+    };
+    let query = |expression: &str| {
+        format!("query?query={}", form_urlencoded::byte_serialize(expression.as_bytes()).collect::<String>())
+    };
+    until("a scrape", || get(&query("berth_index_nodes"))["data"]["result"][0]["value"][1] == "1");
+
+    plane.folder.write("policy.yaml", "broken");
+    until("the alert", || {
+        items(&get("alerts")["data"]["alerts"]).iter().any(|alert| alert["labels"]["alertname"] == "BerthConfigInvalid")
+    });
+    assert!(items(&get("rules")["data"]["groups"][0]["rules"]).iter().all(|rule| rule["health"] == "ok"));
+
+    let dashboard: Value =
+        serde_json::from_str(&std::fs::read_to_string(project_file("deploy/chart/files/dashboard.json")).unwrap())
+            .unwrap();
+    let panels = items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"]));
+    let alerts = yaml(&std::fs::read_to_string(rules).unwrap());
+    for expression in panels
+        .chain(items(&alerts["groups"][0]["rules"]))
+        .map(|entry| text(&entry["expr"]).replace("$__rate_interval", "1m"))
+    {
+        assert_eq!(get(&query(&expression))["status"], "success", "{expression}");
+        for metric in
+            expression.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| word.starts_with("berth_"))
+        {
+            until(metric, || !items(&get(&query(metric))["data"]["result"]).is_empty());
+        }
+    }
+    let monitored = render(&[
+        "--set",
+        "monitoring.serviceMonitor=true",
+        "--set",
+        "monitoring.prometheusRule=true",
+        "--set",
+        "monitoring.dashboard=true",
+    ]);
+    assert_eq!(find(&monitored, "PrometheusRule", "berth")["spec"], alerts);
+    assert_eq!(find(&monitored, "ServiceMonitor", "berth")["spec"]["endpoints"][0]["port"], "ops");
+}

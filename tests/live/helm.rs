@@ -1,0 +1,99 @@
+//! `--chart`, with the real helm, on a chart whose components fall back on `global.tolerations`.
+
+use serde_json::{Value, json};
+
+use crate::support::berth::{command, finding, findings};
+use crate::support::objects::{list, node};
+use crate::support::process::{Folder, Output, run};
+use crate::support::{items, text, tools};
+
+const CHART: &str = "tests/data/chart";
+const SPOT: &str = "[{key: spot, operator: Exists}]";
+
+fn check(values: &[&str], flags: &[&str]) -> Output {
+    let folder = Folder::new();
+    let cluster =
+        folder.write("cluster.json", list(&[node("a", json!({}), &["dedicated=app:NoSchedule"])]).to_string());
+    let mut berth = command();
+    berth
+        .env("HELM_BIN", tools::path("helm"))
+        .args(["check", "--from", &cluster, "--chart", CHART, "-o", "json"])
+        .args(flags);
+    for (index, text) in values.iter().enumerate() {
+        berth.args(["--values", &folder.write(&format!("values-{index}.yaml"), text)]);
+    }
+    run(&mut berth, "")
+}
+
+fn verdicts(report: &Value) -> Vec<(&str, &str)> {
+    items(&report["workloads"]).iter().map(|workload| (text(&workload["source"]), text(&workload["verdict"]))).collect()
+}
+
+const GLOBAL: &str = "global: {tolerations: [{key: dedicated, value: app}]}";
+
+#[test]
+fn a_global_list_reaches_every_workload_and_hook() {
+    let report = check(&[GLOBAL], &[]).succeeded().json();
+    assert_eq!(verdicts(&report), [("platform/templates/api.yaml", "fits"), ("platform/templates/job.yaml", "fits")]);
+}
+
+#[test]
+fn a_components_list_replaces_the_global_one() {
+    let output = check(&[GLOBAL, &format!("configuration: {{jobDeployment: {{tolerations: {SPOT}}}}}")], &[]);
+    let report = output.json();
+    assert_eq!((output.code, verdicts(&report)[1]), (1, ("platform/templates/job.yaml", "unschedulable")));
+    let message = finding(&report, "toleration-not-received");
+    for part in
+        ["global.tolerations in", "values-0.yaml", "configuration.jobDeployment.tolerations in", "values-1.yaml"]
+    {
+        assert!(message.contains(part), "{message}");
+    }
+    assert_eq!(findings(&report, "toleration-not-received")[0]["file"], "platform/templates/job.yaml");
+}
+
+#[test]
+fn a_later_file_or_a_set_flag_replaces_an_earlier_list() {
+    for (values, flags, winner) in [
+        (&[GLOBAL, &format!("global: {{tolerations: {SPOT}}}")][..], &[][..], "values-1.yaml replaces"),
+        (&[GLOBAL, "global: {tolerations: []}"], &[], "values-1.yaml replaces"),
+        (&[GLOBAL], &["--set", "global.tolerations[0].key=spot"], "--set replaces"),
+    ] {
+        let report = check(values, flags).json();
+        let message = text(&findings(&report, "toleration-not-received")[0]["message"]);
+        assert!(
+            message.contains("values-0.yaml tolerates dedicated=app:NoSchedule") && message.contains(winner),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn a_list_for_pods_made_at_run_time_is_checked_on_its_own() {
+    let route = |value: &str| {
+        check(
+            &[
+                GLOBAL,
+                &format!(
+                    "configuration:\n  dataServiceRouteDeployment:\n    tolerations:\n      - {{key: dedicated, value: {value}, effect: NoSchedule}}\n"
+                ),
+            ],
+            &[],
+        )
+    };
+    let right = route("app").succeeded().json();
+    assert!(finding(&right, "unrendered-tolerations").contains("could enter 1 of 1 node"));
+    let wrong = route("apps");
+    assert_eq!(wrong.code, 1);
+    assert!(
+        finding(&wrong.json(), "unrendered-tolerations")
+            .starts_with("Values/configuration.dataServiceRouteDeployment.tolerations")
+    );
+    assert_eq!(findings(&wrong.json(), "near-miss-toleration")[0]["line"], 4);
+}
+
+#[test]
+fn a_boolean_from_set_is_an_error_in_its_template_and_helms_own_errors_come_through() {
+    let report = check(&[], &["--set", "global.tolerations[0].key=a,global.tolerations[0].value=true"]).json();
+    assert_eq!(findings(&report, "wrong-type")[0]["source"], "platform/templates/api.yaml");
+    check(&["not: [yaml"], &[]).refused(&["helm template failed"]);
+}

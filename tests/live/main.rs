@@ -1,0 +1,17 @@
+//! Berth against a real etcd, kube-apiserver, kube-scheduler, controllers, kubectl, helm and Prometheus.
+//!
+//!     cargo test --test live -- --test-threads 4
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod chart;
+mod clients;
+mod extender;
+mod faults;
+mod fixes;
+mod helm;
+mod parity;
+mod replicas;
+mod validation;
+mod what_if;

@@ -1,0 +1,180 @@
+//! Filter and Score, over the wire.
+
+use berth::v1::{self, FilterRequest, ScoreRequest};
+use serde_json::json;
+use tonic::Code;
+
+use crate::support::berth::{RUNTIME, Server, manifest, typed};
+use crate::support::objects::*;
+
+fn tolerating(key: &str, operator: &str, effect: &str) -> v1::Query {
+    typed(v1::Pod {
+        tolerations: vec![v1::Toleration {
+            key: key.into(),
+            operator: operator.into(),
+            effect: effect.into(),
+            ..Default::default()
+        }],
+        ..Default::default()
+    })
+}
+
+#[test]
+fn the_limit_caps_the_names_and_not_the_count() {
+    let server =
+        Server::of(&(0..150).rev().map(|index| node(&format!("n{index:03}"), json!({}), &[])).collect::<Vec<_>>(), &[]);
+    for (limit, all_nodes, returned) in
+        [(None, false, 100), (Some(0), false, 0), (Some(3), false, 3), (Some(3), true, 150)]
+    {
+        let result = server
+            .filter(FilterRequest { queries: vec![typed(v1::Pod::default())], limit, all_nodes, rules: 0 })
+            .unwrap()
+            .results
+            .remove(0);
+        assert_eq!(
+            (result.feasible_nodes, result.nodes),
+            (150, (0..returned).map(|index| format!("n{index:03}")).collect())
+        );
+    }
+}
+
+#[test]
+fn candidates_narrow_the_nodes_and_what_the_scores_are_relative_to() {
+    let server = Server::of(
+        &[
+            node("a", json!({}), &["x:PreferNoSchedule"]),
+            node("b", json!({}), &["x:PreferNoSchedule", "y:PreferNoSchedule"]),
+        ],
+        &[],
+    );
+    let among = |names: Option<&[&str]>| {
+        let candidates = names.map(|names| v1::Candidates { names: names.iter().map(ToString::to_string).collect() });
+        let result = server
+            .score(ScoreRequest {
+                queries: vec![v1::Query { candidates, ..typed(v1::Pod::default()) }],
+                ..Default::default()
+            })
+            .unwrap()
+            .results
+            .remove(0);
+        (
+            result.nodes.iter().map(|node| format!("{}={}", node.name, node.score)).collect::<Vec<_>>().join(" "),
+            result.unknown_nodes.join(" "),
+        )
+    };
+    assert_eq!(among(None), ("a=150 b=0".into(), "".into()));
+    assert_eq!(among(Some(&["a", "ghost"])), ("a=0".into(), "ghost".into()));
+    assert_eq!(among(Some(&[])), ("".into(), "".into()));
+}
+
+#[test]
+fn a_bad_query_names_its_field_and_spares_the_batch() {
+    let server = Server::ready(&["--demo"]);
+    let text = |text: &str| v1::Query { subject: Some(v1::query::Subject::Manifest(text.into())), candidates: None };
+    let crowded = typed(v1::Pod { tolerations: vec![v1::Toleration::default(); 30_000], ..Default::default() });
+    let cases = [
+        (tolerating("k", "exists", ""), "pod.tolerations[0].operator"),
+        (tolerating("k", "Exists", "Never"), "pod.tolerations[0].effect"),
+        (crowded, "pod.tolerations"),
+        (v1::Query::default(), "pod"),
+        (text("a: ["), "manifest"),
+        (text("kind: Service"), "manifest.kind"),
+        (manifest(&list(&[pod("a", json!({})), pod("b", json!({}))])), "manifest"),
+        (manifest(&deployment("d", 1, json!({"toleration": []}))), "manifest.spec.template.spec.toleration"),
+        (tolerating("", "Exists", ""), ""),
+    ];
+    let results = server
+        .score(ScoreRequest { queries: cases.iter().map(|(query, _)| query.clone()).collect(), ..Default::default() })
+        .unwrap()
+        .results;
+    let fields: Vec<&str> =
+        results.iter().map(|result| result.error.as_ref().map_or("", |error| &error.field)).collect();
+    assert_eq!(fields, cases.map(|(_, field)| field));
+    assert_eq!(results.last().unwrap().feasible_nodes, 12);
+    assert_eq!(server.metric("berth_queries_total{outcome=\"refused\"}"), 8.0);
+}
+
+#[test]
+fn the_node_rules_are_the_default_and_all_rules_need_a_manifest() {
+    let server = Server::ready(&["--demo"]);
+    let ask = |query: v1::Query, rules: v1::Rules| {
+        server
+            .filter(FilterRequest { queries: vec![query], rules: rules.into(), ..Default::default() })
+            .unwrap()
+            .results
+            .remove(0)
+    };
+    let by_node_rules = ask(manifest(&pod("p", cpu("64"))), v1::Rules::Unspecified);
+    assert_eq!((by_node_rules.feasible_nodes, by_node_rules.not_checked[0].rule.as_str()), (5, "NodeResourcesFit"));
+    assert_eq!(
+        ask(manifest(&pod("p", cpu("64"))), v1::Rules::All).scheduler_message,
+        "0/12 nodes are available: 5 Insufficient cpu, 7 node(s) had untolerated taint(s)."
+    );
+    assert!(ask(typed(v1::Pod::default()), v1::Rules::All).error.unwrap().message.contains("manifest"));
+}
+
+#[test]
+fn a_request_past_a_limit_is_refused_and_the_service_goes_on() {
+    let server = Server::of(&(0..200).map(|index| node(&format!("n{index}"), json!({}), &[])).collect::<Vec<_>>(), &[]);
+    let of = |query: v1::Query, count: usize, all_nodes: bool| FilterRequest {
+        queries: vec![query; count],
+        all_nodes,
+        ..Default::default()
+    };
+    let huge = v1::Query { subject: Some(v1::query::Subject::Manifest("x".repeat(17 << 20))), candidates: None };
+    let hollow =
+        v1::Query { subject: None, candidates: Some(v1::Candidates { names: vec![String::new(); 1_100_000] }) };
+    for (request, words) in [
+        (of(v1::Query::default(), 10_001, false), "queries"),
+        (of(v1::Query::default(), 6000, true), "limit"),
+        (of(huge, 1, false), "16 MiB"),
+        (of(hollow, 1, false), "fields"),
+    ] {
+        let status = server.filter(request).unwrap_err();
+        assert!(status.code() == Code::ResourceExhausted && status.message().contains(words), "{status}");
+    }
+    let large = server.filter(of(typed(v1::Pod::default()), 2000, false)).unwrap();
+    assert!(large.results.len() == 2000 && large.results.iter().all(|result| result.nodes.len() == 100));
+}
+
+#[test]
+fn overload_is_shed_a_deadline_calls_work_off_and_the_extender_goes_on() {
+    let server =
+        Server::of(&(0..2000).map(|index| node(&format!("n{index}"), json!({}), &[])).collect::<Vec<_>>(), &[]);
+    let endless = v1::CheckRequest {
+        documents: vec![v1::Document {
+            name: "d".into(),
+            text: list(&vec![deployment("d", 200_000, json!({})); 10]).to_string(),
+        }],
+        ..Default::default()
+    };
+    let call = || {
+        let (mut client, request) = (server.client(), endless.clone());
+        RUNTIME.spawn(async move { client.check(request).await.map(drop).map_err(|status| status.code()) })
+    };
+    let calls: Vec<_> = (0..20).map(|_| call()).collect();
+    let (first, _, rest) = RUNTIME.block_on(futures::future::select_all(calls));
+    assert_eq!(first.unwrap(), Err(Code::ResourceExhausted));
+    assert_eq!(server.post("/prioritize", json!({"Pod": {}, "NodeNames": ["n1"]}).to_string()), (200, json!([])));
+    assert_eq!(
+        server
+            .filter(FilterRequest { queries: vec![typed(v1::Pod::default())], ..Default::default() })
+            .unwrap()
+            .results[0]
+            .feasible_nodes,
+        2000
+    );
+
+    // Were the abandoned checks still running, they would hold every place.
+    rest.iter().for_each(tokio::task::JoinHandle::abort);
+    crate::support::until("a place for a report", || {
+        RUNTIME.block_on(server.client().audit(v1::AuditRequest::default())).is_ok()
+    });
+    let mut hurried = tonic::Request::new(endless);
+    hurried.set_timeout(std::time::Duration::from_millis(50));
+    assert!(matches!(
+        RUNTIME.block_on(server.client().check(hurried)).unwrap_err().code(),
+        Code::DeadlineExceeded | Code::Cancelled
+    ));
+    assert_eq!(server.metric("berth_request_duration_seconds_count{code=\"OK\",method=\"Check\"}"), 0.0);
+}

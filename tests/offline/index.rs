@@ -1,0 +1,177 @@
+//! The index, through random events, against the plain evaluator and against an index built afresh.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth::index::Cluster;
+use berth::manifest::{Tree, read};
+use berth::model::{Key, Kind, Labels, Node, Object, Pod};
+use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, plain};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
+
+use crate::support::generate::Generator;
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+fn as_pod(json: &Value) -> Pod {
+    read::pod(&Tree::from_json(json)).unwrap()
+}
+
+fn as_node(json: &Value) -> Node {
+    read::node(&Tree::from_json(json)).unwrap()
+}
+
+fn assert_agrees(cluster: &Cluster, nodes: &[Node], generator: &mut Generator) {
+    let index = cluster.nodes();
+    for _ in 0..6 {
+        let mut steering = as_pod(&generator.steered_pod("p")).steering().clone();
+        steering.node_name = generator.chance(5).then(|| format!("n{}", generator.0.u8(..)));
+        let limit = generator.pick(&[0, 1, 10, usize::MAX]);
+        let feasible = node_rules::feasible(index, &steering);
+        let count = feasible.len();
+        let ranking = Ranking::new(index, feasible, &steering, &Policy::default(), "", &Labels::new());
+        let best = ranking.best(index, limit);
+        assert!(best.iter().all(|(slot, score)| ranking.scores(*slot).total() == *score));
+        let best = best.into_iter().map(|(slot, score)| (index.node(slot).name.as_str(), score)).collect();
+        assert_eq!((count, best), plain::best(&steering, nodes, limit), "{steering:#?}");
+    }
+}
+
+fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {
+    let nodes = cluster.nodes();
+    nodes.first_by_name(&fit.feasible(), usize::MAX).into_iter().map(|slot| nodes.node(slot).name.to_string()).collect()
+}
+
+fn with_pods_known() -> Cluster {
+    let mut cluster = Cluster::default();
+    cluster.edit().cover(Kind::Pod, berth::index::Coverage::Listed);
+    cluster
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn node_events_keep_the_index_equal_to_the_plain_evaluator_and_leave_old_snapshots_alone(
+        batches in prop::collection::vec((0_u8..100, prop::collection::vec(any::<u8>(), 1..200)), 1..8),
+        seed: u64,
+    ) {
+        let mut generator = Generator::new(seed);
+        let (mut cluster, mut nodes, mut history) = (Cluster::default(), BTreeMap::new(), Vec::new());
+        for (deletions, numbers) in batches {
+            let mut edit = cluster.edit();
+            for name in numbers.into_iter().map(|number| format!("n{number}")) {
+                if generator.chance(deletions) {
+                    edit.remove_node(&name);
+                    nodes.remove(&name);
+                } else {
+                    let node = as_node(&generator.node(&name));
+                    edit.put_node(node.clone());
+                    nodes.insert(name, node);
+                }
+            }
+            drop(edit);
+            history.push((cluster.clone(), nodes.values().cloned().collect::<Vec<_>>()));
+        }
+        history.iter().for_each(|(cluster, nodes)| assert_agrees(cluster, nodes, &mut generator));
+    }
+
+    #[test]
+    fn any_history_of_pods_and_nodes_gives_the_answers_of_a_fresh_list(seed: u64) {
+        let mut generator = Generator::new(seed);
+        let (mut cluster, mut objects) = (with_pods_known(), BTreeMap::new());
+        for _ in 0..4 {
+            let nodes = generator.nodes().iter().map(as_node).map(|node| (Kind::Node, Key::new("", &node.name), Object::Node(Arc::new(node)))).collect::<Vec<_>>();
+            let pods = generator.running_pods().iter().map(as_pod).map(|pod| (Kind::Pod, pod.key(), Object::Pod(Arc::new(pod)))).collect();
+            let mut events = [nodes, pods].concat();
+            generator.0.shuffle(&mut events);
+            for (kind, key, object) in events {
+                let object = generator.chance(70).then_some(object);
+                cluster.edit().set(kind, &key, object.clone());
+                objects.insert((kind, key), object);
+            }
+        }
+        let mut fresh = with_pods_known();
+        objects.into_iter().for_each(|((kind, key), object)| fresh.edit().set(kind, &key, object));
+        for _ in 0..20 {
+            let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
+            let [lived, listed] = [&cluster, &fresh].map(|cluster| {
+                let fit = Fit::new(cluster, Arc::clone(&pod), Rules::All);
+                (feasible_names(cluster, &fit), fit.scheduler_message(cluster))
+            });
+            prop_assert_eq!(lived, listed);
+        }
+    }
+
+    #[test]
+    fn placing_a_replica_updates_the_filters_as_asking_again_would(seed: u64) {
+        let mut generator = Generator::new(seed);
+        let mut cluster = with_pods_known();
+        generator.nodes().iter().for_each(|node| cluster.edit().put_node(as_node(node)));
+        for workload in 0..20 {
+            let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
+            let mut branch = cluster.clone();
+            let mut placer = Placer::new(&branch, Arc::clone(&pod), Rules::All, &Policy::default(), generator.pick(&[Order::Likely, Order::First]));
+            for replica in 0..15 {
+                placer.place(&mut branch, format!("p{workload}-{replica}").into(), None);
+                prop_assert_eq!(placer.fit().feasible(), Fit::new(&branch, Arc::clone(&pod), Rules::All).feasible());
+            }
+            if workload % 5 == 0 {
+                cluster = branch;
+            }
+        }
+    }
+
+    #[test]
+    fn a_count_that_is_called_order_free_is_the_same_in_random_orders(seed: u64) {
+        let mut generator = Generator::new(seed);
+        let mut cluster = with_pods_known();
+        generator.nodes().iter().for_each(|node| cluster.edit().put_node(as_node(node)));
+        for _ in 0..20 {
+            let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
+            if !berth::place::certainty::is_order_free(&cluster, &Fit::new(&cluster, Arc::clone(&pod), Rules::All), 25) {
+                continue;
+            }
+            let mut count = || {
+                let mut branch = cluster.clone();
+                let mut placer = Placer::new(&branch, Arc::clone(&pod), Rules::All, &Policy::default(), Order::First);
+                (0..25).take_while(|replica| {
+                    let wish = generator.0.choice(placer.fit().feasible().iter().collect::<Vec<_>>());
+                    placer.place(&mut branch, format!("p{replica}").into(), wish).is_some()
+                }).count()
+            };
+            let counts = [count(), count(), count()];
+            prop_assert_eq!(counts, [counts[0]; 3], "{:#?}", pod);
+        }
+    }
+}
+
+#[test]
+fn slots_labels_and_taints_are_given_back() {
+    let mut cluster = Cluster::default();
+    for generation in 0..20 {
+        let node = |index: usize| {
+            let name = format!("n{generation}-{index}");
+            let node = as_node(&crate::support::objects::node(
+                &name,
+                serde_json::json!({format!("only-{name}"): "1"}),
+                &[&format!("t-{name}:NoSchedule")],
+            ));
+            (Key::new("", &name), Object::Node(Arc::new(node)))
+        };
+        cluster.edit().replace(Kind::Node, (0..100).map(node).collect());
+    }
+    let nodes = cluster.nodes();
+    assert_eq!((nodes.all().iter().max(), nodes.label_keys().count()), (Some(99), 101));
+    assert_eq!(
+        (
+            nodes.label("kubernetes.io/hostname").unwrap().value_count(),
+            nodes.taint_keys(berth::model::Effect::NoSchedule).count()
+        ),
+        (100, 100)
+    );
+}

@@ -1,0 +1,20 @@
+//! Everything that needs no Kubernetes binary.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod audit;
+mod check;
+mod cli;
+mod extender;
+mod fixes;
+mod fuzz;
+mod grpc;
+mod index;
+mod inputs;
+mod lint;
+mod manual;
+mod operations;
+mod policy;
+mod recorded;
+mod what_if;

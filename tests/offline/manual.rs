@@ -1,0 +1,30 @@
+//! Keeps the manual true.
+
+use berth::advise::Code;
+
+use crate::support::berth::berth;
+use crate::support::project_file;
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(project_file(path)).unwrap()
+}
+
+#[test]
+fn the_output_in_the_readme_is_what_the_commands_print() {
+    let readme = read("README.md");
+    let examples: Vec<&str> =
+        readme.split("```console\n$ berth ").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(examples.len() >= 2);
+    for (command, shown) in examples.iter().map(|example| example.split_once('\n').unwrap()) {
+        assert_eq!(berth(&command.split(' ').collect::<Vec<_>>(), "").stdout, shown, "berth {command}");
+    }
+}
+
+#[test]
+fn every_finding_code_is_documented_with_its_severity() {
+    let page = read("docs/findings.md");
+    for code in Code::ALL {
+        assert!(page.contains(&format!("| `{}` | {}", code.as_str(), code.severity().as_str())), "{}", code.as_str());
+    }
+    assert_eq!(page.lines().filter(|line| line.starts_with("| `")).count(), Code::ALL.len());
+}

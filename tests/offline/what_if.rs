@@ -1,0 +1,119 @@
+//! What-if reports. Evictions and drains themselves are held to the real controllers by the live suite.
+
+use serde_json::{Value, json};
+
+use crate::check::{deployed, running};
+use crate::support::berth::{berth, finding, findings, on};
+use crate::support::objects::*;
+use crate::support::process::Output;
+use crate::support::{items, merged, text};
+
+fn what_if(cluster: &[Value], command: &str) -> Output {
+    on(cluster, &[&["whatif"], &command.split(' ').collect::<Vec<_>>()[..]].concat(), "")
+}
+
+fn evictions(report: &Value) -> Vec<String> {
+    items(&report["evictions"])
+        .iter()
+        .map(|entry| format!("{} {} {}", text(&entry["name"]), entry["afterSeconds"], text(&entry["outcome"])))
+        .collect()
+}
+
+fn two_nodes() -> Vec<Value> {
+    vec![node("a", json!({"pool": "web", ZONE: "a"}), &[]), node("b", json!({"pool": "web", ZONE: "b"}), &[])]
+}
+
+#[test]
+fn nothing_chosen_or_a_malformed_change_is_an_error_and_never_an_all_clear() {
+    let cases: [(&[&str], &str); 8] = [
+        (&["drain", "gen-x"], "did you mean gen-a"),
+        (&["remove", "-l", "pool=genral"], "closest is \"general\""),
+        (&["cordon", "-l", "pool in gpu"], "invalid selector"),
+        (&["cordon"], "name at least one node"),
+        (&["taint", "gen-a", "k=v"], "invalid taint spec"),
+        (&["taint", "gen-a", "k=v:Never"], "invalid taint effect"),
+        (&["taint", "gen-a"], "at least one change"),
+        (&["label", "gen-a", "pool=x"], "--overwrite"),
+    ];
+    cases.iter().for_each(|(args, words)| berth(&[&["whatif", "--demo"], *args].concat(), "").refused(&[words]));
+    assert_eq!(what_if(&two_nodes(), "drain a").json()["notChecked"][0]["rule"], "Pods");
+}
+
+#[test]
+fn replacements_come_from_the_current_template_and_count_against_each_other() {
+    let mut db = deployed(&workload("StatefulSet", "db", 2, cpu("1")), &["a", "a"]);
+    db[2]["spec"]["template"]["spec"] = cpu("3");
+    let foreign = merged(
+        running("foreign", "a", json!({})),
+        &json!({"metadata": {"ownerReferences": [{"apiVersion": "x.io/v1", "kind": "Thing", "name": "t", "controller": true}]}}),
+    );
+    let cluster =
+        [two_nodes(), db, vec![running("bare", "a", json!({})), foreign, budget("db", json!({"minAvailable": 2}))]]
+            .concat();
+    let output = what_if(&cluster, "taint a k:NoExecute");
+    let report = output.json();
+    assert_eq!(
+        (output.code, evictions(&report)),
+        (1, ["bare 0 lost", "db-0 0 rescheduled", "db-1 0 stranded", "foreign 0 unknown"].map(String::from).to_vec())
+    );
+    let changes: Vec<Value> = items(&report["workloads"])
+        .iter()
+        .map(|change| json!([change["name"], change["before"], change["after"]]))
+        .collect();
+    assert_eq!(json!(changes), json!([["bare", 1, 0], ["db", 2, 1], ["t", 1, 1]]));
+    assert!(finding(&report, "budget-bypassed").starts_with("PodDisruptionBudget/default/db"));
+    assert!(evictions(&what_if(&cluster, "taint a k:PreferNoSchedule").succeeded().json()).is_empty());
+}
+
+#[test]
+fn removing_a_taint_lets_pending_pods_run_and_others_in() {
+    let cluster = [
+        vec![node("a", json!({}), &[]), node("db", json!({}), &["dedicated=db:NoSchedule"]), pod("waiting", cpu("3"))],
+        deployed(&deployment("web", 1, cpu("2")), &["a"]),
+    ]
+    .concat();
+    let report = what_if(&cluster, "taint nodes db dedicated-").succeeded().json();
+    assert_eq!((text(&report["arriving"][0]["name"]), text(&report["arriving"][0]["node"])), ("waiting", "db"));
+    assert!(finding(&report, "pool-opened").contains("Deployment/default/web"));
+}
+
+#[test]
+fn a_label_or_a_cordon_evicts_nothing_and_shows_who_could_not_come_back() {
+    let in_pool = json!({"nodeSelector": {"pool": "web"}});
+    let workloads = [
+        deployed(&deployment("web", 2, all(&[in_pool.clone(), apart("web", HOSTNAME)])), &["a", "b"]),
+        deployed(&workload("DaemonSet", "agent", 0, in_pool), &["a", "b"]),
+    ];
+    let cluster = [two_nodes(), workloads.concat()].concat();
+    for (command, daemon_changes) in [("label b pool-", 1), ("cordon b", 0), ("taint b k:NoSchedule", 0)] {
+        let report = what_if(&cluster, command).json();
+        assert!(
+            evictions(&report).is_empty() && finding(&report, "nowhere-to-go").contains("only 1 of 2 pods"),
+            "{command}"
+        );
+        assert_eq!(findings(&report, "daemon-set-change").len(), daemon_changes);
+    }
+}
+
+#[test]
+fn a_lost_zone_still_counts_for_a_spread_until_its_nodes_are_deleted() {
+    let mut spec = spread("web", ZONE, json!({}));
+    spec["tolerations"] = json!([{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}]);
+    let stubborn = running("stubborn", "a", json!({"tolerations": [{"operator": "Exists"}]}));
+    let report = what_if(
+        &[two_nodes(), deployed(&deployment("web", 2, spec), &["a", "b"]), vec![stubborn]].concat(),
+        "remove a",
+    )
+    .json();
+    assert_eq!(evictions(&report), ["web-0 300 stranded"]);
+    assert!(text(&report["evictions"][0]["detail"]).starts_with("until the Nodes are deleted"));
+    assert_eq!(findings(&report, "waits-for-node-deletion").len(), 2);
+}
+
+#[test]
+fn a_volume_ties_a_replacement_to_its_zone() {
+    let cluster =
+        [two_nodes(), zonal_claim("data", "a").to_vec(), deployed(&deployment("web", 1, mounting("data")), &["a"])]
+            .concat();
+    assert_eq!(evictions(&what_if(&cluster, "drain a").json()), ["web-0 0 stranded"]);
+}

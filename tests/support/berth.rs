@@ -1,0 +1,180 @@
+//! The `berth` binary, as a command and as a server.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use berth::v1::placement_client::PlacementClient;
+use berth::v1::{self, query::Subject};
+use serde_json::Value;
+use tonic::transport::Channel;
+
+use super::objects::list;
+use super::process::{Folder, Output, Process, run};
+use super::{eventually, items, text, until};
+
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+/// With no way to find a cluster but those that the test gives it.
+pub fn command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
+    command
+        .env("KUBECONFIG", "/dev/null")
+        .env_remove("KUBERNETES_SERVICE_HOST")
+        .env_remove("CLICOLOR_FORCE")
+        .env_remove("RUST_LOG");
+    command.current_dir(env!("CARGO_MANIFEST_DIR"));
+    command
+}
+
+pub fn berth(args: &[&str], stdin: impl AsRef<[u8]>) -> Output {
+    run(command().args(args), stdin)
+}
+
+/// Runs a command with `-o json` on a cluster made of `objects`.
+pub fn on(objects: &[Value], args: &[&str], stdin: impl AsRef<[u8]>) -> Output {
+    let folder = Folder::new();
+    run(
+        command().args(args).args(["-o", "json", "--from", &folder.write("cluster.json", list(objects).to_string())]),
+        stdin,
+    )
+}
+
+pub fn check(cluster: &[Value], input: &[Value]) -> Output {
+    on(cluster, &["check", "-f", "-"], list(input).to_string())
+}
+
+/// The findings of a report that have `code`.
+pub fn findings<'a>(report: &'a Value, code: &str) -> Vec<&'a Value> {
+    items(&report["findings"]).iter().filter(|finding| finding["code"] == code).collect()
+}
+
+/// The message of the one finding that has `code`, after its object.
+#[track_caller]
+pub fn finding(report: &Value, code: &str) -> String {
+    let [only] = findings(report, code)[..] else { panic!("wanted one {code} in {:#}", report["findings"]) };
+    format!("{}: {}", text(&only["object"]), text(&only["message"]))
+}
+
+pub fn manifest(object: &Value) -> v1::Query {
+    v1::Query { subject: Some(Subject::Manifest(object.to_string())), candidates: None }
+}
+
+pub fn typed(pod: v1::Pod) -> v1::Query {
+    v1::Query { subject: Some(Subject::Pod(pod)), candidates: None }
+}
+
+pub struct Server {
+    pub process: Process,
+    pub grpc: String,
+    pub extender: String,
+    pub ops: String,
+    _folder: Folder,
+}
+
+impl Server {
+    pub fn start(args: &[&str]) -> Self {
+        Self::start_with(command().arg("serve").args(args))
+    }
+
+    pub fn ready(args: &[&str]) -> Self {
+        let server = Self::start(args);
+        server.wait_until_ready();
+        server
+    }
+
+    pub fn of(objects: &[Value], args: &[&str]) -> Self {
+        let folder = Folder::new();
+        Self::ready(&[&["--from", &folder.write("cluster.json", list(objects).to_string())], args].concat())
+    }
+
+    /// Each address that `command` does not set gets a port of the system's choosing.
+    pub fn start_with(command: &mut Command) -> Self {
+        for flag in ["--grpc-addr", "--extender-addr", "--ops-addr"] {
+            if !command.get_args().any(|argument| argument.to_string_lossy().starts_with(flag)) {
+                command.args([flag, "127.0.0.1:0"]);
+            }
+        }
+        let folder = Folder::new();
+        let mut process = Process::start(command, folder.path().join("berth.log"));
+        let listening: Value = eventually("berth to listen", || {
+            process.assert_running();
+            process
+                .log()
+                .lines()
+                .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+                .find(|entry| entry["message"] == "listening")
+        });
+        let address = |name: &str| text(&listening[name]).to_owned();
+        Self { process, grpc: address("grpc"), extender: address("extender"), ops: address("ops"), _folder: folder }
+    }
+
+    pub fn wait_until_ready(&self) {
+        until("berth to be ready", || self.get("/readyz").0 == 200);
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.grpc)
+    }
+
+    pub fn channel(&self) -> Channel {
+        RUNTIME.block_on(Channel::from_shared(self.url()).unwrap().connect()).unwrap()
+    }
+
+    pub fn client(&self) -> PlacementClient<Channel> {
+        PlacementClient::new(self.channel()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn filter(&self, request: v1::FilterRequest) -> Result<v1::FilterResponse, tonic::Status> {
+        RUNTIME.block_on(self.client().filter(request)).map(tonic::Response::into_inner)
+    }
+
+    pub fn score(&self, request: v1::ScoreRequest) -> Result<v1::ScoreResponse, tonic::Status> {
+        RUNTIME.block_on(self.client().score(request)).map(tonic::Response::into_inner)
+    }
+
+    /// The answer for one object under all rules, and whether it is stale.
+    pub fn fits(&self, object: &Value) -> (v1::FilterResult, bool) {
+        let request = v1::FilterRequest {
+            queries: vec![manifest(object)],
+            all_nodes: true,
+            rules: v1::Rules::All.into(),
+            limit: None,
+        };
+        let mut response = self.filter(request).unwrap();
+        (response.results.remove(0), response.stale)
+    }
+
+    pub fn get(&self, path: &str) -> (u16, String) {
+        http_get(&format!("http://{}{path}", self.ops)).unwrap()
+    }
+
+    pub fn post(&self, path: &str, body: impl AsRef<[u8]>) -> (u16, Value) {
+        let mut response = agent().post(format!("http://{}{path}", self.extender)).send(body.as_ref()).unwrap();
+        (
+            response.status().as_u16(),
+            serde_json::from_slice(&response.body_mut().with_config().limit(u64::MAX).read_to_vec().unwrap()).unwrap(),
+        )
+    }
+
+    /// The sum of the series whose line starts with `prefix`.
+    pub fn metric(&self, prefix: &str) -> f64 {
+        sum_of_series(&self.get("/metrics").1, prefix)
+    }
+}
+
+pub fn sum_of_series(exposition: &str, prefix: &str) -> f64 {
+    exposition
+        .lines()
+        .filter(|line| line.starts_with(prefix))
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum()
+}
+
+fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+}
+
+pub fn http_get(url: &str) -> Option<(u16, String)> {
+    let mut response = agent().get(url).call().ok()?;
+    Some((response.status().as_u16(), response.body_mut().read_to_string().ok()?))
+}

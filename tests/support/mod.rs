@@ -1,0 +1,75 @@
+//! What the test suites and the benchmarks share.
+
+#![allow(dead_code, reason = "each suite uses its own part")]
+
+pub mod api;
+pub mod berth;
+pub mod certificates;
+pub mod generate;
+pub mod kubelet;
+pub mod objects;
+pub mod oracle;
+pub mod parity;
+pub mod plane;
+pub mod process;
+pub mod tools;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub fn project_file(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Polls until `probe` gives something. The limit is only there to end a test that hangs.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(1));
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(started.elapsed() < Duration::from_secs(240), "gave up waiting for {what}");
+        std::thread::sleep(pause);
+        pause = (pause * 3 / 2).min(Duration::from_millis(200));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}
+
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+/// Applies a JSON merge patch.
+pub fn merged(mut target: Value, patch: &Value) -> Value {
+    let Value::Object(changes) = patch else { return patch.clone() };
+    if !target.is_object() {
+        target = serde_json::json!({});
+    }
+    let fields = target.as_object_mut().unwrap();
+    for (key, change) in changes {
+        let old = fields.remove(key).unwrap_or_default();
+        if !change.is_null() {
+            fields.insert(key.clone(), merged(old, change));
+        }
+    }
+    target
+}
+
+pub fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}

@@ -1,0 +1,100 @@
+//! Asks the real kube-scheduler about one pod at a time, and lets it bind none.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+
+use super::api::{path, refusal};
+use super::berth::RUNTIME;
+use super::plane::{Plane, Scheduler};
+use super::{eventually, items, name, text};
+
+/// Serves HTTP on loopback for as long as the process lives. `answer` gets each request's path and body.
+pub fn serve_http(answer: impl Fn(&str, Bytes) -> String + Send + Sync + 'static) -> String {
+    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let (url, answer) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(answer));
+    RUNTIME.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            stream.set_nodelay(true).ok();
+            let answer = Arc::clone(&answer);
+            let service = hyper::service::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
+                let answer = Arc::clone(&answer);
+                async move {
+                    let (head, body) = request.into_parts();
+                    let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+                    Ok::<_, Infallible>(hyper::Response::new(Full::new(Bytes::from(answer(head.uri.path(), body)))))
+                }
+            });
+            tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        }
+    });
+    url
+}
+
+pub struct Oracle<'a> {
+    plane: &'a Plane,
+    scheduler: Scheduler,
+    feasible: Arc<Mutex<BTreeMap<String, Value>>>,
+}
+
+impl<'a> Oracle<'a> {
+    /// An extender is sent exactly the nodes that passed the filters; this one notes them, and refuses to bind.
+    pub fn start(plane: &'a Plane) -> Self {
+        let feasible = Arc::new(Mutex::new(BTreeMap::new()));
+        let noted = Arc::clone(&feasible);
+        let url = serve_http(move |verb, body| {
+            let request: Value = serde_json::from_slice(&body).unwrap();
+            if verb == "/bind" {
+                return json!({"Error": "only asking"}).to_string();
+            }
+            noted.lock().unwrap().insert(name(&request["Pod"]).to_owned(), request["NodeNames"].clone());
+            json!({"NodeNames": request["NodeNames"]}).to_string()
+        });
+        let config = json!({
+            "percentageOfNodesToScore": 100, "podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600,
+            "profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
+            "extenders": [{"urlPrefix": url, "filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": true, "httpTimeout": "60s"}],
+        });
+        Self { plane, scheduler: plane.scheduler(&config, &["--vmodule=schedule_one=10"]), feasible }
+    }
+
+    /// By pod name: `feasible`; `scores` where several nodes are; `message` where none is; `unscorable` where scoring failed.
+    pub fn ask(&self, pods: &[Value]) -> Value {
+        let mut answers = json!({});
+        for pod in pods {
+            self.plane.api.create(pod);
+            let (reason, message) = eventually("the scheduler's verdict", || {
+                refusal(&self.plane.api.get(&path(pod)))
+                    .map(|(reason, message)| (reason.to_owned(), message.to_owned()))
+            });
+            self.plane.api.delete(pod);
+            let mut feasible =
+                self.feasible.lock().unwrap().get(name(pod)).map(|nodes| items(nodes).to_vec()).unwrap_or_default();
+            feasible.sort_by_key(|node| text(node).to_owned());
+            answers[name(pod)] = match reason.as_str() {
+                "Unschedulable" => json!({"feasible": [], "message": message}),
+                _ if message.contains("only asking") => json!({"feasible": feasible}),
+                _ if message.contains("PreScore") => json!({"feasible": feasible, "unscorable": true}),
+                _ => panic!("the scheduler failed: {message}\n{pod}"),
+            };
+        }
+        for line in self.scheduler.process.log().lines().filter(|line| line.contains("Plugin scored node for pod")) {
+            let field = |key: &str| {
+                line.split_once(&format!(" {key}=")).unwrap().1.split(' ').next().unwrap().trim_matches('"')
+            };
+            let (pod, plugin) = (field("pod").split_once('/').unwrap().1, field("plugin"));
+            if matches!(plugin, "TaintToleration" | "NodeAffinity") {
+                // A plugin that skips the pod logs nothing.
+                let scores = &mut answers[pod]["scores"][field("node")];
+                scores["NodeAffinity"] = scores.get("NodeAffinity").cloned().unwrap_or(0.into());
+                scores[plugin] = field("score").parse::<u32>().unwrap().into();
+            }
+        }
+        answers
+    }
+}

@@ -1,0 +1,175 @@
+//! A real control plane on 127.0.0.1. It has no kubelets: a Node is only an object.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::process::{Folder, Output, Process, free_port, run};
+use super::{merged, project_file, tools, until, yaml};
+
+pub const WORKLOAD_CONTROLLERS: &str =
+    "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,disruption,taint-eviction-controller";
+
+pub struct Plane {
+    pub api: Api,
+    pub url: String,
+    pub kubeconfig: String,
+    pub api_server: Option<Process>,
+    _etcd: Process,
+    api_server_args: Vec<String>,
+    token: String,
+    logs: AtomicU32,
+    pub folder: Folder,
+}
+
+pub struct Scheduler {
+    pub process: Process,
+    /// Its own HTTPS port, for /readyz and /metrics.
+    pub api: Api,
+}
+
+impl Plane {
+    pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    pub fn start_with(flags: &[&str]) -> Self {
+        let folder = Folder::new();
+        let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut etcd = tools::command("etcd");
+        etcd.args(["--data-dir", &folder.file("etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000"]);
+        etcd.args(["--listen-client-urls", &client, "--advertise-client-urls", &client, "--listen-peer-urls", &peer]);
+        etcd.args(["--initial-advertise-peer-urls", &peer, &format!("--initial-cluster=default={peer}")]);
+        let etcd = Process::start(&mut etcd, folder.path().join("etcd.log"));
+
+        let (port, token) = (free_port(), format!("{:032x}", fastrand::u128(..)));
+        let (url, signing_key) = (format!("https://127.0.0.1:{port}"), rcgen::KeyPair::generate().unwrap());
+        let own_flags = [
+            format!("--etcd-servers={client}"),
+            format!("--secure-port={port}"),
+            format!("--cert-dir={}", folder.file("certs")),
+            format!("--token-auth-file={}", folder.write("tokens.csv", format!("{token},admin,admin,system:masters"))),
+            format!("--service-account-issuer={url}"),
+            format!("--service-account-key-file={}", folder.write("accounts.pub", signing_key.public_key_pem())),
+            format!("--service-account-signing-key-file={}", folder.write("accounts.key", signing_key.serialize_pem())),
+        ];
+        let fixed_flags = [
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--enable-priority-and-fairness=false",
+            // Each of these waits for a controller or a kubelet that is not here.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+        ];
+        let api_server_args =
+            own_flags.into_iter().chain(fixed_flags.iter().chain(flags).map(ToString::to_string)).collect();
+        let mut plane = Self {
+            api: Api::new(&url, &token),
+            url,
+            kubeconfig: String::new(),
+            api_server: None,
+            _etcd: etcd,
+            api_server_args,
+            token,
+            logs: AtomicU32::new(0),
+            folder,
+        };
+        plane.kubeconfig = plane.kubeconfig_for("admin", json!({"token": plane.token}));
+        plane.start_api_server();
+        plane
+    }
+
+    pub fn start_api_server(&mut self) {
+        let mut process = self.spawn("kube-apiserver", &self.api_server_args);
+        until("the API server", || {
+            process.assert_running();
+            self.api.try_get_text("/readyz").is_ok() && self.api.try_get_text("/api/v1/namespaces/default").is_ok()
+        });
+        self.api_server = Some(process);
+    }
+
+    pub fn kubeconfig_for(&self, name: &str, user: Value) -> String {
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": name,
+            "clusters": [{"name": name, "cluster": {"server": self.url, "certificate-authority": self.folder.file("certs/apiserver.crt")}}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        });
+        self.folder.write(&format!("{name}.kubeconfig"), config.to_string())
+    }
+
+    pub fn spawn(&self, program: &str, args: &[impl AsRef<std::ffi::OsStr>]) -> Process {
+        let log = format!("{program}-{}.log", self.logs.fetch_add(1, Ordering::Relaxed));
+        Process::start(tools::command(program).args(args), self.folder.path().join(log))
+    }
+
+    /// `config` is merged into a configuration with no leader election and no rate limit. Returns once its caches are filled.
+    pub fn scheduler(&self, config: &Value, flags: &[&str]) -> Scheduler {
+        let base = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": false},
+            "clientConnection": {"kubeconfig": self.kubeconfig, "qps": 10_000, "burst": 10_000},
+        });
+        let port = free_port();
+        let own_flags = [
+            format!(
+                "--config={}",
+                self.folder.write(&format!("scheduler-{port}.json"), merged(base, config).to_string())
+            ),
+            format!("--secure-port={port}"),
+        ];
+        let fixed_flags = ["--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics,/readyz"];
+        let args: Vec<&str> =
+            own_flags.iter().map(String::as_str).chain(fixed_flags).chain(flags.iter().copied()).collect();
+        let mut scheduler = Scheduler {
+            process: self.spawn("kube-scheduler", &args),
+            api: Api::new(&format!("https://127.0.0.1:{port}"), ""),
+        };
+        until("the scheduler", || {
+            scheduler.process.assert_running();
+            scheduler.api.try_get_text("/readyz").is_ok()
+        });
+        scheduler
+    }
+
+    pub fn controllers(&self, controllers: &str, flags: &[&str]) -> Process {
+        let own = [
+            "--kubeconfig",
+            &self.kubeconfig,
+            "--controllers",
+            controllers,
+            "--leader-elect=false",
+            "--bind-address=127.0.0.1",
+            "--secure-port=0",
+        ];
+        self.spawn(
+            "kube-controller-manager",
+            &[&own[..], &["--kube-api-qps=1000", "--kube-api-burst=1000"], flags].concat(),
+        )
+    }
+
+    pub fn kubectl(&self, args: &[&str], stdin: &str) -> Output {
+        run(
+            tools::command("kubectl")
+                .args(["--kubeconfig", &self.kubeconfig, "--cache-dir", &self.folder.file("cache")])
+                .args(args),
+            stdin,
+        )
+    }
+
+    /// Runs `berth` with `-o json` on this cluster.
+    pub fn berth(&self, args: &[&str], stdin: impl AsRef<[u8]>) -> Output {
+        run(super::berth::command().args(args).args(["--kubeconfig", &self.kubeconfig, "-o", "json"]), stdin)
+    }
+}
+
+/// A shipped configuration, with Berth at `url`.
+pub fn shipped(name: &str, url: &str) -> Value {
+    let mut config = yaml(&std::fs::read_to_string(project_file(&format!("deploy/scheduler/{name}.yaml"))).unwrap());
+    config["extenders"][0]["urlPrefix"] = url.into();
+    config.as_object_mut().unwrap().remove("clientConnection");
+    config
+}
