@@ -32,6 +32,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let skip_if = |test: &str| format!("#[serde(skip_serializing_if = \"{test}\")]");
     let mut builder = tonic_prost_build::configure()
         .btree_map(".")
+        .codec_path("crate::api::codec::SliceCodec")
         .field_attribute(".berth.v1.Fix.patch", "#[serde(serialize_with = \"crate::api::patch::serialize\")]")
         .field_attribute(".berth.v1.NodeReport.scores", skip_if("std::collections::BTreeMap::is_empty"));
     // `nodes` comes only on request, and a report is the same from files, a live cluster and a server.

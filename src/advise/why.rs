@@ -13,6 +13,7 @@ use crate::model::{Effect, Node, Pod};
 use crate::place::{Cause, Fit, Policy, Ranking};
 
 const EXAMPLES: usize = 3;
+const SAMPLE: usize = 24;
 const MAX_REASONS_PER_POOL: usize = 20;
 
 /// Nodes that refuse a pod for exactly the same causes.
@@ -192,13 +193,24 @@ pub(super) fn preferences(pod: &Pod, policy: &Policy, node: &Node) -> Vec<String
 
 /// The nearest miss in one sentence: `gpu-a, gpu-b: taint ... is not tolerated`.
 pub(super) fn nearest_miss(cluster: &Cluster, fit: &Fit) -> String {
-    // Where the pod selects some nodes they are the nearest, and the others need no look.
-    let among = if fit.selected().is_empty() { cluster.nodes().all() } else { fit.selected() };
-    let misses = misses(cluster, fit, among);
+    let nodes = cluster.nodes();
+    // Where the pod selects some nodes they are the nearest. A what-if asks this for thousands of workloads, so
+    // of many nodes only a sample is looked at, with those that pass the node rules first.
+    let mut among = if fit.selected().is_empty() { nodes.all() } else { fit.selected() }.clone();
+    let count_among = among.len();
+    let is_sampled = count_among > 2 * SAMPLE;
+    if is_sampled {
+        let strided =
+            nodes.in_name_order().iter().copied().step_by(count_among / SAMPLE).filter(|&slot| among.contains(slot));
+        among = nodes
+            .set_of(strided.chain(nodes.first_by_name(fit.allowed(), SAMPLE)).chain(nodes.first_by_name(&among, 1)));
+    }
+    let misses = misses(cluster, fit, &among);
     let Some(nearest) = misses.first() else { return "there are no nodes".to_owned() };
     let describer = Describer::new(cluster, fit);
     let reasons = nearest.causes.iter().map(|cause| describer.reason(cause, &nearest.slots).message);
     let place = match names(cluster, &nearest.slots[..1]).concat() {
+        name if is_sampled => format!("{name}, among others"),
         name if nearest.slots.len() == 1 => name,
         name => format!("{name} and {}", count(nearest.slots.len() - 1, "other node")),
     };

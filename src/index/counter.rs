@@ -1,4 +1,4 @@
-use super::{Slot, SlotSet};
+use super::{Slot, SlotSet, kernels};
 
 /// A small number for every slot, kept as bit planes so that whole sets are added and subtracted at once.
 #[derive(Clone, Debug, Default)]
@@ -21,27 +21,25 @@ impl Counter {
         }
     }
 
-    pub fn is_zero(&self) -> bool {
-        self.planes.iter().all(SlotSet::is_empty)
-    }
-
     pub fn add(&mut self, slots: &SlotSet, amount: u32) {
-        let mut carry = slots.cleared();
-        let mut bit = 0;
-        while amount.checked_shr(bit).is_some_and(|rest| rest != 0) || !carry.is_empty() {
-            if self.planes.len() == bit as usize {
-                self.planes.push(SlotSet::default());
+        let (mut carry, mut is_carrying) = (slots.cleared(), false);
+        for bit in amount.trailing_zeros()..u32::BITS {
+            if amount >> bit == 0 && !is_carrying {
+                break;
+            }
+            if self.planes.len() <= bit as usize {
+                self.planes.resize_with(bit as usize + 1, SlotSet::default);
             }
             let plane = &mut self.planes[bit as usize].words;
             plane.resize(plane.len().max(slots.words.len()), 0);
-            let mask = if amount.checked_shr(bit).unwrap_or(0) & 1 == 1 { u64::MAX } else { 0 };
-            for ((sum, carry), slots) in plane.iter_mut().zip(&mut carry.words).zip(&slots.words) {
-                let (old, added) = (*sum, slots & mask);
-                *sum = old ^ added ^ *carry;
-                *carry = (old & added) | (*carry & (old ^ added));
-            }
-            bit += 1;
+            let mask = if amount >> bit & 1 == 1 { u64::MAX } else { 0 };
+            is_carrying = kernels::add_with_carry(plane, &mut carry.words, &slots.words, mask);
         }
+    }
+
+    /// Whether every count is zero, in a counter that has only been `set`.
+    pub fn is_unused(&self) -> bool {
+        self.planes.is_empty()
     }
 
     /// Takes one from each of `slots`, none of which is at zero.

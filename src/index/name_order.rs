@@ -44,18 +44,23 @@ impl NameOrder {
     pub fn first(&self, slots: &SlotSet, limit: usize) -> Vec<Slot> {
         let count = slots.len();
         let limit = limit.min(count);
+        let mut found = Vec::with_capacity(limit);
         // A large set is met soon on a walk through the order. The walk stops where ranking would be cheaper.
-        if limit * self.sorted.len() <= 2 * count * count {
-            let walk = self.sorted.iter().copied().take(2 * count);
-            let mut found = Vec::with_capacity(limit);
-            found.extend(walk.filter(|&slot| slots.contains(slot)).take(limit));
-            if found.len() == limit {
-                return found;
+        if limit * self.sorted.len() <= count * count {
+            for &slot in self.sorted.iter().take(2 * count) {
+                if found.len() == limit {
+                    return found;
+                }
+                if slots.contains(slot) {
+                    found.push(slot);
+                }
             }
+            found.clear();
         }
         let mut by_rank = slots.cleared();
-        by_rank.extend(slots.iter().map(|slot| self.rank(slot)));
-        let mut found = Vec::with_capacity(limit);
+        for slot in slots.iter() {
+            by_rank.insert(self.rank(slot));
+        }
         found.extend(by_rank.iter().take(limit).map(|rank| self.sorted[rank as usize]));
         found
     }

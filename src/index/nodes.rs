@@ -1,10 +1,9 @@
-use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use super::columns::Columns;
 use super::cow_map::CowMap;
 use super::name_order::NameOrder;
+use super::numbers::Numbers;
 use super::slots::Slots;
 use super::{Column, Counter, Posting, Slot, SlotSet};
 use crate::model::{Effect, Name, Node, Operator, Requirement};
@@ -15,8 +14,7 @@ pub struct NodeIndex {
     slots: Slots<Arc<Node>>,
     by_name: CowMap<Name, Slot>,
     labels: Columns,
-    /// The labels whose values are integers, for `Gt` and `Lt`.
-    numbers: CowMap<Name, Arc<BTreeMap<i64, Posting>>>,
+    numbers: CowMap<Name, Arc<Numbers>>,
     /// By effect.
     taints: [Columns; 3],
     /// By effect, how many taints each node has. Subtracting the tolerated ones needs no loop over taints.
@@ -106,16 +104,12 @@ impl NodeIndex {
 
     /// Leaves in `slots` the nodes whose labels pass `requirement`.
     pub fn narrow(&self, requirement: &Requirement, slots: &mut SlotSet) {
-        let range = match requirement.operator() {
-            Operator::Gt if requirement.parses() => (Excluded(requirement.bound()), Unbounded),
-            Operator::Lt if requirement.parses() => (Unbounded, Excluded(requirement.bound())),
-            _ => return self.labels.narrow(requirement, slots),
-        };
-        let mut within = slots.cleared();
-        if let Some(numbers) = self.numbers.get(requirement.key()) {
-            numbers.range(range).for_each(|(_, posting)| posting.add_to(&mut within));
+        let numbers = || self.numbers.get(requirement.key()).filter(|_| requirement.parses());
+        match requirement.operator() {
+            Operator::Gt if let Some(numbers) = numbers() => numbers.keep_above(requirement.bound(), slots),
+            Operator::Lt if let Some(numbers) = numbers() => numbers.keep_below(requirement.bound(), slots),
+            _ => self.labels.narrow(requirement, slots),
         }
-        slots.keep(&within);
     }
 
     /// Adds or replaces a node, touching only the labels and taints that differ.
@@ -152,13 +146,13 @@ impl NodeIndex {
         for (key, value) in old.labels.iter().filter(|(key, value)| new.labels.get(*key) != Some(value)) {
             self.labels.remove(key, value, slot);
             if let Ok(number) = value.parse() {
-                self.remove_number(key, number, slot);
+                self.numbers.shrink(key.as_str(), |numbers| Arc::make_mut(numbers).remove(number, slot));
             }
         }
         for (key, value) in new.labels.iter().filter(|(key, value)| old.labels.get(*key) != Some(value)) {
             self.labels.insert(key, value, slot);
             if let Ok(number) = value.parse() {
-                Arc::make_mut(self.numbers.entry(key.into())).entry(number).or_default().insert(slot);
+                Arc::make_mut(self.numbers.entry(key.into())).insert(number, slot);
             }
         }
         for taint in old.taints.iter().filter(|taint| !new.taints.contains(taint)) {
@@ -178,17 +172,5 @@ impl NodeIndex {
             (true, false) => self.cordoned.remove(slot),
             _ => {}
         }
-    }
-
-    fn remove_number(&mut self, key: &str, number: i64, slot: Slot) {
-        self.numbers.shrink(key, |numbers| {
-            let numbers = Arc::make_mut(numbers);
-            let posting = numbers.entry(number).or_default();
-            posting.remove(slot);
-            if posting.is_empty() {
-                numbers.remove(&number);
-            }
-            numbers.is_empty()
-        });
     }
 }

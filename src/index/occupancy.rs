@@ -4,8 +4,7 @@ use std::sync::Arc;
 use super::cow_map::CowMap;
 use super::cow_vec::CowVec;
 use super::neighbours::Neighbours;
-use super::slot_set::WORD_BITS;
-use super::{Slot, SlotSet};
+use super::{Slot, SlotSet, kernels};
 use crate::model::{HostPort, Name, Node, Pod};
 
 /// What the pods on each node have taken: resources, host ports, and a place among other pods.
@@ -28,7 +27,7 @@ impl Occupancy {
     pub fn short_of(&self, resource: &str, amount: i64, slots: &SlotSet) -> SlotSet {
         let mut short = slots.clone();
         if let Some(column) = self.free.get(resource) {
-            keep_below(&mut short.words, column.chunks(), amount);
+            kernels::keep_below(&mut short.words, column.chunks(), amount);
         }
         short
     }
@@ -85,11 +84,5 @@ impl Occupancy {
     fn give(&mut self, resource: &Name, slot: Slot, amount: i64) {
         let free = self.free.entry(resource.clone()).get_mut(slot);
         *free = free.wrapping_add(amount);
-    }
-}
-
-fn keep_below(words: &mut [u64], chunks: &[Arc<[i64; WORD_BITS]>], amount: i64) {
-    for (word, chunk) in words.iter_mut().zip(chunks).filter(|(word, _)| **word != 0) {
-        *word &= chunk.iter().enumerate().fold(0, |below, (bit, free)| below | u64::from(*free < amount) << bit);
     }
 }

@@ -1,3 +1,5 @@
+use super::kernels;
+
 /// The position of a node in the index. A deleted node's slot goes to the next new one.
 pub type Slot = u32;
 
@@ -9,6 +11,7 @@ pub struct SlotSet {
     pub(super) words: Vec<u64>,
 }
 
+#[inline]
 pub(super) fn locate(slot: Slot) -> (usize, u64) {
     (slot as usize / WORD_BITS, 1 << (slot as usize % WORD_BITS))
 }
@@ -19,11 +22,13 @@ impl SlotSet {
         Self { words: vec![0; self.words.len()] }
     }
 
+    #[inline]
     pub fn contains(&self, slot: Slot) -> bool {
         let (word, bit) = locate(slot);
         self.words.get(word).is_some_and(|word| word & bit != 0)
     }
 
+    #[inline]
     pub fn insert(&mut self, slot: Slot) {
         let (word, bit) = locate(slot);
         if word >= self.words.len() {
@@ -44,15 +49,20 @@ impl SlotSet {
     }
 
     pub fn len(&self) -> usize {
-        count_ones(&self.words)
+        kernels::count_ones(&self.words)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.words.iter().fold(0, |any, word| any | word) == 0
+        self.words.chunks(16).all(|words| words.iter().fold(0, |any, word| any | word) == 0)
     }
 
     pub fn intersects(&self, other: &Self) -> bool {
-        self.words.iter().zip(&other.words).fold(0, |any, (ours, theirs)| any | (ours & theirs)) != 0
+        self.overlap(other).0
+    }
+
+    /// Whether it has a slot inside `other`, and whether it has one outside.
+    pub fn overlap(&self, other: &Self) -> (bool, bool) {
+        kernels::overlap(&self.words, &other.words)
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -74,9 +84,10 @@ impl SlotSet {
     }
 
     pub fn and(&self, other: &Self) -> Self {
-        let mut both = self.clone();
-        both.keep(other);
-        both
+        let mut words = Vec::with_capacity(self.words.len());
+        words.extend(self.words.iter().zip(&other.words).map(|(ours, theirs)| ours & theirs));
+        words.resize(self.words.len(), 0);
+        Self { words }
     }
 
     pub fn without(&self, other: &Self) -> Self {
@@ -112,8 +123,4 @@ impl Extend<Slot> for SlotSet {
     fn extend<I: IntoIterator<Item = Slot>>(&mut self, slots: I) {
         slots.into_iter().for_each(|slot| self.insert(slot));
     }
-}
-
-fn count_ones(words: &[u64]) -> usize {
-    words.iter().map(|word| word.count_ones() as usize).sum()
 }

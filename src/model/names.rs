@@ -21,11 +21,8 @@ pub fn is_label_value(value: &str) -> bool {
 }
 
 pub fn is_subdomain(name: &str) -> bool {
-    name.len() <= MAX_SUBDOMAIN
-        && name.as_bytes().split(|&byte| byte == b'.').all(|part| {
-            has_alphanumeric_ends(part)
-                && part.iter().all(|&byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
-        })
+    let is_part = |part: &[u8]| has_alphanumeric_ends(part) && all_are(part, IN_SUBDOMAIN);
+    name.len() <= MAX_SUBDOMAIN && name.as_bytes().split(|&byte| byte == b'.').all(is_part)
 }
 
 pub fn is_dns_label(name: &str) -> bool {
@@ -33,11 +30,29 @@ pub fn is_dns_label(name: &str) -> bool {
 }
 
 fn is_name_part(name: &str) -> bool {
-    name.len() <= MAX_PART
-        && has_alphanumeric_ends(name.as_bytes())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.'))
+    name.len() <= MAX_PART && has_alphanumeric_ends(name.as_bytes()) && all_are(name.as_bytes(), IN_NAME)
 }
 
 fn has_alphanumeric_ends(text: &[u8]) -> bool {
     text.first().is_some_and(u8::is_ascii_alphanumeric) && text.last().is_some_and(u8::is_ascii_alphanumeric)
+}
+
+const IN_NAME: u8 = 1;
+const IN_SUBDOMAIN: u8 = 2;
+
+/// Every key and value of every query passes through here, so it is one look-up for each byte and no branch.
+fn all_are(text: &[u8], class: u8) -> bool {
+    static CLASSES: [u8; 256] = {
+        let (mut classes, mut byte) = ([0; 256], 0);
+        while byte < 256 {
+            classes[byte] = match byte as u8 {
+                b'a'..=b'z' | b'0'..=b'9' | b'-' => IN_NAME | IN_SUBDOMAIN,
+                b'A'..=b'Z' | b'_' | b'.' => IN_NAME,
+                _ => 0,
+            };
+            byte += 1;
+        }
+        classes
+    };
+    text.iter().fold(class, |class, &byte| class & CLASSES[usize::from(byte)]) != 0
 }

@@ -12,7 +12,9 @@ pub fn feasible(nodes: &NodeIndex, steering: &Steering) -> SlotSet {
         nodes.cordoned().remove_from(&mut slots);
     }
     keep_tolerated(nodes, steering, &mut slots);
-    keep_selected(nodes, steering, &mut slots);
+    if !slots.is_empty() {
+        keep_selected(nodes, steering, &mut slots);
+    }
     slots
 }
 
@@ -32,6 +34,9 @@ pub fn keep_tolerated(nodes: &NodeIndex, steering: &Steering, slots: &mut SlotSe
 
 /// How many taints with `effect` each node has that no toleration matches.
 pub fn untolerated(nodes: &NodeIndex, tolerations: &[Toleration], effect: Effect) -> Counter {
+    if nodes.taint_counts(effect).is_unused() {
+        return Counter::default();
+    }
     let mut tolerated: Vec<(&str, &Posting)> = Vec::new();
     for toleration in tolerations.iter().filter(|toleration| toleration.effect.covers(effect)) {
         let key = toleration.key.as_str();

@@ -77,11 +77,16 @@ fn raise_to_most(layers: &[Layer], slots: &SlotSet, sum: u32, most: &mut u32) {
     if sum + layer.remaining <= *most {
         return;
     }
-    if slots.intersects(&layer.slots) {
+    let (inside, outside) = slots.overlap(&layer.slots);
+    if inside && outside && !rest.is_empty() {
         raise_to_most(rest, &slots.and(&layer.slots), sum + layer.amount, most);
+    } else if inside {
+        raise_to_most(rest, slots, sum + layer.amount, most);
     }
     // Nodes in the layer come along, undervalued, which cannot raise the result too far.
-    raise_to_most(rest, slots, sum, most);
+    if outside {
+        raise_to_most(rest, slots, sum, most);
+    }
 }
 
 /// The scores of a set of nodes for one pod. They are relative to that set, as upstream's are.
@@ -176,14 +181,15 @@ impl Ranking {
             },
         };
         let Part { mut slots, depth, taints, weight, .. } = part;
-        if slots.intersects(&layer.slots) {
-            open.push(self.part(slots.and(&layer.slots), depth + 1, taints + more_taints, weight + more_weight));
-            slots.subtract(&layer.slots);
-            if slots.is_empty() {
-                return None;
+        match slots.overlap(&layer.slots) {
+            (true, false) => open.push(self.part(slots, depth + 1, taints + more_taints, weight + more_weight)),
+            (true, true) => {
+                open.push(self.part(slots.and(&layer.slots), depth + 1, taints + more_taints, weight + more_weight));
+                slots.subtract(&layer.slots);
+                open.push(self.part(slots, depth + 1, taints, weight));
             }
+            (false, _) => open.push(self.part(slots, depth + 1, taints, weight)),
         }
-        open.push(self.part(slots, depth + 1, taints, weight));
         None
     }
 }

@@ -19,7 +19,7 @@ use crate::source::store::State;
 
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 /// A batch that should take less than this, in microseconds, is answered on the thread that read it.
-const INLINE_COST: usize = 1000;
+const INLINE_COST: usize = 300;
 const BATCHES_IN_FLIGHT: usize = 64;
 const REPORTS_IN_FLIGHT: usize = 16;
 
@@ -109,12 +109,33 @@ fn cost(queries: &[v1::Query], nodes: usize, limit: Option<u32>) -> usize {
     let of_query = |query: &v1::Query| {
         let subject = match &query.subject {
             Some(Subject::Manifest(text)) => 20 * per_pass + text.len() / 20,
-            Some(Subject::Pod(pod)) => per_pass * (1 + prost::Message::encoded_len(pod) / 400),
+            Some(Subject::Pod(pod)) => per_pass * (2 + parts(pod) / 8),
             None => 0,
         };
         subject + names + query.candidates.as_ref().map_or(0, |candidates| candidates.names.len() / 20)
     };
     queries.iter().map(of_query).sum()
+}
+
+/// The tolerations, selector entries and expressions of a typed pod, with long lists of values counting for more.
+fn parts(pod: &v1::Pod) -> usize {
+    let affinity = pod.affinity.iter().filter_map(|affinity| affinity.node_affinity.as_ref());
+    let terms = affinity.flat_map(|affinity| {
+        let required = affinity
+            .required_during_scheduling_ignored_during_execution
+            .iter()
+            .flat_map(|selector| &selector.node_selector_terms);
+        required.chain(
+            affinity
+                .preferred_during_scheduling_ignored_during_execution
+                .iter()
+                .flat_map(|preferred| &preferred.preference),
+        )
+    });
+    let expressions = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
+    pod.tolerations.len()
+        + pod.node_selector.len()
+        + expressions.map(|expression| 1 + expression.values.len() / 4).sum::<usize>()
 }
 
 /// Sets what every response says of the state that it was answered from.

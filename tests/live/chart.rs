@@ -177,7 +177,7 @@ fn the_second_scheduler_runs_on_the_charts_configuration_and_calls_berth_over_mu
             "--remote",
             &server.grpc,
             "--tls-ca",
-            &relocate("/etc/berth/tls/ca.crt"),
+            &relocate("/etc/berth/client/ca.crt"),
             "--tls-server-name",
             "berth.berth.svc",
         ],
@@ -193,7 +193,9 @@ fn prometheus_scrapes_berth_and_evaluates_the_rules_and_the_dashboard() {
     let policy = plane.folder.write("policy.yaml", "{apiVersion: berth/v1, kind: Policy}");
     let server = Server::ready(&["--kubeconfig", &plane.kubeconfig, "--policy", &policy]);
     server.fits(&pod("p", json!({})));
-    std::io::Write::write_all(&mut std::net::TcpStream::connect(&server.extender).unwrap(), b"P").unwrap();
+    // A client that stalls gives the counter of refused connections its first series.
+    let mut stalled = std::net::TcpStream::connect(&server.extender).unwrap();
+    std::io::Write::write_all(&mut stalled, b"POST /fil").unwrap();
     let rules = project_file("deploy/chart/files/alerts.yaml");
     let config = json!({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -248,7 +248,7 @@ fn taint_and_label_arguments_are_refused_exactly_when_kubectl_refuses_them() {
         "taint nodes k=v:NoSchedule",
         "taint nodes --all k=v:NoSchedule",
         "taint nodes --all -l pool=x k=v:NoSchedule",
-        "taint nodes a -l pool=x k=v:NoSchedule",
+        "label nodes a -l pool=x k=v",
         "taint nodes -l pool!=y,!absent k=v:NoSchedule",
         "label nodes a pool=x",
         "label nodes a pool=y",
@@ -309,13 +309,13 @@ fn a_label_change_moves_daemon_set_pods_and_a_pinned_pod_is_evicted_in_a_loop() 
 #[test]
 fn a_lost_node_holds_its_stateful_pod_and_losing_every_zone_stops_evictions() {
     let plane = Plane::start_with(&["--default-unreachable-toleration-seconds=2"]);
-    let nodes =
-        [("lost-0", "a"), ("lost-1", "a"), ("kept", "b")].map(|(name, zone)| node(name, json!({ZONE: zone}), &[]));
+    let nodes = [("lost-0", "a"), ("lost-1", "a"), ("kept-0", "b"), ("kept-1", "b")]
+        .map(|(name, zone)| node(name, json!({ZONE: zone}), &[]));
     plane.api.create_all(nodes.clone());
     let (zone_a_is_up, zone_b_is_up) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicBool::new(true)));
     let is_up = {
         let (a, b) = (Arc::clone(&zone_a_is_up), Arc::clone(&zone_b_is_up));
-        move |node: &str| if node == "kept" { &b } else { &a }.load(Ordering::Relaxed)
+        move |node: &str| if node.starts_with("kept") { &b } else { &a }.load(Ordering::Relaxed)
     };
     let (api, has_heart) = (plane.api.clone(), is_up.clone());
     let heartbeats = std::thread::spawn(move || {
@@ -328,7 +328,7 @@ fn a_lost_node_holds_its_stateful_pod_and_losing_every_zone_stops_evictions() {
         }
     });
     let controllers = format!("{WORKLOAD_CONTROLLERS},nodelifecycle,podgc");
-    let _running = (
+    let (_scheduler, controllers, _kubelets) = (
         plane.scheduler(&json!({}), &[]),
         plane.controllers(&controllers, &["--node-monitor-period=1s", "--node-monitor-grace-period=8s"]),
         Kubelets::start_for(&plane.api, is_up),
@@ -355,34 +355,24 @@ fn a_lost_node_holds_its_stateful_pod_and_losing_every_zone_stops_evictions() {
     };
     until("both nodes to be tainted", || evicting_since("lost-0").is_some() && evicting_since("lost-1").is_some());
     assert_ne!(evicting_since("lost-0"), evicting_since("lost-1"), "the node controller paces its taints");
-    until("web's replacement", || plane.api.pods_of("web").iter().any(|pod| node_of(pod) == Some("kept")));
+    until("web's replacement", || {
+        plane.api.pods_of("web").iter().any(|pod| node_of(pod).is_some_and(|node| node.starts_with("kept")))
+    });
     until("db's eviction", || plane.api.pods_of("db").iter().all(is_terminating));
     std::thread::sleep(Duration::from_secs(3));
     assert!(plane.api.pods_of("db").iter().map(is_terminating).eq([true]));
     ["lost-0", "lost-1"].iter().for_each(|name| plane.api.delete(&node(name, json!({}), &[])));
-    until("db's replacement", || plane.api.pods_of("db").iter().any(|pod| node_of(pod) == Some("kept")));
+    until("db's replacement", || {
+        plane.api.pods_of("db").iter().any(|pod| node_of(pod).is_some_and(|node| node.starts_with("kept")))
+    });
 
     assert!(
-        finding(&plane.berth(&["whatif", "remove", "--all"], "").json(), "times-are-lower-bounds")
-            .contains("no pod is evicted")
+        finding(&plane.berth(&["whatif", "remove", "--all"], "").json(), "times-are-lower-bounds").contains("it stops")
     );
     zone_b_is_up.store(false, Ordering::Relaxed);
     heartbeats.join().unwrap();
-    until("the last node to be unreachable", || {
-        plane.api.get("/api/v1/nodes/kept")["spec"]["taints"][0]["effect"] == "NoSchedule"
-    });
-    let since = Instant::now();
-    until("the toleration to run out several times over", || since.elapsed() > Duration::from_secs(8));
-    let taints = plane.api.get("/api/v1/nodes/kept")["spec"]["taints"].take();
-    assert!(
-        !plane.api.pods().iter().any(|pod| node_of(pod) == Some("kept") && is_terminating(pod)),
-        "{taints} {}",
-        _running
-            .1
-            .log()
-            .lines()
-            .filter(|l| l.contains("node_lifecycle") || l.contains("taint_ev"))
-            .collect::<Vec<_>>()
-            .join("\n")
-    );
+    until("the controller to stop", || controllers.log().contains("Entering master disruption mode"));
+    // At its usual pace it would have tainted both by now. It may taint one in the moment before it stops.
+    std::thread::sleep(Duration::from_secs(15));
+    assert!(evicting_since("kept-0").is_none() || evicting_since("kept-1").is_none());
 }

@@ -141,7 +141,9 @@ fn a_hook_job_a_merged_selector_a_tainted_domain_and_a_zonal_volume_each_get_the
 #[test]
 fn a_command_quotes_its_words_and_is_left_out_where_a_name_could_pass_for_an_option() {
     let command = |name: &str| {
-        check(&[node(name, json!({}), &["k=v:NoSchedule"])], &[pod("p", json!({}))]).json()["workloads"][0]["fixes"][1]["command"].clone()
+        check(&[node(name, json!({}), &["k=v:NoSchedule"])], &[pod("p", json!({}))]).json()["workloads"][0]["fixes"][1]
+            ["command"]
+            .clone()
     };
     assert_eq!(command("a"), "kubectl taint nodes a k:NoSchedule-");
     assert_eq!(shlex::split(text(&command("a; rm $(x) '"))).unwrap()[3], "a; rm $(x) '");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use berth::index::Cluster;
 use berth::manifest::{Tree, read};
-use berth::model::{Key, Kind, Labels, Node, Object, Pod};
+use berth::model::{Key, Kind, Labels, Node, Object, Operator, Pod, Requirement};
 use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, plain};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -147,6 +147,32 @@ proptest! {
             let counts = [count(), count(), count()];
             prop_assert_eq!(counts, [counts[0]; 3], "{:#?}", pod);
         }
+    }
+}
+
+#[test]
+fn gt_and_lt_hold_on_many_distinct_values_as_they_change() {
+    let numbered = |index: i64, value: i64| {
+        as_node(&crate::support::objects::node(&format!("n{index}"), serde_json::json!({"n": value.to_string()}), &[]))
+    };
+    let mut nodes: Vec<Node> = (0..300).map(|index| numbered(index, index * 2)).collect();
+    let mut cluster = Cluster::of_nodes(nodes.clone());
+    for changed in [0, 150, 299] {
+        for (operator, bound) in [Operator::Gt, Operator::Lt]
+            .iter()
+            .flat_map(|operator| (0..620).step_by(7).chain([i64::MAX]).map(move |bound| (operator, bound)))
+        {
+            let requirement = Requirement::new("n".into(), operator.clone(), vec![bound.to_string()]);
+            let mut slots = cluster.nodes().all().clone();
+            cluster.nodes().narrow(&requirement, &mut slots);
+            assert_eq!(
+                slots,
+                cluster.nodes().set_of((0..300).filter(|&slot| requirement.matches(&nodes[slot as usize].labels))),
+                "{requirement}"
+            );
+        }
+        nodes[changed] = numbered(changed as i64, 333);
+        cluster.edit().put_node(nodes[changed].clone());
     }
 }
 

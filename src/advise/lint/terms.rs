@@ -53,15 +53,13 @@ fn within_term(term: &NodeTerm, selector: &[Requirement], path: &str) -> Vec<Rem
         return vec![Remark::new(Code::TermMatchesNothing, path, "an empty term matches no node")];
     }
     let field = |position: usize| format!("{path}.matchExpressions[{position}]");
+    let is_required = path.starts_with(Steering::REQUIRED_PATH);
     let expressions = term.expressions.iter().enumerate();
     let mut remarks: Vec<Remark> =
         expressions.clone().filter_map(|(position, own)| deprecated(own.key(), field(position))).collect();
     if let Some((position, bad)) = expressions.clone().find(|(_, own)| !own.parses()) {
         let message = format!("`{bad}` matches no node: Gt and Lt compare whole numbers, not quantities");
-        remarks.extend(
-            path.starts_with(Steering::REQUIRED_PATH)
-                .then(|| Remark::new(Code::TermMatchesNothing, field(position), message)),
-        );
+        remarks.extend(is_required.then(|| Remark::new(Code::TermMatchesNothing, field(position), message)));
         return remarks;
     }
     if term.expressions.len().max(selector.len()) > MAX_COMPARED {
@@ -82,7 +80,8 @@ fn within_term(term: &NodeTerm, selector: &[Requirement], path: &str) -> Vec<Rem
             remarks.push(Remark::new(Code::ContradictoryTerms, field(position), message));
             return remarks;
         }
-        if !before.is_empty() && implies(&before, own) {
+        // A preference that the selector implies is reported as useless instead.
+        if is_required && !before.is_empty() && implies(&before, own) {
             remarks.push(Remark::new(
                 Code::RedundantTerm,
                 field(position),

@@ -110,7 +110,7 @@ fn pace(nodes: &NodeIndex) -> Finding {
         |(down, total): (usize, usize)| down > 2 && down < total && down * 100 >= total * UNHEALTHY_ZONE_PERCENT;
     let (severity, pace) = match zones.iter().find(|(_, counts)| is_disrupted(**counts)) {
         _ if zones.values().all(|(down, total)| down == total) => {
-            (Severity::Warning, "With every zone down it stops, so no pod is evicted until a node returns".to_owned())
+            (Severity::Warning, "With every zone down it stops, so these pods may never be evicted".to_owned())
         }
         Some((zone, (_, total))) => {
             let rate = if *total > LARGE_ZONE {

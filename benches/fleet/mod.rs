@@ -1,0 +1,200 @@
+//! A seeded cluster shaped like a cloud provider's, and the pods that are asked about on it.
+
+#![allow(dead_code, reason = "each benchmark uses its own part")]
+
+use berth::index::Cluster;
+use berth::manifest::{Tree, read};
+use berth::model::{Labels, Node, NodeTerm, Requirement, Steering, TolerationOperator};
+use berth::place::{Policy, Ranking, node_rules};
+use berth::v1;
+use serde_json::{Value, json};
+
+use crate::support::generate::Generator;
+use crate::support::merged;
+use crate::support::objects::*;
+
+pub const NODES: usize = 5000;
+pub const QUERIES: usize = 600;
+pub const TOP: usize = 10;
+const POOLS: usize = 60;
+const POOL: &str = "cloud.google.com/gke-nodepool";
+const MACHINE: &str = "node.kubernetes.io/instance-type";
+const ZONES: [&str; 3] = ["europe-west1-b", "europe-west1-c", "europe-west1-d"];
+const FAMILIES: [&str; 6] = ["n2", "n2d", "c3", "e2", "t2a", "m3"];
+const CORES: [&str; 4] = ["8", "16", "32", "64"];
+
+/// Node number `serial`. As with an autoscaler, no two numbers give the same name.
+pub fn fleet_node(serial: usize) -> Value {
+    let mut random = fastrand::Rng::with_seed(serial as u64);
+    let (pool, zone) = (random.usize(..POOLS), ZONES[random.usize(..3)]);
+    let (family, cores, is_spot) = (FAMILIES[pool % 6], CORES[pool / 6 % 4], pool % 4 == 1);
+    let (machine, arch) = (format!("{family}-standard-{cores}"), if family == "t2a" { "arm64" } else { "amd64" });
+    let labels = json!({
+        POOL: format!("pool-{pool}"), ZONE: zone, MACHINE: machine, "topology.kubernetes.io/region": "europe-west1",
+        "kubernetes.io/os": "linux", "kubernetes.io/arch": arch, "beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": arch,
+        "cloud.google.com/machine-family": family, "cloud.google.com/gke-boot-disk": if pool % 3 == 0 { "pd-ssd" } else { "pd-balanced" },
+        "cloud.google.com/gke-provisioning": if is_spot { "spot" } else { "standard" },
+        "example.com/cores": cores, "example.com/rack": format!("rack-{}", random.usize(..200)), "example.com/team": format!("team-{}", pool % 12),
+    });
+    let (dedicated, candidate) = (
+        format!("dedicated=team-{}:NoSchedule", pool % 12),
+        format!("DeletionCandidateOfClusterAutoscaler={serial}:PreferNoSchedule"),
+    );
+    let taints = [
+        (pool % 7 == 0, dedicated.as_str()),
+        (pool % 20 == 3, "nvidia.com/gpu=present:NoSchedule"),
+        (is_spot, "spot=true:PreferNoSchedule"),
+        (random.u8(..50) == 0, &candidate),
+    ];
+    let taints: Vec<&str> = taints.into_iter().filter_map(|(applies, taint)| applies.then_some(taint)).collect();
+    let node = node(&format!("gke-prod-pool-{pool}-{:08x}-{serial:x}", random.u32(..)), labels, &taints);
+    merged(
+        node,
+        &json!({"spec": {"unschedulable": random.u8(..100) == 0}, "status": {"allocatable": {"cpu": cores, "memory": format!("{}Gi", cores.parse::<u32>().unwrap() * 4)}}}),
+    )
+}
+
+/// A pod spec with tolerations, required terms and this many preferred terms.
+pub fn fleet_spec(number: usize, preferred: usize) -> Value {
+    let mut generator = Generator::new(number as u64);
+    let team = format!("team-{}", generator.0.usize(..12));
+    let tolerations = [
+        json!({"key": "dedicated", "value": team, "effect": "NoSchedule"}),
+        json!({"key": generator.pick(&["spot", "nvidia.com/gpu", "maintenance"]), "operator": "Exists"}),
+    ];
+    let excluded = format!("pool-{}", generator.0.usize(..POOLS));
+    let broad = [
+        generator.pick(&[
+            expression("kubernetes.io/arch", "In", &["amd64"]),
+            expression("example.com/cores", "Gt", &["8"]),
+            expression(ZONE, "In", &ZONES[..2]),
+        ]),
+        expression(POOL, "NotIn", &[&excluded]),
+    ];
+    let narrow = [expression("example.com/team", "In", &[&team])];
+    let preference = |generator: &mut Generator, index: usize| {
+        let rack = format!("rack-{}", generator.0.usize(..200));
+        let (key, value) = match index % 6 {
+            0 => (ZONE, generator.pick(&ZONES)),
+            1 => ("cloud.google.com/machine-family", generator.pick(&FAMILIES)),
+            2 => ("cloud.google.com/gke-provisioning", generator.pick(&["spot", "standard"])),
+            _ => ("example.com/rack", rack.as_str()),
+        };
+        (generator.0.u32(1..=100), expression(key, "In", &[value]))
+    };
+    let preferences: Vec<_> = (0..preferred).map(|index| preference(&mut generator, index)).collect();
+    let required = if number.is_multiple_of(2) { requiring(&[&broad, &narrow]) } else { requiring(&[&broad]) };
+    all(&[
+        json!({"tolerations": tolerations, "nodeSelector": {"kubernetes.io/os": "linux"}}),
+        required,
+        preferring(&preferences),
+    ])
+}
+
+pub fn ordinary_spec(number: usize) -> Value {
+    fleet_spec(number, 2 + number % 3)
+}
+
+pub fn steering_of(spec: &Value) -> Steering {
+    read::pod(&Tree::from_json(&json!({"spec": spec}))).unwrap().steering().clone()
+}
+
+pub fn node_of_json(json: &Value) -> Node {
+    read::node(&Tree::from_json(json)).unwrap()
+}
+
+/// The index, and the same nodes for the plain evaluator, after half of them have been replaced a few at a time.
+pub fn after_churn(count: usize, node: impl Fn(usize) -> Value) -> (Cluster, Vec<Node>) {
+    let mut nodes: Vec<Node> = (0..count).map(|serial| node_of_json(&node(serial))).collect();
+    let (mut cluster, mut random) = (Cluster::of_nodes(nodes.clone()), fastrand::Rng::with_seed(0));
+    for batch in (count..count * 3 / 2).collect::<Vec<_>>().chunks(50) {
+        let mut edit = cluster.edit();
+        for &serial in batch {
+            let (position, new) = (random.usize(..count), node_of_json(&node(serial)));
+            edit.remove_node(&std::mem::replace(&mut nodes[position], new.clone()).name);
+            edit.put_node(new);
+        }
+    }
+    // A fresh copy lies in memory in the order in which it is read, which is the plain evaluator's best case.
+    (cluster, nodes.to_vec())
+}
+
+/// Filter, and the best ten with their names, as `plain::best` gives them.
+pub fn indexed_best<'a>(cluster: &'a Cluster, steering: &Steering) -> (usize, Vec<(&'a str, u32)>) {
+    let nodes = cluster.nodes();
+    let feasible = node_rules::feasible(nodes, steering);
+    let count = feasible.len();
+    let best = Ranking::new(nodes, feasible, steering, &Policy::default(), "default", &Labels::new()).best(nodes, TOP);
+    (count, best.into_iter().map(|(slot, score)| (nodes.node(slot).name.as_str(), score)).collect())
+}
+
+pub fn typed_pod(steering: &Steering) -> v1::Pod {
+    let requirement = |own: &Requirement| v1::NodeSelectorRequirement {
+        key: own.key().into(),
+        operator: own.operator().as_str().into(),
+        values: own.values().to_vec(),
+    };
+    let term = |own: &NodeTerm| v1::NodeSelectorTerm {
+        match_expressions: own.expressions.iter().map(requirement).collect(),
+        match_fields: Vec::new(),
+    };
+    let tolerations = steering.tolerations.iter().map(|own| v1::Toleration {
+        key: own.key.clone(),
+        operator: if own.operator == TolerationOperator::Exists { "Exists" } else { "Equal" }.into(),
+        value: own.value.clone(),
+        effect: own.effect.as_str().into(),
+        toleration_seconds: None,
+    });
+    let preferred = steering
+        .preferred
+        .iter()
+        .map(|own| v1::PreferredSchedulingTerm { weight: own.weight, preference: Some(term(&own.term)) });
+    let node_affinity = v1::NodeAffinity {
+        required_during_scheduling_ignored_during_execution: Some(v1::NodeSelector {
+            node_selector_terms: steering.required_terms().iter().map(term).collect(),
+        }),
+        preferred_during_scheduling_ignored_during_execution: preferred.collect(),
+    };
+    v1::Pod {
+        tolerations: tolerations.collect(),
+        node_selector: steering.node_selector.iter().cloned().collect(),
+        affinity: Some(v1::Affinity { node_affinity: Some(node_affinity) }),
+        ..Default::default()
+    }
+}
+
+pub fn typed_pods() -> Vec<v1::Pod> {
+    (0..QUERIES).map(|number| typed_pod(&steering_of(&ordinary_spec(number)))).collect()
+}
+
+pub const REPLICAS: usize = 30;
+
+/// The pod spec of application number `app`: a third keep apart by host, and a third spread over zones.
+pub fn app_spec(app: usize) -> Value {
+    let name = format!("app-{app}");
+    let requests = json!({"containers": [container(json!({"resources": {"requests": {"cpu": format!("{}m", 50 + app % 4 * 50), "memory": "256Mi"}}}))]});
+    let default = |key: &str| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+    let tolerations = json!({"tolerations": [{"key": "dedicated", "operator": "Exists"}, {"key": "nvidia.com/gpu", "operator": "Exists"}, default("not-ready"), default("unreachable")]});
+    all(&[
+        requests,
+        tolerations,
+        [apart(&name, HOSTNAME), spread(&name, ZONE, json!({"maxSkew": 10})), json!({})][app % 3].clone(),
+    ])
+}
+
+pub fn namespace_of(app: usize) -> String {
+    format!("team-{}", app % 50)
+}
+
+/// Thirty pods to a node, of as many applications as there are nodes.
+pub fn bound_pods(nodes: &[Value]) -> impl Iterator<Item = Value> {
+    (0..nodes.len()).flat_map(move |app| {
+        let (name, spec) = (format!("app-{app}"), app_spec(app));
+        let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{name}-7d4f"), "uid": format!("uid-{app}"), "controller": true}]);
+        let metadata = json!({"metadata": {"namespace": namespace_of(app), "labels": {"app": name, "pod-template-hash": "7d4f"}, "ownerReferences": owner}});
+        (0..REPLICAS).map(move |replica| {
+            let host = json!({"nodeName": crate::support::name(&nodes[(app + replica * 13) % nodes.len()])});
+            merged(pod(&format!("{name}-7d4f-{replica}"), merged(host, &spec)), &metadata)
+        })
+    })
+}

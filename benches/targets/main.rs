@@ -1,0 +1,43 @@
+//! Every speed and memory target, each as a ratio to a peer measured in the same run.
+//!
+//!     cargo bench --bench targets [-- SECTION...]
+
+mod api_stand_in;
+#[path = "../fleet/mod.rs"]
+mod fleet;
+mod in_process;
+mod measure;
+mod plot;
+mod scheduler;
+mod service;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const SECTIONS: [(&str, fn()); 11] = [
+    ("query", in_process::queries),
+    ("extender", in_process::extender),
+    ("scale", in_process::scale),
+    ("advice", in_process::advice),
+    ("calls", service::calls),
+    ("latency", service::latency),
+    ("memory", service::memory),
+    ("scheduler", scheduler::node_rules),
+    ("throughput", scheduler::throughput),
+    ("tiers", scheduler::tiers),
+    ("fit", scheduler::all_rules),
+];
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    assert!(chosen.iter().all(|name| names.contains(&name.as_str())), "the sections are {names:?}");
+    println!("| What | Berth | Peer | Ratio | Target | |\n| --- | --- | --- | --- | --- | --- |");
+    for (_, run) in
+        SECTIONS.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))
+    {
+        run();
+    }
+}

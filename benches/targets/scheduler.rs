@@ -1,0 +1,190 @@
+//! Against the real kube-scheduler, on the same cluster.
+
+use std::time::Duration;
+
+use berth::v1;
+use serde_json::{Value, json};
+
+use crate::fleet::*;
+use crate::measure::{Target, medians, megabytes, multiple, rate, speed_up, timed};
+use crate::service::{Client, hundreds, top_ten};
+use crate::support::api::node_of;
+use crate::support::berth::{Server, manifest, sum_of_series};
+use crate::support::objects::*;
+use crate::support::oracle::serve_http;
+use crate::support::plane::{Plane, Scheduler, WORKLOAD_CONTROLLERS, shipped};
+use crate::support::{merged, until};
+
+fn metric(scheduler: &Scheduler, prefix: &str) -> f64 {
+    sum_of_series(&scheduler.api.try_get_text("/metrics").unwrap(), prefix)
+}
+
+/// The scheduler's own measure of its algorithm, for each pod. They come one at a time, so that neither
+/// creating nor binding them competes with it for the processor.
+fn algorithm_time(plane: &Plane, scheduler: &Scheduler, pods: impl Iterator<Item = Value>) -> f64 {
+    let totals = || {
+        ["sum", "count"]
+            .map(|part| metric(scheduler, &format!("scheduler_scheduling_algorithm_duration_seconds_{part}")))
+    };
+    let before = totals();
+    for pod in pods {
+        let path = crate::support::api::path(&plane.api.create(&pod));
+        std::thread::sleep(Duration::from_millis(50));
+        until("the pod to be bound", || node_of(&plane.api.get(&path)).is_some());
+    }
+    let after = totals();
+    (after[0] - before[0]) / (after[1] - before[1])
+}
+
+fn fleet_plane() -> (Plane, Vec<Value>) {
+    let (plane, nodes) = (Plane::start(), (0..NODES).map(fleet_node).collect::<Vec<_>>());
+    plane.api.create_all(nodes.clone());
+    (plane, nodes)
+}
+
+pub fn node_rules() {
+    let (plane, nodes) = fleet_plane();
+    let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
+    for (index, node) in nodes.iter().enumerate().step_by(5) {
+        plane.api.delete(node);
+        plane.api.create(&fleet_node(NODES + index));
+    }
+    let plugins = [
+        ("PrioritySort", 0),
+        ("NodeUnschedulable", 0),
+        ("NodeName", 0),
+        ("TaintToleration", 3),
+        ("NodeAffinity", 2),
+        ("DefaultBinder", 0),
+    ];
+    let enabled = plugins.map(|(name, weight)| json!({"name": name, "weight": weight}));
+    let config = json!({"percentageOfNodesToScore": 100, "profiles": [{"plugins": {"multiPoint": {"disabled": [{"name": "*"}], "enabled": enabled}}}]});
+    let scheduler = plane.scheduler(&config, &[]);
+    let (client, queries) = (Client::new(&server), typed_pods());
+    let mut pods = (0..QUERIES).map(|number| pod(&format!("p{number}"), ordinary_spec(number)));
+    let times = medians(
+        5,
+        [&mut || client.batches(hundreds(&queries, 600)), &mut || {
+            algorithm_time(&plane, &scheduler, pods.by_ref().take(QUERIES / 5))
+        }],
+    );
+    speed_up(
+        "Typed queries over gRPC in batches of 100, against the scheduler's algorithm",
+        times,
+        Target::AtLeast(2500.0),
+    );
+}
+
+pub fn throughput() {
+    let (plane, _) = fleet_plane();
+    let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
+    let (berth_url, constant_url) = (format!("http://{}", server.extender), serve_http(|_, _| "[]".to_owned()));
+    for (mode, count) in [("nudge", 150), ("strict", 40)] {
+        let configs = [
+            ("berth", shipped(mode, &berth_url)),
+            ("constant", shipped(mode, &constant_url)),
+            ("none", merged(shipped(mode, ""), &json!({"extenders": null}))),
+        ];
+        let schedulers = configs.map(|(name, config)| {
+            (name, plane.scheduler(&merged(config, &json!({"profiles": [{"schedulerName": name}]})), &[]))
+        });
+        let mut runs = schedulers.each_ref().map(|(name, scheduler)| {
+            let (plane, mut done) = (&plane, 0);
+            move || {
+                let pods = (done..done + count).map(|number| {
+                    pod(
+                        &format!("{mode}-{name}-{number}"),
+                        merged(ordinary_spec(number), &json!({"schedulerName": name})),
+                    )
+                });
+                done += count;
+                count as f64
+                    / timed(|| {
+                        plane.api.create_all(pods);
+                        while metric(scheduler, "scheduler_pod_scheduling_attempts_count") < done as f64 {
+                            std::thread::sleep(Duration::from_millis(40));
+                        }
+                    })
+            }
+        });
+        let [berth, constant, none] = medians(7, runs.each_mut().map(|run| run as &mut dyn FnMut() -> f64));
+        multiple(
+            &format!("The scheduler's pods a second with Berth ({mode}), against an extender that answers `[]`"),
+            [berth, constant],
+            rate,
+            Target::AtLeast(0.95),
+        );
+        multiple("The same, against no extender", [berth, none], rate, Target::None);
+    }
+}
+
+pub fn tiers() {
+    let (plane, _) = fleet_plane();
+    let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
+    let _controllers = plane.controllers(WORKLOAD_CONTROLLERS, &[]);
+    let on_best_tier = |name: &str, config: Value| {
+        let _scheduler = plane.scheduler(&config, &[]);
+        let count = |number: usize| {
+            let (app, spec) = (format!("{name}-{number}"), merged(ordinary_spec(number), &cpu("100m")));
+            let request = v1::ScoreRequest {
+                queries: vec![manifest(&pod(&app, spec.clone()))],
+                all_nodes: true,
+                ..Default::default()
+            };
+            let scored = server.score(request).unwrap().results.remove(0).nodes;
+            let is_best = |node: &str| scored.iter().any(|other| other.name == node && other.score == scored[0].score);
+            plane.api.create(&deployment(&app, 40, spec));
+            until("the pods to be bound", || plane.api.pods_of(&app).iter().filter_map(node_of).count() == 40);
+            plane.api.pods_of(&app).iter().filter_map(node_of).filter(|node| is_best(node)).count()
+        };
+        (0..5).map(count).sum::<usize>() as f64
+    };
+    let counts = [
+        on_best_tier("strict", shipped("strict", &format!("http://{}", server.extender))),
+        on_best_tier("stock", json!({})),
+    ];
+    crate::measure::row(
+        "Pods on their best tier with the strict configuration, beside stock",
+        counts.map(|count| format!("{count} of 200")),
+        counts[0] / 200.0,
+        Target::AtLeast(1.0),
+    );
+}
+
+pub fn all_rules() {
+    let (plane, nodes) = fleet_plane();
+    plane.api.create_all(
+        (0..50).map(|app| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace_of(app)}})),
+    );
+    plane.api.create_all(bound_pods(&nodes));
+    let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
+    assert_eq!(server.metric("berth_index_pods"), (NODES * REPLICAS) as f64);
+    let scheduler = plane.scheduler(&json!({"percentageOfNodesToScore": 100}), &[]);
+
+    // One more replica of a running application. Each has a name of its own, so no manifest is read from the cache.
+    let replica = |number: usize| {
+        let (app, name) = (number % NODES, format!("app-{}", number % NODES));
+        let spec = all(&[app_spec(app), apart(&name, HOSTNAME), spread(&name, ZONE, json!({}))]);
+        merged(
+            pod(&format!("extra-{number}"), spec),
+            &json!({"metadata": {"namespace": namespace_of(app), "labels": {"app": name}}}),
+        )
+    };
+    let (client, mut asked, mut created) = (Client::new(&server), NODES.., 0..);
+    let request =
+        |number: usize| v1::ScoreRequest { rules: v1::Rules::All.into(), ..top_ten(vec![manifest(&replica(number))]) };
+    let asking = &mut || client.batches(asked.by_ref().take(500).map(request).collect());
+    let times =
+        medians(5, [asking, &mut || algorithm_time(&plane, &scheduler, created.by_ref().take(20).map(replica))]);
+    speed_up(
+        "All rules with 150,000 pods, one manifest per gRPC call, against the scheduler's algorithm",
+        times,
+        Target::AtLeast(100.0),
+    );
+    multiple(
+        "Memory with 150,000 pods, against the scheduler's",
+        [server.process.resident_bytes(), scheduler.process.resident_bytes()],
+        megabytes,
+        Target::AtMost(0.25),
+    );
+}
