@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+const CODEC: &str = "crate::api::codec::SliceCodec";
+
 /// The messages that `-o json` prints, with the fields that are left out when they hold nothing.
 const REPORTS: &[(&str, &[&str])] = &[
     ("CheckResponse", &[]),
@@ -32,7 +34,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let skip_if = |test: &str| format!("#[serde(skip_serializing_if = \"{test}\")]");
     let mut builder = tonic_prost_build::configure()
         .btree_map(".")
-        .codec_path("crate::api::codec::SliceCodec")
+        .codec_path(CODEC)
+        .build_server(false)
         .field_attribute(".berth.v1.Fix.patch", "#[serde(serialize_with = \"crate::api::patch::serialize\")]")
         .field_attribute(".berth.v1.NodeReport.scores", skip_if("std::collections::BTreeMap::is_empty"));
     // `nodes` comes only on request, and a report is the same from files, a live cluster and a server.
@@ -49,5 +52,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             builder = builder.field_attribute(format!("{path}.{field}"), skip_if("Option::is_none"));
         }
     }
-    Ok(builder.compile_fds(compiler.file_descriptor_set())?)
+    builder.compile_fds(compiler.file_descriptor_set())?;
+
+    // The server is generated apart, with its own view of the batch messages; src/serve/wire.rs says why.
+    std::fs::create_dir_all(out_dir.join("server"))?;
+    let mut server =
+        tonic_prost_build::configure().codec_path(CODEC).build_client(false).out_dir(out_dir.join("server"));
+    for (call, part) in ["Filter", "Score"].into_iter().flat_map(|call| [(call, "Request"), (call, "Response")]) {
+        server = server.extern_path(format!(".berth.v1.{call}{part}"), format!("crate::serve::wire::Batch{part}"));
+    }
+    Ok(server.extern_path(".berth.v1", "crate::api::v1").compile_fds(compiler.file_descriptor_set())?)
 }

@@ -34,6 +34,11 @@ impl<'a> Describer<'a> {
         Reason { rule: cause.rule().to_owned(), message, key, hint, nodes: None }
     }
 
+    /// The message alone, which spares the search for a hint.
+    pub fn message(&self, cause: &Cause, slots: &[Slot]) -> String {
+        self.key_and_message(cause, slots).1
+    }
+
     fn key_and_message(&self, cause: &Cause, slots: &[Slot]) -> (Option<String>, String) {
         let spec = &self.fit.pod().spec;
         let nodes = self.cluster.nodes();

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dashmap::DashMap;
 
@@ -79,6 +80,8 @@ pub struct Batch<'a> {
     rules: Rules,
     limit: usize,
     cluster_gaps: Vec<Gap>,
+    /// The node names returned so far, where they could pass the limit.
+    names: Option<AtomicUsize>,
 }
 
 /// What a Filter and a Score result have in common.
@@ -110,54 +113,45 @@ macro_rules! into_result {
 }
 
 impl<'a> Batch<'a> {
-    /// `limit` is `None` for the default, and `u32::MAX` for all nodes.
+    /// For this many `queries`. `limit` is `None` for the default, and `u32::MAX` for all nodes.
     pub fn new(
         cluster: &'a Cluster,
         policy: &'a Policy,
         manifests: &'a ManifestCache,
-        queries: &[v1::Query],
+        queries: usize,
         rules: i32,
         limit: Option<u32>,
     ) -> Result<Self, Error> {
-        if queries.len() > MAX_QUERIES {
-            return Err(Error::TooLarge(Problem::too_large("queries", queries.len(), MAX_QUERIES).to_string()));
+        if queries > MAX_QUERIES {
+            return Err(Error::TooLarge(Problem::too_large("queries", queries, MAX_QUERIES).to_string()));
         }
-        let limit = cluster.nodes().len().min(limit.unwrap_or(DEFAULT_LIMIT) as usize);
-        let most_names: usize = queries
-            .iter()
-            .map(|query| query.candidates.as_ref().map_or(limit, |listed| limit.min(listed.names.len())))
-            .sum();
-        if most_names > MAX_NAMES {
-            let advice = "lower `limit`, or send fewer queries";
-            return Err(Error::TooLarge(format!(
-                "limit: the response could hold {most_names} nodes, more than Berth's limit of {MAX_NAMES}; {advice}"
-            )));
-        }
-        let rules = rules_or(Rules::Node, rules)?;
-        // A typed pod reads nothing but nodes, so the usual batch can do without a view of its own.
-        let sees_only_nodes = || {
-            cluster.catalog().unreadable().next().is_none()
-                && queries.iter().all(|query| !matches!(query.subject, Some(Subject::Manifest(_))))
-        };
-        let cluster = if rules == Rules::All || sees_only_nodes() {
-            Cow::Borrowed(cluster)
-        } else {
-            Cow::Owned(cluster.nodes_only())
-        };
-        Ok(Self { cluster_gaps: gaps::of_cluster(&cluster), cluster, policy, manifests, rules, limit })
+        let (rules, limit) = (rules_or(Rules::Node, rules)?, limit.unwrap_or(DEFAULT_LIMIT) as usize);
+        let cluster = if rules == Rules::All { Cow::Borrowed(cluster) } else { Cow::Owned(cluster.nodes_only()) };
+        let names = (queries.saturating_mul(limit.min(cluster.nodes().len())) > MAX_NAMES).then(AtomicUsize::default);
+        Ok(Self { cluster_gaps: gaps::of_cluster(&cluster), cluster, policy, manifests, rules, limit, names })
     }
 
-    pub fn filter(&self, query: v1::Query) -> v1::FilterResult {
+    fn count_names(&self, more: usize) -> Result<(), Error> {
+        if self.names.as_ref().is_some_and(|names| names.fetch_add(more, Ordering::Relaxed) + more > MAX_NAMES) {
+            return Err(Error::TooLarge(format!(
+                "limit: the response would hold more than Berth's limit of {MAX_NAMES} nodes; lower `limit`, or send fewer queries"
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn filter(&self, query: v1::Query) -> Result<v1::FilterResult, Error> {
         let nodes = self.cluster.nodes();
         let answer = self.answer(query, |fitted, gaps| {
             gaps.extend(fitted.steering.unscorable().map(|problem| Gap::new("NodeAffinity", problem.to_string())));
             let first = nodes.first_by_name(&fitted.feasible, self.limit);
             Ok(first.into_iter().map(|slot| nodes.node(slot).name.as_str().to_owned()).collect())
         });
-        into_result!(FilterResult, answer)
+        self.count_names(answer.nodes.len())?;
+        Ok(into_result!(FilterResult, answer))
     }
 
-    pub fn score(&self, query: v1::Query) -> v1::ScoreResult {
+    pub fn score(&self, query: v1::Query) -> Result<v1::ScoreResult, Error> {
         let nodes = self.cluster.nodes();
         let answer = self.answer(query, |fitted, _| {
             if let Some(problem) = fitted.steering.unscorable().filter(|_| fitted.feasible.len() > 1) {
@@ -170,7 +164,8 @@ impl<'a> Batch<'a> {
                 .map(|(slot, score)| v1::ScoredNode { name: nodes.node(slot).name.as_str().to_owned(), score })
                 .collect())
         });
-        into_result!(ScoreResult, answer)
+        self.count_names(answer.nodes.len())?;
+        Ok(into_result!(ScoreResult, answer))
     }
 
     fn answer<T: Default>(

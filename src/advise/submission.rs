@@ -110,6 +110,12 @@ impl Submission {
             let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, why_not_an_object(tree)));
             return Err(input.error(Some(line), message));
         };
+        if let Some(meant) = identity.misspelt_kind() {
+            return Err(at(Problem::invalid(
+                "kind",
+                format!("unknown kind {:?}; did you mean {}?", identity.kind, meant.as_str()),
+            )));
+        }
         let kind = identity.workload_kind(tree);
         let template = kind.as_ref().and_then(|kind| tree.at(kind.template_path()));
         let is_custom = identity.is_custom() || matches!(kind, Some(WorkloadKind::Custom(_)));

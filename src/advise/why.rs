@@ -208,7 +208,7 @@ pub(super) fn nearest_miss(cluster: &Cluster, fit: &Fit) -> String {
     let misses = misses(cluster, fit, &among);
     let Some(nearest) = misses.first() else { return "there are no nodes".to_owned() };
     let describer = Describer::new(cluster, fit);
-    let reasons = nearest.causes.iter().map(|cause| describer.reason(cause, &nearest.slots).message);
+    let reasons = nearest.causes.iter().map(|cause| describer.message(cause, &nearest.slots));
     let place = match names(cluster, &nearest.slots[..1]).concat() {
         name if is_sampled => format!("{name}, among others"),
         name if nearest.slots.len() == 1 => name,

@@ -1,6 +1,6 @@
 //! The messages of `berth.v1`. They are the requests and reports of every front end, not only of gRPC.
 
-mod codec;
+pub mod codec;
 pub mod patch;
 
 /// The `berth.v1` gRPC API: its messages, and a client in [`v1::placement_client`].

@@ -1,4 +1,4 @@
-//! The loops over words that gain from instructions beyond baseline x86-64. The version is chosen at run time.
+//! The hottest loops over words. Those that gain from instructions beyond baseline x86-64 choose them at run time.
 
 #![allow(unsafe_code, reason = "multiversion calls a version only once it has detected the features")]
 
@@ -30,7 +30,6 @@ pub fn keep_below(words: &mut [u64], chunks: &[Arc<[i64; WORD_BITS]>], amount: i
 }
 
 /// Adds `addend & mask` and `carry` to one bit plane. Returns whether anything is carried on.
-#[multiversion(targets("x86_64+avx2"))]
 pub fn add_with_carry(plane: &mut [u64], carry: &mut [u64], addend: &[u64], mask: u64) -> bool {
     let mut any = 0;
     for ((sum, carry), addend) in plane.iter_mut().zip(carry).zip(addend) {
@@ -43,7 +42,6 @@ pub fn add_with_carry(plane: &mut [u64], carry: &mut [u64], addend: &[u64], mask
 }
 
 /// Whether `words` has a bit inside `other`, and whether it has one outside.
-#[multiversion(targets("x86_64+avx2"))]
 pub fn overlap(words: &[u64], other: &[u64]) -> (bool, bool) {
     let (mut inside, mut outside) = (0, 0);
     for (ours, theirs) in words.iter().zip(other) {

@@ -47,7 +47,7 @@ impl NameOrder {
         let mut found = Vec::with_capacity(limit);
         // A large set is met soon on a walk through the order. The walk stops where ranking would be cheaper.
         if limit * self.sorted.len() <= count * count {
-            for &slot in self.sorted.iter().take(2 * count) {
+            for &slot in self.sorted.iter().take(count + count / 2) {
                 if found.len() == limit {
                     return found;
                 }

@@ -14,6 +14,17 @@ pub fn diagnose(text: &str) -> Option<(u32, String)> {
         ["NAME" | "NAMESPACE", ..] => format!("this is a kubectl table; {get_yaml}"),
         ["Error" | "Error:" | "error:", ..] => format!("this is another program's error message: {}", first.trim()),
         ["version", "https://git-lfs.github.com/spec/v1"] => "this is a Git LFS pointer; run `git lfs pull`".to_owned(),
+        [fence, ..] if fence.starts_with("```") => {
+            "this is a Markdown code fence; remove it, and the one at the end".to_owned()
+        }
+        _ if let Some((number, _)) =
+            lines.clone().find(|(_, line)| line.starts_with('\u{a0}') || line.contains(":\u{a0}")) =>
+        {
+            return Some((
+                number,
+                "this line has a no-break space, as text copied from a web page may; use plain spaces".to_owned(),
+            ));
+        }
         _ => {
             let (number, _) = lines.find(|(_, line)| has_template_action(line))?;
             let advice = "this is an unrendered template; run `helm template CHART | berth check -f -`, or use --chart";

@@ -16,21 +16,22 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
+    pub const BUILT_IN: [Self; 9] = [
+        Self::Pod,
+        Self::Deployment,
+        Self::ReplicaSet,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::Job,
+        Self::CronJob,
+        Self::ReplicationController,
+        Self::PodTemplate,
+    ];
+
     /// The built-in kind of this name, if it is in one of the API groups that have served it.
     pub fn built_in(group: &str, name: &str) -> Option<Self> {
-        let kinds = [
-            Self::Pod,
-            Self::Deployment,
-            Self::ReplicaSet,
-            Self::StatefulSet,
-            Self::DaemonSet,
-            Self::Job,
-            Self::CronJob,
-            Self::ReplicationController,
-            Self::PodTemplate,
-        ];
         let is_core_group = matches!(group, "" | "apps" | "batch" | "extensions");
-        kinds.into_iter().find(|kind| is_core_group && kind.as_str() == name)
+        Self::BUILT_IN.into_iter().find(|kind| is_core_group && kind.as_str() == name)
     }
 
     pub fn as_str(&self) -> &str {

@@ -9,7 +9,7 @@ use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{CPU, MEMORY, Name, Pod};
 
 /// Like the scheduler on a large cluster, compare only some of the feasible nodes.
-const SAMPLE: usize = 16;
+const SAMPLE: usize = 8;
 
 /// How to choose among the feasible nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

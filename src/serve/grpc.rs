@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use prost::Message;
 use rayon::prelude::*;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
@@ -10,11 +11,12 @@ use tonic_health::server::{HealthReporter, HealthService};
 
 use super::Shared;
 use super::gate::MAX_REQUEST_BYTES;
+use super::wire::placement_server::{Placement, PlacementServer};
+use super::wire::{BatchRequest, BatchResponse};
 use super::workers::{WorkError, Workers};
 use crate::advise::query::{Batch, ManifestCache};
 use crate::advise::{self, Cancel, Context, Error};
-use crate::api::v1::placement_server::{Placement, PlacementServer};
-use crate::api::v1::{self, query::Subject};
+use crate::api::v1;
 use crate::source::store::State;
 
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
@@ -49,14 +51,6 @@ struct Service {
     reports: Workers,
 }
 
-/// What a Filter and a Score request have in common.
-struct Queries {
-    queries: Vec<v1::Query>,
-    limit: Option<u32>,
-    all_nodes: bool,
-    rules: i32,
-}
-
 impl Service {
     fn synced_state(&self) -> Result<Arc<State>, Status> {
         Some(self.shared.store.state())
@@ -64,28 +58,33 @@ impl Service {
             .ok_or_else(|| Status::unavailable("Berth has not listed the cluster yet"))
     }
 
-    async fn batch<R: Send + 'static>(
+    async fn batch(
         &self,
-        request: Queries,
-        answer: fn(&Batch<'_>, v1::Query) -> R,
-    ) -> Result<(Vec<R>, Arc<State>), Status> {
-        let Queries { queries, limit, all_nodes, rules } = request;
+        request: Request<BatchRequest>,
+        answer: fn(&Batch<'_>, &[u8]) -> Result<Encoded, Error>,
+    ) -> Result<Response<BatchResponse>, Status> {
+        let BatchRequest { queries, limit, all_nodes, rules } = request.into_inner();
         let (state, policy, manifests) =
             (self.synced_state()?, self.shared.policy.load_full(), Arc::clone(&self.manifests));
+        let (revision, stale) = (state.revision.clone(), state.is_stale());
         let limit = if all_nodes { Some(u32::MAX) } else { limit };
         let is_small = cost(&queries, state.cluster.nodes().len(), limit) <= INLINE_COST;
-        let run = move |cancel: Option<&Cancel>| {
-            let batch = Batch::new(&state.cluster, &policy, &manifests, &queries, rules, limit)?;
-            let results = match cancel {
-                None => queries.into_iter().map(|query| answer(&batch, query)).collect(),
-                Some(cancel) => queries
-                    .into_par_iter()
-                    .map(|query| cancel.check().map(|()| answer(&batch, query)))
-                    .collect::<Result<_, _>>()?,
-            };
-            Ok::<_, Error>((results, Arc::clone(&state)))
+        let run = move |cancel: Option<&Cancel>| -> Result<Vec<Encoded>, Error> {
+            let batch = Batch::new(&state.cluster, &policy, &manifests, queries.len(), rules, limit)?;
+            match cancel {
+                None => queries.iter().map(|query| answer(&batch, query)).collect(),
+                Some(cancel) => {
+                    queries.par_iter().map(|query| cancel.check().and_then(|()| answer(&batch, query))).collect()
+                }
+            }
         };
-        Ok(if is_small { run(None) } else { self.batches.run(move |cancel| run(Some(cancel))).await? }?)
+        let results = if is_small { run(None) } else { self.batches.run(move |cancel| run(Some(cancel))).await? }?;
+        self.shared.metrics.queries(results.len(), results.iter().filter(|result| result.is_refusal).count());
+        Ok(Response::new(BatchResponse {
+            results: results.into_iter().map(|result| result.bytes).collect(),
+            revision,
+            stale,
+        }))
     }
 
     async fn report<Q: Send + 'static, R: Send + 'static>(
@@ -102,40 +101,20 @@ impl Service {
     }
 }
 
-/// A rough number of microseconds.
-fn cost(queries: &[v1::Query], nodes: usize, limit: Option<u32>) -> usize {
-    let per_pass = 1 + nodes / 2000;
-    let names = nodes.min(limit.unwrap_or(100) as usize) / 20;
-    let of_query = |query: &v1::Query| {
-        let subject = match &query.subject {
-            Some(Subject::Manifest(text)) => 20 * per_pass + text.len() / 20,
-            Some(Subject::Pod(pod)) => per_pass * (2 + parts(pod) / 8),
-            None => 0,
-        };
-        subject + names + query.candidates.as_ref().map_or(0, |candidates| candidates.names.len() / 20)
-    };
-    queries.iter().map(of_query).sum()
+/// One query's result.
+struct Encoded {
+    bytes: Vec<u8>,
+    is_refusal: bool,
 }
 
-/// The tolerations, selector entries and expressions of a typed pod, with long lists of values counting for more.
-fn parts(pod: &v1::Pod) -> usize {
-    let affinity = pod.affinity.iter().filter_map(|affinity| affinity.node_affinity.as_ref());
-    let terms = affinity.flat_map(|affinity| {
-        let required = affinity
-            .required_during_scheduling_ignored_during_execution
-            .iter()
-            .flat_map(|selector| &selector.node_selector_terms);
-        required.chain(
-            affinity
-                .preferred_during_scheduling_ignored_during_execution
-                .iter()
-                .flat_map(|preferred| &preferred.preference),
-        )
-    });
-    let expressions = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
-    pod.tolerations.len()
-        + pod.node_selector.len()
-        + expressions.map(|expression| 1 + expression.values.len() / 4).sum::<usize>()
+fn decode(query: &[u8]) -> Result<v1::Query, Error> {
+    v1::Query::decode(query).map_err(|cause| Error::Refused(format!("queries: {cause}")))
+}
+
+/// A rough number of microseconds.
+fn cost(queries: &[Vec<u8>], nodes: usize, limit: Option<u32>) -> usize {
+    let names = nodes.min(limit.unwrap_or(100) as usize) / 20;
+    queries.iter().map(|query| (2 + query.len() / 60) * (1 + nodes / 4000) + names).sum()
 }
 
 /// Sets what every response says of the state that it was answered from.
@@ -147,20 +126,20 @@ macro_rules! stamped {
 
 #[tonic::async_trait]
 impl Placement for Service {
-    async fn filter(&self, request: Request<v1::FilterRequest>) -> Result<Response<v1::FilterResponse>, Status> {
-        let v1::FilterRequest { queries, limit, all_nodes, rules } = request.into_inner();
-        let (results, state) =
-            self.batch(Queries { queries, limit, all_nodes, rules }, |batch, query| batch.filter(query)).await?;
-        self.shared.metrics.queries(results.len(), results.iter().filter(|result| result.error.is_some()).count());
-        stamped!(FilterResponse, state, v1::FilterResponse { results, ..Default::default() })
+    async fn filter(&self, request: Request<BatchRequest>) -> Result<Response<BatchResponse>, Status> {
+        self.batch(request, |batch, query| {
+            let result = batch.filter(decode(query)?)?;
+            Ok(Encoded { bytes: result.encode_to_vec(), is_refusal: result.error.is_some() })
+        })
+        .await
     }
 
-    async fn score(&self, request: Request<v1::ScoreRequest>) -> Result<Response<v1::ScoreResponse>, Status> {
-        let v1::ScoreRequest { queries, limit, all_nodes, rules } = request.into_inner();
-        let (results, state) =
-            self.batch(Queries { queries, limit, all_nodes, rules }, |batch, query| batch.score(query)).await?;
-        self.shared.metrics.queries(results.len(), results.iter().filter(|result| result.error.is_some()).count());
-        stamped!(ScoreResponse, state, v1::ScoreResponse { results, ..Default::default() })
+    async fn score(&self, request: Request<BatchRequest>) -> Result<Response<BatchResponse>, Status> {
+        self.batch(request, |batch, query| {
+            let result = batch.score(decode(query)?)?;
+            Ok(Encoded { bytes: result.encode_to_vec(), is_refusal: result.error.is_some() })
+        })
+        .await
     }
 
     async fn check(&self, request: Request<v1::CheckRequest>) -> Result<Response<v1::CheckResponse>, Status> {

@@ -8,6 +8,7 @@ mod listener;
 mod ops;
 pub mod telemetry;
 pub mod tls;
+mod wire;
 mod workers;
 
 use std::net::SocketAddr;
@@ -194,7 +195,7 @@ fn follow_policy(path: PathBuf, shared: Arc<Shared>) -> anyhow::Result<()> {
 
 async fn report_health(shared: &Shared, health: &HealthReporter) {
     let status = if shared.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
-    for service in ["", crate::api::v1::placement_server::SERVICE_NAME] {
+    for service in ["", wire::placement_server::SERVICE_NAME] {
         health.set_service_status(service, status).await;
     }
 }

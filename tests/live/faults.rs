@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::extender::deploy;
-use crate::support::berth::{RUNTIME, Server, manifest};
+use crate::support::berth::{RUNTIME, Server, berth, manifest};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS, shipped};
 use crate::support::process::free_port;
@@ -228,9 +228,7 @@ fn an_unreadable_pod_is_reported_and_closes_its_node() {
     assert!(server.metric("berth_index_unreadable") == 1.0 && server.process.log().contains("default/odd"));
 
     let snapshot = plane.folder.write("snapshot.json", plane.berth(&["snapshot"], "").stdout);
-    let saved =
-        crate::support::berth::berth(&["check", "--from", &snapshot, "-f", "-", "-o", "json"], anywhere().to_string())
-            .json();
+    let saved = berth(&["check", "--from", &snapshot, "-f", "-", "-o", "json"], anywhere().to_string()).json();
     assert_eq!(
         (&saved["workloads"][0]["verdict"], &saved["workloads"][0]["feasibleNodes"]),
         (&json!("unknown"), &json!(1))
@@ -238,4 +236,22 @@ fn an_unreadable_pod_is_reported_and_closes_its_node() {
     plane.api.delete(&odd);
     becomes(&server, &["host", "steady"], false);
     load.finish();
+}
+
+#[test]
+fn sigterm_under_load_drops_readiness_first_and_loses_no_request() {
+    let plane = Plane::start();
+    plane.api.create_all(Load::steady_nodes());
+    let mut server = Server::ready(&["--kubeconfig", &plane.kubeconfig, "--drain-delay", "15s"]);
+    let load = |target: &[&str]| {
+        berth(&[&["load", "--remote", &server.url(), "--rate", "50", "--duration", "4s"], target].concat(), "")
+    };
+    std::thread::scope(|scope| {
+        let loads = [scope.spawn(|| load(&[])), scope.spawn(|| load(&["--extender", &server.extender]))];
+        until("the load", || server.metric("berth_request_duration_seconds_count") > 20.0);
+        server.process.signal(Signal::TERM);
+        until("readiness to drop", || server.get("/readyz").0 == 503);
+        loads.into_iter().for_each(|load| drop(load.join().unwrap().succeeded()));
+    });
+    assert!(server.process.wait().success());
 }

@@ -1,6 +1,6 @@
 //! Berth against a real etcd, kube-apiserver, kube-scheduler, controllers, kubectl, helm and Prometheus.
 //!
-//!     cargo test --test live -- --test-threads 4
+//!     cargo test --test live -- --test-threads 3
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::berth::Server;
 use crate::support::objects::*;
-use crate::support::{items, text};
+use crate::support::{items, merged, text};
 
 fn priorities(server: &Server, request: Value) -> String {
     let (status, reply) = server.post("/prioritize", request.to_string());
@@ -83,4 +83,14 @@ fn a_malformed_body_names_its_field_and_the_service_goes_on() {
         assert!(status == 400 && text(&reply["Error"]).starts_with(&format!("{field}: ")), "{reply}");
     }
     assert_eq!(priorities(&server, json!({"Pod": {}, "NodeNames": ["gen-a", "spot-a"]})), "gen-a=10");
+}
+
+#[test]
+fn five_thousand_nodes_of_real_size_are_within_the_limits() {
+    let server = Server::ready(&["--demo"]);
+    let images = json!({"status": {"images": vec![json!({"names": ["x".repeat(2000)], "sizeBytes": 1}); 10]}});
+    let nodes: Vec<Value> =
+        (0..5000).map(|index| merged(node(&format!("n{index}"), json!({}), &[]), &images)).collect();
+    let pod = pod("p", preferring(&[(1, expression(HOSTNAME, "In", &["n4321"]))]));
+    assert_eq!(priorities(&server, json!({"Pod": pod, "Nodes": {"items": nodes}})), "n4321=10");
 }

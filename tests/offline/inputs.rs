@@ -119,13 +119,16 @@ fn something_else_is_named_for_what_it_is() {
     let bomb = (1..10).fold("kind: Pod\na0: &a0 [x, x]\n".to_owned(), |text, level| {
         format!("{text}a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", "))
     });
-    let cases: [(&[u8], &[&str]); 14] = [
+    let cases: [(&[u8], &[&str]); 17] = [
         (b"kind: Pod\nmetadata:\n  name: {{ .Release.Name }}-web\n", &["input.yaml:3", "helm template"]),
         (b"{{- if .Values.enabled }}\nkind: Pod\n{{- end }}\n", &["input.yaml:1", "helm template"]),
         (b"replicaCount: 2\ntolerations: []\n", &["values file", "--values"]),
         (b"Name:         web\nNamespace:    default\nEvents:       <none>\n", &["kubectl describe"]),
         (b"NAME   READY   STATUS\nweb    1/1     Running\n", &["kubectl table"]),
         (b"", &["the input is empty"]),
+        (b"```yaml\nkind: Pod\n```\n", &["Markdown"]),
+        (b"apiVersion: v1\nkind:\xc2\xa0Pod\nspec: {}\n", &["input.yaml:2", "no-break space"]),
+        (b"apiVersion: apps/v1\nkind: deployment\n", &["input.yaml:2", "did you mean Deployment"]),
         (b"{kind: Service, metadata: {name: s}}", &["only 1 other object"]),
         (b"metadata: {name: x}\nspec: {}\n", &["no `kind`"]),
         (b"kind: Pod\nspec:\n  a: [\n b: c\n", &["input.yaml:", "invalid YAML"]),

@@ -105,7 +105,8 @@ fn on_restart(
             ),
         )
     } else {
-        let reasons = Describer::new(cluster, &fit).reasons(home).into_iter().map(|reason| reason.message);
+        let describer = Describer::new(cluster, &fit);
+        let reasons = fit.causes(cluster, home).into_iter().map(|cause| describer.message(&cause, &[home]));
         (!strays.is_empty())
             .then(|| Code::CannotReturn.about(id(), format!("{names} could not return there: {}", listing(reasons, 3))))
     };

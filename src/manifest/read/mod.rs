@@ -45,6 +45,14 @@ impl<'a> Identity<'a> {
         self.group.is_some_and(|group| group.contains('.') && !group.ends_with(".k8s.io"))
     }
 
+    /// The built-in workload kind that this is a slip for, as `deployment` is. Only Kubernetes' own groups have a fixed set.
+    pub fn misspelt_kind(self) -> Option<WorkloadKind> {
+        let is_close =
+            |kind: &WorkloadKind| strsim::osa_distance(&kind.as_str().to_lowercase(), &self.kind.to_lowercase()) <= 1;
+        let closest = WorkloadKind::BUILT_IN.into_iter().find(is_close)?;
+        WorkloadKind::built_in(self.group.unwrap_or(""), closest.as_str()).filter(|kind| kind.as_str() != self.kind)
+    }
+
     pub fn workload_kind(self, tree: &Tree) -> Option<WorkloadKind> {
         WorkloadKind::built_in(self.group.unwrap_or(""), self.kind).or_else(|| {
             let containers = tree.at(&["spec", "template", "spec", "containers"])?;
