@@ -79,7 +79,7 @@ pub fn throughput() {
     let (plane, _) = fleet_plane();
     let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
     let (berth_url, constant_url) = (format!("http://{}", server.extender), serve_http(|_, _| "[]".to_owned()));
-    for (mode, count) in [("nudge", 150), ("strict", 40)] {
+    for (mode, count) in [("nudge", 100), ("strict", 30)] {
         let configs = [
             ("berth", shipped(mode, &berth_url)),
             ("constant", shipped(mode, &constant_url)),
@@ -107,7 +107,7 @@ pub fn throughput() {
                     })
             }
         });
-        let [berth, constant, none] = medians(7, runs.each_mut().map(|run| run as &mut dyn FnMut() -> f64));
+        let [berth, constant, none] = medians(5, runs.each_mut().map(|run| run as &mut dyn FnMut() -> f64));
         multiple(
             &format!("The scheduler's pods a second with Berth ({mode}), against an extender that answers `[]`"),
             [berth, constant],
@@ -152,11 +152,11 @@ pub fn tiers() {
 }
 
 pub fn all_rules() {
-    let (plane, nodes) = fleet_plane();
+    let (mut plane, nodes) = fleet_plane();
     plane.api.create_all(
         (0..50).map(|app| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace_of(app)}})),
     );
-    plane.api.create_all(bound_pods(&nodes));
+    plane.preload_pods(bound_pods(&nodes));
     let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
     assert_eq!(server.metric("berth_index_pods"), (NODES * REPLICAS) as f64);
     let scheduler = plane.scheduler(&json!({"percentageOfNodesToScore": 100}), &[]);

@@ -126,7 +126,7 @@ fn a_request_past_a_limit_is_refused_and_the_service_goes_on() {
         v1::Query { subject: None, candidates: Some(v1::Candidates { names: vec![String::new(); 1_100_000] }) };
     for (request, words) in [
         (of(v1::Query::default(), 10_001, false), "queries"),
-        (of(v1::Query::default(), 6000, true), "limit"),
+        (of(typed(v1::Pod::default()), 6000, true), "limit"),
         (of(huge, 1, false), "16 MiB"),
         (of(hollow, 1, false), "fields"),
     ] {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::process::{Folder, Output, Process, free_port, run};
-use super::{merged, project_file, tools, until, yaml};
+use super::{merged, name, project_file, text, tools, until, yaml};
 
 pub const WORKLOAD_CONTROLLERS: &str =
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,disruption,taint-eviction-controller";
@@ -17,6 +17,7 @@ pub struct Plane {
     pub kubeconfig: String,
     pub api_server: Option<Process>,
     _etcd: Process,
+    etcd_url: String,
     api_server_args: Vec<String>,
     token: String,
     logs: AtomicU32,
@@ -38,7 +39,13 @@ impl Plane {
         let folder = Folder::new();
         let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = tools::command("etcd");
-        etcd.args(["--data-dir", &folder.file("etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000"]);
+        etcd.args([
+            "--data-dir",
+            &folder.file("etcd"),
+            "--unsafe-no-fsync",
+            "--quota-backend-bytes=8000000000",
+            "--max-txn-ops=1000",
+        ]);
         etcd.args(["--listen-client-urls", &client, "--advertise-client-urls", &client, "--listen-peer-urls", &peer]);
         etcd.args(["--initial-advertise-peer-urls", &peer, &format!("--initial-cluster=default={peer}")]);
         let etcd = Process::start(&mut etcd, folder.path().join("etcd.log"));
@@ -72,6 +79,7 @@ impl Plane {
             kubeconfig: String::new(),
             api_server: None,
             _etcd: etcd,
+            etcd_url: client,
             api_server_args,
             token,
             logs: AtomicU32::new(0),
@@ -89,6 +97,24 @@ impl Plane {
             self.api.try_get_text("/readyz").is_ok() && self.api.try_get_text("/api/v1/namespaces/default").is_ok()
         });
         self.api_server = Some(process);
+    }
+
+    /// Stores pods as if they had been running for a while. Creating each through the API server takes many times as long.
+    pub fn preload_pods(&mut self, pods: impl Iterator<Item = Value>) {
+        self.api_server = None;
+        let put = |(index, pod): (usize, Value)| {
+            let metadata = json!({"uid": format!("pod-{index}"), "creationTimestamp": "2026-01-01T00:00:00Z"});
+            let pod = merged(pod, &json!({"metadata": metadata, "status": {"phase": "Running"}}));
+            format!("put /registry/pods/{}/{} {:?}\n", text(&pod["metadata"]["namespace"]), name(&pod), pod.to_string())
+        };
+        for puts in pods.enumerate().map(put).collect::<Vec<_>>().chunks(1000) {
+            run(
+                tools::command("etcdctl").args(["--endpoints", &self.etcd_url, "--command-timeout=60s", "txn"]),
+                format!("\n{}\n\n", puts.concat()),
+            )
+            .succeeded();
+        }
+        self.start_api_server();
     }
 
     pub fn kubeconfig_for(&self, name: &str, user: Value) -> String {
