@@ -14,7 +14,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn filter_and_score(criterion: &mut Criterion) {
     let (cluster, nodes) = fleet::after_churn(fleet::NODES, fleet::fleet_node);
-    let pods: Vec<_> = (0..fleet::QUERIES).map(|number| fleet::steering_of(&fleet::ordinary_spec(number))).collect();
+    let pods = fleet::pods(fleet::ordinary_spec);
     assert!(pods.iter().all(|pod| fleet::indexed_best(&cluster, pod) == plain::best(pod, &nodes, fleet::TOP)));
 
     let mut group = criterion.benchmark_group("600 pods on 5000 nodes");

@@ -99,6 +99,11 @@ pub fn steering_of(spec: &Value) -> Steering {
     read::pod(&Tree::from_json(&json!({"spec": spec}))).unwrap().steering().clone()
 }
 
+/// The pods to ask about, copied so that each lies together in memory as one that has just been read does.
+pub fn pods(spec: impl Fn(usize) -> Value) -> Vec<Steering> {
+    (0..QUERIES).map(|number| steering_of(&spec(number))).collect::<Vec<_>>().to_vec()
+}
+
 pub fn node_of_json(json: &Value) -> Node {
     read::node(&Tree::from_json(json)).unwrap()
 }
@@ -164,7 +169,7 @@ pub fn typed_pod(steering: &Steering) -> v1::Pod {
 }
 
 pub fn typed_pods() -> Vec<v1::Pod> {
-    (0..QUERIES).map(|number| typed_pod(&steering_of(&ordinary_spec(number)))).collect()
+    pods(ordinary_spec).iter().map(typed_pod).collect()
 }
 
 pub const REPLICAS: usize = 30;

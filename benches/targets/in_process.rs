@@ -3,7 +3,6 @@
 use berth::advise::{self, Cancel, Context};
 use berth::index::Cluster;
 use berth::manifest::Input;
-use berth::model::Steering;
 use berth::place::{Policy, Rules, plain};
 use berth::serve::{Verb, extender_answer};
 use berth::source::files;
@@ -15,10 +14,6 @@ use crate::fleet::*;
 use crate::measure::{Target, each, medians, multiple, speed_up, time, timed};
 use crate::support::objects::*;
 use crate::support::{items, merged};
-
-fn pods(spec: impl Fn(usize) -> Value) -> Vec<Steering> {
-    (0..QUERIES).map(|number| steering_of(&spec(number))).collect()
-}
 
 /// Returns the seconds for each query, by the index and by the plain evaluator.
 fn against_plain(node: impl Fn(usize) -> Value, spec: impl Fn(usize) -> Value) -> [f64; 2] {

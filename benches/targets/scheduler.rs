@@ -173,7 +173,7 @@ pub fn all_rules() {
     let (client, mut asked, mut created) = (Client::new(&server), NODES.., 0..);
     let request =
         |number: usize| v1::ScoreRequest { rules: v1::Rules::All.into(), ..top_ten(vec![manifest(&replica(number))]) };
-    let asking = &mut || client.batches(asked.by_ref().take(500).map(request).collect());
+    let asking = &mut || client.batches(asked.by_ref().take(500).map(request));
     let times =
         medians(5, [asking, &mut || algorithm_time(&plane, &scheduler, created.by_ref().take(20).map(replica))]);
     speed_up(

@@ -54,15 +54,19 @@ impl Client {
         })
     }
 
-    /// Seconds for each query, one request in flight. The requests are built beforehand; encoding and decoding count.
-    pub fn batches(&self, requests: Vec<ScoreRequest>) -> f64 {
-        let (count, started) = (requests.iter().map(|request| request.queries.len()).sum::<usize>(), Instant::now());
+    /// Seconds for each query, one request in flight. Each call is timed from encoding to decoding, and building
+    /// its request is not.
+    pub fn batches(&self, requests: impl Iterator<Item = ScoreRequest>) -> f64 {
+        let (mut queries, mut spent) = (0, Duration::ZERO);
         for request in requests {
+            queries += request.queries.len();
+            let started = Instant::now();
             let response =
                 self.runtime.block_on(PlacementClient::new(self.channel.clone()).score(request)).unwrap().into_inner();
+            spent += started.elapsed();
             assert!(response.results.iter().all(|result| result.nodes.len() == TOP), "{:?}", response.results[0]);
         }
-        started.elapsed().as_secs_f64() / count as f64
+        spent.as_secs_f64() / queries as f64
     }
 }
 
@@ -70,8 +74,8 @@ pub fn top_ten(queries: Vec<v1::Query>) -> ScoreRequest {
     ScoreRequest { queries, limit: Some(TOP as u32), ..Default::default() }
 }
 
-pub fn hundreds(pods: &[v1::Pod], batches: usize) -> Vec<ScoreRequest> {
-    pods.chunks(100).cycle().take(batches).map(|pods| top_ten(pods.iter().cloned().map(typed).collect())).collect()
+pub fn hundreds(pods: &[v1::Pod], batches: usize) -> impl Iterator<Item = ScoreRequest> {
+    pods.chunks(100).cycle().take(batches).map(|pods| top_ten(pods.iter().cloned().map(typed).collect()))
 }
 
 fn nodes(serials: std::ops::Range<usize>) -> Vec<Value> {
