@@ -10,7 +10,7 @@ use berth::place::plain;
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
 fn filter_and_score(criterion: &mut Criterion) {
     let (cluster, nodes) = fleet::after_churn(fleet::NODES, fleet::fleet_node);

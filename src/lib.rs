@@ -18,6 +18,9 @@
 
 pub use api::v1;
 
+#[doc(hidden)]
+pub mod allocator;
+
 // Each module knows only those above it.
 #[doc(hidden)]
 pub mod api;

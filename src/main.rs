@@ -1,6 +1,5 @@
-// Decoding requests is mostly small allocations, and this allocator hands freed memory back after a relist.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
 fn main() -> std::process::ExitCode {
     berth::cli::main()

@@ -14,7 +14,7 @@ mod service;
 mod support;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
 const SECTIONS: [(&str, fn()); 11] = [
     ("query", in_process::queries),

@@ -1,8 +1,7 @@
 //! Filter and Score: one pod in, nodes out.
 
-use std::borrow::Cow;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 
@@ -74,7 +73,9 @@ fn read_manifest(input: &Input) -> Result<Workload, Problem> {
 
 /// What the queries of one request share.
 pub struct Batch<'a> {
-    cluster: Cow<'a, Cluster>,
+    cluster: &'a Cluster,
+    /// Made only if a query needs more than the node index.
+    nodes_only: OnceLock<Cluster>,
     policy: &'a Policy,
     manifests: &'a ManifestCache,
     rules: Rules,
@@ -126,9 +127,29 @@ impl<'a> Batch<'a> {
             return Err(Error::TooLarge(Problem::too_large("queries", queries, MAX_QUERIES).to_string()));
         }
         let (rules, limit) = (rules_or(Rules::Node, rules)?, limit.unwrap_or(DEFAULT_LIMIT) as usize);
-        let cluster = if rules == Rules::All { Cow::Borrowed(cluster) } else { Cow::Owned(cluster.nodes_only()) };
         let names = (queries.saturating_mul(limit.min(cluster.nodes().len())) > MAX_NAMES).then(AtomicUsize::default);
-        Ok(Self { cluster_gaps: gaps::of_cluster(&cluster), cluster, policy, manifests, rules, limit, names })
+        let mut batch = Self {
+            cluster,
+            nodes_only: OnceLock::new(),
+            policy,
+            manifests,
+            rules,
+            limit,
+            cluster_gaps: Vec::new(),
+            names,
+        };
+        if cluster.catalog().has_unreadable() {
+            batch.cluster_gaps = gaps::of_cluster(batch.view());
+        }
+        Ok(batch)
+    }
+
+    /// As much of the cluster as the rules read.
+    fn view(&self) -> &Cluster {
+        match self.rules {
+            Rules::Node => self.nodes_only.get_or_init(|| self.cluster.nodes_only()),
+            Rules::All => self.cluster,
+        }
     }
 
     fn count_names(&self, more: usize) -> Result<(), Error> {
@@ -221,7 +242,7 @@ impl<'a> Batch<'a> {
         if feasible.is_empty() {
             let spec = PodSpec { steering: steering.clone(), ..PodSpec::default() };
             let bare = Arc::new(Pod::new(Name::default(), Name::default(), Labels::new(), spec));
-            answer.scheduler_message = Fit::new(&self.cluster, bare, Rules::Node).scheduler_message(&self.cluster);
+            answer.scheduler_message = Fit::new(self.cluster, bare, Rules::Node).scheduler_message(self.cluster);
         }
         answer.gaps.clone_from(&self.cluster_gaps);
         let namespace = namespace_or_default(&pod.namespace);
@@ -236,11 +257,11 @@ impl<'a> Batch<'a> {
     ) -> Result<(), Problem> {
         let workload = self.manifests.read(text).map_err(|problem| problem.under("manifest"))?;
         let path = format!("manifest.{}", workload.kind.spec_path());
-        let admitted = admit::admit(&self.cluster, &workload, Replica::FIRST);
+        let admitted = admit::admit(self.view(), &workload, Replica::FIRST);
         if let Some(refusal) = admitted.refusals.into_iter().next() {
             return Err(refusal.problem.under(&path));
         }
-        let cluster = self.cluster.without_pods_of(&workload);
+        let cluster = self.view().without_pods_of(&workload);
         let fit = Fit::new(&cluster, Arc::new(admitted.pod), self.rules);
         let feasible = fit.feasible();
         answer.gaps = admitted.gaps;

@@ -135,6 +135,10 @@ impl Catalog {
         self.limited_drivers.get(driver).is_some()
     }
 
+    pub fn has_unreadable(&self) -> bool {
+        !self.unreadable.is_empty()
+    }
+
     /// In no particular order.
     pub fn unreadable(&self) -> impl Iterator<Item = (Kind, &Key, &Unreadable)> {
         self.unreadable.iter().map(|((kind, key), unreadable)| (*kind, key, &**unreadable))

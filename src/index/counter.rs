@@ -45,10 +45,7 @@ impl Counter {
     /// Takes one from each of `slots`, none of which is at zero.
     pub fn decrement(&mut self, mut slots: SlotSet) {
         for plane in &mut self.planes {
-            for (count, borrow) in plane.words.iter_mut().zip(&mut slots.words) {
-                *count ^= *borrow;
-                *borrow &= *count;
-            }
+            kernels::subtract_with_borrow(&mut plane.words, &mut slots.words);
         }
     }
 

@@ -1,8 +1,6 @@
-//! The hottest loops over words. Those that gain from instructions beyond baseline x86-64 choose them at run time.
+//! The loops over words. Each chooses at run time between AVX2 and baseline x86-64.
 
 #![allow(unsafe_code, reason = "multiversion calls a version only once it has detected the features")]
-
-use std::sync::Arc;
 
 use multiversion::multiversion;
 
@@ -17,19 +15,60 @@ pub fn count_ones(words: &[u64]) -> usize {
     count
 }
 
-/// Keeps the bits whose value in `chunks` is below `amount`.
 #[multiversion(targets("x86_64+avx2"))]
-pub fn keep_below(words: &mut [u64], chunks: &[Arc<[i64; WORD_BITS]>], amount: i64) {
-    for (word, chunk) in words.iter_mut().zip(chunks) {
-        let mut below = 0;
-        for (bit, value) in chunk.iter().enumerate() {
-            below |= u64::from(*value < amount) << bit;
-        }
-        *word &= below;
+pub fn add(words: &mut [u64], other: &[u64]) {
+    for (ours, theirs) in words.iter_mut().zip(other) {
+        *ours |= theirs;
     }
 }
 
+#[multiversion(targets("x86_64+avx2"))]
+pub fn keep(words: &mut [u64], other: &[u64]) {
+    for (ours, theirs) in words.iter_mut().zip(other) {
+        *ours &= theirs;
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub fn subtract(words: &mut [u64], other: &[u64]) {
+    for (ours, theirs) in words.iter_mut().zip(other) {
+        *ours &= !theirs;
+    }
+}
+
+/// Whether `words` has a bit inside `other`, and whether it has one outside, as far as both reach.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn overlap(words: &[u64], other: &[u64]) -> (bool, bool) {
+    let (mut inside, mut outside) = (0, 0);
+    for (ours, theirs) in words.iter().zip(other) {
+        inside |= ours & theirs;
+        outside |= ours & !theirs;
+    }
+    (inside != 0, outside != 0)
+}
+
+/// A bit for each of up to 64 words that is not zero.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn occupied(words: &[u64]) -> u64 {
+    let mut occupied = 0;
+    for (bit, word) in words.iter().take(WORD_BITS).enumerate() {
+        occupied |= u64::from(*word != 0) << bit;
+    }
+    occupied
+}
+
+/// A bit for each value that is below `amount`.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn below(values: &[i64; WORD_BITS], amount: i64) -> u64 {
+    let mut below = 0;
+    for (bit, value) in values.iter().enumerate() {
+        below |= u64::from(*value < amount) << bit;
+    }
+    below
+}
+
 /// Adds `addend & mask` and `carry` to one bit plane. Returns whether anything is carried on.
+#[multiversion(targets("x86_64+avx2"))]
 pub fn add_with_carry(plane: &mut [u64], carry: &mut [u64], addend: &[u64], mask: u64) -> bool {
     let mut any = 0;
     for ((sum, carry), addend) in plane.iter_mut().zip(carry).zip(addend) {
@@ -41,15 +80,11 @@ pub fn add_with_carry(plane: &mut [u64], carry: &mut [u64], addend: &[u64], mask
     any != 0
 }
 
-/// Whether `words` has a bit inside `other`, and whether it has one outside.
-pub fn overlap(words: &[u64], other: &[u64]) -> (bool, bool) {
-    let (mut inside, mut outside) = (0, 0);
-    for (ours, theirs) in words.iter().zip(other) {
-        inside |= ours & theirs;
-        outside |= ours & !theirs;
+/// Takes `borrow` from one bit plane, and leaves in it what is borrowed from the next.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn subtract_with_borrow(plane: &mut [u64], borrow: &mut [u64]) {
+    for (count, borrow) in plane.iter_mut().zip(borrow) {
+        *count ^= *borrow;
+        *borrow &= *count;
     }
-    for ours in words.iter().skip(other.len()) {
-        outside |= ours;
-    }
-    (inside != 0, outside != 0)
 }

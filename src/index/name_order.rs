@@ -1,5 +1,10 @@
 use super::{Slot, SlotSet};
 
+/// The order is cut into this many stretches.
+const STRETCHES: usize = 32;
+/// Up to this many slots are simply sorted by rank.
+const FEW: usize = 40;
+
 /// The slots in the order of their nodes' names. After churn the two orders are unrelated, and comparing
 /// names in a query would cost more than all the rest of it.
 #[derive(Debug, Default)]
@@ -7,6 +12,8 @@ pub struct NameOrder {
     sorted: Vec<Slot>,
     /// By slot, the position in `sorted`.
     ranks: Vec<u32>,
+    /// For each stretch of `sorted`, its slots and all those before it.
+    prefixes: Vec<SlotSet>,
 }
 
 impl NameOrder {
@@ -29,7 +36,13 @@ impl NameOrder {
 
         let mut ranks = vec![0; sorted.iter().max().map_or(0, |&last| last as usize + 1)];
         (0..).zip(&sorted).for_each(|(rank, &slot)| ranks[slot as usize] = rank);
-        Self { sorted, ranks }
+        let mut so_far = live.cleared();
+        let with_stretch = |stretch: &[Slot]| {
+            so_far.extend(stretch.iter().copied());
+            so_far.clone()
+        };
+        let prefixes = sorted.chunks(stretch_len(&sorted)).map(with_stretch).collect();
+        Self { sorted, ranks, prefixes }
     }
 
     pub fn sorted(&self) -> &[Slot] {
@@ -44,24 +57,35 @@ impl NameOrder {
     pub fn first(&self, slots: &SlotSet, limit: usize) -> Vec<Slot> {
         let count = slots.len();
         let limit = limit.min(count);
-        let mut found = Vec::with_capacity(limit);
-        // A large set is met soon on a walk through the order. The walk stops where ranking would be cheaper.
-        if limit * self.sorted.len() <= count * count {
-            for &slot in self.sorted.iter().take(count + count / 2) {
-                if found.len() == limit {
-                    return found;
-                }
-                if slots.contains(slot) {
-                    found.push(slot);
-                }
-            }
+        let mut found = Vec::with_capacity(if count <= FEW { count } else { limit });
+        if count <= FEW {
+            found.extend(slots.iter().map(|slot| self.rank(slot)));
+            found.sort_unstable();
+            found.truncate(limit);
+            found.iter_mut().for_each(|rank| *rank = self.sorted[*rank as usize]);
+        } else if !self.walk(slots, count, limit, &mut found) {
+            let mut by_rank = slots.cleared();
+            by_rank.extend(slots.iter().map(|slot| self.rank(slot)));
             found.clear();
+            found.extend(by_rank.iter().take(limit).map(|rank| self.sorted[rank as usize]));
         }
-        let mut by_rank = slots.cleared();
-        for slot in slots.iter() {
-            by_rank.insert(self.rank(slot));
-        }
-        found.extend(by_rank.iter().take(limit).map(|rank| self.sorted[rank as usize]));
         found
     }
+
+    /// A pool's nodes have like names, so the first few of a set tend to follow its very first closely.
+    /// Gives up where ranking all `count` of them would be cheaper.
+    fn walk(&self, slots: &SlotSet, count: usize, limit: usize, found: &mut Vec<Slot>) -> bool {
+        if limit * 3 > count {
+            return false;
+        }
+        let stretch = stretch_len(&self.sorted);
+        let start = self.prefixes.partition_point(|prefix| !prefix.intersects(slots)) * stretch;
+        let ahead = self.sorted[start..].iter().take(stretch + 2 * count);
+        found.extend(ahead.copied().filter(|&slot| slots.contains(slot)).take(limit));
+        found.len() == limit
+    }
+}
+
+fn stretch_len(sorted: &[Slot]) -> usize {
+    sorted.len().div_ceil(STRETCHES).max(1)
 }

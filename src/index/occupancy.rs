@@ -27,7 +27,11 @@ impl Occupancy {
     pub fn short_of(&self, resource: &str, amount: i64, slots: &SlotSet) -> SlotSet {
         let mut short = slots.clone();
         if let Some(column) = self.free.get(resource) {
-            kernels::keep_below(&mut short.words, column.chunks(), amount);
+            short
+                .words
+                .iter_mut()
+                .zip(column.chunks())
+                .for_each(|(word, chunk)| *word &= kernels::below(chunk, amount));
         }
         short
     }

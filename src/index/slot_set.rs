@@ -4,6 +4,8 @@ use super::kernels;
 pub type Slot = u32;
 
 pub(super) const WORD_BITS: usize = 64;
+/// Sets grow by what one turn of a vector loop takes, so that no loop has a remainder to finish word by word.
+const STRIDE_WORDS: usize = 16;
 
 /// A dense set of slots. The sets that meet in one query all have the index's width.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,7 +34,7 @@ impl SlotSet {
     pub fn insert(&mut self, slot: Slot) {
         let (word, bit) = locate(slot);
         if word >= self.words.len() {
-            self.words.resize(word + 1, 0);
+            self.words.resize((word + 1).next_multiple_of(STRIDE_WORDS), 0);
         }
         self.words[word] |= bit;
     }
@@ -53,41 +55,41 @@ impl SlotSet {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.words.chunks(16).all(|words| words.iter().fold(0, |any, word| any | word) == 0)
+        !self.intersects(self)
     }
 
     pub fn intersects(&self, other: &Self) -> bool {
-        self.overlap(other).0
+        kernels::overlap(&self.words, &other.words).0
     }
 
     /// Whether it has a slot inside `other`, and whether it has one outside.
     pub fn overlap(&self, other: &Self) -> (bool, bool) {
-        kernels::overlap(&self.words, &other.words)
+        let (inside, outside) = kernels::overlap(&self.words, &other.words);
+        (inside, outside || self.words.iter().skip(other.words.len()).any(|word| *word != 0))
     }
 
     pub fn add(&mut self, other: &Self) {
         if self.words.len() < other.words.len() {
             self.words.resize(other.words.len(), 0);
         }
-        self.words.iter_mut().zip(&other.words).for_each(|(ours, theirs)| *ours |= theirs);
+        kernels::add(&mut self.words, &other.words);
     }
 
     pub fn keep(&mut self, other: &Self) {
-        let shared = self.words.len().min(other.words.len());
-        let (head, tail) = self.words.split_at_mut(shared);
-        head.iter_mut().zip(&other.words).for_each(|(ours, theirs)| *ours &= theirs);
-        tail.fill(0);
+        kernels::keep(&mut self.words, &other.words);
+        if self.words.len() > other.words.len() {
+            self.words[other.words.len()..].fill(0);
+        }
     }
 
     pub fn subtract(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(ours, theirs)| *ours &= !theirs);
+        kernels::subtract(&mut self.words, &other.words);
     }
 
     pub fn and(&self, other: &Self) -> Self {
-        let mut words = Vec::with_capacity(self.words.len());
-        words.extend(self.words.iter().zip(&other.words).map(|(ours, theirs)| ours & theirs));
-        words.resize(self.words.len(), 0);
-        Self { words }
+        let mut both = self.clone();
+        both.keep(other);
+        both
     }
 
     pub fn without(&self, other: &Self) -> Self {
@@ -105,14 +107,19 @@ impl SlotSet {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Slot> {
-        let mut words = self.words.iter();
-        let (mut word, mut end) = (0_u64, 0);
+        // Empty words are skipped 64 at a time: in a sparse set, testing each is a branch that cannot be predicted.
+        let (mut block_end, mut occupied, mut index, mut word) = (0, 0_u64, 0, 0_u64);
         std::iter::from_fn(move || {
-            while word == 0 {
-                word = *words.next()?;
-                end += WORD_BITS as Slot;
+            if word == 0 {
+                while occupied == 0 {
+                    occupied = kernels::occupied(self.words.get(block_end..)?);
+                    block_end += WORD_BITS;
+                }
+                index = block_end - WORD_BITS + occupied.trailing_zeros() as usize;
+                occupied &= occupied - 1;
+                word = self.words[index];
             }
-            let slot = end - WORD_BITS as Slot + word.trailing_zeros();
+            let slot = (index * WORD_BITS) as Slot + word.trailing_zeros();
             word &= word - 1;
             Some(slot)
         })

@@ -138,7 +138,7 @@ impl Ranking {
             let mut tier: Option<(u32, SlotSet)> = None;
             // Rounding gives different sums the same score, so a tier is whole only when nothing left can tie with it.
             while open.peek().is_some_and(|part| tier.as_ref().is_none_or(|(score, _)| part.bound >= *score)) {
-                let Some(whole) = self.split(open.pop()?, &mut open) else { continue };
+                let Some(whole) = self.descend(open.pop()?, &mut open) else { continue };
                 match &mut tier {
                     Some((_, slots)) => slots.add(&whole.slots),
                     None => tier = Some((whole.bound, whole.slots)),
@@ -171,26 +171,37 @@ impl Ranking {
         Part { bound, depth, taints, weight, slots }
     }
 
-    /// Divides `part` by its next layer, or returns it if no layer is left.
-    fn split(&self, part: Part, open: &mut BinaryHeap<Part>) -> Option<Part> {
-        let (layer, more_taints, more_weight) = match self.taints.layers.get(part.depth) {
-            Some(layer) => (layer, layer.amount, 0),
-            None => match self.affinity.layers.get(part.depth - self.taints.layers.len()) {
-                Some(layer) => (layer, 0, layer.amount),
-                None => return Some(part),
-            },
-        };
-        let Part { mut slots, depth, taints, weight, .. } = part;
-        match slots.overlap(&layer.slots) {
-            (true, false) => open.push(self.part(slots, depth + 1, taints + more_taints, weight + more_weight)),
-            (true, true) => {
-                open.push(self.part(slots.and(&layer.slots), depth + 1, taints + more_taints, weight + more_weight));
-                slots.subtract(&layer.slots);
-                open.push(self.part(slots, depth + 1, taints, weight));
+    /// Follows the better side of each remaining layer, and leaves the other sides in `open`. Returns nodes that all
+    /// score `part.bound`, if there are any.
+    fn descend(&self, mut part: Part, open: &mut BinaryHeap<Part>) -> Option<Part> {
+        loop {
+            let (layer, more_taints, more_weight) = match self.taints.layers.get(part.depth) {
+                Some(layer) => (layer, layer.amount, 0),
+                None => match self.affinity.layers.get(part.depth - self.taints.layers.len()) {
+                    Some(layer) => (layer, 0, layer.amount),
+                    None => return Some(part),
+                },
+            };
+            let Part { mut slots, bound, depth, taints, weight } = part;
+            let inside = |slots: SlotSet| self.part(slots, depth + 1, taints + more_taints, weight + more_weight);
+            let outside = |slots: SlotSet| self.part(slots, depth + 1, taints, weight);
+            part = match slots.overlap(&layer.slots) {
+                (true, false) => inside(slots),
+                (false, _) => outside(slots),
+                (true, true) => {
+                    let within = inside(slots.and(&layer.slots));
+                    slots.subtract(&layer.slots);
+                    let (better, worse) =
+                        if more_weight > 0 { (within, outside(slots)) } else { (outside(slots), within) };
+                    open.push(worse);
+                    better
+                }
+            };
+            if part.bound < bound {
+                open.push(part);
+                return None;
             }
-            (false, _) => open.push(self.part(slots, depth + 1, taints, weight)),
         }
-        None
     }
 }
 

@@ -27,8 +27,9 @@ pub(super) struct Workers {
 impl Workers {
     /// `limit` counts jobs running and waiting. With a `niceness`, the threads yield the processor to small calls.
     pub fn new(name: &'static str, limit: usize, niceness: i32) -> anyhow::Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(cores()).thread_name(move |_| name.to_owned());
-        let builder = builder.start_handler(move |_| lower_priority(niceness)).panic_handler(|_| {});
+        let threads = cores();
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(move |_| name.to_owned());
+        let builder = builder.start_handler(move |index| settle_thread(index, threads, niceness)).panic_handler(|_| {});
         Ok(Self { pool: builder.build()?, places: Arc::new(Semaphore::new(limit)), limit })
     }
 
@@ -59,9 +60,18 @@ impl Drop for CancelOnDrop {
     }
 }
 
-/// Only Linux gives each thread a priority of its own.
-fn lower_priority(niceness: i32) {
-    if cfg!(target_os = "linux") {
-        rustix::process::nice(niceness).ok();
-    }
+/// Gives a thread its priority, and its own share of the processors. Left to itself, the kernel may wake every
+/// thread on the waker's processor, and a batch is over long before it spreads them out.
+#[cfg(target_os = "linux")]
+fn settle_thread(index: usize, threads: usize, niceness: i32) {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+    rustix::process::nice(niceness).ok();
+    let Ok(allowed) = sched_getaffinity(None) else { return };
+    let mut share = CpuSet::new();
+    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).skip(index).step_by(threads).for_each(|cpu| share.set(cpu));
+    sched_setaffinity(None, &share).ok();
 }
+
+#[cfg(not(target_os = "linux"))]
+fn settle_thread(_index: usize, _threads: usize, _niceness: i32) {}
