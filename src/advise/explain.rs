@@ -139,8 +139,8 @@ impl Explainer<'_> {
         let Some(object) = pod.written.as_ref().and_then(|written| serde_json::from_str(written).ok()) else {
             return Vec::new();
         };
-        let judge = |object: &Json, cluster: &Cluster| {
-            Some(self.trial(cluster, Arc::new(read::pod(&Tree::from_json(object)).ok()?)))
+        let judge = |object: &Json, changed: Option<&Cluster>| {
+            Some(self.trial(changed.unwrap_or(&now.cluster), Arc::new(read::pod(&Tree::from_json(object)).ok()?)))
         };
         let patient = Patient {
             object,

@@ -48,7 +48,7 @@ impl Pools {
         self.by_slot[slot as usize] as usize
     }
 
-    pub fn touching<'a>(&'a self, slots: &'a SlotSet) -> impl Iterator<Item = &'a Pool> {
+    pub fn touching<'a>(&'a self, slots: &SlotSet) -> impl Iterator<Item = &'a Pool> {
         self.all.iter().filter(|pool| pool.slots.intersects(slots))
     }
 }

@@ -1,6 +1,7 @@
 //! Placement fields that are misspelt or at the wrong depth. Lenient tools drop them without a word.
 
 use super::Tree;
+use crate::model::well_known::{PREFERRED, REQUIRED};
 use crate::model::{Problem, WorkloadKind};
 
 /// A field that Kubernetes does not know where it stands.
@@ -12,8 +13,6 @@ pub struct Stray {
 }
 
 const MAX_STRAYS: usize = 50;
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 /// The fields that a map may hold, each with the shape of its own value. A leaf has none.
 struct Shape(&'static [(&'static str, Shape)]);

@@ -1,4 +1,7 @@
-//! Labels and taints that Kubernetes, the cloud providers and the autoscalers give a meaning to.
+//! Fields, labels and taints that Kubernetes, the cloud providers and the autoscalers give a meaning to.
+
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";

@@ -218,15 +218,14 @@ impl Checker<'_> {
         report.pools = why::closed_pools(&now.cluster, &now.next, self.pools, &misses);
         report.daemon_set = daemon_set::coverage(&now.cluster, workload, placed, &misses);
 
-        let judge = |object: &Json, cluster: &Cluster| {
+        let judge = |object: &Json, changed: Option<&Cluster>| {
             let (edited, faults) = read_workload(&Tree::from_json(object), &workload.kind, &workload.namespace).ok()?;
             if faults.iter().any(|fault| matches!(fault.code, Code::InvalidField | Code::WrongType)) {
                 return None;
             }
             // Like the report's own count, a fix's feasible nodes leave the rest of the input aside.
-            let is_same_nodes = std::ptr::eq(cluster, before);
-            let (_, first, _) = first_fit(self.site, if is_same_nodes { self.base } else { cluster }, &edited).ok()?;
-            let mut cluster = cluster.clone();
+            let (_, first, _) = first_fit(self.site, changed.unwrap_or(self.base), &edited).ok()?;
+            let mut cluster = changed.unwrap_or(before).clone();
             let placed = placement::place(self.site, &mut cluster, &edited, position, Order::Likely).ok()?;
             Some(Trial { cluster, feasible: first.feasible(), placeable: placed.placeable(), next: placed.next })
         };

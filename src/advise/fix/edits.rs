@@ -4,6 +4,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::advise::near_miss;
 use crate::index::{Cluster, NodeIndex, Slot};
+use crate::model::well_known::{PREFERRED, REQUIRED};
 use crate::model::well_known::{TaintRole, taint_role};
 use crate::model::{
     Container, HostPort, Node, Operator, PODS, Pod, Quantity, Requirement, Taint, WorkloadKind, format_amount,
@@ -11,8 +12,6 @@ use crate::model::{
 };
 use crate::place::{Cause, Fit};
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const MEBIBYTE: i64 = 1 << 20;
 
 /// Why a fix deserves a second thought, least first.

@@ -41,8 +41,8 @@ pub(super) struct Patient<'a> {
     pub cluster: &'a Cluster,
     pub pools: &'a Pools,
     pub replicas: u32,
-    /// Judges a version of the object on a version of the cluster; `None` if it would be refused.
-    pub judge: &'a dyn Fn(&Json, &Cluster) -> Option<Trial>,
+    /// Judges a version of the object, on `cluster` or on one with changed nodes; `None` if it would be refused.
+    pub judge: &'a dyn Fn(&Json, Option<&Cluster>) -> Option<Trial>,
 }
 
 /// `misses` are those of `now.next`.
@@ -59,7 +59,7 @@ pub(super) fn fixes(patient: &Patient<'_>, now: &Trial, misses: &[Miss]) -> Vec<
 }
 
 fn patches(patient: &Patient<'_>, now: &Trial, misses: &[Miss]) -> Vec<(edits::Risk, Fix)> {
-    let mut found: Vec<(edits::Risk, Fix)> = Vec::new();
+    let mut found: Vec<(edits::Risk, Vec<&str>, Fix)> = Vec::new();
     let curable = misses.iter().filter(|miss| miss.causes.iter().all(edits::is_curable));
     // A pod that has feasible nodes and still gets none is one that the scheduler cannot score.
     let unscored = now.cluster.nodes().first_by_name(&now.next.feasible(), 1);
@@ -70,15 +70,18 @@ fn patches(patient: &Patient<'_>, now: &Trial, misses: &[Miss]) -> Vec<(edits::R
         let Some((draft, trial)) = open(patient, now, target) else { continue };
         // A later change is a bigger one, and is worth showing only if it opens something new or is safer.
         let opened = opened_pools(patient, now, &trial);
-        let is_outdone = |(risk, known): &(edits::Risk, Fix)| {
-            *risk <= draft.risk && known.summary.ends_with(&opened) && known.placeable >= trial.placeable
+        let is_outdone = |(risk, pools, known): &(edits::Risk, Vec<&str>, Fix)| {
+            *risk <= draft.risk && (opened.is_empty() || *pools == opened) && known.placeable >= trial.placeable
         };
         if found.iter().any(is_outdone) {
             continue;
         }
         let changes = merge_patch::between(&patient.object, &draft.object);
         let fix = Fix {
-            summary: format!("{}{opened}", draft.summary()),
+            summary: match opened.is_empty() {
+                true => draft.summary(),
+                false => format!("{}, which opens {}", draft.summary(), listing(&opened, 3)),
+            },
             patch: Some(patch::to_struct(&changes)),
             yaml: Some(merge_patch::to_yaml(&changes)),
             command: None,
@@ -86,9 +89,9 @@ fn patches(patient: &Patient<'_>, now: &Trial, misses: &[Miss]) -> Vec<(edits::R
             placeable: trial.placeable,
             caution: draft.risk.caution().map(str::to_owned),
         };
-        found.push((draft.risk, fix));
+        found.push((draft.risk, opened, fix));
     }
-    found
+    found.into_iter().map(|(risk, _, fix)| (risk, fix)).collect()
 }
 
 /// Of nodes that are short of something, the one that is least short.
@@ -108,7 +111,7 @@ fn open<'a>(patient: &Patient<'a>, now: &Trial, target: Slot) -> Option<(Draft<'
     for _ in 0..MAX_ROUNDS {
         let current = latest.as_ref().unwrap_or(now);
         draft.cure(&current.cluster, &current.next, target)?;
-        let trial = (patient.judge)(&draft.object, patient.cluster)?;
+        let trial = (patient.judge)(&draft.object, None)?;
         if improves(patient, now, &trial) {
             return Some((draft, trial));
         }
@@ -121,19 +124,16 @@ fn improves(patient: &Patient<'_>, now: &Trial, trial: &Trial) -> bool {
     trial.placeable > now.placeable || (patient.replicas == 0 && !trial.feasible.is_empty())
 }
 
-fn opened_pools(patient: &Patient<'_>, now: &Trial, trial: &Trial) -> String {
-    let opened = trial.feasible.without(&now.feasible);
-    match opened.is_empty() {
-        true => String::new(),
-        false => format!(", which opens {}", listing(patient.pools.touching(&opened).map(|pool| &pool.name), 3)),
-    }
+fn opened_pools<'a>(patient: &Patient<'a>, now: &Trial, trial: &Trial) -> Vec<&'a str> {
+    patient.pools.touching(&trial.feasible.without(&now.feasible)).map(|pool| pool.name.as_str()).collect()
 }
 
 fn command(patient: &Patient<'_>, now: &Trial, miss: &Miss) -> Option<Fix> {
     let wanted = patient.replicas.saturating_sub(now.placeable).clamp(1, 3) as usize;
     let slots = &miss.slots[..wanted.min(miss.slots.len())];
     let change = node_commands::plan(patient.cluster, now.next.pod().steering(), &miss.causes, slots)?;
-    let trial = (patient.judge)(&patient.object, &change.cluster).filter(|trial| improves(patient, now, trial))?;
+    let trial =
+        (patient.judge)(&patient.object, Some(&change.cluster)).filter(|trial| improves(patient, now, trial))?;
     Some(Fix {
         summary: change.summary,
         command: Some(change.command),

@@ -1,11 +1,9 @@
 use crate::manifest::field::Field;
+use crate::model::well_known::{PREFERRED, REQUIRED};
 use crate::model::{
     AffinityTerm, Container, HostPort, LabelSelector, Name, NodeTerm, Operator, PodSpec, Port, PreferredTerm,
     Requirement, Resources, SpreadConstraint, Steering, Toleration, TolerationEffect, TolerationOperator, Volume,
 };
-
-pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 /// Volume sources that a node attaches, so that limits and conflicts apply.
 pub const INLINE_DISKS: [&str; 8] = [

@@ -1,7 +1,8 @@
-use super::pod_spec::{self, PREFERRED, affinity_term, label_selector, pod_spec};
+use super::pod_spec::{self, affinity_term, label_selector, pod_spec};
 use crate::manifest::digest::template_digest;
 use crate::manifest::field::{Field, read_with};
 use crate::manifest::{Tree, Value};
+use crate::model::well_known::PREFERRED;
 use crate::model::{
     Amount, Labels, Name, Owner, Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate,
 };
