@@ -4,19 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::admit::{self, Replica};
-use crate::index::{Cluster, Coverage, SlotSet};
-use crate::model::well_known::{REVISION_HASH, TEMPLATE_HASH};
+use crate::index::{Cluster, Coverage, Resident, SlotSet};
 use crate::model::{Gap, Kind, Name, Owner, Pod, Workload, WorkloadKind};
 
 /// A workload as people name it, with its pods that are not on their way out.
-pub(super) struct Group {
+pub(super) struct Group<'a> {
     pub namespace: Name,
     pub owner: Owner,
     /// Sorted by name.
-    pub pods: Vec<Arc<Pod>>,
+    pub pods: Vec<&'a Resident>,
 }
 
-impl Group {
+impl<'a> Group<'a> {
     pub fn id(&self) -> String {
         format!("{}/{}/{}", self.owner.kind, self.namespace, self.owner.name)
     }
@@ -25,40 +24,53 @@ impl Group {
         self.owner.kind == Kind::DaemonSet.as_str()
     }
 
-    pub fn bound(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods.iter().filter(|pod| pod.node.is_some())
+    pub fn bound(&self) -> impl Iterator<Item = &'a Resident> {
+        self.pods.iter().copied().filter(|pod| pod.node.is_some())
     }
 
     pub fn hosts(&self, cluster: &Cluster) -> SlotSet {
-        cluster.nodes().set_of(self.pods.iter().filter_map(|pod| cluster.slot_under(pod)))
+        cluster.nodes().set_of(self.pods.iter().filter_map(|pod| pod.slot))
     }
 
     /// What it would make next: from its template where that is known, else like one of its pods.
-    pub fn next_pod(&self, cluster: &Cluster) -> Option<Arc<Pod>> {
-        let Some(pod) = self.bound().next().or(self.pods.first()) else {
+    pub fn next_pod(&self, cluster: &Cluster) -> Option<Next> {
+        let Some(pod) = self.bound().next().or(self.pods.first().copied()) else {
             let workload = cluster.catalog().workload(&self.namespace, &self.owner)?;
-            return Some(Arc::new(admit::admit(cluster, workload, Replica::FIRST).pod));
+            return Some(Next { pod: Arc::new(admit::admit(cluster, workload, Replica::FIRST).pod), refusal: None });
         };
-        Some(match successor(cluster, pod) {
-            Successor::Made(next, _) | Successor::Perhaps(next) => next,
-            Successor::None(_) | Successor::Refused(_) => Arc::clone(pod),
-        })
+        Some(Next::after(cluster, &pod.pod))
+    }
+}
+
+/// The pod that a restart would bring; where it would bring none, the old one.
+#[derive(Clone)]
+pub(super) struct Next {
+    pub pod: Arc<Pod>,
+    /// Why the API server would refuse the new one.
+    pub refusal: Option<String>,
+}
+
+impl Next {
+    pub fn after(cluster: &Cluster, old: &Arc<Pod>) -> Self {
+        match successor(cluster, old) {
+            Successor::Made(pod, _) | Successor::Perhaps(pod) => Self { pod, refusal: None },
+            Successor::None(_) => Self { pod: Arc::clone(old), refusal: None },
+            Successor::Refused(cause) => Self { pod: Arc::clone(old), refusal: Some(cause) },
+        }
     }
 }
 
 /// Every workload, sorted by namespace, kind and name. Static pods are the kubelet's, and are left out.
-pub(super) fn groups(cluster: &Cluster) -> Vec<Group> {
-    let mut by_controller: foldhash::HashMap<(&Name, Option<&Owner>), Vec<&Arc<Pod>>> = foldhash::HashMap::default();
-    for pod in cluster.pods().iter().filter(|pod| !pod.is_terminating && !pod.is_mirror) {
-        by_controller.entry((&pod.namespace, pod.owner.as_ref())).or_default().push(pod);
-    }
-    let mut by_owner: BTreeMap<(Name, Owner), Vec<Arc<Pod>>> = BTreeMap::new();
-    for ((namespace, controller), pods) in by_controller {
+/// A workload's pods are first read as it is yielded, so they are still in the cache when the caller reads them.
+pub(super) fn groups(cluster: &Cluster) -> impl Iterator<Item = Group<'_>> {
+    let counts = |pod: &Pod| !pod.is_terminating && !pod.is_mirror;
+    let mut by_owner: BTreeMap<(Name, Owner), Vec<&Resident>> = BTreeMap::new();
+    for ((namespace, controller), pods) in cluster.pods().by_controller() {
+        let pods: Vec<&Resident> = pods.collect();
         for siblings in pods.chunks(if controller.is_some() { pods.len() } else { 1 }) {
-            by_owner
-                .entry((namespace.clone(), cluster.top_owner(siblings[0])))
-                .or_default()
-                .extend(siblings.iter().copied().cloned());
+            if let Some(first) = siblings.iter().find(|pod| counts(pod)) {
+                by_owner.entry((namespace.clone(), cluster.top_owner(first))).or_default().extend(siblings);
+            }
         }
     }
     for workload in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet]
@@ -67,11 +79,25 @@ pub(super) fn groups(cluster: &Cluster) -> Vec<Group> {
     {
         by_owner.entry((workload.namespace.clone(), workload.as_owner())).or_default();
     }
-    let group = |((namespace, owner), mut pods): ((Name, Owner), Vec<Arc<Pod>>)| {
+    by_owner.into_iter().map(move |((namespace, owner), mut pods)| {
+        pods.retain(|pod| counts(pod));
         pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Group { namespace, owner, pods }
-    };
-    by_owner.into_iter().map(group).collect()
+    })
+}
+
+/// The pods on `slots`, sorted by namespace, controller and name.
+pub(super) fn pods_on<'a>(cluster: &'a Cluster, slots: &SlotSet) -> impl Iterator<Item = &'a Resident> + use<'a> {
+    let mut by_controller = Vec::new();
+    for (controller, pods) in cluster.pods().by_controller() {
+        let pods: Vec<&Resident> = pods.filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).collect();
+        by_controller.extend((!pods.is_empty()).then_some((controller, pods)));
+    }
+    by_controller.sort_unstable_by_key(|(controller, _)| *controller);
+    by_controller.into_iter().flat_map(|(_, mut pods)| {
+        pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        pods
+    })
 }
 
 /// What takes the place of a pod that is deleted.
@@ -106,10 +132,7 @@ pub(super) fn successor(cluster: &Cluster, pod: &Pod) -> Successor {
             None => Successor::None("its controller no longer exists"),
         };
     };
-    let revision = [TEMPLATE_HASH, REVISION_HASH]
-        .iter()
-        .find_map(|key| pod.labels.get(*key))
-        .map_or(Replica::FIRST.revision, String::as_str);
+    let revision = pod.revision().unwrap_or(Replica::FIRST.revision);
     let admitted = admit::admit(cluster, workload, Replica { index: ordinal_index(workload, pod), revision });
     match admitted.refusals.into_iter().next() {
         Some(refusal) => Successor::Refused(refusal.problem.to_string()),
@@ -127,6 +150,9 @@ pub(super) fn are_alike(cluster: &Cluster, a: &Pod, b: &Pod) -> bool {
     let Some(owner) = a.owner.as_ref().filter(|_| a.owner == b.owner && a.namespace == b.namespace) else {
         return false;
     };
+    if Arc::ptr_eq(&a.spec, &b.spec) && Arc::ptr_eq(&a.labels, &b.labels) && owner.kind != Kind::StatefulSet.as_str() {
+        return true;
+    }
     match cluster.catalog().workload(&a.namespace, owner) {
         Some(workload) if workload.kind == WorkloadKind::StatefulSet => {
             workload.claim_templates.is_empty() && !admit::has_own_placement(workload)

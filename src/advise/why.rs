@@ -196,16 +196,17 @@ pub(super) fn nearest_miss(cluster: &Cluster, fit: &Fit) -> String {
     let nodes = cluster.nodes();
     // Where the pod selects some nodes they are the nearest. A what-if asks this for thousands of workloads, so
     // of many nodes only a sample is looked at, with those that pass the node rules first.
-    let mut among = if fit.selected().is_empty() { nodes.all() } else { fit.selected() }.clone();
-    let count_among = among.len();
+    let (among, count_among) = match fit.selected().len() {
+        0 => (nodes.all(), nodes.len()),
+        count => (fit.selected(), count),
+    };
     let is_sampled = count_among > 2 * SAMPLE;
-    if is_sampled {
+    let sample = is_sampled.then(|| {
         let strided =
             nodes.in_name_order().iter().copied().step_by(count_among / SAMPLE).filter(|&slot| among.contains(slot));
-        among = nodes
-            .set_of(strided.chain(nodes.first_by_name(fit.allowed(), SAMPLE)).chain(nodes.first_by_name(&among, 1)));
-    }
-    let misses = misses(cluster, fit, &among);
+        nodes.set_of(strided.chain(nodes.first_by_name(fit.allowed(), SAMPLE)).chain(nodes.first_by_name(among, 1)))
+    });
+    let misses = misses(cluster, fit, sample.as_ref().unwrap_or(among));
     let Some(nearest) = misses.first() else { return "there are no nodes".to_owned() };
     let describer = Describer::new(cluster, fit);
     let reasons = nearest.causes.iter().map(|cause| describer.message(cause, &nearest.slots));

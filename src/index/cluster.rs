@@ -2,8 +2,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::occupancy::Occupancy;
-use super::pods::{Pods, deployment_of};
-use super::{Catalog, Coverage, NodeIndex, Slot};
+use super::pods::{Pods, Resident, deployment_of};
+use super::{Catalog, Coverage, NodeIndex, Slot, SlotSet};
 use crate::model::{Key, Kind, Name, Node, Object, Owner, Pod, Workload};
 
 /// All that Berth knows of a cluster at one moment.
@@ -61,6 +61,15 @@ impl Cluster {
         view
     }
 
+    /// The cluster as the filters would see it with these nodes deleted. Their pods keep slots that no node has, where
+    /// no filter looks, so no node may be added to it.
+    pub fn without_nodes(&self, slots: &SlotSet) -> Self {
+        let mut view = self.clone();
+        slots.iter().for_each(|slot| view.nodes.remove(&self.nodes.node(slot).name));
+        view.nodes.settle();
+        view
+    }
+
     /// The pods of a workload, through any ReplicaSets or Jobs between them, sorted by name.
     pub fn pods_of(&self, namespace: &Name, owner: &Owner) -> Vec<Arc<Pod>> {
         if owner.kind == Kind::Pod.as_str() {
@@ -101,18 +110,30 @@ impl Cluster {
 
     /// Adds or replaces a pod.
     pub fn put_pod(&mut self, pod: Arc<Pod>) {
-        self.remove_pod(&pod.key());
-        if let Some(slot) = self.slot_under(&pod) {
-            self.occupancy.add(slot, &pod);
+        let slot = self.slot_under(&pod);
+        slot.inspect(|&slot| self.occupancy.add(slot, &pod));
+        if let Some(Resident { pod: old, slot: Some(slot) }) = self.pods.insert(Resident { pod, slot }) {
+            self.occupancy.remove(slot, &old);
         }
-        self.pods.insert(&pod);
+    }
+
+    /// Adds a simulated pod that takes its room on `slot` for good, and is found by no name or owner.
+    pub fn put_unnamed_pod(&mut self, pod: &Arc<Pod>, slot: Slot) {
+        self.occupancy.add(slot, pod);
+        self.pods.unnamed.push(Arc::clone(pod), slot);
+    }
+
+    /// Has the filters take a running pod for Terminating: it keeps its room, and no longer counts for a spread.
+    /// The pod itself is not copied, so this is only for one that is never removed or replaced afterwards.
+    pub fn terminate(&mut self, resident: &Resident) {
+        if let Some(slot) = resident.slot.filter(|_| !resident.is_terminating) {
+            self.occupancy.neighbours.deactivate(slot, resident);
+        }
     }
 
     pub fn remove_pod(&mut self, key: &Key) -> Option<Arc<Pod>> {
-        let pod = self.pods.remove(key)?;
-        if let Some(slot) = self.slot_under(&pod) {
-            self.occupancy.remove(slot, &pod);
-        }
+        let Resident { pod, slot } = self.pods.remove(key)?;
+        slot.inspect(|&slot| self.occupancy.remove(slot, &pod));
         Some(pod)
     }
 
@@ -131,10 +152,12 @@ impl Cluster {
             let slot = self.nodes.put(Arc::clone(&new));
             self.occupancy.resize(slot, old.as_deref().unwrap_or(&nothing), &new);
             if old.is_none() {
-                self.pods.on_node(name).iter().for_each(|pod| self.occupancy.add(slot, pod));
+                self.pods.attach(name, slot);
+                self.pods.on_node(slot).for_each(|pod| self.occupancy.add(slot, pod));
             }
         } else if let Some((slot, old)) = self.nodes.slot_of(name).zip(old) {
-            self.pods.on_node(name).iter().for_each(|pod| self.occupancy.remove(slot, pod));
+            self.pods.on_node(slot).for_each(|pod| self.occupancy.remove(slot, pod));
+            self.pods.detach(name, slot);
             self.occupancy.resize(slot, &old, &nothing);
             self.nodes.remove(name);
         }

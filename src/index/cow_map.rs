@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use hashbrown::hash_table::OccupiedEntry;
 
 /// A map this small stays in one shard.
 const SMALL: usize = 64;
@@ -48,10 +49,6 @@ impl<K: Hash + Eq + Clone, V: Clone> CowMap<K, V> {
         self.shards.iter().flat_map(|shard| shard.iter()).map(|(key, value)| (key, value))
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.iter().map(|(_, value)| value)
-    }
-
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
         let old = self.remove(&key);
         self.entry_or(key, || value);
@@ -66,6 +63,22 @@ impl<K: Hash + Eq + Clone, V: Clone> CowMap<K, V> {
     }
 
     pub fn entry_or(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
+        &mut self.occupied(key, make).0.into_mut().1
+    }
+
+    /// Changes the value at `key`, from the default if there is none, and drops it when `change` says that nothing is left.
+    pub fn update(&mut self, key: K, change: impl FnOnce(&mut V) -> bool)
+    where
+        V: Default,
+    {
+        let (mut entry, len) = self.occupied(key, V::default);
+        if change(&mut entry.get_mut().1) {
+            entry.remove();
+            *len -= 1;
+        }
+    }
+
+    fn occupied(&mut self, key: K, make: impl FnOnce() -> V) -> (OccupiedEntry<'_, (K, V)>, &mut usize) {
         if self.len > SMALL.max(4 * self.shards.len() * self.shards.len()) {
             self.split();
         }
@@ -77,7 +90,7 @@ impl<K: Hash + Eq + Clone, V: Clone> CowMap<K, V> {
             *len += 1;
             (key, make())
         });
-        &mut entry.into_mut().1
+        (entry, len)
     }
 
     pub fn remove<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Option<V>

@@ -57,14 +57,24 @@ pub fn occupied(words: &[u64]) -> u64 {
     occupied
 }
 
-/// A bit for each value that is below `amount`.
+/// A bit for each value that is above 0 and below `amount`.
 #[multiversion(targets("x86_64+avx2"))]
-pub fn below(values: &[i64; WORD_BITS], amount: i64) -> u64 {
+pub fn positive_below(values: &[i64; WORD_BITS], amount: i64) -> u64 {
     let mut below = 0;
     for (bit, value) in values.iter().enumerate() {
-        below |= u64::from(*value < amount) << bit;
+        below |= u64::from((*value > 0) & (*value < amount)) << bit;
     }
     below
+}
+
+/// 0 if none is positive.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn least_positive(values: &[i64; WORD_BITS]) -> i64 {
+    let mut one_less = i64::MAX;
+    for value in values {
+        one_less = one_less.min(if *value > 0 { *value - 1 } else { i64::MAX });
+    }
+    one_less.checked_add(1).unwrap_or(0)
 }
 
 /// Adds `addend & mask` and `carry` to one bit plane. Returns whether anything is carried on.

@@ -17,8 +17,10 @@ mod numbers;
 mod occupancy;
 mod pods;
 mod posting;
+mod room;
 mod slot_set;
 mod slots;
+mod unnamed;
 
 pub use catalog::{Catalog, Coverage};
 pub use cluster::{Cluster, Edit};
@@ -27,5 +29,7 @@ pub use counter::Counter;
 pub use interner::Interner;
 pub use neighbours::Member;
 pub use nodes::NodeIndex;
+pub use pods::Resident;
 pub use posting::Posting;
+pub use room::Room;
 pub use slot_set::{Slot, SlotSet};

@@ -72,6 +72,21 @@ impl NameOrder {
         found
     }
 
+    /// The first `limit` of `slots`, which has at least that many, from rank `start` on and then from the top.
+    pub fn first_from(&self, slots: &SlotSet, start: usize, limit: usize) -> Vec<Slot> {
+        let (start, stretch) = (start % self.sorted.len(), stretch_len(&self.sorted));
+        let nearby = self.sorted[start..].iter().take(stretch - start % stretch);
+        let mut found = Vec::with_capacity(limit);
+        found.extend(nearby.copied().filter(|&slot| slots.contains(slot)).take(limit));
+        if found.len() < limit {
+            found.extend(self.first(&slots.without(&self.prefixes[start / stretch]), limit - found.len()));
+        }
+        if found.len() < limit {
+            found.extend(self.first(slots, limit - found.len()));
+        }
+        found
+    }
+
     /// A pool's nodes have like names, so the first few of a set tend to follow its very first closely.
     /// Gives up where ranking all `count` of them would be cheaper.
     fn walk(&self, slots: &SlotSet, count: usize, limit: usize, found: &mut Vec<Slot>) -> bool {

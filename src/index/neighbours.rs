@@ -123,6 +123,16 @@ impl Neighbours {
         }
     }
 
+    /// Counts a pod that was added as active as terminating from now on.
+    pub(super) fn deactivate(&mut self, slot: Slot, pod: &Pod) {
+        let Groups { members, by_labels, .. } = self.by_namespace.entry(pod.namespace.clone());
+        if let Some(Members(members)) = by_labels.get(&pod.labels).and_then(|&group| members.get_mut(group))
+            && let Ok(index) = members.binary_search_by_key(&slot, |member| member.slot)
+        {
+            Arc::make_mut(members)[index].active -= 1;
+        }
+    }
+
     pub(super) fn remove(&mut self, slot: Slot, pod: &Pod) {
         self.by_namespace.shrink(&pod.namespace, |Groups { members, by_labels, columns }| {
             if let Some(&group) = by_labels.get(&pod.labels)

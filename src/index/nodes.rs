@@ -70,6 +70,11 @@ impl NodeIndex {
         self.order.first(slots, limit)
     }
 
+    /// Like `first_by_name`, going round from the rank `start`. `slots` must have at least `limit`.
+    pub fn first_by_name_from(&self, slots: &SlotSet, start: usize, limit: usize) -> Vec<Slot> {
+        self.order.first_from(slots, start, limit)
+    }
+
     pub fn rank(&self, slot: Slot) -> u32 {
         self.order.rank(slot)
     }

@@ -2,16 +2,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cow_map::CowMap;
-use super::cow_vec::CowVec;
 use super::neighbours::Neighbours;
-use super::{Slot, SlotSet, kernels};
+use super::{Room, Slot, SlotSet};
 use crate::model::{HostPort, Name, Node, Pod};
 
 /// What the pods on each node have taken: resources, host ports, and a place among other pods.
 #[derive(Clone, Debug, Default)]
 pub struct Occupancy {
-    /// Allocatable less requested, by resource. The sums wrap, as the scheduler's do, so they can be undone exactly.
-    free: CowMap<Name, CowVec<i64>>,
+    rooms: CowMap<Name, Room>,
     /// A node is listed once for each pod that holds the port.
     ports: CowMap<i32, Arc<BTreeMap<HostPort, Vec<Slot>>>>,
     priorities: Arc<BTreeMap<i32, u32>>,
@@ -19,21 +17,17 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
+    pub fn room(&self, resource: &str) -> Option<&Room> {
+        self.rooms.get(resource)
+    }
+
     pub fn free(&self, resource: &str, slot: Slot) -> i64 {
-        self.free.get(resource).and_then(|column| column.get(slot)).copied().unwrap_or(0)
+        self.room(resource).map_or(0, |room| room.free(slot))
     }
 
     /// Those of `slots` with less than `amount` free, where `amount` is positive.
     pub fn short_of(&self, resource: &str, amount: i64, slots: &SlotSet) -> SlotSet {
-        let mut short = slots.clone();
-        if let Some(column) = self.free.get(resource) {
-            short
-                .words
-                .iter_mut()
-                .zip(column.chunks())
-                .for_each(|(word, chunk)| *word &= kernels::below(chunk, amount));
-        }
-        short
+        self.room(resource).map_or_else(|| slots.clone(), |room| room.short_of(amount, slots))
     }
 
     /// Adds to `slots` the nodes where `port` is taken.
@@ -50,8 +44,9 @@ impl Occupancy {
 
     pub(super) fn resize(&mut self, slot: Slot, old: &Node, new: &Node) {
         if old.allocatable != new.allocatable {
-            old.allocatable.iter().for_each(|(resource, amount)| self.give(resource, slot, amount.wrapping_neg()));
-            new.allocatable.iter().for_each(|(resource, amount)| self.give(resource, slot, *amount));
+            for resource in old.allocatable.keys().chain(new.allocatable.keys()) {
+                self.rooms.entry(resource.clone()).set_allocatable(slot, new.allocatable(resource));
+            }
         }
     }
 
@@ -86,7 +81,6 @@ impl Occupancy {
     }
 
     fn give(&mut self, resource: &Name, slot: Slot, amount: i64) {
-        let free = self.free.entry(resource.clone()).get_mut(slot);
-        *free = free.wrapping_add(amount);
+        self.rooms.entry(resource.clone()).give(slot, amount);
     }
 }

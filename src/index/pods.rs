@@ -1,81 +1,171 @@
+use std::hash::BuildHasher;
+use std::ops::Deref;
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
+
 use super::cow_map::CowMap;
+use super::cow_vec::CowVec;
+use super::slots::Slots;
+use super::unnamed::Unnamed;
+use super::{Posting, Slot};
 use crate::model::well_known::TEMPLATE_HASH;
 use crate::model::{Key, Name, Owner, Pod};
 
-/// Pods by name, by node and by owner. Nodes are named here, not slotted, because a pod may arrive before its node.
+/// A pod's position in `Pods::entries`.
+type Number = Slot;
+
+/// A pod, and where it is.
+#[derive(Clone, Debug)]
+pub struct Resident {
+    pub pod: Arc<Pod>,
+    /// `None` while it is Pending, or bound to a node that the index lacks.
+    pub slot: Option<Slot>,
+}
+
+impl Deref for Resident {
+    type Target = Pod;
+
+    fn deref(&self) -> &Pod {
+        &self.pod
+    }
+}
+
+/// Pods by name, by node and by owner. The maps hold numbers, so a branch that copies one touches no pod.
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
-    by_key: CowMap<Key, Arc<Pod>>,
-    by_node: CowMap<Name, Arc<Vec<Arc<Pod>>>>,
-    by_owner: CowMap<(Name, Owner), CowMap<Name, Arc<Pod>>>,
-    pending: CowMap<Key, Arc<Pod>>,
+    entries: Slots<Resident>,
+    len: usize,
+    hasher: RandomState,
+    /// By the hash of namespace and name.
+    by_key: CowMap<u64, Posting>,
+    by_slot: CowVec<Posting>,
+    /// A pod may arrive before its node, or outlive it.
+    by_absent_node: CowMap<Name, Posting>,
+    pending: Posting,
+    by_controller: CowMap<(Name, Option<Owner>), Posting>,
+    by_deployment: CowMap<(Name, Owner), Posting>,
+    pub(super) unnamed: Unnamed,
 }
 
 impl Pods {
     pub fn len(&self) -> usize {
-        self.by_key.len()
+        self.len
     }
 
     pub fn is_empty(&self) -> bool {
-        self.by_key.is_empty()
+        self.len == 0
     }
 
     pub fn get(&self, key: &Key) -> Option<&Arc<Pod>> {
-        self.by_key.get(key)
+        Some(&self.entry(self.number_of(&key.namespace, &key.name)?).pod)
     }
 
     /// In no particular order, like the other lists here.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.by_key.values()
+        self.entries.taken().iter().map(|number| &self.entry(number).pod)
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pending.values().filter(|pod| !pod.is_terminating)
+        self.listed(Some(&self.pending)).map(|resident| &resident.pod).filter(|pod| !pod.is_terminating)
     }
 
-    pub fn on_node(&self, node: &str) -> &[Arc<Pod>] {
-        self.by_node.get(node).map_or(&[], |pods| pods.as_slice())
+    pub fn on_node(&self, slot: Slot) -> impl Iterator<Item = &Arc<Pod>> {
+        self.listed(self.by_slot.get(slot)).map(|resident| &resident.pod).chain(self.unnamed.on_node(slot))
     }
 
     /// The pods that `owner` controls; for a Deployment, those of its ReplicaSets.
     pub fn owned_by(&self, namespace: &Name, owner: &Owner) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.by_owner.get(&(namespace.clone(), owner.clone())).into_iter().flat_map(CowMap::values)
+        let own = self.listed(self.by_controller.get(&(namespace.clone(), Some(owner.clone()))));
+        own.chain(self.listed(self.by_deployment.get(&(namespace.clone(), owner.clone()))))
+            .map(|resident| &resident.pod)
     }
 
-    pub(super) fn insert(&mut self, pod: &Arc<Pod>) {
-        self.by_key.insert(pod.key(), Arc::clone(pod));
-        match &pod.node {
-            Some(node) => Arc::make_mut(self.by_node.entry(node.clone())).push(Arc::clone(pod)),
-            None => drop(self.pending.insert(pod.key(), Arc::clone(pod))),
+    /// The pods of each controller, and those of each namespace that have none.
+    pub fn by_controller(&self) -> impl Iterator<Item = (&(Name, Option<Owner>), impl Iterator<Item = &Resident>)> {
+        self.by_controller.iter().map(|(controller, posting)| (controller, self.listed(Some(posting))))
+    }
+
+    /// Returns the pod of the same name that it replaces.
+    pub(super) fn insert(&mut self, new: Resident) -> Option<Resident> {
+        let held = self.number_of(&new.namespace, &new.name);
+        let is_filed_alike = |old: &Pod| (&old.node, &old.owner, &old.labels) == (&new.node, &new.owner, &new.labels);
+        if let Some(number) = held.filter(|&number| is_filed_alike(self.entry(number))) {
+            return self.entries.get_mut(number).map(|entry| std::mem::replace(entry, new));
         }
-        for owner in owners(pod) {
-            self.by_owner.entry((pod.namespace.clone(), owner)).insert(pod.name.clone(), Arc::clone(pod));
+        let old = held.and_then(|number| self.take(number));
+        let number = self.entries.insert(new.clone());
+        self.len += 1;
+        self.file(&new, |posting| posting.insert(number));
+        old
+    }
+
+    pub(super) fn remove(&mut self, key: &Key) -> Option<Resident> {
+        self.take(self.number_of(&key.namespace, &key.name)?)
+    }
+
+    /// The node of this name has come, and has `slot`.
+    pub(super) fn attach(&mut self, node: &str, slot: Slot) {
+        if let Some(numbers) = self.by_absent_node.remove(node) {
+            self.set_slots(&numbers, Some(slot));
+            *self.by_slot.get_mut(slot) = numbers;
         }
     }
 
-    pub(super) fn remove(&mut self, key: &Key) -> Option<Arc<Pod>> {
-        let pod = self.by_key.remove(key)?;
-        match &pod.node {
-            Some(node) => self.by_node.shrink(node, |pods| {
-                Arc::make_mut(pods).retain(|other| !Arc::ptr_eq(other, &pod));
-                pods.is_empty()
-            }),
-            None => drop(self.pending.remove(key)),
+    /// The node of this name has gone from `slot`.
+    pub(super) fn detach(&mut self, node: &str, slot: Slot) {
+        self.unnamed.clear_node(slot);
+        if self.on_node(slot).next().is_some() {
+            let numbers = std::mem::take(self.by_slot.get_mut(slot));
+            self.set_slots(&numbers, None);
+            self.by_absent_node.insert(node.into(), numbers);
         }
-        for owner in owners(&pod) {
-            self.by_owner.shrink(&(pod.namespace.clone(), owner), |pods| {
-                pods.remove(&pod.name);
-                pods.is_empty()
-            });
-        }
-        Some(pod)
     }
-}
 
-fn owners(pod: &Pod) -> impl Iterator<Item = Owner> {
-    pod.owner.clone().into_iter().chain(deployment_of(pod))
+    fn set_slots(&mut self, numbers: &Posting, slot: Option<Slot>) {
+        for number in numbers.iter() {
+            self.entries.get_mut(number).into_iter().for_each(|entry| entry.slot = slot);
+        }
+    }
+
+    fn take(&mut self, number: Number) -> Option<Resident> {
+        let old = self.entries.remove(number)?;
+        self.len -= 1;
+        self.file(&old, |posting| posting.remove(number));
+        Some(old)
+    }
+
+    /// Applies `change` to each list that `resident` belongs in.
+    fn file(&mut self, resident: &Resident, change: impl Fn(&mut Posting)) {
+        let Pod { namespace, name, node, owner, .. } = &*resident.pod;
+        let is_emptied = |posting: &mut Posting| {
+            change(posting);
+            posting.is_empty()
+        };
+        self.by_key.update(self.hasher.hash_one((namespace, name)), is_emptied);
+        match (resident.slot, node) {
+            (Some(slot), _) => change(self.by_slot.get_mut(slot)),
+            (None, Some(node)) => self.by_absent_node.update(node.clone(), is_emptied),
+            (None, None) => change(&mut self.pending),
+        }
+        self.by_controller.update((namespace.clone(), owner.clone()), is_emptied);
+        if let Some(deployment) = deployment_of(resident) {
+            self.by_deployment.update((namespace.clone(), deployment), is_emptied);
+        }
+    }
+
+    fn number_of(&self, namespace: &Name, name: &Name) -> Option<Number> {
+        let mut numbers = self.by_key.get(&self.hasher.hash_one((namespace, name)))?.iter();
+        numbers.find(|&number| (&self.entry(number).namespace, &self.entry(number).name) == (namespace, name))
+    }
+
+    fn entry(&self, number: Number) -> &Resident {
+        self.entries.get(number).expect("numbers come from this index's own lists")
+    }
+
+    fn listed<'a>(&'a self, numbers: Option<&'a Posting>) -> impl Iterator<Item = &'a Resident> + use<'a> {
+        numbers.unwrap_or(&Posting::Empty).iter().map(|number| self.entry(number))
+    }
 }
 
 /// A Deployment names each ReplicaSet after itself and the template's hash, so a dump of pods alone reveals it.

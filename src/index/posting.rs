@@ -40,11 +40,10 @@ impl Posting {
         }
     }
 
-    pub fn first(&self) -> Option<Slot> {
-        match self {
-            Self::Many { set, .. } => set.iter().next(),
-            sparse => sparse.listed().first().copied(),
-        }
+    /// The lowest first.
+    pub fn iter(&self) -> impl Iterator<Item = Slot> {
+        let dense = if let Self::Many { set, .. } = self { Some(set.iter()) } else { None };
+        self.listed().iter().copied().chain(dense.into_iter().flatten())
     }
 
     pub fn intersects(&self, other: &SlotSet) -> bool {

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use super::resources::{add, peak_requests};
+use super::well_known::{REVISION_HASH, TEMPLATE_HASH};
 use super::{
     CPU, Container, Demand, HostPort, Key, LabelSelector, Labels, MEMORY, Name, ResourceList, Resources, Steering,
 };
@@ -180,6 +181,11 @@ impl Pod {
 
     pub fn priority(&self) -> i32 {
         self.spec.priority.unwrap_or(0)
+    }
+
+    /// The hash of the template that its controller made it from.
+    pub fn revision(&self) -> Option<&str> {
+        [TEMPLATE_HASH, REVISION_HASH].iter().find_map(|key| self.labels.get(*key)).map(String::as_str)
     }
 
     pub fn is_owned_by(&self, kind: &str) -> bool {

@@ -1,20 +1,28 @@
 use std::sync::Arc;
 
 use super::pod_affinity::PodAffinity;
+use super::steered::Steered;
 use super::volumes::Volumes;
-use super::{Cause, Rules, Spread, node_rules};
+use super::{Cause, Rules, Spread};
 use crate::index::{Cluster, Coverage, Member, Slot, SlotSet};
 use crate::model::{AffinityTerm, Kind, Name, Node, NodeTerm, Pod, Steering};
+
+/// How far one more replica changes which nodes are feasible. The greater covers the lesser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Impact {
+    None,
+    ClosesItsNode,
+    ReachesOthers,
+}
 
 /// What every filter says of one pod, kept up to date as its replicas are placed.
 #[derive(Clone, Debug)]
 pub struct Fit {
     pub(super) pod: Arc<Pod>,
     pub(super) rules: Rules,
-    pub(super) tolerated: SlotSet,
-    pub(super) selected: SlotSet,
-    /// The nodes that pass the filters which no other pod has a say in.
-    allowed: SlotSet,
+    pub(super) steered: Arc<Steered>,
+    /// What volumes and unreadable pods leave of the nodes that the node rules allow, if they take any away.
+    pub(super) narrowed: Option<SlotSet>,
     pub(super) port_clashes: SlotSet,
     /// For each resource that the pod takes, the nodes that lack it.
     pub(super) short: Vec<(Name, SlotSet)>,
@@ -27,27 +35,23 @@ pub struct Fit {
 
 impl Fit {
     pub fn new(cluster: &Cluster, pod: Arc<Pod>, rules: Rules) -> Self {
-        let nodes = cluster.nodes();
-        let steering = pod.steering();
-        let (mut tolerated, mut selected) = (nodes.all().clone(), nodes.all().clone());
-        node_rules::keep_tolerated(nodes, steering, &mut tolerated);
-        node_rules::keep_selected(nodes, steering, &mut selected);
-        let mut allowed = node_rules::named(nodes, steering).and(&tolerated).and(&selected);
-        if steering.is_stopped_by_cordon() {
-            nodes.cordoned().remove_from(&mut allowed);
-        }
+        let steered = Arc::new(Steered::new(cluster.nodes(), pod.steering()));
+        Self::from_steered(cluster, pod, rules, steered)
+    }
+
+    /// The sets of refusing nodes start with no width, so those that stay empty cost nothing to subtract.
+    pub(super) fn from_steered(cluster: &Cluster, pod: Arc<Pod>, rules: Rules, steered: Arc<Steered>) -> Self {
         let mut fit = Self {
             pod,
             rules,
-            tolerated,
-            selected,
-            allowed,
-            port_clashes: nodes.none(),
+            steered,
+            narrowed: None,
+            port_clashes: SlotSet::default(),
             short: Vec::new(),
             volumes: Volumes::default(),
             spread: Vec::new(),
-            affinity: PodAffinity::none(nodes),
-            unreadable: nodes.none(),
+            affinity: PodAffinity::default(),
+            unreadable: SlotSet::default(),
         };
         if rules == Rules::All {
             fit.add_pod_rules(cluster);
@@ -58,17 +62,18 @@ impl Fit {
     fn add_pod_rules(&mut self, cluster: &Cluster) {
         let (nodes, occupancy, pod) = (cluster.nodes(), cluster.occupancy(), &self.pod);
         self.volumes = Volumes::new(cluster, pod);
-        if self.volumes.veto.is_some() {
-            self.allowed.clear();
-        }
-        for reach in &self.volumes.reaches {
-            self.allowed.subtract(&reach.outside_affinity);
-            self.allowed.subtract(&reach.outside_zone);
-        }
         let hosts =
             cluster.catalog().unreadable().filter_map(|(_, _, unreadable)| nodes.slot_of(unreadable.node.as_ref()?));
         self.unreadable.extend(hosts);
-        self.allowed.subtract(&self.unreadable);
+        if self.volumes.veto.is_some() {
+            self.narrowed = Some(nodes.none());
+        } else if !(self.volumes.reaches.is_empty() && self.unreadable.is_empty()) {
+            let allowed = self.narrowed.insert(self.steered.allowed.without(&self.unreadable));
+            for reach in &self.volumes.reaches {
+                allowed.subtract(&reach.outside_affinity);
+                allowed.subtract(&reach.outside_zone);
+            }
+        }
 
         pod.spec.host_ports().for_each(|port| occupancy.add_clashes(port, &mut self.port_clashes));
         self.short = pod
@@ -78,7 +83,7 @@ impl Fit {
             .collect();
         // The kubelet, which alone judges a pod that names its node, knows nothing of other nodes.
         if pod.steering().node_name.is_none() {
-            self.spread = Spread::all(cluster, pod, &self.selected, &self.tolerated);
+            self.spread = Spread::all(cluster, pod, &self.steered.selected, &self.steered.tolerated);
             self.affinity = PodAffinity::new(cluster, pod);
             if cluster.coverage(Kind::Pod) != Coverage::Listed {
                 // The pods that it seeks may well be running, so their absence from the index refuses nothing.
@@ -91,18 +96,19 @@ impl Fit {
         &self.pod
     }
 
+    /// The nodes that pass the filters which no other pod has a say in.
     pub fn allowed(&self) -> &SlotSet {
-        &self.allowed
+        self.narrowed.as_ref().unwrap_or(&self.steered.allowed)
     }
 
     /// The nodes with no taint that stops the pod.
     pub fn tolerated(&self) -> &SlotSet {
-        &self.tolerated
+        &self.steered.tolerated
     }
 
     /// The nodes that its `nodeSelector` and required node affinity choose.
     pub fn selected(&self) -> &SlotSet {
-        &self.selected
+        &self.steered.selected
     }
 
     pub fn spread(&self) -> &[Spread] {
@@ -110,7 +116,7 @@ impl Fit {
     }
 
     pub fn feasible(&self) -> SlotSet {
-        let mut slots = self.allowed.without(&self.port_clashes);
+        let mut slots = self.allowed().without(&self.port_clashes);
         self.short.iter().for_each(|(_, short)| slots.subtract(short));
         for spread in &self.spread {
             slots.subtract(&spread.unlabelled);
@@ -123,20 +129,23 @@ impl Fit {
     }
 
     /// Takes account of a replica that `cluster` now has on `slot`.
-    pub fn place(&mut self, cluster: &Cluster, slot: Slot) {
+    pub(super) fn place(&mut self, cluster: &Cluster, slot: Slot) -> Impact {
+        let mut impact = Impact::None;
         if self.rules == Rules::Node {
-            return;
+            return impact;
         }
         if self.pod.spec.host_ports().next().is_some() {
             self.port_clashes.insert(slot);
+            impact = Impact::ClosesItsNode;
         }
         for ((resource, short), (_, amount)) in self.short.iter_mut().zip(self.pod.demand.iter()) {
             if cluster.occupancy().free(resource, slot) < amount {
                 short.insert(slot);
+                impact = Impact::ClosesItsNode;
             }
         }
-        self.spread.iter_mut().for_each(|spread| spread.place(cluster.nodes(), slot));
-        self.affinity.place(cluster.nodes(), slot);
+        let spreads = self.spread.iter_mut().map(|spread| spread.place(cluster.nodes(), slot));
+        spreads.fold(impact, Impact::max).max(self.affinity.place(cluster.nodes(), slot))
     }
 
     /// The anti-affinity terms of other pods that close `slot` to this one, each with its holders' namespace.
@@ -160,7 +169,7 @@ impl Fit {
         let node = cluster.nodes().node(slot);
         let mut causes = node_causes(self.pod.steering(), node);
         if self.port_clashes.contains(slot) {
-            let held = || cluster.pods().on_node(&node.name).iter().flat_map(|other| other.spec.host_ports());
+            let held = || cluster.pods().on_node(slot).flat_map(|other| other.spec.host_ports());
             let clashing = self.pod.spec.host_ports().filter(|own| held().any(|other| other.clashes_with(own)));
             causes.extend(clashing.cloned().map(Cause::Port));
         }

@@ -74,8 +74,8 @@ impl Fit {
             tally.refuse(reasons::UNSCHEDULABLE, &cordoned);
         }
         tally.allow_only(reasons::NODE_NAME, &node_rules::named(nodes, steering));
-        tally.allow_only(reasons::TAINT, &self.tolerated);
-        tally.allow_only(reasons::NODE_AFFINITY, &self.selected);
+        tally.allow_only(reasons::TAINT, self.tolerated());
+        tally.allow_only(reasons::NODE_AFFINITY, self.selected());
     }
 
     fn tally_pod_rules(&self, tally: &mut Tally) {

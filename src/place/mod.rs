@@ -14,6 +14,7 @@ pub mod priorities;
 mod ranking;
 mod replicas;
 mod spread;
+mod steered;
 mod topology;
 mod volumes;
 
@@ -24,6 +25,7 @@ pub use policy::{Policy, Preference, TaintWeight};
 pub use ranking::{Ranking, Scores};
 pub use replicas::{Order, Placer};
 pub use spread::Spread;
+pub use steered::Fitter;
 pub use volumes::missing_claims;
 
 /// Which filters to apply.

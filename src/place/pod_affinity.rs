@@ -1,5 +1,6 @@
 //! InterPodAffinity: the pod's own required terms, and the anti-affinity of the pods already there.
 
+use super::fit::Impact;
 use super::topology::Topology;
 use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
 use crate::model::{AffinityTerm, LabelSelector, Labels, Name, Pod};
@@ -12,7 +13,7 @@ pub(super) struct Term {
     pub matches_itself: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct PodAffinity {
     pub attracting: Vec<Term>,
     pub repelling: Vec<Term>,
@@ -30,10 +31,10 @@ impl PodAffinity {
     pub fn new(cluster: &Cluster, pod: &Pod) -> Self {
         let nodes = cluster.nodes();
         let spec = &pod.spec;
-        let term = |own: &AffinityTerm, hosts: &SlotSet, matches_itself: bool| {
+        let term = |own: &AffinityTerm, hosts: &[Slot], matches_itself: bool| {
             let topology = Topology::new(nodes, &own.topology_key);
-            let mut near = nodes.none();
-            topology.add_around(nodes, hosts, &mut near);
+            let mut near = SlotSet::default();
+            topology.add_around(nodes, hosts.iter().copied(), &mut near);
             Term { topology, near, matches_itself }
         };
         let matches_itself =
@@ -47,15 +48,15 @@ impl PodAffinity {
         let repelling = spec.anti_affinity.iter().map(|own| term(own, &rivals(own), matches_itself(own))).collect();
 
         let mut reads_namespace_labels = spec.affinity.iter().chain(&spec.anti_affinity).any(needs_namespace_labels);
-        let (mut repelled, mut repelled_by_others) = (nodes.none(), nodes.none());
+        let (mut repelled, mut repelled_by_others) = (SlotSet::default(), SlotSet::default());
         let namespace_labels = cluster.catalog().namespace_labels(&pod.namespace);
         for (home, theirs, members) in cluster.occupancy().neighbours.repelling(pod) {
             reads_namespace_labels |= needs_namespace_labels(theirs);
             if theirs.reaches(home, &pod.namespace, &namespace_labels) {
-                let hosts = nodes.set_of(members.iter().map(|member| member.slot));
+                let hosts = members.iter().map(|member| member.slot);
                 let is_own = *home == pod.namespace && spec.anti_affinity.contains(theirs);
                 let closed = if is_own { &mut repelled } else { &mut repelled_by_others };
-                Topology::new(nodes, &theirs.topology_key).add_around(nodes, &hosts, closed);
+                Topology::new(nodes, &theirs.topology_key).add_around(nodes, hosts, closed);
             }
         }
         repelled.add(&repelled_by_others);
@@ -64,17 +65,6 @@ impl PodAffinity {
         };
         let repels_replicas = spec.anti_affinity.iter().map(repels).collect();
         Self { attracting, repelling, repelled, repelled_by_others, repels_replicas, reads_namespace_labels }
-    }
-
-    pub fn none(nodes: &NodeIndex) -> Self {
-        Self {
-            attracting: Vec::new(),
-            repelling: Vec::new(),
-            repelled: nodes.none(),
-            repelled_by_others: nodes.none(),
-            repels_replicas: Vec::new(),
-            reads_namespace_labels: false,
-        }
     }
 
     /// The first of a group of pods that seek each other's company may go anywhere.
@@ -90,23 +80,29 @@ impl PodAffinity {
         }
     }
 
-    pub fn place(&mut self, nodes: &NodeIndex, slot: Slot) {
-        for term in self.attracting.iter_mut().chain(&mut self.repelling).filter(|term| term.matches_itself) {
+    pub fn place(&mut self, nodes: &NodeIndex, slot: Slot) -> Impact {
+        let mut impact = Impact::None;
+        for term in self.attracting.iter_mut().filter(|term| term.matches_itself && !term.near.contains(slot)) {
             if let Some(domain) = term.topology.domain_of(nodes, slot) {
                 term.topology.add_domain(nodes, domain, &mut term.near);
+                impact = Impact::ReachesOthers;
             }
         }
-        for (term, _) in self.repelling.iter().zip(&self.repels_replicas).filter(|(_, repels)| **repels) {
-            if let Some(domain) = term.topology.domain_of(nodes, slot) {
-                term.topology.add_domain(nodes, domain, &mut self.repelled);
+        for (term, repels_replicas) in self.repelling.iter_mut().zip(&self.repels_replicas) {
+            let Some(domain) = term.topology.domain_of(nodes, slot) else { continue };
+            for (applies, closed) in [(term.matches_itself, &mut term.near), (*repels_replicas, &mut self.repelled)] {
+                if applies {
+                    impact = impact.max(term.topology.close_domain(nodes, domain, closed));
+                }
             }
         }
+        impact
     }
 }
 
-/// The nodes that hold a pod which matches all of `terms`. Terminating pods count.
-fn hosts_of_matches(cluster: &Cluster, pod: &Pod, terms: &[AffinityTerm]) -> SlotSet {
-    let mut hosts = cluster.nodes().none();
+/// The nodes that hold a pod which matches all of `terms`, some perhaps more than once. Terminating pods count.
+fn hosts_of_matches(cluster: &Cluster, pod: &Pod, terms: &[AffinityTerm]) -> Vec<Slot> {
+    let mut hosts = Vec::new();
     let selectors: Option<Vec<&LabelSelector>> = terms.iter().map(|term| term.selector.as_ref()).collect();
     let Some((selectors, first)) = selectors.zip(terms.first()) else { return hosts };
     let neighbours = &cluster.occupancy().neighbours;
@@ -118,7 +114,7 @@ fn hosts_of_matches(cluster: &Cluster, pod: &Pod, terms: &[AffinityTerm]) -> Slo
     for namespace in
         candidates.into_iter().filter(|namespace| terms.iter().all(|term| looks_into(cluster, term, pod, namespace)))
     {
-        neighbours.visit_matching(namespace, &selectors, |member| hosts.insert(member.slot));
+        neighbours.visit_matching(namespace, &selectors, |member| hosts.push(member.slot));
     }
     hosts
 }

@@ -22,8 +22,7 @@ pub fn gap(cluster: &Cluster, fit: &Fit) -> Option<Gap> {
 
 fn could_be_cleared(cluster: &Cluster, fit: &Fit, slot: Slot) -> bool {
     let pod = &fit.pod;
-    let neighbours = cluster.pods().on_node(&cluster.nodes().node(slot).name);
-    let victims = || neighbours.iter().filter(|other| other.priority() < pod.priority());
+    let victims = || cluster.pods().on_node(slot).filter(|other| other.priority() < pod.priority());
     let yields = |cause: &Cause| match cause {
         Cause::Short { resource, .. } => {
             let free = cluster.occupancy().free(resource, slot);

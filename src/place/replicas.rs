@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::fit::Impact;
 use super::{Fit, Policy, Ranking, Rules};
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{CPU, MEMORY, Name, Pod};
@@ -25,7 +26,11 @@ pub struct Placer {
     fit: Fit,
     order: Order,
     /// The allowed nodes by score, best first.
-    tiers: Vec<SlotSet>,
+    tiers: Arc<[SlotSet]>,
+    /// `fit.feasible()`, kept up to date so that most replicas cost no pass over the nodes.
+    feasible: SlotSet,
+    /// The count and the set of the best-scoring feasible nodes. A count of 0 means that they have to be found again.
+    best: (usize, SlotSet),
     replicas_on: HashMap<Slot, u32>,
     /// Where in the name order the next sample starts.
     cursor: usize,
@@ -34,80 +39,115 @@ pub struct Placer {
 
 impl Placer {
     pub fn new(cluster: &Cluster, pod: Arc<Pod>, rules: Rules, policy: &Policy, order: Order) -> Self {
-        let fit = Fit::new(cluster, Arc::clone(&pod), rules);
-        let ranking =
-            Ranking::new(cluster.nodes(), fit.allowed().clone(), pod.steering(), policy, &pod.namespace, &pod.labels);
-        let tiers = ranking.tiers().map(|(_, slots)| slots).collect();
+        Self::of_fit(cluster, Fit::new(cluster, pod, rules), policy, order)
+    }
+
+    pub fn of_fit(cluster: &Cluster, fit: Fit, policy: &Policy, order: Order) -> Self {
+        let pod = fit.pod();
+        let rank = || {
+            let ranking = Ranking::new(
+                cluster.nodes(),
+                fit.allowed().clone(),
+                pod.steering(),
+                policy,
+                &pod.namespace,
+                &pod.labels,
+            );
+            ranking.tiers().map(|(_, slots)| slots).collect()
+        };
+        let steering_decides =
+            fit.narrowed.is_none() && policy.preferences_for(&pod.namespace, &pod.labels).next().is_none();
+        let tiers = if steering_decides { Arc::clone(fit.steered.tiers.get_or_init(rank)) } else { rank() };
         // Workloads start their samples in different places, or all would crowd the first nodes.
         let cursor = pod.name.bytes().fold(0_usize, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
         let is_unscorable = pod.steering().unscorable().is_some();
-        Self { fit, order, tiers, replicas_on: HashMap::default(), cursor, is_unscorable }
+        Self {
+            feasible: fit.feasible(),
+            fit,
+            order,
+            tiers,
+            best: Default::default(),
+            replicas_on: HashMap::default(),
+            cursor,
+            is_unscorable,
+        }
     }
 
     pub fn fit(&self) -> &Fit {
         &self.fit
     }
 
+    /// The nodes that would take the next replica.
+    pub fn feasible(&self) -> &SlotSet {
+        &self.feasible
+    }
+
     pub fn into_fit(self) -> Fit {
         self.fit
     }
 
-    /// Binds one replica, under `name`, to a feasible node; to `wish`, if that is one.
-    pub fn place(&mut self, cluster: &mut Cluster, name: Name, wish: Option<Slot>) -> Option<Slot> {
-        let feasible = self.fit.feasible();
-        if self.is_unscorable && feasible.len() > 1 {
+    /// Binds one replica to a feasible node; to `wish`, if that is one. It needs a `name` only to be found again.
+    pub fn place(&mut self, cluster: &mut Cluster, name: Option<Name>, wish: Option<Slot>) -> Option<Slot> {
+        if self.is_unscorable && self.feasible.len() > 1 {
             return None;
         }
-        let slot = wish.filter(|&slot| feasible.contains(slot)).or_else(|| self.choose(cluster, &feasible))?;
+        let slot = wish.filter(|&slot| self.feasible.contains(slot)).or_else(|| self.choose(cluster))?;
         self.bind(cluster, name, slot);
         Some(slot)
     }
 
     /// Binds one replica to `slot`, whether or not it fits there.
-    pub fn bind(&mut self, cluster: &mut Cluster, name: Name, slot: Slot) {
-        if self.fit.rules == Rules::All {
-            let node = Some(cluster.nodes().node(slot).name.clone());
-            cluster.put_pod(Arc::new(Pod {
-                name,
-                node,
-                has_started: true,
-                is_ready: true,
-                written: None,
-                ..(**self.fit.pod()).clone()
-            }));
+    pub fn bind(&mut self, cluster: &mut Cluster, name: Option<Name>, slot: Slot) {
+        match name {
+            _ if self.fit.rules == Rules::Node => {}
+            None => cluster.put_unnamed_pod(self.fit.pod(), slot),
+            Some(name) => {
+                let node = Some(cluster.nodes().node(slot).name.clone());
+                cluster.put_pod(Arc::new(Pod {
+                    name,
+                    node,
+                    has_started: true,
+                    is_ready: true,
+                    written: None,
+                    ..(**self.fit.pod()).clone()
+                }));
+            }
         }
-        self.fit.place(cluster, slot);
+        match self.fit.place(cluster, slot) {
+            Impact::None => {}
+            Impact::ClosesItsNode => {
+                let (count, best) = &mut self.best;
+                *count = count.saturating_sub(best.contains(slot).into());
+                best.remove(slot);
+                self.feasible.remove(slot);
+            }
+            Impact::ReachesOthers => (self.feasible, self.best.0) = (self.fit.feasible(), 0),
+        }
         *self.replicas_on.entry(slot).or_default() += 1;
     }
 
-    fn choose(&mut self, cluster: &Cluster, feasible: &SlotSet) -> Option<Slot> {
-        let nodes = cluster.nodes();
+    fn choose(&mut self, cluster: &Cluster) -> Option<Slot> {
+        let (nodes, feasible) = (cluster.nodes(), &self.feasible);
         match self.order {
             Order::First => return feasible.iter().min_by_key(|&slot| nodes.rank(slot)),
             Order::Last => return feasible.iter().max_by_key(|&slot| nodes.rank(slot)),
             Order::Likely => {}
         }
-        let best = self.tiers.iter().find(|tier| tier.intersects(feasible))?.and(feasible);
-        let order = nodes.in_name_order();
-        let (before, after) = order.split_at(self.cursor % order.len());
-        let sample: Vec<Slot> = if best.len() <= SAMPLE {
+        if self.best.0 == 0 {
+            let best = self.tiers.iter().find(|tier| tier.intersects(feasible))?.and(feasible);
+            self.best = (best.len(), best);
+        }
+        let (count, best) = &self.best;
+        let sample: Vec<Slot> = if *count <= SAMPLE {
             best.iter().collect()
         } else {
-            let sample: Vec<Slot> =
-                after.iter().chain(before).copied().filter(|&slot| best.contains(slot)).take(SAMPLE).collect();
+            let sample = nodes.first_by_name_from(best, self.cursor, SAMPLE);
             self.cursor = sample.last().map_or(0, |&last| nodes.rank(last) as usize + 1);
             sample
         };
         let replicas = |slot: Slot| self.replicas_on.get(&slot).copied().unwrap_or(0);
-        sample.into_iter().min_by_key(|&slot| (replicas(slot), -room(cluster, slot), nodes.rank(slot)))
+        let rooms = [CPU, MEMORY].map(|resource| cluster.occupancy().room(resource));
+        let room = |slot: Slot| rooms.iter().flatten().map(|room| room.free_share(slot)).fold(0, i64::saturating_add);
+        sample.into_iter().min_by_key(|&slot| (replicas(slot), -room(slot), nodes.rank(slot)))
     }
-}
-
-/// The free shares of cpu and memory, in thousandths, added up.
-fn room(cluster: &Cluster, slot: Slot) -> i64 {
-    let node = cluster.nodes().node(slot);
-    let share = |resource: &str| {
-        cluster.occupancy().free(resource, slot).max(0).saturating_mul(1000) / node.allocatable(resource).max(1)
-    };
-    share(CPU).saturating_add(share(MEMORY))
 }

@@ -1,9 +1,11 @@
 //! PodTopologySpread.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::fit::Impact;
 use super::topology::{Domain, Topology};
 use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
 use crate::model::{Operator, Pod, SpreadConstraint};
@@ -35,10 +37,12 @@ impl Spread {
         let nodes = cluster.nodes();
         let topologies: Vec<_> =
             pod.spec.hard_spread().map(|(_, own)| Topology::new(nodes, &own.topology_key)).collect();
-        let mut with_all_keys = nodes.all().clone();
-        topologies.iter().for_each(|topology| topology.labelled().narrow(&mut with_all_keys));
+        let mut with_all_keys = Cow::Borrowed(nodes.all());
+        for topology in topologies.iter().filter(|topology| topology.labelled().len() < nodes.len()) {
+            topology.labelled().narrow(with_all_keys.to_mut());
+        }
         let build = |((position, constraint), topology): ((usize, &SpreadConstraint), Topology)| {
-            let mut eligible = with_all_keys.clone();
+            let mut eligible = SlotSet::clone(&with_all_keys);
             if constraint.honors_node_affinity {
                 eligible.keep(selected);
             }
@@ -70,7 +74,8 @@ impl Spread {
                 }
             });
         }
-        let mut unlabelled = nodes.all().clone();
+        let mut unlabelled =
+            if topology.labelled().len() < nodes.len() { nodes.all().clone() } else { SlotSet::default() };
         topology.labelled().remove_from(&mut unlabelled);
         let domains = topology.count_domains(&eligible);
         let mut spread = Self {
@@ -78,7 +83,7 @@ impl Spread {
             topology,
             eligible,
             unlabelled,
-            skewed: nodes.none(),
+            skewed: SlotSet::default(),
             counts,
             domains,
             has_too_few_domains: domains < constraint.min_domains.unwrap_or(1).max(1) as usize,
@@ -93,21 +98,20 @@ impl Spread {
     }
 
     /// Counts one more replica, on `slot`.
-    pub(super) fn place(&mut self, nodes: &NodeIndex, slot: Slot) {
+    pub(super) fn place(&mut self, nodes: &NodeIndex, slot: Slot) -> Impact {
         let counts_here = self.counts_replicas && self.eligible.contains(slot);
-        let Some(domain) = self.topology.domain_of(nodes, slot).filter(|_| counts_here) else { return };
+        let Some(domain) = self.topology.domain_of(nodes, slot).filter(|_| counts_here) else { return Impact::None };
         let count = self.counts.entry(domain).or_default();
         *count += 1;
         let count = *count;
         if count == self.minimum + 1 && !self.has_too_few_domains {
             self.domains_at_minimum -= 1;
             if self.domains_at_minimum == 0 {
-                return self.rebalance(nodes);
+                self.rebalance(nodes);
+                return Impact::ReachesOthers;
             }
         }
-        if self.is_full(count) {
-            self.topology.add_domain(nodes, domain, &mut self.skewed);
-        }
+        if self.is_full(count) { self.topology.close_domain(nodes, domain, &mut self.skewed) } else { Impact::None }
     }
 
     fn rebalance(&mut self, nodes: &NodeIndex) {

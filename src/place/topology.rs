@@ -1,3 +1,4 @@
+use super::fit::Impact;
 use crate::index::{Column, NodeIndex, Posting, Slot, SlotSet};
 use crate::model::Name;
 
@@ -51,7 +52,7 @@ impl Topology {
             Layout::Few(domains) => {
                 domains.iter().position(|domain| domain.contains(slot)).map(|index| index as Domain)
             }
-            Layout::Many => self.column.with_value(nodes.node(slot).label(&self.key)?).first(),
+            Layout::Many => self.column.with_value(nodes.node(slot).label(&self.key)?).iter().next(),
         }
     }
 
@@ -63,27 +64,25 @@ impl Topology {
         }
     }
 
+    /// Adds a domain to the nodes that refuse the next replica.
+    pub(super) fn close_domain(&self, nodes: &NodeIndex, domain: Domain, closed: &mut SlotSet) -> Impact {
+        self.add_domain(nodes, domain, closed);
+        if self.is_per_node() { Impact::ClosesItsNode } else { Impact::ReachesOthers }
+    }
+
     /// Adds to `target` every node that shares a domain with one of `slots`.
-    pub fn add_around(&self, nodes: &NodeIndex, slots: &SlotSet, target: &mut SlotSet) {
-        match &self.layout {
-            Layout::PerNode => {
-                let mut labelled = slots.clone();
-                self.labelled().narrow(&mut labelled);
-                target.add(&labelled);
-            }
-            Layout::Few(domains) => {
-                domains.iter().filter(|domain| domain.intersects(slots)).for_each(|domain| domain.add_to(target))
-            }
-            Layout::Many => {
-                let mut covered = slots.cleared();
-                for slot in slots.iter() {
-                    if let Some(domain) = (!covered.contains(slot)).then(|| self.domain_of(nodes, slot)).flatten() {
-                        self.add_domain(nodes, domain, &mut covered);
-                    }
-                }
-                target.add(&covered);
+    pub fn add_around(&self, nodes: &NodeIndex, slots: impl Iterator<Item = Slot>, target: &mut SlotSet) {
+        let labelled = slots.filter(|&slot| self.labelled().contains(slot));
+        if self.is_per_node() {
+            return target.extend(labelled);
+        }
+        let mut covered = SlotSet::default();
+        for slot in labelled {
+            if let Some(domain) = (!covered.contains(slot)).then(|| self.domain_of(nodes, slot)).flatten() {
+                self.add_domain(nodes, domain, &mut covered);
             }
         }
+        target.add(&covered);
     }
 
     /// How many domains have a node in `slots`, all of which have the key.

@@ -17,11 +17,11 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-fn as_pod(json: &Value) -> Pod {
+pub fn as_pod(json: &Value) -> Pod {
     read::pod(&Tree::from_json(json)).unwrap()
 }
 
-fn as_node(json: &Value) -> Node {
+pub fn as_node(json: &Value) -> Node {
     read::node(&Tree::from_json(json)).unwrap()
 }
 
@@ -41,12 +41,12 @@ fn assert_agrees(cluster: &Cluster, nodes: &[Node], generator: &mut Generator) {
     }
 }
 
-fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {
+pub fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {
     let nodes = cluster.nodes();
     nodes.first_by_name(&fit.feasible(), usize::MAX).into_iter().map(|slot| nodes.node(slot).name.to_string()).collect()
 }
 
-fn with_pods_known() -> Cluster {
+pub fn with_pods_known() -> Cluster {
     let mut cluster = Cluster::default();
     cluster.edit().cover(Kind::Pod, berth::index::Coverage::Listed);
     cluster
@@ -117,8 +117,9 @@ proptest! {
             let mut branch = cluster.clone();
             let mut placer = Placer::new(&branch, Arc::clone(&pod), Rules::All, &Policy::default(), generator.pick(&[Order::Likely, Order::First]));
             for replica in 0..15 {
-                placer.place(&mut branch, format!("p{workload}-{replica}").into(), None);
-                prop_assert_eq!(placer.fit().feasible(), Fit::new(&branch, Arc::clone(&pod), Rules::All).feasible());
+                placer.place(&mut branch, (replica % 2 == 0).then(|| format!("p{workload}-{replica}").into()), None);
+                let afresh = Fit::new(&branch, Arc::clone(&pod), Rules::All).feasible();
+                prop_assert_eq!((placer.feasible(), &placer.fit().feasible()), (&afresh, &afresh));
             }
             if workload % 5 == 0 {
                 cluster = branch;
@@ -139,13 +140,38 @@ proptest! {
             let mut count = || {
                 let mut branch = cluster.clone();
                 let mut placer = Placer::new(&branch, Arc::clone(&pod), Rules::All, &Policy::default(), Order::First);
-                (0..25).take_while(|replica| {
+                (0..25).take_while(|_| {
                     let wish = generator.0.choice(placer.fit().feasible().iter().collect::<Vec<_>>());
-                    placer.place(&mut branch, format!("p{replica}").into(), wish).is_some()
+                    placer.place(&mut branch, None, wish).is_some()
                 }).count()
             };
             let counts = [count(), count(), count()];
             prop_assert_eq!(counts, [counts[0]; 3], "{:#?}", pod);
+        }
+    }
+}
+
+#[test]
+fn the_first_names_of_any_set_are_those_that_sorting_gives() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let named = |_| Node { name: format!("pool-{}-{:x}", random.u8(..20), random.u64(..)).into(), ..Node::default() };
+    let cluster = Cluster::of_nodes((0..4500).map(named));
+    let nodes = cluster.nodes();
+    for (prefix, percent) in
+        ["", "pool-1", "pool-9", "none"].into_iter().flat_map(|pool| [1, 3, 20, 100].map(|percent| (pool, percent)))
+    {
+        let mut slots: Vec<u32> =
+            (0..4500).filter(|&slot| nodes.node(slot).name.starts_with(prefix) && random.u8(..100) < percent).collect();
+        let set = nodes.set_of(slots.iter().copied());
+        assert_eq!(set.iter().collect::<Vec<_>>(), slots);
+        slots.sort_by_key(|&slot| &nodes.node(slot).name);
+        for limit in [0, 1, 10, 100, usize::MAX] {
+            assert_eq!(nodes.first_by_name(&set, limit), slots[..limit.min(slots.len())], "{prefix} {percent} {limit}");
+        }
+        for start in (0..4500).step_by(47).filter(|_| slots.len() >= 8) {
+            let skipped = slots.partition_point(|&slot| (nodes.rank(slot) as usize) < start);
+            let wanted: Vec<u32> = slots.iter().copied().cycle().skip(skipped).take(8).collect();
+            assert_eq!(nodes.first_by_name_from(&set, start, 8), wanted, "{prefix} {percent} {start}");
         }
     }
 }

@@ -15,6 +15,7 @@ mod inputs;
 mod lint;
 mod manual;
 mod operations;
+mod pod_index;
 mod policy;
 mod recorded;
 mod what_if;

@@ -1,27 +1,28 @@
 //! `berth audit`: what runs today and is waiting to go wrong.
 
 mod pools;
+mod reach;
 mod workloads;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::check::daemon_nodes;
+use self::pools::Census;
+use self::reach::{Reach, Reaches};
 use super::findings::Allowed;
-use super::fleet::{self, Group};
+use super::fleet::{self, Group, Next};
 use super::pools::Pools;
 use super::{Context, Error, Severity, not_checked, rules_or};
 use crate::api::v1::{AuditRequest, AuditResponse, GridRow};
 use crate::index::{Cluster, SlotSet};
-use crate::model::Pod;
-use crate::place::{Rules, gaps, node_rules};
+use crate::place::{Rules, gaps};
 
 /// A workload, where it runs and where it could.
 struct Standing<'a> {
-    group: &'a Group,
-    next: Arc<Pod>,
+    group: Group<'a>,
+    next: Next,
     hosts: SlotSet,
-    /// By the node rules, whatever room there is.
-    reach: SlotSet,
+    reach: Rc<Reach>,
 }
 
 pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditResponse, Error> {
@@ -29,32 +30,28 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     let allowed = Allowed::from_request(&request.allow)?;
     let cluster = context.branch(rules);
     let pools = Pools::new(cluster.nodes());
-    let groups = fleet::groups(&cluster);
-    let standings: Vec<Standing<'_>> = groups.iter().filter_map(|group| standing(&cluster, group)).collect();
-    let in_scope: Vec<&Standing<'_>> = standings
-        .iter()
-        .filter(|standing| request.namespace.is_empty() || standing.group.namespace == request.namespace)
-        .collect();
-    if in_scope.is_empty() && !request.namespace.is_empty() {
+    let mut response =
+        AuditResponse { pools: pools.all.iter().map(|pool| pool.name.clone()).collect(), ..AuditResponse::default() };
+
+    let (mut scratch, mut reaches) = (cluster.clone(), Reaches::new(cluster.nodes(), &pools));
+    let mut census = Census::default();
+    for group in
+        fleet::groups(&cluster).filter(|group| request.namespace.is_empty() || group.namespace == request.namespace)
+    {
+        context.cancel.check()?;
+        let Some(standing) = standing(&cluster, &mut reaches, group) else { continue };
+        response.findings.extend(workloads::findings(&mut scratch, &pools, &mut reaches, &standing));
+        response.grid.push(row(&pools, &standing));
+        census.add(standing);
+    }
+    if response.grid.is_empty() && !request.namespace.is_empty() {
         return Err(Error::NotFound(format!("namespace {:?} has no workloads", request.namespace)));
     }
 
-    let mut response =
-        AuditResponse { pools: pools.all.iter().map(|pool| pool.name.clone()).collect(), ..AuditResponse::default() };
-    let mut scratch = cluster.clone();
-    for standing in in_scope {
-        context.cancel.check()?;
-        response.findings.extend(workloads::findings(&mut scratch, &pools, standing));
-        response.grid.push(row(&pools, standing));
-    }
     let mut gaps = gaps::of_cluster(&cluster);
     let missing_pods = fleet::require_pods(&cluster);
     if request.namespace.is_empty() {
-        response.findings.extend(pools::findings(
-            cluster.nodes(),
-            &pools,
-            missing_pods.is_none().then_some(&standings),
-        ));
+        response.findings.extend(pools::findings(cluster.nodes(), &pools, missing_pods.is_none().then_some(&census)));
     }
     gaps.extend(missing_pods);
     response.not_checked = not_checked(gaps);
@@ -63,26 +60,21 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     Ok(response)
 }
 
-fn standing<'a>(cluster: &Cluster, group: &'a Group) -> Option<Standing<'a>> {
+fn standing<'a>(cluster: &Cluster, reaches: &mut Reaches<'_>, group: Group<'a>) -> Option<Standing<'a>> {
     let mut next = group.next_pod(cluster)?;
     if group.is_daemon_set() && cluster.catalog().workload(&group.namespace, &group.owner).is_none() {
         // Its pod names one node, where the template that we lack may have named none.
-        Arc::make_mut(&mut Arc::make_mut(&mut next).spec).steering.required = None;
+        Arc::make_mut(&mut Arc::make_mut(&mut next.pod).spec).steering.required = None;
     }
-    let reach = match group.is_daemon_set() {
-        true => daemon_nodes(cluster.nodes(), &next.spec).0,
-        false => node_rules::feasible(cluster.nodes(), next.steering()),
-    };
-    Some(Standing { group, next, hosts: group.hosts(cluster), reach })
+    let reach =
+        if group.is_daemon_set() { reaches.of_daemon_set(&next.pod.spec) } else { reaches.of(next.pod.steering()) };
+    Some(Standing { hosts: group.hosts(cluster), group, next, reach })
 }
 
 fn row(pools: &Pools, standing: &Standing<'_>) -> GridRow {
-    let cell = |slots: &SlotSet| match (slots.intersects(&standing.hosts), slots.intersects(&standing.reach)) {
-        (true, _) => 'R',
-        (false, true) => 'c',
-        (false, false) => '-',
-    };
-    let Group { namespace, owner, .. } = standing.group;
-    let cells = pools.all.iter().map(|pool| cell(&pool.slots)).collect();
+    let Group { namespace, owner, pods } = &standing.group;
+    let mut cells: Vec<char> = standing.reach.pools.iter().map(|&is_open| if is_open { 'c' } else { '-' }).collect();
+    pods.iter().filter_map(|pod| pod.slot).for_each(|slot| cells[pools.index_of(slot)] = 'R');
+    let cells = cells.into_iter().collect();
     GridRow { kind: owner.kind.to_string(), namespace: namespace.to_string(), name: owner.name.to_string(), cells }
 }

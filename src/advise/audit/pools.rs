@@ -1,36 +1,57 @@
 //! What an audit finds about nodes and their pools.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::Standing;
+use super::reach::Reach;
 use crate::advise::pools::{Pool, Pools};
 use crate::advise::{Code, count, listing};
 use crate::api::v1::Finding;
 use crate::index::{NodeIndex, SlotSet};
 use crate::model::well_known::{POOL_LABELS, TaintRole, taint_role};
-use crate::model::{Node, Taint, is_extended};
+use crate::model::{Node, Steering, Taint, is_extended};
 
-/// `workloads` is `None` when the pods are not known.
-pub(super) fn findings(nodes: &NodeIndex, pools: &Pools, workloads: Option<&Vec<Standing<'_>>>) -> Vec<Finding> {
-    let tenants: Option<Vec<&Standing<'_>>> =
-        workloads.map(|all| all.iter().filter(|standing| !standing.group.is_daemon_set()).collect());
-    let selected_keys: BTreeSet<&str> =
-        workloads.into_iter().flatten().flat_map(|standing| keys_selected_by(standing)).collect();
+/// What the findings about pools need to know of the workloads.
+#[derive(Default)]
+pub(super) struct Census {
+    /// By number, the reaches of all but DaemonSets.
+    reaches: BTreeMap<usize, Rc<Reach>>,
+    /// Those of them that ask for no device, each with the number of its reach.
+    roamers: Vec<(usize, String)>,
+    selected_keys: BTreeSet<String>,
+}
+
+impl Census {
+    pub fn add(&mut self, Standing { group, next, reach, .. }: Standing<'_>) {
+        if !self.reaches.contains_key(&reach.number) {
+            self.selected_keys.extend(keys_selected_by(&reach.steering).map(str::to_owned));
+        }
+        if !group.is_daemon_set() {
+            let uses_devices = next.pod.demand.iter().any(|(name, _)| is_extended(name));
+            self.roamers.extend((!uses_devices).then(|| (reach.number, group.id())));
+            self.reaches.insert(reach.number, reach);
+        }
+    }
+}
+
+/// `census` is `None` when the pods are not known.
+pub(super) fn findings(nodes: &NodeIndex, pools: &Pools, census: Option<&Census>) -> Vec<Finding> {
+    let is_selected = |key: &str| census.is_some_and(|census| census.selected_keys.contains(key));
     let reserved = nodes.set_of(nodes.all().iter().filter(|&slot| reserving_taints(nodes.node(slot)).next().is_some()));
     let mut findings = Vec::new();
     for pool in &pools.all {
         let object = format!("Pool/{}", pool.name);
         let about = |(code, message): (Code, String)| code.about(&object, message);
         findings.extend(untainted_members(nodes, pool, &reserved).map(about));
-        findings.extend(tenants.as_ref().and_then(|tenants| tenancy(nodes, pool, &reserved, tenants)).map(about));
-        findings.extend(missing_labels(nodes, pool, &selected_keys).into_iter().map(about));
+        findings.extend(census.and_then(|census| tenancy(nodes, pool, &reserved, census)).map(about));
+        findings.extend(missing_labels(nodes, pool, is_selected).into_iter().map(about));
     }
     findings.extend(missing_pool_labels(nodes, pools));
     findings
 }
 
-fn keys_selected_by<'a>(standing: &'a Standing<'_>) -> impl Iterator<Item = &'a str> {
-    let steering = standing.next.steering();
+fn keys_selected_by(steering: &Steering) -> impl Iterator<Item = &str> {
     let required =
         steering.required_terms().iter().flat_map(|term| &term.expressions).map(|expression| expression.key());
     steering.node_selector.iter().map(|(key, _)| key.as_str()).chain(required)
@@ -70,11 +91,11 @@ fn untainted_members(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet) -> Opti
 }
 
 /// Whether a pool's tainted nodes let in nobody, or workloads that are not meant for them.
-fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, tenants: &[&Standing<'_>]) -> Option<(Code, String)> {
+fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, census: &Census) -> Option<(Code, String)> {
     let tainted = pool.slots.and(reserved);
     let slots = nodes.first_by_name(&tainted, usize::MAX);
     let taints: BTreeSet<&Taint> = slots.iter().flat_map(|&slot| reserving_taints(nodes.node(slot))).collect();
-    let is_tolerated = |taint: &Taint| tenants.iter().any(|tenant| tenant.next.steering().tolerates(taint));
+    let is_tolerated = |taint: &Taint| census.reaches.values().any(|reach| reach.steering.tolerates(taint));
     if let Some(taint) = taints.iter().find(|taint| !is_tolerated(taint)) {
         let holders = nodes.set_of(slots.iter().copied().filter(|&slot| nodes.node(slot).taints.contains(taint)));
         return Some((
@@ -86,12 +107,11 @@ fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, tenants: &[&Stand
         ));
     }
     let taint = taints.iter().find(|taint| taint_role(&taint.key).0 != TaintRole::Spot)?;
-    let wanders_in = |tenant: &&&Standing<'_>| {
-        tenant.reach.intersects(&tainted)
-            && !tenant.reach.without(reserved).is_empty()
-            && !tenant.next.demand.iter().any(|(name, _)| is_extended(name))
-    };
-    let others: Vec<String> = tenants.iter().filter(wanders_in).map(|tenant| tenant.group.id()).collect();
+    let wanders_in = |reach: &&Rc<Reach>| reach.slots.intersects(&tainted) && reach.slots.overlap(reserved).1;
+    let entering: foldhash::HashSet<usize> =
+        census.reaches.values().filter(wanders_in).map(|reach| reach.number).collect();
+    let others: Vec<&String> =
+        census.roamers.iter().filter(|(reach, _)| entering.contains(reach)).map(|(_, id)| id).collect();
     let message = format!(
         "despite {taint}, {} that nothing ties to it can enter: {}",
         count(others.len(), "workload"),
@@ -101,15 +121,14 @@ fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, tenants: &[&Stand
 }
 
 /// Nodes that only look alike may differ on purpose, so there only the labels that workloads select by count.
-fn missing_labels(nodes: &NodeIndex, pool: &Pool, selected_keys: &BTreeSet<&str>) -> Vec<(Code, String)> {
+fn missing_labels(nodes: &NodeIndex, pool: &Pool, is_selected: impl Fn(&str) -> bool) -> Vec<(Code, String)> {
     let mut holders: BTreeMap<&str, usize> = BTreeMap::new();
     pool.slots
         .iter()
         .flat_map(|slot| nodes.node(slot).labels.keys())
         .for_each(|key| *holders.entry(key).or_default() += 1);
     let size = pool.slots.len();
-    let is_usual =
-        |key: &str, held: usize| held < size && held * 2 > size && (pool.is_labelled || selected_keys.contains(key));
+    let is_usual = |key: &str, held: usize| held < size && held * 2 > size && (pool.is_labelled || is_selected(key));
     let finding = |(key, held): (&str, usize)| {
         let mut lacking = pool.slots.clone();
         nodes.label(key)?.all().remove_from(&mut lacking);

@@ -3,26 +3,28 @@
 use std::sync::Arc;
 
 use super::Standing;
+use super::reach::Reaches;
 use crate::advise::describe::Describer;
-use crate::advise::fleet::{self, Successor};
+use crate::advise::fleet::{self, Next};
 use crate::advise::pools::Pools;
 use crate::advise::{Code, Severity, count, listing, why};
 use crate::api::v1::Finding;
-use crate::index::{Cluster, NodeIndex, SlotSet};
+use crate::index::{Cluster, NodeIndex, Resident, SlotSet};
 use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
-use crate::model::{Kind, Pod};
+use crate::model::{Kind, Pod, Volume};
 use crate::place::{Fit, Rules};
 
 /// Pods are taken out of `cluster` to try their replacements, and put back.
-pub(super) fn findings(cluster: &mut Cluster, pools: &Pools, standing: &Standing<'_>) -> Vec<Finding> {
+pub(super) fn findings(
+    cluster: &mut Cluster,
+    pools: &Pools,
+    reaches: &mut Reaches<'_>,
+    standing: &Standing<'_>,
+) -> Vec<Finding> {
     let mut findings = Vec::from_iter(pending(cluster, standing));
     if standing.group.is_daemon_set() {
         findings.extend(missed_pools(cluster.nodes(), pools, standing));
-        let strays: Vec<&Arc<Pod>> = standing
-            .group
-            .bound()
-            .filter(|pod| cluster.slot_under(pod).is_some_and(|slot| !standing.reach.contains(slot)))
-            .collect();
+        let strays = outside(&standing.group.pods, &standing.reach.slots);
         let message = || {
             format!("its controller would make no new pod for {}", listing(strays.iter().map(|pod| at_node(pod)), 3))
         };
@@ -30,10 +32,18 @@ pub(super) fn findings(cluster: &mut Cluster, pools: &Pools, standing: &Standing
         return findings;
     }
     let mut usable = cluster.nodes().none();
-    let bound: Vec<&Arc<Pod>> = standing.group.bound().collect();
-    let runs: Vec<&[&Arc<Pod>]> = bound.chunk_by(|a, b| fleet::are_alike(cluster, a, b)).collect();
-    for alike in runs {
-        findings.extend(on_restart(cluster, standing, alike, &mut usable));
+    let bound: Vec<&Resident> = standing.group.bound().collect();
+    let runs: Vec<&[&Resident]> = bound.chunk_by(|a, b| fleet::are_alike(cluster, a, b)).collect();
+    for (position, alike) in runs.into_iter().enumerate() {
+        let next = if position == 0 { standing.next.clone() } else { Next::after(cluster, &alike[0].pod) };
+        if let Some(cause) = next.refusal {
+            let message = format!("the API server would refuse a replacement of {}: {cause}", alike[0].name);
+            findings.push(Code::NowhereToGo.about(standing.group.id(), message));
+            continue;
+        }
+        let allowed = allowed(cluster, reaches, &next.pod);
+        usable.add(&allowed);
+        findings.extend(on_restart(cluster, standing, alike, next.pod, &allowed));
     }
     if !matches!(standing.group.owner.kind.as_str(), "Job" | "CronJob") {
         findings.extend(concentration(cluster.nodes(), standing, &usable, bound.len()));
@@ -41,13 +51,17 @@ pub(super) fn findings(cluster: &mut Cluster, pools: &Pools, standing: &Standing
     findings
 }
 
+fn outside<'a>(pods: &[&'a Resident], slots: &SlotSet) -> Vec<&'a Resident> {
+    pods.iter().copied().filter(|pod| pod.slot.is_some_and(|slot| !slots.contains(slot))).collect()
+}
+
 fn at_node(pod: &Pod) -> String {
     format!("{} on {}", pod.name, pod.node.as_deref().unwrap_or(""))
 }
 
 fn pending(cluster: &Cluster, standing: &Standing<'_>) -> Option<Finding> {
-    let pods: Vec<&Arc<Pod>> = standing.group.pods.iter().filter(|pod| pod.node.is_none()).collect();
-    let fit = Fit::new(cluster, Arc::clone(pods.first()?), Rules::All);
+    let pods: Vec<&Resident> = standing.group.pods.iter().copied().filter(|pod| pod.node.is_none()).collect();
+    let fit = Fit::new(cluster, Arc::clone(&pods.first()?.pod), Rules::All);
     let names = format!("{} Pending ({})", count(pods.len(), "pod"), listing(pods.iter().map(|pod| &pod.name), 3));
     let id = standing.group.id();
     if fit.feasible().is_empty() {
@@ -62,35 +76,28 @@ fn pending(cluster: &Cluster, standing: &Standing<'_>) -> Option<Finding> {
     Some(Finding { severity: Severity::Warning.as_str().to_owned(), ..Code::PendingPod.about(id, message) })
 }
 
-/// What a restart of pods with one successor would meet. Adds the nodes open to that successor to `usable`.
+/// Without volumes the node rules say it all, and a pod can always take back the room that it held.
+fn allowed(cluster: &Cluster, reaches: &mut Reaches<'_>, next: &Arc<Pod>) -> SlotSet {
+    match next.spec.volumes.iter().any(|volume| *volume != Volume::EmptyDir) {
+        true => Fit::new(cluster, Arc::clone(next), Rules::All).allowed().clone(),
+        false => reaches.of(next.steering()).slots.clone(),
+    }
+}
+
+/// What a restart of `pods` would meet, whose successor is `next` and may use the `allowed` nodes.
 fn on_restart(
     cluster: &mut Cluster,
     standing: &Standing<'_>,
-    pods: &[&Arc<Pod>],
-    usable: &mut SlotSet,
+    pods: &[&Resident],
+    next: Arc<Pod>,
+    allowed: &SlotSet,
 ) -> Option<Finding> {
     let id = || standing.group.id();
-    let next = match fleet::successor(cluster, pods[0]) {
-        Successor::Made(next, _) | Successor::Perhaps(next) => next,
-        Successor::None(_) => Arc::clone(pods[0]),
-        Successor::Refused(cause) => {
-            return Some(
-                Code::NowhereToGo
-                    .about(id(), format!("the API server would refuse a replacement of {}: {cause}", pods[0].name)),
-            );
-        }
-    };
-    // Without volumes the node rules say it all, and a pod can always take back the room that it held.
-    let has_claims = next.spec.volumes.iter().any(|volume| *volume != crate::model::Volume::EmptyDir);
-    let allowed =
-        Fit::new(cluster, Arc::clone(&next), if has_claims { Rules::All } else { Rules::Node }).allowed().clone();
-    usable.add(&allowed);
-    let strays: Vec<&&Arc<Pod>> =
-        pods.iter().filter(|pod| cluster.slot_under(pod).is_some_and(|slot| !allowed.contains(slot))).collect();
+    let strays = outside(pods, allowed);
     let may_be_blocked = !next.spec.affinity.is_empty() || next.demand != pods[0].demand;
-    let pod = *strays.first().copied().or(pods.first().filter(|_| may_be_blocked))?;
+    let pod = *strays.first().or(pods.first().filter(|_| may_be_blocked))?;
 
-    let home = cluster.slot_under(pod)?;
+    let home = pod.slot?;
     cluster.remove_pod(&pod.key());
     let fit = Fit::new(cluster, next, Rules::All);
     let names = listing(
@@ -110,21 +117,21 @@ fn on_restart(
         (!strays.is_empty())
             .then(|| Code::CannotReturn.about(id(), format!("{names} could not return there: {}", listing(reasons, 3))))
     };
-    cluster.put_pod(Arc::clone(pod));
+    cluster.put_pod(Arc::clone(&pod.pod));
     finding
 }
 
 fn concentration(nodes: &NodeIndex, standing: &Standing<'_>, usable: &SlotSet, replicas: usize) -> Option<Finding> {
     let zones =
-        [ZONE, BETA_ZONE].into_iter().find(|key| nodes.label(key).is_some_and(|column| column.value_count() > 1));
+        [ZONE, BETA_ZONE].into_iter().find_map(|key| nodes.label(key).filter(|column| column.value_count() > 1));
     let only_node = |slots: &SlotSet| {
-        slots.iter().next().filter(|_| slots.len() == 1 && nodes.len() > 1).map(|slot| &nodes.node(slot).name)
+        let mut slots = slots.iter();
+        slots.next().filter(|_| slots.next().is_none() && nodes.len() > 1).map(|slot| &nodes.node(slot).name)
     };
     let only_zone = |slots: &SlotSet| {
-        let zone = nodes.node(slots.iter().next()?).label(zones?)?;
-        let mut outside = slots.clone();
-        nodes.with_label(zones?, zone).remove_from(&mut outside);
-        outside.is_empty().then_some(zone)
+        let first = slots.iter().next()?;
+        let (zone, members) = zones?.values().find(|(_, members)| members.contains(first))?;
+        slots.iter().all(|slot| members.contains(slot)).then_some(zone)
     };
     let are_many = replicas > 1 && standing.group.owner.kind != Kind::Pod.as_str();
     let (code, message) = if let Some(node) = only_node(usable) {
@@ -144,8 +151,9 @@ fn concentration(nodes: &NodeIndex, standing: &Standing<'_>, usable: &SlotSet, r
 
 /// Pools that a DaemonSet selects and does not tolerate. Leaving some out by label is taken to be meant.
 fn missed_pools(nodes: &NodeIndex, pools: &Pools, standing: &Standing<'_>) -> Vec<Finding> {
-    let steering = standing.next.steering();
-    let mut missed = crate::place::node_rules::named(nodes, steering).without(&standing.reach).without(&standing.hosts);
+    let steering = standing.next.pod.steering();
+    let mut missed =
+        crate::place::node_rules::named(nodes, steering).without(&standing.reach.slots).without(&standing.hosts);
     crate::place::node_rules::keep_selected(nodes, steering, &mut missed);
     let finding = |pool: &crate::advise::pools::Pool| {
         let slots = nodes.first_by_name(&pool.slots.and(&missed), usize::MAX);

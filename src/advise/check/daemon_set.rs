@@ -57,9 +57,9 @@ pub(super) fn place(
         if has_spread {
             placer = placer_for(cluster, Some(&cluster.nodes().node(slot).name));
         }
-        if placer.fit().feasible().contains(slot) {
+        if placer.feasible().contains(slot) {
             let name = names.next();
-            placer.bind(cluster, name.clone(), slot);
+            placer.bind(cluster, Some(name.clone()), slot);
             placed.pods.push(Key { namespace: workload.namespace.clone(), name });
             placed.slots.push(slot);
         } else {

@@ -6,7 +6,6 @@ use super::daemon_set;
 use crate::admit::{self, Replica};
 use crate::advise::{Cancel, Error};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::well_known::{REVISION_HASH, TEMPLATE_HASH};
 use crate::model::{Gap, Key, Name, Pod, Volume, Workload, WorkloadKind};
 use crate::place::certainty::is_order_free;
 use crate::place::{Fit, Order, Placer, Policy, Rules, gaps};
@@ -41,15 +40,16 @@ impl Deployed {
         let existing = cluster.catalog().workload(&workload.namespace, &owner);
         let is_same =
             existing.filter(|_| !workload.digest.is_empty()).map(|existing| existing.digest == workload.digest);
-        let revision = |pod: &Pod| [TEMPLATE_HASH, REVISION_HASH].iter().find_map(|key| pod.labels.get(*key)).cloned();
-        let is_rolling = pods.windows(2).any(|pair| revision(&pair[0]) != revision(&pair[1]));
+
+        let is_rolling = pods.windows(2).any(|pair| pair[0].revision() != pair[1].revision());
         let is_current = is_same == Some(true) && !is_rolling;
         Self {
             revision: pods
                 .first()
-                .and_then(|pod| revision(pod))
+                .and_then(|pod| pod.revision())
                 .filter(|_| is_current)
-                .unwrap_or_else(|| Replica::FIRST.revision.to_owned()),
+                .unwrap_or(Replica::FIRST.revision)
+                .to_owned(),
             running: pods.into_iter().filter(|pod| cluster.slot_under(pod).is_some()).collect(),
             is_changed: is_same == Some(false),
             is_current,
@@ -86,16 +86,15 @@ impl Placed {
 }
 
 /// Hands out names that no real pod can have.
-pub(super) struct Names(String, u32);
+pub(super) struct Names {
+    workload: usize,
+    given: u32,
+}
 
 impl Names {
-    pub fn new(tag: impl std::fmt::Display) -> Self {
-        Self(format!("#{tag}"), 0)
-    }
-
     pub fn next(&mut self) -> Name {
-        self.1 += 1;
-        smol_str::format_smolstr!("{}-{}", self.0, self.1)
+        self.given += 1;
+        smol_str::format_smolstr!("#{}-{}", self.workload, self.given)
     }
 }
 
@@ -137,7 +136,7 @@ pub(super) fn place(
         is_order_free: true,
         gaps: Vec::new(),
     };
-    let mut names = Names::new(position);
+    let mut names = Names { workload: position, given: 0 };
     if is_daemon {
         daemon_set::place(site, cluster, workload, &mut names, &mut placed)?;
         return Ok(placed);
@@ -154,7 +153,7 @@ pub(super) fn place(
         while left > 0 {
             site.cancel.check()?;
             let name = names.next();
-            let Some(slot) = placer.place(cluster, name.clone(), wishes.next()) else { break };
+            let Some(slot) = placer.place(cluster, Some(name.clone()), wishes.next()) else { break };
             placed.pods.push(Key { namespace: workload.namespace.clone(), name });
             placed.slots.push(slot);
             left -= 1;

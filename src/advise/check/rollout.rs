@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::placement::{Names, Placed, Site};
+use super::placement::{Placed, Site};
 use crate::admit::{self, Replica};
 use crate::advise::findings::Remark;
 use crate::advise::why::nearest_miss;
@@ -93,12 +93,11 @@ impl Rollout<'_> {
     /// Does what the Deployment controller would, and returns the cluster where it gets stuck.
     fn run(&self, unavailable: u32) -> Result<Option<Cluster>, Error> {
         let mut cluster = self.start.clone();
-        let mut names = Names::new("next");
         let (mut old, mut updated) = (self.old, 0_u32);
         loop {
             let mut placer = Placer::new(&cluster, Arc::clone(&self.new), Rules::All, self.site.policy, Order::Likely);
             let allowed = self.replicas.min(self.replicas.saturating_add(self.surge).saturating_sub(old.len() as u32));
-            while updated < allowed && placer.place(&mut cluster, names.next(), None).is_some() {
+            while updated < allowed && placer.place(&mut cluster, None, None).is_some() {
                 self.site.cancel.check()?;
                 updated += 1;
             }

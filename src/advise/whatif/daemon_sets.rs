@@ -45,8 +45,8 @@ fn follow_one(replay: &mut Replay<'_>, workload: &Workload) {
     let (mut added, mut pending) = (Vec::new(), Vec::new());
     for slot in replay.after.nodes().first_by_name(&gained, usize::MAX) {
         let node = replay.after.nodes().node(slot).name.clone();
-        if placer.fit().feasible().contains(slot) {
-            placer.bind(&mut replay.after, format!("{}#{node}", workload.name).into(), slot);
+        if placer.feasible().contains(slot) {
+            placer.bind(&mut replay.after, None, slot);
             replay.shift(&workload.namespace, workload.as_owner(), 1);
             replay.arriving.push(affected(&pod, &node, "a new pod of this DaemonSet"));
             added.push(node.to_string());

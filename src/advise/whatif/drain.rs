@@ -92,7 +92,7 @@ struct Drainer<'a> {
 
 impl Drainer<'_> {
     /// kubectl retries each refused eviction, so a budget that recovers only delays it.
-    fn drain(&mut self, replay: &mut Replay<'_>, node: &str, mut pods: Vec<&Arc<Pod>>) -> Result<(), Error> {
+    fn drain<'a>(&mut self, replay: &mut Replay<'a>, node: &str, mut pods: Vec<&'a Arc<Pod>>) -> Result<(), Error> {
         let mut delayed = BTreeSet::new();
         let mut rounds = 0;
         loop {
@@ -156,7 +156,7 @@ impl Drainer<'_> {
         })
     }
 
-    fn evict(&mut self, replay: &mut Replay<'_>, pod: &Arc<Pod>, reason: Arc<str>) {
+    fn evict<'a>(&mut self, replay: &mut Replay<'a>, pod: &'a Pod, reason: Arc<str>) {
         if let Some(&budget) = self.budgets.covering(pod).first().filter(|_| pod.is_ready) {
             let status = self.budgets.get(budget);
             status.healthy = status.healthy.saturating_sub(1);
@@ -173,7 +173,7 @@ impl Drainer<'_> {
     /// The replacement of a Ready pod is taken to become Ready once it has a node.
     fn recover(&mut self, replay: &Replay<'_>) {
         for index in self.unreplaced.extract_if(.., |index| replay.departures[*index].to.is_some()) {
-            if let Some(&budget) = self.budgets.covering(&replay.departures[index].pod).first() {
+            if let Some(&budget) = self.budgets.covering(replay.departures[index].pod).first() {
                 self.budgets.get(budget).healthy += 1;
             }
         }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::replay::{Replay, affected};
-use crate::advise::fleet::Group;
+use crate::advise::fleet::{self, Group, Next};
 use crate::advise::{Code, Error, count, listing, why};
-use crate::index::{Cluster, SlotSet};
+use crate::index::{Cluster, Resident, SlotSet};
 use crate::model::{Kind, Pod};
 use crate::place::{Fit, Order, Placer, Policy, Rules, node_rules};
 
@@ -22,7 +22,7 @@ pub(super) fn admit_pending(replay: &mut Replay<'_>) -> Result<(), Error> {
         let mut placer =
             Placer::new(&replay.after, Arc::clone(alike[0]), Rules::All, replay.context.policy, Order::Likely);
         for pod in alike {
-            let Some(slot) = placer.place(&mut replay.after, pod.name.clone(), None) else { break };
+            let Some(slot) = placer.place(&mut replay.after, Some(pod.name.clone()), None) else { break };
             replay.arriving.push(affected(pod, &replay.after.nodes().node(slot).name, "was Pending, and can now run"));
             replay.shift(&pod.namespace, before.top_owner(pod), 1);
         }
@@ -30,14 +30,14 @@ pub(super) fn admit_pending(replay: &mut Replay<'_>) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn next_restart(replay: &mut Replay<'_>, groups: &[Group]) -> Result<(), Error> {
+pub(super) fn next_restart(replay: &mut Replay<'_>) -> Result<(), Error> {
     let before = replay.before;
     let untainted = lost_a_hard_taint(replay);
     let evicted: foldhash::HashSet<_> = replay.departures.iter().map(|departure| departure.pod.key()).collect();
     let (mut entrants, mut entered) = (Vec::new(), before.nodes().none());
-    for group in groups.iter().filter(|group| !group.is_daemon_set()) {
+    for group in fleet::groups(before).filter(|group| !group.is_daemon_set()) {
         replay.context.cancel.check()?;
-        let Some(next) = group.next_pod(before) else { continue };
+        let Some(Next { pod: next, .. }) = group.next_pod(before) else { continue };
         let could = node_rules::feasible(before.nodes(), next.steering());
         let can = node_rules::feasible(replay.after.nodes(), next.steering());
         let opened = can.without(&could).and(&untainted);
@@ -49,7 +49,7 @@ pub(super) fn next_restart(replay: &mut Replay<'_>, groups: &[Group]) -> Result<
         let is_affected = !closed.is_empty()
             || (next.spec.pod_selectors().next().is_some() && group.hosts(before).intersects(&replay.changed));
         if is_affected && group.bound().next().is_some() && !group.bound().any(|pod| evicted.contains(&pod.key())) {
-            note_restart(replay, group, &next, &closed);
+            note_restart(replay, &group, &next, &closed);
         }
     }
     if !entrants.is_empty() {
@@ -68,12 +68,12 @@ fn lost_a_hard_taint(replay: &Replay<'_>) -> SlotSet {
     }))
 }
 
-fn note_restart(replay: &mut Replay<'_>, group: &Group, next: &Arc<Pod>, closed: &SlotSet) {
-    let is_shut_out = |pod: &&Arc<Pod>| replay.before.slot_under(pod).is_some_and(|slot| closed.contains(slot));
-    let shut_out: Vec<&Arc<Pod>> = group.bound().filter(is_shut_out).collect();
-    let on_changed =
-        group.bound().filter(|pod| replay.before.slot_under(pod).is_some_and(|slot| replay.changed.contains(slot)));
-    let restarting: Vec<&Arc<Pod>> = if shut_out.is_empty() { on_changed.collect() } else { shut_out.clone() };
+fn note_restart(replay: &mut Replay<'_>, group: &Group<'_>, next: &Arc<Pod>, closed: &SlotSet) {
+    let on = |slots: &SlotSet| -> Vec<&Resident> {
+        group.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).collect()
+    };
+    let shut_out = on(closed);
+    let restarting = if shut_out.is_empty() { on(&replay.changed) } else { shut_out.clone() };
     let policy = replay.context.policy;
     let (placed, miss) = restart(&replay.after, next, &restarting, policy);
     let running = group.bound().count();
@@ -97,10 +97,10 @@ fn note_restart(replay: &mut Replay<'_>, group: &Group, next: &Arc<Pod>, closed:
 }
 
 /// How many of `pods` get a node again if they are deleted, and the nearest miss of the next.
-fn restart(cluster: &Cluster, next: &Arc<Pod>, pods: &[&Arc<Pod>], policy: &Policy) -> (usize, String) {
+fn restart(cluster: &Cluster, next: &Arc<Pod>, pods: &[&Resident], policy: &Policy) -> (usize, String) {
     let mut cluster = cluster.clone();
     pods.iter().for_each(|pod| drop(cluster.remove_pod(&pod.key())));
     let mut placer = Placer::new(&cluster, Arc::clone(next), Rules::All, policy, Order::Likely);
-    let placed = pods.iter().take_while(|pod| placer.place(&mut cluster, pod.name.clone(), None).is_some()).count();
+    let placed = pods.iter().take_while(|_| placer.place(&mut cluster, None, None).is_some()).count();
     (placed, if placed < pods.len() { why::nearest_miss(&cluster, placer.fit()) } else { String::new() })
 }

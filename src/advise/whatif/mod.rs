@@ -7,6 +7,7 @@ mod latent;
 mod node_edits;
 mod removal;
 mod replay;
+mod report;
 mod taint_eviction;
 
 use self::replay::Replay;
@@ -49,14 +50,13 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
         Change::Drain(flags) => drain::run(&mut replay, &slots, flags)?,
         Change::Remove(_) => removal::run(&mut replay, &slots)?,
         Change::Taint(_) | Change::Label(_) | Change::Cordon(_) => {
-            let groups = fleet::groups(&before);
             taint_eviction::run(&mut replay, &slots)?;
             daemon_sets::follow(&mut replay);
             latent::admit_pending(&mut replay)?;
-            latent::next_restart(&mut replay, &groups)?;
+            latent::next_restart(&mut replay)?;
         }
     }
-    let mut response = replay.finish();
+    let mut response = report::report(replay);
     response.nodes = super::why::names(&before, &slots);
     allowed.drop_from(&mut response.findings);
     Ok(response)

@@ -12,7 +12,7 @@ use crate::api::v1::Finding;
 use crate::index::{NodeIndex, Slot};
 use crate::model::well_known::{BETA_ZONE, NOT_READY, UNREACHABLE, ZONE};
 use crate::model::{Effect, Kind, Node, Pod};
-use crate::place::{Fit, Rules};
+use crate::place::Fitter;
 
 /// With at least this share of a zone down, and more than two nodes, the node controller slows or stops.
 const UNHEALTHY_ZONE_PERCENT: usize = 55;
@@ -30,14 +30,13 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> 
     taint_eviction::note_bypassed_budgets(replay, &timeline);
     for (seconds, pods) in timeline {
         for (pod, reason) in pods {
-            // No kubelet confirms the delete, so the pod stays Terminating, and its name stays taken.
+            // A StatefulSet needs the name, which stays taken.
             let keeps_its_name = pod.is_owned_by(Kind::StatefulSet.as_str());
-            replay.evict(pod, seconds, reason).is_waiting = !keeps_its_name;
-            replay.after.put_pod(Arc::new(Pod { is_terminating: true, ..(**pod).clone() }));
+            replay.abandon(pod, seconds, reason).is_waiting = !keeps_its_name;
         }
         replay.replace_waiting()?;
     }
-    once_nodes_are_deleted(replay, slots)
+    once_nodes_are_deleted(replay)
 }
 
 fn leave_on_dead_node(replay: &mut Replay<'_>, pod: &Arc<Pod>) {
@@ -56,25 +55,19 @@ fn leave_on_dead_node(replay: &mut Replay<'_>, pod: &Arc<Pod>) {
 }
 
 /// Says of each stranded pod whether deleting the Nodes would free it.
-fn once_nodes_are_deleted(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> {
+fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Error> {
     let is_stranded = |index: &usize| replay.departures[*index].outcome == Outcome::Stranded;
-    let mut stranded: Vec<usize> = (0..replay.departures.len()).filter(is_stranded).collect();
+    let stranded: Vec<usize> = (0..replay.departures.len()).filter(is_stranded).collect();
     if stranded.is_empty() {
         return Ok(());
     }
-    let mut later = replay.after.clone();
-    let mut edit = later.edit();
-    slots.iter().for_each(|&slot| edit.remove_node(&replay.before.nodes().node(slot).name));
-    drop(edit);
-
-    let pod = |index: &usize| Arc::clone(&replay.departures[*index].pod);
-    stranded.sort_by_cached_key(|index| (pod(index).namespace.clone(), pod(index).owner.clone()));
-    let runs: Vec<&[usize]> = stranded.chunk_by(|a, b| fleet::are_alike(replay.before, &pod(a), &pod(b))).collect();
-    for run in runs {
+    let later = replay.after.without_nodes(&replay.changed);
+    let mut fitter = Fitter::default();
+    for run in replay.runs(&stranded) {
         replay.context.cancel.check()?;
-        let first = Arc::clone(&replay.departures[run[0]].pod);
-        let (Successor::Made(next, _) | Successor::Perhaps(next)) = fleet::successor(&later, &first) else { continue };
-        let fit = Fit::new(&later, next, Rules::All);
+        let first = replay.departures[run[0]].pod;
+        let (Successor::Made(next, _) | Successor::Perhaps(next)) = fleet::successor(&later, first) else { continue };
+        let fit = fitter.fit(&later, next);
         let would_fit = !fit.feasible().is_empty();
         let names = listing(run.iter().map(|&index| &replay.departures[index].pod.name), 3);
         let detail = match (first.is_owned_by(Kind::StatefulSet.as_str()), would_fit) {
@@ -91,9 +84,9 @@ fn once_nodes_are_deleted(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(),
             (false, false) => continue,
         };
         if would_fit {
-            replay.findings.push(Code::WaitsForNodeDeletion.about(pod_id(&first), format!("{names}: {detail}")));
+            replay.findings.push(Code::WaitsForNodeDeletion.about(pod_id(first), format!("{names}: {detail}")));
         }
-        replay.settle(run, Outcome::Stranded, &detail);
+        replay.settle(&run, Outcome::Stranded, &detail);
     }
     Ok(())
 }

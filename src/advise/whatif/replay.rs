@@ -1,15 +1,16 @@
 //! The branch on which pods are evicted and their controllers replace them.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::report::Shift;
 use super::taint_eviction;
 use crate::advise::fleet::{self, Successor};
-use crate::advise::{Code, Context, Error, Severity, count, listing, not_checked, why};
-use crate::api::v1::{AffectedPod, Eviction, Finding, WhatIfResponse, WorkloadChange};
-use crate::index::{Cluster, Slot, SlotSet};
+use crate::advise::{Code, Context, Error, Severity, why};
+use crate::api::v1::{AffectedPod, Finding};
+use crate::index::{Cluster, Resident, Slot, SlotSet};
 use crate::model::{Gap, Kind, Name, Owner, Pod};
-use crate::place::{Order, Placer, Rules, gaps, preemption};
+use crate::place::{Fitter, Order, Placer, gaps, preemption};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {
@@ -20,7 +21,7 @@ pub(super) enum Outcome {
 }
 
 impl Outcome {
-    fn as_str(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Rescheduled => "rescheduled",
             Self::Stranded => "stranded",
@@ -31,8 +32,8 @@ impl Outcome {
 }
 
 /// A pod that leaves its node, and what becomes of it.
-pub(super) struct Departure {
-    pub pod: Arc<Pod>,
+pub(super) struct Departure<'a> {
+    pub pod: &'a Pod,
     pub after_seconds: u32,
     pub reason: Arc<str>,
     pub outcome: Outcome,
@@ -47,14 +48,15 @@ pub(super) struct Replay<'a> {
     pub before: &'a Cluster,
     pub after: Cluster,
     pub changed: SlotSet,
-    pub departures: Vec<Departure>,
+    pub departures: Vec<Departure<'a>>,
     pub blocked: Vec<AffectedPod>,
     pub staying: Vec<AffectedPod>,
     pub arriving: Vec<AffectedPod>,
     pub findings: Vec<Finding>,
     pub gaps: Vec<Gap>,
     /// The replicas that each workload gains or loses, besides through departures.
-    shifts: BTreeMap<(Name, Owner), i64>,
+    pub shifts: Vec<Shift>,
+    fitter: Fitter,
 }
 
 pub(super) fn affected(pod: &Pod, node: &str, reason: impl Into<String>) -> AffectedPod {
@@ -83,27 +85,37 @@ impl<'a> Replay<'a> {
             arriving: Vec::new(),
             findings: Vec::new(),
             gaps: gaps::of_cluster(before),
-            shifts: BTreeMap::new(),
+            shifts: Vec::new(),
+            fitter: Fitter::default(),
         }
     }
 
     /// The pods that were on a node and not already leaving it, sorted.
     pub fn residents(&self, slot: Slot) -> Vec<&'a Arc<Pod>> {
-        let pods = self.before.pods().on_node(&self.before.nodes().node(slot).name);
-        let mut pods: Vec<&Arc<Pod>> = pods.iter().filter(|pod| !pod.is_terminating).collect();
+        let mut pods: Vec<&Arc<Pod>> = self.before.pods().on_node(slot).filter(|pod| !pod.is_terminating).collect();
         pods.sort_unstable_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         pods
     }
 
     pub fn shift(&mut self, namespace: &Name, owner: Owner, replicas: i64) {
-        *self.shifts.entry((namespace.clone(), owner)).or_default() += replicas;
+        self.shifts.push(Shift::new(namespace, owner, replicas));
     }
 
     /// Deletes `pod`; its replacement waits for `replace_waiting`.
-    pub fn evict(&mut self, pod: &Arc<Pod>, after_seconds: u32, reason: Arc<str>) -> &mut Departure {
+    pub fn evict(&mut self, pod: &'a Pod, after_seconds: u32, reason: Arc<str>) -> &mut Departure<'a> {
         self.after.remove_pod(&pod.key());
+        self.depart(pod, after_seconds, reason)
+    }
+
+    /// Deletes `pod` from a node whose kubelet never confirms it, so that it stays Terminating.
+    pub fn abandon(&mut self, pod: &'a Resident, after_seconds: u32, reason: Arc<str>) -> &mut Departure<'a> {
+        self.after.terminate(pod);
+        self.depart(pod, after_seconds, reason)
+    }
+
+    fn depart(&mut self, pod: &'a Pod, after_seconds: u32, reason: Arc<str>) -> &mut Departure<'a> {
         self.departures.push_mut(Departure {
-            pod: Arc::clone(pod),
+            pod,
             after_seconds,
             reason,
             outcome: Outcome::Stranded,
@@ -119,14 +131,9 @@ impl<'a> Replay<'a> {
             (0..self.departures.len()).filter(|&index| self.departures[index].is_waiting).collect();
         // One replacement can let another in: by raising a spread's minimum, or by being the company that it seeks.
         loop {
-            let pod = |index: &usize| &self.departures[*index].pod;
-            waiting.sort_by_key(|index| {
-                (std::cmp::Reverse(pod(index).priority()), &pod(index).namespace, &pod(index).owner)
-            });
-            let runs: Vec<&[usize]> = waiting.chunk_by(|a, b| fleet::are_alike(self.before, pod(a), pod(b))).collect();
-            for run in runs {
+            for run in self.runs(&waiting) {
                 self.context.cancel.check()?;
-                self.replace(run);
+                self.replace(&run);
             }
             let count = waiting.len();
             waiting.retain(|&index| self.departures[index].is_waiting);
@@ -138,10 +145,19 @@ impl<'a> Replay<'a> {
         }
     }
 
+    /// Groups departures that have one successor, the highest priority first.
+    pub fn runs(&self, departures: &[usize]) -> Vec<Vec<usize>> {
+        let pod = |index: usize| self.departures[index].pod;
+        let are_alike = |a: usize, b: usize| fleet::are_alike(self.before, pod(a), pod(b));
+        let mut parts: Vec<&[usize]> = departures.chunk_by(|&a, &b| are_alike(a, b)).collect();
+        parts.sort_by_key(|part| (Reverse(pod(part[0]).priority()), &pod(part[0]).namespace, &pod(part[0]).owner));
+        parts.chunk_by(|a, b| are_alike(a[0], b[0])).map(<[_]>::concat).collect()
+    }
+
     /// `run` are departures with one successor.
     fn replace(&mut self, run: &[usize]) {
-        let pod = Arc::clone(&self.departures[run[0]].pod);
-        let (next, mut gaps, outcome) = match fleet::successor(&self.after, &pod) {
+        let pod = self.departures[run[0]].pod;
+        let (next, mut gaps, outcome) = match fleet::successor(&self.after, pod) {
             Successor::Made(next, gaps) => (next, gaps, Outcome::Rescheduled),
             Successor::Perhaps(next) => (next, Vec::new(), Outcome::Unknown),
             Successor::Refused(cause) => {
@@ -153,7 +169,8 @@ impl<'a> Replay<'a> {
             }
             Successor::None(cause) => return self.settle(run, Outcome::Lost, cause),
         };
-        let mut placer = Placer::new(&self.after, next, Rules::All, self.context.policy, Order::Likely);
+        let fit = self.fitter.fit(&self.after, next);
+        let mut placer = Placer::of_fit(&self.after, fit, self.context.policy, Order::Likely);
         gaps.extend(gaps::of_fit(&self.after, placer.fit()));
         // A replacement takes the place of its predecessor in any quota, and on its volumes.
         gaps.retain(|gap| !matches!(gap.rule, "ResourceQuota" | "VolumeRestrictions"));
@@ -171,23 +188,26 @@ impl<'a> Replay<'a> {
         };
         let doubt: Option<Arc<str>> = doubt.map(Into::into);
 
+        let may_return = placer.fit().allowed().intersects(&self.changed);
         let mut unplaced = Vec::new();
         for &index in run {
-            let departure = &self.departures[index];
-            let (old, home) = (Arc::clone(&departure.pod), self.before.slot_under(&departure.pod));
-            let feasible = placer.fit().feasible();
-            let name = smol_str::format_smolstr!("{}#next", old.name);
+            let old = self.departures[index].pod;
+            let feasible = may_return.then(|| placer.feasible().clone());
+
             let to = match old.is_owned_by(Kind::DaemonSet.as_str()) {
-                true => home
-                    .filter(|&slot| feasible.contains(slot))
-                    .inspect(|&slot| placer.bind(&mut self.after, name, slot)),
-                false => placer.place(&mut self.after, name, None),
+                true => self
+                    .before
+                    .slot_under(old)
+                    .filter(|&slot| placer.feasible().contains(slot))
+                    .inspect(|&slot| placer.bind(&mut self.after, Some(format!("{}#next", old.name).into()), slot)),
+                // A replica that finds no node changes nothing, so the next finds none either.
+                false => unplaced.is_empty().then(|| placer.place(&mut self.after, None, None)).flatten(),
             };
             let Some(slot) = to else {
                 unplaced.push(index);
                 continue;
             };
-            self.note_return(&old, placer.fit().pod(), &feasible);
+            feasible.inspect(|feasible| self.note_return(old, placer.fit().pod(), feasible));
             let departure = &mut self.departures[index];
             (departure.to, departure.is_waiting, departure.detail) = (Some(slot), false, doubt.clone());
             departure.outcome = if doubt.is_some() { Outcome::Unknown } else { Outcome::Rescheduled };
@@ -234,76 +254,5 @@ impl<'a> Replay<'a> {
             ),
         };
         self.findings.push(finding);
-    }
-
-    pub fn finish(mut self) -> WhatIfResponse {
-        let mut departures = std::mem::take(&mut self.departures);
-        departures.sort_by(|a, b| {
-            (a.after_seconds, &a.pod.namespace, &a.pod.name).cmp(&(b.after_seconds, &b.pod.namespace, &b.pod.name))
-        });
-        let mut losses: BTreeMap<(Name, Owner), Vec<&Departure>> = BTreeMap::new();
-        for siblings in departures.chunk_by(|a, b| {
-            a.pod.owner.is_some() && (&a.pod.namespace, &a.pod.owner) == (&b.pod.namespace, &b.pod.owner)
-        }) {
-            let key = (siblings[0].pod.namespace.clone(), self.before.top_owner(&siblings[0].pod));
-            let gone = siblings.iter().filter(|departure| departure.to.is_none());
-            *self.shifts.entry(key.clone()).or_default() -= gone.clone().count() as i64;
-            losses.entry(key).or_default().extend(gone);
-        }
-        let mut workloads: Vec<WorkloadChange> = self
-            .shifts
-            .iter()
-            .map(|((namespace, owner), shift)| self.workload_change(namespace, owner, *shift))
-            .collect();
-        workloads.sort_by_key(|change| (change.after > 0, i64::from(change.after) - i64::from(change.before)));
-        let loss = |change: &WorkloadChange| {
-            let gone = losses.get(&(
-                change.namespace.as_str().into(),
-                Owner { kind: change.kind.as_str().into(), name: change.name.as_str().into() },
-            ))?;
-            let extent = if change.after == 0 {
-                "all its replicas".to_owned()
-            } else {
-                format!("{} of {}", gone.len(), count(change.before, "replica"))
-            };
-            let message = format!(
-                "loses {extent} ({}): {}",
-                listing(gone.iter().map(|departure| &departure.pod.name), 3),
-                gone.first()?.detail.as_deref().unwrap_or("")
-            );
-            Some(Code::LosesReplicas.about(format!("{}/{}/{}", change.kind, change.namespace, change.name), message))
-        };
-        let findings = workloads.iter().filter_map(loss).chain(std::mem::take(&mut self.findings)).collect();
-        let eviction = |departure: &Departure| Eviction {
-            namespace: departure.pod.namespace.to_string(),
-            name: departure.pod.name.to_string(),
-            node: departure.pod.node.as_deref().unwrap_or("").to_owned(),
-            after_seconds: departure.after_seconds,
-            outcome: departure.outcome.as_str().to_owned(),
-            reason: departure.reason.to_string(),
-            to_node: departure.to.map(|slot| self.after.nodes().node(slot).name.to_string()),
-            detail: departure.detail.as_deref().map(str::to_owned),
-        };
-        WhatIfResponse {
-            evictions: departures.iter().map(eviction).collect(),
-            blocked: self.blocked,
-            workloads,
-            findings,
-            not_checked: not_checked(self.gaps),
-            staying: self.staying,
-            arriving: self.arriving,
-            ..WhatIfResponse::default()
-        }
-    }
-
-    fn workload_change(&self, namespace: &Name, owner: &Owner, shift: i64) -> WorkloadChange {
-        let before = self
-            .before
-            .pods_of(namespace, owner)
-            .iter()
-            .filter(|pod| pod.node.is_some() && !pod.is_terminating)
-            .count() as i64;
-        let (kind, namespace, name) = (owner.kind.to_string(), namespace.to_string(), owner.name.to_string());
-        WorkloadChange { kind, namespace, name, before: before as u32, after: (before + shift).max(0) as u32 }
     }
 }

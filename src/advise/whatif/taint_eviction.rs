@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::budgets::Budgets;
 use super::replay::{Outcome, Replay, affected};
 use crate::advise::check::daemon_nodes;
-use crate::advise::{Code, Error, count, listing};
-use crate::index::Slot;
+use crate::advise::{Code, Error, count, fleet, listing};
+use crate::index::{Resident, Slot};
 use crate::model::{Effect, Kind, Node, Pod, Steering, Taint};
 
 /// When a node's taints evict a pod, and the taint and toleration that decide it.
@@ -30,37 +32,48 @@ pub(super) fn delay<'n>(steering: &Steering, node: &'n Node) -> Option<Delay<'n>
     delays.min_by_key(|delay| (delay.seconds, delay.toleration.is_some()))
 }
 
-pub(super) type Timeline<'a> = BTreeMap<u32, Vec<(&'a Arc<Pod>, Arc<str>)>>;
+pub(super) type Timeline<'a> = BTreeMap<u32, Vec<(&'a Resident, Arc<str>)>>;
 
 /// Who leaves the nodes that gain a `NoExecute` taint, by time; and who stays.
 pub(super) fn timeline<'a>(replay: &Replay<'a>, slots: &[Slot]) -> (Timeline<'a>, Vec<&'a Arc<Pod>>) {
+    let changes = changes(replay, slots);
     let (mut timeline, mut staying) = (Timeline::new(), Vec::new());
-    let mut reasons: foldhash::HashMap<(&Taint, Option<usize>, u32, bool), Arc<str>> = foldhash::HashMap::default();
-    for &slot in slots {
-        let (old, new) = (replay.before.nodes().node(slot), replay.after.nodes().node(slot));
-        if !new.taints.iter().any(|taint| taint.effect == Effect::NoExecute && !old.taints.contains(taint)) {
+    let mut reasons: HashMap<(&Taint, Option<usize>, u32, bool), Arc<str>> = HashMap::default();
+    let tainted = replay.before.nodes().set_of(changes.keys().copied());
+    for resident in fleet::pods_on(replay.before, &tainted).filter(|resident| !resident.is_terminating) {
+        let Some(&[old, new]) = resident.slot.and_then(|slot| changes.get(&slot)) else { continue };
+        let Some(due) = delay(resident.steering(), new).filter(|_| !resident.is_mirror) else {
+            staying.push(&resident.pod);
             continue;
-        }
-        for pod in replay.residents(slot) {
-            let Some(due) = delay(pod.steering(), new).filter(|_| !pod.is_mirror) else {
-                staying.push(pod);
-                continue;
-            };
-            // A timer that already runs is neither shortened nor extended, except to now by an untolerated taint.
-            let running = delay(pod.steering(), old).filter(|_| due.toleration.is_some());
-            let Delay { seconds, taint, toleration } = running.unwrap_or(due);
-            let reason =
-                reasons.entry((taint, toleration, seconds, running.is_some())).or_insert_with(|| match toleration {
-                    None => format!("does not tolerate {taint}").into(),
-                    Some(_) if running.is_some() => {
-                        format!("its timer of {seconds} s for {taint} is already running, so it goes sooner").into()
-                    }
-                    Some(position) => format!("tolerations[{position}] allows {taint} for {seconds} s").into(),
-                });
-            timeline.entry(seconds).or_default().push((pod, Arc::clone(reason)));
-        }
+        };
+        // A timer that already runs is neither shortened nor extended, except to now by an untolerated taint.
+        let running = delay(resident.steering(), old).filter(|_| due.toleration.is_some());
+        let Delay { seconds, taint, toleration } = running.unwrap_or(due);
+        let reason =
+            reasons.entry((taint, toleration, seconds, running.is_some())).or_insert_with(|| match toleration {
+                None => format!("does not tolerate {taint}").into(),
+                Some(_) if running.is_some() => {
+                    format!("its timer of {seconds} s for {taint} is already running, so it goes sooner").into()
+                }
+                Some(position) => format!("tolerations[{position}] allows {taint} for {seconds} s").into(),
+            });
+        timeline.entry(seconds).or_default().push((resident, Arc::clone(reason)));
     }
+    staying.sort_by_key(|pod| (&pod.node, &pod.namespace, &pod.name));
     (timeline, staying)
+}
+
+/// For each of `slots` that gains a `NoExecute` taint, a node as it was and as it is. Nodes with the same such taints
+/// share one pair, which then stays in the cache.
+fn changes<'r>(replay: &'r Replay<'_>, slots: &[Slot]) -> HashMap<Slot, [&'r Node; 2]> {
+    let mut by_taints: HashMap<[Vec<&Taint>; 2], [&Node; 2]> = HashMap::default();
+    let change = |&slot: &Slot| {
+        let pair = [replay.before, &replay.after].map(|cluster| &**cluster.nodes().node(slot));
+        let [old, new] =
+            pair.map(|node| Vec::from_iter(node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute)));
+        new.iter().any(|taint| !old.contains(taint)).then(|| (slot, *by_taints.entry([old, new]).or_insert(pair)))
+    };
+    slots.iter().filter_map(change).collect()
 }
 
 pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> {

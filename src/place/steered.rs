@@ -1,0 +1,57 @@
+//! What the node rules say of a pod, which is the same for all pods that steer alike.
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+use super::{Fit, Rules, node_rules};
+use crate::index::{Cluster, NodeIndex, SlotSet};
+use crate::model::{Pod, Steering};
+
+/// Each entry holds a few sets, and one for each tier.
+const MAX_KNOWN: usize = 512;
+
+#[derive(Debug)]
+pub(super) struct Steered {
+    pub tolerated: SlotSet,
+    pub selected: SlotSet,
+    pub allowed: SlotSet,
+    /// `allowed` by score, best first, for pods to which the policy adds no preference.
+    pub tiers: OnceLock<Arc<[SlotSet]>>,
+}
+
+impl Steered {
+    pub fn new(nodes: &NodeIndex, steering: &Steering) -> Self {
+        let (mut tolerated, mut selected) = (nodes.all().clone(), nodes.all().clone());
+        node_rules::keep_tolerated(nodes, steering, &mut tolerated);
+        node_rules::keep_selected(nodes, steering, &mut selected);
+        let mut allowed = node_rules::named(nodes, steering);
+        allowed.keep(&tolerated);
+        allowed.keep(&selected);
+        if steering.is_stopped_by_cordon() {
+            nodes.cordoned().remove_from(&mut allowed);
+        }
+        Self { tolerated, selected, allowed, tiers: OnceLock::new() }
+    }
+}
+
+/// Fits many pods under all rules, and runs the node rules once for each way of steering.
+/// The pods of the cluster may change between calls; its nodes and the policy may not.
+#[derive(Default)]
+pub struct Fitter {
+    known: HashMap<Steering, Arc<Steered>>,
+}
+
+impl Fitter {
+    pub fn fit(&mut self, cluster: &Cluster, pod: Arc<Pod>) -> Fit {
+        let steered = self.known.get(pod.steering()).cloned().unwrap_or_else(|| {
+            if self.known.len() == MAX_KNOWN {
+                self.known.clear();
+            }
+            let steered = Arc::new(Steered::new(cluster.nodes(), pod.steering()));
+            self.known.insert(pod.steering().clone(), Arc::clone(&steered));
+            steered
+        });
+        Fit::from_steered(cluster, pod, Rules::All, steered)
+    }
+}
