@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each benchmark uses its own part")]
 
+pub mod applications;
+
 use berth::index::Cluster;
 use berth::manifest::{Tree, read};
 use berth::model::{Labels, Node, NodeTerm, Requirement, Steering, TolerationOperator};
@@ -17,6 +19,9 @@ pub const NODES: usize = 5000;
 pub const QUERIES: usize = 600;
 pub const TOP: usize = 10;
 const POOLS: usize = 60;
+const TEAMS: usize = 12;
+const TEAM: &str = "example.com/team";
+const RACK: &str = "example.com/rack";
 const POOL: &str = "cloud.google.com/gke-nodepool";
 const MACHINE: &str = "node.kubernetes.io/instance-type";
 const ZONES: [&str; 3] = ["europe-west1-b", "europe-west1-c", "europe-west1-d"];
@@ -34,10 +39,10 @@ pub fn fleet_node(serial: usize) -> Value {
         "kubernetes.io/os": "linux", "kubernetes.io/arch": arch, "beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": arch,
         "cloud.google.com/machine-family": family, "cloud.google.com/gke-boot-disk": if pool % 3 == 0 { "pd-ssd" } else { "pd-balanced" },
         "cloud.google.com/gke-provisioning": if is_spot { "spot" } else { "standard" },
-        "example.com/cores": cores, "example.com/rack": format!("rack-{}", random.usize(..200)), "example.com/team": format!("team-{}", pool % 12),
+        "example.com/cores": cores, RACK: format!("rack-{}", random.usize(..200)), TEAM: format!("team-{}", pool % TEAMS),
     });
     let (dedicated, candidate) = (
-        format!("dedicated=team-{}:NoSchedule", pool % 12),
+        format!("dedicated=team-{}:NoSchedule", pool % TEAMS),
         format!("DeletionCandidateOfClusterAutoscaler={serial}:PreferNoSchedule"),
     );
     let taints = [
@@ -57,7 +62,7 @@ pub fn fleet_node(serial: usize) -> Value {
 /// A pod spec with tolerations, required terms and this many preferred terms.
 pub fn fleet_spec(number: usize, preferred: usize) -> Value {
     let mut generator = Generator::new(number as u64);
-    let team = format!("team-{}", generator.0.usize(..12));
+    let team = format!("team-{}", generator.0.usize(..TEAMS));
     let tolerations = [
         json!({"key": "dedicated", "value": team, "effect": "NoSchedule"}),
         json!({"key": generator.pick(&["spot", "nvidia.com/gpu", "maintenance"]), "operator": "Exists"}),
@@ -71,14 +76,14 @@ pub fn fleet_spec(number: usize, preferred: usize) -> Value {
         ]),
         expression(POOL, "NotIn", &[&excluded]),
     ];
-    let narrow = [expression("example.com/team", "In", &[&team])];
+    let narrow = [expression(TEAM, "In", &[&team])];
     let preference = |generator: &mut Generator, index: usize| {
         let rack = format!("rack-{}", generator.0.usize(..200));
         let (key, value) = match index % 6 {
             0 => (ZONE, generator.pick(&ZONES)),
             1 => ("cloud.google.com/machine-family", generator.pick(&FAMILIES)),
             2 => ("cloud.google.com/gke-provisioning", generator.pick(&["spot", "standard"])),
-            _ => ("example.com/rack", rack.as_str()),
+            _ => (RACK, rack.as_str()),
         };
         (generator.0.u32(1..=100), expression(key, "In", &[value]))
     };
@@ -170,36 +175,4 @@ pub fn typed_pod(steering: &Steering) -> v1::Pod {
 
 pub fn typed_pods() -> Vec<v1::Pod> {
     pods(ordinary_spec).iter().map(typed_pod).collect()
-}
-
-pub const REPLICAS: usize = 30;
-
-/// The pod spec of application number `app`: a third keep apart by host, and a third spread over zones.
-pub fn app_spec(app: usize) -> Value {
-    let name = format!("app-{app}");
-    let requests = json!({"containers": [container(json!({"resources": {"requests": {"cpu": format!("{}m", 50 + app % 4 * 50), "memory": "256Mi"}}}))]});
-    let default = |key: &str| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
-    let tolerations = json!({"tolerations": [{"key": "dedicated", "operator": "Exists"}, {"key": "nvidia.com/gpu", "operator": "Exists"}, default("not-ready"), default("unreachable")]});
-    all(&[
-        requests,
-        tolerations,
-        [apart(&name, HOSTNAME), spread(&name, ZONE, json!({"maxSkew": 10})), json!({})][app % 3].clone(),
-    ])
-}
-
-pub fn namespace_of(app: usize) -> String {
-    format!("team-{}", app % 50)
-}
-
-/// Thirty pods to a node, of as many applications as there are nodes.
-pub fn bound_pods(nodes: &[Value]) -> impl Iterator<Item = Value> {
-    (0..nodes.len()).flat_map(move |app| {
-        let (name, spec) = (format!("app-{app}"), app_spec(app));
-        let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{name}-7d4f"), "uid": format!("uid-{app}"), "controller": true}]);
-        let metadata = json!({"metadata": {"namespace": namespace_of(app), "labels": {"app": name, "pod-template-hash": "7d4f"}, "ownerReferences": owner}});
-        (0..REPLICAS).map(move |replica| {
-            let host = json!({"nodeName": crate::support::name(&nodes[(app + replica * 13) % nodes.len()])});
-            merged(pod(&format!("{name}-7d4f-{replica}"), merged(host, &spec)), &metadata)
-        })
-    })
 }

@@ -10,6 +10,7 @@ use berth::source::store::Store;
 use berth::v1;
 use serde_json::{Value, json};
 
+use crate::fleet::applications::Steered;
 use crate::fleet::*;
 use crate::measure::{Target, each, medians, multiple, speed_up, time, timed};
 use crate::support::objects::*;
@@ -143,15 +144,14 @@ pub fn scale() {
 }
 
 pub fn advice() {
+    advice_on(Steered::Alike, "");
+    advice_on(Steered::EachItsOwnWay, " (no two workloads steer alike)");
+}
+
+fn advice_on(steered: Steered, remark: &str) {
     let [large, small] = [NODES, NODES / 10].map(|count| {
         let nodes: Vec<Value> = (0..count).map(fleet_node).collect();
-        let controller = |app: usize| {
-            merged(
-                deployment(&format!("app-{app}"), REPLICAS as u32, app_spec(app)),
-                &json!({"metadata": {"namespace": namespace_of(app)}}),
-            )
-        };
-        let file = as_file(nodes.iter().cloned().chain(bound_pods(&nodes)).chain((0..count).map(controller)));
+        let file = as_file(nodes.iter().cloned().chain(steered.bound_pods(&nodes)).chain(steered.deployments(&nodes)));
         (load(file.clone()), file)
     });
     let (policy, cancel) = (Policy::default(), Cancel::default());
