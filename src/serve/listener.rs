@@ -2,16 +2,16 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::body::Incoming;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
@@ -19,6 +19,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::delivery::{Deliveries, Delivery};
 use super::telemetry::Metrics;
 use super::tls::ServerTls;
 
@@ -32,6 +33,15 @@ const IDLE: Duration = Duration::from_secs(120);
 const STALLED_TICKS: u32 = 3;
 /// Wide enough that no ordinary batch waits for the client to open it.
 const STREAM_WINDOW: u32 = 1 << 20;
+
+/// The usual soft limit of 1,024 files would let one listener's clients shut out the others', and the probes.
+pub(super) fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = (4 * MAX_CONNECTIONS as u64).min(limit.maximum.unwrap_or(u64::MAX));
+    if limit.current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
+    }
+}
 
 pub(super) trait Handler: Send + Sync + 'static {
     fn handle(self: Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Reply> + Send;
@@ -138,28 +148,18 @@ async fn secure_and_serve<H: Handler>(
     }
 }
 
-/// What a connection has been up to.
-#[derive(Default)]
-struct Activity {
-    has_asked: AtomicBool,
-    /// Responses that hold a permit and that the client has yet to take.
-    untaken: AtomicUsize,
-    has_taken: AtomicBool,
-}
-
 async fn serve_connection<H: Handler>(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     handler: Arc<H>,
     stop: CancellationToken,
 ) -> Result<(), &'static str> {
-    let activity = Arc::new(Activity::default());
+    let (has_asked, deliveries) = (AtomicBool::new(false), Arc::new(Deliveries::default()));
     let service = hyper::service::service_fn(|request| {
-        activity.has_asked.store(true, Relaxed);
-        let (handler, activity) = (Arc::clone(&handler), Arc::clone(&activity));
+        has_asked.store(true, Relaxed);
+        let (handler, deliveries) = (Arc::clone(&handler), Arc::clone(&deliveries));
         async move {
             let Reply { response, permit } = handler.handle(request).await;
-            let held = permit.map(|permit| Untaken::new(permit, activity));
-            Ok::<_, Infallible>(response.map(|body| Guarded { body, _held: held }))
+            Ok::<_, Infallible>(response.map(|body| Delivery::new(body, permit, deliveries)))
         }
     });
     let mut builder = Builder::new(TokioExecutor::new());
@@ -183,61 +183,16 @@ async fn serve_connection<H: Handler>(
                 connection.as_mut().graceful_shutdown();
             }
             _ = ticks.tick() => {
-                let is_stalled = activity.untaken.load(Relaxed) > 0 && !activity.has_taken.swap(false, Relaxed);
-                stalled = if is_stalled { stalled + 1 } else { 0 };
-                if stalled >= STALLED_TICKS || (is_stopping && !activity.has_asked.load(Relaxed)) {
+                stalled = if deliveries.have_stalled() { stalled + 1 } else { 0 };
+                if stalled >= STALLED_TICKS || (is_stopping && !has_asked.load(Relaxed)) {
                     return Err("slow_client");
                 }
                 // A gRPC channel that was opened ahead of use is told to go, and dials again when it has a call.
-                if !activity.has_asked.load(Relaxed) {
+                if !has_asked.load(Relaxed) {
                     is_stopping = true;
                     connection.as_mut().graceful_shutdown();
                 }
             }
         }
-    }
-}
-
-struct Untaken {
-    _permit: tokio::sync::OwnedSemaphorePermit,
-    activity: Arc<Activity>,
-}
-
-impl Untaken {
-    fn new(permit: tokio::sync::OwnedSemaphorePermit, activity: Arc<Activity>) -> Self {
-        activity.untaken.fetch_add(1, Relaxed);
-        Self { _permit: permit, activity }
-    }
-}
-
-impl Drop for Untaken {
-    fn drop(&mut self) {
-        self.activity.untaken.fetch_sub(1, Relaxed);
-        self.activity.has_taken.store(true, Relaxed);
-    }
-}
-
-struct Guarded {
-    body: tonic::body::Body,
-    _held: Option<Untaken>,
-}
-
-impl Body for Guarded {
-    type Data = bytes::Bytes;
-    type Error = tonic::Status;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, Self::Error>>> {
-        Pin::new(&mut self.body).poll_frame(context)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

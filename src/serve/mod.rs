@@ -1,5 +1,6 @@
 //! `berth serve`: gRPC, the scheduler extender and the ops endpoints, over one store.
 
+mod delivery;
 mod extender;
 mod gate;
 mod grpc;
@@ -95,6 +96,7 @@ impl Options {
 /// Serves until SIGTERM or SIGINT.
 pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresses)) -> anyhow::Result<()> {
     options.check_exposure()?;
+    listener::raise_file_limit();
     // The extender has threads of its own, so that no gRPC load can keep the scheduler waiting.
     let runtime = |name: &str, threads: usize| {
         Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build()

@@ -6,6 +6,7 @@ mod support;
 mod audit;
 mod check;
 mod cli;
+mod connections;
 mod extender;
 mod fixes;
 mod fuzz;
