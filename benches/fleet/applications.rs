@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::{RACK, TEAM, TEAMS};
 use crate::support::objects::*;
 use crate::support::{merged, name};
 
@@ -25,48 +24,26 @@ pub fn namespace_of(app: usize) -> String {
     format!("team-{}", app % 50)
 }
 
-/// How the applications choose their nodes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Steered {
-    /// All may run anywhere.
-    Alike,
-    /// Each keeps to its team's nodes, and has a preference that no other has.
-    EachItsOwnWay,
+pub fn deployments(nodes: &[Value]) -> impl Iterator<Item = Value> {
+    (0..nodes.len()).map(|app| {
+        let deployment = deployment(&format!("app-{app}"), REPLICAS as u32, app_spec(app));
+        merged(deployment, &json!({"metadata": {"namespace": namespace_of(app)}}))
+    })
 }
 
-impl Steered {
-    fn spec(self, app: usize) -> Value {
-        let preference = (1 + app as u32 % 100, expression(RACK, "In", &[&format!("rack-{}", app / 100)]));
-        match self {
-            Self::Alike => app_spec(app),
-            Self::EachItsOwnWay => {
-                all(&[app_spec(app), json!({"nodeSelector": {TEAM: team_of(app)}}), preferring(&[preference])])
-            }
-        }
-    }
-
-    pub fn deployments(self, nodes: &[Value]) -> impl Iterator<Item = Value> {
-        (0..nodes.len()).map(move |app| {
-            let deployment = deployment(&format!("app-{app}"), REPLICAS as u32, self.spec(app));
-            merged(deployment, &json!({"metadata": {"namespace": namespace_of(app)}}))
+pub fn bound_pods(nodes: &[Value]) -> impl Iterator<Item = Value> {
+    (0..nodes.len()).flat_map(move |app| {
+        let (app_name, spec) = (format!("app-{app}"), app_spec(app));
+        let labels = json!({"app": app_name, "pod-template-hash": "7d4f"});
+        let metadata = owned_by("ReplicaSet", &format!("{app_name}-7d4f"), &namespace_of(app), labels);
+        (0..REPLICAS).map(move |replica| {
+            let host = json!({"nodeName": name(&nodes[(app + replica * 13) % nodes.len()])});
+            merged(pod(&format!("{app_name}-7d4f-{replica}"), merged(host, &spec)), &metadata)
         })
-    }
-
-    pub fn bound_pods(self, nodes: &[Value]) -> impl Iterator<Item = Value> {
-        (0..nodes.len()).flat_map(move |app| {
-            let (app_name, spec, team) = (format!("app-{app}"), self.spec(app), team_of(app));
-            let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{app_name}-7d4f"), "uid": format!("uid-{app}"), "controller": true}]);
-            let metadata = json!({"metadata": {"namespace": namespace_of(app), "labels": {"app": app_name, "pod-template-hash": "7d4f"}, "ownerReferences": owner}});
-            let hosts = (app..).step_by(13).map(|index| &nodes[index % nodes.len()]);
-            let hosts = hosts.filter(move |node| self == Self::Alike || node["metadata"]["labels"][TEAM] == team);
-            hosts.take(REPLICAS).enumerate().map(move |(replica, host)| {
-                let spec = merged(json!({"nodeName": name(host)}), &spec);
-                merged(pod(&format!("{app_name}-7d4f-{replica}"), spec), &metadata)
-            })
-        })
-    }
+    })
 }
 
-fn team_of(app: usize) -> String {
-    format!("team-{}", app % TEAMS)
+pub fn owned_by(kind: &str, owner: &str, namespace: &str, labels: Value) -> Value {
+    let owners = json!([{"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner, "controller": true}]);
+    json!({"metadata": {"namespace": namespace, "labels": labels, "ownerReferences": owners}})
 }

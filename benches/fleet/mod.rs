@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each benchmark uses its own part")]
 
 pub mod applications;
+pub mod mixed;
 
 use berth::index::Cluster;
 use berth::manifest::{Tree, read};

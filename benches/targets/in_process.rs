@@ -1,16 +1,13 @@
 //! What can be measured without a server.
 
-use berth::advise::{self, Cancel, Context};
 use berth::index::Cluster;
 use berth::manifest::Input;
 use berth::place::{Policy, Rules, plain};
 use berth::serve::{Verb, extender_answer};
 use berth::source::files;
 use berth::source::store::Store;
-use berth::v1;
 use serde_json::{Value, json};
 
-use crate::fleet::applications::Steered;
 use crate::fleet::*;
 use crate::measure::{Target, each, medians, multiple, speed_up, time, timed};
 use crate::support::objects::*;
@@ -92,17 +89,17 @@ pub fn extender() {
     );
 }
 
-fn as_file(objects: impl Iterator<Item = Value>) -> Input {
+pub fn as_file(objects: impl Iterator<Item = Value>) -> Input {
     let lines: Vec<String> = objects.map(|object| object.to_string()).collect();
     Input::new("cluster.json", format!("{{\"kind\": \"List\", \"items\": [{}]}}", lines.join(",\n")))
 }
 
-fn time_loading(file: &Input) -> f64 {
+pub fn time_loading(file: &Input) -> f64 {
     let file = file.clone();
     timed(|| load(file))
 }
 
-fn load(file: Input) -> Cluster {
+pub fn load(file: Input) -> Cluster {
     files::load([Ok(file)], Rules::All, &mut |_, _| {}).unwrap()
 }
 
@@ -141,47 +138,4 @@ pub fn scale() {
         time,
         Target::AtMost(12.0),
     );
-}
-
-pub fn advice() {
-    advice_on(Steered::Alike, "");
-    advice_on(Steered::EachItsOwnWay, " (no two workloads steer alike)");
-}
-
-fn advice_on(steered: Steered, remark: &str) {
-    let [large, small] = [NODES, NODES / 10].map(|count| {
-        let nodes: Vec<Value> = (0..count).map(fleet_node).collect();
-        let file = as_file(nodes.iter().cloned().chain(steered.bound_pods(&nodes)).chain(steered.deployments(&nodes)));
-        (load(file.clone()), file)
-    });
-    let (policy, cancel) = (Policy::default(), Cancel::default());
-    let context = |cluster| Context { cluster, policy: &policy, cancel: &cancel };
-    let audit = |cluster| timed(|| advise::audit(context(cluster), v1::AuditRequest::default()).unwrap());
-    let zone_loss = v1::WhatIfRequest {
-        selector: format!("{ZONE}=europe-west1-b"),
-        change: Some(v1::what_if_request::Change::Remove(v1::Remove {})),
-        ..Default::default()
-    };
-    let lose_zone = |cluster| timed(|| advise::what_if(context(cluster), zone_loss.clone()).unwrap());
-    let [loading, small_loading, auditing, small_auditing, losing, small_losing] = medians(
-        5,
-        [
-            &mut || time_loading(&large.1),
-            &mut || time_loading(&small.1),
-            &mut || audit(&large.0),
-            &mut || audit(&small.0),
-            &mut || lose_zone(&large.0),
-            &mut || lose_zone(&small.0),
-        ],
-    );
-    for (what, full, tenth) in [("Audit", auditing, small_auditing), ("Losing a zone", losing, small_losing)] {
-        multiple(
-            &format!("{what} with 150,000 pods, against loading them from a file"),
-            [full, loading],
-            time,
-            Target::AtMost(1.0),
-        );
-        multiple(&format!("{what}, against a tenth of the size"), [full, tenth], time, Target::AtMost(10.0));
-    }
-    multiple("Loading, against a tenth of the size", [loading, small_loading], time, Target::None);
 }

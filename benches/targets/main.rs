@@ -2,6 +2,7 @@
 //!
 //!     cargo bench --bench targets [-- SECTION...]
 
+mod advice;
 mod api_stand_in;
 #[path = "../fleet/mod.rs"]
 mod fleet;
@@ -16,11 +17,12 @@ mod support;
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("query", in_process::queries),
     ("extender", in_process::extender),
     ("scale", in_process::scale),
-    ("advice", in_process::advice),
+    ("advice", advice::deployments),
+    ("mixed", advice::mixed),
     ("calls", service::calls),
     ("latency", service::latency),
     ("memory", service::memory),

@@ -157,7 +157,7 @@ pub fn all_rules() {
     plane.api.create_all(
         (0..50).map(|app| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace_of(app)}})),
     );
-    plane.preload_pods(Steered::Alike.bound_pods(&nodes));
+    plane.preload_pods(bound_pods(&nodes));
     let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
     assert_eq!(server.metric("berth_index_pods"), (NODES * REPLICAS) as f64);
     let scheduler = plane.scheduler(&json!({"percentageOfNodesToScore": 100}), &[]);

@@ -107,7 +107,7 @@ pub fn calls() {
 
 pub fn latency() {
     let (nodes, queries) = (nodes(0..NODES), typed_pods());
-    let pods: Vec<Value> = Steered::Alike.bound_pods(&nodes).take(30_000).collect();
+    let pods: Vec<Value> = bound_pods(&nodes).take(30_000).collect();
     let api = ApiStandIn::start(&nodes, &pods);
     let server = api.berth();
     let [peak] = medians(3, [&mut || Client::new(&server).single_queries(32, &queries)]);

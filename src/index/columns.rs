@@ -60,6 +60,29 @@ impl Columns {
         });
     }
 
+    /// Those of `all` that pass every requirement. Where each demands one value, only the rarest value's holders are looked at.
+    pub fn matching<'r>(
+        &self,
+        requirements: impl Iterator<Item = &'r Requirement> + Clone,
+        all: &SlotSet,
+    ) -> Vec<Slot> {
+        let holders = |requirement: &Requirement| match (requirement.operator(), requirement.values()) {
+            (Operator::In, [value]) if requirement.parses() => {
+                Some(self.get(requirement.key()).map_or(&Posting::Empty, |column| column.with_value(value)))
+            }
+            _ => None,
+        };
+        let demanded: Option<Vec<&Posting>> = requirements.clone().map(holders).collect();
+        if let Some(demanded) = demanded
+            && let Some(rarest) = demanded.iter().min_by_key(|posting| posting.len())
+        {
+            return rarest.iter().filter(|&slot| demanded.iter().all(|posting| posting.contains(slot))).collect();
+        }
+        let mut slots = all.clone();
+        requirements.for_each(|requirement| self.narrow(requirement, &mut slots));
+        slots.iter().collect()
+    }
+
     /// Leaves in `slots` those that pass an `In`, `NotIn`, `Exists` or `DoesNotExist` requirement.
     pub fn narrow(&self, requirement: &Requirement, slots: &mut SlotSet) {
         if !requirement.parses() {

@@ -2,6 +2,7 @@
 //!
 //! Every part is copy-on-write, so a clone is an immutable snapshot or a private branch, and costs almost nothing.
 
+mod by_selector;
 mod catalog;
 mod cluster;
 mod columns;
@@ -22,6 +23,7 @@ mod slot_set;
 mod slots;
 mod unnamed;
 
+pub use by_selector::BySelector;
 pub use catalog::{Catalog, Coverage};
 pub use cluster::{Cluster, Edit};
 pub use columns::Column;

@@ -1,14 +1,16 @@
 //! Finds bound pods by label selector, and the anti-affinity terms that a new pod would meet, without
 //! looking at any other pod.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use super::Slot;
 use super::columns::Columns;
 use super::cow_map::CowMap;
 use super::slots::Slots;
-use crate::model::{AffinityTerm, LabelSelector, Labels, Name, Operator, Pod};
+use super::{BySelector, Slot};
+use crate::model::{AffinityTerm, LabelSelector, Labels, Name, Pod};
+
+/// The scope of terms that may look beyond their own namespace.
+const ANY_NAMESPACE: &str = "*";
 
 /// How many pods of one group are on one node.
 #[derive(Clone, Copy, Debug)]
@@ -67,8 +69,7 @@ struct Repeller {
 #[derive(Clone, Debug, Default)]
 pub struct Neighbours {
     by_namespace: CowMap<Name, Groups>,
-    /// By the hash of a label that the term requires, and of its namespace if it looks only there.
-    repellers: CowMap<u64, Arc<Vec<Repeller>>>,
+    repellers: BySelector<Repeller>,
 }
 
 impl Neighbours {
@@ -80,20 +81,21 @@ impl Neighbours {
     /// Calls `visit` for the pods in `namespace` that match all of `selectors`. A node may come more than once.
     pub fn visit_matching(&self, namespace: &str, selectors: &[&LabelSelector], mut visit: impl FnMut(&Member)) {
         let Some(groups) = self.by_namespace.get(namespace) else { return };
-        let mut matching = groups.members.taken().clone();
-        for requirement in selectors.iter().flat_map(|selector| selector.requirements()) {
-            groups.columns.narrow(requirement, &mut matching);
-        }
-        for members in matching.iter().filter_map(|group| groups.members.get(group)) {
+        let requirements = selectors.iter().flat_map(|selector| selector.requirements());
+        for members in groups
+            .columns
+            .matching(requirements, groups.members.taken())
+            .into_iter()
+            .filter_map(|group| groups.members.get(group))
+        {
             members.0.iter().for_each(&mut visit);
         }
     }
 
     /// The anti-affinity terms of bound pods whose selectors match `pod`, each with its holders' namespace and nodes.
     pub fn repelling<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Name, &'a AffinityTerm, &'a [Member])> {
-        let labels = pod.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain([("", "")]);
-        let anchors = labels.flat_map(|label| [anchor(&pod.namespace, label), anchor("", label)]);
-        let repellers = anchors.filter_map(|anchor| self.repellers.get(&anchor)).flat_map(|list| list.iter());
+        let repellers =
+            [&pod.namespace, ANY_NAMESPACE].into_iter().flat_map(|scope| self.repellers.candidates(scope, &pod.labels));
         let matching = repellers.filter(|repeller| repeller.term.selects(&pod.labels));
         matching.map(|repeller| (&repeller.home, &*repeller.term, repeller.members.0.as_slice()))
     }
@@ -109,17 +111,18 @@ impl Neighbours {
         if let Some(members) = members.get_mut(group) {
             members.add(slot, pod);
         }
-        for term in &pod.spec.anti_affinity {
-            let repellers = Arc::make_mut(self.repellers.entry(anchor_of(term, &pod.namespace)));
-            let index = position(repellers, pod, term).unwrap_or_else(|| {
-                repellers.push(Repeller {
-                    home: pod.namespace.clone(),
-                    term: Arc::new(term.clone()),
-                    members: Members::default(),
+        for (term, scope, selector) in repelling_terms(pod) {
+            self.repellers.update(scope, selector, |repellers| {
+                let index = position(repellers, pod, term).unwrap_or_else(|| {
+                    repellers.push(Repeller {
+                        home: pod.namespace.clone(),
+                        term: Arc::new(term.clone()),
+                        members: Members::default(),
+                    });
+                    repellers.len() - 1
                 });
-                repellers.len() - 1
+                repellers[index].members.add(slot, pod);
             });
-            repellers[index].members.add(slot, pod);
         }
     }
 
@@ -144,15 +147,13 @@ impl Neighbours {
             }
             by_labels.is_empty()
         });
-        for term in &pod.spec.anti_affinity {
-            self.repellers.shrink(&anchor_of(term, &pod.namespace), |repellers| {
-                let repellers = Arc::make_mut(repellers);
+        for (term, scope, selector) in repelling_terms(pod) {
+            self.repellers.update(scope, selector, |repellers| {
                 if let Some(index) = position(repellers, pod, term)
                     && repellers[index].members.remove(slot, pod)
                 {
                     repellers.swap_remove(index);
                 }
-                repellers.is_empty()
             });
         }
     }
@@ -162,17 +163,10 @@ fn position(repellers: &[Repeller], pod: &Pod, term: &AffinityTerm) -> Option<us
     repellers.iter().position(|repeller| repeller.home == pod.namespace && *repeller.term == *term)
 }
 
-fn anchor_of(term: &AffinityTerm, home: &str) -> u64 {
-    let mut requirements = term.selector.iter().flat_map(LabelSelector::requirements);
-    let label = requirements.find_map(|requirement| match (requirement.operator(), requirement.values()) {
-        (Operator::In, [value]) => Some((requirement.key(), value.as_str())),
-        _ => None,
-    });
-    let stays_home = term.namespaces.is_empty() && term.namespace_selector.is_none();
-    anchor(if stays_home { home } else { "" }, label.unwrap_or_default())
-}
-
-/// A collision only means one more term to test.
-fn anchor(namespace: &str, label: (&str, &str)) -> u64 {
-    foldhash::fast::FixedState::default().hash_one((namespace, label))
+/// The anti-affinity terms of `pod` that can match anything, each with the scope that it is filed under.
+fn repelling_terms(pod: &Pod) -> impl Iterator<Item = (&AffinityTerm, &str, &LabelSelector)> {
+    pod.spec.anti_affinity.iter().filter_map(|term| {
+        let stays_home = term.namespaces.is_empty() && term.namespace_selector.is_none();
+        Some((term, if stays_home { &pod.namespace } else { ANY_NAMESPACE }, term.selector.as_ref()?))
+    })
 }

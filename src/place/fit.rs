@@ -65,14 +65,8 @@ impl Fit {
         let hosts =
             cluster.catalog().unreadable().filter_map(|(_, _, unreadable)| nodes.slot_of(unreadable.node.as_ref()?));
         self.unreadable.extend(hosts);
-        if self.volumes.veto.is_some() {
-            self.narrowed = Some(nodes.none());
-        } else if !(self.volumes.reaches.is_empty() && self.unreadable.is_empty()) {
-            let allowed = self.narrowed.insert(self.steered.allowed.without(&self.unreadable));
-            for reach in &self.volumes.reaches {
-                allowed.subtract(&reach.outside_affinity);
-                allowed.subtract(&reach.outside_zone);
-            }
+        if self.volumes.veto.is_some() || !self.volumes.reaches.is_empty() || !self.unreadable.is_empty() {
+            self.volumes.keep_reaching(self.narrowed.insert(self.steered.allowed.without(&self.unreadable)));
         }
 
         pod.spec.host_ports().for_each(|port| occupancy.add_clashes(port, &mut self.port_clashes));
@@ -118,14 +112,19 @@ impl Fit {
     pub fn feasible(&self) -> SlotSet {
         let mut slots = self.allowed().without(&self.port_clashes);
         self.short.iter().for_each(|(_, short)| slots.subtract(short));
+        self.keep_well_placed(&mut slots);
+        slots
+    }
+
+    /// Leaves in `slots` the nodes that pass the spread constraints and pod affinity.
+    pub(super) fn keep_well_placed(&self, slots: &mut SlotSet) {
         for spread in &self.spread {
             slots.subtract(&spread.unlabelled);
             slots.subtract(&spread.skewed);
         }
-        self.affinity.keep_attracting(&mut slots);
+        self.affinity.keep_attracting(slots);
         self.affinity.repelling.iter().for_each(|term| slots.subtract(&term.near));
         slots.subtract(&self.affinity.repelled);
-        slots
     }
 
     /// Takes account of a replica that `cluster` now has on `slot`.

@@ -26,7 +26,7 @@ pub use ranking::{Ranking, Scores};
 pub use replicas::{Order, Placer};
 pub use spread::Spread;
 pub use steered::Fitter;
-pub use volumes::missing_claims;
+pub use volumes::{Volumes, missing_claims};
 
 /// Which filters to apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -101,7 +101,7 @@ impl PodAffinity {
 }
 
 /// The nodes that hold a pod which matches all of `terms`, some perhaps more than once. Terminating pods count.
-fn hosts_of_matches(cluster: &Cluster, pod: &Pod, terms: &[AffinityTerm]) -> Vec<Slot> {
+pub(super) fn hosts_of_matches(cluster: &Cluster, pod: &Pod, terms: &[AffinityTerm]) -> Vec<Slot> {
     let mut hosts = Vec::new();
     let selectors: Option<Vec<&LabelSelector>> = terms.iter().map(|term| term.selector.as_ref()).collect();
     let Some((selectors, first)) = selectors.zip(terms.first()) else { return hosts };

@@ -1,23 +1,47 @@
 //! Whether evicting pods of lower priority could make room. Berth says so, and does not pick victims.
 
+use super::pod_affinity::hosts_of_matches;
 use super::{Cause, Fit};
-use crate::index::{Cluster, Slot};
+use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::Gap;
 
 pub fn gap(cluster: &Cluster, fit: &Fit) -> Option<Gap> {
+    gap_within(cluster, fit, usize::MAX)
+}
+
+/// Looks at the pods of `most` nodes at most. If that settles nothing, preemption may still help.
+pub fn gap_within(cluster: &Cluster, fit: &Fit, most: usize) -> Option<Gap> {
     let pod = &fit.pod;
     let may_preempt = !pod.spec.never_preempts && pod.steering().node_name.is_none();
     if !may_preempt || cluster.occupancy().lowest_priority()? >= pod.priority() {
         return None;
     }
-    let nodes = cluster.nodes();
-    let slot = nodes
-        .first_by_name(fit.allowed(), usize::MAX)
-        .into_iter()
-        .find(|&slot| could_be_cleared(cluster, fit, slot))?;
-    let message =
-        format!("the scheduler may make room by evicting pods of lower priority, on {} for one", nodes.node(slot).name);
-    Some(Gap::new("DefaultPreemption", message))
+    let (nodes, candidates) = (cluster.nodes(), candidates(cluster, fit));
+    let cleared = nodes.first_by_name(&candidates, most).into_iter().find(|&slot| could_be_cleared(cluster, fit, slot));
+    let example = match cleared {
+        Some(slot) => format!(", on {} for one", nodes.node(slot).name),
+        None if candidates.len() > most => String::new(),
+        None => return None,
+    };
+    Some(Gap::new(
+        "DefaultPreemption",
+        format!("the scheduler may make room by evicting pods of lower priority{example}"),
+    ))
+}
+
+/// Victims come from one node, so a node that other pods' whereabouts close can open only if it holds some of them.
+fn candidates(cluster: &Cluster, fit: &Fit) -> SlotSet {
+    let (pod, neighbours) = (&fit.pod, &cluster.occupancy().neighbours);
+    let mut slots = fit.allowed().clone();
+    fit.keep_well_placed(&mut slots);
+    for selector in pod.spec.hard_spread().filter_map(|(_, constraint)| constraint.selector.as_ref()) {
+        neighbours.visit_matching(&pod.namespace, &[selector], |member| slots.insert(member.slot));
+    }
+    for term in &pod.spec.anti_affinity {
+        slots.extend(hosts_of_matches(cluster, pod, std::slice::from_ref(term)));
+    }
+    slots.extend(neighbours.repelling(pod).flat_map(|(_, _, members)| members).map(|member| member.slot));
+    fit.allowed().and(&slots)
 }
 
 fn could_be_cleared(cluster: &Cluster, fit: &Fit, slot: Slot) -> bool {

@@ -14,11 +14,11 @@ pub(super) struct Reach {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Volumes {
-    pub reaches: Vec<Reach>,
+pub struct Volumes {
+    pub(super) reaches: Vec<Reach>,
     /// The scheduler's words when it refuses the pod before looking at any node.
-    pub veto: Option<String>,
-    pub gaps: Vec<Gap>,
+    pub(super) veto: Option<String>,
+    pub(super) gaps: Vec<Gap>,
 }
 
 impl Volumes {
@@ -38,6 +38,17 @@ impl Volumes {
             }
         }
         volumes
+    }
+
+    /// Leaves in `slots` the nodes from which every volume can be reached.
+    pub fn keep_reaching(&self, slots: &mut SlotSet) {
+        if self.veto.is_some() {
+            slots.clear();
+        }
+        for reach in &self.reaches {
+            slots.subtract(&reach.outside_affinity);
+            slots.subtract(&reach.outside_zone);
+        }
     }
 
     fn add_claim(&mut self, cluster: &Cluster, pod: &Pod, name: &Name, source: &Volume) {

@@ -165,6 +165,21 @@ fn preemption_is_named_only_where_a_lower_priority_pod_could_make_room() {
 }
 
 #[test]
+fn preemption_can_clear_a_rival_from_its_own_node_and_from_no_other() {
+    let rival = |node: &str, spec: Value| [small_cluster(), vec![running("rival", node, spec)]].concat();
+    let only_a = json!({"priorityClassName": "system-cluster-critical", "nodeSelector": {ZONE: "a"}});
+    let everywhere = "kubernetes.io/os";
+    for (theirs, ours) in [(json!({}), apart("rival", everywhere)), (apart("p", everywhere), json!({}))] {
+        for (node, rules) in [("a", vec!["DefaultPreemption"]), ("b", vec![])] {
+            let mut cluster = rival(node, theirs.clone());
+            cluster[..2].iter_mut().for_each(|node| node["metadata"]["labels"][everywhere] = "linux".into());
+            let report = check(&cluster, &[pod("p", all(&[only_a.clone(), ours.clone()]))]).json();
+            assert_eq!((outcomes(&report), unchecked_rules(&report)), (vec![("unschedulable", 0)], rules));
+        }
+    }
+}
+
+#[test]
 fn a_custom_resource_with_placement_fields_elsewhere_is_not_checked() {
     let prometheus = yaml(
         "{apiVersion: monitoring.coreos.com/v1, kind: Prometheus, metadata: {name: p}, spec: {nodeSelector: {pool: x}}}",

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth::index::Cluster;
-use berth::model::{Key, Node, Owner, Pod};
+use berth::index::{BySelector, Cluster};
+use berth::model::{Key, LabelSelector, Labels, Node, Owner, Pod};
 use berth::place::{Fit, Rules};
 use proptest::prelude::*;
 
@@ -104,6 +104,24 @@ proptest! {
             history.push((cluster.clone(), nodes.clone(), pods.clone()));
         }
         history.iter().for_each(|(cluster, nodes, pods)| assert_agrees(cluster, nodes, pods));
+    }
+
+    #[test]
+    fn selectors_are_found_from_the_labels_that_they_match_until_they_are_taken_out(seed: u64) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut clause = || format!("k{}{}", random.u8(..3), ["=a", "=b", "=a", "!=a", " in (a,b)", ""][random.usize(..6)]);
+        let selectors: Vec<LabelSelector> = (0..60).map(|index| LabelSelector::parse(&(0..=index % 3).map(|_| clause()).collect::<Vec<_>>().join(",")).unwrap()).collect();
+        let mut index = BySelector::default();
+        selectors.iter().enumerate().for_each(|(position, selector)| index.update("home", selector, |list| list.push(position)));
+        selectors.iter().enumerate().take(30).for_each(|(position, selector)| index.update("home", selector, |list| list.retain(|held| *held != position)));
+        for choice in 0..27 {
+            let value = |key: u32| ["a", "b"].get(choice / 3_usize.pow(key) % 3).map(|value| (format!("k{key}"), value.to_string()));
+            let labels: Labels = (0..3).filter_map(value).collect();
+            let mut found: Vec<usize> = index.candidates("home", &labels).copied().filter(|&position| selectors[position].matches(&labels)).collect();
+            found.sort_unstable();
+            prop_assert_eq!(found, (30..60).filter(|&position| selectors[position].matches(&labels)).collect::<Vec<_>>());
+            prop_assert_eq!(index.candidates("elsewhere", &labels).count(), 0);
+        }
     }
 
     #[test]

@@ -117,3 +117,68 @@ fn a_volume_ties_a_replacement_to_its_zone() {
             .concat();
     assert_eq!(evictions(&what_if(&cluster, "drain a").json()), ["web-0 0 stranded"]);
 }
+
+/// One zone: `count` nodes to clear, which hold any number of pods, and a spare one.
+fn roomy_nodes(count: usize) -> Vec<Value> {
+    let names = (0..count).map(|index| (format!("a{index}"), "old")).chain([("spare".to_owned(), "new")]);
+    let room = json!({"status": {"allocatable": {"pods": "9999"}}});
+    names.map(|(name, pool)| merged(node(&name, json!({"pool": pool, ZONE: "a"}), &[]), &room)).collect()
+}
+
+/// A pod with no controller that leaves this long after the taint `k`.
+fn lingering(name: &str, node: &str, seconds: u32) -> Value {
+    let toleration = json!({"key": "k", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+    running(name, node, json!({"tolerations": [toleration]}))
+}
+
+#[test]
+fn a_crowd_of_waiting_replacements_gets_nodes_once_the_last_obstacle_has_left() {
+    let crowd = deployed(&deployment("crowd", 3000, apart("rival", ZONE)), &["a0"; 3000]);
+    let others =
+        (1..5).map(|step| lingering(&format!("other-{step}"), "a0", step)).chain([lingering("rival", "a0", 9)]);
+    let report = what_if(&[roomy_nodes(1), crowd, others.collect()].concat(), "taint a0 k:NoExecute").json();
+    assert_eq!(items(&report["evictions"]).iter().filter(|pod| pod["toNode"] == "spare").count(), 3000);
+}
+
+#[test]
+fn a_long_drain_hangs_only_on_a_budget_whose_replacement_still_has_no_node() {
+    let hopeless = deployed(&deployment("hopeless", 3000, json!({"nodeSelector": {"pool": "old"}})), &["a0"; 3000]);
+    let web = deployed(&deployment("web", 2, apart("rival", ZONE)), &["a0", "a5"]);
+    let fillers = (1..4).map(|index| running(&format!("other-{index}"), &format!("a{index}"), json!({})));
+    let cluster =
+        [roomy_nodes(6), hopeless, web, fillers.collect(), vec![budget("web", json!({"maxUnavailable": 1}))]].concat();
+    for (rivals_node, blocked) in [("a4", 0), ("spare", 1)] {
+        let cluster = [cluster.clone(), vec![running("rival", rivals_node, json!({}))]].concat();
+        assert_eq!(items(&what_if(&cluster, "drain -l pool=old --force").json()["blocked"]).len(), blocked);
+    }
+}
+
+#[test]
+fn preemption_is_named_once_and_also_where_too_many_nodes_would_have_to_be_searched() {
+    let about_preemption = |full_nodes: usize, low_cpu: &str| {
+        let urgent = |name: &str| deployed(&deployment(name, 1, all(&[cpu("2"), json!({"priority": 9})])), &["a"]);
+        let full = (0..full_nodes).map(|index| format!("full-{index}")).flat_map(|name| {
+            let high = running(
+                &format!("high-{name}"),
+                &name,
+                all(&[cpu(if low_cpu == "1" { "3" } else { "1" }), json!({"priority": 9})]),
+            );
+            [node(&name, json!({}), &[]), running(&format!("low-{name}"), &name, cpu(low_cpu)), high]
+        });
+        let cluster = [vec![node("a", json!({}), &[])], urgent("one"), urgent("two"), full.collect()].concat();
+        let report = what_if(&cluster, "drain a").json();
+        let gaps = items(&report["notChecked"]).iter().filter(|gap| gap["rule"] == "DefaultPreemption");
+        gaps.map(|gap| text(&gap["message"]).contains("on full-0 for one")).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [about_preemption(3, "3"), about_preemption(3, "1"), about_preemption(100, "1")],
+        [vec![true], vec![], vec![false]]
+    );
+}
+
+#[test]
+fn each_workloads_restart_is_tried_in_the_room_that_there_is_now() {
+    let one = |name: &str| deployed(&deployment(name, 1, cpu("2")), &["a"]);
+    let cluster = [two_nodes(), one("first"), one("second"), vec![running("half", "b", cpu("2"))]].concat();
+    assert!(findings(&what_if(&cluster, "cordon a").json(), "nowhere-to-go").is_empty());
+}

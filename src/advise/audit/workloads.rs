@@ -11,8 +11,8 @@ use crate::advise::{Code, Severity, count, listing, why};
 use crate::api::v1::Finding;
 use crate::index::{Cluster, NodeIndex, Resident, SlotSet};
 use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
-use crate::model::{Kind, Pod, Volume};
-use crate::place::{Fit, Rules};
+use crate::model::{Kind, Pod};
+use crate::place::{Fit, Rules, Volumes};
 
 /// Pods are taken out of `cluster` to try their replacements, and put back.
 pub(super) fn findings(
@@ -41,7 +41,9 @@ pub(super) fn findings(
             findings.push(Code::NowhereToGo.about(standing.group.id(), message));
             continue;
         }
-        let allowed = allowed(cluster, reaches, &next.pod);
+        // A pod can always take back the room that it held, so the node rules and its volumes say it all.
+        let mut allowed = reaches.of(next.pod.steering()).slots.clone();
+        Volumes::new(cluster, &next.pod).keep_reaching(&mut allowed);
         usable.add(&allowed);
         findings.extend(on_restart(cluster, standing, alike, next.pod, &allowed));
     }
@@ -74,14 +76,6 @@ fn pending(cluster: &Cluster, standing: &Standing<'_>) -> Option<Finding> {
         cause.as_deref().unwrap_or("the scheduler may not have come to it yet")
     );
     Some(Finding { severity: Severity::Warning.as_str().to_owned(), ..Code::PendingPod.about(id, message) })
-}
-
-/// Without volumes the node rules say it all, and a pod can always take back the room that it held.
-fn allowed(cluster: &Cluster, reaches: &mut Reaches<'_>, next: &Arc<Pod>) -> SlotSet {
-    match next.spec.volumes.iter().any(|volume| *volume != Volume::EmptyDir) {
-        true => Fit::new(cluster, Arc::clone(next), Rules::All).allowed().clone(),
-        false => reaches.of(next.steering()).slots.clone(),
-    }
 }
 
 /// What a restart of `pods` would meet, whose successor is `next` and may use the `allowed` nodes.

@@ -1,11 +1,10 @@
 //! PodDisruptionBudgets, with their status worked out as the disruption controller works it out.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::index::Cluster;
+use crate::index::{BySelector, Cluster};
 use crate::model::{Amount, Budget, Key, Kind, Labels, Name, Pod};
 
 pub(super) struct Status {
@@ -29,12 +28,13 @@ pub(super) struct Budgets<'a> {
     statuses: Vec<Status>,
     /// For each namespace seen, the positions in `statuses` of the budgets that cover each set of labels.
     covering: HashMap<Name, HashMap<&'a Labels, Vec<usize>>>,
-    by_namespace: Option<HashMap<&'a Name, Vec<&'a Arc<Pod>>>>,
+    /// The pods of the namespaces not seen yet, siblings together.
+    unsurveyed: Option<HashMap<&'a Name, Vec<&'a Pod>>>,
 }
 
 impl<'a> Budgets<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, statuses: Vec::new(), covering: HashMap::default(), by_namespace: None }
+        Self { cluster, statuses: Vec::new(), covering: HashMap::default(), unsurveyed: None }
     }
 
     pub fn get(&mut self, position: usize) -> &mut Status {
@@ -56,26 +56,28 @@ impl<'a> Budgets<'a> {
         if budgets.is_empty() {
             return covering;
         }
-        let by_namespace = self.by_namespace.get_or_insert_with(|| {
+        let mut by_selector = BySelector::default();
+        for (position, (_, budget)) in budgets.iter().enumerate() {
+            let Some(selector) = &budget.selector else { continue };
+            by_selector.update(namespace, selector, |budgets| budgets.push((position, selector)));
+        }
+        let unsurveyed = self.unsurveyed.get_or_insert_with(|| {
             let mut by_namespace: HashMap<_, Vec<_>> = HashMap::default();
-            cluster.pods().iter().for_each(|pod| by_namespace.entry(&pod.namespace).or_default().push(pod));
+            for ((namespace, _), pods) in cluster.pods().by_controller() {
+                by_namespace.entry(namespace).or_default().extend(pods.map(|resident| &*resident.pod));
+            }
             by_namespace
         });
-        let mut by_labels: HashMap<&Labels, Vec<&Pod>> = HashMap::default();
-        by_namespace
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .for_each(|pod| by_labels.entry(&pod.labels).or_default().push(pod));
-        for (name, budget) in budgets {
-            let mut pods = Vec::new();
-            for (labels, alike) in by_labels
-                .iter()
-                .filter(|(labels, _)| budget.selector.as_ref().is_some_and(|selector| selector.matches(labels)))
-            {
-                covering.entry(labels).or_default().push(self.statuses.len());
-                pods.extend(alike);
-            }
+        let (mut covered, first) = (vec![Vec::new(); budgets.len()], self.statuses.len());
+        let pods = unsurveyed.remove(namespace).unwrap_or_default();
+        for alike in pods.chunk_by(|a, b| a.labels == b.labels) {
+            let labels: &Labels = &alike[0].labels;
+            let matching = by_selector.candidates(namespace, labels).filter(|(_, selector)| selector.matches(labels));
+            let positions: BTreeSet<usize> = matching.map(|(position, _)| *position).collect();
+            positions.iter().for_each(|&position| covered[position].extend(alike));
+            covering.insert(labels, positions.into_iter().map(|position| first + position).collect());
+        }
+        for ((name, budget), pods) in budgets.into_iter().zip(covered) {
             self.statuses.push(status(cluster, Key::new(namespace, name), budget, &pods));
         }
         covering
@@ -100,7 +102,8 @@ fn status(cluster: &Cluster, key: Key, budget: &Budget, pods: &[&Pod]) -> Status
 
 /// The replicas that the pods' controllers ask for, together. Pods without a controller count for nothing.
 fn scale(cluster: &Cluster, pods: &[&Pod]) -> Option<u32> {
-    let managed = pods.iter().filter(|pod| pod.owner.is_some());
+    let managed =
+        pods.chunk_by(|a, b| a.owner == b.owner).map(|siblings| siblings[0]).filter(|pod| pod.owner.is_some());
     let owners: BTreeSet<_> = managed.map(|pod| (&pod.namespace, cluster.top_owner(pod))).collect();
     let mut total = 0_u32;
     for (namespace, owner) in owners {

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::budgets::Budgets;
 use super::replay::{Replay, affected, pod_id};
 use crate::advise::{Code, Error, count, listing};
@@ -56,7 +58,7 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], flags: &Drain) -> Res
     replay.gaps.extend(
         before.lack(Kind::PodDisruptionBudget).filter(|_| is_unseen).map(|lack| Gap::new("PodDisruptionBudget", lack)),
     );
-    let mut drainer = Drainer { budgets: Budgets::new(before), unreplaced: Vec::new() };
+    let mut drainer = Drainer { budgets: Budgets::new(before), unreplaced: HashMap::default() };
     for &slot in slots {
         let node = &before.nodes().node(slot).name;
         let (mut leaving, mut refused) = (Vec::new(), Vec::new());
@@ -75,19 +77,19 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], flags: &Drain) -> Res
             "kubectl refuses over {}, so it cordons the node and evicts nothing",
             listing(refused.iter().map(|pod| &pod.name), 3)
         );
-        if let Some((pod, cause)) = leaving.iter().find_map(|pod| Some((pod, drainer.objection(pod)?))) {
+        if let Some((pod, cause)) = leaving.iter().find_map(|pod| Some((pod, drainer.objection(replay, pod)?))) {
             message += &format!(". Beyond that, {} is held: {cause}", pod.name);
         }
         replay.findings.push(Code::DrainRefused.about(format!("Node/{node}"), message));
         replay.blocked.extend(refused);
     }
-    Ok(())
+    replay.retry_stuck()
 }
 
 struct Drainer<'a> {
     budgets: Budgets<'a>,
-    /// The departures whose replacements have yet to give their budget its health back.
-    unreplaced: Vec<usize>,
+    /// For each budget, the departures whose replacements have yet to give it its health back.
+    unreplaced: HashMap<usize, Vec<usize>>,
 }
 
 impl Drainer<'_> {
@@ -105,19 +107,19 @@ impl Drainer<'_> {
                 },
             );
             pods.retain(|pod| {
-                let is_held = self.objection(pod).is_some();
+                let is_held = self.objection(replay, pod).is_some();
                 if !is_held {
                     delayed.extend(self.budgets.covering(pod).first().copied().filter(|_| rounds > 0));
                     self.evict(replay, pod, Arc::clone(&reason));
                 }
                 is_held
             });
-            if pods.len() == count {
+            if pods.len() < count {
+                rounds += 1;
+                replay.replace_waiting()?;
+            } else if !self.retry_for(replay, &pods)? {
                 break;
             }
-            rounds += 1;
-            replay.replace_waiting()?;
-            self.recover(replay);
         }
         let object = format!("Node/{node}");
         if !delayed.is_empty() {
@@ -132,12 +134,23 @@ impl Drainer<'_> {
             let message = format!("the drain hangs for ever on {}", listing(pods.iter().map(|pod| &pod.name), 3));
             replay.findings.push(Code::DrainHangs.about(&object, message));
         }
-        replay.blocked.extend(pods.iter().filter_map(|pod| Some(affected(pod, node, self.objection(pod)?))));
+        let blocked: Vec<_> =
+            pods.iter().filter_map(|pod| Some(affected(pod, node, self.objection(replay, pod)?))).collect();
+        replay.blocked.extend(blocked);
         Ok(())
     }
 
+    /// Tries once more the replacements that the budgets of `held` pods wait for. Returns whether any got a node.
+    fn retry_for(&mut self, replay: &mut Replay<'_>, held: &[&Arc<Pod>]) -> Result<bool, Error> {
+        let budgets: BTreeSet<usize> = held.iter().flat_map(|pod| self.budgets.covering(pod).to_vec()).collect();
+        let unreplaced = budgets.iter().filter_map(|budget| self.unreplaced.get(budget)).flatten().copied();
+        let awaited: Vec<usize> = unreplaced.filter(|&index| replay.departures[index].is_waiting).collect();
+        replay.try_placing(&awaited)?;
+        Ok(awaited.iter().any(|&index| replay.departures[index].to.is_some()))
+    }
+
     /// Why the eviction API would refuse now.
-    fn objection(&mut self, pod: &Pod) -> Option<String> {
+    fn objection(&mut self, replay: &Replay<'_>, pod: &Pod) -> Option<String> {
         let covering = self.budgets.covering(pod).to_vec();
         let [budget] = covering[..] else {
             let names = listing(covering.iter().map(|&budget| self.budgets.get(budget).key.name.clone()), 3);
@@ -145,6 +158,7 @@ impl Drainer<'_> {
                 format!("more than one PodDisruptionBudget selects it ({names}), which the eviction API refuses")
             });
         };
+        self.recover(replay, budget);
         let status = self.budgets.get(budget);
         let is_dispensable = !pod.is_ready
             && (status.always_allows_unhealthy || (status.healthy >= status.desired && status.desired > 0));
@@ -160,7 +174,7 @@ impl Drainer<'_> {
         if let Some(&budget) = self.budgets.covering(pod).first().filter(|_| pod.is_ready) {
             let status = self.budgets.get(budget);
             status.healthy = status.healthy.saturating_sub(1);
-            self.unreplaced.push(replay.departures.len());
+            self.unreplaced.entry(budget).or_default().push(replay.departures.len());
         }
         if has_local_data(pod) {
             replay
@@ -171,11 +185,9 @@ impl Drainer<'_> {
     }
 
     /// The replacement of a Ready pod is taken to become Ready once it has a node.
-    fn recover(&mut self, replay: &Replay<'_>) {
-        for index in self.unreplaced.extract_if(.., |index| replay.departures[*index].to.is_some()) {
-            if let Some(&budget) = self.budgets.covering(replay.departures[index].pod).first() {
-                self.budgets.get(budget).healthy += 1;
-            }
-        }
+    fn recover(&mut self, replay: &Replay<'_>, budget: usize) {
+        let Some(unreplaced) = self.unreplaced.get_mut(&budget) else { return };
+        let replaced = unreplaced.extract_if(.., |index| replay.departures[*index].to.is_some());
+        self.budgets.get(budget).healthy += replaced.count() as u32;
     }
 }

@@ -7,7 +7,7 @@ use crate::advise::fleet::{self, Group, Next};
 use crate::advise::{Code, Error, count, listing, why};
 use crate::index::{Cluster, Resident, SlotSet};
 use crate::model::{Kind, Pod};
-use crate::place::{Fit, Order, Placer, Policy, Rules, node_rules};
+use crate::place::{Fit, Fitter, Order, Placer, Policy, Rules, node_rules};
 
 /// Pending pods that had no node and now have one.
 pub(super) fn admit_pending(replay: &mut Replay<'_>) -> Result<(), Error> {
@@ -35,6 +35,7 @@ pub(super) fn next_restart(replay: &mut Replay<'_>) -> Result<(), Error> {
     let untainted = lost_a_hard_taint(replay);
     let evicted: foldhash::HashSet<_> = replay.departures.iter().map(|departure| departure.pod.key()).collect();
     let (mut entrants, mut entered) = (Vec::new(), before.nodes().none());
+    let mut rehearsals = [before, &replay.after].map(|cluster| Rehearsal::new(cluster, replay.context.policy));
     for group in fleet::groups(before).filter(|group| !group.is_daemon_set()) {
         replay.context.cancel.check()?;
         let Some(Next { pod: next, .. }) = group.next_pod(before) else { continue };
@@ -49,7 +50,7 @@ pub(super) fn next_restart(replay: &mut Replay<'_>) -> Result<(), Error> {
         let is_affected = !closed.is_empty()
             || (next.spec.pod_selectors().next().is_some() && group.hosts(before).intersects(&replay.changed));
         if is_affected && group.bound().next().is_some() && !group.bound().any(|pod| evicted.contains(&pod.key())) {
-            note_restart(replay, &group, &next, &closed);
+            note_restart(replay, &mut rehearsals, &group, &next, &closed);
         }
     }
     if !entrants.is_empty() {
@@ -68,16 +69,21 @@ fn lost_a_hard_taint(replay: &Replay<'_>) -> SlotSet {
     }))
 }
 
-fn note_restart(replay: &mut Replay<'_>, group: &Group<'_>, next: &Arc<Pod>, closed: &SlotSet) {
+fn note_restart(
+    replay: &mut Replay<'_>,
+    [before, after]: &mut [Rehearsal<'_>; 2],
+    group: &Group<'_>,
+    next: &Arc<Pod>,
+    closed: &SlotSet,
+) {
     let on = |slots: &SlotSet| -> Vec<&Resident> {
         group.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).collect()
     };
     let shut_out = on(closed);
     let restarting = if shut_out.is_empty() { on(&replay.changed) } else { shut_out.clone() };
-    let policy = replay.context.policy;
-    let (placed, miss) = restart(&replay.after, next, &restarting, policy);
+    let (placed, miss) = after.restart(next, &restarting);
     let running = group.bound().count();
-    if placed < restarting.len() && placed < restart(replay.before, next, &restarting, policy).0 {
+    if placed < restarting.len() && placed < before.restart(next, &restarting).0 {
         let left = running - (restarting.len() - placed);
         let names = listing(restarting.iter().map(|pod| &pod.name), 3);
         let message = format!(
@@ -96,11 +102,27 @@ fn note_restart(replay: &mut Replay<'_>, group: &Group<'_>, next: &Arc<Pod>, clo
     }
 }
 
-/// How many of `pods` get a node again if they are deleted, and the nearest miss of the next.
-fn restart(cluster: &Cluster, next: &Arc<Pod>, pods: &[&Resident], policy: &Policy) -> (usize, String) {
-    let mut cluster = cluster.clone();
-    pods.iter().for_each(|pod| drop(cluster.remove_pod(&pod.key())));
-    let mut placer = Placer::new(&cluster, Arc::clone(next), Rules::All, policy, Order::Likely);
-    let placed = pods.iter().take_while(|_| placer.place(&mut cluster, None, None).is_some()).count();
-    (placed, if placed < pods.len() { why::nearest_miss(&cluster, placer.fit()) } else { String::new() })
+/// A cluster on which restarts are tried and undone, which costs less than a branch for each.
+struct Rehearsal<'a> {
+    cluster: Cluster,
+    policy: &'a Policy,
+    fitter: Fitter,
+}
+
+impl<'a> Rehearsal<'a> {
+    fn new(cluster: &Cluster, policy: &'a Policy) -> Self {
+        Self { cluster: cluster.clone(), policy, fitter: Fitter::default() }
+    }
+
+    /// How many of `pods` get a node again if they are deleted, and the nearest miss of the next.
+    fn restart(&mut self, next: &Arc<Pod>, pods: &[&Resident]) -> (usize, String) {
+        let Self { cluster, policy, fitter } = self;
+        let removed: Vec<Arc<Pod>> = pods.iter().filter_map(|pod| cluster.remove_pod(&pod.key())).collect();
+        let mut placer = Placer::of_fit(cluster, fitter.fit(cluster, Arc::clone(next)), policy, Order::Likely);
+        let placed =
+            removed.iter().take_while(|pod| placer.place(cluster, Some(pod.name.clone()), None).is_some()).count();
+        let miss = if placed < pods.len() { why::nearest_miss(cluster, placer.fit()) } else { String::new() };
+        removed.into_iter().for_each(|pod| cluster.put_pod(pod));
+        (placed, miss)
+    }
 }

@@ -36,6 +36,7 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> 
         }
         replay.replace_waiting()?;
     }
+    replay.retry_stuck()?;
     once_nodes_are_deleted(replay)
 }
 

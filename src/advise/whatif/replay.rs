@@ -12,6 +12,11 @@ use crate::index::{Cluster, Resident, Slot, SlotSet};
 use crate::model::{Gap, Kind, Name, Owner, Pod};
 use crate::place::{Fitter, Order, Placer, gaps, preemption};
 
+/// Enough that a change to a few nodes puts off no retry.
+const FIRST_RETRIES: usize = 1000;
+/// The nodes searched for victims, for each workload that is stranded.
+const PREEMPTION_NODES: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {
     Rescheduled,
@@ -57,6 +62,14 @@ pub(super) struct Replay<'a> {
     /// The replicas that each workload gains or loses, besides through departures.
     pub shifts: Vec<Shift>,
     fitter: Fitter,
+    /// How many departures have had their first try.
+    tried: usize,
+    /// Those of them that found no node then.
+    stuck: Vec<usize>,
+    /// How many more times one of `stuck` may be tried along the way. Each departure earns one.
+    retries: usize,
+    is_retry_due: bool,
+    may_preempt: bool,
 }
 
 pub(super) fn affected(pod: &Pod, node: &str, reason: impl Into<String>) -> AffectedPod {
@@ -87,6 +100,11 @@ impl<'a> Replay<'a> {
             gaps: gaps::of_cluster(before),
             shifts: Vec::new(),
             fitter: Fitter::default(),
+            tried: 0,
+            stuck: Vec::new(),
+            retries: FIRST_RETRIES,
+            is_retry_due: false,
+            may_preempt: false,
         }
     }
 
@@ -125,11 +143,32 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// Gives each waiting replacement a node if there is one, the most important first, as the scheduler's queue does.
+    /// Tries the replacements of the latest departures, and with them the older ones that still wait, as far as
+    /// `retries` allows. Retrying all of those at every step of a long drain would take quadratic time.
     pub fn replace_waiting(&mut self) -> Result<(), Error> {
+        let latest = std::mem::replace(&mut self.tried, self.departures.len())..self.departures.len();
+        self.retries += latest.len();
+        let mut waiting = Vec::new();
+        self.is_retry_due = self.stuck.len() > self.retries;
+        if !self.is_retry_due {
+            self.retries -= self.stuck.len();
+            waiting = std::mem::take(&mut self.stuck);
+        }
+        waiting.extend(latest);
+        self.try_placing(&waiting)?;
+        self.stuck.extend(waiting.into_iter().filter(|&index| self.departures[index].is_waiting));
+        Ok(())
+    }
+
+    /// Once all have left: makes up for any retry that was put off.
+    pub fn retry_stuck(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.is_retry_due) { self.try_placing(&self.stuck.clone()) } else { Ok(()) }
+    }
+
+    /// Gives each of `departures` that waits a node if there is one, the most important first, as the scheduler's queue does.
+    pub fn try_placing(&mut self, departures: &[usize]) -> Result<(), Error> {
         let mut waiting: Vec<usize> =
-            (0..self.departures.len()).filter(|&index| self.departures[index].is_waiting).collect();
-        // One replacement can let another in: by raising a spread's minimum, or by being the company that it seeks.
+            departures.iter().copied().filter(|&index| self.departures[index].is_waiting).collect();
         loop {
             for run in self.runs(&waiting) {
                 self.context.cancel.check()?;
@@ -214,7 +253,12 @@ impl<'a> Replay<'a> {
         }
         if !unplaced.is_empty() {
             let detail: Arc<str> = why::nearest_miss(&self.after, placer.fit()).into();
-            gaps.extend(preemption::gap(&self.after, placer.fit()));
+            if !self.may_preempt
+                && let Some(gap) = preemption::gap_within(&self.after, placer.fit(), PREEMPTION_NODES)
+            {
+                self.may_preempt = true;
+                gaps.push(gap);
+            }
             unplaced.into_iter().for_each(|index| self.departures[index].detail = Some(Arc::clone(&detail)));
         }
         self.gaps.extend(gaps);

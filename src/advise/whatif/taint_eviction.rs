@@ -100,7 +100,7 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> 
         }
         replay.replace_waiting()?;
     }
-    Ok(())
+    replay.retry_stuck()
 }
 
 fn is_made_again(replay: &Replay<'_>, pod: &Pod) -> bool {

@@ -1,0 +1,60 @@
+//! Audit and what-if with 150,000 pods: against loading them, and against a tenth of the size.
+
+use berth::advise::{self, Cancel, Context};
+use berth::index::Cluster;
+use berth::place::Policy;
+use berth::v1::{self, what_if_request::Change};
+use serde_json::Value;
+
+use crate::fleet::{NODES, applications, fleet_node, mixed};
+use crate::in_process::{as_file, load, time_loading};
+use crate::measure::{Target, medians, multiple, time, timed};
+use crate::support::objects::ZONE;
+
+/// A change to one zone, or else an audit.
+type Question = (&'static str, Option<Change>);
+
+const AUDIT: Question = ("audit", None);
+const LOSS: Question = ("losing a zone", Some(Change::Remove(v1::Remove {})));
+const CORDON: Question = ("cordoning a zone", Some(Change::Cordon(v1::Cordon {})));
+const DRAIN: Question = (
+    "draining a zone",
+    Some(Change::Drain(v1::Drain { ignore_daemonsets: true, delete_emptydir_data: false, force: false })),
+);
+
+pub fn deployments() {
+    let objects = |nodes: &[Value]| applications::bound_pods(nodes).chain(applications::deployments(nodes)).collect();
+    compare("Deployments", objects, &[AUDIT, LOSS], &[]);
+}
+
+pub fn mixed() {
+    compare("Mixed", mixed::objects, &[AUDIT, LOSS], &[CORDON, DRAIN]);
+}
+
+fn compare(cluster: &str, objects: fn(&[Value]) -> Vec<Value>, with_targets: &[Question], others: &[Question]) {
+    let files = [NODES, NODES / 10].map(|count| {
+        let nodes: Vec<Value> = (0..count).map(fleet_node).collect();
+        as_file(objects(&nodes).into_iter().chain(nodes))
+    });
+    let [large, small] = files.clone().map(load);
+    let loading = medians(5, [&mut || time_loading(&files[0]), &mut || time_loading(&files[1])]);
+    multiple(&format!("{cluster}: loading, against a tenth of the size"), loading, time, Target::None);
+    for question @ (what, change) in with_targets.iter().chain(others) {
+        let has_targets = with_targets.contains(question);
+        let target = |bound: f64| if has_targets { Target::AtMost(bound) } else { Target::None };
+        let times =
+            medians(if has_targets { 21 } else { 5 }, [&mut || ask(&large, change), &mut || ask(&small, change)]);
+        multiple(&format!("{cluster}: {what}, against loading"), [times[0], loading[0]], time, target(1.0));
+        multiple(&format!("{cluster}: {what}, against a tenth of the size"), times, time, target(10.0));
+    }
+}
+
+fn ask(cluster: &Cluster, change: &Option<Change>) -> f64 {
+    let context = Context { cluster, policy: &Policy::default(), cancel: &Cancel::default() };
+    if change.is_none() {
+        return timed(|| advise::audit(context, v1::AuditRequest::default()).unwrap());
+    }
+    let request =
+        v1::WhatIfRequest { selector: format!("{ZONE}=europe-west1-b"), change: change.clone(), ..Default::default() };
+    timed(|| advise::what_if(context, request).unwrap())
+}
