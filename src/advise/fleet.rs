@@ -145,14 +145,23 @@ fn ordinal_index(workload: &Workload, pod: &Pod) -> u32 {
     ordinal.unwrap_or(0).saturating_sub(workload.first_ordinal)
 }
 
+/// Whether two pods of one controller share their labels and spec, so that either can stand for both.
+pub(super) fn are_twins(a: &Pod, b: &Pod) -> bool {
+    Arc::ptr_eq(&a.spec, &b.spec)
+        && Arc::ptr_eq(&a.labels, &b.labels)
+        && (&a.namespace, &a.owner) == (&b.namespace, &b.owner)
+        && a.owner.is_some()
+        && !a.is_owned_by(Kind::StatefulSet.as_str())
+}
+
 /// Whether two pods of one namespace have the same successor.
 pub(super) fn are_alike(cluster: &Cluster, a: &Pod, b: &Pod) -> bool {
+    if are_twins(a, b) {
+        return true;
+    }
     let Some(owner) = a.owner.as_ref().filter(|_| a.owner == b.owner && a.namespace == b.namespace) else {
         return false;
     };
-    if Arc::ptr_eq(&a.spec, &b.spec) && Arc::ptr_eq(&a.labels, &b.labels) && owner.kind != Kind::StatefulSet.as_str() {
-        return true;
-    }
     match cluster.catalog().workload(&a.namespace, owner) {
         Some(workload) if workload.kind == WorkloadKind::StatefulSet => {
             workload.claim_templates.is_empty() && !admit::has_own_placement(workload)

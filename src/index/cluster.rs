@@ -123,12 +123,11 @@ impl Cluster {
         self.pods.unnamed.push(Arc::clone(pod), slot);
     }
 
-    /// Has the filters take a running pod for Terminating: it keeps its room, and no longer counts for a spread.
-    /// The pod itself is not copied, so this is only for one that is never removed or replaced afterwards.
-    pub fn terminate(&mut self, resident: &Resident) {
-        if let Some(slot) = resident.slot.filter(|_| !resident.is_terminating) {
-            self.occupancy.neighbours.deactivate(slot, resident);
-        }
+    /// Has the filters take for Terminating one running pod on each of `slots`, all with the namespace and labels of
+    /// `like`. They keep their room, and no longer count for a spread. The pods themselves are not changed, so this
+    /// is only for those that are never removed or replaced afterwards.
+    pub fn terminate(&mut self, like: &Pod, slots: impl Iterator<Item = Slot>) {
+        self.occupancy.neighbours.deactivate(like, slots);
     }
 
     pub fn remove_pod(&mut self, key: &Key) -> Option<Arc<Pod>> {

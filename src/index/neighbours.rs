@@ -19,6 +19,8 @@ pub struct Member {
     pub pods: u32,
     /// Those of `pods` that are not terminating.
     pub active: u32,
+    /// None of them has a lower priority than this.
+    pub priority_floor: i32,
 }
 
 /// Sorted by slot.
@@ -29,10 +31,11 @@ impl Members {
     fn add(&mut self, slot: Slot, pod: &Pod) {
         let members = Arc::make_mut(&mut self.0);
         let index = members.binary_search_by_key(&slot, |member| member.slot).unwrap_or_else(|index| {
-            members.insert(index, Member { slot, pods: 0, active: 0 });
+            members.insert(index, Member { slot, pods: 0, active: 0, priority_floor: i32::MAX });
             index
         });
         members[index].pods += 1;
+        members[index].priority_floor = members[index].priority_floor.min(pod.priority());
         members[index].active += u32::from(!pod.is_terminating);
     }
 
@@ -126,13 +129,17 @@ impl Neighbours {
         }
     }
 
-    /// Counts a pod that was added as active as terminating from now on.
-    pub(super) fn deactivate(&mut self, slot: Slot, pod: &Pod) {
-        let Groups { members, by_labels, .. } = self.by_namespace.entry(pod.namespace.clone());
-        if let Some(Members(members)) = by_labels.get(&pod.labels).and_then(|&group| members.get_mut(group))
-            && let Ok(index) = members.binary_search_by_key(&slot, |member| member.slot)
-        {
-            Arc::make_mut(members)[index].active -= 1;
+    /// On each of `slots`, one active pod with the labels of `like` counts as terminating from now on.
+    pub(super) fn deactivate(&mut self, like: &Pod, slots: impl Iterator<Item = Slot>) {
+        let Groups { members, by_labels, .. } = self.by_namespace.entry(like.namespace.clone());
+        let Some(Members(members)) = by_labels.get(&like.labels).and_then(|&group| members.get_mut(group)) else {
+            return;
+        };
+        let members = Arc::make_mut(members);
+        for slot in slots {
+            if let Ok(index) = members.binary_search_by_key(&slot, |member| member.slot) {
+                members[index].active -= 1;
+            }
         }
     }
 

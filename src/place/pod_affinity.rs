@@ -2,7 +2,7 @@
 
 use super::fit::Impact;
 use super::topology::Topology;
-use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
+use crate::index::{Cluster, Member, NodeIndex, Slot, SlotSet};
 use crate::model::{AffinityTerm, LabelSelector, Labels, Name, Pod};
 
 #[derive(Clone, Debug)]
@@ -31,10 +31,10 @@ impl PodAffinity {
     pub fn new(cluster: &Cluster, pod: &Pod) -> Self {
         let nodes = cluster.nodes();
         let spec = &pod.spec;
-        let term = |own: &AffinityTerm, hosts: &[Slot], matches_itself: bool| {
+        let term = |own: &AffinityTerm, hosts: &[Member], matches_itself: bool| {
             let topology = Topology::new(nodes, &own.topology_key);
             let mut near = SlotSet::default();
-            topology.add_around(nodes, hosts.iter().copied(), &mut near);
+            topology.add_around(nodes, hosts.iter().map(|member| member.slot), &mut near);
             Term { topology, near, matches_itself }
         };
         let matches_itself =
@@ -101,7 +101,7 @@ impl PodAffinity {
 }
 
 /// The nodes that hold a pod which matches all of `terms`, some perhaps more than once. Terminating pods count.
-pub(super) fn hosts_of_matches(cluster: &Cluster, pod: &Pod, terms: &[AffinityTerm]) -> Vec<Slot> {
+pub(super) fn hosts_of_matches(cluster: &Cluster, pod: &Pod, terms: &[AffinityTerm]) -> Vec<Member> {
     let mut hosts = Vec::new();
     let selectors: Option<Vec<&LabelSelector>> = terms.iter().map(|term| term.selector.as_ref()).collect();
     let Some((selectors, first)) = selectors.zip(terms.first()) else { return hosts };
@@ -114,7 +114,7 @@ pub(super) fn hosts_of_matches(cluster: &Cluster, pod: &Pod, terms: &[AffinityTe
     for namespace in
         candidates.into_iter().filter(|namespace| terms.iter().all(|term| looks_into(cluster, term, pod, namespace)))
     {
-        neighbours.visit_matching(namespace, &selectors, |member| hosts.push(member.slot));
+        neighbours.visit_matching(namespace, &selectors, |member| hosts.push(*member));
     }
     hosts
 }

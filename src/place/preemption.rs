@@ -2,7 +2,7 @@
 
 use super::pod_affinity::hosts_of_matches;
 use super::{Cause, Fit};
-use crate::index::{Cluster, Slot, SlotSet};
+use crate::index::{Cluster, Member, Slot, SlotSet};
 use crate::model::Gap;
 
 pub fn gap(cluster: &Cluster, fit: &Fit) -> Option<Gap> {
@@ -29,18 +29,19 @@ pub fn gap_within(cluster: &Cluster, fit: &Fit, most: usize) -> Option<Gap> {
     ))
 }
 
-/// Victims come from one node, so a node that other pods' whereabouts close can open only if it holds some of them.
+/// Victims come from one node, so a node that other pods' whereabouts close can open only if some of them are its victims.
 fn candidates(cluster: &Cluster, fit: &Fit) -> SlotSet {
     let (pod, neighbours) = (&fit.pod, &cluster.occupancy().neighbours);
-    let mut slots = fit.allowed().clone();
-    fit.keep_well_placed(&mut slots);
+    let mut related: Vec<Member> = neighbours.repelling(pod).flat_map(|(_, _, members)| members).copied().collect();
     for selector in pod.spec.hard_spread().filter_map(|(_, constraint)| constraint.selector.as_ref()) {
-        neighbours.visit_matching(&pod.namespace, &[selector], |member| slots.insert(member.slot));
+        neighbours.visit_matching(&pod.namespace, &[selector], |member| related.push(*member));
     }
     for term in &pod.spec.anti_affinity {
-        slots.extend(hosts_of_matches(cluster, pod, std::slice::from_ref(term)));
+        related.extend(hosts_of_matches(cluster, pod, std::slice::from_ref(term)));
     }
-    slots.extend(neighbours.repelling(pod).flat_map(|(_, _, members)| members).map(|member| member.slot));
+    let mut slots = fit.allowed().clone();
+    fit.keep_well_placed(&mut slots);
+    slots.extend(related.iter().filter(|member| member.priority_floor < pod.priority()).map(|member| member.slot));
     fit.allowed().and(&slots)
 }
 

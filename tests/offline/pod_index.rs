@@ -148,7 +148,7 @@ proptest! {
         for resident in cluster.pods().by_controller().flat_map(|(_, pods)| pods) {
             let pod = Pod::clone(resident);
             if resident.name.ends_with(['0', '1', '2', '3']) {
-                short_cut.terminate(resident);
+                short_cut.terminate(resident, resident.slot.into_iter());
                 long_way.put_pod(Arc::new(Pod { is_terminating: true, ..pod }));
             } else if let Some(slot) = resident.slot.filter(|_| resident.name.ends_with('4')) {
                 short_cut.put_unnamed_pod(&resident.pod, slot);

@@ -28,12 +28,8 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> 
     let (timeline, staying) = taint_eviction::timeline(replay, slots);
     staying.into_iter().for_each(|pod| leave_on_dead_node(replay, pod));
     taint_eviction::note_bypassed_budgets(replay, &timeline);
-    for (seconds, pods) in timeline {
-        for (pod, reason) in pods {
-            // A StatefulSet needs the name, which stays taken.
-            let keeps_its_name = pod.is_owned_by(Kind::StatefulSet.as_str());
-            replay.abandon(pod, seconds, reason).is_waiting = !keeps_its_name;
-        }
+    for (seconds, waves) in timeline {
+        waves.iter().for_each(|wave| replay.abandon(wave, seconds));
         replay.replace_waiting()?;
     }
     replay.retry_stuck()?;

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::report::Shift;
-use super::taint_eviction;
+use super::taint_eviction::{self, Wave};
 use crate::advise::fleet::{self, Successor};
 use crate::advise::{Code, Context, Error, Severity, why};
 use crate::api::v1::{AffectedPod, Finding};
-use crate::index::{Cluster, Resident, Slot, SlotSet};
+use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{Gap, Kind, Name, Owner, Pod};
 use crate::place::{Fitter, Order, Placer, gaps, preemption};
 
@@ -46,6 +46,23 @@ pub(super) struct Departure<'a> {
     pub detail: Option<Arc<str>>,
     /// Its replacement has no node so far, and may yet get one.
     pub is_waiting: bool,
+    /// The departure before it is known to be of a twin.
+    follows_a_twin: bool,
+}
+
+impl<'a> Departure<'a> {
+    fn new(pod: &'a Pod, after_seconds: u32, reason: Arc<str>) -> Self {
+        Self {
+            pod,
+            after_seconds,
+            reason,
+            outcome: Outcome::Stranded,
+            to: None,
+            detail: None,
+            is_waiting: true,
+            follows_a_twin: false,
+        }
+    }
 }
 
 pub(super) struct Replay<'a> {
@@ -120,27 +137,21 @@ impl<'a> Replay<'a> {
     }
 
     /// Deletes `pod`; its replacement waits for `replace_waiting`.
-    pub fn evict(&mut self, pod: &'a Pod, after_seconds: u32, reason: Arc<str>) -> &mut Departure<'a> {
+    pub fn evict(&mut self, pod: &'a Pod, after_seconds: u32, reason: Arc<str>) {
         self.after.remove_pod(&pod.key());
-        self.depart(pod, after_seconds, reason)
+        self.departures.push(Departure::new(pod, after_seconds, reason));
     }
 
-    /// Deletes `pod` from a node whose kubelet never confirms it, so that it stays Terminating.
-    pub fn abandon(&mut self, pod: &'a Resident, after_seconds: u32, reason: Arc<str>) -> &mut Departure<'a> {
-        self.after.terminate(pod);
-        self.depart(pod, after_seconds, reason)
-    }
-
-    fn depart(&mut self, pod: &'a Pod, after_seconds: u32, reason: Arc<str>) -> &mut Departure<'a> {
-        self.departures.push_mut(Departure {
-            pod,
-            after_seconds,
-            reason,
-            outcome: Outcome::Stranded,
-            to: None,
-            detail: None,
-            is_waiting: true,
-        })
+    /// Deletes pods from nodes whose kubelets never confirm it, so that they stay Terminating.
+    pub fn abandon(&mut self, Wave { pods, reason }: &Wave<'a>, after_seconds: u32) {
+        self.after.terminate(pods[0], pods.iter().filter_map(|pod| pod.slot));
+        // A StatefulSet needs the name, which stays taken.
+        let is_waiting = !pods[0].is_owned_by(Kind::StatefulSet.as_str());
+        self.departures.extend(pods.iter().enumerate().map(|(position, &pod)| Departure {
+            is_waiting,
+            follows_a_twin: position > 0,
+            ..Departure::new(pod, after_seconds, Arc::clone(reason))
+        }));
     }
 
     /// Tries the replacements of the latest departures, and with them the older ones that still wait, as far as
@@ -187,7 +198,9 @@ impl<'a> Replay<'a> {
     /// Groups departures that have one successor, the highest priority first.
     pub fn runs(&self, departures: &[usize]) -> Vec<Vec<usize>> {
         let pod = |index: usize| self.departures[index].pod;
-        let are_alike = |a: usize, b: usize| fleet::are_alike(self.before, pod(a), pod(b));
+        let are_alike = |a: usize, b: usize| {
+            (b == a + 1 && self.departures[b].follows_a_twin) || fleet::are_alike(self.before, pod(a), pod(b))
+        };
         let mut parts: Vec<&[usize]> = departures.chunk_by(|&a, &b| are_alike(a, b)).collect();
         parts.sort_by_key(|part| (Reverse(pod(part[0]).priority()), &pod(part[0]).namespace, &pod(part[0]).owner));
         parts.chunk_by(|a, b| are_alike(a[0], b[0])).map(<[_]>::concat).collect()
@@ -233,7 +246,7 @@ impl<'a> Replay<'a> {
             let old = self.departures[index].pod;
             let feasible = may_return.then(|| placer.feasible().clone());
 
-            let to = match old.is_owned_by(Kind::DaemonSet.as_str()) {
+            let to = match pod.is_owned_by(Kind::DaemonSet.as_str()) {
                 true => self
                     .before
                     .slot_under(old)

@@ -32,7 +32,13 @@ pub(super) fn delay<'n>(steering: &Steering, node: &'n Node) -> Option<Delay<'n>
     delays.min_by_key(|delay| (delay.seconds, delay.toleration.is_some()))
 }
 
-pub(super) type Timeline<'a> = BTreeMap<u32, Vec<(&'a Resident, Arc<str>)>>;
+/// Twins that leave together, for one reason. Later steps read only the first, which spares them most cache misses.
+pub(super) struct Wave<'a> {
+    pub pods: Vec<&'a Resident>,
+    pub reason: Arc<str>,
+}
+
+pub(super) type Timeline<'a> = BTreeMap<u32, Vec<Wave<'a>>>;
 
 /// Who leaves the nodes that gain a `NoExecute` taint, by time; and who stays.
 pub(super) fn timeline<'a>(replay: &Replay<'a>, slots: &[Slot]) -> (Timeline<'a>, Vec<&'a Arc<Pod>>) {
@@ -57,7 +63,11 @@ pub(super) fn timeline<'a>(replay: &Replay<'a>, slots: &[Slot]) -> (Timeline<'a>
                 }
                 Some(position) => format!("tolerations[{position}] allows {taint} for {seconds} s").into(),
             });
-        timeline.entry(seconds).or_default().push((resident, Arc::clone(reason)));
+        let waves = timeline.entry(seconds).or_default();
+        match waves.last_mut().filter(|wave| wave.reason == *reason && fleet::are_twins(wave.pods[0], resident)) {
+            Some(wave) => wave.pods.push(resident),
+            None => waves.push(Wave { pods: vec![resident], reason: Arc::clone(reason) }),
+        }
     }
     staying.sort_by_key(|pod| (&pod.node, &pod.namespace, &pod.name));
     (timeline, staying)
@@ -87,9 +97,9 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> 
         replay.staying.push(affected(pod, pod.node.as_deref().unwrap_or(""), reason));
     }
     note_bypassed_budgets(replay, &timeline);
-    for (seconds, pods) in timeline {
-        for (pod, reason) in pods {
-            replay.evict(pod, seconds, reason);
+    for (seconds, waves) in timeline {
+        for (pod, reason) in waves.iter().flat_map(|wave| wave.pods.iter().map(|&pod| (pod, &wave.reason))) {
+            replay.evict(pod, seconds, Arc::clone(reason));
             if pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_made_again(replay, pod) {
                 replay.settle(
                     &[replay.departures.len() - 1],
@@ -112,9 +122,9 @@ fn is_made_again(replay: &Replay<'_>, pod: &Pod) -> bool {
 /// Taint eviction is a plain delete, which no PodDisruptionBudget is asked about.
 pub(super) fn note_bypassed_budgets(replay: &mut Replay<'_>, timeline: &Timeline<'_>) {
     let mut budgets = Budgets::new(replay.before);
-    let mut victims: BTreeMap<usize, Vec<&str>> = BTreeMap::new();
-    for (pod, _) in timeline.values().flatten() {
-        budgets.covering(pod).iter().for_each(|&budget| victims.entry(budget).or_default().push(&pod.name));
+    let mut victims: BTreeMap<usize, Vec<&Resident>> = BTreeMap::new();
+    for Wave { pods, .. } in timeline.values().flatten() {
+        budgets.covering(pods[0]).iter().for_each(|&budget| victims.entry(budget).or_default().extend(pods));
     }
     for (budget, pods) in victims {
         let budget = budgets.get(budget);
@@ -122,7 +132,7 @@ pub(super) fn note_bypassed_budgets(replay: &mut Replay<'_>, timeline: &Timeline
             "taints evict without asking budgets: it allows {}, and loses {} ({})",
             count(budget.allowed(), "disruption"),
             count(pods.len(), "pod"),
-            listing(&pods, 3)
+            listing(pods.iter().map(|pod| &pod.name), 3)
         );
         replay.findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{}", budget.key), message));
     }
