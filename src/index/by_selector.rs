@@ -2,7 +2,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::cow_map::CowMap;
-use crate::model::{LabelSelector, Labels, Name, Operator};
+use crate::model::{LabelSelector, Labels, Name};
 
 /// The keys for which some selectors each demand one value.
 #[derive(Clone, Debug)]
@@ -39,12 +39,8 @@ impl<T: Clone> BySelector<T> {
 
     /// Lets `change` add, alter or remove items for `selector`, in a list that may hold those of others too.
     pub fn update(&mut self, scope: &str, selector: &LabelSelector, change: impl FnOnce(&mut Vec<T>)) {
-        let demands = || {
-            selector.requirements().filter_map(|requirement| match (requirement.operator(), requirement.values()) {
-                (Operator::In, [value]) => Some((requirement.key(), value.as_str())),
-                _ => None,
-            })
-        };
+        let demands =
+            || selector.requirements().filter_map(|requirement| Some((requirement.key(), requirement.only_value()?)));
         let (mut before, mut after) = (0, 0);
         self.items.update(place(scope, demands()), |items| {
             before = items.len();

@@ -60,17 +60,16 @@ impl Columns {
         });
     }
 
-    /// Those of `all` that pass every requirement. Where each demands one value, only the rarest value's holders are looked at.
+    /// Those of `all` that pass every requirement. Where each demands one value, only the holders of the rarest
+    /// are looked at.
     pub fn matching<'r>(
         &self,
         requirements: impl Iterator<Item = &'r Requirement> + Clone,
         all: &SlotSet,
     ) -> Vec<Slot> {
-        let holders = |requirement: &Requirement| match (requirement.operator(), requirement.values()) {
-            (Operator::In, [value]) if requirement.parses() => {
-                Some(self.get(requirement.key()).map_or(&Posting::Empty, |column| column.with_value(value)))
-            }
-            _ => None,
+        let holders = |requirement: &Requirement| {
+            let value = requirement.only_value().filter(|_| requirement.parses())?;
+            Some(self.get(requirement.key()).map_or(&Posting::Empty, |column| column.with_value(value)))
         };
         let demanded: Option<Vec<&Posting>> = requirements.clone().map(holders).collect();
         if let Some(demanded) = demanded

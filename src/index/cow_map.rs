@@ -66,7 +66,7 @@ impl<K: Hash + Eq + Clone, V: Clone> CowMap<K, V> {
         &mut self.occupied(key, make).0.into_mut().1
     }
 
-    /// Changes the value at `key`, from the default if there is none, and drops it when `change` says that nothing is left.
+    /// Like `shrink`, starting from the default where `key` has no value.
     pub fn update(&mut self, key: K, change: impl FnOnce(&mut V) -> bool)
     where
         V: Default,

@@ -59,10 +59,9 @@ impl NameOrder {
         let limit = limit.min(count);
         let mut found = Vec::with_capacity(if count <= FEW { count } else { limit });
         if count <= FEW {
-            found.extend(slots.iter().map(|slot| self.rank(slot)));
-            found.sort_unstable();
+            found.extend(slots.iter());
+            found.sort_unstable_by_key(|&slot| self.rank(slot));
             found.truncate(limit);
-            found.iter_mut().for_each(|rank| *rank = self.sorted[*rank as usize]);
         } else if !self.walk(slots, count, limit, &mut found) {
             let mut by_rank = slots.cleared();
             by_rank.extend(slots.iter().map(|slot| self.rank(slot)));

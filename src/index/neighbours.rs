@@ -85,12 +85,8 @@ impl Neighbours {
     pub fn visit_matching(&self, namespace: &str, selectors: &[&LabelSelector], mut visit: impl FnMut(&Member)) {
         let Some(groups) = self.by_namespace.get(namespace) else { return };
         let requirements = selectors.iter().flat_map(|selector| selector.requirements());
-        for members in groups
-            .columns
-            .matching(requirements, groups.members.taken())
-            .into_iter()
-            .filter_map(|group| groups.members.get(group))
-        {
+        let matching = groups.columns.matching(requirements, groups.members.taken());
+        for members in matching.into_iter().filter_map(|group| groups.members.get(group)) {
             members.0.iter().for_each(&mut visit);
         }
     }

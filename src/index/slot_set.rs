@@ -7,7 +7,7 @@ pub(super) const WORD_BITS: usize = 64;
 /// Sets grow by what one turn of a vector loop takes, so that no loop has a remainder to finish word by word.
 const STRIDE_WORDS: usize = 16;
 
-/// A dense set of slots. The sets that meet in one query all have the index's width.
+/// A dense set of slots. Sets of any width combine, but only those of one width can be equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SlotSet {
     pub(super) words: Vec<u64>,

@@ -86,6 +86,14 @@ impl Requirement {
         &self.values
     }
 
+    /// The value that a label must have, if it is `In` with just one.
+    pub fn only_value(&self) -> Option<&str> {
+        match (&self.operator, self.values.as_slice()) {
+            (Operator::In, [value]) => Some(value),
+            _ => None,
+        }
+    }
+
     /// The number that `Gt` or `Lt` compares with.
     pub fn bound(&self) -> i64 {
         self.bound

@@ -5,6 +5,7 @@ mod daemon_sets;
 mod drain;
 mod latent;
 mod node_edits;
+mod queue;
 mod removal;
 mod replay;
 mod report;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::queue::Queue;
 use super::report::Shift;
 use super::taint_eviction::{self, Wave};
 use crate::advise::fleet::{self, Successor};
@@ -12,8 +13,6 @@ use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{Gap, Kind, Name, Owner, Pod};
 use crate::place::{Fitter, Order, Placer, gaps, preemption};
 
-/// Enough that a change to a few nodes puts off no retry.
-const FIRST_RETRIES: usize = 1000;
 /// The nodes searched for victims, for each workload that is stranded.
 const PREEMPTION_NODES: usize = 64;
 
@@ -79,13 +78,8 @@ pub(super) struct Replay<'a> {
     /// The replicas that each workload gains or loses, besides through departures.
     pub shifts: Vec<Shift>,
     fitter: Fitter,
-    /// How many departures have had their first try.
-    tried: usize,
-    /// Those of them that found no node then.
-    stuck: Vec<usize>,
-    /// How many more times one of `stuck` may be tried along the way. Each departure earns one.
-    retries: usize,
-    is_retry_due: bool,
+    queue: Queue,
+    /// Preemption is named once, however many workloads it might help.
     may_preempt: bool,
 }
 
@@ -117,10 +111,7 @@ impl<'a> Replay<'a> {
             gaps: gaps::of_cluster(before),
             shifts: Vec::new(),
             fitter: Fitter::default(),
-            tried: 0,
-            stuck: Vec::new(),
-            retries: FIRST_RETRIES,
-            is_retry_due: false,
+            queue: Queue::new(),
             may_preempt: false,
         }
     }
@@ -154,32 +145,25 @@ impl<'a> Replay<'a> {
         }));
     }
 
-    /// Tries the replacements of the latest departures, and with them the older ones that still wait, as far as
-    /// `retries` allows. Retrying all of those at every step of a long drain would take quadratic time.
+    /// Tries the replacements of the latest departures, and older ones whose turn it is.
     pub fn replace_waiting(&mut self) -> Result<(), Error> {
-        let latest = std::mem::replace(&mut self.tried, self.departures.len())..self.departures.len();
-        self.retries += latest.len();
-        let mut waiting = Vec::new();
-        self.is_retry_due = self.stuck.len() > self.retries;
-        if !self.is_retry_due {
-            self.retries -= self.stuck.len();
-            waiting = std::mem::take(&mut self.stuck);
-        }
-        waiting.extend(latest);
-        self.try_placing(&waiting)?;
-        self.stuck.extend(waiting.into_iter().filter(|&index| self.departures[index].is_waiting));
+        let turn = self.queue.take_turn(self.departures.len());
+        self.try_placing(&turn)?;
+        self.queue.put_back(turn.into_iter().filter(|&index| self.departures[index].is_waiting));
         Ok(())
     }
 
     /// Once all have left: makes up for any retry that was put off.
     pub fn retry_stuck(&mut self) -> Result<(), Error> {
-        if std::mem::take(&mut self.is_retry_due) { self.try_placing(&self.stuck.clone()) } else { Ok(()) }
+        let overdue = self.queue.take_overdue();
+        self.try_placing(&overdue)
     }
 
-    /// Gives each of `departures` that waits a node if there is one, the most important first, as the scheduler's queue does.
+    /// Gives each of `departures` that waits a node if there is one, the most important first, as the scheduler does.
     pub fn try_placing(&mut self, departures: &[usize]) -> Result<(), Error> {
         let mut waiting: Vec<usize> =
             departures.iter().copied().filter(|&index| self.departures[index].is_waiting).collect();
+        // One replacement can let another in: by raising a spread's minimum, or by being the company that it seeks.
         loop {
             for run in self.runs(&waiting) {
                 self.context.cancel.check()?;
@@ -245,7 +229,6 @@ impl<'a> Replay<'a> {
         for &index in run {
             let old = self.departures[index].pod;
             let feasible = may_return.then(|| placer.feasible().clone());
-
             let to = match pod.is_owned_by(Kind::DaemonSet.as_str()) {
                 true => self
                     .before
