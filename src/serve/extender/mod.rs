@@ -15,7 +15,7 @@ pub use self::verbs::{Verb, answer};
 use super::Shared;
 use super::http::{BodyBudget, BodyError, reply};
 use super::listener::{Handler, Reply};
-use super::workers::{WorkError, Workers};
+use super::workers::{Jobs, WorkError, Workers};
 
 /// A real node is about 20 kB of JSON, and a `Nodes` request may hold 5,000 of them.
 const MAX_BODY_BYTES: usize = 256 << 20;
@@ -37,7 +37,7 @@ impl Extender {
         Ok(Self {
             shared,
             bodies: BodyBudget::new(MAX_BODY_BYTES, 2 * MAX_BODY_BYTES),
-            workers: Workers::new("nodes", LARGE_IN_FLIGHT, 0)?,
+            workers: Workers::new("nodes", Jobs::Serial, LARGE_IN_FLIGHT, 0)?,
         })
     }
 
