@@ -34,6 +34,11 @@ impl<'a> Describer<'a> {
         Reason { rule: cause.rule().to_owned(), message, key, hint, nodes: None }
     }
 
+    /// The messages of `reasons`.
+    pub fn messages(&self, slot: Slot) -> Vec<String> {
+        self.fit.causes(self.cluster, slot).iter().map(|cause| self.message(cause, &[slot])).collect()
+    }
+
     /// The message alone, which spares the search for a hint.
     pub fn message(&self, cause: &Cause, slots: &[Slot]) -> String {
         self.key_and_message(cause, slots).1

@@ -172,7 +172,7 @@ impl Explainer<'_> {
             None => Code::CannotReturn.about(object, format!("it is bound to {node_name}, which is not in the cluster")),
             Some(slot) if fit.feasible().contains(slot) => Code::PlacedHere.about(object, self.why_here(&without, &fit, slot)),
             Some(slot) => {
-                let reasons = listing(Describer::new(&without, &fit).reasons(slot).into_iter().map(|reason| reason.message), 5);
+                let reasons = listing(Describer::new(&without, &fit).messages(slot), 5);
                 let message = format!("it is on {node_name} and could not be scheduled there now ({reasons}): the node has changed since, or the pod named it");
                 Code::CannotReturn.about(object, message)
             }

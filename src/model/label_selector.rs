@@ -96,9 +96,9 @@ fn parse_test(test: &str) -> Option<(Operator, Vec<String>)> {
 
 impl fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |requirement: &Requirement| match (requirement.operator(), requirement.values()) {
-            (Operator::In, [value]) => format!("{}={value}", requirement.key()),
-            _ => requirement.to_string(),
+        let show = |requirement: &Requirement| match requirement.only_value() {
+            Some(value) => format!("{}={value}", requirement.key()),
+            None => requirement.to_string(),
         };
         write!(f, "{{{}}}", self.requirements().map(show).collect::<Vec<_>>().join(", "))
     }

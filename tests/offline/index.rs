@@ -52,6 +52,12 @@ pub fn with_pods_known() -> Cluster {
     cluster
 }
 
+pub fn with_empty_nodes(generator: &mut Generator) -> Cluster {
+    let mut cluster = with_pods_known();
+    generator.nodes().iter().for_each(|node| cluster.edit().put_node(as_node(node)));
+    cluster
+}
+
 proptest! {
     #![proptest_config(seeded(24))]
 
@@ -110,8 +116,7 @@ proptest! {
     #[test]
     fn placing_a_replica_updates_the_filters_as_asking_again_would(seed: u64) {
         let mut generator = Generator::new(seed);
-        let mut cluster = with_pods_known();
-        generator.nodes().iter().for_each(|node| cluster.edit().put_node(as_node(node)));
+        let mut cluster = with_empty_nodes(&mut generator);
         for workload in 0..20 {
             let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
             let mut branch = cluster.clone();
@@ -130,8 +135,7 @@ proptest! {
     #[test]
     fn a_count_that_is_called_order_free_is_the_same_in_random_orders(seed: u64) {
         let mut generator = Generator::new(seed);
-        let mut cluster = with_pods_known();
-        generator.nodes().iter().for_each(|node| cluster.edit().put_node(as_node(node)));
+        let cluster = with_empty_nodes(&mut generator);
         for _ in 0..20 {
             let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
             if !berth::place::certainty::is_order_free(&cluster, &Fit::new(&cluster, Arc::clone(&pod), Rules::All), 25) {

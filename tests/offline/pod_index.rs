@@ -8,7 +8,7 @@ use berth::model::{Key, LabelSelector, Labels, Node, Owner, Pod};
 use berth::place::{Fit, Rules};
 use proptest::prelude::*;
 
-use crate::index::{as_node, as_pod, feasible_names, seeded, with_pods_known};
+use crate::index::{as_node, as_pod, feasible_names, seeded, with_empty_nodes, with_pods_known};
 use crate::support::generate::Generator;
 
 fn keys<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<Key> {
@@ -50,8 +50,7 @@ fn assert_agrees(cluster: &Cluster, nodes: &BTreeMap<String, Node>, pods: &BTree
 }
 
 fn populated(generator: &mut Generator) -> Cluster {
-    let mut cluster = with_pods_known();
-    generator.nodes().iter().for_each(|node| cluster.edit().put_node(as_node(node)));
+    let mut cluster = with_empty_nodes(generator);
     generator.running_pods().iter().for_each(|pod| cluster.put_pod(Arc::new(as_pod(pod))));
     cluster
 }

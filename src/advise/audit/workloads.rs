@@ -42,7 +42,8 @@ pub(super) fn findings(
             continue;
         }
         // A pod can always take back the room that it held, so the node rules and its volumes say it all.
-        let mut allowed = reaches.of(next.pod.steering()).slots.clone();
+        let mut allowed =
+            if position == 0 { standing.reach.slots.clone() } else { reaches.of(next.pod.steering()).slots.clone() };
         Volumes::new(cluster, &next.pod).keep_reaching(&mut allowed);
         usable.add(&allowed);
         findings.extend(on_restart(cluster, standing, alike, next.pod, &allowed));
@@ -106,8 +107,7 @@ fn on_restart(
             ),
         )
     } else {
-        let describer = Describer::new(cluster, &fit);
-        let reasons = fit.causes(cluster, home).into_iter().map(|cause| describer.message(&cause, &[home]));
+        let reasons = Describer::new(cluster, &fit).messages(home);
         (!strays.is_empty())
             .then(|| Code::CannotReturn.about(id(), format!("{names} could not return there: {}", listing(reasons, 3))))
     };

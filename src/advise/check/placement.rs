@@ -40,7 +40,6 @@ impl Deployed {
         let existing = cluster.catalog().workload(&workload.namespace, &owner);
         let is_same =
             existing.filter(|_| !workload.digest.is_empty()).map(|existing| existing.digest == workload.digest);
-
         let is_rolling = pods.windows(2).any(|pair| pair[0].revision() != pair[1].revision());
         let is_current = is_same == Some(true) && !is_rolling;
         Self {
@@ -124,8 +123,7 @@ pub(super) fn place(
             cluster.remove_pod(&pod.key());
         }
     }
-    let first = admit::admit(cluster, workload, Replica { index: 0, revision: &deployed.revision }).pod;
-    let next = Fit::new(cluster, Arc::new(first), site.rules);
+    let next = fit_of(site, cluster, workload, 0, &deployed);
     let mut placed = Placed {
         deployed,
         replicas,
@@ -145,8 +143,10 @@ pub(super) fn place(
     let runs = runs(cluster, workload, &placed);
     let mut wishes = wishes.into_iter();
     for &(index, length) in &runs {
-        let pod = Arc::new(admit::admit(cluster, workload, Replica { index, revision: &placed.deployed.revision }).pod);
-        let mut placer = Placer::new(cluster, pod, site.rules, site.policy, order);
+        // Only the first run can start at replica 0, whose fit is at hand.
+        let fit =
+            if index == 0 { placed.next.clone() } else { fit_of(site, cluster, workload, index, &placed.deployed) };
+        let mut placer = Placer::of_fit(cluster, fit, site.policy, order);
         placed.is_order_free &= is_order_free(cluster, placer.fit(), if runs.len() > 1 { replicas } else { length });
         placed.gaps.extend(gaps::of_fit(cluster, placer.fit()));
         let mut left = length;
@@ -168,6 +168,11 @@ pub(super) fn place(
         }
     }
     Ok(placed)
+}
+
+fn fit_of(site: Site<'_>, cluster: &Cluster, workload: &Workload, index: u32, deployed: &Deployed) -> Fit {
+    let pod = admit::admit(cluster, workload, Replica { index, revision: &deployed.revision }).pod;
+    Fit::new(cluster, Arc::new(pod), site.rules)
 }
 
 /// The replicas still to place, as runs of pods that are alike: the index of the first, and how many.

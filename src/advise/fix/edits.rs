@@ -4,8 +4,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::advise::near_miss;
 use crate::index::{Cluster, NodeIndex, Slot};
-use crate::model::well_known::{PREFERRED, REQUIRED};
-use crate::model::well_known::{TaintRole, taint_role};
+use crate::model::well_known::{PREFERRED, REQUIRED, TaintRole, taint_role};
 use crate::model::{
     Container, HostPort, Node, Operator, PODS, Pod, Quantity, Requirement, Taint, WorkloadKind, format_amount,
     is_extended, to_units,

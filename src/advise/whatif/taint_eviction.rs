@@ -43,6 +43,9 @@ pub(super) type Timeline<'a> = BTreeMap<u32, Vec<Wave<'a>>>;
 /// Who leaves the nodes that gain a `NoExecute` taint, by time; and who stays.
 pub(super) fn timeline<'a>(replay: &Replay<'a>, slots: &[Slot]) -> (Timeline<'a>, Vec<&'a Arc<Pod>>) {
     let changes = changes(replay, slots);
+    if changes.is_empty() {
+        return Default::default();
+    }
     let (mut timeline, mut staying) = (Timeline::new(), Vec::new());
     let mut reasons: HashMap<(&Taint, Option<usize>, u32, bool), Arc<str>> = HashMap::default();
     let tainted = replay.before.nodes().set_of(changes.keys().copied());
