@@ -13,7 +13,6 @@ use crate::model::{Effect, Node, Pod};
 use crate::place::{Cause, Fit, Policy, Ranking};
 
 const EXAMPLES: usize = 3;
-const SAMPLE: usize = 24;
 const MAX_REASONS_PER_POOL: usize = 20;
 
 /// Nodes that refuse a pod for exactly the same causes.
@@ -27,10 +26,17 @@ pub(super) struct Miss {
 
 /// The nodes among `slots` that refuse the pod, nearest miss first.
 pub(super) fn misses(cluster: &Cluster, fit: &Fit, slots: &SlotSet) -> Vec<Miss> {
+    misses_among(cluster, fit, &cluster.nodes().first_by_name(&slots.without(&fit.feasible()), usize::MAX))
+}
+
+/// `slots` are in name order.
+fn misses_among(cluster: &Cluster, fit: &Fit, slots: &[Slot]) -> Vec<Miss> {
     let nodes = cluster.nodes();
     let mut groups: foldhash::HashMap<Vec<Cause>, Vec<Slot>> = foldhash::HashMap::default();
-    for slot in nodes.first_by_name(&slots.without(&fit.feasible()), usize::MAX) {
-        groups.entry(fit.causes(cluster, slot)).or_default().push(slot);
+    for (causes, slot) in
+        slots.iter().map(|&slot| (fit.causes(cluster, slot), slot)).filter(|(causes, _)| !causes.is_empty())
+    {
+        groups.entry(causes).or_default().push(slot);
     }
     let miss = |(causes, slots): (Vec<Cause>, Vec<Slot>)| {
         let distance = causes.iter().map(|cause| distance(fit.pod(), cause, nodes.node(slots[0]))).sum();
@@ -193,25 +199,13 @@ pub(super) fn preferences(pod: &Pod, policy: &Policy, node: &Node) -> Vec<String
 
 /// The nearest miss in one sentence: `gpu-a, gpu-b: taint ... is not tolerated`.
 pub(super) fn nearest_miss(cluster: &Cluster, fit: &Fit) -> String {
-    let nodes = cluster.nodes();
-    // Where the pod selects some nodes they are the nearest. A what-if asks this for thousands of workloads, so
-    // of many nodes only a sample is looked at, with those that pass the node rules first.
-    let (among, count_among) = match fit.selected().len() {
-        0 => (nodes.all(), nodes.len()),
-        count => (fit.selected(), count),
-    };
-    let is_sampled = count_among > 2 * SAMPLE;
-    let sample = is_sampled.then(|| {
-        let strided =
-            nodes.in_name_order().iter().copied().step_by(count_among / SAMPLE).filter(|&slot| among.contains(slot));
-        nodes.set_of(strided.chain(nodes.first_by_name(fit.allowed(), SAMPLE)).chain(nodes.first_by_name(among, 1)))
-    });
-    let misses = misses(cluster, fit, sample.as_ref().unwrap_or(among));
+    let sample = fit.sample(cluster.nodes());
+    let misses = misses_among(cluster, fit, &sample.slots);
     let Some(nearest) = misses.first() else { return "there are no nodes".to_owned() };
     let describer = Describer::new(cluster, fit);
     let reasons = nearest.causes.iter().map(|cause| describer.message(cause, &nearest.slots));
     let place = match names(cluster, &nearest.slots[..1]).concat() {
-        name if is_sampled => format!("{name}, among others"),
+        name if sample.is_partial => format!("{name}, among others"),
         name if nearest.slots.len() == 1 => name,
         name => format!("{name} and {}", count(nearest.slots.len() - 1, "other node")),
     };

@@ -58,11 +58,12 @@ impl Catalog {
         objects
     }
 
-    /// In no particular order.
-    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (Key, &Object)> {
-        self.objects.iter().filter(move |((held, _), _)| *held == kind).flat_map(|((_, namespace), objects)| {
-            objects.iter().map(|(name, object)| (Key { namespace: namespace.clone(), name: name.clone() }, object))
-        })
+    /// Each with its namespace and name, in no particular order.
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Name, &Name, &Object)> {
+        self.objects
+            .iter()
+            .filter(move |((held, _), _)| *held == kind)
+            .flat_map(|((_, namespace), objects)| objects.iter().map(move |(name, object)| (namespace, name, object)))
     }
 
     /// The labels of a namespace; of one that is not here, the label that every namespace has.
@@ -122,9 +123,11 @@ impl Catalog {
         if let Object::Workload(workload) = object { Some(workload) } else { None }
     }
 
-    pub fn workloads(&self, kind: Kind) -> impl Iterator<Item = &Arc<Workload>> {
-        self.of_kind(kind)
-            .filter_map(|(_, object)| if let Object::Workload(workload) = object { Some(workload) } else { None })
+    /// Each with its namespace and name, in no particular order.
+    pub fn workloads(&self, kind: Kind) -> impl Iterator<Item = (&Name, &Name, &Workload)> {
+        self.of_kind(kind).filter_map(|(namespace, name, object)| {
+            if let Object::Workload(workload) = object { Some((namespace, name, &**workload)) } else { None }
+        })
     }
 
     pub fn children(&self, namespace: &Name, owner: &Owner) -> &[Owner] {

@@ -1,8 +1,10 @@
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::families::{Family, deployment_of};
 use super::occupancy::Occupancy;
-use super::pods::{Pods, Resident, deployment_of};
+use super::pods::{Pods, Resident};
 use super::{Catalog, Coverage, NodeIndex, Slot, SlotSet};
 use crate::model::{Key, Kind, Name, Node, Object, Owner, Pod, Workload};
 
@@ -75,11 +77,25 @@ impl Cluster {
         if owner.kind == Kind::Pod.as_str() {
             return self.pods.get(&Key::new(namespace, &owner.name)).cloned().into_iter().collect();
         }
-        let owners = std::iter::once(owner).chain(self.catalog.children(namespace, owner));
-        let mut pods: Vec<Arc<Pod>> = owners.flat_map(|owner| self.pods.owned_by(namespace, owner)).cloned().collect();
+        let members = self.families_of(namespace, owner).flat_map(|family| self.pods.members(family));
+        let mut pods: Vec<Arc<Pod>> = members.map(|resident| Arc::clone(&resident.pod)).collect();
         pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        pods.dedup_by(|a, b| a.name == b.name);
         pods
+    }
+
+    /// How many of `pods_of` are running.
+    pub fn running_pods_of(&self, namespace: &Name, owner: &Owner) -> u32 {
+        if owner.kind == Kind::Pod.as_str() {
+            return self.pods.get(&Key::new(namespace, &owner.name)).is_some_and(|pod| pod.is_running()).into();
+        }
+        self.families_of(namespace, owner).map(|family| family.running).sum()
+    }
+
+    fn families_of<'a>(&'a self, namespace: &'a Name, owner: &'a Owner) -> impl Iterator<Item = &'a Family> {
+        let families = self.pods.families();
+        let below = self.catalog.children(namespace, owner).iter().chain(families.replica_sets(namespace, owner));
+        let controllers: BTreeSet<&Owner> = below.chain([owner]).collect();
+        controllers.into_iter().filter_map(|controller| families.get(namespace, controller))
     }
 
     /// The cluster as a workload finds it, if it replaces the pods that it already has.
@@ -96,12 +112,18 @@ impl Cluster {
         let Some(owner) = pod.owner.as_ref().filter(|_| !pod.is_mirror) else {
             return Owner { kind: Kind::Pod.as_str().into(), name: pod.name.clone() };
         };
-        let above = match self.catalog.workload(&pod.namespace, owner) {
-            Some(controller) if matches!(owner.kind.as_str(), "ReplicaSet" | "Job") => controller.owner.clone(),
-            Some(_) => None,
-            None => deployment_of(pod),
-        };
-        above.unwrap_or_else(|| owner.clone())
+        self.above(&pod.namespace, owner, || deployment_of(pod))
+    }
+
+    /// The `top_owner` of the pods in `family`, unless they are static.
+    pub fn top_owner_of_family(&self, namespace: &str, controller: &Owner, family: &Family) -> Owner {
+        self.above(namespace, controller, || family.deployment.clone())
+    }
+
+    fn above(&self, namespace: &str, controller: &Owner, by_name: impl FnOnce() -> Option<Owner>) -> Owner {
+        let is_between = matches!(controller.kind.as_str(), "ReplicaSet" | "Job");
+        let above = || self.catalog.workload(namespace, controller).map_or_else(by_name, |known| known.owner.clone());
+        is_between.then(above).flatten().unwrap_or_else(|| controller.clone())
     }
 
     pub fn edit(&mut self) -> Edit<'_> {
@@ -212,7 +234,7 @@ impl Edit<'_> {
         let mut held: Vec<Key> = match kind {
             Kind::Node => nodes.all().iter().map(|slot| Key::new("", &nodes.node(slot).name)).collect(),
             Kind::Pod => pods.iter().map(|pod| pod.key()).collect(),
-            _ => catalog.of_kind(kind).map(|(key, _)| key).collect(),
+            _ => catalog.of_kind(kind).map(|(namespace, name, _)| Key::new(namespace, name)).collect(),
         };
         held.extend(catalog.unreadable().filter(|(other, ..)| *other == kind).map(|(_, key, _)| key.clone()));
         if !held.is_empty() {

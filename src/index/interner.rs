@@ -8,12 +8,13 @@ use crate::model::{Demand, Labels, Object, PodSpec};
 
 const FIRST_SWEEP: usize = 1024;
 
-/// Lets the replicas of a workload share one copy of their labels, spec and demand.
+/// Lets the replicas of a workload share one copy of their labels, spec and demand, and pods their longer names.
 #[derive(Debug, Default)]
 pub struct Interner {
     labels: Pool<Labels>,
     specs: Pool<PodSpec>,
     demands: Pool<Demand>,
+    names: Pool<str>,
 }
 
 impl Interner {
@@ -23,23 +24,33 @@ impl Interner {
             self.labels.share(&mut pod.labels);
             self.specs.share(&mut pod.spec);
             self.demands.share(&mut pod.demand);
+            let owner = pod.owner.as_mut().map(|owner| &mut owner.name);
+            for name in [Some(&mut pod.namespace), pod.node.as_mut(), owner]
+                .into_iter()
+                .flatten()
+                .filter(|name| name.is_heap_allocated())
+            {
+                let mut text: Arc<str> = std::mem::take(name).into();
+                self.names.share(&mut text);
+                *name = text.into();
+            }
         }
     }
 }
 
 #[derive(Debug)]
-struct Pool<T: Hash + Eq> {
+struct Pool<T: Hash + Eq + ?Sized> {
     values: DashSet<Arc<T>, foldhash::fast::RandomState>,
     inserts_until_sweep: AtomicUsize,
 }
 
-impl<T: Hash + Eq> Default for Pool<T> {
+impl<T: Hash + Eq + ?Sized> Default for Pool<T> {
     fn default() -> Self {
         Self { values: DashSet::default(), inserts_until_sweep: AtomicUsize::new(FIRST_SWEEP) }
     }
 }
 
-impl<T: Hash + Eq> Pool<T> {
+impl<T: Hash + Eq + ?Sized> Pool<T> {
     fn share(&self, value: &mut Arc<T>) {
         if let Some(shared) = self.values.get(value).map(|shared| Arc::clone(&shared)) {
             *value = shared;

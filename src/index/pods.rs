@@ -6,11 +6,11 @@ use foldhash::fast::RandomState;
 
 use super::cow_map::CowMap;
 use super::cow_vec::CowVec;
+use super::families::{Families, Family};
 use super::slots::Slots;
 use super::unnamed::Unnamed;
 use super::{Posting, Slot};
-use crate::model::well_known::TEMPLATE_HASH;
-use crate::model::{Key, Name, Owner, Pod};
+use crate::model::{Key, Name, Pod};
 
 /// A pod's position in `Pods::entries`.
 type Number = Slot;
@@ -43,8 +43,7 @@ pub struct Pods {
     /// A pod may arrive before its node, or outlive it.
     by_absent_node: CowMap<Name, Posting>,
     pending: Posting,
-    by_controller: CowMap<(Name, Option<Owner>), Posting>,
-    by_deployment: CowMap<(Name, Owner), Posting>,
+    families: Families,
     pub(super) unnamed: Unnamed,
 }
 
@@ -74,22 +73,21 @@ impl Pods {
         self.listed(self.by_slot.get(slot)).map(|resident| &resident.pod).chain(self.unnamed.on_node(slot))
     }
 
-    /// The pods that `owner` controls; for a Deployment, those of its ReplicaSets.
-    pub fn owned_by(&self, namespace: &Name, owner: &Owner) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        let own = self.listed(self.by_controller.get(&(namespace.clone(), Some(owner.clone()))));
-        own.chain(self.listed(self.by_deployment.get(&(namespace.clone(), owner.clone()))))
-            .map(|resident| &resident.pod)
+    pub fn families(&self) -> &Families {
+        &self.families
     }
 
-    /// The pods of each controller, and those of each namespace that have none.
-    pub fn by_controller(&self) -> impl Iterator<Item = (&(Name, Option<Owner>), impl Iterator<Item = &Resident>)> {
-        self.by_controller.iter().map(|(controller, posting)| (controller, self.listed(Some(posting))))
+    pub fn members<'a>(&'a self, family: &'a Family) -> impl Iterator<Item = &'a Resident> + use<'a> {
+        self.listed(Some(&family.numbers))
     }
 
     /// Returns the pod of the same name that it replaces.
     pub(super) fn insert(&mut self, new: Resident) -> Option<Resident> {
         let held = self.number_of(&new.namespace, &new.name);
-        let is_filed_alike = |old: &Pod| (&old.node, &old.owner, &old.labels) == (&new.node, &new.owner, &new.labels);
+        let is_filed_alike = |old: &Pod| {
+            (&old.node, &old.owner, &old.labels, old.is_terminating)
+                == (&new.node, &new.owner, &new.labels, new.is_terminating)
+        };
         if let Some(number) = held.filter(|&number| is_filed_alike(self.entry(number))) {
             return self.entries.get_mut(number).map(|entry| std::mem::replace(entry, new));
         }
@@ -97,6 +95,7 @@ impl Pods {
         let number = self.entries.insert(new.clone());
         self.len += 1;
         self.file(&new, |posting| posting.insert(number));
+        self.families.add(&new, number);
         old
     }
 
@@ -132,12 +131,13 @@ impl Pods {
         let old = self.entries.remove(number)?;
         self.len -= 1;
         self.file(&old, |posting| posting.remove(number));
+        self.families.remove(&old, number);
         Some(old)
     }
 
     /// Applies `change` to each list that `resident` belongs in.
     fn file(&mut self, resident: &Resident, change: impl Fn(&mut Posting)) {
-        let Pod { namespace, name, node, owner, .. } = &*resident.pod;
+        let Pod { namespace, name, node, .. } = &*resident.pod;
         let is_emptied = |posting: &mut Posting| {
             change(posting);
             posting.is_empty()
@@ -147,10 +147,6 @@ impl Pods {
             (Some(slot), _) => change(self.by_slot.get_mut(slot)),
             (None, Some(node)) => self.by_absent_node.update(node.clone(), is_emptied),
             (None, None) => change(&mut self.pending),
-        }
-        self.by_controller.update((namespace.clone(), owner.clone()), is_emptied);
-        if let Some(deployment) = deployment_of(resident) {
-            self.by_deployment.update((namespace.clone(), deployment), is_emptied);
         }
     }
 
@@ -166,11 +162,4 @@ impl Pods {
     fn listed<'a>(&'a self, numbers: Option<&'a Posting>) -> impl Iterator<Item = &'a Resident> + use<'a> {
         numbers.unwrap_or(&Posting::Empty).iter().map(|number| self.entry(number))
     }
-}
-
-/// A Deployment names each ReplicaSet after itself and the template's hash, so a dump of pods alone reveals it.
-pub(super) fn deployment_of(pod: &Pod) -> Option<Owner> {
-    let owner = pod.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
-    let name = owner.name.strip_suffix(pod.labels.get(TEMPLATE_HASH)?.as_str())?.strip_suffix('-')?;
-    Some(Owner { kind: Name::new_static("Deployment"), name: name.into() })
 }

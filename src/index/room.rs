@@ -10,6 +10,8 @@ pub struct Room {
     allocatable: CowVec<i64>,
     /// Allocatable less requested. The sums wrap, as the scheduler's do, so they can be undone exactly.
     free: CowVec<i64>,
+    /// `free` in thousandths of `allocatable`.
+    shares: CowVec<u16>,
     /// The slots with something free.
     open: Arc<SlotSet>,
     /// For each chunk of `free`, the least that an open slot has, or 0 if none is open. A request that all of them
@@ -23,8 +25,8 @@ impl Room {
     }
 
     /// The free share, in thousandths.
-    pub fn free_share(&self, slot: Slot) -> i64 {
-        self.free(slot).max(0).saturating_mul(1000) / self.allocatable.get(slot).copied().unwrap_or(0).max(1)
+    pub fn free_share(&self, slot: Slot) -> u16 {
+        self.shares.get(slot).copied().unwrap_or(0)
     }
 
     /// Those of `slots` with less than `amount` free, where `amount` is positive.
@@ -49,6 +51,8 @@ impl Room {
         let free = self.free.get_mut(slot);
         let (old, new) = (*free, free.wrapping_add(amount));
         *free = new;
+        let share = new.max(0).saturating_mul(1000) / self.allocatable.get(slot).copied().unwrap_or(0).max(1);
+        *self.shares.get_mut(slot) = share.try_into().unwrap_or(u16::MAX);
 
         match (old > 0, new > 0) {
             (false, true) => Arc::make_mut(&mut self.open).insert(slot),

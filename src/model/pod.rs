@@ -171,6 +171,18 @@ impl Pod {
         }
     }
 
+    /// Gives up its own copy of each part that `other` has too.
+    pub fn share_with(&mut self, other: &Self) {
+        fn share<T: Eq>(own: &mut Arc<T>, other: &Arc<T>) {
+            if own == other {
+                *own = Arc::clone(other);
+            }
+        }
+        share(&mut self.labels, &other.labels);
+        share(&mut self.spec, &other.spec);
+        share(&mut self.demand, &other.demand);
+    }
+
     pub fn key(&self) -> Key {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
     }
@@ -186,6 +198,11 @@ impl Pod {
     /// The hash of the template that its controller made it from.
     pub fn revision(&self) -> Option<&str> {
         [TEMPLATE_HASH, REVISION_HASH].iter().find_map(|key| self.labels.get(*key)).map(String::as_str)
+    }
+
+    /// Bound to a node, and not on its way out.
+    pub fn is_running(&self) -> bool {
+        self.node.is_some() && !self.is_terminating
     }
 
     pub fn is_owned_by(&self, kind: &str) -> bool {

@@ -1,10 +1,12 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::pod_affinity::PodAffinity;
+use super::sample::Sample;
 use super::steered::Steered;
 use super::volumes::Volumes;
 use super::{Cause, Rules, Spread};
-use crate::index::{Cluster, Coverage, Member, Slot, SlotSet};
+use crate::index::{Cluster, Coverage, Member, NodeIndex, Slot, SlotSet};
 use crate::model::{AffinityTerm, Kind, Name, Node, NodeTerm, Pod, Steering};
 
 /// How far one more replica changes which nodes are feasible. The greater covers the lesser.
@@ -105,6 +107,17 @@ impl Fit {
         &self.steered.selected
     }
 
+    pub fn sample(&self, nodes: &NodeIndex) -> Cow<'_, Sample> {
+        let [of_selected, with_allowed] = self.steered.samples.get_or_init(|| {
+            let of_selected = Sample::of_selected(nodes, self.selected());
+            let with_allowed = of_selected.with_allowed(nodes, &self.steered.allowed);
+            [of_selected, with_allowed]
+        });
+        self.narrowed
+            .as_ref()
+            .map_or(Cow::Borrowed(with_allowed), |allowed| Cow::Owned(of_selected.with_allowed(nodes, allowed)))
+    }
+
     pub fn spread(&self) -> &[Spread] {
         &self.spread
     }
@@ -166,7 +179,8 @@ impl Fit {
     /// Every reason why the node refuses the pod, in the scheduler's order. None, if it fits.
     pub fn causes(&self, cluster: &Cluster, slot: Slot) -> Vec<Cause> {
         let node = cluster.nodes().node(slot);
-        let mut causes = node_causes(self.pod.steering(), node);
+        let mut causes =
+            if self.steered.allowed.contains(slot) { Vec::new() } else { node_causes(self.pod.steering(), node) };
         if self.port_clashes.contains(slot) {
             let held = || cluster.pods().on_node(slot).flat_map(|other| other.spec.host_ports());
             let clashing = self.pod.spec.host_ports().filter(|own| held().any(|other| other.clashes_with(own)));

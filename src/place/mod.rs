@@ -13,6 +13,7 @@ pub mod preemption;
 pub mod priorities;
 mod ranking;
 mod replicas;
+mod sample;
 mod spread;
 mod steered;
 mod topology;

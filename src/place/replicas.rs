@@ -147,7 +147,7 @@ impl Placer {
         };
         let replicas = |slot: Slot| self.replicas_on.get(&slot).copied().unwrap_or(0);
         let rooms = [CPU, MEMORY].map(|resource| cluster.occupancy().room(resource));
-        let room = |slot: Slot| rooms.iter().flatten().map(|room| room.free_share(slot)).fold(0, i64::saturating_add);
+        let room = |slot: Slot| rooms.iter().flatten().map(|room| i32::from(room.free_share(slot))).sum::<i32>();
         sample.into_iter().min_by_key(|&slot| (replicas(slot), -room(slot), nodes.rank(slot)))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::sample::Sample;
 use super::{Fit, Rules, node_rules};
 use crate::index::{Cluster, NodeIndex, SlotSet};
 use crate::model::{Pod, Steering};
@@ -18,6 +19,8 @@ pub(super) struct Steered {
     pub allowed: SlotSet,
     /// `allowed` by score, best first, for pods to which the policy adds no preference.
     pub tiers: OnceLock<Arc<[SlotSet]>>,
+    /// Of `selected`, and the same with some of `allowed`.
+    pub samples: OnceLock<[Sample; 2]>,
 }
 
 impl Steered {
@@ -31,7 +34,7 @@ impl Steered {
         if steering.is_stopped_by_cordon() {
             nodes.cordoned().remove_from(&mut allowed);
         }
-        Self { tolerated, selected, allowed, tiers: OnceLock::new() }
+        Self { tolerated, selected, allowed, tiers: OnceLock::new(), samples: OnceLock::new() }
     }
 }
 

@@ -1,9 +1,8 @@
 //! VolumeBinding and VolumeZone, for claims that are already bound.
 
-use super::node_rules;
 use crate::index::{Cluster, NodeIndex, SlotSet};
 use crate::model::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE, successor_of};
-use crate::model::{Gap, Kind, Name, NodeTerm, PersistentVolume, Pod, Volume};
+use crate::model::{Gap, Kind, Name, PersistentVolume, Pod, Volume};
 
 /// Where one claim's volume cannot be reached from.
 #[derive(Clone, Debug)]
@@ -111,19 +110,24 @@ pub fn missing_claims<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<I
 }
 
 fn outside_affinity(nodes: &NodeIndex, volume: &PersistentVolume) -> SlotSet {
-    let Some(terms) = &volume.node_affinity else { return nodes.none() };
+    let Some(terms) = &volume.node_affinity else { return SlotSet::default() };
     // The scheduler tests a volume against a node's labels alone, so `matchFields` always holds.
     if terms.iter().any(|term| term.expressions.is_empty() && !term.fields.is_empty()) {
-        return nodes.none();
+        return SlotSet::default();
     }
-    let by_labels: Vec<NodeTerm> =
-        terms.iter().map(|term| NodeTerm { expressions: term.expressions.clone(), fields: Vec::new() }).collect();
-    let mut inside = nodes.all().clone();
-    node_rules::keep_any(nodes, &by_labels, &mut inside);
-    nodes.all().without(&inside)
+    let mut outside = nodes.all().clone();
+    for term in terms.iter().filter(|term| !term.expressions.is_empty()) {
+        let mut inside = outside.clone();
+        term.expressions.iter().for_each(|expression| nodes.narrow(expression, &mut inside));
+        outside.subtract(&inside);
+    }
+    outside
 }
 
 fn outside_zone(nodes: &NodeIndex, volume: &PersistentVolume) -> SlotSet {
+    if volume.topology_labels.is_empty() {
+        return SlotSet::default();
+    }
     let mut inside = nodes.all().clone();
     for (key, values) in &volume.topology_labels {
         if values.split("__").any(str::is_empty) {

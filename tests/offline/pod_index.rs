@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth::index::{BySelector, Cluster};
+use berth::index::{BySelector, Cluster, Resident};
 use berth::model::{Key, LabelSelector, Labels, Node, Owner, Pod};
 use berth::place::{Fit, Rules};
 use proptest::prelude::*;
@@ -17,8 +17,23 @@ fn keys<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<Key> {
     keys
 }
 
-fn job(number: u8) -> Owner {
-    Owner { kind: "Job".into(), name: format!("job-{number}").into() }
+fn owner(kind: &str, name: &str) -> Owner {
+    Owner { kind: kind.into(), name: name.into() }
+}
+
+/// Gives `pod` one of two Jobs or one of two ReplicaSets, which are named after the Deployment `web`.
+fn adopt(pod: &mut Pod, choice: u8) {
+    let hash = format!("hash-{choice}");
+    pod.owner = Some(if choice < 2 {
+        owner("Job", &format!("job-{choice}"))
+    } else {
+        owner("ReplicaSet", &format!("web-{hash}"))
+    });
+    Arc::make_mut(&mut pod.labels).insert("pod-template-hash".into(), hash);
+}
+
+fn residents(cluster: &Cluster) -> impl Iterator<Item = &Resident> {
+    cluster.pods().families().iter().flat_map(|(.., family)| cluster.pods().members(family))
 }
 
 fn assert_agrees(cluster: &Cluster, nodes: &BTreeMap<String, Node>, pods: &BTreeMap<Key, Arc<Pod>>) {
@@ -26,11 +41,19 @@ fn assert_agrees(cluster: &Cluster, nodes: &BTreeMap<String, Node>, pods: &BTree
     assert_eq!((index.len(), keys(index.iter())), (pods.len(), keys(pods.values())));
     assert!(pods.iter().all(|(key, pod)| index.get(key) == Some(pod)));
     assert_eq!(keys(index.pending()), keys(pods.values().filter(|pod| pod.node.is_none() && !pod.is_terminating)));
-    for owner in (0..3).map(job) {
-        let owned = pods.values().filter(|pod| pod.namespace == "default" && pod.owner.as_ref() == Some(&owner));
-        assert_eq!(keys(index.owned_by(&"default".into(), &owner)), keys(owned));
+    for (workload, prefix) in [
+        (owner("Job", "job-0"), "job-0"),
+        (owner("ReplicaSet", "web-hash-2"), "web-hash-2"),
+        (owner("Deployment", "web"), "web"),
+    ] {
+        let is_owned = |pod: &&Arc<Pod>| pod.owner.as_ref().is_some_and(|owner| owner.name.starts_with(prefix));
+        let owned = || pods.values().filter(|pod| pod.namespace == "default").filter(is_owned);
+        assert_eq!(keys(cluster.pods_of(&"default".into(), &workload).iter()), keys(owned()));
+        let running = owned().filter(|pod| pod.node.is_some() && !pod.is_terminating).count();
+        assert_eq!(cluster.running_pods_of(&"default".into(), &workload) as usize, running);
     }
-    assert!(index.by_controller().flat_map(|(_, pods)| pods).all(|pod| pod.slot == cluster.slot_under(pod)));
+    assert_eq!(keys(residents(cluster).map(|resident| &resident.pod)), keys(pods.values()));
+    assert!(residents(cluster).all(|pod| pod.slot == cluster.slot_under(pod)));
 
     let on = |node: &Node| pods.values().filter(|pod| pod.node.as_ref() == Some(&node.name)).collect::<Vec<_>>();
     let slot = |node: &Node| cluster.nodes().slot_of(&node.name).unwrap();
@@ -80,7 +103,7 @@ proptest! {
                 if let Some(held) = pods.get(&pod.key()).filter(|_| generator.chance(30)) {
                     pod = Pod { is_terminating: true, ..Pod::clone(Arc::as_ref(held)) };
                 } else {
-                    pod.owner = generator.chance(80).then(|| job(generator.0.u8(..3)));
+                    if generator.chance(80) { adopt(&mut pod, generator.0.u8(..4)); }
                     pod.node = pod.node.filter(|_| generator.chance(90));
                 }
                 let pod = Arc::new(pod);
@@ -144,7 +167,7 @@ proptest! {
         let mut generator = Generator::new(seed);
         let cluster = populated(&mut generator);
         let (mut short_cut, mut long_way) = (cluster.clone(), cluster.clone());
-        for resident in cluster.pods().by_controller().flat_map(|(_, pods)| pods) {
+        for resident in residents(&cluster) {
             let pod = Pod::clone(resident);
             if resident.name.ends_with(['0', '1', '2', '3']) {
                 short_cut.terminate(resident, resident.slot.into_iter());

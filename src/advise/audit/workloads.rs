@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Standing;
 use super::reach::Reaches;
 use crate::advise::describe::Describer;
-use crate::advise::fleet::{self, Next};
 use crate::advise::pools::Pools;
+use crate::advise::successor::{self, Next};
 use crate::advise::{Code, Severity, count, listing, why};
 use crate::api::v1::Finding;
 use crate::index::{Cluster, NodeIndex, Resident, SlotSet};
@@ -33,7 +33,7 @@ pub(super) fn findings(
     }
     let mut usable = cluster.nodes().none();
     let bound: Vec<&Resident> = standing.group.bound().collect();
-    let runs: Vec<&[&Resident]> = bound.chunk_by(|a, b| fleet::are_alike(cluster, a, b)).collect();
+    let runs: Vec<&[&Resident]> = bound.chunk_by(|a, b| successor::are_alike(cluster, a, b)).collect();
     for (position, alike) in runs.into_iter().enumerate() {
         let next = if position == 0 { standing.next.clone() } else { Next::after(cluster, &alike[0].pod) };
         if let Some(cause) = next.refusal {

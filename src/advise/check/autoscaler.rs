@@ -40,7 +40,7 @@ fn sign(cluster: &Cluster) -> Option<String> {
     if nodes.all().iter().any(|slot| nodes.node(slot).autoscaler_annotated) {
         return Some("nodes carry its annotations".to_owned());
     }
-    let deployments = cluster.catalog().workloads(Kind::Deployment).map(|workload| &workload.name);
+    let deployments = cluster.catalog().workloads(Kind::Deployment).map(|(_, name, _)| name);
     let names = deployments.chain(cluster.pods().iter().map(|pod| &pod.name));
     names
         .filter(|name| name.contains("cluster-autoscaler") || name.starts_with("karpenter"))

@@ -1,11 +1,12 @@
 //! PodDisruptionBudgets, with their status worked out as the disruption controller works it out.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::index::{BySelector, Cluster};
-use crate::model::{Amount, Budget, Key, Kind, Labels, Name, Pod};
+use crate::index::{BySelector, Cluster, Family};
+use crate::model::{Amount, Budget, Key, Kind, Labels, Name, Owner, Pod};
 
 pub(super) struct Status {
     pub key: Key,
@@ -22,36 +23,50 @@ impl Status {
     }
 }
 
-/// Works out only the budgets that are asked about.
+/// Works out only the budgets of the namespaces that are asked about.
 pub(super) struct Budgets<'a> {
     cluster: &'a Cluster,
     statuses: Vec<Status>,
-    /// For each namespace seen, the positions in `statuses` of the budgets that cover each set of labels.
-    covering: HashMap<Name, HashMap<&'a Labels, Vec<usize>>>,
-    /// The pods of the namespaces not seen yet, siblings together.
-    unsurveyed: Option<HashMap<&'a Name, Vec<&'a Pod>>>,
+    /// For each namespace seen, the positions in `statuses` of the budgets that cover each set of labels. Replicas
+    /// share their labels, so the address tells them apart.
+    covering: HashMap<&'a Name, HashMap<*const Labels, Vec<usize>>>,
+    /// The families of the namespaces not seen yet.
+    unsurveyed: HashMap<&'a Name, Vec<&'a Family>>,
+}
+
+/// What a budget's pods add up to.
+#[derive(Clone, Default)]
+struct Tally {
+    healthy: u32,
+    /// The workloads of those that have a controller, each with its scale.
+    workloads: Vec<(Owner, Option<u32>)>,
 }
 
 impl<'a> Budgets<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, statuses: Vec::new(), covering: HashMap::default(), unsurveyed: None }
+        let mut unsurveyed: HashMap<_, Vec<_>> = HashMap::default();
+        for (namespace, _, family) in cluster.pods().families().iter() {
+            unsurveyed.entry(namespace).or_default().push(family);
+        }
+        Self { cluster, statuses: Vec::new(), covering: HashMap::default(), unsurveyed }
     }
 
     pub fn get(&mut self, position: usize) -> &mut Status {
         &mut self.statuses[position]
     }
 
+    /// `pod` is one of the cluster's own.
     pub fn covering(&mut self, pod: &Pod) -> &[usize] {
-        if !self.covering.contains_key(&pod.namespace) {
-            let covering = self.survey(&pod.namespace);
-            self.covering.insert(pod.namespace.clone(), covering);
+        if let Some((namespace, families)) = self.unsurveyed.remove_entry(&pod.namespace) {
+            let covering = self.survey(namespace, families);
+            self.covering.insert(namespace, covering);
         }
-        self.covering[&pod.namespace].get(&*pod.labels).map_or(&[], Vec::as_slice)
+        self.covering[&pod.namespace].get(&Arc::as_ptr(&pod.labels)).map_or(&[], Vec::as_slice)
     }
 
-    fn survey(&mut self, namespace: &Name) -> HashMap<&'a Labels, Vec<usize>> {
+    fn survey(&mut self, namespace: &Name, families: Vec<&Family>) -> HashMap<*const Labels, Vec<usize>> {
         let cluster = self.cluster;
-        let mut covering: HashMap<&Labels, Vec<usize>> = HashMap::default();
+        let mut covering = HashMap::default();
         let budgets = cluster.catalog().budgets(namespace);
         if budgets.is_empty() {
             return covering;
@@ -61,58 +76,67 @@ impl<'a> Budgets<'a> {
             let Some(selector) = &budget.selector else { continue };
             by_selector.update(namespace, selector, |budgets| budgets.push((position, selector)));
         }
-        let unsurveyed = self.unsurveyed.get_or_insert_with(|| {
-            let mut by_namespace: HashMap<_, Vec<_>> = HashMap::default();
-            for ((namespace, _), pods) in cluster.pods().by_controller() {
-                by_namespace.entry(namespace).or_default().extend(pods.map(|resident| &*resident.pod));
+        let (mut tallies, first) = (vec![Tally::default(); budgets.len()], self.statuses.len());
+        for family in families {
+            let pods: Vec<&Pod> = cluster.pods().members(family).map(|resident| &*resident.pod).collect();
+            for alike in pods.chunk_by(|a, b| Arc::ptr_eq(&a.labels, &b.labels)) {
+                let labels = &alike[0].labels;
+                let matching =
+                    by_selector.candidates(namespace, labels).filter(|(_, selector)| selector.matches(labels));
+                let positions: BTreeSet<usize> = matching.map(|(position, _)| *position).collect();
+                positions.iter().for_each(|&position| tallies[position].add(cluster, alike));
+                covering.insert(Arc::as_ptr(labels), positions.into_iter().map(|position| first + position).collect());
             }
-            by_namespace
-        });
-        let (mut covered, first) = (vec![Vec::new(); budgets.len()], self.statuses.len());
-        let pods = unsurveyed.remove(namespace).unwrap_or_default();
-        for alike in pods.chunk_by(|a, b| a.labels == b.labels) {
-            let labels: &Labels = &alike[0].labels;
-            let matching = by_selector.candidates(namespace, labels).filter(|(_, selector)| selector.matches(labels));
-            let positions: BTreeSet<usize> = matching.map(|(position, _)| *position).collect();
-            positions.iter().for_each(|&position| covered[position].extend(alike));
-            covering.insert(labels, positions.into_iter().map(|position| first + position).collect());
         }
-        for ((name, budget), pods) in budgets.into_iter().zip(covered) {
-            self.statuses.push(status(cluster, Key::new(namespace, name), budget, &pods));
+        for ((name, budget), tally) in budgets.into_iter().zip(tallies) {
+            self.statuses.push(status(Key::new(namespace, name), budget, tally));
         }
         covering
     }
 }
 
-fn status(cluster: &Cluster, key: Key, budget: &Budget, pods: &[&Pod]) -> Status {
+impl Tally {
+    /// `pods` have one controller and the same labels.
+    fn add(&mut self, cluster: &Cluster, pods: &[&Pod]) {
+        self.healthy += pods.iter().filter(|pod| pod.is_ready && !pod.is_terminating).count() as u32;
+        let Some(owner) = pods[0].owner.as_ref().map(|_| cluster.top_owner(pods[0])) else { return };
+        if self.workloads.last().is_none_or(|(last, _)| *last != owner) {
+            let scale = scale(cluster, &pods[0].namespace, &owner);
+            self.workloads.push((owner, scale));
+        }
+    }
+
+    /// The replicas that the workloads ask for, together.
+    fn scale(mut self) -> Option<u32> {
+        self.workloads.sort_unstable();
+        self.workloads.dedup();
+        let total = self.workloads.iter().try_fold(0_u32, |total, (_, scale)| Some(total.saturating_add((*scale)?)));
+        total.filter(|total| *total > 0)
+    }
+}
+
+fn status(key: Key, budget: &Budget, tally: Tally) -> Status {
+    let healthy = tally.healthy;
     let desired = match (budget.max_unavailable, budget.min_available) {
-        (Some(unavailable), _) => scale(cluster, pods).map(|scale| scale.saturating_sub(unavailable.rounded_up(scale))),
+        (Some(unavailable), _) => tally.scale().map(|scale| scale.saturating_sub(unavailable.rounded_up(scale))),
         (None, Some(Amount::Count(available))) => Some(available),
-        (None, Some(share)) => scale(cluster, pods).map(|scale| share.rounded_up(scale)),
+        (None, Some(share)) => tally.scale().map(|scale| share.rounded_up(scale)),
         (None, None) => None,
     };
     Status {
         key,
-        healthy: pods.iter().filter(|pod| pod.is_ready && !pod.is_terminating).count() as u32,
+        healthy,
         desired: desired.unwrap_or(0),
         always_allows_unhealthy: budget.always_allows_unhealthy,
         is_uncountable: desired.is_none(),
     }
 }
 
-/// The replicas that the pods' controllers ask for, together. Pods without a controller count for nothing.
-fn scale(cluster: &Cluster, pods: &[&Pod]) -> Option<u32> {
-    let managed =
-        pods.chunk_by(|a, b| a.owner == b.owner).map(|siblings| siblings[0]).filter(|pod| pod.owner.is_some());
-    let owners: BTreeSet<_> = managed.map(|pod| (&pod.namespace, cluster.top_owner(pod))).collect();
-    let mut total = 0_u32;
-    for (namespace, owner) in owners {
-        if [Kind::DaemonSet.as_str(), Kind::Job.as_str(), "CronJob"].contains(&owner.kind.as_str()) {
-            return None;
-        }
-        let running = || cluster.pods_of(namespace, &owner).iter().filter(|pod| !pod.is_terminating).count() as u32;
-        let replicas = cluster.catalog().workload(namespace, &owner).map(|workload| workload.replicas.unwrap_or(1));
-        total = total.saturating_add(replicas.unwrap_or_else(running));
+/// `None` for the kinds that have no scale.
+fn scale(cluster: &Cluster, namespace: &Name, owner: &Owner) -> Option<u32> {
+    if [Kind::DaemonSet.as_str(), Kind::Job.as_str(), "CronJob"].contains(&owner.kind.as_str()) {
+        return None;
     }
-    Some(total).filter(|total| *total > 0)
+    let present = || cluster.pods_of(namespace, owner).iter().filter(|pod| !pod.is_terminating).count() as u32;
+    Some(cluster.catalog().workload(namespace, owner).map_or_else(present, |workload| workload.replicas.unwrap_or(1)))
 }

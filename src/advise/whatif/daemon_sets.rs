@@ -18,9 +18,9 @@ pub(super) fn follow(replay: &mut Replay<'_>) {
     {
         replay.gaps.push(Gap::new("DaemonSet", format!("which DaemonSet pods come or go is unknown: {lack}")));
     }
-    let mut daemon_sets: Vec<&Arc<Workload>> = before.catalog().workloads(Kind::DaemonSet).collect();
-    daemon_sets.sort_unstable_by_key(|workload| workload.key());
-    daemon_sets.into_iter().for_each(|workload| follow_one(replay, workload));
+    let mut daemon_sets: Vec<_> = before.catalog().workloads(Kind::DaemonSet).collect();
+    daemon_sets.sort_unstable_by_key(|&(namespace, name, _)| (namespace, name));
+    daemon_sets.into_iter().for_each(|(.., workload)| follow_one(replay, workload));
 }
 
 fn follow_one(replay: &mut Replay<'_>, workload: &Workload) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::replay::{Replay, affected};
-use crate::advise::fleet::{self, Group, Next};
+use crate::advise::fleet::{self, Group};
+use crate::advise::successor::Next;
 use crate::advise::{Code, Error, count, listing, why};
 use crate::index::{Cluster, Resident, SlotSet};
 use crate::model::{Kind, Pod};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::node_edits::ensure_taint;
 use super::replay::{Outcome, Replay, affected, pod_id};
 use super::taint_eviction;
-use crate::advise::fleet::{self, Successor};
+use crate::advise::successor::{self, Successor};
 use crate::advise::{Code, Error, Severity, listing};
 use crate::api::v1::Finding;
 use crate::index::{NodeIndex, Slot};
@@ -63,7 +63,7 @@ fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Error> {
     for run in replay.runs(&stranded) {
         replay.context.cancel.check()?;
         let first = replay.departures[run[0]].pod;
-        let (Successor::Made(next, _) | Successor::Perhaps(next)) = fleet::successor(&later, first) else { continue };
+        let (Successor::Made(next, _) | Successor::Perhaps(next)) = successor::of(&later, first) else { continue };
         let fit = fitter.fit(&later, next);
         let would_fit = !fit.feasible().is_empty();
         let names = listing(run.iter().map(|&index| &replay.departures[index].pod.name), 3);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::queue::Queue;
 use super::report::Shift;
 use super::taint_eviction::{self, Wave};
-use crate::advise::fleet::{self, Successor};
-use crate::advise::{Code, Context, Error, Severity, why};
+use crate::advise::successor::{self, Successor};
+use crate::advise::{Code, Context, Error, Severity, order, why};
 use crate::api::v1::{AffectedPod, Finding};
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{Gap, Kind, Name, Owner, Pod};
@@ -182,18 +182,20 @@ impl<'a> Replay<'a> {
     /// Groups departures that have one successor, the highest priority first.
     pub fn runs(&self, departures: &[usize]) -> Vec<Vec<usize>> {
         let pod = |index: usize| self.departures[index].pod;
-        let are_alike = |a: usize, b: usize| {
-            (b == a + 1 && self.departures[b].follows_a_twin) || fleet::are_alike(self.before, pod(a), pod(b))
-        };
-        let mut parts: Vec<&[usize]> = departures.chunk_by(|&a, &b| are_alike(a, b)).collect();
-        parts.sort_by_key(|part| (Reverse(pod(part[0]).priority()), &pod(part[0]).namespace, &pod(part[0]).owner));
-        parts.chunk_by(|a, b| are_alike(a[0], b[0])).map(<[_]>::concat).collect()
+        let waves = departures.chunk_by(|&a, &b| b == a + 1 && self.departures[b].follows_a_twin);
+        let sorted = order::by_scope_and_name(
+            waves.map(|wave| (pod(wave[0]), wave)),
+            |&(pod, _)| (Reverse(pod.priority()), &pod.namespace, pod.owner.as_ref().map(|owner| &owner.kind)),
+            |(pod, _)| pod.owner.as_ref().map_or("", |owner| &owner.name),
+        );
+        let waves: Vec<&[usize]> = sorted.map(|(_, wave)| wave).collect();
+        waves.chunk_by(|a, b| successor::are_alike(self.before, pod(a[0]), pod(b[0]))).map(<[_]>::concat).collect()
     }
 
     /// `run` are departures with one successor.
     fn replace(&mut self, run: &[usize]) {
         let pod = self.departures[run[0]].pod;
-        let (next, mut gaps, outcome) = match fleet::successor(&self.after, pod) {
+        let (mut next, mut gaps, outcome) = match successor::of(&self.after, pod) {
             Successor::Made(next, gaps) => (next, gaps, Outcome::Rescheduled),
             Successor::Perhaps(next) => (next, Vec::new(), Outcome::Unknown),
             Successor::Refused(cause) => {
@@ -205,6 +207,7 @@ impl<'a> Replay<'a> {
             }
             Successor::None(cause) => return self.settle(run, Outcome::Lost, cause),
         };
+        Arc::make_mut(&mut next).share_with(pod);
         let fit = self.fitter.fit(&self.after, next);
         let mut placer = Placer::of_fit(&self.after, fit, self.context.policy, Order::Likely);
         gaps.extend(gaps::of_fit(&self.after, placer.fit()));

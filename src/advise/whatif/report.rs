@@ -1,7 +1,7 @@
 //! From a finished replay to its report.
 
 use super::replay::{Departure, Replay};
-use crate::advise::{Code, count, listing, not_checked};
+use crate::advise::{Code, count, listing, not_checked, order};
 use crate::api::v1::{Eviction, Finding, WhatIfResponse, WorkloadChange};
 use crate::index::{Cluster, NodeIndex};
 use crate::model::{Name, Owner};
@@ -21,24 +21,37 @@ impl Shift {
 }
 
 pub(super) fn report(replay: Replay<'_>) -> WhatIfResponse {
-    let Replay { before, after, mut departures, mut shifts, .. } = replay;
-    departures.sort_by_key(|Departure { after_seconds, pod, .. }| (*after_seconds, &pod.namespace, &pod.name));
-    let mut evictions = Vec::with_capacity(departures.len());
-    for siblings in departures
-        .chunk_by(|a, b| a.pod.owner.is_some() && (&a.pod.namespace, &a.pod.owner) == (&b.pod.namespace, &b.pod.owner))
-    {
-        let positions = evictions.len()..evictions.len() + siblings.len();
-        let unplaced: Vec<usize> = positions.filter(|&position| departures[position].to.is_none()).collect();
-        let workload = (siblings[0].pod.namespace.clone(), before.top_owner(siblings[0].pod));
-        shifts.push(Shift { workload, replicas: -(unplaced.len() as i64), unplaced });
-        evictions.extend(siblings.iter().map(|departure| eviction(after.nodes(), departure)));
+    let Replay { before, after, departures, mut shifts, .. } = replay;
+
+    let sorted = order::by_scope_and_name(
+        &departures,
+        |departure| (departure.after_seconds, &departure.pod.namespace),
+        |departure| &departure.pod.name,
+    );
+    let (mut evictions, mut previous) = (Vec::with_capacity(departures.len()), None);
+    for departure in sorted {
+        let Departure { pod, to, .. } = departure;
+        let controller = pod.owner.as_ref().map(|owner| (&pod.namespace, owner));
+        if std::mem::replace(&mut previous, controller) != controller || controller.is_none() {
+            shifts.push(Shift::new(&pod.namespace, before.top_owner(pod), 0));
+        }
+        if let Some(shift) = shifts.last_mut().filter(|_| to.is_none()) {
+            shift.replicas -= 1;
+            shift.unplaced.push(evictions.len());
+        }
+        evictions.push(eviction(after.nodes(), departure));
     }
 
-    shifts.sort_by(|a, b| a.workload.cmp(&b.workload));
-    let outcome = |shifts: &[Shift]| {
+    let shifts: Vec<&Shift> = order::by_scope_and_name(
+        &shifts,
+        |shift| (&shift.workload.0, &shift.workload.1.kind),
+        |shift| &shift.workload.1.name,
+    )
+    .collect();
+    let outcome = |shifts: &[&Shift]| {
         let change = workload_change(before, &shifts[0].workload, shifts.iter().map(|shift| shift.replicas).sum());
         let unplaced: Vec<_> =
-            shifts.iter().flat_map(|shift| &shift.unplaced).map(|&position| &departures[position]).collect();
+            shifts.iter().flat_map(|shift| &shift.unplaced).map(|&position| &evictions[position]).collect();
         let loss = loss(&change, &unplaced);
         (change, loss)
     };
@@ -71,19 +84,17 @@ fn eviction(nodes: &NodeIndex, departure: &Departure<'_>) -> Eviction {
 }
 
 fn workload_change(cluster: &Cluster, (namespace, owner): &(Name, Owner), shift: i64) -> WorkloadChange {
-    let pods = cluster.pods_of(namespace, owner);
-    let before = pods.iter().filter(|pod| pod.node.is_some() && !pod.is_terminating).count() as i64;
+    let before = cluster.running_pods_of(namespace, owner);
     let (kind, namespace, name) = (owner.kind.to_string(), namespace.to_string(), owner.name.to_string());
-    WorkloadChange { kind, namespace, name, before: before as u32, after: (before + shift).max(0) as u32 }
+    WorkloadChange { kind, namespace, name, before, after: (i64::from(before) + shift).max(0) as u32 }
 }
 
-fn loss(change: &WorkloadChange, unplaced: &[&Departure<'_>]) -> Option<Finding> {
+fn loss(change: &WorkloadChange, unplaced: &[&Eviction]) -> Option<Finding> {
     let cause = unplaced.first()?.detail.as_deref().unwrap_or("");
     let extent = match change.after {
         0 => "all its replicas".to_owned(),
         _ => format!("{} of {}", unplaced.len(), count(change.before, "replica")),
     };
-    let message =
-        format!("loses {extent} ({}): {cause}", listing(unplaced.iter().map(|departure| &departure.pod.name), 3));
+    let message = format!("loses {extent} ({}): {cause}", listing(unplaced.iter().map(|eviction| &eviction.name), 3));
     Some(Code::LosesReplicas.about(format!("{}/{}/{}", change.kind, change.namespace, change.name), message))
 }

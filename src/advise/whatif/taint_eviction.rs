@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::budgets::Budgets;
 use super::replay::{Outcome, Replay, affected};
 use crate::advise::check::daemon_nodes;
-use crate::advise::{Code, Error, count, fleet, listing};
+use crate::advise::{Code, Error, count, fleet, listing, successor};
 use crate::index::{Resident, Slot};
 use crate::model::{Effect, Kind, Node, Pod, Steering, Taint};
 
@@ -67,7 +67,7 @@ pub(super) fn timeline<'a>(replay: &Replay<'a>, slots: &[Slot]) -> (Timeline<'a>
                 Some(position) => format!("tolerations[{position}] allows {taint} for {seconds} s").into(),
             });
         let waves = timeline.entry(seconds).or_default();
-        match waves.last_mut().filter(|wave| wave.reason == *reason && fleet::are_twins(wave.pods[0], resident)) {
+        match waves.last_mut().filter(|wave| wave.reason == *reason && successor::are_twins(wave.pods[0], resident)) {
             Some(wave) => wave.pods.push(resident),
             None => waves.push(Wave { pods: vec![resident], reason: Arc::clone(reason) }),
         }

@@ -1,0 +1,73 @@
+//! Pods by controller. What reports ask of a whole family is kept with it, so they need not read its pods.
+
+use std::sync::Arc;
+
+use super::cow_map::CowMap;
+use super::{Posting, Slot};
+use crate::model::well_known::TEMPLATE_HASH;
+use crate::model::{Name, Owner, Pod};
+
+/// The pods of one controller, or those of one namespace that have none.
+#[derive(Clone, Debug, Default)]
+pub struct Family {
+    pub(super) numbers: Posting,
+    /// How many are bound, and not on their way out.
+    pub(super) running: u32,
+    /// The Deployment that their ReplicaSet is named after.
+    pub(super) deployment: Option<Owner>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Families {
+    by_controller: CowMap<(Name, Option<Owner>), Family>,
+    /// The controllers of the families that name each Deployment.
+    replica_sets: CowMap<(Name, Owner), Arc<Vec<Owner>>>,
+}
+
+impl Families {
+    pub fn get(&self, namespace: &Name, controller: &Owner) -> Option<&Family> {
+        self.by_controller.get(&(namespace.clone(), Some(controller.clone())))
+    }
+
+    /// In no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, Option<&Owner>, &Family)> {
+        self.by_controller.iter().map(|((namespace, controller), family)| (namespace, controller.as_ref(), family))
+    }
+
+    pub fn replica_sets(&self, namespace: &Name, deployment: &Owner) -> &[Owner] {
+        self.replica_sets.get(&(namespace.clone(), deployment.clone())).map_or(&[], |owners| owners.as_slice())
+    }
+
+    pub(super) fn add(&mut self, pod: &Pod, number: Slot) {
+        let family = self.by_controller.entry((pod.namespace.clone(), pod.owner.clone()));
+        family.numbers.insert(number);
+        family.running += u32::from(pod.is_running());
+        if family.deployment.is_none()
+            && let Some(deployment) = deployment_of(pod)
+        {
+            family.deployment = Some(deployment.clone());
+            Arc::make_mut(self.replica_sets.entry((pod.namespace.clone(), deployment))).extend(pod.owner.clone());
+        }
+    }
+
+    pub(super) fn remove(&mut self, pod: &Pod, number: Slot) {
+        self.by_controller.shrink(&(pod.namespace.clone(), pod.owner.clone()), |family| {
+            family.numbers.remove(number);
+            family.running -= u32::from(pod.is_running());
+            if let Some(deployment) = family.deployment.take_if(|_| family.numbers.is_empty()) {
+                self.replica_sets.shrink(&(pod.namespace.clone(), deployment), |owners| {
+                    Arc::make_mut(owners).retain(|owner| Some(owner) != pod.owner.as_ref());
+                    owners.is_empty()
+                });
+            }
+            family.numbers.is_empty()
+        });
+    }
+}
+
+/// A Deployment names each ReplicaSet after itself and the template's hash, so a dump of pods alone reveals it.
+pub(super) fn deployment_of(pod: &Pod) -> Option<Owner> {
+    let owner = pod.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
+    let name = owner.name.strip_suffix(pod.labels.get(TEMPLATE_HASH)?.as_str())?.strip_suffix('-')?;
+    Some(Owner { kind: Name::new_static("Deployment"), name: name.into() })
+}
