@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each benchmark uses its own part")]
 
 pub mod applications;
+pub mod entangled;
 pub mod mixed;
 
 use berth::index::Cluster;

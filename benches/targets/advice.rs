@@ -6,7 +6,7 @@ use berth::place::Policy;
 use berth::v1::{self, what_if_request::Change};
 use serde_json::Value;
 
-use crate::fleet::{NODES, applications, fleet_node, mixed};
+use crate::fleet::{NODES, applications, entangled, fleet_node, mixed};
 use crate::in_process::{as_file, load, time_loading};
 use crate::measure::{Target, medians, multiple, time, timed};
 use crate::support::objects::ZONE;
@@ -29,6 +29,10 @@ pub fn deployments() {
 
 pub fn mixed() {
     compare("Mixed", mixed::objects, &[AUDIT, LOSS], &[CORDON, DRAIN]);
+}
+
+pub fn entangled() {
+    compare("Entangled", entangled::objects, &[AUDIT, LOSS], &[]);
 }
 
 fn compare(cluster: &str, objects: fn(&[Value]) -> Vec<Value>, with_targets: &[Question], others: &[Question]) {

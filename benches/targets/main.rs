@@ -17,12 +17,13 @@ mod support;
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
-const SECTIONS: [(&str, fn()); 12] = [
+const SECTIONS: [(&str, fn()); 13] = [
     ("query", in_process::queries),
     ("extender", in_process::extender),
     ("scale", in_process::scale),
     ("advice", advice::deployments),
     ("mixed", advice::mixed),
+    ("entangled", advice::entangled),
     ("calls", service::calls),
     ("latency", service::latency),
     ("memory", service::memory),

@@ -46,7 +46,6 @@ impl<'a> Describer<'a> {
 
     fn key_and_message(&self, cause: &Cause, slots: &[Slot]) -> (Option<String>, String) {
         let spec = &self.fit.pod().spec;
-        let nodes = self.cluster.nodes();
         let keyed = |key: &str, message: String| (Some(key.to_owned()), message);
         match cause {
             Cause::Cordoned => (None, "cordoned".to_owned()),
@@ -73,7 +72,7 @@ impl<'a> Describer<'a> {
             Cause::Skew(position) => {
                 let constraint = &spec.spread[*position];
                 let spread = self.fit.spread().iter().filter(|spread| spread.position == *position);
-                let counts = spread.flat_map(|spread| slots.iter().map(|&slot| spread.count_and_minimum(nodes, slot)));
+                let counts = spread.flat_map(|spread| slots.iter().map(|&slot| spread.count_and_minimum(slot)));
                 let (here, minimum) = counts.min().unwrap_or_default();
                 let (key, max_skew) = (&constraint.topology_key, constraint.max_skew);
                 keyed(

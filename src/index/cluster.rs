@@ -148,8 +148,13 @@ impl Cluster {
     /// Has the filters take for Terminating one running pod on each of `slots`, all with the namespace and labels of
     /// `like`. They keep their room, and no longer count for a spread. The pods themselves are not changed, so this
     /// is only for those that are never removed or replaced afterwards.
-    pub fn terminate(&mut self, like: &Pod, slots: impl Iterator<Item = Slot>) {
+    pub fn terminate(&mut self, like: &Pod, slots: impl Iterator<Item = Slot> + Clone) {
         self.occupancy.neighbours.deactivate(like, slots);
+    }
+
+    /// From now on, records how bound pods move. Only for a branch, since the journal is never cut short.
+    pub fn keep_journal(&mut self) {
+        self.occupancy.neighbours.keep_journal();
     }
 
     pub fn remove_pod(&mut self, key: &Key) -> Option<Arc<Pod>> {

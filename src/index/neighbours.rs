@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::columns::Columns;
 use super::cow_map::CowMap;
+use super::namespaces::Namespaces;
 use super::slots::Slots;
 use super::{BySelector, Slot};
 use crate::model::{AffinityTerm, LabelSelector, Labels, Name, Pod};
 
-/// The scope of terms that may look beyond their own namespace.
-const ANY_NAMESPACE: &str = "*";
+/// The scope of terms that choose namespaces by their labels.
+static ANY_NAMESPACE: Name = Name::new_static("*");
 
 /// How many pods of one group are on one node.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +22,18 @@ pub struct Member {
     pub active: u32,
     /// None of them has a lower priority than this.
     pub priority_floor: i32,
+}
+
+/// A pod that came to a node, left it, or began to terminate there.
+#[derive(Clone, Debug)]
+pub struct Movement {
+    pub namespace: Name,
+    pub labels: Arc<Labels>,
+    pub slot: Slot,
+    /// What it added to `Member::pods`.
+    pub pods: i32,
+    /// What it added to `Member::active`.
+    pub active: i32,
 }
 
 /// Sorted by slot.
@@ -37,6 +50,15 @@ impl Members {
         members[index].pods += 1;
         members[index].priority_floor = members[index].priority_floor.min(pod.priority());
         members[index].active += u32::from(!pod.is_terminating);
+    }
+
+    fn deactivate(&mut self, slots: impl Iterator<Item = Slot>) {
+        let members = Arc::make_mut(&mut self.0);
+        for slot in slots {
+            if let Ok(index) = members.binary_search_by_key(&slot, |member| member.slot) {
+                members[index].active -= 1;
+            }
+        }
     }
 
     /// Returns whether no member is left.
@@ -56,6 +78,8 @@ impl Members {
 /// The pods of one namespace, grouped by their labels. Groups have slots of their own, so a selector is set algebra too.
 #[derive(Clone, Debug, Default)]
 struct Groups {
+    /// The namespace's number in `Namespaces`.
+    number: Slot,
     members: Slots<Members>,
     by_labels: CowMap<Arc<Labels>, Slot>,
     columns: Columns,
@@ -72,13 +96,19 @@ struct Repeller {
 #[derive(Clone, Debug, Default)]
 pub struct Neighbours {
     by_namespace: CowMap<Name, Groups>,
+    namespaces: Namespaces,
     repellers: BySelector<Repeller>,
+    journal: Option<Arc<Vec<Movement>>>,
 }
 
 impl Neighbours {
-    /// The namespaces that have a bound pod.
-    pub fn namespaces(&self) -> impl Iterator<Item = &Name> {
-        self.by_namespace.iter().map(|(namespace, _)| namespace)
+    pub fn namespaces(&self) -> &Namespaces {
+        &self.namespaces
+    }
+
+    /// The movements since `Cluster::keep_journal`, oldest first.
+    pub fn journal(&self) -> &[Movement] {
+        self.journal.as_deref().map_or(&[], Vec::as_slice)
     }
 
     /// Calls `visit` for the pods in `namespace` that match all of `selectors`. A node may come more than once.
@@ -91,19 +121,27 @@ impl Neighbours {
         }
     }
 
-    /// The anti-affinity terms of bound pods whose selectors match `pod`, each with its holders' namespace and nodes.
+    /// The anti-affinity terms of bound pods that may reach `pod` and select it, each with its holders' namespace and nodes.
     pub fn repelling<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Name, &'a AffinityTerm, &'a [Member])> {
-        let repellers =
-            [&pod.namespace, ANY_NAMESPACE].into_iter().flat_map(|scope| self.repellers.candidates(scope, &pod.labels));
+        let repellers = [&pod.namespace, &ANY_NAMESPACE]
+            .into_iter()
+            .flat_map(|scope| self.repellers.candidates(scope, &pod.labels));
         let matching = repellers.filter(|repeller| repeller.term.selects(&pod.labels));
         matching.map(|repeller| (&repeller.home, &*repeller.term, repeller.members.0.as_slice()))
     }
 
     pub(super) fn add(&mut self, slot: Slot, pod: &Pod) {
-        let Groups { members, by_labels, columns } = self.by_namespace.entry(pod.namespace.clone());
+        self.record(pod, slot, 1, (!pod.is_terminating).into());
+        let new = || Groups { number: self.namespaces.insert(&pod.namespace), ..Groups::default() };
+        let Groups { number, members, by_labels, columns } = self.by_namespace.entry_or(pod.namespace.clone(), new);
         let group = by_labels.get(&pod.labels).copied().unwrap_or_else(|| {
             let group = members.insert(Members::default());
-            pod.labels.iter().for_each(|(key, value)| columns.insert(key, value, group));
+            for (key, value) in pod.labels.iter() {
+                if !columns.has(key, value) {
+                    self.namespaces.insert_label(*number, key, value);
+                }
+                columns.insert(key, value, group);
+            }
             by_labels.insert(Arc::clone(&pod.labels), group);
             group
         });
@@ -126,27 +164,33 @@ impl Neighbours {
     }
 
     /// On each of `slots`, one active pod with the labels of `like` counts as terminating from now on.
-    pub(super) fn deactivate(&mut self, like: &Pod, slots: impl Iterator<Item = Slot>) {
-        let Groups { members, by_labels, .. } = self.by_namespace.entry(like.namespace.clone());
-        let Some(Members(members)) = by_labels.get(&like.labels).and_then(|&group| members.get_mut(group)) else {
-            return;
-        };
-        let members = Arc::make_mut(members);
-        for slot in slots {
-            if let Ok(index) = members.binary_search_by_key(&slot, |member| member.slot) {
-                members[index].active -= 1;
+    pub(super) fn deactivate(&mut self, like: &Pod, slots: impl Iterator<Item = Slot> + Clone) {
+        slots.clone().for_each(|slot| self.record(like, slot, 0, -1));
+        self.by_namespace.shrink(&like.namespace, |Groups { members, by_labels, .. }| {
+            if let Some(members) = by_labels.get(&like.labels).and_then(|&group| members.get_mut(group)) {
+                members.deactivate(slots);
             }
-        }
+            false
+        });
     }
 
     pub(super) fn remove(&mut self, slot: Slot, pod: &Pod) {
-        self.by_namespace.shrink(&pod.namespace, |Groups { members, by_labels, columns }| {
+        self.record(pod, slot, -1, -i32::from(!pod.is_terminating));
+        self.by_namespace.shrink(&pod.namespace, |Groups { number, members, by_labels, columns }| {
             if let Some(&group) = by_labels.get(&pod.labels)
                 && members.get_mut(group).is_some_and(|members| members.remove(slot, pod))
             {
                 members.remove(group);
                 by_labels.remove(&pod.labels);
-                pod.labels.iter().for_each(|(key, value)| columns.remove(key, value, group));
+                for (key, value) in pod.labels.iter() {
+                    columns.remove(key, value, group);
+                    if !columns.has(key, value) {
+                        self.namespaces.remove_label(*number, key, value);
+                    }
+                }
+            }
+            if by_labels.is_empty() {
+                self.namespaces.remove(*number);
             }
             by_labels.is_empty()
         });
@@ -160,16 +204,28 @@ impl Neighbours {
             });
         }
     }
+
+    pub(super) fn keep_journal(&mut self) {
+        self.journal.get_or_insert_default();
+    }
+
+    fn record(&mut self, pod: &Pod, slot: Slot, pods: i32, active: i32) {
+        if let Some(journal) = &mut self.journal {
+            let (namespace, labels) = (pod.namespace.clone(), Arc::clone(&pod.labels));
+            Arc::make_mut(journal).push(Movement { namespace, labels, slot, pods, active });
+        }
+    }
 }
 
 fn position(repellers: &[Repeller], pod: &Pod, term: &AffinityTerm) -> Option<usize> {
     repellers.iter().position(|repeller| repeller.home == pod.namespace && *repeller.term == *term)
 }
 
-/// The anti-affinity terms of `pod` that can match anything, each with the scope that it is filed under.
+/// The anti-affinity terms of `pod` that can match anything, once for each scope that they are filed under.
 fn repelling_terms(pod: &Pod) -> impl Iterator<Item = (&AffinityTerm, &str, &LabelSelector)> {
-    pod.spec.anti_affinity.iter().filter_map(|term| {
-        let stays_home = term.namespaces.is_empty() && term.namespace_selector.is_none();
-        Some((term, if stays_home { &pod.namespace } else { ANY_NAMESPACE }, term.selector.as_ref()?))
+    let terms = pod.spec.anti_affinity.iter().filter_map(|term| Some((term, term.selector.as_ref()?)));
+    terms.flat_map(move |(term, selector)| {
+        let scopes = term.named_namespaces(&pod.namespace).unwrap_or(std::slice::from_ref(&ANY_NAMESPACE));
+        scopes.iter().map(move |scope| (term, scope.as_str(), selector))
     })
 }

@@ -46,10 +46,28 @@ impl Posting {
         self.listed().iter().copied().chain(dense.into_iter().flatten())
     }
 
+    /// The slots in that one of `lists` which has the fewest, each once; with no list, `all`.
+    pub(super) fn rarest_union(lists: &[Vec<&Self>], all: &SlotSet) -> Vec<Slot> {
+        let size = |list: &&Vec<&Self>| list.iter().map(|posting| posting.len()).sum::<usize>();
+        let Some(rarest) = lists.iter().min_by_key(size) else { return all.iter().collect() };
+        let mut slots: Vec<Slot> = rarest.iter().flat_map(|posting| posting.iter()).collect();
+        slots.sort_unstable();
+        slots.dedup();
+        slots
+    }
+
     pub fn intersects(&self, other: &SlotSet) -> bool {
         match self {
             Self::Many { set, .. } => set.intersects(other),
             sparse => sparse.listed().iter().any(|&slot| other.contains(slot)),
+        }
+    }
+
+    /// Whether all of `other` is here.
+    pub fn covers(&self, other: &SlotSet) -> bool {
+        match self {
+            Self::Many { set, .. } => !other.overlap(set).1,
+            sparse => other.iter().all(|slot| sparse.contains(slot)),
         }
     }
 

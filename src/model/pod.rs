@@ -87,7 +87,7 @@ pub struct SpreadConstraint {
 }
 
 /// A required pod affinity or anti-affinity term.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AffinityTerm {
     /// `None` matches no pod.
     pub selector: Option<LabelSelector>,
@@ -101,6 +101,12 @@ pub struct AffinityTerm {
 impl AffinityTerm {
     pub fn selects(&self, labels: &Labels) -> bool {
         self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+
+    /// The namespaces that the term, held by a pod in `home`, looks into; `None` if it has a selector for them.
+    pub fn named_namespaces<'a>(&'a self, home: &'a Name) -> Option<&'a [Name]> {
+        let named = if self.namespaces.is_empty() { std::slice::from_ref(home) } else { &self.namespaces };
+        self.namespace_selector.is_none().then_some(named)
     }
 
     /// Whether the term, held by a pod in `home`, looks into `namespace`.

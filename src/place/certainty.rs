@@ -28,7 +28,7 @@ pub fn is_order_free(cluster: &Cluster, fit: &Fit, wanted: u32) -> bool {
     let counts = |topology: &Topology| {
         let mut capacities: HashMap<_, u64> = HashMap::default();
         for slot in feasible.iter() {
-            *capacities.entry(topology.domain_of(cluster.nodes(), slot)).or_default() += capacity(cluster, fit, slot);
+            *capacities.entry(topology.domain_of(slot)).or_default() += capacity(cluster, fit, slot);
         }
         capacities.into_values().map(|capacity| capacity.min(wanted.into())).collect::<Vec<u64>>()
     };

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::headcount::Headcounts;
 use super::pod_affinity::PodAffinity;
 use super::sample::Sample;
 use super::steered::Steered;
@@ -38,11 +39,17 @@ pub struct Fit {
 impl Fit {
     pub fn new(cluster: &Cluster, pod: Arc<Pod>, rules: Rules) -> Self {
         let steered = Arc::new(Steered::new(cluster.nodes(), pod.steering()));
-        Self::from_steered(cluster, pod, rules, steered)
+        Self::from_steered(cluster, pod, rules, steered, &mut Headcounts::default())
     }
 
     /// The sets of refusing nodes start with no width, so those that stay empty cost nothing to subtract.
-    pub(super) fn from_steered(cluster: &Cluster, pod: Arc<Pod>, rules: Rules, steered: Arc<Steered>) -> Self {
+    pub(super) fn from_steered(
+        cluster: &Cluster,
+        pod: Arc<Pod>,
+        rules: Rules,
+        steered: Arc<Steered>,
+        headcounts: &mut Headcounts,
+    ) -> Self {
         let mut fit = Self {
             pod,
             rules,
@@ -56,17 +63,21 @@ impl Fit {
             unreadable: SlotSet::default(),
         };
         if rules == Rules::All {
-            fit.add_pod_rules(cluster);
+            fit.add_pod_rules(cluster, headcounts);
         }
         fit
     }
 
-    fn add_pod_rules(&mut self, cluster: &Cluster) {
+    fn add_pod_rules(&mut self, cluster: &Cluster, headcounts: &mut Headcounts) {
         let (nodes, occupancy, pod) = (cluster.nodes(), cluster.occupancy(), &self.pod);
         self.volumes = Volumes::new(cluster, pod);
-        let hosts =
-            cluster.catalog().unreadable().filter_map(|(_, _, unreadable)| nodes.slot_of(unreadable.node.as_ref()?));
-        self.unreadable.extend(hosts);
+        self.unreadable.clone_from(self.steered.unreadable.get_or_init(|| {
+            let mut hosts = SlotSet::default();
+            hosts.extend(
+                cluster.catalog().unreadable().filter_map(|(.., unreadable)| nodes.slot_of(unreadable.node.as_ref()?)),
+            );
+            hosts
+        }));
         if self.volumes.veto.is_some() || !self.volumes.reaches.is_empty() || !self.unreadable.is_empty() {
             self.volumes.keep_reaching(self.narrowed.insert(self.steered.allowed.without(&self.unreadable)));
         }
@@ -79,8 +90,8 @@ impl Fit {
             .collect();
         // The kubelet, which alone judges a pod that names its node, knows nothing of other nodes.
         if pod.steering().node_name.is_none() {
-            self.spread = Spread::all(cluster, pod, &self.steered.selected, &self.steered.tolerated);
-            self.affinity = PodAffinity::new(cluster, pod);
+            self.spread = Spread::all(cluster, pod, &self.steered.selected, &self.steered.tolerated, headcounts);
+            self.affinity = PodAffinity::new(cluster, pod, headcounts);
             if cluster.coverage(Kind::Pod) != Coverage::Listed {
                 // The pods that it seeks may well be running, so their absence from the index refuses nothing.
                 self.affinity.attracting.retain(|term| term.matches_itself);
@@ -156,8 +167,8 @@ impl Fit {
                 impact = Impact::ClosesItsNode;
             }
         }
-        let spreads = self.spread.iter_mut().map(|spread| spread.place(cluster.nodes(), slot));
-        spreads.fold(impact, Impact::max).max(self.affinity.place(cluster.nodes(), slot))
+        let spreads = self.spread.iter_mut().map(|spread| spread.place(slot));
+        spreads.fold(impact, Impact::max).max(self.affinity.place(slot))
     }
 
     /// The anti-affinity terms of other pods that close `slot` to this one, each with its holders' namespace.

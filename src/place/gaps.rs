@@ -5,10 +5,14 @@ use crate::index::Cluster;
 use crate::model::{Gap, Kind, Volume};
 
 pub fn of_fit(cluster: &Cluster, fit: &Fit) -> Vec<Gap> {
+    [of_cluster(cluster), of_pod(cluster, fit)].into_iter().flatten().collect()
+}
+
+/// Without those that every pod in the cluster has.
+pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<Gap> {
     let pod = &fit.pod;
     let spec = &pod.spec;
-    let mut gaps = of_cluster(cluster);
-    gaps.extend(fit.volumes.gaps.iter().cloned());
+    let mut gaps = fit.volumes.gaps.clone();
     let mut note =
         |applies: bool, rule: &'static str, message: String| gaps.extend(applies.then(|| Gap::new(rule, message)));
 

@@ -4,6 +4,7 @@ mod cause;
 pub mod certainty;
 mod fit;
 pub mod gaps;
+mod headcount;
 mod message;
 pub mod node_rules;
 pub mod plain;

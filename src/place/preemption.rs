@@ -1,6 +1,6 @@
 //! Whether evicting pods of lower priority could make room. Berth says so, and does not pick victims.
 
-use super::pod_affinity::hosts_of_matches;
+use super::headcount::Matches;
 use super::{Cause, Fit};
 use crate::index::{Cluster, Member, Slot, SlotSet};
 use crate::model::Gap;
@@ -37,7 +37,7 @@ fn candidates(cluster: &Cluster, fit: &Fit) -> SlotSet {
         neighbours.visit_matching(&pod.namespace, &[selector], |member| related.push(*member));
     }
     for term in &pod.spec.anti_affinity {
-        related.extend(hosts_of_matches(cluster, pod, std::slice::from_ref(term)));
+        related.extend(Matches { home: &pod.namespace, terms: std::slice::from_ref(term) }.hosts(cluster));
     }
     let mut slots = fit.allowed().clone();
     fit.keep_well_placed(&mut slots);

@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
 use super::fit::Impact;
-use super::topology::{Domain, Topology};
+use super::headcount::{Headcount, Headcounts, Matches, Question};
+use super::topology::Topology;
 use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
-use crate::model::{Operator, Pod, SpreadConstraint};
+use crate::model::{AffinityTerm, Operator, Pod, SpreadConstraint};
 
 /// One `DoNotSchedule` constraint, and how the pods that it counts lie.
 #[derive(Clone, Debug)]
@@ -20,8 +19,7 @@ pub struct Spread {
     pub eligible: SlotSet,
     pub(super) unlabelled: SlotSet,
     pub(super) skewed: SlotSet,
-    /// Only the domains that hold a pod.
-    counts: HashMap<Domain, u32>,
+    counts: Headcount,
     domains: usize,
     has_too_few_domains: bool,
     minimum: u32,
@@ -33,7 +31,13 @@ pub struct Spread {
 }
 
 impl Spread {
-    pub(super) fn all(cluster: &Cluster, pod: &Pod, selected: &SlotSet, tolerated: &SlotSet) -> Vec<Self> {
+    pub(super) fn all(
+        cluster: &Cluster,
+        pod: &Pod,
+        selected: &SlotSet,
+        tolerated: &SlotSet,
+        headcounts: &mut Headcounts,
+    ) -> Vec<Self> {
         let nodes = cluster.nodes();
         let topologies: Vec<_> =
             pod.spec.hard_spread().map(|(_, own)| Topology::new(nodes, &own.topology_key)).collect();
@@ -49,12 +53,19 @@ impl Spread {
             if constraint.honors_taints {
                 eligible.keep(tolerated);
             }
-            Self::new(cluster, pod, position, topology, eligible)
+            Self::new(cluster, pod, position, topology, eligible, headcounts)
         };
         pod.spec.hard_spread().zip(topologies).map(build).collect()
     }
 
-    fn new(cluster: &Cluster, pod: &Pod, position: usize, topology: Topology, eligible: SlotSet) -> Self {
+    fn new(
+        cluster: &Cluster,
+        pod: &Pod,
+        position: usize,
+        topology: Topology,
+        eligible: SlotSet,
+        headcounts: &mut Headcounts,
+    ) -> Self {
         let nodes = cluster.nodes();
         let constraint = &pod.spec.spread[position];
         let mut selector = constraint.selector.clone();
@@ -62,18 +73,10 @@ impl Spread {
             selector.require_own(&constraint.match_label_keys, &Operator::In, &pod.labels);
         }
         let matches_itself = selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
-        let counting = selector.filter(|selector| !selector.is_empty());
-        let mut counts: HashMap<Domain, u32> = HashMap::default();
-        if let Some(selector) = &counting {
-            cluster.occupancy().neighbours.visit_matching(&pod.namespace, &[selector], |member| {
-                if member.active > 0
-                    && eligible.contains(member.slot)
-                    && let Some(domain) = topology.domain_of(nodes, member.slot)
-                {
-                    *counts.entry(domain).or_default() += member.active;
-                }
-            });
-        }
+        let term =
+            AffinityTerm { selector: selector.filter(|selector| !selector.is_empty()), ..AffinityTerm::default() };
+        let matches = Matches { home: &pod.namespace, terms: std::slice::from_ref(&term) };
+        let counts = headcounts.count(cluster, Question { matches, topology: &topology, active_on: Some(&eligible) });
         let mut unlabelled =
             if topology.labelled().len() < nodes.len() { nodes.all().clone() } else { SlotSet::default() };
         topology.labelled().remove_from(&mut unlabelled);
@@ -91,30 +94,30 @@ impl Spread {
             domains_at_minimum: 0,
             max_skew: constraint.max_skew.max(1) as u32,
             matches_itself,
-            counts_replicas: matches_itself && counting.is_some(),
+            counts_replicas: matches_itself && term.selector.is_some(),
         };
-        spread.rebalance(nodes);
+        spread.rebalance();
         spread
     }
 
     /// Counts one more replica, on `slot`.
-    pub(super) fn place(&mut self, nodes: &NodeIndex, slot: Slot) -> Impact {
+    pub(super) fn place(&mut self, slot: Slot) -> Impact {
         let counts_here = self.counts_replicas && self.eligible.contains(slot);
-        let Some(domain) = self.topology.domain_of(nodes, slot).filter(|_| counts_here) else { return Impact::None };
+        let Some(domain) = self.topology.domain_of(slot).filter(|_| counts_here) else { return Impact::None };
         let count = self.counts.entry(domain).or_default();
         *count += 1;
         let count = *count;
         if count == self.minimum + 1 && !self.has_too_few_domains {
             self.domains_at_minimum -= 1;
             if self.domains_at_minimum == 0 {
-                self.rebalance(nodes);
+                self.rebalance();
                 return Impact::ReachesOthers;
             }
         }
-        if self.is_full(count) { self.topology.close_domain(nodes, domain, &mut self.skewed) } else { Impact::None }
+        if self.is_full(count) { self.topology.close_domain(domain, &mut self.skewed) } else { Impact::None }
     }
 
-    fn rebalance(&mut self, nodes: &NodeIndex) {
+    fn rebalance(&mut self) {
         (self.minimum, self.domains_at_minimum) = if self.has_too_few_domains || self.counts.len() < self.domains {
             (0, self.domains - self.counts.len())
         } else {
@@ -124,7 +127,7 @@ impl Spread {
         self.skewed.clear();
         for (&domain, &count) in &self.counts {
             if self.is_full(count) {
-                self.topology.add_domain(nodes, domain, &mut self.skewed);
+                self.topology.add_domain(domain, &mut self.skewed);
             }
         }
     }
@@ -134,8 +137,8 @@ impl Spread {
     }
 
     /// The pods in the domain of `slot`, and in the emptiest domain.
-    pub fn count_and_minimum(&self, nodes: &NodeIndex, slot: Slot) -> (u32, u32) {
-        let count = self.topology.domain_of(nodes, slot).and_then(|domain| self.counts.get(&domain));
+    pub fn count_and_minimum(&self, slot: Slot) -> (u32, u32) {
+        let count = self.topology.domain_of(slot).and_then(|domain| self.counts.get(&domain));
         (count.copied().unwrap_or(0), self.minimum)
     }
 
@@ -144,7 +147,7 @@ impl Spread {
         let mut domains: BTreeMap<&str, (u32, Vec<Slot>)> = BTreeMap::new();
         for slot in self.eligible.iter() {
             let value = nodes.node(slot).label(key).unwrap_or("");
-            domains.entry(value).or_insert_with(|| (self.count_and_minimum(nodes, slot).0, Vec::new())).1.push(slot);
+            domains.entry(value).or_insert_with(|| (self.count_and_minimum(slot).0, Vec::new())).1.push(slot);
         }
         domains
     }

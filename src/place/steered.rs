@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::headcount::Headcounts;
 use super::sample::Sample;
 use super::{Fit, Rules, node_rules};
 use crate::index::{Cluster, NodeIndex, SlotSet};
@@ -21,6 +22,8 @@ pub(super) struct Steered {
     pub tiers: OnceLock<Arc<[SlotSet]>>,
     /// Of `selected`, and the same with some of `allowed`.
     pub samples: OnceLock<[Sample; 2]>,
+    /// The nodes that hold a pod which could not be read.
+    pub unreadable: OnceLock<SlotSet>,
 }
 
 impl Steered {
@@ -34,19 +37,27 @@ impl Steered {
         if steering.is_stopped_by_cordon() {
             nodes.cordoned().remove_from(&mut allowed);
         }
-        Self { tolerated, selected, allowed, tiers: OnceLock::new(), samples: OnceLock::new() }
+        Self {
+            tolerated,
+            selected,
+            allowed,
+            tiers: OnceLock::new(),
+            samples: OnceLock::new(),
+            unreadable: OnceLock::new(),
+        }
     }
 }
 
-/// Fits many pods under all rules, and runs the node rules once for each way of steering.
-/// The pods of the cluster may change between calls; its nodes and the policy may not.
+/// Fits many pods to one branch under all rules, and does once the work that they share.
+/// The branch's pods may change between calls; the rest of it and the policy may not.
 #[derive(Default)]
 pub struct Fitter {
     known: HashMap<Steering, Arc<Steered>>,
+    headcounts: Headcounts,
 }
 
 impl Fitter {
-    pub fn fit(&mut self, cluster: &Cluster, pod: Arc<Pod>) -> Fit {
+    pub fn fit(&mut self, cluster: &mut Cluster, pod: Arc<Pod>) -> Fit {
         let steered = self.known.get(pod.steering()).cloned().unwrap_or_else(|| {
             if self.known.len() == MAX_KNOWN {
                 self.known.clear();
@@ -55,6 +66,10 @@ impl Fitter {
             self.known.insert(pod.steering().clone(), Arc::clone(&steered));
             steered
         });
-        Fit::from_steered(cluster, pod, Rules::All, steered)
+        let fit = Fit::from_steered(cluster, pod, Rules::All, steered, &mut self.headcounts);
+        if !self.headcounts.is_empty() {
+            cluster.keep_journal();
+        }
+        fit
     }
 }

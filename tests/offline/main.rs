@@ -15,6 +15,7 @@ mod index;
 mod inputs;
 mod lint;
 mod manual;
+mod neighbours;
 mod operations;
 mod pod_index;
 mod policy;

@@ -131,7 +131,8 @@ proptest! {
     #[test]
     fn selectors_are_found_from_the_labels_that_they_match_until_they_are_taken_out(seed: u64) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut clause = || format!("k{}{}", random.u8(..3), ["=a", "=b", "=a", "!=a", " in (a,b)", ""][random.usize(..6)]);
+        let tests = ["=a", "=b", "=a", "!=a", " in (a,b)", " in (a,a)", " in (b,c,d,e,f,g,h)", ""];
+        let mut clause = || format!("k{}{}", random.u8(..3), tests[random.usize(..tests.len())]);
         let selectors: Vec<LabelSelector> = (0..60).map(|index| LabelSelector::parse(&(0..=index % 3).map(|_| clause()).collect::<Vec<_>>().join(",")).unwrap()).collect();
         let mut index = BySelector::default();
         selectors.iter().enumerate().for_each(|(position, selector)| index.update("home", selector, |list| list.push(position)));

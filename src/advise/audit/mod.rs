@@ -16,7 +16,7 @@ use super::successor::Next;
 use super::{Context, Error, Severity, not_checked, rules_or};
 use crate::api::v1::{AuditRequest, AuditResponse, GridRow};
 use crate::index::{Cluster, SlotSet};
-use crate::place::{Rules, gaps};
+use crate::place::{Fitter, Rules, gaps};
 
 /// A workload, where it runs and where it could.
 struct Standing<'a> {
@@ -35,13 +35,13 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         AuditResponse { pools: pools.all.iter().map(|pool| pool.name.clone()).collect(), ..AuditResponse::default() };
 
     let (mut scratch, mut reaches) = (cluster.clone(), Reaches::new(cluster.nodes(), &pools));
-    let mut census = Census::default();
+    let (mut fitter, mut census) = (Fitter::default(), Census::default());
     for group in
         fleet::groups(&cluster).filter(|group| request.namespace.is_empty() || group.namespace == request.namespace)
     {
         context.cancel.check()?;
         let Some(standing) = standing(&cluster, &mut reaches, group) else { continue };
-        response.findings.extend(workloads::findings(&mut scratch, &pools, &mut reaches, &standing));
+        response.findings.extend(workloads::findings(&mut scratch, &mut fitter, &pools, &mut reaches, &standing));
         response.grid.push(row(&pools, &standing));
         census.add(standing);
     }

@@ -12,16 +12,17 @@ use crate::api::v1::Finding;
 use crate::index::{Cluster, NodeIndex, Resident, SlotSet};
 use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
 use crate::model::{Kind, Pod};
-use crate::place::{Fit, Rules, Volumes};
+use crate::place::{Fitter, Volumes};
 
 /// Pods are taken out of `cluster` to try their replacements, and put back.
 pub(super) fn findings(
     cluster: &mut Cluster,
+    fitter: &mut Fitter,
     pools: &Pools,
     reaches: &mut Reaches<'_>,
     standing: &Standing<'_>,
 ) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(pending(cluster, standing));
+    let mut findings = Vec::from_iter(pending(cluster, fitter, standing));
     if standing.group.is_daemon_set() {
         findings.extend(missed_pools(cluster.nodes(), pools, standing));
         let strays = outside(&standing.group.pods, &standing.reach.slots);
@@ -46,7 +47,7 @@ pub(super) fn findings(
             if position == 0 { standing.reach.slots.clone() } else { reaches.of(next.pod.steering()).slots.clone() };
         Volumes::new(cluster, &next.pod).keep_reaching(&mut allowed);
         usable.add(&allowed);
-        findings.extend(on_restart(cluster, standing, alike, next.pod, &allowed));
+        findings.extend(on_restart(cluster, fitter, standing, alike, next.pod, &allowed));
     }
     if !matches!(standing.group.owner.kind.as_str(), "Job" | "CronJob") {
         findings.extend(concentration(cluster.nodes(), standing, &usable, bound.len()));
@@ -62,9 +63,9 @@ fn at_node(pod: &Pod) -> String {
     format!("{} on {}", pod.name, pod.node.as_deref().unwrap_or(""))
 }
 
-fn pending(cluster: &Cluster, standing: &Standing<'_>) -> Option<Finding> {
+fn pending(cluster: &mut Cluster, fitter: &mut Fitter, standing: &Standing<'_>) -> Option<Finding> {
     let pods: Vec<&Resident> = standing.group.pods.iter().copied().filter(|pod| pod.node.is_none()).collect();
-    let fit = Fit::new(cluster, Arc::clone(&pods.first()?.pod), Rules::All);
+    let fit = fitter.fit(cluster, Arc::clone(&pods.first()?.pod));
     let names = format!("{} Pending ({})", count(pods.len(), "pod"), listing(pods.iter().map(|pod| &pod.name), 3));
     let id = standing.group.id();
     if fit.feasible().is_empty() {
@@ -82,6 +83,7 @@ fn pending(cluster: &Cluster, standing: &Standing<'_>) -> Option<Finding> {
 /// What a restart of `pods` would meet, whose successor is `next` and may use the `allowed` nodes.
 fn on_restart(
     cluster: &mut Cluster,
+    fitter: &mut Fitter,
     standing: &Standing<'_>,
     pods: &[&Resident],
     next: Arc<Pod>,
@@ -94,7 +96,7 @@ fn on_restart(
 
     let home = pod.slot?;
     cluster.remove_pod(&pod.key());
-    let fit = Fit::new(cluster, next, Rules::All);
+    let fit = fitter.fit(cluster, next);
     let names = listing(
         if strays.is_empty() { vec![at_node(pod)] } else { strays.iter().map(|pod| at_node(pod)).collect() },
         3,
@@ -125,7 +127,7 @@ fn concentration(nodes: &NodeIndex, standing: &Standing<'_>, usable: &SlotSet, r
     let only_zone = |slots: &SlotSet| {
         let first = slots.iter().next()?;
         let (zone, members) = zones?.values().find(|(_, members)| members.contains(first))?;
-        slots.iter().all(|slot| members.contains(slot)).then_some(zone)
+        members.covers(slots).then_some(zone)
     };
     let are_many = replicas > 1 && standing.group.owner.kind != Kind::Pod.as_str();
     let (code, message) = if let Some(node) = only_node(usable) {

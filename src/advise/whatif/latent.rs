@@ -119,7 +119,8 @@ impl<'a> Rehearsal<'a> {
     fn restart(&mut self, next: &Arc<Pod>, pods: &[&Resident]) -> (usize, String) {
         let Self { cluster, policy, fitter } = self;
         let removed: Vec<Arc<Pod>> = pods.iter().filter_map(|pod| cluster.remove_pod(&pod.key())).collect();
-        let mut placer = Placer::of_fit(cluster, fitter.fit(cluster, Arc::clone(next)), policy, Order::Likely);
+        let fit = fitter.fit(cluster, Arc::clone(next));
+        let mut placer = Placer::of_fit(cluster, fit, policy, Order::Likely);
         let placed =
             removed.iter().take_while(|pod| placer.place(cluster, Some(pod.name.clone()), None).is_some()).count();
         let miss = if placed < pods.len() { why::nearest_miss(cluster, placer.fit()) } else { String::new() };

@@ -58,13 +58,13 @@ fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Error> {
     if stranded.is_empty() {
         return Ok(());
     }
-    let later = replay.after.without_nodes(&replay.changed);
+    let mut later = replay.after.without_nodes(&replay.changed);
     let mut fitter = Fitter::default();
     for run in replay.runs(&stranded) {
         replay.context.cancel.check()?;
         let first = replay.departures[run[0]].pod;
         let (Successor::Made(next, _) | Successor::Perhaps(next)) = successor::of(&later, first) else { continue };
-        let fit = fitter.fit(&later, next);
+        let fit = fitter.fit(&mut later, next);
         let would_fit = !fit.feasible().is_empty();
         let names = listing(run.iter().map(|&index| &replay.departures[index].pod.name), 3);
         let detail = match (first.is_owned_by(Kind::StatefulSet.as_str()), would_fit) {

@@ -208,9 +208,9 @@ impl<'a> Replay<'a> {
             Successor::None(cause) => return self.settle(run, Outcome::Lost, cause),
         };
         Arc::make_mut(&mut next).share_with(pod);
-        let fit = self.fitter.fit(&self.after, next);
+        let fit = self.fitter.fit(&mut self.after, next);
         let mut placer = Placer::of_fit(&self.after, fit, self.context.policy, Order::Likely);
-        gaps.extend(gaps::of_fit(&self.after, placer.fit()));
+        gaps.extend(gaps::of_pod(&self.after, placer.fit()));
         // A replacement takes the place of its predecessor in any quota, and on its volumes.
         gaps.retain(|gap| !matches!(gap.rule, "ResourceQuota" | "VolumeRestrictions"));
         let is_unsure = gaps.iter().any(|gap| {
@@ -258,7 +258,12 @@ impl<'a> Replay<'a> {
                 self.may_preempt = true;
                 gaps.push(gap);
             }
-            unplaced.into_iter().for_each(|index| self.departures[index].detail = Some(Arc::clone(&detail)));
+            // No pod that comes or goes later changes what the node rules and its volumes allow.
+            let is_waiting = !placer.fit().allowed().is_empty();
+            for index in unplaced {
+                let departure = &mut self.departures[index];
+                (departure.detail, departure.is_waiting) = (Some(Arc::clone(&detail)), is_waiting);
+            }
         }
         self.gaps.extend(gaps);
     }
