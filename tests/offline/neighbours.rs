@@ -1,4 +1,4 @@
-//! Pods found through the index and counted through its journal, against looking at every pod afresh.
+//! Pods and domains found through the index, and counted through its journal, against looking at all afresh.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use proptest::prelude::*;
 
 use crate::index::{as_node, as_pod, feasible_names, seeded, with_empty_nodes};
 use crate::support::generate::Generator;
+use crate::support::objects::ZONE;
 
 /// Enough for a term to match more pods than are counted afresh each time.
 const ROUNDS_OF_PODS: usize = 25;
@@ -70,6 +71,22 @@ proptest! {
                 let is_apart = |cause: &Cause| matches!(cause, Cause::PodAntiAffinity(_) | Cause::Repelled);
                 let closed = cluster.nodes().all().iter().filter(|&slot| fit.causes(&cluster, slot).iter().any(is_apart));
                 prop_assert_eq!(closed.collect::<BTreeSet<_>>(), kept_from(&cluster, &pod), "{:#?}", pod);
+            }
+        }
+    }
+
+    #[test]
+    fn the_numbers_of_a_labels_values_follow_each_node_that_comes_or_goes(seed: u64) {
+        let mut generator = Generator::new(seed);
+        let mut cluster = Cluster::default();
+        for node in (0..3).flat_map(|_| generator.nodes()).collect::<Vec<_>>().iter().map(as_node) {
+            if generator.chance(60) { cluster.edit().put_node(node) } else { cluster.edit().remove_node(&node.name) }
+            let nodes = cluster.nodes();
+            let Some(numbered) = nodes.label(ZONE).map(|column| column.numbered()) else { continue };
+            for slot in nodes.all().iter() {
+                let number = numbered.by_slot.get(slot as usize).copied().flatten();
+                let peers = number.map(|number| Vec::from_iter(numbered.postings[number as usize].iter()));
+                prop_assert_eq!(peers, nodes.node(slot).label(ZONE).map(|zone| nodes.with_label(ZONE, zone).iter().collect()));
             }
         }
     }
