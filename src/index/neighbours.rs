@@ -121,7 +121,7 @@ impl Neighbours {
         }
     }
 
-    /// The anti-affinity terms of bound pods that may reach `pod` and select it, each with its holders' namespace and nodes.
+    /// The anti-affinity terms of bound pods that select `pod` and may reach it, with their holders' namespace and nodes.
     pub fn repelling<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Name, &'a AffinityTerm, &'a [Member])> {
         let repellers = [&pod.namespace, &ANY_NAMESPACE]
             .into_iter()

@@ -1,6 +1,8 @@
 //! Counts the pods that a term matches, by domain. Where thousands of workloads share a term that matches thousands
 //! of pods, the count is kept and brought up to date, because counting for each would take quadratic time.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
 use super::topology::{Domain, Topology};
@@ -50,8 +52,13 @@ impl Matches<'_> {
     }
 }
 
-/// The pods in each domain that has any.
-pub(super) type Headcount = HashMap<Domain, u32>;
+#[derive(Clone, Default)]
+pub(super) struct Headcount {
+    /// Only the domains that hold a pod.
+    pub by_domain: HashMap<Domain, u32>,
+    /// The same domains.
+    pub occupied: SlotSet,
+}
 
 /// What to count.
 #[derive(Clone, Copy)]
@@ -66,10 +73,13 @@ impl Question<'_> {
     fn add(self, count: &mut Headcount, slot: Slot, pods: i32, active: i32) {
         let change = self.active_on.map_or(pods, |eligible| if eligible.contains(slot) { active } else { 0 });
         let Some(domain) = (change != 0).then(|| self.topology.domain_of(slot)).flatten() else { return };
-        let held = count.entry(domain).or_default();
+        let held = count.by_domain.entry(domain).or_default();
         *held = held.saturating_add_signed(change);
         if *held == 0 {
-            count.remove(&domain);
+            count.by_domain.remove(&domain);
+            count.occupied.remove(domain);
+        } else {
+            count.occupied.insert(domain);
         }
     }
 }
@@ -104,7 +114,7 @@ impl Headcounts {
         self.kept.is_empty()
     }
 
-    pub fn count(&mut self, cluster: &Cluster, question: Question<'_>) -> Headcount {
+    pub fn count(&mut self, cluster: &Cluster, question: Question<'_>) -> Cow<'_, Headcount> {
         let journal = cluster.occupancy().neighbours.journal();
         let known = self.kept.iter().position(|kept| kept.answers(question)).map(|index| self.kept.remove(index));
         if let Some(mut kept) = known.filter(|kept| journal.len() - kept.seen < kept.size) {
@@ -121,7 +131,7 @@ impl Headcounts {
             question.add(&mut count, member.slot, member.pods as i32, member.active as i32);
         }
         if hosts.len() < MANY {
-            return count;
+            return Cow::Owned(count);
         }
         self.keep(Kept {
             home: question.matches.home.clone(),
@@ -135,10 +145,10 @@ impl Headcounts {
     }
 
     /// Makes room by dropping the one that was used longest ago.
-    fn keep(&mut self, kept: Kept) -> Headcount {
+    fn keep(&mut self, kept: Kept) -> Cow<'_, Headcount> {
         if self.kept.len() == MAX_KEPT {
             self.kept.remove(0);
         }
-        self.kept.push_mut(kept).count.clone()
+        Cow::Borrowed(&self.kept.push_mut(kept).count)
     }
 }

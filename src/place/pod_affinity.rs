@@ -37,7 +37,7 @@ impl PodAffinity {
                 (Matches { home: &pod.namespace, terms }, Topology::new(nodes, &own.topology_key));
             let count = headcounts.count(cluster, Question { matches, topology: &topology, active_on: None });
             let mut near = SlotSet::default();
-            count.into_keys().for_each(|domain| topology.add_domain(domain, &mut near));
+            topology.add_domains(&count.occupied, &mut near);
             Term { topology, near, matches_itself: matches.include(cluster, &pod.namespace, &pod.labels) }
         };
         // A pod counts for affinity only if it matches all the terms at once.

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+
 use super::fit::Impact;
-use super::headcount::{Headcount, Headcounts, Matches, Question};
-use super::topology::Topology;
+use super::headcount::{Headcounts, Matches, Question};
+use super::topology::{Domain, Topology};
 use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
 use crate::model::{AffinityTerm, Operator, Pod, SpreadConstraint};
 
@@ -19,7 +21,8 @@ pub struct Spread {
     pub eligible: SlotSet,
     pub(super) unlabelled: SlotSet,
     pub(super) skewed: SlotSet,
-    counts: Headcount,
+    /// Only the domains that hold a pod.
+    counts: HashMap<Domain, u32>,
     domains: usize,
     has_too_few_domains: bool,
     minimum: u32,
@@ -76,7 +79,8 @@ impl Spread {
         let term =
             AffinityTerm { selector: selector.filter(|selector| !selector.is_empty()), ..AffinityTerm::default() };
         let matches = Matches { home: &pod.namespace, terms: std::slice::from_ref(&term) };
-        let counts = headcounts.count(cluster, Question { matches, topology: &topology, active_on: Some(&eligible) });
+        let question = Question { matches, topology: &topology, active_on: Some(&eligible) };
+        let counts = headcounts.count(cluster, question).into_owned().by_domain;
         let mut unlabelled =
             if topology.labelled().len() < nodes.len() { nodes.all().clone() } else { SlotSet::default() };
         topology.labelled().remove_from(&mut unlabelled);

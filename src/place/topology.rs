@@ -46,11 +46,18 @@ impl Topology {
         }
     }
 
-    #[inline]
     pub fn add_domain(&self, domain: Domain, slots: &mut SlotSet) {
         match &self.domains {
             None => slots.insert(domain),
             Some(domains) => domains.postings[domain as usize].add_to(slots),
+        }
+    }
+
+    pub fn add_domains(&self, domains: &SlotSet, slots: &mut SlotSet) {
+        if self.is_per_node() {
+            slots.add(domains)
+        } else {
+            domains.iter().for_each(|domain| self.add_domain(domain, slots))
         }
     }
 
@@ -62,13 +69,9 @@ impl Topology {
 
     /// Adds to `target` every node that shares a domain with one of `slots`.
     pub fn add_around(&self, slots: impl Iterator<Item = Slot>, target: &mut SlotSet) {
-        let domains = slots.filter_map(|slot| self.domain_of(slot));
-        if self.is_per_node() {
-            return target.extend(domains);
-        }
-        let mut distinct = SlotSet::default();
-        distinct.extend(domains);
-        distinct.iter().for_each(|domain| self.add_domain(domain, target));
+        let mut domains = SlotSet::default();
+        domains.extend(slots.filter_map(|slot| self.domain_of(slot)));
+        self.add_domains(&domains, target);
     }
 
     /// How many domains have a node in `slots`, all of which have the key.
