@@ -33,11 +33,10 @@ pub(super) fn misses(cluster: &Cluster, fit: &Fit, slots: &SlotSet) -> Vec<Miss>
 fn misses_among(cluster: &Cluster, fit: &Fit, slots: &[Slot]) -> Vec<Miss> {
     let nodes = cluster.nodes();
     let mut groups: foldhash::HashMap<Vec<Cause>, Vec<Slot>> = foldhash::HashMap::default();
-    for (causes, slot) in
-        slots.iter().map(|&slot| (fit.causes(cluster, slot), slot)).filter(|(causes, _)| !causes.is_empty())
-    {
-        groups.entry(causes).or_default().push(slot);
+    for &slot in slots {
+        groups.entry(fit.causes(cluster, slot)).or_default().push(slot);
     }
+    groups.retain(|causes, _| !causes.is_empty());
     let miss = |(causes, slots): (Vec<Cause>, Vec<Slot>)| {
         let distance = causes.iter().map(|cause| distance(fit.pod(), cause, nodes.node(slots[0]))).sum();
         Miss { causes, slots, distance }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dashmap::DashSet;
 
-use crate::model::{Demand, Labels, Object, PodSpec};
+use crate::model::{Demand, Labels, Name, Object, PodSpec};
 
 const FIRST_SWEEP: usize = 1024;
 
@@ -25,15 +25,15 @@ impl Interner {
             self.specs.share(&mut pod.spec);
             self.demands.share(&mut pod.demand);
             let owner = pod.owner.as_mut().map(|owner| &mut owner.name);
-            for name in [Some(&mut pod.namespace), pod.node.as_mut(), owner]
-                .into_iter()
-                .flatten()
-                .filter(|name| name.is_heap_allocated())
-            {
-                let mut text: Arc<str> = std::mem::take(name).into();
-                self.names.share(&mut text);
-                *name = text.into();
-            }
+            pod.node.iter_mut().chain(owner).chain([&mut pod.namespace]).for_each(|name| self.share_name(name));
+        }
+    }
+
+    fn share_name(&self, name: &mut Name) {
+        if name.is_heap_allocated() {
+            let mut text: Arc<str> = std::mem::take(name).into();
+            self.names.share(&mut text);
+            *name = text.into();
         }
     }
 }

@@ -177,7 +177,7 @@ impl Pod {
         }
     }
 
-    /// Gives up its own copy of each part that `other` has too.
+    /// Gives up its own copy of each part that `other` has too, so that keeping it takes little memory.
     pub fn share_with(&mut self, other: &Self) {
         fn share<T: Eq>(own: &mut Arc<T>, other: &Arc<T>) {
             if own == other {

@@ -1,4 +1,4 @@
-//! What the node rules say of a pod, which is the same for all pods that steer alike.
+//! The part of a fit that is the same for all pods that steer alike, whatever other pods come or go.
 
 use std::sync::{Arc, OnceLock};
 
