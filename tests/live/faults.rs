@@ -98,8 +98,11 @@ fn the_api_server_is_down_at_start_then_killed_then_silent() {
     plane.api_server = None;
     becomes(&server, &["gone", "steady"], true);
     assert_eq!((server.get("/readyz").0, server.metric("berth_stale ")), (200, 1.0));
-    let filtered = server.post("/filter", json!({"Pod": anywhere(), "NodeNames": ["steady-tainted"]}).to_string()).1;
-    assert_eq!(filtered["NodeNames"], json!(["steady-tainted"]), "a stale index takes no node away");
+    // Any broken watch makes an answer stale, and the nodes' may be seen to break a moment after another.
+    let request = json!({"Pod": anywhere(), "NodeNames": ["steady-tainted"]}).to_string();
+    until("stale nodes to take no node away", || {
+        server.post("/filter", request.clone()).1["NodeNames"] == json!(["steady-tainted"])
+    });
     // Berth is held still, so that the deletions are over before it can watch again.
     server.process.signal(Signal::STOP);
     plane.start_api_server();
