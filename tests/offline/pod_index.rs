@@ -151,7 +151,7 @@ proptest! {
     fn a_view_without_some_nodes_answers_as_if_they_were_deleted(seed: u64) {
         let mut generator = Generator::new(seed);
         let mut cluster = populated(&mut generator);
-        // Enough racks that a node's own label has to be read.
+        // Racks of two, so that some lose all their nodes.
         for slot in cluster.nodes().all().clone().iter() {
             let mut node = Node::clone(cluster.nodes().node(slot));
             node.labels.insert("rack".into(), (slot / 2).to_string());

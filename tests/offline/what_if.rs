@@ -142,7 +142,8 @@ fn a_crowd_of_waiting_replacements_gets_nodes_once_the_last_obstacle_has_left() 
 
 #[test]
 fn a_long_drain_hangs_only_on_a_budget_whose_replacement_still_has_no_node() {
-    let hopeless = deployed(&deployment("hopeless", 3000, json!({"nodeSelector": {"pool": "old"}})), &["a0"; 3000]);
+    // They wait for a pod that never comes, and so use up the retries.
+    let hopeless = deployed(&deployment("hopeless", 3000, pod_term("podAffinity", "absent", ZONE)), &["a0"; 3000]);
     let web = deployed(&deployment("web", 2, apart("rival", ZONE)), &["a0", "a5"]);
     let fillers = (1..4).map(|index| running(&format!("other-{index}"), &format!("a{index}"), json!({})));
     let cluster =
