@@ -25,7 +25,6 @@ impl Next {
 }
 
 /// What takes the place of a pod that is deleted.
-#[derive(Clone)]
 pub(super) enum Successor {
     Made(Arc<Pod>, Vec<Gap>),
     /// Its controller is not one of Kubernetes' own; this is the pod itself, unbound.

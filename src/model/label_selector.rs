@@ -15,7 +15,7 @@ pub struct LabelSelector {
 }
 
 impl LabelSelector {
-    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> + Clone {
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
         self.labels.iter().chain(&self.expressions)
     }
 

@@ -1,8 +1,9 @@
 //! VolumeBinding and VolumeZone, for claims that are already bound.
 
+use super::node_rules;
 use crate::index::{Cluster, NodeIndex, SlotSet};
 use crate::model::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE, successor_of};
-use crate::model::{Gap, Kind, Name, PersistentVolume, Pod, Volume};
+use crate::model::{Gap, Kind, Name, NodeTerm, PersistentVolume, Pod, Volume};
 
 /// Where one claim's volume cannot be reached from.
 #[derive(Clone, Debug)]
@@ -115,13 +116,11 @@ fn outside_affinity(nodes: &NodeIndex, volume: &PersistentVolume) -> SlotSet {
     if terms.iter().any(|term| term.expressions.is_empty() && !term.fields.is_empty()) {
         return SlotSet::default();
     }
-    let mut outside = nodes.all().clone();
-    for term in terms.iter().filter(|term| !term.expressions.is_empty()) {
-        let mut inside = outside.clone();
-        term.expressions.iter().for_each(|expression| nodes.narrow(expression, &mut inside));
-        outside.subtract(&inside);
-    }
-    outside
+    let by_labels: Vec<NodeTerm> =
+        terms.iter().map(|term| NodeTerm { expressions: term.expressions.clone(), fields: Vec::new() }).collect();
+    let mut inside = nodes.all().clone();
+    node_rules::keep_any(nodes, &by_labels, &mut inside);
+    nodes.all().without(&inside)
 }
 
 fn outside_zone(nodes: &NodeIndex, volume: &PersistentVolume) -> SlotSet {

@@ -38,8 +38,8 @@ pub(super) struct Budgets<'a> {
 #[derive(Clone, Default)]
 struct Tally {
     healthy: u32,
-    /// The workloads of those that have a controller, each with its scale.
-    workloads: Vec<(Owner, Option<u32>)>,
+    /// The workloads of those that have a controller.
+    workloads: BTreeSet<Owner>,
 }
 
 impl<'a> Budgets<'a> {
@@ -89,7 +89,7 @@ impl<'a> Budgets<'a> {
             }
         }
         for ((name, budget), tally) in budgets.into_iter().zip(tallies) {
-            self.statuses.push(status(Key::new(namespace, name), budget, tally));
+            self.statuses.push(status(cluster, Key::new(namespace, name), budget, &tally));
         }
         covering
     }
@@ -99,44 +99,37 @@ impl Tally {
     /// `pods` have one controller and the same labels.
     fn add(&mut self, cluster: &Cluster, pods: &[&Pod]) {
         self.healthy += pods.iter().filter(|pod| pod.is_ready && !pod.is_terminating).count() as u32;
-        let Some(owner) = pods[0].owner.as_ref().map(|_| cluster.top_owner(pods[0])) else { return };
-        if self.workloads.last().is_none_or(|(last, _)| *last != owner) {
-            let scale = scale(cluster, &pods[0].namespace, &owner);
-            self.workloads.push((owner, scale));
-        }
-    }
-
-    /// The replicas that the workloads ask for, together.
-    fn scale(mut self) -> Option<u32> {
-        self.workloads.sort_unstable();
-        self.workloads.dedup();
-        let total = self.workloads.iter().try_fold(0_u32, |total, (_, scale)| Some(total.saturating_add((*scale)?)));
-        total.filter(|total| *total > 0)
+        self.workloads.extend(pods[0].owner.is_some().then(|| cluster.top_owner(pods[0])));
     }
 }
 
-fn status(key: Key, budget: &Budget, tally: Tally) -> Status {
-    let healthy = tally.healthy;
+fn status(cluster: &Cluster, key: Key, budget: &Budget, tally: &Tally) -> Status {
+    let scale = || scale(cluster, &key.namespace, &tally.workloads);
     let desired = match (budget.max_unavailable, budget.min_available) {
-        (Some(unavailable), _) => tally.scale().map(|scale| scale.saturating_sub(unavailable.rounded_up(scale))),
+        (Some(unavailable), _) => scale().map(|scale| scale.saturating_sub(unavailable.rounded_up(scale))),
         (None, Some(Amount::Count(available))) => Some(available),
-        (None, Some(share)) => tally.scale().map(|scale| share.rounded_up(scale)),
+        (None, Some(share)) => scale().map(|scale| share.rounded_up(scale)),
         (None, None) => None,
     };
     Status {
         key,
-        healthy,
+        healthy: tally.healthy,
         desired: desired.unwrap_or(0),
         always_allows_unhealthy: budget.always_allows_unhealthy,
         is_uncountable: desired.is_none(),
     }
 }
 
-/// `None` for the kinds that have no scale.
-fn scale(cluster: &Cluster, namespace: &Name, owner: &Owner) -> Option<u32> {
-    if [Kind::DaemonSet.as_str(), Kind::Job.as_str(), "CronJob"].contains(&owner.kind.as_str()) {
-        return None;
+/// The replicas that `workloads` ask for, together.
+fn scale(cluster: &Cluster, namespace: &Name, workloads: &BTreeSet<Owner>) -> Option<u32> {
+    let mut total = 0_u32;
+    for owner in workloads {
+        if [Kind::DaemonSet.as_str(), Kind::Job.as_str(), "CronJob"].contains(&owner.kind.as_str()) {
+            return None;
+        }
+        let present = || cluster.pods_of(namespace, owner).iter().filter(|pod| !pod.is_terminating).count() as u32;
+        let replicas = cluster.catalog().workload(namespace, owner).map(|workload| workload.replicas.unwrap_or(1));
+        total = total.saturating_add(replicas.unwrap_or_else(present));
     }
-    let present = || cluster.pods_of(namespace, owner).iter().filter(|pod| !pod.is_terminating).count() as u32;
-    Some(cluster.catalog().workload(namespace, owner).map_or_else(present, |workload| workload.replicas.unwrap_or(1)))
+    Some(total).filter(|total| *total > 0)
 }
