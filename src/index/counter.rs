@@ -44,7 +44,10 @@ impl Counter {
 
     /// Takes one from each of `slots`, none of which is at zero.
     pub fn decrement(&mut self, mut slots: SlotSet) {
+        // A plane is only as wide as its last set bit needs, and a borrow has to pass through its zeros beyond that.
+        let width = self.planes.iter().map(|plane| plane.words.len()).max().unwrap_or(0);
         for plane in &mut self.planes {
+            plane.words.resize(width, 0);
             kernels::subtract_with_borrow(&mut plane.words, &mut slots.words);
         }
     }

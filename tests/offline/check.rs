@@ -287,3 +287,17 @@ fn explain_covers_pending_and_running_pods_and_refuses_unknown_ones() {
     on(&cluster, &["explain", "waiting", "-n", "other"], "").refused(&["there is one in default"]);
     on(&cluster[..1], &["explain"], "").refused(&["hold no pods"]);
 }
+
+#[test]
+fn a_pod_must_tolerate_both_taints_of_the_only_tainted_pool() {
+    let cluster = [
+        node("gpu", json!({"pool": "gpu"}), &["nvidia.com/gpu=present:NoSchedule", "spot=true:NoSchedule"]),
+        node("general", json!({}), &[]),
+    ];
+    let tolerating = |name: &str, keys: &[&str]| {
+        let tolerations: Vec<Value> = keys.iter().map(|key| json!({"key": key, "operator": "Exists"})).collect();
+        pod(name, json!({"nodeSelector": {"pool": "gpu"}, "tolerations": tolerations}))
+    };
+    let report = check(&cluster, &[tolerating("one", &["spot"]), tolerating("both", &["spot", "nvidia.com/gpu"])]);
+    assert_eq!(outcomes(&report.json()), [("unschedulable", 0), ("fits", 1)]);
+}
