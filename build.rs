@@ -1,40 +1,73 @@
 //! Generates the `berth.v1` API with protox, so that building needs no protoc.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use protox::prost::Message;
+use protox::prost_reflect::prost_types::FileDescriptorSet;
+use protox::prost_reflect::prost_types::field_descriptor_proto::{Label, Type};
+use tonic_prost_build::Builder;
+
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 const CODEC: &str = "crate::api::codec::SliceCodec";
+/// The API as it was first released. `berth::v1` comes from it, and `buf breaking` holds the protos to it.
+const RELEASED: &str = "proto/released.binpb";
 
-/// The messages that `-o json` prints, with the fields that are left out when they hold nothing.
-const REPORTS: &[(&str, &[&str])] = &[
-    ("CheckResponse", &[]),
-    ("WhatIfResponse", &[]),
-    ("AuditResponse", &[]),
-    ("NotChecked", &[]),
-    ("Finding", &["file", "line", "excerpt", "source"]),
-    ("WorkloadReport", &["scheduler_message", "daemon_set", "file", "line", "source"]),
-    ("NodeReport", &[]),
-    ("Reason", &["key", "hint", "nodes"]),
-    ("PoolReport", &["score"]),
-    ("Fix", &["patch", "yaml", "command", "caution"]),
-    ("DaemonCoverage", &[]),
-    ("NodeGroup", &[]),
-    ("Eviction", &["to_node", "detail"]),
-    ("AffectedPod", &[]),
-    ("WorkloadChange", &[]),
-    ("GridRow", &[]),
+/// The messages that `-o json` prints.
+const REPORTS: &[&str] = &[
+    "CheckResponse",
+    "WhatIfResponse",
+    "AuditResponse",
+    "NotChecked",
+    "Finding",
+    "WorkloadReport",
+    "NodeReport",
+    "Reason",
+    "PoolReport",
+    "Fix",
+    "DaemonCoverage",
+    "NodeGroup",
+    "Eviction",
+    "AffectedPod",
+    "WorkloadChange",
+    "GridRow",
 ];
+/// Those that only `berth::latest` prints.
+const LATER_REPORTS: &[&str] = &["Drain"];
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Outcome<()> {
     println!("cargo::rerun-if-changed=proto");
+    let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_imports(true).include_source_info(true).open_file("berth/v1/placement.proto")?;
-    let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out_dir.join("berth.v1.descriptors"), compiler.encode_file_descriptor_set())?;
 
+    let released = FileDescriptorSet::decode(std::fs::read(RELEASED)?.as_slice())?;
+    client(&out_dir.join("v1"), &released, REPORTS)?.compile_fds(released)?;
+
+    let latest = compiler.file_descriptor_set();
+    client(&out_dir.join("latest"), &latest, &[REPORTS, LATER_REPORTS].concat())?
+        .type_attribute(".", "#[non_exhaustive]")
+        .compile_fds(latest)?;
+
+    // The server is generated apart, with its own view of the batch messages; src/serve/wire.rs says why.
+    let mut server = builder(&out_dir.join("server"))?.build_client(false);
+    for (call, part) in ["Filter", "Score"].into_iter().flat_map(|call| [(call, "Request"), (call, "Response")]) {
+        server = server.extern_path(format!(".berth.v1.{call}{part}"), format!("crate::serve::wire::Batch{part}"));
+    }
+    Ok(server.extern_path(".berth.v1", "crate::api::latest").compile_fds(compiler.file_descriptor_set())?)
+}
+
+fn builder(out_dir: &Path) -> Outcome<Builder> {
+    std::fs::create_dir_all(out_dir)?;
+    Ok(tonic_prost_build::configure().codec_path(CODEC).out_dir(out_dir))
+}
+
+/// The client and the messages, of which `reports` can be written as JSON.
+fn client(out_dir: &Path, files: &FileDescriptorSet, reports: &[&str]) -> Outcome<Builder> {
     let skip_if = |test: &str| format!("#[serde(skip_serializing_if = \"{test}\")]");
-    let mut builder = tonic_prost_build::configure()
+    let mut builder = builder(out_dir)?
         .btree_map(".")
-        .codec_path(CODEC)
         .build_server(false)
         .field_attribute(".berth.v1.Fix.patch", "#[serde(serialize_with = \"crate::api::patch::serialize\")]")
         .field_attribute(".berth.v1.NodeReport.scores", skip_if("std::collections::BTreeMap::is_empty"));
@@ -45,21 +78,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .field_attribute(format!(".berth.v1.{response}.revision"), "#[serde(skip)]")
             .field_attribute(format!(".berth.v1.{response}.stale"), skip_if("std::ops::Not::not"));
     }
-    for (message, optional_fields) in REPORTS {
-        let path = format!(".berth.v1.{message}");
+    let messages = files.file.iter().flat_map(|file| &file.message_type);
+    for message in messages.filter(|message| reports.contains(&message.name())) {
+        let path = format!(".berth.v1.{}", message.name());
         builder = builder.message_attribute(&path, "#[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]");
-        for field in *optional_fields {
-            builder = builder.field_attribute(format!("{path}.{field}"), skip_if("Option::is_none"));
+        for field in &message.field {
+            if field.proto3_optional() || (field.r#type() == Type::Message && field.label() != Label::Repeated) {
+                builder = builder.field_attribute(format!("{path}.{}", field.name()), skip_if("Option::is_none"));
+            }
         }
     }
-    builder.compile_fds(compiler.file_descriptor_set())?;
-
-    // The server is generated apart, with its own view of the batch messages; src/serve/wire.rs says why.
-    std::fs::create_dir_all(out_dir.join("server"))?;
-    let mut server =
-        tonic_prost_build::configure().codec_path(CODEC).build_client(false).out_dir(out_dir.join("server"));
-    for (call, part) in ["Filter", "Score"].into_iter().flat_map(|call| [(call, "Request"), (call, "Response")]) {
-        server = server.extern_path(format!(".berth.v1.{call}{part}"), format!("crate::serve::wire::Batch{part}"));
-    }
-    Ok(server.extern_path(".berth.v1", "crate::api::v1").compile_fds(compiler.file_descriptor_set())?)
+    Ok(builder)
 }

@@ -1,6 +1,7 @@
 //! Berth answers where a Kubernetes workload can land, why not, and what a taint or drain would do.
 //!
-//! The Rust API is [`v1`]: the generated gRPC client and its messages.
+//! The Rust API is the generated gRPC client and its messages: [`v1`] as first released, which never changes, and
+//! [`latest`], which grows.
 //!
 //! ```no_run
 //! use berth::v1::{Pod, Query, ScoreRequest, placement_client::PlacementClient, query::Subject};
@@ -16,7 +17,7 @@
 //!
 //! The hidden modules are public only for this crate's own binary, tests and benchmarks, and may change in any release.
 
-pub use api::v1;
+pub use api::{latest, v1};
 
 #[doc(hidden)]
 pub mod allocator;

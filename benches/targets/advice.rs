@@ -2,8 +2,8 @@
 
 use berth::advise::{self, Cancel, Context};
 use berth::index::Cluster;
+use berth::latest::{self, what_if_request::Change};
 use berth::place::Policy;
-use berth::v1::{self, what_if_request::Change};
 use serde_json::Value;
 
 use crate::fleet::{NODES, applications, entangled, fleet_node, mixed};
@@ -12,15 +12,16 @@ use crate::measure::{Target, medians, multiple, time, timed};
 use crate::support::objects::ZONE;
 
 /// A change to one zone, or else an audit.
-type Question = (&'static str, Option<Change>);
+type Question = (&'static str, fn() -> Option<Change>);
 
-const AUDIT: Question = ("audit", None);
-const LOSS: Question = ("losing a zone", Some(Change::Remove(v1::Remove {})));
-const CORDON: Question = ("cordoning a zone", Some(Change::Cordon(v1::Cordon {})));
-const DRAIN: Question = (
-    "draining a zone",
-    Some(Change::Drain(v1::Drain { ignore_daemonsets: true, delete_emptydir_data: false, force: false })),
-);
+const AUDIT: Question = ("audit", || None);
+const LOSS: Question = ("losing a zone", || Some(Change::Remove(latest::Remove::default())));
+const CORDON: Question = ("cordoning a zone", || Some(Change::Cordon(latest::Cordon::default())));
+const DRAIN: Question = ("draining a zone", || {
+    let mut drain = latest::Drain::default();
+    drain.ignore_daemonsets = true;
+    Some(Change::Drain(drain))
+});
 
 pub fn deployments() {
     let objects = |nodes: &[Value]| applications::bound_pods(nodes).chain(applications::deployments(nodes)).collect();
@@ -43,8 +44,8 @@ fn compare(cluster: &str, objects: fn(&[Value]) -> Vec<Value>, with_targets: &[Q
     let [large, small] = files.clone().map(load);
     let loading = medians(5, [&mut || time_loading(&files[0]), &mut || time_loading(&files[1])]);
     multiple(&format!("{cluster}: loading, against a tenth of the size"), loading, time, Target::None);
-    for question @ (what, change) in with_targets.iter().chain(others) {
-        let has_targets = with_targets.contains(question);
+    for (index, (what, change)) in with_targets.iter().chain(others).enumerate() {
+        let (has_targets, change) = (index < with_targets.len(), &change());
         let target = |bound: f64| if has_targets { Target::AtMost(bound) } else { Target::None };
         let times =
             medians(if has_targets { 21 } else { 5 }, [&mut || ask(&large, change), &mut || ask(&small, change)]);
@@ -56,9 +57,10 @@ fn compare(cluster: &str, objects: fn(&[Value]) -> Vec<Value>, with_targets: &[Q
 fn ask(cluster: &Cluster, change: &Option<Change>) -> f64 {
     let context = Context { cluster, policy: &Policy::default(), cancel: &Cancel::default() };
     if change.is_none() {
-        return timed(|| advise::audit(context, v1::AuditRequest::default()).unwrap());
+        return timed(|| advise::audit(context, latest::AuditRequest::default()).unwrap());
     }
-    let request =
-        v1::WhatIfRequest { selector: format!("{ZONE}=europe-west1-b"), change: change.clone(), ..Default::default() };
+    let mut request = latest::WhatIfRequest::default();
+    request.selector = format!("{ZONE}=europe-west1-b");
+    request.change = change.clone();
     timed(|| advise::what_if(context, request).unwrap())
 }

@@ -4,7 +4,7 @@ use berth::index::Cluster;
 use berth::manifest::Input;
 use berth::place::{Policy, Rules, plain};
 use berth::serve::{Verb, extender_answer};
-use berth::source::files;
+use berth::source::dump;
 use berth::source::store::Store;
 use serde_json::{Value, json};
 
@@ -100,7 +100,7 @@ pub fn time_loading(file: &Input) -> f64 {
 }
 
 pub fn load(file: Input) -> Cluster {
-    files::load([Ok(file)], Rules::All, &mut |_, _| {}).unwrap()
+    dump::load([Ok(file)], Rules::All, &mut |_, _| {}).unwrap()
 }
 
 pub fn scale() {

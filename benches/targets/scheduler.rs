@@ -17,7 +17,7 @@ use crate::support::plane::{Plane, Scheduler, WORKLOAD_CONTROLLERS, shipped};
 use crate::support::{merged, until};
 
 fn metric(scheduler: &Scheduler, prefix: &str) -> f64 {
-    sum_of_series(&scheduler.api.try_get_text("/metrics").unwrap(), prefix)
+    sum_of_series(&scheduler.api.try_get_text("/metrics").unwrap(), prefix).unwrap_or(0.0)
 }
 
 /// The scheduler's own measure of its algorithm, for each pod. They come one at a time, so that neither

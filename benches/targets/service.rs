@@ -192,7 +192,8 @@ pub fn memory() {
                 .unwrap();
         }
         until("the events", || {
-            servers[1].metric("berth_watch_events_total{event=\"change\"") >= (2 * NODES * (generation + 1)) as f64
+            servers[1].try_metric("berth_watch_events_total{event=\"change\"")
+                >= Some((2 * NODES * (generation + 1)) as f64)
         });
     }
     multiple(

@@ -1,8 +1,8 @@
 //! The Priority and RuntimeClass admission plugins.
 
-use super::{Refusal, Remarks};
-use crate::index::Cluster;
-use crate::model::{Gap, Kind, PodSpec, PriorityClass, Problem, Toleration};
+use super::{Ground, Refusal, Remarks};
+use crate::index::{Cluster, Coverage};
+use crate::model::{Gap, Kind, PodSpec, PriorityClass, Problem, Rule, Toleration, validate};
 
 pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, remarks: &mut Remarks) {
     let built_in = |value: i32| Some(PriorityClass { value, is_default: false, never_preempts: false });
@@ -10,21 +10,65 @@ pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, remarks: &mu
         None => cluster.catalog().default_priority_class(),
         Some("system-cluster-critical") => built_in(2_000_000_000),
         Some("system-node-critical") => built_in(2_000_001_000),
-        Some(name) => cluster.catalog().priority_class(name).or_else(|| {
-            missing(cluster, Kind::PriorityClass, name, "priorityClassName", "Priority", remarks);
-            None
-        }),
+        Some(name) => cluster.catalog().priority_class(name),
     };
     if let Some(class) = class {
+        for problem in conflicts(spec, class) {
+            remarks.refuse(problem.field, problem.message);
+        }
         spec.priority = Some(class.value);
-        spec.never_preempts = class.never_preempts;
+        spec.never_preempts = Some(class.never_preempts);
+    } else if let Some(name) = &spec.priority_class {
+        missing(cluster, Kind::PriorityClass, name, "priorityClassName", Rule::Priority, remarks);
+    } else {
+        check_without_class(cluster, spec, remarks);
     }
 }
 
+/// With no class and no default one, a pod has priority 0 and may preempt.
+fn check_without_class(cluster: &Cluster, spec: &PodSpec, remarks: &mut Remarks) {
+    for problem in conflicts(spec, PriorityClass { value: 0, is_default: true, never_preempts: false }) {
+        match (cluster.coverage(Kind::PriorityClass), cluster.lack(Kind::PriorityClass)) {
+            (Coverage::Absent, _) => remarks.refusals.push(Refusal { problem, ground: Ground::NoClassInFiles }),
+            (_, None) => remarks.refuse(problem.field, problem.message),
+            (_, Some(lack)) => {
+                let message =
+                    format!("its {} is refused unless the default PriorityClass has the same: {lack}", problem.field);
+                remarks.gaps.push(Gap::new(Rule::Priority, message));
+            }
+        }
+    }
+}
+
+/// A pod may only repeat what admission would fill in (`admitPod`).
+fn conflicts(spec: &PodSpec, class: PriorityClass) -> Vec<Problem> {
+    let advice = "remove it, and choose a class with priorityClassName";
+    let mut problems = Vec::new();
+    if spec.priority.is_some_and(|own| own != class.value) {
+        problems.push(Problem::invalid(
+            "priority",
+            format!("must be {}, which admission gives this pod; {advice}", class.value),
+        ));
+    }
+    if spec.never_preempts.is_some_and(|own| own != class.never_preempts) {
+        let policy = if class.never_preempts { "Never" } else { "PreemptLowerPriority" };
+        problems.push(Problem::invalid(
+            "preemptionPolicy",
+            format!("must be {policy}, which admission gives this pod; {advice}"),
+        ));
+    }
+    problems
+}
+
 pub(super) fn apply_runtime_class(cluster: &Cluster, spec: &mut PodSpec, remarks: &mut Remarks) {
-    let Some(name) = spec.runtime_class.clone() else { return };
+    let Some(name) = spec.runtime_class.clone() else {
+        if !spec.overhead.is_empty() {
+            remarks.refuse("overhead", validate::OVERHEAD_WITHOUT_CLASS.to_owned());
+        }
+        return;
+    };
     let Some(class) = cluster.catalog().runtime_class(&name) else {
-        return missing(cluster, Kind::RuntimeClass, &name, "runtimeClassName", "RuntimeClass", remarks);
+        return missing(cluster, Kind::RuntimeClass, &name, "runtimeClassName", Rule::RuntimeClass, remarks);
     };
     if !spec.overhead.is_empty() && spec.overhead != class.overhead {
         remarks.refuse("overhead", format!("differs from the overhead of RuntimeClass {name}"));
@@ -57,13 +101,13 @@ fn without_covered(tolerations: &[Toleration]) -> Vec<Toleration> {
     kept
 }
 
-fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: &'static str, remarks: &mut Remarks) {
+fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: Rule, remarks: &mut Remarks) {
     match cluster.lack(kind) {
         Some(lack) => remarks.gaps.push(Gap::new(rule, format!("{} {name} was not looked up: {lack}", kind.as_str()))),
         None => {
             let message =
                 format!("no {} {name:?} is in the cluster or the input, so no pod would be created", kind.as_str());
-            remarks.refusals.push(Refusal { problem: Problem::invalid(field, message), is_missing_reference: true });
+            remarks.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::MissingClass });
         }
     }
 }

@@ -1,21 +1,19 @@
 //! What each controller adds to its template.
 
+use crate::index::Cluster;
 use crate::model::well_known::{
-    DISK_PRESSURE, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, PID_PRESSURE, REVISION_HASH, TEMPLATE_HASH,
-    UNREACHABLE, UNSCHEDULABLE,
+    COMPLETION_INDEX, DISK_PRESSURE, JOB_NAME_LABELS, JOB_UID_LABELS, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY,
+    PID_PRESSURE, POD_INDEX, POD_NAME, REVISION_HASH, TEMPLATE_HASH, UNREACHABLE, UNSCHEDULABLE,
 };
 use crate::model::{
-    Effect, LabelSelector, Labels, NAME_FIELD, Name, NodeTerm, PodSpec, Requirement, Steering, Toleration, Volume,
-    Workload, WorkloadKind,
+    Effect, Labels, NAME_FIELD, Name, NodeTerm, PodSpec, Requirement, Steering, Toleration, Volume, Workload,
+    WorkloadKind,
 };
-
-const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
-const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 
 /// Which of a workload's pods to make.
 #[derive(Clone, Copy, Debug)]
 pub struct Replica<'a> {
-    /// From 0; only a StatefulSet's pods differ by it.
+    /// From 0; only the pods of a StatefulSet or an Indexed Job differ by it.
     pub index: u32,
     /// Stands for the hash that the controller would give this template.
     pub revision: &'a str,
@@ -44,9 +42,11 @@ pub(super) fn instantiate(workload: &Workload, replica: Replica<'_>) -> (Name, L
             spec.volumes.extend(stateful_claims(workload, &name));
         }
         WorkloadKind::Job | WorkloadKind::CronJob => {
-            for prefix in ["", "batch.kubernetes.io/"] {
-                label(&format!("{prefix}job-name"), &name);
-                label(&format!("{prefix}controller-uid"), &name);
+            for key in JOB_NAME_LABELS.into_iter().chain(JOB_UID_LABELS) {
+                label(key, &name);
+            }
+            if workload.has_indexed_pods() {
+                label(COMPLETION_INDEX, &replica.index.to_string());
             }
         }
         _ => {}
@@ -63,16 +63,10 @@ pub fn stateful_claims<'a>(workload: &'a Workload, pod_name: &'a str) -> impl It
     workload.claim_templates.iter().map(move |claim| Volume::FutureClaim(format!("{claim}-{pod_name}").into()))
 }
 
-/// Whether a StatefulSet's pods may differ in where they can go, so that each must be judged by itself.
-pub fn has_own_placement(workload: &Workload) -> bool {
-    let spec = &workload.template.spec;
-    let is_identity = |key: &str| key == POD_NAME || key == POD_INDEX;
-    let terms = spec.affinity.iter().chain(&spec.anti_affinity);
-    let term_keys = terms.flat_map(|term| term.match_label_keys.iter().chain(&term.mismatch_label_keys));
-    let mut own_keys = term_keys.chain(spec.spread.iter().flat_map(|constraint| &constraint.match_label_keys));
-    workload.kind == WorkloadKind::StatefulSet
-        && (own_keys.any(|key| is_identity(key))
-            || spec.pod_selectors().flat_map(LabelSelector::requirements).any(|entry| is_identity(entry.key())))
+/// Whether a workload's pods may differ in where they can go, so that each must be judged by itself.
+pub fn has_own_placement(cluster: &Cluster, workload: &Workload) -> bool {
+    workload.has_indexed_pods()
+        && (workload.template.spec.reads_identity() || cluster.occupancy().neighbours.repels_by_identity())
 }
 
 /// A DaemonSet's template with the tolerations that its controller adds: all that decides which nodes it covers.

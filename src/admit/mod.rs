@@ -26,8 +26,17 @@ pub struct Admitted {
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub problem: Problem,
+    pub ground: Ground,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ground {
+    /// A field has a value that is refused.
+    Field,
     /// It names a class that does not exist.
-    pub is_missing_reference: bool,
+    MissingClass,
+    /// It would take a default PriorityClass to allow the field, and the files hold no PriorityClass at all.
+    NoClassInFiles,
 }
 
 #[derive(Default)]
@@ -38,7 +47,7 @@ struct Remarks {
 
 impl Remarks {
     fn refuse(&mut self, field: impl Into<String>, message: String) {
-        self.refusals.push(Refusal { problem: Problem::invalid(field, message), is_missing_reference: false });
+        self.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::Field });
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Remarks;
 use crate::index::{Cluster, Coverage};
-use crate::model::{Container, Gap, Kind, LimitRange, PodSpec, ResourceList, Resources};
+use crate::model::{Container, Gap, Kind, LimitRange, PodSpec, ResourceList, Resources, Rule};
 
 pub(super) fn apply_defaults(spec: &mut PodSpec) {
     for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
@@ -37,16 +37,17 @@ pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut 
             }
         }
         if range.has_other_bounds {
-            remarks.gaps.push(Gap::new("LimitRanger", format!("LimitRange {name} has pod-wide bounds or ratios")));
+            remarks.gaps.push(Gap::new(Rule::LimitRanger, format!("LimitRange {name} has pod-wide bounds or ratios")));
         }
     }
     let disagree = |(name, quantity)| {
         ranges.iter().any(|(_, other)| other.defaults.requests.get(name).is_some_and(|q| q != quantity))
     };
     if ranges.iter().any(|(_, range)| range.defaults.requests.iter().any(disagree)) {
-        remarks
-            .gaps
-            .push(Gap::new("LimitRanger", "the namespace's LimitRanges give different defaults, and any may apply"));
+        remarks.gaps.push(Gap::new(
+            Rule::LimitRanger,
+            "the namespace's LimitRanges give different defaults, and any may apply",
+        ));
     }
 }
 
@@ -79,11 +80,11 @@ fn breach(container: &Container, range: &LimitRange) -> Option<String> {
 
 pub(super) fn note_quotas(cluster: &Cluster, namespace: &str, remarks: &mut Remarks) {
     for (name, _) in cluster.catalog().in_namespace(Kind::ResourceQuota, namespace) {
-        remarks.gaps.push(Gap::new("ResourceQuota", format!("ResourceQuota {name} may refuse the pods")));
+        remarks.gaps.push(Gap::new(Rule::ResourceQuota, format!("ResourceQuota {name} may refuse the pods")));
     }
     // With access to nodes alone, the missing pods are the gap worth naming.
     if cluster.coverage(Kind::Pod) == Coverage::Listed {
-        for (kind, rule) in [(Kind::LimitRange, "LimitRanger"), (Kind::ResourceQuota, "ResourceQuota")] {
+        for (kind, rule) in [(Kind::LimitRange, Rule::LimitRanger), (Kind::ResourceQuota, Rule::ResourceQuota)] {
             let lack = cluster.lack(kind).filter(|_| cluster.coverage(kind) == Coverage::Forbidden);
             remarks.gaps.extend(lack.map(|lack| Gap::new(rule, lack)));
         }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use foldhash::HashMap;
 
 use super::{count, listing, near_miss};
-use crate::api::v1::Reason;
+use crate::api::latest::Reason;
 use crate::index::{Cluster, Slot};
 use crate::model::well_known::{TaintRole, taint_role};
 use crate::model::{AffinityTerm, Node, Operator, PODS, Requirement, Taint, format_amount};

@@ -1,7 +1,7 @@
 //! The codes of findings. They are part of the interface: add to them, and never rename one.
 
 use super::Error;
-use crate::api::v1::Finding;
+use crate::api::latest::Finding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -53,6 +53,7 @@ codes! {
     MisplacedField: "misplaced-field", Error;
     UnknownField: "unknown-field", Error;
     DuplicateKey: "duplicate-key", Warning;
+    DuplicateObject: "duplicate-object", Warning;
     ContradictoryTerms: "contradictory-terms", Warning;
     TermMatchesNothing: "term-matches-nothing", Warning;
     TermsAreAlternatives: "terms-are-alternatives", Warning;
@@ -71,6 +72,7 @@ codes! {
     MissingReference: "missing-reference", Error;
     PodRefused: "pod-refused", Error;
     RolloutStalls: "rollout-stalls", Warning;
+    Suspended: "suspended", Note;
     OrderDependent: "order-dependent", Note;
     SoftTaintedOnly: "soft-tainted-only", Note;
     Autoscaler: "autoscaler", Note;

@@ -6,7 +6,7 @@ use super::order;
 use super::successor::Next;
 use crate::admit::{self, Replica};
 use crate::index::{Cluster, Coverage, Family, Resident, SlotSet};
-use crate::model::{Gap, Kind, Name, Owner};
+use crate::model::{Gap, Kind, Name, Owner, Rule};
 
 /// A workload as people name it, with its pods that are not on their way out.
 pub(super) struct Group<'a> {
@@ -130,5 +130,5 @@ pub(super) fn require_pods(cluster: &Cluster) -> Option<Gap> {
         Coverage::Absent => "; `berth snapshot` writes a file that has them",
         _ => "",
     };
-    Some(Gap::new("Pods", format!("no pod was looked at: {lack}{advice}")))
+    Some(Gap::new(Rule::Pods, format!("no pod was looked at: {lack}{advice}")))
 }

@@ -27,10 +27,10 @@ pub use check::check;
 pub use explain::explain;
 pub use findings::{Code, Severity};
 pub use lint::lint;
-pub use whatif::{is_label_spec, is_taint_spec, what_if};
+pub use whatif::{echo_of, is_label_spec, is_taint_spec, what_if};
 pub use words::{count, listing};
 
-use crate::api::v1;
+use crate::api::latest;
 use crate::index::Cluster;
 use crate::manifest::InputError;
 use crate::model::Gap;
@@ -85,18 +85,20 @@ impl Cancel {
 }
 
 fn rules_or(default: Rules, wire: i32) -> Result<Rules, Error> {
-    match v1::Rules::try_from(wire) {
-        Ok(v1::Rules::Unspecified) => Ok(default),
-        Ok(v1::Rules::Node) => Ok(Rules::Node),
-        Ok(v1::Rules::All) => Ok(Rules::All),
+    match latest::Rules::try_from(wire) {
+        Ok(latest::Rules::Unspecified) => Ok(default),
+        Ok(latest::Rules::Node) => Ok(Rules::Node),
+        Ok(latest::Rules::All) => Ok(Rules::All),
         Err(_) => Err(Error::Refused(format!("rules: unknown value {wire}; use RULES_NODE or RULES_ALL"))),
     }
 }
 
-fn not_checked(mut gaps: Vec<Gap>) -> Vec<v1::NotChecked> {
+fn not_checked(mut gaps: Vec<Gap>) -> Vec<latest::NotChecked> {
     gaps.sort_unstable();
     gaps.dedup();
-    gaps.into_iter().map(|gap| v1::NotChecked { rule: gap.rule.to_owned(), message: gap.message }).collect()
+    gaps.into_iter()
+        .map(|gap| latest::NotChecked { rule: gap.rule.as_str().to_owned(), message: gap.message })
+        .collect()
 }
 
 fn namespace_or_default(namespace: &str) -> &str {

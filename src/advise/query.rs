@@ -8,11 +8,11 @@ use dashmap::DashMap;
 use super::submission::{for_each_object, read_workload};
 use super::{Error, namespace_or_default, not_checked, rules_or, typed_pod};
 use crate::admit::{self, Replica};
-use crate::api::v1::{self, query::Subject};
+use crate::api::latest::{self, query::Subject};
 use crate::index::{Cluster, SlotSet};
 use crate::manifest::read::{DEFAULT_NAMESPACE, Identity};
 use crate::manifest::{Input, why_not_an_object};
-use crate::model::{Gap, Labels, Name, Pod, PodSpec, Problem, ProblemKind, Steering, Workload, validate};
+use crate::model::{Gap, Labels, Name, Pod, PodSpec, Problem, ProblemKind, Rule, Steering, Workload, validate};
 use crate::place::{Fit, Policy, Ranking, Rules, gaps, node_rules};
 
 pub const MAX_QUERIES: usize = 10_000;
@@ -64,6 +64,9 @@ fn read_manifest(input: &Input) -> Result<Workload, Problem> {
     let identity = Identity::of(&document).ok_or_else(|| Problem::invalid("", why_not_an_object(&document.tree)))?;
     let kind = identity.workload_kind(&document.tree);
     let kind = kind.ok_or_else(|| Problem::invalid("kind", format!("a {} has no pod template", identity.kind)))?;
+    if let Some(fault) = identity.kind_fault(&document.tree).or_else(|| identity.version_fault(&kind)) {
+        return Err(fault);
+    }
     let (workload, remarks) = read_workload(&document.tree, &kind, DEFAULT_NAMESPACE)?;
     match remarks.into_iter().next() {
         Some(remark) => Err(Problem::invalid(remark.field, remark.message)),
@@ -92,7 +95,7 @@ struct Answer<T> {
     nodes: Vec<T>,
     unknown_nodes: Vec<String>,
     gaps: Vec<Gap>,
-    error: Option<v1::QueryError>,
+    error: Option<latest::QueryError>,
     scheduler_message: String,
 }
 
@@ -109,7 +112,14 @@ struct Fitted<'p> {
 macro_rules! into_result {
     ($result:ident, $answer:expr) => {{
         let Answer { feasible_nodes, nodes, unknown_nodes, gaps, error, scheduler_message } = $answer;
-        v1::$result { feasible_nodes, nodes, unknown_nodes, not_checked: not_checked(gaps), error, scheduler_message }
+        latest::$result {
+            feasible_nodes,
+            nodes,
+            unknown_nodes,
+            not_checked: not_checked(gaps),
+            error,
+            scheduler_message,
+        }
     }};
 }
 
@@ -161,10 +171,10 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    pub fn filter(&self, query: v1::Query) -> Result<v1::FilterResult, Error> {
+    pub fn filter(&self, query: latest::Query) -> Result<latest::FilterResult, Error> {
         let nodes = self.cluster.nodes();
         let answer = self.answer(query, |fitted, gaps| {
-            gaps.extend(fitted.steering.unscorable().map(|problem| Gap::new("NodeAffinity", problem.to_string())));
+            gaps.extend(fitted.steering.unscorable().map(|problem| Gap::new(Rule::NodeAffinity, problem.to_string())));
             let first = nodes.first_by_name(&fitted.feasible, self.limit);
             Ok(first.into_iter().map(|slot| nodes.node(slot).name.as_str().to_owned()).collect())
         });
@@ -172,7 +182,7 @@ impl<'a> Batch<'a> {
         Ok(into_result!(FilterResult, answer))
     }
 
-    pub fn score(&self, query: v1::Query) -> Result<v1::ScoreResult, Error> {
+    pub fn score(&self, query: latest::Query) -> Result<latest::ScoreResult, Error> {
         let nodes = self.cluster.nodes();
         let answer = self.answer(query, |fitted, _| {
             if let Some(problem) = fitted.steering.unscorable().filter(|_| fitted.feasible.len() > 1) {
@@ -182,7 +192,7 @@ impl<'a> Batch<'a> {
                 Ranking::new(nodes, fitted.feasible, fitted.steering, self.policy, fitted.namespace, fitted.labels);
             let best = ranking.best(nodes, self.limit).into_iter();
             Ok(best
-                .map(|(slot, score)| v1::ScoredNode { name: nodes.node(slot).name.as_str().to_owned(), score })
+                .map(|(slot, score)| latest::ScoredNode { name: nodes.node(slot).name.as_str().to_owned(), score })
                 .collect())
         });
         self.count_names(answer.nodes.len())?;
@@ -191,7 +201,7 @@ impl<'a> Batch<'a> {
 
     fn answer<T: Default>(
         &self,
-        query: v1::Query,
+        query: latest::Query,
         list: impl FnOnce(Fitted<'_>, &mut Vec<Gap>) -> Result<Vec<T>, Problem>,
     ) -> Answer<T> {
         let mut answer = Answer::default();
@@ -223,7 +233,7 @@ impl<'a> Batch<'a> {
 
     fn fit_typed<T>(
         &self,
-        mut pod: v1::Pod,
+        mut pod: latest::Pod,
         answer: &mut Answer<T>,
         finish: impl FnOnce(Fitted<'_>, &mut Answer<T>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
@@ -278,7 +288,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn query_error(problem: Problem) -> v1::QueryError {
+fn query_error(problem: Problem) -> latest::QueryError {
     let code = if problem.kind == ProblemKind::TooLarge { "RESOURCE_EXHAUSTED" } else { "INVALID_ARGUMENT" };
-    v1::QueryError { code: code.to_owned(), field: problem.field, message: problem.message }
+    latest::QueryError { code: code.to_owned(), field: problem.field, message: problem.message }
 }

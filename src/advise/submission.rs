@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::findings::{Allowed, Remark};
 use super::{Code, Error, count};
-use crate::api::v1::{self, Finding};
+use crate::api::latest::{self, Finding};
 use crate::manifest::read::{self, Identity};
 use crate::manifest::{
-    Document, Input, InputError, SourceMap, Tree, diagnose, placement_field_in, stray_fields, why_not_an_object,
+    Document, Input, InputError, SourceMap, Tree, Value, damage, diagnose, placement_field_in, stray_fields,
+    why_not_an_object,
 };
-use crate::model::{Gap, Key, Kind, Object, Problem, ProblemKind, Workload, WorkloadKind};
+use crate::model::{Gap, Key, Kind, Object, Problem, ProblemKind, Rule, Workload, WorkloadKind};
 
 pub const MAX_WORKLOADS: usize = 50_000;
 /// Silences findings about one object, as a comma-separated list of codes.
@@ -40,6 +41,10 @@ pub(super) struct Entry {
     pub tree: Tree,
     /// What is wrong with how it is written. An error here makes it invalid.
     pub remarks: Vec<Remark>,
+    /// Equal for two entries that are one object in a cluster. `None` for one whose name is generated.
+    pub stored_as: Option<String>,
+    /// Says that it takes the place of an earlier copy.
+    pub repeats: Option<Remark>,
     /// Placement fields that a custom resource has outside a pod template.
     pub unread_fields: Option<Gap>,
     pub has_template: bool,
@@ -48,8 +53,8 @@ pub(super) struct Entry {
     repeated_keys: Vec<(smol_str::SmolStr, u32)>,
 }
 
-pub(super) fn inputs(documents: Vec<v1::Document>) -> impl Iterator<Item = Input> {
-    documents.into_iter().enumerate().map(|(index, v1::Document { name, text })| {
+pub(super) fn inputs(documents: Vec<latest::Document>) -> impl Iterator<Item = Input> {
+    documents.into_iter().enumerate().map(|(index, latest::Document { name, text })| {
         Input::new(if name.is_empty() { format!("documents[{index}]") } else { name }, text)
     })
 }
@@ -61,7 +66,12 @@ pub(super) fn for_each_object(
 ) -> Result<(), InputError> {
     let mut outcome = Ok(());
     input.for_each_document(&mut |document| {
-        if outcome.is_ok() && !document.is_list {
+        if outcome.is_err() {
+            return;
+        }
+        if let Some(cause) = damage::cut_list(&document) {
+            outcome = Err(input.error(Some(document.tree.line), cause));
+        } else if !document.is_list && !matches!(document.tree.value, Value::Null) {
             outcome = read(document);
         }
     })?;
@@ -69,7 +79,7 @@ pub(super) fn for_each_object(
 }
 
 impl Submission {
-    pub fn read(documents: Vec<v1::Document>, namespace: &str, allowed: &Allowed) -> Result<Self, Error> {
+    pub fn read(documents: Vec<latest::Document>, namespace: &str, allowed: &Allowed) -> Result<Self, Error> {
         let mut submission = Self::default();
         let mut names = Vec::new();
         for input in inputs(documents) {
@@ -110,12 +120,6 @@ impl Submission {
             let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, why_not_an_object(tree)));
             return Err(input.error(Some(line), message));
         };
-        if let Some(meant) = identity.misspelt_kind() {
-            return Err(at(Problem::invalid(
-                "kind",
-                format!("unknown kind {:?}; did you mean {}?", identity.kind, meant.as_str()),
-            )));
-        }
         let kind = identity.workload_kind(tree);
         let template = kind.as_ref().and_then(|kind| tree.at(kind.template_path()));
         let is_custom = identity.is_custom() || matches!(kind, Some(WorkloadKind::Custom(_)));
@@ -138,6 +142,15 @@ impl Submission {
         let has_template = kind.is_some();
         let kind = kind.unwrap_or_else(|| WorkloadKind::Custom(identity.kind.into()));
         let (workload, mut remarks) = read_workload(tree, &kind, namespace).map_err(at)?;
+        let as_remark = |fault: Problem| Remark::new(Code::InvalidField, fault.field.clone(), fault.to_string());
+        if let Some(fault) = identity.kind_fault(tree) {
+            // With no kind to go by, other faults would be guesses.
+            remarks = vec![as_remark(fault)];
+        } else if let Some(fault) = identity.version_fault(&kind).or_else(|| identity.missing_version(&kind)) {
+            remarks.insert(0, as_remark(fault));
+        }
+        let name = tree.text_at(&["metadata", "name"]).filter(|name| !name.is_empty());
+        let stored_as = name.map(|_| format!("{}/{}", identity.group().unwrap_or(""), workload.id()));
         // Silencing a stray field says that it is meant, as a newer Kubernetes' field would be.
         remarks.retain(|remark| {
             has_template
@@ -145,7 +158,7 @@ impl Submission {
         });
         let unread_fields = elsewhere.map(|path| {
             Gap::new(
-                "CustomResource",
+                Rule::CustomResource,
                 format!("{path} is outside a pod template, and only its controller knows what pods follow"),
             )
         });
@@ -154,6 +167,8 @@ impl Submission {
             workload,
             tree,
             remarks,
+            stored_as,
+            repeats: None,
             unread_fields,
             has_template,
             source: Arc::clone(source),
@@ -197,7 +212,7 @@ impl Entry {
         let repeats = self.repeated_keys.iter().map(|(key, line)| {
             (Remark::new(Code::DuplicateKey, "", format!("`{key}` is given twice, and only this one counts")), *line)
         });
-        let located = self.remarks.iter().cloned().chain(more).map(|remark| {
+        let located = self.remarks.iter().chain(&self.repeats).cloned().chain(more).map(|remark| {
             let line = self.tree.line_of(&remark.field);
             (remark, line)
         });

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::admit::{self, Replica};
+use crate::admit::{self, Ground, Replica};
 use crate::index::Cluster;
-use crate::model::{Gap, Kind, Owner, Pod, Workload, WorkloadKind};
+use crate::model::well_known::COMPLETION_INDEX;
+use crate::model::{Gap, Kind, Owner, Pod, Rule, Workload, WorkloadKind};
 
 /// The pod that a restart would bring; where it would bring none, the old one.
 #[derive(Clone)]
@@ -46,7 +47,7 @@ pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Successor {
             Some(lack) => Successor::Made(
                 copy(),
                 vec![Gap::new(
-                    "Controller",
+                    Rule::Controller,
                     format!("replacements were taken to be like the pods they replace: {lack}"),
                 )],
             ),
@@ -55,7 +56,8 @@ pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Successor {
     };
     let revision = pod.revision().unwrap_or(Replica::FIRST.revision);
     let admitted = admit::admit(cluster, workload, Replica { index: ordinal_index(workload, pod), revision });
-    match admitted.refusals.into_iter().next() {
+    // The pod was admitted, so the class that its template leans on does exist.
+    match admitted.refusals.into_iter().find(|refusal| refusal.ground != Ground::NoClassInFiles) {
         Some(refusal) => Successor::Refused(refusal.problem.to_string()),
         None => Successor::Made(Arc::new(Pod { owner: pod.owner.clone(), ..admitted.pod }), admitted.gaps),
     }
@@ -68,6 +70,9 @@ fn workload_of<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a Workload> {
 }
 
 fn ordinal_index(workload: &Workload, pod: &Pod) -> u32 {
+    if workload.job.is_some() {
+        return pod.labels.get(COMPLETION_INDEX).and_then(|index| index.parse().ok()).unwrap_or(0);
+    }
     let ordinal = pod.name.rsplit_once('-').and_then(|(_, ordinal)| ordinal.parse::<u32>().ok());
     ordinal.unwrap_or(0).saturating_sub(workload.first_ordinal)
 }
@@ -90,10 +95,7 @@ pub(super) fn are_alike(cluster: &Cluster, a: &Pod, b: &Pod) -> bool {
         return false;
     };
     match cluster.catalog().workload(&a.namespace, owner) {
-        Some(workload) if workload.kind == WorkloadKind::StatefulSet => {
-            workload.claim_templates.is_empty() && !admit::has_own_placement(workload)
-        }
-        Some(_) => true,
+        Some(workload) => workload.claim_templates.is_empty() && !admit::has_own_placement(cluster, workload),
         None => a.spec == b.spec && a.labels == b.labels,
     }
 }

@@ -1,12 +1,12 @@
 //! The typed pod of a gRPC query, moved into the model without copying its strings.
 
-use crate::api::v1;
+use crate::api::latest;
 use crate::model::{
     NodeTerm, Operator, PreferredTerm, Requirement, Steering, Toleration, TolerationEffect, TolerationOperator,
 };
 
 /// Takes the steering fields out of `pod`.
-pub(super) fn take_steering(pod: &mut v1::Pod) -> Steering {
+pub(super) fn take_steering(pod: &mut latest::Pod) -> Steering {
     let affinity = pod.affinity.take().and_then(|affinity| affinity.node_affinity).unwrap_or_default();
     let required = affinity.required_during_scheduling_ignored_during_execution;
     let preferred = affinity.preferred_during_scheduling_ignored_during_execution.into_iter();
@@ -21,7 +21,7 @@ pub(super) fn take_steering(pod: &mut v1::Pod) -> Steering {
     }
 }
 
-fn toleration(wire: v1::Toleration) -> Toleration {
+fn toleration(wire: latest::Toleration) -> Toleration {
     Toleration {
         key: wire.key,
         operator: TolerationOperator::parse(&wire.operator),
@@ -31,9 +31,10 @@ fn toleration(wire: v1::Toleration) -> Toleration {
     }
 }
 
-fn term(wire: v1::NodeSelectorTerm) -> NodeTerm {
-    let requirement =
-        |wire: v1::NodeSelectorRequirement| Requirement::new(wire.key, Operator::parse(&wire.operator), wire.values);
+fn term(wire: latest::NodeSelectorTerm) -> NodeTerm {
+    let requirement = |wire: latest::NodeSelectorRequirement| {
+        Requirement::new(wire.key, Operator::parse(&wire.operator), wire.values)
+    };
     NodeTerm {
         expressions: wire.match_expressions.into_iter().map(requirement).collect(),
         fields: wire.match_fields.into_iter().map(requirement).collect(),

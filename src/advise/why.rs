@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::describe::Describer;
 use super::pools::Pools;
 use super::{count, listing, near_miss};
-use crate::api::v1::{NodeGroup, NodeReport, PoolReport, Reason};
+use crate::api::latest::{NodeGroup, NodeReport, PoolReport, Reason};
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::well_known::{TaintRole, taint_role};
 use crate::model::{Effect, Node, Pod};

@@ -3,10 +3,20 @@
 pub mod codec;
 pub mod patch;
 
-/// The `berth.v1` gRPC API: its messages, and a client in [`v1::placement_client`].
+/// The `berth.v1` gRPC API as it was first released: its messages, and a client in [`v1::placement_client`].
+///
+/// These types never change, so they can be built and matched exhaustively. Fields added since are in [`latest`].
 #[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation, reason = "generated")]
 pub mod v1 {
-    include!(concat!(env!("OUT_DIR"), "/berth.v1.rs"));
+    include!(concat!(env!("OUT_DIR"), "/v1/berth.v1.rs"));
+}
+
+/// The `berth.v1` gRPC API with every field that it has today, and a client in [`latest::placement_client`].
+///
+/// Any release may add fields, variants and calls. Start a message from `Default`, and end a `match` with `_`.
+#[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation, reason = "generated")]
+pub mod latest {
+    include!(concat!(env!("OUT_DIR"), "/latest/berth.v1.rs"));
 }
 
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/berth.v1.descriptors"));

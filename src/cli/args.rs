@@ -249,6 +249,18 @@ pub struct DrainArgs {
     /// Delete pods that have no controller
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
     pub force: bool,
+    /// Look only at the pods with these labels
+    #[arg(long, value_name = "SELECTOR")]
+    pub pod_selector: Option<String>,
+    /// Delete the pods, which asks no PodDisruptionBudget
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub disable_eviction: bool,
+    /// Pass over pods that have been terminating for longer than this
+    #[arg(long, value_name = "SECONDS", default_value_t = 0, allow_negative_numbers = true)]
+    pub skip_wait_for_delete_timeout: i32,
+    /// Accepted as kubectl accepts it; it changes no outcome
+    #[arg(long, hide = true)]
+    pub chunk_size: Option<u64>,
     /// Accepted as kubectl accepts it; it changes no outcome
     #[arg(long, hide = true, allow_negative_numbers = true)]
     pub grace_period: Option<i64>,

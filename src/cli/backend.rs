@@ -7,13 +7,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::{self, ClusterArgs};
 use super::remote::Remote;
 use crate::advise::{self, Cancel, Context};
-use crate::api::v1;
+use crate::api::latest;
 use crate::index::Cluster;
 use crate::manifest::Tree;
 use crate::model::Kind;
 use crate::place::{Policy, Rules};
 use crate::source::api_server::Access;
-use crate::source::{self, files, policy_file};
+use crate::source::{self, dump, files, policy_file};
 
 const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
 /// A load that ends sooner shows no progress.
@@ -42,7 +42,7 @@ impl ClusterArgs {
     }
 
     pub(super) fn wire_rules(&self) -> i32 {
-        if self.rules == args::Rules::Node { v1::Rules::Node } else { v1::Rules::All }.into()
+        if self.rules == args::Rules::Node { latest::Rules::Node } else { latest::Rules::All }.into()
     }
 
     pub(super) fn access(&self) -> Access {
@@ -83,11 +83,11 @@ impl ClusterArgs {
             observe(kind, tree);
         };
         let cluster = if self.demo {
-            files::load([Ok(source::demo())], rules, &mut observe).map_err(Into::into)
+            dump::load([Ok(source::demo())], rules, &mut observe).map_err(Into::into)
         } else if self.is_live() {
             runtime()?.block_on(async { self.access().connect().await?.load(rules, &mut observe).await })
         } else {
-            files::load(files::expand(&self.from)?.iter().map(|path| files::read(path)), rules, &mut observe)
+            dump::load(files::expand(&self.from)?.iter().map(|path| files::read(path)), rules, &mut observe)
                 .map_err(Into::into)
         };
         progress.finish_and_clear();
@@ -106,7 +106,7 @@ pub(super) enum Backend {
 
 macro_rules! calls {
     ($($call:ident($request:ident) -> $response:ident;)*) => {
-        $(pub fn $call(self, request: v1::$request) -> anyhow::Result<v1::$response> {
+        $(pub fn $call(self, request: latest::$request) -> anyhow::Result<latest::$response> {
             match self {
                 Self::Local { cluster, policy } => {
                     // The process is about to end, and taking a large index apart would only delay that.

@@ -10,7 +10,7 @@ use super::backend::Backend;
 use super::render::{self, Page};
 use super::{helm, ignoring_broken_pipe, print};
 use crate::advise::{self, Severity};
-use crate::api::v1::{self, Finding, NotChecked, what_if_request};
+use crate::api::latest::{self, Finding, NotChecked, what_if_request};
 use crate::manifest::Input;
 use crate::place::Rules;
 use crate::source::files;
@@ -22,7 +22,7 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
         [&cluster.from, &args.input.files, &args.add_nodes, &args.input.values].into_iter().flatten().filter(is_stdin);
     anyhow::ensure!(readers.count() <= 1, "standard input can be read only once; give `-` for one flag");
     cluster.check_one_source()?;
-    let request = v1::CheckRequest {
+    let request = latest::CheckRequest {
         rules: cluster.wire_rules(),
         nodes: args.nodes,
         add_nodes: documents(&args.add_nodes)?,
@@ -40,7 +40,7 @@ pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) 
 }
 
 pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainArgs) -> anyhow::Result<bool> {
-    let request = v1::ExplainRequest {
+    let request = latest::ExplainRequest {
         pod: args.pod.unwrap_or_default(),
         namespace: cluster.namespace()?,
         all_namespaces: args.all_namespaces,
@@ -52,29 +52,35 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
     report_workloads(&Backend::open(cluster, Rules::All)?.explain(request)?, output)
 }
 
-fn report_workloads(report: &v1::CheckResponse, output: &OutputArgs) -> anyhow::Result<bool> {
+fn report_workloads(report: &latest::CheckResponse, output: &OutputArgs) -> anyhow::Result<bool> {
     emit(output, report, || render::sarif::with_verdicts(report), |page| render::check(page, report))?;
-    let passes =
-        |workload: &v1::WorkloadReport| workload.verdict == "fits" || (workload.verdict == "unknown" && !output.strict);
-    Ok(report.workloads.iter().all(passes) && is_clean(&report.findings, &[], output) && is_fresh(report.stale, output))
+    let passes = |workload: &latest::WorkloadReport| {
+        workload.verdict == "fits" || (workload.verdict == "unknown" && !output.strict)
+    };
+    let is_fresh = heed_staleness(report.stale, output);
+    Ok(is_fresh && report.workloads.iter().all(passes) && is_clean(&report.findings, &[], output))
 }
 
 pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change) -> anyhow::Result<bool> {
     let (nodes, change) = match change {
         Change::Taint(args) => split_edit(args, advise::is_taint_spec, what_if_request::Change::Taint)?,
         Change::Label(args) => split_edit(args, advise::is_label_spec, what_if_request::Change::Label)?,
-        Change::Cordon(nodes) => (nodes, what_if_request::Change::Cordon(v1::Cordon {})),
-        Change::Remove(nodes) => (nodes, what_if_request::Change::Remove(v1::Remove {})),
+        Change::Cordon(nodes) => (nodes, what_if_request::Change::Cordon(latest::Cordon {})),
+        Change::Remove(nodes) => (nodes, what_if_request::Change::Remove(latest::Remove {})),
         Change::Drain(args) => {
-            let flags = v1::Drain {
+            let flags = latest::Drain {
                 ignore_daemonsets: args.ignore_daemonsets,
                 delete_emptydir_data: args.delete_emptydir_data,
                 force: args.force,
+                pod_selector: args.pod_selector.unwrap_or_default(),
+                disable_eviction: args.disable_eviction,
+                skip_wait_for_delete_timeout: args.skip_wait_for_delete_timeout.try_into().unwrap_or(0),
             };
             (args.nodes, what_if_request::Change::Drain(flags))
         }
     };
-    let request = v1::WhatIfRequest {
+    let echo = advise::echo_of(&change);
+    let request = latest::WhatIfRequest {
         nodes: node_names(nodes.words),
         selector: nodes.selector.unwrap_or_default(),
         all: nodes.all,
@@ -83,19 +89,24 @@ pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change
         allow: output.allow.clone(),
     };
     let report = Backend::open(cluster, cluster.rules())?.what_if(request)?;
+    anyhow::ensure!(
+        report.drain == echo,
+        "the server is an older Berth, which ignores --pod-selector, --disable-eviction and --skip-wait-for-delete-timeout"
+    );
     emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
-    let is_harmless = |eviction: &v1::Eviction| {
+    let is_harmless = |eviction: &latest::Eviction| {
         eviction.outcome == "rescheduled" || (eviction.outcome == "unknown" && !output.strict)
     };
     let is_safe = report.blocked.is_empty() && report.evictions.iter().all(is_harmless);
-    Ok(is_safe && is_clean(&report.findings, &report.not_checked, output) && is_fresh(report.stale, output))
+    let is_fresh = heed_staleness(report.stale, output);
+    Ok(is_fresh && is_safe && is_clean(&report.findings, &report.not_checked, output))
 }
 
 /// As for kubectl, the nodes come first.
 fn split_edit(
     args: EditArgs,
     is_spec: fn(&str) -> bool,
-    change: fn(v1::EditNodes) -> what_if_request::Change,
+    change: fn(latest::EditNodes) -> what_if_request::Change,
 ) -> anyhow::Result<(NodeArgs, what_if_request::Change)> {
     let mut nodes = args.nodes;
     let specs = nodes.words.split_off(nodes.words.iter().position(|word| is_spec(word)).unwrap_or(nodes.words.len()));
@@ -106,7 +117,7 @@ fn split_edit(
         !specs.is_empty(),
         "give at least one change: key=value:Effect or key- for a taint, key=value or key- for a label"
     );
-    Ok((nodes, change(v1::EditNodes { specs, overwrite: args.overwrite })))
+    Ok((nodes, change(latest::EditNodes { specs, overwrite: args.overwrite })))
 }
 
 /// Takes `nodes a b` and `node/a` as kubectl does.
@@ -126,10 +137,11 @@ fn node_names(mut words: Vec<String>) -> Vec<String> {
 
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
     let namespace = cluster.namespace.clone().filter(|_| !args.all_namespaces).unwrap_or_default();
-    let request = v1::AuditRequest { namespace, rules: cluster.wire_rules(), allow: output.allow.clone() };
+    let request = latest::AuditRequest { namespace, rules: cluster.wire_rules(), allow: output.allow.clone() };
     let report = Backend::open(cluster, cluster.rules())?.audit(request)?;
     emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
-    Ok(is_clean(&report.findings, &report.not_checked, output) && is_fresh(report.stale, output))
+    let is_fresh = heed_staleness(report.stale, output);
+    Ok(is_fresh && is_clean(&report.findings, &report.not_checked, output))
 }
 
 pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
@@ -139,8 +151,8 @@ pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
     ignoring_broken_pipe(snapshot.write(&cluster, &mut out).and_then(|()| out.flush())).map(|()| true)
 }
 
-fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyhow::Result<v1::CheckRequest> {
-    let mut request = v1::CheckRequest {
+fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyhow::Result<latest::CheckRequest> {
+    let mut request = latest::CheckRequest {
         documents: documents(&args.files)?,
         values: documents(&args.values)?,
         allow: output.allow.clone(),
@@ -152,18 +164,18 @@ fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyho
         request.values.insert(0, document(rendered.defaults));
         request.values.extend(rendered.overrides.map(document));
     }
-    Ok(v1::CheckRequest { namespace, ..request })
+    Ok(latest::CheckRequest { namespace, ..request })
 }
 
-fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<v1::Document>> {
+fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<latest::Document>> {
     if paths.iter().any(|path| path == Path::new("-")) && std::io::stdin().is_terminal() {
         writeln!(std::io::stderr(), "reading manifests from standard input; end them with Ctrl-D").ok();
     }
     files::expand(paths)?.iter().map(|path| Ok(document(files::read(path)?))).collect()
 }
 
-fn document(input: Input) -> v1::Document {
-    v1::Document { name: input.name, text: input.text }
+fn document(input: Input) -> latest::Document {
+    latest::Document { name: input.name, text: input.text }
 }
 
 fn emit(
@@ -193,7 +205,8 @@ fn is_clean(findings: &[Finding], gaps: &[NotChecked], output: &OutputArgs) -> b
     findings.iter().all(|finding| Severity::of(finding) >= tolerated) && (gaps.is_empty() || !output.strict)
 }
 
-fn is_fresh(is_stale: bool, output: &OutputArgs) -> bool {
+/// Warns of a stale answer, and returns whether it may still pass.
+fn heed_staleness(is_stale: bool, output: &OutputArgs) -> bool {
     if is_stale {
         writeln!(
             std::io::stderr(),

@@ -30,8 +30,8 @@ pub(super) fn render(chart: &str, args: &InputArgs, namespace: &str) -> anyhow::
     let manifests = helm(&["template"], &options, &[args.release.as_ref(), chart.as_ref()])?;
     let defaults = helm(&["show", "values"], &version, &[chart.as_ref()])?;
     Ok(Rendered {
-        manifests: Input::decode(format!("<helm template {chart}>"), manifests)?,
-        defaults: Input::decode(format!("{}/values.yaml", chart.trim_end_matches('/')), defaults)?,
+        manifests: Input::read(format!("<helm template {chart}>"), manifests.as_slice())?,
+        defaults: Input::read(format!("{}/values.yaml", chart.trim_end_matches('/')), defaults.as_slice())?,
         overrides: (!sets.is_empty()).then(|| parse_sets(&sets)).transpose()?,
     })
 }

@@ -9,11 +9,11 @@ use tonic::{Code, Request, Response, Status};
 
 use super::args::{ClusterArgs, TlsArgs};
 use super::backend::runtime;
-use crate::api::v1::placement_client::PlacementClient;
+use crate::api::latest::placement_client::PlacementClient;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const ANSWER_WITHIN: Duration = Duration::from_secs(300);
-const MAX_RESPONSE_BYTES: usize = 256 << 20;
+pub(super) const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
 pub(super) struct Remote {
     url: String,
@@ -67,9 +67,8 @@ impl Remote {
         Ok(Self { url, endpoint, timeout })
     }
 
-    pub async fn connect(&self) -> anyhow::Result<PlacementClient<Channel>> {
-        let channel = self.endpoint.connect().await.map_err(|error| self.unreachable(error.into()))?;
-        Ok(PlacementClient::new(channel).max_decoding_message_size(MAX_RESPONSE_BYTES))
+    pub async fn connect(&self) -> anyhow::Result<Channel> {
+        self.endpoint.connect().await.map_err(|error| self.unreachable(error.into()))
     }
 
     pub fn call<Q, R>(
@@ -80,10 +79,8 @@ impl Remote {
         let mut request = Request::new(message);
         request.set_timeout(self.timeout);
         runtime()?.block_on(async {
-            call(&mut self.connect().await?, request)
-                .await
-                .map(Response::into_inner)
-                .map_err(|status| self.explain(status))
+            let mut client = PlacementClient::new(self.connect().await?).max_decoding_message_size(MAX_RESPONSE_BYTES);
+            call(&mut client, request).await.map(Response::into_inner).map_err(|status| self.explain(status))
         })
     }
 

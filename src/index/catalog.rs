@@ -18,6 +18,8 @@ pub enum Coverage {
     Listed,
     /// The API server refused to list them.
     Forbidden,
+    /// The API server has no such kind, in any version that Berth reads.
+    NotServed,
     /// Left out by `--rules node`.
     Skipped,
 }
@@ -29,6 +31,7 @@ impl Coverage {
             Self::Listed => None,
             Self::Absent => Some(format!("the cluster's files hold no {}", kind.plural())),
             Self::Forbidden => Some(format!("listing {} is forbidden", kind.plural())),
+            Self::NotServed => Some(format!("the cluster does not serve {}", kind.plural())),
             Self::Skipped => Some("only the node rules were asked for".to_owned()),
         }
     }

@@ -16,6 +16,8 @@ pub struct Cluster {
     occupancy: Occupancy,
     catalog: Catalog,
     coverage: [Coverage; Kind::ALL.len()],
+    /// For each kind, the oldest revision of its fields that a snapshot gave it.
+    field_revisions: [Option<u8>; Kind::ALL.len()],
 }
 
 impl Cluster {
@@ -51,6 +53,18 @@ impl Cluster {
     /// Why objects of `kind` are not known, unless they are.
     pub fn lack(&self, kind: Kind) -> Option<String> {
         self.coverage(kind).lack(kind)
+    }
+
+    /// Which fields the objects of `kind` are sure to hold, if they have them. See `Kind::field_revision`.
+    pub fn field_revision(&self, kind: Kind) -> u8 {
+        self.field_revisions[kind as usize].map_or(kind.field_revision(), |held| held.min(kind.field_revision()))
+    }
+
+    /// Why the fields that came with `revision` are not known for `kind`, unless they are.
+    pub fn lack_of_fields(&self, kind: Kind, revision: u8) -> Option<String> {
+        (self.field_revision(kind) < revision).then(|| {
+            format!("the snapshot is from an older Berth, which kept too little of {}; take a new one", kind.plural())
+        })
     }
 
     /// The cluster as `--rules node` sees it.
@@ -251,6 +265,11 @@ impl Edit<'_> {
 
     pub fn cover(&mut self, kind: Kind, coverage: Coverage) {
         self.changed |= std::mem::replace(&mut self.cluster.coverage[kind as usize], coverage) != coverage;
+    }
+
+    /// Records that some objects of `kind` hold only the fields of this revision.
+    pub fn limit_fields(&mut self, kind: Kind, revision: u8) {
+        self.cluster.field_revisions[kind as usize] = Some(revision.min(self.cluster.field_revision(kind)));
     }
 
     /// Whether anything differs from before. A status heartbeat changes nothing.

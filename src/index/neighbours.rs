@@ -98,12 +98,19 @@ pub struct Neighbours {
     by_namespace: CowMap<Name, Groups>,
     namespaces: Namespaces,
     repellers: BySelector<Repeller>,
+    /// How many anti-affinity terms of bound pods select by a label of identity.
+    identity_terms: usize,
     journal: Option<Arc<Vec<Movement>>>,
 }
 
 impl Neighbours {
     pub fn namespaces(&self) -> &Namespaces {
         &self.namespaces
+    }
+
+    /// Whether some pod's anti-affinity may tell one pod of a StatefulSet or an Indexed Job from another.
+    pub fn repels_by_identity(&self) -> bool {
+        self.identity_terms > 0
     }
 
     /// The movements since `Cluster::keep_journal`, oldest first.
@@ -149,6 +156,7 @@ impl Neighbours {
             members.add(slot, pod);
         }
         for (term, scope, selector) in repelling_terms(pod) {
+            self.identity_terms += usize::from(selector.reads_identity());
             self.repellers.update(scope, selector, |repellers| {
                 let index = position(repellers, pod, term).unwrap_or_else(|| {
                     repellers.push(Repeller {
@@ -195,6 +203,7 @@ impl Neighbours {
             by_labels.is_empty()
         });
         for (term, scope, selector) in repelling_terms(pod) {
+            self.identity_terms -= usize::from(selector.reads_identity());
             self.repellers.update(scope, selector, |repellers| {
                 if let Some(index) = position(repellers, pod, term)
                     && repellers[index].members.remove(slot, pod)

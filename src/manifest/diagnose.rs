@@ -4,6 +4,12 @@ use super::Tree;
 
 /// What `text` seems to be, given that it did not parse or holds no object, and the line that shows it.
 pub fn diagnose(text: &str) -> Option<(u32, String)> {
+    if text.starts_with("\u{1f}\u{fffd}") {
+        return Some((1, "this is gzip data; unpack it first, or pass a packed chart to --chart".to_owned()));
+    }
+    if text.chars().take(16).any(|character| character == '\0') {
+        return Some((1, "this is binary data, or UTF-16 with no byte order mark; save it as UTF-8".to_owned()));
+    }
     let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty() && !line.starts_with('#'));
     let (number, first) = lines.clone().next()?;
     let get_yaml = "run `kubectl get ... -o yaml` and pass that";

@@ -18,6 +18,16 @@ pub struct Document {
     pub is_list: bool,
     /// Keys that a map gives twice, with the line of the one that wins.
     pub repeated_keys: Vec<(SmolStr, u32)>,
+    /// It is written in block YAML, which still parses when its end is lost.
+    pub is_open_ended: bool,
+}
+
+impl Document {
+    /// How many more times than once the top level has `key`.
+    pub fn repeats_of(&self, key: &str) -> usize {
+        let Some(value) = self.tree.get(key) else { return 0 };
+        self.repeated_keys.iter().filter(|(repeated, line)| repeated == key && *line == value.line).count()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,11 +59,12 @@ pub(super) struct Builder<'a> {
     repeated_keys: Vec<(SmolStr, u32)>,
     values: usize,
     pub(super) handed_over: usize,
+    pub(super) is_open_ended: bool,
 }
 
 impl<'a> Builder<'a> {
     pub(super) fn new(visit: &'a mut dyn FnMut(Document)) -> Self {
-        Self { visit, repeated_keys: Vec::new(), values: 0, handed_over: 0 }
+        Self { visit, repeated_keys: Vec::new(), values: 0, handed_over: 0, is_open_ended: false }
     }
 
     pub(super) fn count(&mut self, values: usize, depth: usize) -> Result<(), String> {
@@ -91,7 +102,7 @@ impl<'a> Builder<'a> {
     pub(super) fn item(&mut self, item: Tree, head: &[(SmolStr, Tree)], held: &mut Vec<Tree>) {
         let item_kind = item_kind(head);
         if held.is_empty() && (item_kind.is_some() || item.get("kind").is_some()) {
-            self.finish(item, item_kind);
+            self.hand_over(item, item_kind);
         } else {
             // A real object has dozens of values; a flood of tiny ones must still reach the limit.
             if item.get("metadata").is_some() {
@@ -101,12 +112,19 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub(super) fn finish(&mut self, mut tree: Tree, kind: Option<SmolStr>) {
+    /// Takes a top-level value. An empty document is nothing, unlike an empty item of a list.
+    pub(super) fn finish(&mut self, tree: Tree) {
+        self.values = 0;
+        if !matches!(tree.value, Value::Null) {
+            self.hand_over(tree, None);
+        }
+    }
+
+    fn hand_over(&mut self, mut tree: Tree, kind: Option<SmolStr>) {
         self.values = 0;
         let kind_of_items = item_kind(tree.entries());
         let names_a_list = tree.text_at(&["kind"]).is_some_and(|kind| kind.ends_with("List"));
         let items = match &mut tree.value {
-            Value::Null => return,
             Value::List(items) if items.iter().all(Tree::is_map) => Some(std::mem::take(items)),
             Value::Map(entries) => {
                 entries.iter_mut().find(|(key, _)| key == "items").and_then(|(_, list)| match &mut list.value {
@@ -119,11 +137,12 @@ impl<'a> Builder<'a> {
         };
         let is_list = items.is_some();
         for item in items.into_iter().flatten() {
-            self.finish(item, kind_of_items.clone());
+            self.hand_over(item, kind_of_items.clone());
         }
         let item_kind = if is_list { kind_of_items } else { kind };
         self.handed_over += 1;
-        (self.visit)(Document { tree, item_kind, is_list, repeated_keys: std::mem::take(&mut self.repeated_keys) });
+        let repeated_keys = std::mem::take(&mut self.repeated_keys);
+        (self.visit)(Document { tree, item_kind, is_list, repeated_keys, is_open_ended: self.is_open_ended });
     }
 }
 

@@ -1,6 +1,9 @@
 use std::fmt;
+use std::io::{self, Read};
 
-use super::{Document, diagnose, for_each_document};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::{Document, Tree, diagnose, for_each_document};
 
 /// A file's text, or text that arrived some other way, with the name to report it under.
 #[derive(Clone, Debug)]
@@ -40,28 +43,22 @@ impl Input {
         Self { name: name.into(), text }
     }
 
-    /// Reads UTF-8, or UTF-16 as PowerShell writes it.
-    pub fn decode(name: impl Into<String>, bytes: Vec<u8>) -> Result<Self, InputError> {
-        let name = name.into();
-        let text = match bytes.as_slice() {
-            [0x1f, 0x8b, ..] => Err((None, "this is gzip data; unpack it first, or pass a packed chart to --chart")),
-            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(&bytes, u16::from_be_bytes),
-            _ => String::from_utf8(bytes).map_err(|error| {
-                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                let line = memchr::memchr_iter(b'\n', valid).count() as u32 + 1;
-                (Some(line), "this is not UTF-8 or UTF-16 text; save it as UTF-8")
-            }),
-        };
-        match text {
-            Ok(text) => Ok(Self::new(name, text)),
-            Err((line, message)) => Err(InputError { file: name, line, message: message.to_owned() }),
-        }
+    /// Decodes as kubectl does: UTF-8 unless a byte order mark says UTF-16, with U+FFFD for what is neither.
+    pub fn read(name: impl Into<String>, bytes: impl Read) -> io::Result<Self> {
+        let mut text = String::new();
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes).read_to_string(&mut text)?;
+        Ok(Self::new(name, text))
     }
 
     /// Hands each object to `visit` as soon as it is parsed, so that a large dump is never whole in memory.
     pub fn for_each_document(&self, visit: &mut dyn FnMut(Document)) -> Result<(), InputError> {
-        for_each_document(&self.text, visit).map_err(|error| {
+        let mut visit = |document: Document| {
+            if !is_helm_preamble(&document.tree) {
+                visit(document);
+            }
+        };
+        for_each_document(&self.text, &mut visit).map_err(|error| {
             let (line, message) = diagnose(&self.text).unwrap_or((error.line, error.message));
             self.error(Some(line), message)
         })
@@ -72,8 +69,7 @@ impl Input {
     }
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, (Option<u32>, &'static str)> {
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-    text.ok().filter(|_| odd.is_empty()).ok_or((None, "this is damaged UTF-16 text; save it as UTF-8"))
+/// helm prints `Pulled:` and `Digest:` before the manifests of a chart from a registry.
+fn is_helm_preamble(tree: &Tree) -> bool {
+    tree.get("Pulled").is_some() && tree.entries().iter().all(|(key, _)| key == "Pulled" || key == "Digest")
 }

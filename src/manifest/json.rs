@@ -31,7 +31,7 @@ pub(super) fn parse_stream(text: &str, builder: &mut Builder<'_>) -> Result<(), 
     while deserializer.end().is_err() {
         let handed_over = parser.builder.handed_over;
         match (Seed { parser: &mut parser, depth: 0, role: Role::Document }).deserialize(&mut deserializer) {
-            Ok(tree) => parser.builder.finish(tree, None),
+            Ok(tree) => parser.builder.finish(tree),
             Err(error) => {
                 let untouched = handed_over == parser.builder.handed_over && error.is_syntax();
                 return Err(Failure {

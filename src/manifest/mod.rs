@@ -1,5 +1,6 @@
 //! From text to the model: decoding, a tree with line numbers, and readers for each kind of object.
 
+pub mod damage;
 mod diagnose;
 mod digest;
 mod documents;
@@ -12,6 +13,7 @@ pub mod read;
 mod source_map;
 mod tree;
 mod yaml;
+mod yaml_events;
 
 pub use diagnose::{diagnose, why_not_an_object};
 pub use documents::{Document, MAX_DEPTH, MAX_VALUES, SyntaxError, for_each_document};

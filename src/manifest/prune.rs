@@ -1,4 +1,6 @@
 //! The fields that a snapshot keeps: those that `read` looks at, and no others.
+//!
+//! A kind that gains a field here needs a higher `Kind::field_revision`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
@@ -17,6 +19,9 @@ pub(super) const DIGEST_FIELD: &str = "templateDigest";
 pub(super) const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 pub(super) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub(super) const AUTOSCALER_ANNOTATIONS: [&str; 2] = ["cluster-autoscaler.kubernetes.io/", "karpenter.sh/"];
+
+const JOB_FIELDS: [&str; 6] =
+    ["suspend", "completionMode", "backoffLimit", "backoffLimitPerIndex", "podFailurePolicy", "podReplacementPolicy"];
 
 /// The part of an object that placement needs, still in Kubernetes' own shape.
 pub fn snapshot_item(kind: Kind, tree: &Tree) -> Json {
@@ -129,7 +134,17 @@ fn filter(kind: Kind) -> Keep {
             ])
             .with("volumeClaimTemplates", fields(&[]).with("metadata", fields(&["name"])))
             .with("template", object(fields(&["labels"]), pod_spec()));
-            object(named.with("ownerReferences", owners), spec).with(DIGEST_FIELD, Keep::All)
+            let metadata = named.with("ownerReferences", owners);
+            match kind {
+                Kind::Job => {
+                    let status = fields(&["failed", "succeeded", "uncountedTerminatedPods"]);
+                    let spec = JOB_FIELDS.into_iter().fold(spec, |spec, name| spec.with(name, Keep::All));
+                    object(metadata, spec).with("status", status)
+                }
+                Kind::ReplicationController => object(metadata, spec),
+                _ => object(metadata, spec.with("selector", Keep::All).with("paused", Keep::All))
+                    .with(DIGEST_FIELD, Keep::All),
+            }
         }
     }
 }

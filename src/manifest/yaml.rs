@@ -1,14 +1,15 @@
 //! YAML to trees, with scalars typed as kubectl and helm type them (YAML 1.1).
 
-use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use granit_parser::{Event, ScalarStyle, StructureStyle};
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::documents::Builder;
+use super::yaml_events::Events;
 use super::{MAX_VALUES, SyntaxError, Tree, Value};
 
 pub(super) fn parse(text: &str, lines_before: u32, builder: &mut Builder<'_>) -> Result<(), SyntaxError> {
     let mut reader = Reader {
-        events: Parser::new_from_str(text),
+        events: Events::new(text),
         builder,
         lines_before,
         anchors: foldhash::HashMap::default(),
@@ -19,15 +20,19 @@ pub(super) fn parse(text: &str, lines_before: u32, builder: &mut Builder<'_>) ->
             (Event::StreamEnd, _) => return Ok(()),
             (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => reader.anchors.clear(),
             (event, line) => {
+                reader.builder.is_open_ended = matches!(
+                    event,
+                    Event::MappingStart(StructureStyle::Block, ..) | Event::SequenceStart(StructureStyle::Block, ..)
+                );
                 let tree = reader.tree(event, line, 0, None)?;
-                reader.builder.finish(tree, None);
+                reader.builder.finish(tree);
             }
         }
     }
 }
 
 struct Reader<'t, 'b, 'v> {
-    events: Parser<'t, StrInput<'t>>,
+    events: Events<'t>,
     builder: &'b mut Builder<'v>,
     lines_before: u32,
     anchors: foldhash::HashMap<usize, Anchored>,
@@ -43,16 +48,13 @@ struct Anchored {
 
 impl<'t> Reader<'t, '_, '_> {
     fn next(&mut self) -> Result<(Event<'t>, u32), SyntaxError> {
-        loop {
-            return match self.events.next_event() {
-                Some(Ok((Event::Comment(..), _))) => continue,
-                Some(Ok((event, span))) => Ok((event, self.lines_before + span.start.line() as u32)),
-                Some(Err(error)) => Err(SyntaxError {
-                    line: self.lines_before + error.marker().line() as u32,
-                    message: format!("invalid YAML at column {}: {}", error.marker().col() + 1, error.info()),
-                }),
-                None => Ok((Event::StreamEnd, 0)),
-            };
+        match self.events.next() {
+            Some(Ok((event, span))) => Ok((event, self.lines_before + span.start.line() as u32)),
+            Some(Err(error)) => Err(SyntaxError {
+                line: self.lines_before + error.marker().line() as u32,
+                message: format!("invalid YAML at column {}: {}", error.marker().col() + 1, error.info()),
+            }),
+            None => Ok((Event::StreamEnd, 0)),
         }
     }
 

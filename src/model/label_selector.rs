@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::names::{LABEL_KEY_RULE, LABEL_VALUE_RULE, is_label_key, is_label_value};
+use super::well_known::IDENTITY_LABELS;
 use super::{Operator, Requirement};
 
 pub type Labels = BTreeMap<String, String>;
@@ -25,6 +26,11 @@ impl LabelSelector {
 
     pub fn matches(&self, labels: &Labels) -> bool {
         self.requirements().all(|requirement| requirement.matches(labels))
+    }
+
+    /// Whether it may tell one pod of a StatefulSet or an Indexed Job from another.
+    pub fn reads_identity(&self) -> bool {
+        self.requirements().any(|requirement| IDENTITY_LABELS.contains(&requirement.key()))
     }
 
     /// Narrows the selector by the values that `labels` has for `keys`, as `matchLabelKeys` does.

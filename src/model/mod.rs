@@ -1,5 +1,7 @@
 //! What Kubernetes means by a taint, a selector, a pod or a workload, reduced to what placement needs.
 
+mod gap;
+mod job;
 mod label_selector;
 pub mod names;
 mod node;
@@ -15,6 +17,8 @@ pub mod validate;
 pub mod well_known;
 mod workload;
 
+pub use gap::{Gap, Rule};
+pub use job::{FailureAction, FailureTrigger, Job};
 pub use label_selector::{LabelSelector, Labels};
 pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
@@ -22,7 +26,7 @@ pub use object::{
     Budget, Claim, Key, Kind, LimitRange, Object, PersistentVolume, PriorityClass, RuntimeClass, Unreadable,
 };
 pub use pod::{AffinityTerm, Owner, Pod, PodSpec, SpreadConstraint, Volume};
-pub use problem::{Gap, Problem, ProblemKind};
+pub use problem::{Problem, ProblemKind};
 pub use quantity::Quantity;
 pub use resources::{
     CPU, Container, Demand, HostPort, MEMORY, PODS, Port, ResourceList, Resources, format_amount, is_extended, to_units,

@@ -78,6 +78,29 @@ impl Kind {
         Self::ALL.iter().copied().find(|kind| kind.as_str() == name)
     }
 
+    /// The versions to ask an API server for, in order. All have the fields that Berth reads in the same places.
+    pub fn api_versions(self) -> Vec<&'static str> {
+        let older = match self {
+            Self::CSINode => Some("storage.k8s.io/v1beta1"),
+            Self::PriorityClass => Some("scheduling.k8s.io/v1beta1"),
+            Self::RuntimeClass => Some("node.k8s.io/v1beta1"),
+            _ => None,
+        };
+        std::iter::once(self.api_version()).chain(older).collect()
+    }
+
+    /// Goes up by one whenever snapshots begin to keep more of this kind, so that a field which an older snapshot
+    /// dropped is never taken for one that the object does not have.
+    pub fn field_revision(self) -> u8 {
+        match self {
+            // 2: the selector.
+            Self::Deployment | Self::ReplicaSet | Self::StatefulSet | Self::DaemonSet => 2,
+            // 2: the completion mode, the limits on failures, and the counts in the status.
+            Self::Job => 2,
+            _ => 1,
+        }
+    }
+
     pub fn group(self) -> &'static str {
         self.api_version().split_once('/').map_or("", |(group, _)| group)
     }

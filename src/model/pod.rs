@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::resources::{add, peak_requests};
-use super::well_known::{REVISION_HASH, TEMPLATE_HASH};
+use super::well_known::{IDENTITY_LABELS, REVISION_HASH, TEMPLATE_HASH};
 use super::{
     CPU, Container, Demand, HostPort, Key, LabelSelector, Labels, MEMORY, Name, ResourceList, Resources, Steering,
 };
@@ -23,7 +23,8 @@ pub struct PodSpec {
     pub volumes: Vec<Volume>,
     pub priority_class: Option<Name>,
     pub priority: Option<i32>,
-    pub never_preempts: bool,
+    /// `None` where `preemptionPolicy` is left to admission.
+    pub never_preempts: Option<bool>,
     pub runtime_class: Option<Name>,
     /// `None` for the default scheduler.
     pub scheduler_name: Option<Name>,
@@ -70,6 +71,15 @@ impl PodSpec {
     pub fn pod_selectors(&self) -> impl Iterator<Item = &LabelSelector> {
         let terms = self.affinity.iter().chain(&self.anti_affinity).map(|term| &term.selector);
         self.hard_spread().map(|(_, constraint)| &constraint.selector).chain(terms).flatten()
+    }
+
+    /// Whether its rules may tell one pod of a StatefulSet or an Indexed Job from another.
+    pub fn reads_identity(&self) -> bool {
+        let terms = self.affinity.iter().chain(&self.anti_affinity);
+        let term_keys = terms.flat_map(|term| term.match_label_keys.iter().chain(&term.mismatch_label_keys));
+        let mut own_keys = term_keys.chain(self.spread.iter().flat_map(|constraint| &constraint.match_label_keys));
+        own_keys.any(|key| IDENTITY_LABELS.contains(&key.as_str()))
+            || self.pod_selectors().any(LabelSelector::reads_identity)
     }
 }
 
@@ -125,8 +135,10 @@ impl AffinityTerm {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Volume {
     Claim(Name),
-    /// A claim that a controller has yet to make, by the name of its volume or its template.
+    /// A claim that a StatefulSet makes from a template, unless it is there already.
     FutureClaim(Name),
+    /// A claim that is made with the pod, and goes with it.
+    Ephemeral,
     EmptyDir,
     /// A disk named in the pod itself, by the name of its source field.
     InlineDisk(&'static str),

@@ -47,17 +47,3 @@ impl fmt::Display for Problem {
 }
 
 impl std::error::Error for Problem {}
-
-/// Something that could change a verdict and was not evaluated.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Gap {
-    /// The upstream plugin that would decide it.
-    pub rule: &'static str,
-    pub message: String,
-}
-
-impl Gap {
-    pub fn new(rule: &'static str, message: impl Into<String>) -> Self {
-        Self { rule, message: message.into() }
-    }
-}

@@ -12,6 +12,13 @@ pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 pub const REVISION_HASH: &str = "controller-revision-hash";
+pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+/// The labels in which the pods of one StatefulSet or Indexed Job differ.
+pub const IDENTITY_LABELS: [&str; 3] = [POD_NAME, POD_INDEX, COMPLETION_INDEX];
+pub const JOB_NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
+pub const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 pub const ROLE_PREFIX: &str = "node-role.kubernetes.io/";
 
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";

@@ -1,4 +1,4 @@
-use super::{Key, Labels, Name, Owner, PodSpec};
+use super::{Job, Key, LabelSelector, Labels, Name, Owner, PodSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WorkloadKind {
@@ -47,6 +47,21 @@ impl WorkloadKind {
             Self::PodTemplate => "PodTemplate",
             Self::Custom(name) => name,
         }
+    }
+
+    /// The one version in which the API server serves a built-in kind.
+    pub fn api_version(&self) -> Option<&'static str> {
+        match self {
+            Self::Pod | Self::PodTemplate | Self::ReplicationController => Some("v1"),
+            Self::Deployment | Self::ReplicaSet | Self::StatefulSet | Self::DaemonSet => Some("apps/v1"),
+            Self::Job | Self::CronJob => Some("batch/v1"),
+            Self::Custom(_) => None,
+        }
+    }
+
+    /// Whether the API server demands a `spec.selector`, and refuses any change to it.
+    pub fn has_fixed_selector(&self) -> bool {
+        matches!(self, Self::Deployment | Self::ReplicaSet | Self::StatefulSet | Self::DaemonSet)
     }
 
     /// The keys that lead from the object to its pod template.
@@ -130,6 +145,12 @@ pub struct Workload {
     pub first_ordinal: u32,
     /// A StatefulSet that starts each pod only once the one before it runs.
     pub starts_in_order: bool,
+    /// Of the kinds whose selector can never change. `None` also where a file leaves it out.
+    pub selector: Option<LabelSelector>,
+    /// A suspended Job or CronJob, or a paused Deployment.
+    pub is_suspended: bool,
+    /// For a Job or a CronJob.
+    pub job: Option<Job>,
 }
 
 impl Workload {
@@ -139,6 +160,11 @@ impl Workload {
 
     pub fn as_owner(&self) -> Owner {
         Owner { kind: self.kind.as_str().into(), name: self.name.clone() }
+    }
+
+    /// Whether each of its pods has a label that tells it from the others.
+    pub fn has_indexed_pods(&self) -> bool {
+        self.kind == WorkloadKind::StatefulSet || self.job.as_ref().is_some_and(|job| job.is_indexed)
     }
 
     /// `Kind/namespace/name`, as findings name it.

@@ -2,7 +2,7 @@
 
 use super::{Fit, Rules};
 use crate::index::Cluster;
-use crate::model::{Gap, Kind, Volume};
+use crate::model::{Gap, Kind, Rule, Volume};
 
 pub fn of_fit(cluster: &Cluster, fit: &Fit) -> Vec<Gap> {
     [of_cluster(cluster), of_pod(cluster, fit)].into_iter().flatten().collect()
@@ -13,52 +13,59 @@ pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<Gap> {
     let pod = &fit.pod;
     let spec = &pod.spec;
     let mut gaps = fit.volumes.gaps.clone();
-    let mut note =
-        |applies: bool, rule: &'static str, message: String| gaps.extend(applies.then(|| Gap::new(rule, message)));
+    let mut note = |applies: bool, rule: Rule, message: String| gaps.extend(applies.then(|| Gap::new(rule, message)));
 
     let is_scheduled = spec.steering.node_name.is_none();
     if let Some(lack) = cluster.lack(Kind::Pod) {
-        note(pod.demand.has_requests(), "NodeResourcesFit", format!("what other pods request is unknown: {lack}"));
+        note(pod.demand.has_requests(), Rule::NodeResourcesFit, format!("what other pods request is unknown: {lack}"));
         note(
             spec.host_ports().next().is_some(),
-            "NodePorts",
+            Rule::NodePorts,
             format!("the ports that other pods hold are unknown: {lack}"),
         );
         let unknown = format!("where other pods run is unknown: {lack}");
-        note(is_scheduled && spec.hard_spread().next().is_some(), "PodTopologySpread", unknown.clone());
-        note(is_scheduled && !(spec.affinity.is_empty() && spec.anti_affinity.is_empty()), "InterPodAffinity", unknown);
+        note(is_scheduled && spec.hard_spread().next().is_some(), Rule::PodTopologySpread, unknown.clone());
+        note(
+            is_scheduled && !(spec.affinity.is_empty() && spec.anti_affinity.is_empty()),
+            Rule::InterPodAffinity,
+            unknown,
+        );
     }
     let has_disks = spec.volumes.iter().any(|volume| *volume != Volume::EmptyDir);
     note(
         fit.rules == Rules::Node && has_disks,
-        "VolumeBinding",
+        Rule::VolumeBinding,
         "the pod has volumes, and only the node rules were asked for".into(),
     );
     if let Some(lack) = cluster.lack(Kind::Namespace) {
         note(
             fit.affinity.reads_namespace_labels,
-            "InterPodAffinity",
+            Rule::InterPodAffinity,
             format!("a term selects namespaces by label: {lack}"),
         );
     }
-    note(spec.has_resource_claims, "DynamicResources", "the pod has resource claims".into());
-    note(spec.has_scheduling_gates, "SchedulingGates", "the pod waits until its scheduling gates are lifted".into());
+    note(spec.has_resource_claims, Rule::DynamicResources, "the pod has resource claims".into());
+    note(
+        spec.has_scheduling_gates,
+        Rule::SchedulingGates,
+        "the pod waits until its scheduling gates are lifted".into(),
+    );
     if let Some(name) = &spec.scheduler_name {
         note(
             is_scheduled,
-            "SchedulerName",
+            Rule::SchedulerName,
             format!("the pod asks for the scheduler {name}, which may be absent or judge otherwise"),
         );
     }
     if let Some(word) = spec.steering.unknown_word() {
-        note(true, "UnknownOperator", format!("the pod uses {word:?}, perhaps from a newer Kubernetes"));
+        note(true, Rule::UnknownOperator, format!("the pod uses {word:?}, perhaps from a newer Kubernetes"));
     }
     let unparsed =
         spec.pod_selectors().flat_map(|selector| selector.requirements()).find(|requirement| !requirement.parses());
     if let Some(requirement) = unparsed {
         note(
             true,
-            "UnknownOperator",
+            Rule::UnknownOperator,
             format!("the pod selects others by `{requirement}`, perhaps from a newer Kubernetes"),
         );
     }
@@ -78,7 +85,7 @@ pub fn of_cluster(cluster: &Cluster) -> Vec<Gap> {
         };
         let count = same_kind.len();
         Gap::new(
-            "Unreadable",
+            Rule::Unreadable,
             format!("{count} {} could not be read and {consequence}; {key}: {}", kind.plural(), first.problem),
         )
     };

@@ -3,7 +3,7 @@
 use super::headcount::Matches;
 use super::{Cause, Fit};
 use crate::index::{Cluster, Member, Slot, SlotSet};
-use crate::model::Gap;
+use crate::model::{Gap, Rule};
 
 pub fn gap(cluster: &Cluster, fit: &Fit) -> Option<Gap> {
     gap_within(cluster, fit, usize::MAX)
@@ -12,7 +12,7 @@ pub fn gap(cluster: &Cluster, fit: &Fit) -> Option<Gap> {
 /// Looks at the pods of `most` nodes at most. If that settles nothing, preemption may still help.
 pub fn gap_within(cluster: &Cluster, fit: &Fit, most: usize) -> Option<Gap> {
     let pod = &fit.pod;
-    let may_preempt = !pod.spec.never_preempts && pod.steering().node_name.is_none();
+    let may_preempt = pod.spec.never_preempts != Some(true) && pod.steering().node_name.is_none();
     if !may_preempt || cluster.occupancy().lowest_priority()? >= pod.priority() {
         return None;
     }
@@ -24,7 +24,7 @@ pub fn gap_within(cluster: &Cluster, fit: &Fit, most: usize) -> Option<Gap> {
         None => return None,
     };
     Some(Gap::new(
-        "DefaultPreemption",
+        Rule::DefaultPreemption,
         format!("the scheduler may make room by evicting pods of lower priority{example}"),
     ))
 }

@@ -3,7 +3,9 @@
 use super::node_rules;
 use crate::index::{Cluster, NodeIndex, SlotSet};
 use crate::model::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE, successor_of};
-use crate::model::{Gap, Kind, Name, NodeTerm, PersistentVolume, Pod, Volume};
+use crate::model::{Gap, Kind, Name, NodeTerm, PersistentVolume, Pod, Rule, Volume};
+
+const UNMADE_CLAIMS: &str = "the pod's own claims have yet to be made and bound";
 
 /// Where one claim's volume cannot be reached from.
 #[derive(Clone, Debug)]
@@ -31,9 +33,10 @@ impl Volumes {
             match volume {
                 Volume::Claim(name) | Volume::FutureClaim(name) => volumes.add_claim(cluster, pod, name, volume),
                 Volume::InlineDisk(source) => {
-                    volumes.gap("VolumeRestrictions", format!("another pod may hold the same {source} disk"));
-                    volumes.gap("NodeVolumeLimits", format!("nodes may limit how many {source} disks they attach"));
+                    volumes.gap(Rule::VolumeRestrictions, format!("another pod may hold the same {source} disk"));
+                    volumes.gap(Rule::NodeVolumeLimits, format!("nodes may limit how many {source} disks they attach"));
                 }
+                Volume::Ephemeral => volumes.gap(Rule::VolumeBinding, UNMADE_CLAIMS.into()),
                 Volume::EmptyDir => {}
             }
         }
@@ -55,10 +58,8 @@ impl Volumes {
         let catalog = cluster.catalog();
         let Some(claim) = catalog.claim(&pod.namespace, name) else {
             match (source, cluster.lack(Kind::PersistentVolumeClaim)) {
-                (Volume::FutureClaim(_), _) => {
-                    self.gap("VolumeBinding", "the pod's own claims have yet to be made and bound".into())
-                }
-                (_, Some(lack)) => self.gap("VolumeBinding", format!("claim {name} was not looked up: {lack}")),
+                (Volume::FutureClaim(_), _) => self.gap(Rule::VolumeBinding, UNMADE_CLAIMS.into()),
+                (_, Some(lack)) => self.gap(Rule::VolumeBinding, format!("claim {name} was not looked up: {lack}")),
                 (_, None) => {}
             }
             return;
@@ -67,15 +68,18 @@ impl Volumes {
             self.veto.get_or_insert_with(|| format!("persistentvolumeclaim {name:?} is being deleted"));
         }
         if claim.is_single_pod {
-            self.gap("VolumeRestrictions", format!("claim {name} is ReadWriteOncePod, and another pod may hold it"));
+            self.gap(
+                Rule::VolumeRestrictions,
+                format!("claim {name} is ReadWriteOncePod, and another pod may hold it"),
+            );
         }
         let Some(volume_name) = &claim.volume else {
-            return self.gap("VolumeBinding", format!("claim {name} is not bound yet"));
+            return self.gap(Rule::VolumeBinding, format!("claim {name} is not bound yet"));
         };
         let Some(volume) = catalog.volume(volume_name) else {
             match cluster.lack(Kind::PersistentVolume) {
                 Some(lack) => {
-                    self.gap("VolumeBinding", format!("the volume of claim {name} was not looked up: {lack}"))
+                    self.gap(Rule::VolumeBinding, format!("the volume of claim {name} was not looked up: {lack}"))
                 }
                 None => drop(self.veto.get_or_insert_with(|| format!("persistentvolume {volume_name:?} not found"))),
             }
@@ -85,7 +89,7 @@ impl Volumes {
             // An in-tree plugin's limits are filed under the CSI driver that replaced it.
             let is_in_tree = crate::manifest::read::is_inline_disk(driver);
             if is_in_tree || catalog.limits_volumes_of(driver) || cluster.lack(Kind::CSINode).is_some() {
-                self.gap("NodeVolumeLimits", format!("nodes may limit how many {driver} volumes they attach"));
+                self.gap(Rule::NodeVolumeLimits, format!("nodes may limit how many {driver} volumes they attach"));
             }
         }
         let nodes = cluster.nodes();
@@ -96,7 +100,7 @@ impl Volumes {
         });
     }
 
-    fn gap(&mut self, rule: &'static str, message: String) {
+    fn gap(&mut self, rule: Rule, message: String) {
         self.gaps.push(Gap::new(rule, message));
     }
 }

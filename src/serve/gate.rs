@@ -1,12 +1,14 @@
 //! What stands before the gRPC service: limits, deadlines, metrics and traces.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::{HeaderMap, Request, Response};
+use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use prost_types::FileDescriptorSet;
 use tokio::sync::Semaphore;
 use tonic::body::Body;
 use tonic::service::Routes;
@@ -16,6 +18,7 @@ use tower::ServiceExt;
 use super::Shared;
 use super::http::{BodyBudget, BodyError};
 use super::listener::{Handler, Reply};
+use crate::api;
 
 pub(super) const MAX_REQUEST_BYTES: usize = 16 << 20;
 const MAX_BYTES_IN_FLIGHT: usize = 128 << 20;
@@ -26,7 +29,16 @@ const MAX_NESTING: usize = 12;
 const LONGEST_DEADLINE: Duration = Duration::from_secs(300);
 /// The flag and the length before each gRPC message.
 const FRAME_HEADER: usize = 5;
-const METHODS: [&str; 6] = ["Filter", "Score", "Check", "Explain", "WhatIf", "Audit"];
+/// Health and reflection stream, and must answer however busy Berth is. Every other path is held to the limits.
+const UNLIMITED: [&str; 3] =
+    ["/grpc.health.v1.Health/", "/grpc.reflection.v1.ServerReflection/", "/grpc.reflection.v1alpha.ServerReflection/"];
+
+/// The calls in the protos, which are all that a metric's label may name.
+static METHODS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let files = FileDescriptorSet::decode(api::DESCRIPTORS).expect("the build script wrote them").file;
+    let services = files.into_iter().flat_map(|file| file.service);
+    services.flat_map(|service| service.method).filter_map(|method| method.name).collect()
+});
 
 pub(super) struct Gate {
     shared: Arc<Shared>,
@@ -71,10 +83,13 @@ impl Gate {
 
 impl Handler for Gate {
     async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
-        let name = request.uri().path().strip_prefix("/berth.v1.Placement/");
-        // Health and reflection stream, and must answer however busy Berth is.
-        let Some(method) = METHODS.into_iter().find(|method| Some(*method) == name) else {
+        let path = request.uri().path();
+        if UNLIMITED.iter().any(|service| path.starts_with(service)) {
             return self.route(request.map(Body::new)).await.into();
+        }
+        let name = path.strip_prefix("/berth.v1.Placement/");
+        let Some(method) = METHODS.iter().find(|method| Some(method.as_str()) == name) else {
+            return Status::unimplemented("this Berth has no such call").into_http().into();
         };
         let call = self.shared.metrics.begin(method, request.headers());
         let outcome = tokio::time::timeout(deadline(request.headers()), self.admit(request)).await;

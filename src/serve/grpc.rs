@@ -16,7 +16,7 @@ use super::wire::{BatchRequest, BatchResponse};
 use super::workers::{Jobs, WorkError, Workers};
 use crate::advise::query::{Batch, ManifestCache};
 use crate::advise::{self, Cancel, Context, Error};
-use crate::api::v1;
+use crate::api::latest;
 use crate::source::store::State;
 
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
@@ -107,8 +107,8 @@ struct Encoded {
     is_refusal: bool,
 }
 
-fn decode(query: &[u8]) -> Result<v1::Query, Error> {
-    v1::Query::decode(query).map_err(|cause| Error::Refused(format!("queries: {cause}")))
+fn decode(query: &[u8]) -> Result<latest::Query, Error> {
+    latest::Query::decode(query).map_err(|cause| Error::Refused(format!("queries: {cause}")))
 }
 
 /// A rough number of microseconds.
@@ -120,7 +120,7 @@ fn cost(queries: &[Vec<u8>], nodes: usize, limit: Option<u32>) -> usize {
 /// Sets what every response says of the state that it was answered from.
 macro_rules! stamped {
     ($message:ident, $state:expr, $rest:expr) => {
-        Ok(Response::new(v1::$message { revision: $state.revision.clone(), stale: $state.is_stale(), ..$rest }))
+        Ok(Response::new(latest::$message { revision: $state.revision.clone(), stale: $state.is_stale(), ..$rest }))
     };
 }
 
@@ -142,22 +142,28 @@ impl Placement for Service {
         .await
     }
 
-    async fn check(&self, request: Request<v1::CheckRequest>) -> Result<Response<v1::CheckResponse>, Status> {
+    async fn check(&self, request: Request<latest::CheckRequest>) -> Result<Response<latest::CheckResponse>, Status> {
         let (report, state) = self.report(request, advise::check).await?;
         stamped!(CheckResponse, state, report)
     }
 
-    async fn explain(&self, request: Request<v1::ExplainRequest>) -> Result<Response<v1::CheckResponse>, Status> {
+    async fn explain(
+        &self,
+        request: Request<latest::ExplainRequest>,
+    ) -> Result<Response<latest::CheckResponse>, Status> {
         let (report, state) = self.report(request, advise::explain).await?;
         stamped!(CheckResponse, state, report)
     }
 
-    async fn what_if(&self, request: Request<v1::WhatIfRequest>) -> Result<Response<v1::WhatIfResponse>, Status> {
+    async fn what_if(
+        &self,
+        request: Request<latest::WhatIfRequest>,
+    ) -> Result<Response<latest::WhatIfResponse>, Status> {
         let (report, state) = self.report(request, advise::what_if).await?;
         stamped!(WhatIfResponse, state, report)
     }
 
-    async fn audit(&self, request: Request<v1::AuditRequest>) -> Result<Response<v1::AuditResponse>, Status> {
+    async fn audit(&self, request: Request<latest::AuditRequest>) -> Result<Response<latest::AuditResponse>, Status> {
         let (report, state) = self.report(request, advise::audit).await?;
         stamped!(AuditResponse, state, report)
     }

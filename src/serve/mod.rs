@@ -191,7 +191,7 @@ fn follow_policy(path: PathBuf, shared: Arc<Shared>) -> anyhow::Result<()> {
                 tracing::error!(line = error.line, cause = ?error.to_string(), "keeping the last good policy")
             }
         }
-    });
+    })?;
     Ok(())
 }
 

@@ -43,7 +43,7 @@ impl ServerTls {
                 }
                 Err(error) => tracing::error!(cause = format!("{error:#}"), "keeping the last good certificates"),
             }
-        });
+        })?;
         Ok(tls)
     }
 

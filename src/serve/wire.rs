@@ -28,3 +28,41 @@ pub struct BatchResponse {
     #[prost(bool, tag = "3")]
     pub stale: bool,
 }
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+    use prost_types::FileDescriptorSet;
+    use prost_types::field_descriptor_proto::Type;
+
+    use super::*;
+
+    /// The fields of `message` in the protos that `Mirror` drops.
+    fn dropped<Mirror: Message + Default>(message: &str) -> Vec<String> {
+        let files = FileDescriptorSet::decode(crate::api::DESCRIPTORS).unwrap().file;
+        let descriptor = files.iter().flat_map(|file| &file.message_type).find(|own| own.name() == message).unwrap();
+        let mut dropped = Vec::new();
+        for field in &descriptor.field {
+            let mut bytes = Vec::new();
+            match field.r#type() {
+                Type::Message | Type::String => {
+                    prost::encoding::bytes::encode(field.number() as u32, &vec![b'x'], &mut bytes)
+                }
+                _ => prost::encoding::uint32::encode(field.number() as u32, &1, &mut bytes),
+            }
+            if Mirror::decode(bytes.as_slice()).map(|mirror| mirror.encode_to_vec()) != Ok(bytes) {
+                dropped.push(field.name().to_owned());
+            }
+        }
+        dropped
+    }
+
+    #[test]
+    fn the_batch_messages_have_every_field_of_the_protos() {
+        for call in ["Filter", "Score"] {
+            assert_eq!(dropped::<BatchRequest>(&format!("{call}Request")), [""; 0]);
+            assert_eq!(dropped::<BatchResponse>(&format!("{call}Response")), [""; 0]);
+        }
+        assert!(dropped::<BatchRequest>("CheckRequest").contains(&"allow".to_owned()));
+    }
+}

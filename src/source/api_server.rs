@@ -76,6 +76,16 @@ impl Failure {
     pub fn code(&self) -> Option<u16> {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
+
+    /// What is known of `kind` after this failure to list it, if Berth can go on without it.
+    pub(super) fn coverage(&self, kind: Kind) -> Option<Coverage> {
+        match self.code() {
+            _ if kind == Kind::Node => None,
+            Some(403) => Some(Coverage::Forbidden),
+            Some(404) => Some(Coverage::NotServed),
+            _ => None,
+        }
+    }
 }
 
 impl From<kube::Error> for Failure {
@@ -90,6 +100,7 @@ impl From<kube::Error> for Failure {
 /// All objects of one kind, at one version.
 pub struct Listing {
     pub objects: Vec<(Key, Object)>,
+    pub api_version: &'static str,
     pub resource_version: String,
 }
 
@@ -106,35 +117,54 @@ impl Connection {
         self.client.default_namespace()
     }
 
-    /// Lists the cluster once. A kind that RBAC forbids is left unknown; only nodes are indispensable.
+    /// Lists the cluster once. A kind that is forbidden or not served is left unknown; only nodes are indispensable.
     pub async fn load(&self, rules: Rules, observe: &mut dyn FnMut(Kind, &Tree)) -> anyhow::Result<Cluster> {
         let (interner, observe) = (Interner::default(), RefCell::new(observe));
         let list = async |kind: Kind| match self.list(kind, &interner, &|tree| observe.borrow_mut()(kind, tree)).await {
-            Ok(listing) => Ok((kind, Some(listing))),
-            Err(failure) if failure.code() == Some(403) && kind != Kind::Node => Ok((kind, None)),
-            Err(failure) => Err(anyhow::anyhow!("cannot list {} from {}: {failure}", kind.plural(), self.url)),
+            Ok(listing) => Ok((kind, Coverage::Listed, listing.objects)),
+            Err(failure) => match failure.coverage(kind) {
+                Some(coverage) => Ok((kind, coverage, Vec::new())),
+                None => Err(anyhow::anyhow!("cannot list {} from {}: {failure}", kind.plural(), self.url)),
+            },
         };
         let listings = futures::future::try_join_all(kinds(rules).iter().map(|&kind| list(kind))).await?;
         let mut cluster = Cluster::default();
         let mut edit = cluster.edit();
-        for (kind, listing) in listings {
-            edit.cover(kind, if listing.is_some() { Coverage::Listed } else { Coverage::Forbidden });
-            edit.replace(kind, listing.map(|listing| listing.objects).unwrap_or_default());
+        for (kind, coverage, objects) in listings {
+            edit.cover(kind, coverage);
+            edit.replace(kind, objects);
         }
         drop(edit);
         Ok(cluster)
     }
 
+    /// Lists `kind` in the newest of its versions that the server has.
     pub(super) async fn list(
         &self,
         kind: Kind,
         interner: &Interner,
         observe: &impl Fn(&Tree),
     ) -> Result<Listing, Failure> {
-        let mut listing = Listing { objects: Vec::new(), resource_version: String::new() };
+        let mut outcome = self.list_in(kind.api_version(), kind, interner, observe).await;
+        for older in kind.api_versions().into_iter().skip(1) {
+            if outcome.as_ref().is_err_and(|failure| failure.code() == Some(404)) {
+                outcome = self.list_in(older, kind, interner, observe).await;
+            }
+        }
+        outcome
+    }
+
+    async fn list_in(
+        &self,
+        api_version: &'static str,
+        kind: Kind,
+        interner: &Interner,
+        observe: &impl Fn(&Tree),
+    ) -> Result<Listing, Failure> {
+        let mut listing = Listing { objects: Vec::new(), api_version, resource_version: String::new() };
         let mut continuation = String::new();
         loop {
-            let request = get(kind, &format!("limit={PAGE_SIZE}&continue={}", escape(&continuation)))?;
+            let request = get(kind, api_version, &format!("limit={PAGE_SIZE}&continue={}", escape(&continuation)))?;
             let page = tokio::time::timeout(self.request_timeout, self.client.request_text(request)).await;
             let page = page.map_err(|_| Failure::Silent(self.request_timeout))??;
             let mut metadata = None;
@@ -159,9 +189,9 @@ impl Connection {
     }
 }
 
-pub(super) fn get(kind: Kind, query: &str) -> Result<Request<Vec<u8>>, Failure> {
+pub(super) fn get(kind: Kind, api_version: &str, query: &str) -> Result<Request<Vec<u8>>, Failure> {
     let root = if kind.group().is_empty() { "api" } else { "apis" };
-    let request = Request::get(format!("/{root}/{}/{}?{query}", kind.api_version(), kind.plural()));
+    let request = Request::get(format!("/{root}/{api_version}/{}?{query}", kind.plural()));
     request
         .header("user-agent", concat!("berth/", env!("CARGO_PKG_VERSION")))
         .body(Vec::new())

@@ -1,11 +1,13 @@
 //! Where a cluster comes from: files, the built-in demo, or the API server.
 
 pub mod api_server;
+pub mod dump;
 pub mod files;
 pub mod policy_file;
 pub mod reload;
 pub mod snapshot;
 pub mod store;
+mod vital;
 pub mod watch;
 
 use std::sync::Arc;

@@ -19,15 +19,15 @@ impl Followed {
         followed
     }
 
-    pub fn on_change(mut self, mut reload: impl FnMut() + Send + 'static) {
-        std::thread::spawn(move || {
+    pub fn on_change(mut self, mut reload: impl FnMut() + Send + 'static) -> std::io::Result<()> {
+        super::vital::spawn("reload", move || {
             loop {
                 std::thread::sleep(INTERVAL);
                 if self.has_changed() {
                     reload();
                 }
             }
-        });
+        })
     }
 
     fn has_changed(&mut self) -> bool {

@@ -1,4 +1,4 @@
-//! The snapshot file: a list of pruned Kubernetes objects, and which kinds it is complete for.
+//! The snapshot file: a list of pruned Kubernetes objects, which kinds it is complete for, and which fields it holds.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -10,6 +10,7 @@ use crate::model::{Key, Kind, Problem};
 
 const LISTED: &str = "listed";
 const FORBIDDEN: &str = "forbidden";
+const NOT_SERVED: &str = "notServed";
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -27,13 +28,14 @@ impl Snapshot {
         let word = |kind: &Kind| match cluster.coverage(*kind) {
             Coverage::Listed => Some((kind.as_str(), LISTED)),
             Coverage::Forbidden => Some((kind.as_str(), FORBIDDEN)),
+            Coverage::NotServed => Some((kind.as_str(), NOT_SERVED)),
             Coverage::Absent | Coverage::Skipped => None,
         };
         let coverage: serde_json::Value = Kind::ALL.iter().filter_map(word).collect();
-        write!(
-            out,
-            r#"{{"apiVersion":"{SNAPSHOT_API_VERSION}","kind":"{SNAPSHOT_KIND}","coverage":{coverage},"items":["#
-        )?;
+        let listed = Kind::ALL.iter().filter(|&&kind| cluster.coverage(kind) == Coverage::Listed);
+        let fields: serde_json::Value = listed.map(|&kind| (kind.as_str(), cluster.field_revision(kind))).collect();
+        write!(out, r#"{{"apiVersion":"{SNAPSHOT_API_VERSION}","kind":"{SNAPSHOT_KIND}","#)?;
+        write!(out, r#""coverage":{coverage},"fields":{fields},"items":["#)?;
         for (index, item) in self.items.values().enumerate() {
             write!(out, "{}\n{item}", if index == 0 { "" } else { "," })?;
         }
@@ -46,8 +48,15 @@ pub(super) fn is_header(tree: &Tree) -> bool {
         && tree.text_at(&["apiVersion"]).is_some_and(|version| version.starts_with("berth/"))
 }
 
-pub(super) fn coverage(header: &Tree) -> Result<Vec<(Kind, Coverage)>, Problem> {
-    let (coverage, problems) = read_with(header, |header| {
+/// What a snapshot says of one kind.
+pub(super) struct Holding {
+    pub kind: Kind,
+    pub coverage: Coverage,
+    pub field_revision: u8,
+}
+
+pub(super) fn holdings(header: &Tree) -> Result<Vec<Holding>, Problem> {
+    let (holdings, problems) = read_with(header, |header| {
         let version = header.get("apiVersion").text();
         if version != SNAPSHOT_API_VERSION {
             header.refuse(
@@ -55,13 +64,22 @@ pub(super) fn coverage(header: &Tree) -> Result<Vec<(Kind, Coverage)>, Problem> 
                 format!("this snapshot is {version}, and this Berth reads {SNAPSHOT_API_VERSION}; use a newer Berth"),
             );
         }
-        let entries = header
-            .get("coverage")
-            .entries()
-            .filter_map(|(kind, word)| Some((Kind::named(kind)?, word.one_of(&[LISTED, FORBIDDEN])?)));
-        entries
-            .map(|(kind, word)| (kind, if word == LISTED { Coverage::Listed } else { Coverage::Forbidden }))
-            .collect()
+        let mut holdings = Vec::new();
+        let fields = header.get("fields");
+        for (name, word) in header.get("coverage").entries() {
+            // A newer Berth may write kinds that this one has no use for.
+            let Some(kind) = Kind::named(name) else { continue };
+            let coverage = match word.one_of(&[LISTED, FORBIDDEN, NOT_SERVED]) {
+                Some(LISTED) => Coverage::Listed,
+                Some(FORBIDDEN) => Coverage::Forbidden,
+                Some(_) => Coverage::NotServed,
+                None => continue,
+            };
+            // The first snapshots have no `fields`.
+            let field_revision = fields.get(kind.as_str()).integer().unwrap_or(1);
+            holdings.push(Holding { kind, coverage, field_revision });
+        }
+        holdings
     });
-    problems.into_iter().next().map_or(Ok(coverage), Err)
+    problems.into_iter().next().map_or(Ok(holdings), Err)
 }

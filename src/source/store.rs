@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
+use super::vital;
 use crate::index::{Cluster, Coverage};
 use crate::model::{Key, Kind, Object};
 
@@ -52,8 +53,10 @@ pub enum Event {
     Listed(Vec<(Key, Object)>),
     /// `None` for one that is gone.
     Changed(Key, Option<Object>),
+    /// What is known of the kind stays, and is stale until it is listed again.
     Broken,
     Forbidden,
+    NotServed,
 }
 
 /// What the writer tells whoever keeps count.
@@ -68,7 +71,7 @@ pub struct Feed(mpsc::Sender<(Kind, Event, Instant)>);
 
 impl Feed {
     pub async fn send(&self, kind: Kind, event: Event) {
-        // The writer goes only when the process does.
+        // This cannot fail: the writer lives as long as a feed does, or takes the process with it.
         self.0.send((kind, event, Instant::now())).await.ok();
     }
 }
@@ -96,7 +99,7 @@ impl Store {
     pub fn feed(&self, observer: impl Observer) -> std::io::Result<Feed> {
         let (sender, mut receiver) = mpsc::channel(QUEUE);
         let (store, epoch) = (self.clone(), fastrand::u32(..));
-        std::thread::Builder::new().name("writer".into()).spawn(move || {
+        vital::spawn("writer", move || {
             let (mut batch, mut publications) = (Vec::new(), 0);
             while receiver.blocking_recv_many(&mut batch, QUEUE) > 0 {
                 let oldest: Instant = batch.first().map_or_else(Instant::now, |(_, _, received)| *received);
@@ -138,6 +141,7 @@ fn apply(state: &mut State, events: impl Iterator<Item = (Kind, Event)>) -> bool
             }
             Event::Listed(objects) => (Coverage::Listed, objects),
             Event::Forbidden => (Coverage::Forbidden, Vec::new()),
+            Event::NotServed => (Coverage::NotServed, Vec::new()),
         };
         edit.cover(kind, coverage);
         edit.replace(kind, objects);

@@ -12,6 +12,12 @@ fn buf_finds_nothing_to_lint() {
 }
 
 #[test]
+fn buf_finds_no_break_since_the_release() {
+    let mut buf = tools::command("buf");
+    run(buf.args(["breaking", "--against", "released.binpb"]).current_dir(project_file("proto")), "").succeeded();
+}
+
+#[test]
 fn grpcurl_works_by_reflection_alone() {
     let server = Server::ready(&["--demo"]);
     let call = |method: &str, request: serde_json::Value| {

@@ -211,7 +211,7 @@ fn the_scheduler_goes_on_binding_while_berth_is_unsynced_or_dead() {
     let server = Server::ready(&["--kubeconfig", &plane.kubeconfig, "--extender-addr", &address]);
     std::thread::scope(|scope| {
         let deploying = scope.spawn(|| deploy(&plane, "killed", 100, json!({})));
-        until("the scheduler to call", || server.metric("berth_request_duration_seconds_count") > 0.0);
+        until("the scheduler to call", || server.try_metric("berth_request_duration_seconds_count") > Some(0.0));
         server.process.signal(Signal::KILL);
         assert_eq!(deploying.join().unwrap().len(), 100);
     });
@@ -251,7 +251,7 @@ fn sigterm_under_load_drops_readiness_first_and_loses_no_request() {
     };
     std::thread::scope(|scope| {
         let loads = [scope.spawn(|| load(&[])), scope.spawn(|| load(&["--extender", &server.extender]))];
-        until("the load", || server.metric("berth_request_duration_seconds_count") > 20.0);
+        until("the load", || server.try_metric("berth_request_duration_seconds_count") > Some(20.0));
         server.process.signal(Signal::TERM);
         until("readiness to drop", || server.get("/readyz").0 == 503);
         loads.into_iter().for_each(|load| drop(load.join().unwrap().succeeded()));

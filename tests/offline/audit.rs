@@ -1,6 +1,5 @@
 use serde_json::{Value, json};
 
-use crate::check::deployed;
 use crate::support::berth::{finding, on};
 use crate::support::objects::*;
 use crate::support::{items, merged};

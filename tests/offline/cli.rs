@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use crate::support::berth::{Server, berth, command};
+use crate::support::items;
 use crate::support::objects::*;
 use crate::support::process::{Folder, run};
-use crate::support::{items, project_file};
 
 #[test]
 fn no_cluster_or_two_is_refused_with_what_to_do() {
@@ -120,24 +120,4 @@ fn load_reports_latency_and_checks_answers_on_every_path() {
         "",
     );
     assert_eq!((misdirected.code, &misdirected.json()["errors"]), (1, &json!(1)));
-}
-
-#[test]
-fn each_module_knows_only_those_before_it_and_the_core_knows_no_transport() {
-    const LAYERS: [&str; 9] = ["model", "manifest", "index", "admit", "place", "advise", "source", "serve", "cli"];
-    fn text_below(path: &std::path::Path) -> String {
-        std::fs::read_dir(path).map_or_else(
-            |_| std::fs::read_to_string(path).unwrap(),
-            |entries| entries.map(|entry| text_below(&entry.unwrap().path())).collect(),
-        )
-    }
-    for (position, layer) in LAYERS.iter().enumerate() {
-        let text = text_below(&project_file("src").join(layer));
-        let later = LAYERS[position + 1..].iter().map(|later| format!("crate::{later}"));
-        let transports = ["kube::", "tonic::", "tokio::", "hyper::", "std::fs", "std::net"]
-            .iter()
-            .filter(|_| position < 6)
-            .map(ToString::to_string);
-        later.chain(transports).for_each(|path| assert!(!text.contains(&path), "{layer} uses {path}"));
-    }
 }

@@ -14,7 +14,9 @@ use crate::support::objects::node;
 use crate::support::until;
 
 fn refused(server: &Server, listener: &str, reason: &str) -> f64 {
-    server.metric(&format!("berth_connections_refused_total{{listener=\"{listener}\",reason=\"{reason}\""))
+    server
+        .try_metric(&format!("berth_connections_refused_total{{listener=\"{listener}\",reason=\"{reason}\""))
+        .unwrap_or(0.0)
 }
 
 #[test]

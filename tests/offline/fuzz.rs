@@ -8,13 +8,14 @@ use berth::serve::{Verb, extender_answer};
 use berth::source::store::Store;
 use berth::v1;
 use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
-use crate::index::seeded;
 use crate::support::generate::Generator;
+use crate::support::{as_latest, merged, seeded};
 
 static DEMO: std::sync::LazyLock<Cluster> = std::sync::LazyLock::new(|| {
-    berth::source::files::load([Ok(berth::source::demo())], Rules::All, &mut |_, _| {}).unwrap()
+    berth::source::dump::load([Ok(berth::source::demo())], Rules::All, &mut |_, _| {}).unwrap()
 });
 
 /// `text` with a few pieces cut out, repeated or replaced.
@@ -70,52 +71,91 @@ fn quantities_are_read_as_the_api_server_rounds_them() {
         .for_each(|text| assert_eq!(millis(text), None, "{text}"));
 }
 
-proptest! {
-    #![proptest_config(seeded(1000))]
+/// Runs `is_accepted` on 1,000 inputs. A law about accepted inputs says nothing unless many were accepted and many
+/// were not.
+#[track_caller]
+fn fuzz<S: Strategy>(inputs: S, is_accepted: impl Fn(S::Value) -> bool) {
+    let accepted = std::cell::Cell::new(0);
+    let count = |input| {
+        accepted.set(accepted.get() + u32::from(is_accepted(input)));
+        Ok(())
+    };
+    TestRunner::new(seeded(1000)).run(&inputs, count).unwrap();
+    assert!((50..=950).contains(&accepted.get()), "{} of 1,000 inputs were accepted", accepted.get());
+}
 
-    #[test]
-    fn a_quantity_survives_being_printed(text in r"[-+]?[0-9]{0,25}\.?[0-9]{0,25}([numkMGTPE]|[KMGTPE]i|[eE][-+]?[0-9]{1,11}|\PC{0,2})") {
-        if let Ok(quantity) = text.parse::<Quantity>() {
-            prop_assert_eq!(quantity.to_string().parse(), Ok(quantity));
-        }
-    }
+#[test]
+fn a_quantity_survives_being_printed() {
+    fuzz(r"[-+]?[0-9]{0,25}\.?[0-9]{0,25}([numkMGTPE]|[KMGTPE]i|[eE][-+]?[0-9]{1,11}|\PC{0,2})", |text| {
+        let Ok(quantity) = text.parse::<Quantity>() else { return false };
+        assert_eq!(quantity.to_string().parse(), Ok(quantity));
+        true
+    });
+}
 
-    #[test]
-    fn a_selector_that_is_accepted_can_be_evaluated(text in r"([a-c/.é]{1,3}|[=!<>(), ]| in | notin |[0-9]){0,8}") {
-        if let Ok(selector) = LabelSelector::parse(&text) {
-            prop_assert!(!selector.is_empty() && selector.requirements().all(|requirement| requirement.parses()));
-        }
-    }
+#[test]
+fn a_selector_that_is_accepted_can_be_evaluated() {
+    fuzz(r"[a-c]?([a-c/.é]{1,3}|[=!<>(), ]| in | notin |[0-9]){0,6}", |text| {
+        let Ok(selector) = LabelSelector::parse(&text) else { return false };
+        assert!(!selector.is_empty() && selector.requirements().all(|requirement| requirement.parses()));
+        true
+    });
+}
 
-    #[test]
-    fn a_taint_is_accepted_only_in_kubectls_shape(spec in r"([a-b/.é ]{1,2}|[=:-]|NoSchedule|:NoExecute){0,5}") {
+#[test]
+fn a_taint_is_accepted_only_in_kubectls_shape() {
+    fuzz(r"[ab]?([a-b/.é ]{1,2}|[=:-]|NoSchedule){0,3}(:NoExecute)?", |spec| {
         let change = v1::what_if_request::Change::Taint(v1::EditNodes { specs: vec![spec.clone()], overwrite: true });
-        let request = v1::WhatIfRequest { nodes: vec!["cp-1".into()], change: Some(change), rules: v1::Rules::Node.into(), ..Default::default() };
-        if advise::what_if(Context { cluster: &DEMO, policy: &Policy::default(), cancel: &Cancel::default() }, request).is_ok() {
-            prop_assert!(spec.matches(':').count() == 1 && spec.matches('=').count() <= 1 && spec.is_ascii() && !spec.contains(' '));
+        let request = v1::WhatIfRequest {
+            nodes: vec!["cp-1".into()],
+            change: Some(change),
+            rules: v1::Rules::Node.into(),
+            ..Default::default()
+        };
+        let context = Context { cluster: &DEMO, policy: &Policy::default(), cancel: &Cancel::default() };
+        if advise::what_if(context, as_latest(&request)).is_err() {
+            return false;
         }
-    }
+        assert!(spec.matches(':').count() == 1 && spec.matches('=').count() <= 1);
+        assert!(spec.is_ascii() && !spec.contains(' '));
+        true
+    });
+}
 
-    #[test]
-    fn the_extender_answers_json_or_refuses(seed: u64, filters: bool, sends_nodes: bool) {
+#[test]
+fn the_extender_answers_json_or_refuses() {
+    fuzz(any::<(u64, bool, bool)>(), |(seed, filters, sends_nodes)| {
         let mut generator = Generator::new(seed);
-        let candidates = if sends_nodes { json!({"Nodes": {"items": [generator.node("a")]}}) } else { json!({"NodeNames": ["gen-a", "gpu-a", "q\"uote", "spot-a"]}) };
-        let body = crate::support::merged(candidates, &json!({"Pod": {"spec": generator.steering(20)}}));
+        let candidates = if sends_nodes {
+            json!({"Nodes": {"items": [generator.node("a")]}})
+        } else {
+            json!({"NodeNames": ["gen-a", "gpu-a", "q\"uote", "spot-a"]})
+        };
+        let body = merged(candidates, &json!({"Pod": {"spec": generator.steering(20)}}));
         let verb = if filters { Verb::Filter } else { Verb::Prioritize };
-        if let Ok(reply) = extender_answer(verb, &mutated(&body.to_string(), seed), &Store::new(DEMO.clone(), &[]).state(), &Policy::default()) {
-            prop_assert!(serde_json::from_slice::<Value>(&reply).is_ok());
-        }
-    }
+        let state = Store::new(DEMO.clone(), &[]).state();
+        let Ok(reply) = extender_answer(verb, &mutated(&body.to_string(), seed), &state, &Policy::default()) else {
+            return false;
+        };
+        serde_json::from_slice::<Value>(&reply).unwrap();
+        true
+    });
+}
 
-    #[test]
-    fn a_mangled_manifest_gets_a_report_or_an_error_that_names_its_file(seed: u64, as_yaml: bool) {
+#[test]
+fn a_mangled_manifest_gets_a_report_or_an_error_that_names_its_file() {
+    fuzz(any::<(u64, bool)>(), |(seed, as_yaml)| {
         let pod = Generator::new(seed).demanding_pod("p");
         let text = if as_yaml { serde_saphyr::to_string(&pod).unwrap() } else { pod.to_string() };
-        let documents = vec![v1::Document { name: "f.yaml".into(), text: String::from_utf8_lossy(&mutated(&text, seed)).into() }];
+        let text = String::from_utf8_lossy(&mutated(&text, seed)).into_owned();
+        let request =
+            v1::CheckRequest { documents: vec![v1::Document { name: "f.yaml".into(), text }], ..Default::default() };
         let context = Context { cluster: &DEMO, policy: &Policy::default(), cancel: &Cancel::default() };
-        match advise::check(context, v1::CheckRequest { documents, ..Default::default() }) {
-            Ok(report) => prop_assert!(!report.workloads.is_empty()),
-            Err(error) => prop_assert!(error.to_string().starts_with("f.yaml"), "{}", error),
+        let outcome = advise::check(context, as_latest(&request));
+        match &outcome {
+            Ok(report) => assert!(!report.workloads.is_empty()),
+            Err(error) => assert!(error.to_string().starts_with("f.yaml"), "{error}"),
         }
-    }
+        outcome.is_ok()
+    });
 }

@@ -1,6 +1,9 @@
 //! Filter and Score, over the wire.
 
+use berth::v1::placement_client::PlacementClient;
 use berth::v1::{self, FilterRequest, ScoreRequest};
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
 use serde_json::json;
 use tonic::Code;
 
@@ -144,7 +147,8 @@ fn overload_is_shed_a_deadline_calls_work_off_and_the_extender_goes_on() {
     let endless = v1::CheckRequest {
         documents: vec![v1::Document {
             name: "d".into(),
-            text: list(&vec![deployment("d", 200_000, json!({})); 10]).to_string(),
+            text: list(&Vec::from_iter((0..10).map(|index| deployment(&format!("d{index}"), 200_000, json!({})))))
+                .to_string(),
         }],
         ..Default::default()
     };
@@ -170,11 +174,15 @@ fn overload_is_shed_a_deadline_calls_work_off_and_the_extender_goes_on() {
     crate::support::until("a place for a report", || {
         RUNTIME.block_on(server.client().audit(v1::AuditRequest::default())).is_ok()
     });
+    // tonic's channel would give up by itself at the deadline, so this goes through a client that waits.
+    let patient = Client::builder(TokioExecutor::new()).http2_only(true).build_http();
+    let mut client = PlacementClient::with_origin(patient, server.url().parse().unwrap());
     let mut hurried = tonic::Request::new(endless);
     hurried.set_timeout(std::time::Duration::from_millis(50));
-    assert!(matches!(
-        RUNTIME.block_on(server.client().check(hurried)).unwrap_err().code(),
-        Code::DeadlineExceeded | Code::Cancelled
-    ));
-    assert_eq!(server.metric("berth_request_duration_seconds_count{code=\"OK\",method=\"Check\"}"), 0.0);
+    let status = RUNTIME.block_on(client.check(hurried)).unwrap_err();
+    assert_eq!(
+        (status.code(), status.message()),
+        (Code::DeadlineExceeded, "the deadline passed, and the work was called off")
+    );
+    assert_eq!(server.metric("berth_request_duration_seconds_count{code=\"DEADLINE_EXCEEDED\",method=\"Check\"}"), 1.0);
 }

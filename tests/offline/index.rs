@@ -4,26 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth::index::Cluster;
-use berth::manifest::{Tree, read};
-use berth::model::{Key, Kind, Labels, Node, Object, Operator, Pod, Requirement};
+use berth::model::{Key, Kind, Labels, Node, Object, Operator, Requirement};
 use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, plain};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
-use serde_json::Value;
 
 use crate::support::generate::Generator;
-
-pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
-
-pub fn as_pod(json: &Value) -> Pod {
-    read::pod(&Tree::from_json(json)).unwrap()
-}
-
-pub fn as_node(json: &Value) -> Node {
-    read::node(&Tree::from_json(json)).unwrap()
-}
+use crate::support::in_process::{as_node, as_pod, feasible_names, with_empty_nodes, with_pods_known};
+use crate::support::seeded;
 
 fn assert_agrees(cluster: &Cluster, nodes: &[Node], generator: &mut Generator) {
     let index = cluster.nodes();
@@ -39,23 +26,6 @@ fn assert_agrees(cluster: &Cluster, nodes: &[Node], generator: &mut Generator) {
         let best = best.into_iter().map(|(slot, score)| (index.node(slot).name.as_str(), score)).collect();
         assert_eq!((count, best), plain::best(&steering, nodes, limit), "{steering:#?}");
     }
-}
-
-pub fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {
-    let nodes = cluster.nodes();
-    nodes.first_by_name(&fit.feasible(), usize::MAX).into_iter().map(|slot| nodes.node(slot).name.to_string()).collect()
-}
-
-pub fn with_pods_known() -> Cluster {
-    let mut cluster = Cluster::default();
-    cluster.edit().cover(Kind::Pod, berth::index::Coverage::Listed);
-    cluster
-}
-
-pub fn with_empty_nodes(generator: &mut Generator) -> Cluster {
-    let mut cluster = with_pods_known();
-    generator.nodes().iter().for_each(|node| cluster.edit().put_node(as_node(node)));
-    cluster
 }
 
 proptest! {

@@ -37,6 +37,11 @@ fn forms(objects: &[Value]) -> Vec<(&'static str, Vec<u8>)> {
         ),
         ("CRLF and BOM", format!("\u{feff}{}", documents.replace('\n', "\r\n"))),
         ("files joined", joined(&|object| format!("\u{feff}{}", as_yaml(object)), "---\n")),
+        ("helm's preamble", format!("Pulled: charts.invalid/web:1.0.0\nDigest: sha256:00\n---\n{documents}")),
+        (
+            "comments with no space before them",
+            joined(&|object| format!("{}x: \"x\"# one\ny: ['#',# two\n  z]# three\n", as_yaml(object)), "---\n"),
+        ),
         ("YAML list", as_yaml(&list(objects))),
         ("nested list", list(&[list(objects)]).to_string()),
         ("typed list", typed_list.to_string()),
@@ -50,7 +55,7 @@ fn forms(objects: &[Value]) -> Vec<(&'static str, Vec<u8>)> {
     let encoded = [
         ("UTF-16 LE", utf16(u16::to_le_bytes, "\u{feff}")),
         ("UTF-16 BE", utf16(u16::to_be_bytes, "\u{feff}")),
-        ("UTF-16 bare", utf16(u16::to_le_bytes, "")),
+        ("Latin-1 in a comment", [b"# caf\xe9\n", documents.as_bytes()].concat()),
     ];
     texts.into_iter().map(|(name, text)| (name, text.into_bytes())).chain(encoded).collect()
 }
@@ -91,7 +96,7 @@ fn every_form_of_a_file_gives_the_clean_files_result() {
         .into_iter()
         .for_each(|(form, bytes)| assert_eq!(answers(&check(&cluster, bytes)), clean, "input: {form}"));
 
-    let anchored = "kind: List\nitems:\n- &p {kind: Pod, metadata: {name: p}, spec: &s {containers: [{name: a}], nodeSelector: {gpu: 'true'}}}\n- {<<: *p, metadata: {name: q}, spec: {<<: [*s], nodeSelector: {gpu: !!str no}}}";
+    let anchored = "kind: List\nitems:\n- &p {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: &s {containers: [{name: a}], nodeSelector: {gpu: 'true'}}}\n- {<<: *p, metadata: {name: q}, spec: {<<: [*s], nodeSelector: {gpu: !!str no}}}";
     assert_eq!(answers(&check(&cluster, anchored)), clean);
 
     let folder = Folder::new();
@@ -128,12 +133,12 @@ fn something_else_is_named_for_what_it_is() {
         (b"", &["the input is empty"]),
         (b"```yaml\nkind: Pod\n```\n", &["Markdown"]),
         (b"apiVersion: v1\nkind:\xc2\xa0Pod\nspec: {}\n", &["input.yaml:2", "no-break space"]),
-        (b"apiVersion: apps/v1\nkind: deployment\n", &["input.yaml:2", "did you mean Deployment"]),
+        (b"\x1f\x8b\x08\0\0\0\0\0", &["gzip"]),
         (b"{kind: Service, metadata: {name: s}}", &["only 1 other object"]),
         (b"metadata: {name: x}\nspec: {}\n", &["no `kind`"]),
         (b"kind: Pod\nspec:\n  a: [\n b: c\n", &["input.yaml:", "invalid YAML"]),
         (b"{\"kind\": \"Pod\",\n\"spec\": {", &["input.yaml:2", "invalid JSON"]),
-        (b"kind: Pod\nname: caf\xe9\n", &["input.yaml:2", "UTF-8"]),
+        (b"k\0i\0n\0d\0:\0 \0P\0o\0d\0", &["input.yaml:1", "byte order mark", "UTF-8"]),
         (bomb.as_bytes(), &["limit"]),
         (&[b'['; 5000], &["input.yaml:1"]),
         (

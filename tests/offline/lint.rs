@@ -9,10 +9,11 @@ use crate::support::{items, merged, text};
 const DEPLOYMENT: &str = "\
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: web
+metadata: {name: web}
 spec:
+  selector: {matchLabels: {app: web}}
   template:
+    metadata: {labels: {app: web}}
     spec:
       containers:
         - name: app
@@ -63,7 +64,7 @@ fn a_mistake_in_the_text_is_an_error_at_its_line() {
         let input = format!("{DEPLOYMENT}{line}\n");
         let report = lint(&input);
         assert!(codes(&report) == [code] && finding(&report, code).contains(advice), "{line}: {report:#}");
-        assert_eq!((&report["findings"][0]["line"], &report["findings"][0]["excerpt"]), (&json!(11), &json!(line)));
+        assert_eq!((&report["findings"][0]["line"], &report["findings"][0]["excerpt"]), (&json!(12), &json!(line)));
         let checked = berth(&["check", "--demo", "-f", "-", "-o", "json"], &input);
         assert_eq!((checked.code, text(&checked.json()["workloads"][0]["verdict"])), (1, "invalid"));
     }
@@ -170,6 +171,6 @@ fn helms_output_on_a_pipe_is_traced_to_its_template() {
     let found = findings(&report, "misplaced-field")[0];
     assert_eq!(
         (text(&found["file"]), text(&found["source"]), &found["line"]),
-        ("c/templates/b.yaml", "c/templates/b.yaml", &json!(11))
+        ("c/templates/b.yaml", "c/templates/b.yaml", &json!(12))
     );
 }

@@ -13,6 +13,7 @@ mod fuzz;
 mod grpc;
 mod index;
 mod inputs;
+mod layers;
 mod lint;
 mod manual;
 mod neighbours;

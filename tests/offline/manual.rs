@@ -1,6 +1,7 @@
 //! Keeps the manual true.
 
 use berth::advise::Code;
+use berth::model::Rule;
 
 use crate::support::berth::berth;
 use crate::support::project_file;
@@ -27,4 +28,12 @@ fn every_finding_code_is_documented_with_its_severity() {
         assert!(page.contains(&format!("| `{}` | {}", code.as_str(), code.severity().as_str())), "{}", code.as_str());
     }
     assert_eq!(page.lines().filter(|line| line.starts_with("| `")).count(), Code::ALL.len());
+}
+
+#[test]
+fn every_rule_that_can_go_unchecked_is_documented() {
+    let page = read("docs/not-checked.md");
+    for rule in Rule::ALL {
+        assert!(page.contains(&format!("`{}`", rule.as_str())), "{}", rule.as_str());
+    }
 }

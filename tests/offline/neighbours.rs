@@ -8,9 +8,10 @@ use berth::model::{AffinityTerm, Key, Pod};
 use berth::place::{Cause, Fit, Fitter, Rules};
 use proptest::prelude::*;
 
-use crate::index::{as_node, as_pod, feasible_names, seeded, with_empty_nodes};
 use crate::support::generate::Generator;
+use crate::support::in_process::{as_node, as_pod, feasible_names, with_empty_nodes};
 use crate::support::objects::ZONE;
+use crate::support::seeded;
 
 /// Enough for a term to match more pods than are counted afresh each time.
 const ROUNDS_OF_PODS: usize = 25;

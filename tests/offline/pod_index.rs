@@ -8,8 +8,9 @@ use berth::model::{Key, LabelSelector, Labels, Node, Owner, Pod};
 use berth::place::{Fit, Rules};
 use proptest::prelude::*;
 
-use crate::index::{as_node, as_pod, feasible_names, seeded, with_empty_nodes, with_pods_known};
 use crate::support::generate::Generator;
+use crate::support::in_process::{as_node, as_pod, feasible_names, with_empty_nodes, with_pods_known};
+use crate::support::seeded;
 
 fn keys<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<Key> {
     let mut keys: Vec<Key> = pods.map(|pod| pod.key()).collect();

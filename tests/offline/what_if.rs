@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::check::{deployed, running};
 use crate::support::berth::{berth, finding, findings, on};
 use crate::support::objects::*;
 use crate::support::process::Output;

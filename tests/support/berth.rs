@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
+use berth::advise::Code;
 use berth::v1::placement_client::PlacementClient;
 use berth::v1::{self, query::Subject};
 use serde_json::Value;
@@ -43,8 +44,10 @@ pub fn check(cluster: &[Value], input: &[Value]) -> Output {
     on(cluster, &["check", "-f", "-"], list(input).to_string())
 }
 
-/// The findings of a report that have `code`.
+/// The findings of a report that have `code`. A misspelt code would always be absent, so it fails the test.
+#[track_caller]
 pub fn findings<'a>(report: &'a Value, code: &str) -> Vec<&'a Value> {
+    assert!(Code::ALL.iter().any(|known| known.as_str() == code), "no finding has the code {code}");
     items(&report["findings"]).iter().filter(|finding| finding["code"] == code).collect()
 }
 
@@ -156,18 +159,24 @@ impl Server {
         )
     }
 
-    /// The sum of the series whose line starts with `prefix`.
+    /// The sum of the series whose line starts with `prefix`, of which there must be one.
+    #[track_caller]
     pub fn metric(&self, prefix: &str) -> f64 {
+        self.try_metric(prefix).unwrap_or_else(|| panic!("no series starts with {prefix}"))
+    }
+
+    /// A counter has no series until it first counts.
+    pub fn try_metric(&self, prefix: &str) -> Option<f64> {
         sum_of_series(&self.get("/metrics").1, prefix)
     }
 }
 
-pub fn sum_of_series(exposition: &str, prefix: &str) -> f64 {
+pub fn sum_of_series(exposition: &str, prefix: &str) -> Option<f64> {
     exposition
         .lines()
         .filter(|line| line.starts_with(prefix))
         .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-        .sum()
+        .reduce(|sum, value| sum + value)
 }
 
 fn agent() -> ureq::Agent {

@@ -6,6 +6,7 @@ pub mod api;
 pub mod berth;
 pub mod certificates;
 pub mod generate;
+pub mod in_process;
 pub mod kubelet;
 pub mod objects;
 pub mod oracle;
@@ -17,6 +18,7 @@ pub mod tools;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
 pub fn project_file(path: &str) -> PathBuf {
@@ -72,4 +74,13 @@ pub fn merged(mut target: Value, patch: &Value) -> Value {
 
 pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// A released message as a server of today reads it.
+pub fn as_latest<T: prost::Message + Default>(released: &impl prost::Message) -> T {
+    T::decode(released.encode_to_vec().as_slice()).unwrap()
 }

@@ -136,3 +136,23 @@ pub fn bound_claim(name: &str, volume: Value) -> [Value; 2] {
 pub fn mounting(claim: &str) -> Value {
     json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]})
 }
+
+pub fn running(name: &str, node: &str, spec: Value) -> Value {
+    pod(name, merged(spec, &json!({"nodeName": node})))
+}
+
+/// A controller and its pods on these nodes, as a cluster would hold them.
+pub fn deployed(workload: &Value, nodes: &[&str]) -> Vec<Value> {
+    let (name, is_deployment) = (super::name(workload), workload["kind"] == "Deployment");
+    let (kind, owner) = if is_deployment {
+        (json!("ReplicaSet"), format!("{name}-abc"))
+    } else {
+        (workload["kind"].clone(), name.to_owned())
+    };
+    let labels = if is_deployment { json!({"app": name, "pod-template-hash": "abc"}) } else { json!({"app": name}) };
+    let metadata = json!({"metadata": {"labels": labels, "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": owner, "controller": true}]}});
+    let pods = nodes.iter().enumerate().map(|(index, node)| {
+        merged(running(&format!("{name}-{index}"), node, workload["spec"]["template"]["spec"].clone()), &metadata)
+    });
+    pods.chain([workload.clone()]).collect()
+}

@@ -14,7 +14,7 @@ use super::fleet::{self, Group};
 use super::pools::Pools;
 use super::successor::Next;
 use super::{Context, Error, Severity, not_checked, rules_or};
-use crate::api::v1::{AuditRequest, AuditResponse, GridRow};
+use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
 use crate::index::{Cluster, SlotSet};
 use crate::place::{Fitter, Rules, gaps};
 

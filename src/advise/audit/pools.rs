@@ -7,7 +7,7 @@ use super::Standing;
 use super::reach::Reach;
 use crate::advise::pools::{Pool, Pools};
 use crate::advise::{Code, count, listing};
-use crate::api::v1::Finding;
+use crate::api::latest::Finding;
 use crate::index::{NodeIndex, SlotSet};
 use crate::model::well_known::{POOL_LABELS, TaintRole, taint_role};
 use crate::model::{Node, Steering, Taint, is_extended};

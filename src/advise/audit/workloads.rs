@@ -8,7 +8,7 @@ use crate::advise::describe::Describer;
 use crate::advise::pools::Pools;
 use crate::advise::successor::{self, Next};
 use crate::advise::{Code, Severity, count, listing, why};
-use crate::api::v1::Finding;
+use crate::api::latest::Finding;
 use crate::index::{Cluster, NodeIndex, Resident, SlotSet};
 use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
 use crate::model::{Kind, Pod};

@@ -1,7 +1,7 @@
 //! `--add-nodes`: nodes that an autoscaler could bring.
 
 use crate::advise::submission::{for_each_object, inputs};
-use crate::api::v1::Document;
+use crate::api::latest::Document;
 use crate::index::{Cluster, SlotSet};
 use crate::manifest::InputError;
 use crate::manifest::read::{self, Identity};

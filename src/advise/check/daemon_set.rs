@@ -6,7 +6,7 @@ use super::placement::{Names, Placed, Site};
 use crate::admit;
 use crate::advise::Error;
 use crate::advise::why::{Miss, misses, names, node_groups};
-use crate::api::v1::DaemonCoverage;
+use crate::api::latest::DaemonCoverage;
 use crate::index::{Cluster, NodeIndex, SlotSet};
 use crate::model::{Effect, Key, Pod, PodSpec, Steering, Workload};
 use crate::place::{Fit, Order, Placer, Rules, gaps, node_rules};

@@ -6,7 +6,7 @@ use crate::advise::findings::Remark;
 use crate::advise::submission::{Entry, inputs, locate};
 use crate::advise::why::Miss;
 use crate::advise::{Code, Severity, count, lint};
-use crate::api::v1::{Document, Finding};
+use crate::api::latest::{Document, Finding};
 use crate::index::NodeIndex;
 use crate::manifest::{InputError, SourceMap, Tree, Value, read};
 use crate::model::{Problem, Steering, Toleration, Workload};

@@ -7,6 +7,7 @@ mod helm_values;
 mod placement;
 mod report;
 mod rollout;
+mod updates;
 
 pub(super) use autoscaler::Autoscaler;
 pub(super) use daemon_set::daemon_nodes;
@@ -19,7 +20,7 @@ use super::findings::Allowed;
 use super::pools::Pools;
 use super::submission::Submission;
 use super::{Code, Context, Error, namespace_or_default, rules_or};
-use crate::api::v1::{CheckRequest, CheckResponse};
+use crate::api::latest::{CheckRequest, CheckResponse};
 use crate::index::{Cluster, Coverage};
 use crate::model::{Key, Kind, Object};
 use crate::place::Rules;
@@ -31,7 +32,8 @@ const MAX_TOTAL: u64 = 2_000_000;
 pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckResponse, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = Allowed::from_request(&request.allow)?;
-    let submission = Submission::read(request.documents, namespace_or_default(&request.namespace), &allowed)?;
+    let mut submission = Submission::read(request.documents, namespace_or_default(&request.namespace), &allowed)?;
+    submission.entries = updates::merge_copies(submission.entries);
     let values = Values::read(request.values)?;
 
     let mut base = context.branch(rules);
@@ -39,8 +41,9 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
     add_supporting(&mut base, &submission.supporting);
     refuse_excess(&submission, &base, request.nodes)?;
 
+    let reads_identity = submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity());
     let checker = Checker {
-        site: Site { rules, policy: context.policy, cancel: context.cancel },
+        site: Site { rules, policy: context.policy, cancel: context.cancel, reads_identity },
         base: &base,
         pools: &Pools::new(base.nodes()),
         autoscaler: Autoscaler::new(context.cluster),

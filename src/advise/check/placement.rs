@@ -16,6 +16,8 @@ pub(super) struct Site<'a> {
     pub rules: Rules,
     pub policy: &'a Policy,
     pub cancel: &'a Cancel,
+    /// Some workload of the input may tell one pod of a StatefulSet or an Indexed Job from another.
+    pub reads_identity: bool,
 }
 
 /// What a workload already has in the cluster.
@@ -29,6 +31,8 @@ pub(super) struct Deployed {
     pub is_current: bool,
     /// The hash that its pods carry or would carry.
     pub revision: String,
+    /// The input suspends it, so that its controller makes no pod.
+    pub is_idle: bool,
     replicas: Option<u32>,
 }
 
@@ -40,6 +44,7 @@ impl Deployed {
         let existing = cluster.catalog().workload(&workload.namespace, &owner);
         let is_same =
             existing.filter(|_| !workload.digest.is_empty()).map(|existing| existing.digest == workload.digest);
+        let has_pods = !pods.is_empty();
         let is_rolling = pods.windows(2).any(|pair| pair[0].revision() != pair[1].revision());
         let is_current = is_same == Some(true) && !is_rolling;
         Self {
@@ -52,6 +57,8 @@ impl Deployed {
             running: pods.into_iter().filter(|pod| cluster.slot_under(pod).is_some()).collect(),
             is_changed: is_same == Some(false),
             is_current,
+            // A Deployment that is paused still scales the ReplicaSets that it has.
+            is_idle: workload.is_suspended && (workload.job.is_some() || (existing.is_none() && !has_pods)),
             replicas: existing.and_then(|existing| existing.replicas),
         }
     }
@@ -106,7 +113,7 @@ pub(super) fn place(
     order: Order,
 ) -> Result<Placed, Error> {
     let deployed = Deployed::of(cluster, workload);
-    let replicas = workload.replicas.or(deployed.replicas).unwrap_or(1);
+    let replicas = if deployed.is_idle { 0 } else { workload.replicas.or(deployed.replicas).unwrap_or(1) };
     let is_daemon = workload.kind == WorkloadKind::DaemonSet;
     let staying = if !deployed.is_current {
         0
@@ -117,8 +124,10 @@ pub(super) fn place(
     };
     let pods: Vec<Key> = deployed.running.iter().take(staying).map(|pod| pod.key()).collect();
     let mut wishes = Vec::new();
+    // Suspending a CronJob leaves the Jobs that it has started.
+    let keeps_all = deployed.is_idle && workload.kind == WorkloadKind::CronJob;
     for pod in cluster.pods_of(&workload.namespace, &workload.as_owner()) {
-        if pods.binary_search(&pod.key()).is_err() {
+        if !keeps_all && pods.binary_search(&pod.key()).is_err() {
             wishes.extend(cluster.slot_under(&pod));
             cluster.remove_pod(&pod.key());
         }
@@ -140,7 +149,7 @@ pub(super) fn place(
         return Ok(placed);
     }
 
-    let runs = runs(cluster, workload, &placed);
+    let runs = runs(site, cluster, workload, &placed);
     let mut wishes = wishes.into_iter();
     for &(index, length) in &runs {
         // Only the first run can start at replica 0, whose fit is at hand.
@@ -176,12 +185,13 @@ fn fit_of(site: Site<'_>, cluster: &Cluster, workload: &Workload, index: u32, de
 }
 
 /// The replicas still to place, as runs of pods that are alike: the index of the first, and how many.
-fn runs(cluster: &Cluster, workload: &Workload, placed: &Placed) -> Vec<(u32, u32)> {
+fn runs(site: Site<'_>, cluster: &Cluster, workload: &Workload, placed: &Placed) -> Vec<(u32, u32)> {
     let missing = placed.replicas - placed.placeable();
-    if workload.kind != WorkloadKind::StatefulSet {
+    let all_differ =
+        (site.reads_identity && workload.has_indexed_pods()) || admit::has_own_placement(cluster, workload);
+    if workload.kind != WorkloadKind::StatefulSet && !all_differ {
         return Vec::from_iter((missing > 0).then_some((0, missing)));
     }
-    let all_differ = admit::has_own_placement(workload);
     let mut runs: Vec<(u32, u32)> = Vec::new();
     let mut last_stood_alone = true;
     for index in 0..placed.replicas {

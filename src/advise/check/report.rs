@@ -6,17 +6,17 @@ use serde_json::Value as Json;
 
 use super::helm_values::Values;
 use super::placement::{self, Deployed, Placed, Site};
-use super::{Autoscaler, daemon_set};
-use crate::admit::{self, Replica};
+use super::{Autoscaler, daemon_set, updates};
+use crate::admit::{self, Ground, Replica};
 use crate::advise::findings::Remark;
 use crate::advise::fix::{self, Patient, Trial};
 use crate::advise::pools::Pools;
 use crate::advise::submission::{Entry, read_workload};
-use crate::advise::{Code, Error, count, lint, not_checked, why};
-use crate::api::v1::WorkloadReport;
+use crate::advise::{Code, Error, Severity, count, lint, not_checked, why};
+use crate::api::latest::WorkloadReport;
 use crate::index::{Cluster, SlotSet};
 use crate::manifest::Tree;
-use crate::model::{Gap, Workload};
+use crate::model::{Gap, Rule, Workload};
 use crate::place::certainty::Movable;
 use crate::place::{Fit, Order, Policy, gaps, missing_claims, preemption};
 
@@ -106,11 +106,15 @@ impl Checker<'_> {
             return unplaced(if entry.has_template { Verdict::Invalid } else { Verdict::Unknown }, Vec::new());
         }
         let mut remarks = lint::on_its_own(workload);
+        let selector_gap = match updates::check_selector(self.base, workload) {
+            Ok(gap) => gap,
+            Err(refusal) => return unplaced(Verdict::Invalid, [vec![refusal], remarks].concat()),
+        };
         let (alone, first, mut gaps) = match first_fit(self.site, self.base, workload) {
             Ok(first) => first,
             Err(refusals) => return unplaced(Verdict::Invalid, [refusals, remarks].concat()),
         };
-        gaps.extend(entry.unread_fields.clone());
+        gaps.extend(entry.unread_fields.iter().cloned().chain(selector_gap));
         remarks.extend(lint::against_cluster(&alone, workload, &first, &remarks));
         remarks.extend(self.about_first_replica(workload, &first));
         let mut report = first_replica(&alone, &first, self.site.policy, self.lists_nodes);
@@ -129,7 +133,11 @@ impl Checker<'_> {
         }
 
         let all_fit = placed.is_complete() && (placed.replicas > 0 || report.feasible_nodes > 0);
-        let verdict = if all_fit {
+        let verdict = if placed.deployed.is_idle {
+            report.pools = why::open_pools(&alone, &first, self.pools, self.site.policy);
+            remarks.push(suspended(workload, &alone, &first, &mut gaps));
+            Verdict::unless(&gaps)
+        } else if all_fit {
             report.pools = why::open_pools(&alone, &first, self.pools, self.site.policy);
             report.daemon_set = daemon_set::coverage(shared, workload, &placed, &[]);
             if report.feasible_nodes == 0 {
@@ -196,8 +204,9 @@ impl Checker<'_> {
             false => format!("how many replicas fit depends on the nodes that the scheduler picks first: from {fewest} to {most} in three orders"),
         };
         gaps.extend(
-            (fewest < most)
-                .then(|| Gap::new("SchedulingOrder", format!("in some orders only {} fit", count(fewest, "replica")))),
+            (fewest < most).then(|| {
+                Gap::new(Rule::SchedulingOrder, format!("in some orders only {} fit", count(fewest, "replica")))
+            }),
         );
         Ok(Remark::new(Code::OrderDependent, "", message))
     }
@@ -242,6 +251,21 @@ impl Checker<'_> {
     }
 }
 
+/// Nothing waits for a node while a workload is suspended, and a queue may yet change its pods before resuming it.
+fn suspended(workload: &Workload, cluster: &Cluster, first: &Fit, gaps: &mut Vec<Gap>) -> Remark {
+    let (field, state) = if workload.job.is_some() { ("spec.suspend", "suspended") } else { ("spec.paused", "paused") };
+    let idle = format!("it is {state}, so it makes no pods and takes no room");
+    if !first.feasible().is_empty() {
+        return Remark::new(Code::Suspended, field, idle);
+    }
+    gaps.push(Gap::new(
+        Rule::Suspended,
+        format!("it is {state}, and its pods would have no node if it were resumed now"),
+    ));
+    let message = format!("{idle}; resumed now, its pods would have no node: {}", why::nearest_miss(cluster, first));
+    Remark::new(Code::Suspended, field, message).with_severity(Severity::Warning)
+}
+
 /// The first replica on the cluster without the workload's own pods; or why no pod would be made.
 fn first_fit<'c>(
     site: Site<'_>,
@@ -254,7 +278,7 @@ fn first_fit<'c>(
         let remark = |refusal: admit::Refusal| {
             let problem = refusal.problem.under(&workload.kind.spec_path());
             Remark::new(
-                if refusal.is_missing_reference { Code::MissingReference } else { Code::PodRefused },
+                if refusal.ground == Ground::MissingClass { Code::MissingReference } else { Code::PodRefused },
                 problem.field.clone(),
                 problem.to_string(),
             )

@@ -9,7 +9,7 @@ pub(super) use against_cluster::{near_miss_tolerations, remarks as against_clust
 use super::findings::{Allowed, Remark};
 use super::submission::{Entry, Submission};
 use super::{Code, Error, namespace_or_default};
-use crate::api::v1::{CheckRequest, Finding};
+use crate::api::latest::{CheckRequest, Finding};
 use crate::model::Workload;
 
 /// The findings that need no cluster, and how many objects were not workloads.

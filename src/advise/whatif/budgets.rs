@@ -1,10 +1,12 @@
 //! PodDisruptionBudgets, with their status worked out as the disruption controller works it out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::advise::{Code, count, listing};
+use crate::api::latest::Finding;
 use crate::index::{BySelector, Cluster, Family};
 use crate::model::{Amount, Budget, Key, Kind, Labels, Name, Owner, Pod};
 
@@ -62,6 +64,27 @@ impl<'a> Budgets<'a> {
             self.covering.insert(namespace, covering);
         }
         self.covering[&pod.namespace].get(&Arc::as_ptr(&pod.labels)).map_or(&[], Vec::as_slice)
+    }
+
+    /// A finding for each budget that loses pods unasked. Each list in `deleted` is of pods with the same labels.
+    pub fn bypassed<'p>(mut self, how: &str, deleted: impl Iterator<Item = Vec<&'p Pod>>) -> Vec<Finding> {
+        let mut victims: BTreeMap<usize, Vec<&Pod>> = BTreeMap::new();
+        for pods in deleted {
+            for &budget in self.covering(pods[0]) {
+                victims.entry(budget).or_default().extend(&pods);
+            }
+        }
+        let finding = |(budget, pods): (usize, Vec<&Pod>)| {
+            let budget = &self.statuses[budget];
+            let message = format!(
+                "{how} without asking budgets: it allows {}, and loses {} ({})",
+                count(budget.allowed(), "disruption"),
+                count(pods.len(), "pod"),
+                listing(pods.iter().map(|pod| &pod.name), 3)
+            );
+            Code::BudgetBypassed.about(format!("PodDisruptionBudget/{}", budget.key), message)
+        };
+        victims.into_iter().map(finding).collect()
     }
 
     fn survey(&mut self, namespace: &Name, families: Vec<&Family>) -> HashMap<*const Labels, Vec<usize>> {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::budgets::Budgets;
+use super::jobs::Exit;
 use super::replay::{Replay, affected, pod_id};
 use crate::advise::{Code, Error, count, listing};
-use crate::api::v1::Drain;
+use crate::api::latest::Drain;
 use crate::index::{Cluster, Coverage, Slot};
-use crate::model::{Gap, Kind, Pod, Volume};
+use crate::model::{Gap, Kind, LabelSelector, Pod, Rule, Volume};
 
 enum Treatment {
     Evict,
@@ -53,17 +54,42 @@ fn has_local_data(pod: &Pod) -> bool {
 
 pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], flags: &Drain) -> Result<(), Error> {
     let before = replay.before;
-    let is_unseen = before.coverage(Kind::PodDisruptionBudget) != Coverage::Listed
-        && before.coverage(Kind::Pod) == Coverage::Listed;
+    let is_unseen = !flags.disable_eviction && before.coverage(Kind::Pod) == Coverage::Listed;
     replay.gaps.extend(
-        before.lack(Kind::PodDisruptionBudget).filter(|_| is_unseen).map(|lack| Gap::new("PodDisruptionBudget", lack)),
+        before
+            .lack(Kind::PodDisruptionBudget)
+            .filter(|_| is_unseen)
+            .map(|lack| Gap::new(Rule::PodDisruptionBudget, lack)),
     );
-    let mut drainer = Drainer { budgets: Budgets::new(before), unreplaced: HashMap::default() };
+    let selector = match flags.pod_selector.as_str() {
+        "" => LabelSelector::default(),
+        text => LabelSelector::parse(text).map_err(|cause| Error::Refused(format!("--pod-selector: {cause}")))?,
+    };
+    let mut drainer = Drainer {
+        budgets: Budgets::new(before),
+        unreplaced: HashMap::default(),
+        asks_budgets: !flags.disable_eviction,
+    };
     for &slot in slots {
         let node = &before.nodes().node(slot).name;
         let (mut leaving, mut refused) = (Vec::new(), Vec::new());
         for pod in replay.residents(slot) {
             match treatment(before, pod, flags) {
+                _ if !selector.matches(&pod.labels) => {
+                    if !pod.is_terminating {
+                        replay.staying.push(affected(pod, node, "--pod-selector does not match it"));
+                    }
+                }
+                Treatment::Refuse(_) if pod.is_terminating && flags.skip_wait_for_delete_timeout > 0 => {
+                    let seconds = flags.skip_wait_for_delete_timeout;
+                    let message = format!(
+                        "kubectl refuses over {} unless it has been terminating for more than {seconds} s",
+                        pod.key()
+                    );
+                    replay.gaps.push(Gap::new(Rule::Drain, message));
+                }
+                // It meets kubectl's filters like any other, but is on its way out already.
+                Treatment::Evict | Treatment::Leave(_) if pod.is_terminating => {}
                 Treatment::Evict => leaving.push(pod),
                 Treatment::Leave(reason) => replay.staying.push(affected(pod, node, reason)),
                 Treatment::Refuse(reason) => refused.push(affected(pod, node, reason)),
@@ -83,6 +109,10 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], flags: &Drain) -> Res
         replay.findings.push(Code::DrainRefused.about(format!("Node/{node}"), message));
         replay.blocked.extend(refused);
     }
+    if flags.disable_eviction {
+        let deleted = replay.departures.iter().map(|departure| vec![departure.pod]);
+        replay.findings.extend(Budgets::new(before).bypassed("--disable-eviction deletes", deleted));
+    }
     replay.retry_stuck()
 }
 
@@ -90,6 +120,8 @@ struct Drainer<'a> {
     budgets: Budgets<'a>,
     /// For each budget, the departures whose replacements have yet to give it its health back.
     unreplaced: HashMap<usize, Vec<usize>>,
+    /// Whether pods go through the eviction API, rather than being deleted.
+    asks_budgets: bool,
 }
 
 impl Drainer<'_> {
@@ -151,6 +183,9 @@ impl Drainer<'_> {
 
     /// Why the eviction API would refuse now.
     fn objection(&mut self, replay: &Replay<'_>, pod: &Pod) -> Option<String> {
+        if !self.asks_budgets {
+            return None;
+        }
         let covering = self.budgets.covering(pod).to_vec();
         let [budget] = covering[..] else {
             let names = listing(covering.iter().map(|&budget| self.budgets.get(budget).key.name.clone()), 3);
@@ -181,7 +216,7 @@ impl Drainer<'_> {
                 .findings
                 .push(Code::LocalDataLost.about(pod_id(pod), format!("{} loses the data in its emptyDir", pod.name)));
         }
-        replay.evict(pod, 0, reason);
+        replay.evict(pod, 0, reason, if self.asks_budgets { Exit::Evicted } else { Exit::Deleted });
     }
 
     /// The replacement of a Ready pod is taken to become Ready once it has a node.

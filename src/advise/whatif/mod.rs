@@ -3,6 +3,7 @@
 mod budgets;
 mod daemon_sets;
 mod drain;
+mod jobs;
 mod latent;
 mod node_edits;
 mod queue;
@@ -14,8 +15,8 @@ mod taint_eviction;
 use self::replay::Replay;
 use super::findings::Allowed;
 use super::{Context, Error, fleet, near_miss, rules_or};
-use crate::api::v1::what_if_request::Change;
-use crate::api::v1::{WhatIfRequest, WhatIfResponse};
+use crate::api::latest::what_if_request::Change;
+use crate::api::latest::{Drain, WhatIfRequest, WhatIfResponse};
 use crate::index::{NodeIndex, Slot};
 use crate::model::{LabelSelector, Node};
 use crate::place::Rules;
@@ -57,10 +58,20 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
             latent::next_restart(&mut replay)?;
         }
     }
+    replay.end_failed_jobs();
     let mut response = report::report(replay);
+    response.drain = echo_of(change);
     response.nodes = super::why::names(&before, &slots);
     allowed.drop_from(&mut response.findings);
     Ok(response)
+}
+
+/// What a response repeats of `change`: a drain's flags, if it has any that an older server would ignore.
+pub fn echo_of(change: &Change) -> Option<Drain> {
+    let Change::Drain(flags) = change else { return None };
+    let has_later_flags =
+        !flags.pod_selector.is_empty() || flags.disable_eviction || flags.skip_wait_for_delete_timeout > 0;
+    has_later_flags.then(|| flags.clone())
 }
 
 /// In the order in which kubectl would take them.

@@ -1,7 +1,7 @@
 //! The arguments of `kubectl taint` and `kubectl label`, with kubectl's refusals.
 
 use crate::advise::{Code, Error, listing};
-use crate::api::v1::{EditNodes, Finding};
+use crate::api::latest::{EditNodes, Finding};
 use crate::model::validate::{key_fault, value_fault};
 use crate::model::well_known::UNSCHEDULABLE;
 use crate::model::{Effect, Node, Taint};

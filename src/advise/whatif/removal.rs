@@ -8,7 +8,7 @@ use super::replay::{Outcome, Replay, affected, pod_id};
 use super::taint_eviction;
 use crate::advise::successor::{self, Successor};
 use crate::advise::{Code, Error, Severity, listing};
-use crate::api::v1::Finding;
+use crate::api::latest::Finding;
 use crate::index::{NodeIndex, Slot};
 use crate::model::well_known::{BETA_ZONE, NOT_READY, UNREACHABLE, ZONE};
 use crate::model::{Effect, Kind, Node, Pod};
@@ -67,12 +67,13 @@ fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Error> {
         let fit = fitter.fit(&mut later, next);
         let would_fit = !fit.feasible().is_empty();
         let names = listing(run.iter().map(|&index| &replay.departures[index].pod.name), 3);
-        let detail = match (first.is_owned_by(Kind::StatefulSet.as_str()), would_fit) {
+        let controller = first.owner.as_ref().map_or("", |owner| &owner.kind);
+        let detail = match (replay.departures[run[0]].is_awaited, would_fit) {
             (true, true) => {
-                "it stays Terminating, and its StatefulSet replaces it only once the Node is deleted".to_owned()
+                format!("it stays Terminating, and its {controller} replaces it only once the Node is deleted")
             }
             (true, false) => format!(
-                "it stays Terminating until the Node is deleted, and even then its StatefulSet finds no node; {}",
+                "it stays Terminating until the Node is deleted, and even then its {controller} finds no node; {}",
                 crate::advise::why::nearest_miss(&later, &fit)
             ),
             (false, true) => {

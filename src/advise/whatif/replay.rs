@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::jobs::{Exit, FailedPods, Fate};
 use super::queue::Queue;
 use super::report::Shift;
 use super::taint_eviction::{self, Wave};
 use crate::advise::successor::{self, Successor};
 use crate::advise::{Code, Context, Error, Severity, order, why};
-use crate::api::v1::{AffectedPod, Finding};
+use crate::api::latest::{AffectedPod, Finding};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{Gap, Kind, Name, Owner, Pod};
+use crate::model::{Gap, Kind, Name, Owner, Pod, Rule};
 use crate::place::{Fitter, Order, Placer, gaps, preemption};
 
 /// The nodes searched for victims, for each workload that is stranded.
@@ -45,6 +46,10 @@ pub(super) struct Departure<'a> {
     pub detail: Option<Arc<str>>,
     /// Its replacement has no node so far, and may yet get one.
     pub is_waiting: bool,
+    /// Its controller replaces it only once it has stopped, which a lost node never reports.
+    pub is_awaited: bool,
+    /// Why its controller may not replace it at all.
+    doubt: Option<Arc<str>>,
     /// The departure before it is known to be of a twin.
     follows_a_twin: bool,
 }
@@ -59,6 +64,8 @@ impl<'a> Departure<'a> {
             to: None,
             detail: None,
             is_waiting: true,
+            is_awaited: false,
+            doubt: None,
             follows_a_twin: false,
         }
     }
@@ -77,6 +84,9 @@ pub(super) struct Replay<'a> {
     pub gaps: Vec<Gap>,
     /// The replicas that each workload gains or loses, besides through departures.
     pub shifts: Vec<Shift>,
+    /// The gaps that every replacement has.
+    unreadable: Vec<Gap>,
+    jobs: FailedPods,
     fitter: Fitter,
     queue: Queue,
     /// Preemption is named once, however many workloads it might help.
@@ -109,16 +119,18 @@ impl<'a> Replay<'a> {
             arriving: Vec::new(),
             findings: Vec::new(),
             gaps: gaps::of_cluster(before),
+            unreadable: gaps::of_cluster(before),
             shifts: Vec::new(),
+            jobs: FailedPods::default(),
             fitter: Fitter::default(),
             queue: Queue::new(),
             may_preempt: false,
         }
     }
 
-    /// The pods that were on a node and not already leaving it, sorted.
+    /// The pods that were on a node, sorted.
     pub fn residents(&self, slot: Slot) -> Vec<&'a Arc<Pod>> {
-        let mut pods: Vec<&Arc<Pod>> = self.before.pods().on_node(slot).filter(|pod| !pod.is_terminating).collect();
+        let mut pods: Vec<&Arc<Pod>> = self.before.pods().on_node(slot).collect();
         pods.sort_unstable_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         pods
     }
@@ -128,21 +140,63 @@ impl<'a> Replay<'a> {
     }
 
     /// Deletes `pod`; its replacement waits for `replace_waiting`.
-    pub fn evict(&mut self, pod: &'a Pod, after_seconds: u32, reason: Arc<str>) {
+    pub fn evict(&mut self, pod: &'a Pod, after_seconds: u32, reason: Arc<str>, exit: Exit) {
         self.after.remove_pod(&pod.key());
-        self.departures.push(Departure::new(pod, after_seconds, reason));
+        self.depart(Departure::new(pod, after_seconds, reason), exit);
     }
 
     /// Deletes pods from nodes whose kubelets never confirm it, so that they stay Terminating.
     pub fn abandon(&mut self, Wave { pods, reason }: &Wave<'a>, after_seconds: u32) {
         self.after.terminate(pods[0], pods.iter().filter_map(|pod| pod.slot));
         // A StatefulSet needs the name, which stays taken.
-        let is_waiting = !pods[0].is_owned_by(Kind::StatefulSet.as_str());
-        self.departures.extend(pods.iter().enumerate().map(|(position, &pod)| Departure {
-            is_waiting,
-            follows_a_twin: position > 0,
-            ..Departure::new(pod, after_seconds, Arc::clone(reason))
-        }));
+        let is_awaited = pods[0].is_owned_by(Kind::StatefulSet.as_str());
+        for (position, &pod) in pods.iter().enumerate() {
+            let departure = Departure::new(pod, after_seconds, Arc::clone(reason));
+            self.depart(
+                Departure { is_waiting: !is_awaited, is_awaited, follows_a_twin: position > 0, ..departure },
+                Exit::Abandoned,
+            );
+        }
+    }
+
+    fn depart(&mut self, mut departure: Departure<'a>, exit: Exit) {
+        match self.jobs.record(self.before, departure.pod, exit) {
+            Fate::Replaced => {}
+            Fate::Awaited => (departure.is_waiting, departure.is_awaited) = (false, true),
+            Fate::Lost(cause) | Fate::JobFails(cause) => {
+                (departure.outcome, departure.detail, departure.is_waiting) =
+                    (Outcome::Lost, Some(cause.into()), false);
+            }
+            Fate::Unknown(gap) => {
+                departure.doubt = Some(gap.message.as_str().into());
+                self.gaps.push(gap);
+            }
+        }
+        self.departures.push(departure);
+    }
+
+    /// A Job that fails deletes the pods that it has left, earlier replacements too.
+    pub fn end_failed_jobs(&mut self) {
+        let failed = std::mem::take(&mut self.jobs.failed_jobs);
+        if failed.is_empty() {
+            return;
+        }
+        let mut gone = foldhash::HashSet::default();
+        for departure in &mut self.departures {
+            let pod = departure.pod;
+            if let Some(cause) = pod.owner.clone().and_then(|owner| failed.get(&(pod.namespace.clone(), owner))) {
+                (departure.outcome, departure.to, departure.detail) =
+                    (Outcome::Lost, None, Some(cause.as_str().into()));
+                gone.insert(pod.key());
+            }
+        }
+        for (namespace, job) in failed.keys() {
+            for pod in self.before.pods_of(namespace, job) {
+                if pod.is_running() && !gone.contains(&pod.key()) {
+                    self.shift(namespace, self.before.top_owner(&pod), -1);
+                }
+            }
+        }
     }
 
     /// Tries the replacements of the latest departures, and older ones whose turn it is.
@@ -212,18 +266,12 @@ impl<'a> Replay<'a> {
         let mut placer = Placer::of_fit(&self.after, fit, self.context.policy, Order::Likely);
         gaps.extend(gaps::of_pod(&self.after, placer.fit()));
         // A replacement takes the place of its predecessor in any quota, and on its volumes.
-        gaps.retain(|gap| !matches!(gap.rule, "ResourceQuota" | "VolumeRestrictions"));
-        let is_unsure = gaps.iter().any(|gap| {
-            matches!(
-                gap.rule,
-                "VolumeBinding" | "DynamicResources" | "SchedulerName" | "UnknownOperator" | "RuntimeClass"
-            )
-        });
+        gaps.retain(|gap| !matches!(gap.rule, Rule::ResourceQuota | Rule::VolumeRestrictions));
         let doubt = match (outcome, &pod.owner) {
             (Outcome::Unknown, Some(owner)) => {
                 Some(format!("only its controller, {} {}, knows whether it is replaced", owner.kind, owner.name))
             }
-            _ => gaps.iter().find(|gap| is_unsure && gap.rule != "Controller").map(|gap| gap.message.clone()),
+            _ => gaps.iter().chain(&self.unreadable).find(|gap| gap.rule.casts_doubt()).map(|gap| gap.message.clone()),
         };
         let doubt: Option<Arc<str>> = doubt.map(Into::into);
 
@@ -247,8 +295,9 @@ impl<'a> Replay<'a> {
             };
             feasible.inspect(|feasible| self.note_return(old, placer.fit().pod(), feasible));
             let departure = &mut self.departures[index];
-            (departure.to, departure.is_waiting, departure.detail) = (Some(slot), false, doubt.clone());
-            departure.outcome = if doubt.is_some() { Outcome::Unknown } else { Outcome::Rescheduled };
+            (departure.to, departure.is_waiting) = (Some(slot), false);
+            departure.detail = departure.doubt.clone().or_else(|| doubt.clone());
+            departure.outcome = if departure.detail.is_some() { Outcome::Unknown } else { Outcome::Rescheduled };
         }
         if !unplaced.is_empty() {
             let detail: Arc<str> = why::nearest_miss(&self.after, placer.fit()).into();

@@ -2,7 +2,7 @@
 
 use super::replay::{Departure, Replay};
 use crate::advise::{Code, count, listing, not_checked, order};
-use crate::api::v1::{Eviction, Finding, WhatIfResponse, WorkloadChange};
+use crate::api::latest::{Eviction, Finding, WhatIfResponse, WorkloadChange};
 use crate::index::{Cluster, NodeIndex};
 use crate::model::{Name, Owner};
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::budgets::Budgets;
+use super::jobs::Exit;
 use super::replay::{Outcome, Replay, affected};
 use crate::advise::check::daemon_nodes;
-use crate::advise::{Code, Error, count, fleet, listing, successor};
+use crate::advise::{Error, fleet, successor};
 use crate::index::{Resident, Slot};
 use crate::model::{Effect, Kind, Node, Pod, Steering, Taint};
 
@@ -102,7 +103,7 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot]) -> Result<(), Error> 
     note_bypassed_budgets(replay, &timeline);
     for (seconds, waves) in timeline {
         for (pod, reason) in waves.iter().flat_map(|wave| wave.pods.iter().map(|&pod| (pod, &wave.reason))) {
-            replay.evict(pod, seconds, Arc::clone(reason));
+            replay.evict(pod, seconds, Arc::clone(reason), Exit::Evicted);
             if pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_made_again(replay, pod) {
                 replay.settle(
                     &[replay.departures.len() - 1],
@@ -124,19 +125,6 @@ fn is_made_again(replay: &Replay<'_>, pod: &Pod) -> bool {
 
 /// Taint eviction is a plain delete, which no PodDisruptionBudget is asked about.
 pub(super) fn note_bypassed_budgets(replay: &mut Replay<'_>, timeline: &Timeline<'_>) {
-    let mut budgets = Budgets::new(replay.before);
-    let mut victims: BTreeMap<usize, Vec<&Resident>> = BTreeMap::new();
-    for Wave { pods, .. } in timeline.values().flatten() {
-        budgets.covering(pods[0]).iter().for_each(|&budget| victims.entry(budget).or_default().extend(pods));
-    }
-    for (budget, pods) in victims {
-        let budget = budgets.get(budget);
-        let message = format!(
-            "taints evict without asking budgets: it allows {}, and loses {} ({})",
-            count(budget.allowed(), "disruption"),
-            count(pods.len(), "pod"),
-            listing(pods.iter().map(|pod| &pod.name), 3)
-        );
-        replay.findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{}", budget.key), message));
-    }
+    let waves = timeline.values().flatten().map(|wave| wave.pods.iter().map(|resident| &*resident.pod).collect());
+    replay.findings.extend(Budgets::new(replay.before).bypassed("taints evict", waves));
 }

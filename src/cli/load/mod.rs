@@ -10,15 +10,16 @@ use anyhow::Context;
 use self::open_loop::{Summary, run};
 use super::args::{ClusterArgs, Format, LoadArgs, OutputArgs};
 use super::commands::print_json;
-use super::remote::Remote;
+use super::remote::{MAX_RESPONSE_BYTES, Remote};
 use super::render::Page;
+use crate::api::v1::placement_client::PlacementClient;
 
 pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArgs) -> anyhow::Result<bool> {
     anyhow::ensure!(output.format != Format::Sarif, "load has no findings to put in SARIF; use -o json");
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let remote = Remote::new(cluster)?;
     let (client, names) = runtime.block_on(async {
-        let mut client = remote.connect().await?;
+        let mut client = PlacementClient::new(remote.connect().await?).max_decoding_message_size(MAX_RESPONSE_BYTES);
         let names = grpc::node_names(&mut client).await.map_err(|status| remote.explain(status))?;
         anyhow::Ok((client, names))
     })?;

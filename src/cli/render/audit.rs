@@ -1,5 +1,5 @@
 use super::{Page, findings};
-use crate::api::v1::{AuditResponse, GridRow};
+use crate::api::latest::{AuditResponse, GridRow};
 
 const MOST_ROWS: usize = 40;
 /// With more pools than this, or longer names, the columns are numbered.

@@ -4,7 +4,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::{ERROR, HEADING, Page, WARNING, plain};
 use crate::advise::{Severity, count};
-use crate::api::v1::Finding;
+use crate::api::latest::Finding;
 
 /// Of one code, when it is not an error.
 const MOST_ALIKE: usize = 10;

@@ -13,7 +13,7 @@ pub use self::audit::audit;
 pub use self::check::check;
 pub use self::findings::lint;
 pub use self::what_if::what_if;
-use crate::api::v1::NotChecked;
+use crate::api::latest::NotChecked;
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();

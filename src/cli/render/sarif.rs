@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use crate::api::v1::{CheckResponse, Finding, WorkloadReport};
+use crate::api::latest::{CheckResponse, Finding, WorkloadReport};
 
 /// The findings, and one more for each workload that does not plainly fit: SARIF has no other place for a verdict.
 pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {

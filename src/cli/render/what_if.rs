@@ -1,6 +1,6 @@
 use super::{Page, findings};
 use crate::advise::{count, listing};
-use crate::api::v1::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
+use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
 
 const MOST_ROWS: usize = 30;
 

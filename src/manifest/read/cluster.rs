@@ -116,7 +116,7 @@ fn read_node(object: Field<'_>) -> Node {
 }
 
 fn bare_pod(object: Field<'_>, key: &Key) -> Pod {
-    let mut spec = pod_spec(object.get("spec"));
+    let mut spec = pod_spec(object.get("spec"), &[]);
     let node = spec.steering.node_name.take().map(Into::into);
     let labels = object.at(&["metadata", "labels"]).labels();
     Pod { node, ..Pod::new(key.namespace.clone(), key.name.clone(), labels, spec) }

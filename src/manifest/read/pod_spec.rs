@@ -17,8 +17,10 @@ pub const INLINE_DISKS: [&str; 8] = [
     "vsphereVolume",
 ];
 
-pub(super) fn pod_spec(spec: Field<'_>) -> PodSpec {
+/// `shadowed` names the volumes that a StatefulSet's claim templates replace (`updateStorage`).
+pub(super) fn pod_spec(spec: Field<'_>, shadowed: &[Name]) -> PodSpec {
     let affinity = spec.get("affinity");
+    let is_kept = |volume: &Field<'_>| !shadowed.iter().any(|name| name == volume.get("name").text());
     PodSpec {
         steering: steering(spec),
         containers: spec.get("containers").items().map(container).collect(),
@@ -29,10 +31,10 @@ pub(super) fn pod_spec(spec: Field<'_>) -> PodSpec {
         spread: spec.get("topologySpreadConstraints").items().map(spread_constraint).collect(),
         affinity: affinity.at(&["podAffinity", REQUIRED]).items().map(affinity_term).collect(),
         anti_affinity: affinity.at(&["podAntiAffinity", REQUIRED]).items().map(affinity_term).collect(),
-        volumes: spec.get("volumes").items().filter_map(volume).collect(),
+        volumes: spec.get("volumes").items().filter(is_kept).filter_map(volume).collect(),
         priority_class: spec.get("priorityClassName").name(),
         priority: spec.get("priority").integer(),
-        never_preempts: spec.get("preemptionPolicy").text() == "Never",
+        never_preempts: spec.get("preemptionPolicy").name().map(|policy| policy == "Never"),
         runtime_class: spec.get("runtimeClassName").name(),
         scheduler_name: spec.get("schedulerName").name().filter(|name| name != "default-scheduler"),
         has_resource_claims: spec.get("resourceClaims").items().next().is_some(),
@@ -148,12 +150,11 @@ pub(super) fn affinity_term(term: Field<'_>) -> AffinityTerm {
 }
 
 fn volume(volume: Field<'_>) -> Option<Volume> {
-    let name = volume.get("name").text();
     if let Some(claim) = volume.get("persistentVolumeClaim").set() {
         return Some(Volume::Claim(claim.get("claimName").text().into()));
     }
     if volume.get("ephemeral").is_set() {
-        return Some(Volume::FutureClaim(name.into()));
+        return Some(Volume::Ephemeral);
     }
     if volume.get("emptyDir").is_set() {
         return Some(Volume::EmptyDir);

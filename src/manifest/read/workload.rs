@@ -1,11 +1,10 @@
 use super::pod_spec::{self, affinity_term, label_selector, pod_spec};
+use super::{job, selector};
 use crate::manifest::digest::template_digest;
 use crate::manifest::field::{Field, read_with};
 use crate::manifest::{Tree, Value};
 use crate::model::well_known::PREFERRED;
-use crate::model::{
-    Amount, Labels, Name, Owner, Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate,
-};
+use crate::model::{Amount, Name, Owner, Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate};
 
 pub const MAX_REPLICAS: u32 = 200_000;
 
@@ -33,6 +32,7 @@ pub fn submitted_workload(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> 
                 .for_each(|problem| template.get("spec").report(problem));
         }
         check_preferred_pod_terms(template.at(&["spec", "affinity"]));
+        check_admitted_fields(template.get("spec"), kind);
         check_controller(object, &workload);
         workload
     })
@@ -53,26 +53,34 @@ pub(super) fn workload(object: Field<'_>, kind: &WorkloadKind, namespace: &str) 
     let template = object.at(kind.template_path());
     let is_stateful = *kind == WorkloadKind::StatefulSet;
     let rolls = is_stateful || matches!(kind, WorkloadKind::Deployment | WorkloadKind::DaemonSet);
-    let claim_name = |claim: Field<'_>| claim.at(&["metadata", "name"]).text().into();
+    let claim_name = |claim: Field<'_>| Name::from(claim.at(&["metadata", "name"]).text());
+    let mut claim_templates: Vec<Name> = Vec::new();
+    if is_stateful {
+        claim_templates.extend(spec.get("volumeClaimTemplates").items().map(claim_name));
+    }
     Workload {
         kind: kind.clone(),
         namespace: metadata.get("namespace").name().unwrap_or_else(|| namespace.into()),
         name: metadata.get("name").name().or_else(|| metadata.get("generateName").name()).unwrap_or_default(),
-        replicas: replicas(spec, kind),
+        replicas: replicas(object, kind),
         template: Template {
             labels: template.at(&["metadata", "labels"]).labels(),
-            spec: pod_spec(template.get("spec")),
+            spec: pod_spec(template.get("spec"), &claim_templates),
         },
         digest: template.tree().filter(|_| rolls).map(template_digest).unwrap_or_default(),
         strategy: strategy(spec, kind),
         owner: owner(metadata),
-        claim_templates: if is_stateful {
-            spec.get("volumeClaimTemplates").items().map(claim_name).collect()
-        } else {
-            Vec::new()
-        },
+        claim_templates,
         first_ordinal: if is_stateful { spec.at(&["ordinals", "start"]).integer().unwrap_or(0) } else { 0 },
         starts_in_order: is_stateful && spec.get("podManagementPolicy").text() != "Parallel",
+        selector: if kind.has_fixed_selector() { label_selector(spec.get("selector")) } else { None },
+        is_suspended: match kind {
+            WorkloadKind::Deployment => spec.get("paused").flag(),
+            WorkloadKind::Job => spec.get("suspend").flag(),
+            WorkloadKind::CronJob => spec.get("suspend").flag() || spec.at(&["jobTemplate", "spec", "suspend"]).flag(),
+            _ => false,
+        },
+        job: job::spec_of(object, kind).map(|spec| job::job(spec, object.get("status"))),
     }
 }
 
@@ -86,16 +94,11 @@ pub(super) fn owner(metadata: Field<'_>) -> Option<Owner> {
     Some(Owner { kind, name: reference.get("name").text().into() })
 }
 
-fn replicas(spec: Field<'_>, kind: &WorkloadKind) -> Option<u32> {
-    let at_once = |job: Field<'_>| {
-        let parallelism = job.get("parallelism").integer().unwrap_or(1);
-        Some(job.get("completions").integer().map_or(parallelism, |completions: u32| completions.min(parallelism)))
-    };
+fn replicas(object: Field<'_>, kind: &WorkloadKind) -> Option<u32> {
     match kind {
         WorkloadKind::Pod | WorkloadKind::PodTemplate | WorkloadKind::DaemonSet => None,
-        WorkloadKind::Job => at_once(spec),
-        WorkloadKind::CronJob => at_once(spec.at(&["jobTemplate", "spec"])),
-        _ => spec.get("replicas").integer(),
+        WorkloadKind::Job | WorkloadKind::CronJob => job::spec_of(object, kind).map(job::pods_at_once),
+        _ => object.at(&["spec", "replicas"]).integer(),
     }
 }
 
@@ -137,15 +140,23 @@ fn check_preferred_pod_terms(affinity: Field<'_>) {
     }
 }
 
+/// What can be seen without a cluster in the fields that admission fills in.
+fn check_admitted_fields(spec: Field<'_>, kind: &WorkloadKind) {
+    spec.get("preemptionPolicy").one_of(&["PreemptLowerPriority", "Never"]);
+    // A template with an overhead is stored, and its pods are refused.
+    if *kind == WorkloadKind::Pod && spec.get("overhead").is_set() && spec.get("runtimeClassName").name().is_none() {
+        spec.refuse("overhead", validate::OVERHEAD_WITHOUT_CLASS);
+    }
+}
+
 fn check_controller(object: Field<'_>, workload: &Workload) {
-    use WorkloadKind::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+    use WorkloadKind::DaemonSet;
     let spec = object.get("spec");
     if let Some(replicas) = workload.replicas.filter(|replicas| *replicas > MAX_REPLICAS) {
         spec.report(Problem::too_large("replicas", replicas as usize, MAX_REPLICAS as usize));
     }
-    if matches!(workload.kind, Deployment | ReplicaSet | StatefulSet | DaemonSet) {
-        check_selector(spec, &workload.template.labels);
-    }
+    selector::check(object, workload);
+    job::check(object, workload);
     if let Strategy::Rolling { max_surge, max_unavailable } = workload.strategy {
         let field = if workload.kind == DaemonSet { "updateStrategy.rollingUpdate" } else { "strategy.rollingUpdate" };
         if max_surge.is_zero() && max_unavailable.is_zero() {
@@ -153,13 +164,5 @@ fn check_controller(object: Field<'_>, workload: &Workload) {
         } else if workload.kind == DaemonSet && !max_surge.is_zero() && !max_unavailable.is_zero() {
             spec.refuse(field, "a DaemonSet with maxSurge needs maxUnavailable: 0");
         }
-    }
-}
-
-fn check_selector(spec: Field<'_>, labels: &Labels) {
-    let Some(selector) = label_selector(spec.get("selector")) else { return };
-    validate::label_selector("selector", Some(&selector)).into_iter().for_each(|problem| spec.report(problem));
-    if !selector.matches(labels) && !spec.has_problem_near("selector") && !spec.has_problem_near("template.metadata") {
-        spec.refuse("selector", "does not match the template's labels");
     }
 }

@@ -13,6 +13,9 @@ pub use steering::{MAX_TERMS, MAX_VALUES, node_term, preferred_terms, steering, 
 use super::names::{LABEL_KEY_RULE, LABEL_VALUE_RULE, SUBDOMAIN_RULE, is_label_key, is_label_value, is_subdomain};
 use super::{Labels, Operator, PodSpec, Problem, Requirement};
 
+pub const OVERHEAD_WITHOUT_CLASS: &str =
+    "only a RuntimeClass may set this; remove it, or name the class in runtimeClassName";
+
 pub fn pod_spec(spec: &PodSpec) -> Vec<Problem> {
     let mut problems = steering(&spec.steering);
     containers::check(spec, &mut problems);

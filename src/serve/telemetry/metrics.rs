@@ -93,6 +93,7 @@ impl Observer for Metrics {
             Event::Changed(..) => "change",
             Event::Broken => "error",
             Event::Forbidden => "forbidden",
+            Event::NotServed => "not_served",
         };
         self.0.events.add(1, &[KeyValue::new("kind", kind.plural()), KeyValue::new("event", event)]);
     }

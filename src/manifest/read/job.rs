@@ -1,0 +1,67 @@
+//! The fields of a Job, and of the Job in a CronJob.
+
+use crate::manifest::field::Field;
+use crate::model::{FailureAction, FailureTrigger, Job, Workload, WorkloadKind};
+
+const DEFAULT_BACKOFF_LIMIT: u32 = 6;
+
+/// The JobSpec of `object`, if its kind has one.
+pub(super) fn spec_of<'a>(object: Field<'a>, kind: &WorkloadKind) -> Option<Field<'a>> {
+    match kind {
+        WorkloadKind::Job => Some(object.get("spec")),
+        WorkloadKind::CronJob => Some(object.at(&["spec", "jobTemplate", "spec"])),
+        _ => None,
+    }
+}
+
+pub(super) fn pods_at_once(spec: Field<'_>) -> u32 {
+    let parallelism = spec.get("parallelism").integer().unwrap_or(1);
+    spec.get("completions").integer().map_or(parallelism, |completions: u32| completions.min(parallelism))
+}
+
+pub(super) fn job(spec: Field<'_>, status: Field<'_>) -> Job {
+    let per_index = spec.get("backoffLimitPerIndex").integer();
+    let default_limit = if per_index.is_some() { i32::MAX as u32 } else { DEFAULT_BACKOFF_LIMIT };
+    let policy = spec.get("podFailurePolicy");
+    let count = |outcome: &str| {
+        let uncounted = status.at(&["uncountedTerminatedPods", outcome]).items().count() as u32;
+        status.get(outcome).integer().unwrap_or(0_u32).saturating_add(uncounted)
+    };
+    let is_work_queue = spec.get("parallelism").is_set() && !spec.get("completions").is_set();
+    Job {
+        is_indexed: spec.get("completionMode").text() == "Indexed",
+        backoff_limit: spec.get("backoffLimit").integer().unwrap_or(default_limit),
+        backoff_limit_per_index: per_index,
+        failed: count("failed"),
+        failure_rules: policy.get("rules").items().filter_map(failure_rule).collect(),
+        waits_for_termination: policy.is_set() || spec.get("podReplacementPolicy").text() == "Failed",
+        is_winding_down: is_work_queue && count("succeeded") > 0,
+    }
+}
+
+fn failure_rule(rule: Field<'_>) -> Option<(FailureTrigger, FailureAction)> {
+    let action = match rule.get("action").text() {
+        "Ignore" => FailureAction::Ignore,
+        "FailIndex" => FailureAction::FailIndex,
+        "FailJob" => FailureAction::FailJob,
+        _ => FailureAction::Count,
+    };
+    if rule.get("onExitCodes").is_set() {
+        return Some((FailureTrigger::ExitCodes, action));
+    }
+    let is_disruption = |pattern: Field<'_>| {
+        pattern.get("type").text() == "DisruptionTarget" && matches!(pattern.get("status").text(), "" | "True")
+    };
+    rule.get("onPodConditions").items().any(is_disruption).then_some((FailureTrigger::DisruptionTarget, action))
+}
+
+/// Records what the API server would refuse in the fields that decide how many pods there are, and their labels.
+pub(super) fn check(object: Field<'_>, workload: &Workload) {
+    let Some(spec) = spec_of(object, &workload.kind) else { return };
+    let is_indexed = spec.get("completionMode").one_of(&["NonIndexed", "Indexed"]) == Some("Indexed");
+    // SetDefaults_Job gives one completion to a Job with neither field, but not to the Job in a CronJob.
+    let gets_default = workload.kind == WorkloadKind::Job && !spec.get("parallelism").is_set();
+    if is_indexed && !spec.get("completions").is_set() && !gets_default {
+        spec.refuse("completions", "is required when completionMode is Indexed");
+    }
+}

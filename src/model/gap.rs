@@ -1,0 +1,98 @@
+//! What Berth could not evaluate. Reports list it under `notChecked`.
+
+/// Something that could change a verdict and was not evaluated.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gap {
+    pub rule: Rule,
+    pub message: String,
+}
+
+impl Gap {
+    pub fn new(rule: Rule, message: impl Into<String>) -> Self {
+        Self { rule, message: message.into() }
+    }
+}
+
+macro_rules! rules {
+    ($($rule:ident,)*) => {
+        /// What would decide a gap: an upstream plugin or controller, or what Berth lacks. The names are interface.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Rule { $($rule),* }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$(Self::$rule),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$rule => stringify!($rule)),* }
+            }
+        }
+    };
+}
+
+// In the order in which reports list them.
+rules! {
+    Controller,
+    CustomResource,
+    DaemonSet,
+    DefaultPreemption,
+    Drain,
+    DynamicResources,
+    InterPodAffinity,
+    Job,
+    LimitRanger,
+    NodeAffinity,
+    NodePorts,
+    NodeResourcesFit,
+    NodeVolumeLimits,
+    PodDisruptionBudget,
+    PodTopologySpread,
+    Pods,
+    Priority,
+    ResourceQuota,
+    RuntimeClass,
+    SchedulerName,
+    SchedulingGates,
+    SchedulingOrder,
+    Selector,
+    Suspended,
+    UnknownOperator,
+    Unreadable,
+    VolumeBinding,
+    VolumeRestrictions,
+}
+
+impl Rule {
+    /// Whether a replacement that was found a node might still not run.
+    pub fn casts_doubt(self) -> bool {
+        match self {
+            Self::CustomResource
+            | Self::DynamicResources
+            | Self::InterPodAffinity
+            | Self::Job
+            | Self::LimitRanger
+            | Self::NodeAffinity
+            | Self::NodePorts
+            | Self::NodeResourcesFit
+            | Self::NodeVolumeLimits
+            | Self::PodTopologySpread
+            | Self::Pods
+            | Self::Priority
+            | Self::ResourceQuota
+            | Self::RuntimeClass
+            | Self::SchedulerName
+            | Self::SchedulingGates
+            | Self::SchedulingOrder
+            | Self::Suspended
+            | Self::UnknownOperator
+            | Self::Unreadable
+            | Self::VolumeBinding
+            | Self::VolumeRestrictions => true,
+            // A dump of nodes and pods has no controllers, and a running pod shows well what its controller makes.
+            Self::Controller => false,
+            // These bear on who leaves, on a pod with no node, or on applying a manifest.
+            Self::DaemonSet | Self::DefaultPreemption | Self::Drain | Self::PodDisruptionBudget | Self::Selector => {
+                false
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! What decides whether a Job replaces a pod that it loses.
+
+/// An action of a `podFailurePolicy` rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureAction {
+    Ignore,
+    Count,
+    FailIndex,
+    FailJob,
+}
+
+/// What a `podFailurePolicy` rule looks at. Rules on other conditions never match an evicted pod, and are left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureTrigger {
+    DisruptionTarget,
+    ExitCodes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Job {
+    pub is_indexed: bool,
+    pub backoff_limit: u32,
+    pub backoff_limit_per_index: Option<u32>,
+    /// The pods that have failed so far.
+    pub failed: u32,
+    pub failure_rules: Vec<(FailureTrigger, FailureAction)>,
+    /// `podReplacementPolicy: Failed`: a pod is replaced only once its kubelet reports that it has stopped.
+    pub waits_for_termination: bool,
+    /// It has no `completions` and one of its pods has succeeded, after which it starts no other.
+    pub is_winding_down: bool,
+}
+
+impl Job {
+    /// The actions that may apply to a deleted pod. There are several if its exit code would decide.
+    pub fn possible_actions(&self, is_disruption_target: bool) -> Vec<FailureAction> {
+        let mut actions = Vec::new();
+        for &(trigger, action) in &self.failure_rules {
+            match trigger {
+                FailureTrigger::ExitCodes => actions.push(action),
+                FailureTrigger::DisruptionTarget if is_disruption_target => {
+                    actions.push(action);
+                    return actions;
+                }
+                FailureTrigger::DisruptionTarget => {}
+            }
+        }
+        actions.push(FailureAction::Count);
+        actions
+    }
+}

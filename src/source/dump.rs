@@ -1,0 +1,192 @@
+//! A cluster from saved objects: `kubectl get` output, `kubectl cluster-info dump`, or snapshots.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smol_str::SmolStr;
+
+use super::{convert, kinds, snapshot};
+use crate::index::{Cluster, Coverage, Edit, Interner};
+use crate::manifest::read::Identity;
+use crate::manifest::{Document, Input, InputError, Tree, damage, diagnose, why_not_an_object};
+use crate::model::{Kind, Object};
+use crate::place::Rules;
+
+/// An object that comes twice is taken as it comes last. `observe` sees each one that is kept.
+pub fn load(
+    inputs: impl IntoIterator<Item = Result<Input, InputError>>,
+    rules: Rules,
+    observe: &mut dyn FnMut(Kind, &Tree),
+) -> Result<Cluster, InputError> {
+    let mut cluster = Cluster::default();
+    let (edit, interner, pages) = (cluster.edit(), Interner::default(), Pages::default());
+    let mut loader = Loader { edit, interner, kinds: kinds(rules), observe, pages };
+    let mut names = Vec::new();
+    for input in inputs {
+        let input = without_logs(input?)?;
+        loader.add(&input)?;
+        names.push(input.name);
+    }
+    loader.pages.check()?;
+    drop(loader);
+    if cluster.coverage(Kind::Node) != Coverage::Listed {
+        let message =
+            "holds no Node; make a file with `berth snapshot`, or `kubectl get nodes,pods -A -o yaml`".to_owned();
+        return Err(InputError { file: crate::advise::listing(names, 3), line: None, message });
+    }
+    Ok(cluster)
+}
+
+/// Blanks what `kubectl cluster-info dump` prints between its lists, and keeps the numbers of the other lines.
+fn without_logs(mut input: Input) -> Result<Input, InputError> {
+    const START: &str = "\n==== START logs for container ";
+    let mut kept = String::new();
+    let mut rest = input.text.as_str();
+    while let Some(at) = rest.find(START) {
+        let (before, section) = rest.split_at(at + 1);
+        kept.push_str(before);
+        let closing = section.lines().next().unwrap_or("").replacen("START", "END", 1);
+        let Some(end) = section.find(&closing) else {
+            let line = kept.matches('\n').count() as u32 + 1;
+            return Err(input.error(Some(line), "this log has no end, so the dump is cut short; save it again"));
+        };
+        kept.extend(section[..end].matches('\n'));
+        rest = &section[end + closing.len()..];
+    }
+    let last_line = rest.trim_end().rsplit('\n').next().unwrap_or("");
+    if last_line.starts_with("Cluster info dumped to ") {
+        rest = &rest[..rest.trim_end().len() - last_line.len()];
+    }
+    if rest.len() < input.text.len() {
+        input.text = kept + rest;
+    }
+    Ok(input)
+}
+
+/// The pages of lists that came straight from the API server, by the kind of their items.
+#[derive(Default)]
+struct Pages {
+    with_more: BTreeMap<Option<SmolStr>, InputError>,
+    last: BTreeSet<Option<SmolStr>>,
+}
+
+impl Pages {
+    fn add(&mut self, input: &Input, list: &Document) {
+        if damage::has_next_page(&list.tree) {
+            let cause =
+                "this is one page of a longer list, and the last page is missing; `kubectl get` fetches them all";
+            self.with_more
+                .insert(list.item_kind.clone(), input.error(Some(list.tree.line_of("metadata.continue")), cause));
+        } else {
+            self.last.insert(list.item_kind.clone());
+        }
+    }
+
+    fn check(&self) -> Result<(), InputError> {
+        match self.with_more.iter().find(|(kind, _)| !self.last.contains(*kind)) {
+            Some((_, error)) => Err(error.clone()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// What is wrong with one file.
+#[derive(Default)]
+struct Faults {
+    /// The file cannot be trusted to hold all that it should.
+    fatal: Option<InputError>,
+    /// An object that cannot be read. A snapshot keeps these on purpose, and its header comes after its items.
+    unreadable: Option<InputError>,
+    /// The latest object stops halfway, which matters if the file ends with it.
+    unfinished: Option<InputError>,
+    header: Option<Result<(), InputError>>,
+}
+
+struct Loader<'a> {
+    edit: Edit<'a>,
+    interner: Interner,
+    kinds: &'static [Kind],
+    observe: &'a mut dyn FnMut(Kind, &Tree),
+    pages: Pages,
+}
+
+impl Loader<'_> {
+    fn add(&mut self, input: &Input) -> Result<(), InputError> {
+        let mut faults = Faults::default();
+        input.for_each_document(&mut |document| {
+            if snapshot::is_header(&document.tree) {
+                faults.header = Some(self.add_header(input, &document.tree));
+            } else if let Some(cause) = damage::cut_list(&document) {
+                // The cut explains whatever was wrong with the last item.
+                faults.fatal = Some(input.error(Some(document.tree.line), cause));
+            } else if faults.fatal.is_none() {
+                faults.fatal = self.add_document(input, &document, &mut faults).err();
+            }
+        })?;
+        if faults.header.transpose()?.is_some() {
+            faults.unreadable = None;
+        }
+        faults.fatal.or(faults.unfinished).or(faults.unreadable).map_or(Ok(()), Err)
+    }
+
+    fn add_header(&mut self, input: &Input, header: &Tree) -> Result<(), InputError> {
+        let holdings = snapshot::holdings(header)
+            .map_err(|problem| input.error(Some(header.line_of(&problem.field)), problem.to_string()))?;
+        for holding in holdings {
+            if self.kinds.contains(&holding.kind) {
+                self.edit.cover(holding.kind, holding.coverage);
+                self.edit.limit_fields(holding.kind, holding.field_revision);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_document(&mut self, input: &Input, document: &Document, faults: &mut Faults) -> Result<(), InputError> {
+        let tree = &document.tree;
+        if let Some(line) = damage::joined_objects(document) {
+            return Err(input.error(Some(line), "two objects are joined here with no `---` between them; add one"));
+        }
+        if document.is_list {
+            self.pages.add(input, document);
+            if tree.entries().last().is_some_and(|(key, _)| key != "items") {
+                faults.unfinished = None;
+            }
+            // An empty PodList says that there are no pods, which an empty List cannot.
+            let kind = document.item_kind.as_deref().and_then(Kind::named).filter(|kind| self.kinds.contains(kind));
+            kind.inspect(|&kind| self.edit.cover(kind, Coverage::Listed));
+            return Ok(());
+        }
+        let Some(identity) = Identity::of(document) else {
+            let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, why_not_an_object(tree)));
+            return Err(input.error(Some(line), message));
+        };
+        let cut = identity.cluster_kind().and_then(|kind| damage::cut_object(document, kind));
+        faults.unfinished = cut.map(|cause| input.error(Some(tree.line), cause));
+        let Some(kind) = identity.cluster_kind() else {
+            let Some(problem) = identity.doubt(tree) else { return Ok(()) };
+            return Err(input.error(Some(tree.line_of(&problem.field)), problem.to_string()));
+        };
+        if self.kinds.contains(&kind)
+            && let Err(fault) = self.add_object(input, kind, tree)
+        {
+            faults.unreadable.get_or_insert(fault);
+        }
+        Ok(())
+    }
+
+    fn add_object(&mut self, input: &Input, kind: Kind, tree: &Tree) -> Result<(), InputError> {
+        let (key, object) = convert(kind, tree, &self.interner);
+        let outcome = match &object {
+            Some(Object::Unreadable(unreadable)) => Err(input.error(
+                Some(tree.line_of(&unreadable.problem.field)),
+                format!("{} {key}: {}", kind.as_str(), unreadable.problem),
+            )),
+            _ => Ok(()),
+        };
+        if object.is_some() {
+            (self.observe)(kind, tree);
+        }
+        self.edit.cover(kind, Coverage::Listed);
+        self.edit.set(kind, &key, object);
+        outcome
+    }
+}

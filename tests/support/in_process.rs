@@ -1,0 +1,34 @@
+//! Berth's model and index, with no binary in between.
+
+use berth::index::Cluster;
+use berth::manifest::{Tree, read};
+use berth::model::{Kind, Node, Pod};
+use berth::place::Fit;
+use serde_json::Value;
+
+use super::generate::Generator;
+
+pub fn as_pod(json: &Value) -> Pod {
+    read::pod(&Tree::from_json(json)).unwrap()
+}
+
+pub fn as_node(json: &Value) -> Node {
+    read::node(&Tree::from_json(json)).unwrap()
+}
+
+pub fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {
+    let nodes = cluster.nodes();
+    nodes.first_by_name(&fit.feasible(), usize::MAX).into_iter().map(|slot| nodes.node(slot).name.to_string()).collect()
+}
+
+pub fn with_pods_known() -> Cluster {
+    let mut cluster = Cluster::default();
+    cluster.edit().cover(Kind::Pod, berth::index::Coverage::Listed);
+    cluster
+}
+
+pub fn with_empty_nodes(generator: &mut Generator) -> Cluster {
+    let mut cluster = with_pods_known();
+    generator.nodes().iter().for_each(|node| cluster.edit().put_node(as_node(node)));
+    cluster
+}
