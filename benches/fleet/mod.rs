@@ -64,12 +64,12 @@ pub fn fleet_node(serial: usize) -> Value {
 /// A pod spec with tolerations, required terms and this many preferred terms.
 pub fn fleet_spec(number: usize, preferred: usize) -> Value {
     let mut generator = Generator::new(number as u64);
-    let team = format!("team-{}", generator.0.usize(..TEAMS));
+    let team = format!("team-{}", generator.random.usize(..TEAMS));
     let tolerations = [
         json!({"key": "dedicated", "value": team, "effect": "NoSchedule"}),
         json!({"key": generator.pick(&["spot", "nvidia.com/gpu", "maintenance"]), "operator": "Exists"}),
     ];
-    let excluded = format!("pool-{}", generator.0.usize(..POOLS));
+    let excluded = format!("pool-{}", generator.random.usize(..POOLS));
     let broad = [
         generator.pick(&[
             expression("kubernetes.io/arch", "In", &["amd64"]),
@@ -80,14 +80,14 @@ pub fn fleet_spec(number: usize, preferred: usize) -> Value {
     ];
     let narrow = [expression(TEAM, "In", &[&team])];
     let preference = |generator: &mut Generator, index: usize| {
-        let rack = format!("rack-{}", generator.0.usize(..200));
+        let rack = format!("rack-{}", generator.random.usize(..200));
         let (key, value) = match index % 6 {
             0 => (ZONE, generator.pick(&ZONES)),
             1 => ("cloud.google.com/machine-family", generator.pick(&FAMILIES)),
             2 => ("cloud.google.com/gke-provisioning", generator.pick(&["spot", "standard"])),
             _ => (RACK, rack.as_str()),
         };
-        (generator.0.u32(1..=100), expression(key, "In", &[value]))
+        (generator.random.u32(1..=100), expression(key, "In", &[value]))
     };
     let preferences: Vec<_> = (0..preferred).map(|index| preference(&mut generator, index)).collect();
     let required = if number.is_multiple_of(2) { requiring(&[&broad, &narrow]) } else { requiring(&[&broad]) };

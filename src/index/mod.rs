@@ -20,6 +20,8 @@ mod numbers;
 mod occupancy;
 mod pods;
 mod posting;
+#[cfg(test)]
+mod properties;
 mod room;
 mod slot_set;
 mod slots;

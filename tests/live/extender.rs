@@ -7,24 +7,8 @@ use crate::support::berth::{Server, berth};
 use crate::support::certificates::Authority;
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS, shipped};
+use crate::support::populate::{deploy, populate};
 use crate::support::{eventually, items, merged, project_file, until};
-
-/// The pools that the pods of a new Deployment are bound in.
-pub fn deploy(plane: &Plane, name: &str, replicas: u32, spec: Value) -> Vec<String> {
-    plane.api.create(&deployment(name, replicas, spec));
-    let pool = |pod: &Value| Some(node_of(pod)?.split('-').next()?.to_owned());
-    let mut pools: Vec<String> = eventually("the pods to be bound", || {
-        plane
-            .api
-            .pods_of(name)
-            .iter()
-            .map(pool)
-            .collect::<Option<Vec<_>>>()
-            .filter(|pools| pools.len() == replicas as usize)
-    });
-    pools.sort();
-    pools
-}
 
 #[test]
 fn changes_to_the_cluster_reach_the_answers_and_a_heartbeat_changes_nothing() {
@@ -72,7 +56,7 @@ fn files_a_snapshot_a_live_cluster_and_a_server_give_one_answer() {
     let plane = Plane::start();
     let mut generator = crate::support::generate::Generator::new(21);
     crate::support::generate::fixtures().iter().for_each(|object| drop(plane.api.create(object)));
-    crate::parity::populate(&plane, &mut generator);
+    populate(&plane, &mut generator);
     let secret = json!({"containers": [container(json!({"env": [{"name": "PASSWORD", "value": "hunter2"}], "args": ["hunter2"]}))]});
     let note = json!({"metadata": {"annotations": {"note": "hunter2"}}});
     plane.api.create_all(

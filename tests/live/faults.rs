@@ -8,10 +8,10 @@ use berth::v1;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::extender::deploy;
 use crate::support::berth::{RUNTIME, Server, berth, manifest};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS, shipped};
+use crate::support::populate::deploy;
 use crate::support::process::free_port;
 use crate::support::{until, yaml};
 

@@ -4,10 +4,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::parity::populate;
 use crate::support::api::{node_of, path, refusal};
 use crate::support::generate::{Generator, fixtures};
 use crate::support::plane::Plane;
+use crate::support::populate::populate;
 use crate::support::process::run;
 use crate::support::{berth, eventually, items, merged, name, text, tools, until, yaml};
 

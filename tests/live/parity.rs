@@ -3,12 +3,15 @@
 
 use serde_json::{Value, json};
 
-use crate::support::api::{node_of, path};
-use crate::support::generate::{Generator, NAMESPACES, fixtures};
+use crate::support::api::{is_terminating, path};
+use crate::support::generate::{Generator, fixtures};
 use crate::support::objects::list;
 use crate::support::oracle::Oracle;
 use crate::support::parity::disagreements;
 use crate::support::plane::Plane;
+use crate::support::populate::{add_running_pods, clear, populate};
+use crate::support::rule_cases::cases;
+use crate::support::shapes::Shape;
 use crate::support::{items, project_file, text};
 
 const CLUSTERS: u64 = 10;
@@ -44,33 +47,76 @@ fn all_filters_agree_with_the_scheduler_on_2000_pods() {
     assert!(unseen.is_empty(), "the generator never provoked {unseen:?}");
 }
 
-/// Nodes, volumes and pods, some of them finished, terminating or being resized.
-pub fn populate(plane: &Plane, generator: &mut Generator) {
-    let api = &plane.api;
-    api.create_all(generator.nodes().into_iter().chain(generator.volumes()));
-    for pod in generator.running_pods() {
-        let pod = api.create(&pod);
-        let set_status = |status: Value| {
-            api.try_send("PATCH", &format!("{}/status", path(&pod)), Some(&json!({"status": status}))).unwrap()
-        };
-        let held = json!([{"name": "c0", "allocatedResources": {"cpu": "1200m"}, "resources": {"requests": {"cpu": "300m", "memory": "1Gi"}}}]);
-        let infeasible = json!([{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]);
-        assert!(node_of(&pod).is_some());
-        match generator.0.u8(..20) {
-            0 | 1 => set_status(json!({"phase": generator.pick(&["Succeeded", "Failed"])})),
-            2..=4 => api.try_send("DELETE", &path(&pod), None).unwrap(),
-            5 => set_status(json!({"phase": "Running", "containerStatuses": held})),
-            6 => set_status(json!({"phase": "Running", "containerStatuses": held, "conditions": infeasible})),
-            _ => continue,
-        };
+#[test]
+fn all_filters_agree_with_the_scheduler_on_300_clusters_of_one_to_six_nodes() {
+    let plane = with_fixtures();
+    let (mut wrong, mut answers) = (Vec::new(), Vec::new());
+    for seed in 0..300 {
+        let (size, shape) = (1 + seed / 4 % 6, Shape::ALL[seed % 4]);
+        let mut generator = Generator::sized(1000 + seed as u64, size);
+        let nodes = generator.shaped_nodes(shape);
+        plane.api.create_all([nodes.clone(), generator.volumes()].concat());
+        let count = generator.random.usize(..=2 * size);
+        let running = generator.some_running_pods(count);
+        add_running_pods(&plane, &mut generator, &running);
+        let pods: Vec<Value> = (0..15).map(|index| generator.pod_for(&format!("p{seed}-{index}"), &nodes)).collect();
+        let expected = compare(&plane, &pods, &mut wrong);
+        answers.extend(expected.as_object().unwrap().values().cloned());
+        clear(&plane);
     }
+    let (nowhere, several) = summarise("small clusters", &answers, &wrong);
+    assert!(nowhere * 5 >= answers.len() && several * 5 >= answers.len());
 }
 
-fn clear(plane: &Plane) {
-    NAMESPACES.iter().for_each(|namespace| plane.api.delete_all(&format!("/api/v1/namespaces/{namespace}/pods")));
-    ["namespaces/default/persistentvolumeclaims", "persistentvolumes", "nodes"]
-        .iter()
-        .for_each(|kind| plane.api.delete_all(&format!("/api/v1/{kind}")));
+#[test]
+fn the_scheduler_gives_the_answer_of_every_case_in_the_tables_of_rules() {
+    let plane = with_fixtures();
+    let mut wrong = Vec::new();
+    for (name, case) in cases().into_iter().filter(|(_, case)| !case.is_for_the_kubelet()) {
+        for object in case.cluster() {
+            plane.api.create(&object);
+            if is_terminating(&object) {
+                plane.api.try_send("DELETE", &path(&object), None).unwrap();
+            }
+            if let Some(phase) = object["status"].get("phase") {
+                let status = json!({"status": {"phase": phase}});
+                plane.api.try_send("PATCH", &format!("{}/status", path(&object)), Some(&status)).unwrap();
+            }
+        }
+        if let Some(difference) = case.difference(Oracle::start(&plane).ask(&[case.pod()])["asked"].take()) {
+            wrong.push(format!("{name}{difference}"));
+        }
+        clear(&plane);
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+fn with_fixtures() -> Plane {
+    let plane = Plane::start();
+    for object in fixtures() {
+        plane.api.create(&object);
+    }
+    plane
+}
+
+/// Adds to `wrong` the pods on which Berth and the scheduler differ, and returns the scheduler's answers.
+fn compare(plane: &Plane, pods: &[Value], wrong: &mut Vec<String>) -> Value {
+    let oracle = Oracle::start(plane);
+    let report = plane.berth(&["check", "-f", "-", "--nodes"], list(pods).to_string()).json();
+    let expected = oracle.ask(pods);
+    wrong.extend(disagreements(&report, &expected));
+    expected
+}
+
+/// Fails unless nothing is `wrong`. Returns how many pods fit nowhere, and how many fit several nodes.
+fn summarise(name: &str, answers: &[Value], wrong: &[String]) -> (usize, usize) {
+    let with =
+        |wanted: fn(usize) -> bool| answers.iter().filter(|answer| wanted(items(&answer["feasible"]).len())).count();
+    let (nowhere, several) = (with(|nodes| nodes == 0), with(|nodes| nodes > 1));
+    let (total, agreed) = (answers.len(), answers.len() - wrong.len());
+    println!("{name}: {agreed} of {total} agree; {nowhere} fit nowhere, {several} fit several nodes");
+    assert!(wrong.is_empty(), "{}", wrong[..wrong.len().min(8)].join("\n"));
+    (nowhere, several)
 }
 
 /// Returns the scheduler's messages.
@@ -80,31 +126,20 @@ fn agree(
     populate: fn(&Plane, &mut Generator),
     pod: fn(&mut Generator, &str) -> Value,
 ) -> String {
-    let plane = Plane::start();
-    fixtures().iter().for_each(|object| drop(plane.api.create(object)));
+    let plane = with_fixtures();
     let (mut wrong, mut answers) = (Vec::new(), Vec::new());
     for seed in first_seed..first_seed + CLUSTERS {
         let mut generator = Generator::new(seed);
         populate(&plane, &mut generator);
         let pods: Vec<Value> = (0..PODS_EACH).map(|index| pod(&mut generator, &format!("p{seed}-{index}"))).collect();
-        let report = plane.berth(&["check", "-f", "-", "--nodes"], list(&pods).to_string()).json();
-        let expected = Oracle::start(&plane).ask(&pods);
-        wrong.extend(disagreements(&report, &expected));
+        let expected = compare(&plane, &pods, &mut wrong);
         if seed == first_seed && std::env::var_os("BERTH_RECORD").is_some() {
             record(&plane, name, &pods, &expected);
         }
         answers.extend(expected.as_object().unwrap().values().cloned());
         clear(&plane);
     }
-    let with =
-        |wanted: fn(usize) -> bool| answers.iter().filter(|answer| wanted(items(&answer["feasible"]).len())).count();
-    let (nowhere, several) = (with(|nodes| nodes == 0), with(|nodes| nodes > 1));
-    println!(
-        "{name}: {} of {} agree; {nowhere} fit nowhere, {several} fit several nodes",
-        answers.len() - wrong.len(),
-        answers.len()
-    );
-    assert!(wrong.is_empty(), "{}", wrong[..wrong.len().min(8)].join("\n"));
+    let (nowhere, several) = summarise(name, &answers, &wrong);
     assert!(nowhere * 5 >= answers.len() && several * 2 >= answers.len());
     answers.iter().map(|answer| text(&answer["message"])).collect()
 }

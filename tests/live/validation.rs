@@ -60,7 +60,7 @@ fn slip(generator: &mut Generator, spec: &mut Value) -> String {
         "app",
         "version",
     ];
-    let new = match (generator.0.u8(..10), &old) {
+    let new = match (generator.random.u8(..10), &old) {
         (0..=5, Value::String(_)) => json!(generator.pick(&[&texts[..], &[&"x".repeat(64)]].concat())),
         (0..=5, Value::Number(_)) => json!(generator.pick(&[-1, 0, 1, 100, 101, 70_000])),
         (0..=2, Value::Array(items)) => json!([&items[..], &items[..]].concat()),

@@ -16,7 +16,7 @@ fn assert_agrees(cluster: &Cluster, nodes: &[Node], generator: &mut Generator) {
     let index = cluster.nodes();
     for _ in 0..6 {
         let mut steering = as_pod(&generator.steered_pod("p")).steering().clone();
-        steering.node_name = generator.chance(5).then(|| format!("n{}", generator.0.u8(..)));
+        steering.node_name = generator.chance(5).then(|| format!("n{}", generator.random.u8(..)));
         let limit = generator.pick(&[0, 1, 10, usize::MAX]);
         let feasible = node_rules::feasible(index, &steering);
         let count = feasible.len();
@@ -64,7 +64,7 @@ proptest! {
             let nodes = generator.nodes().iter().map(as_node).map(|node| (Kind::Node, Key::new("", &node.name), Object::Node(Arc::new(node)))).collect::<Vec<_>>();
             let pods = generator.running_pods().iter().map(as_pod).map(|pod| (Kind::Pod, pod.key(), Object::Pod(Arc::new(pod)))).collect();
             let mut events = [nodes, pods].concat();
-            generator.0.shuffle(&mut events);
+            generator.random.shuffle(&mut events);
             for (kind, key, object) in events {
                 let object = generator.chance(70).then_some(object);
                 cluster.edit().set(kind, &key, object.clone());
@@ -115,7 +115,7 @@ proptest! {
                 let mut branch = cluster.clone();
                 let mut placer = Placer::new(&branch, Arc::clone(&pod), Rules::All, &Policy::default(), Order::First);
                 (0..25).take_while(|_| {
-                    let wish = generator.0.choice(placer.fit().feasible().iter().collect::<Vec<_>>());
+                    let wish = generator.random.choice(placer.fit().feasible().iter().collect::<Vec<_>>());
                     placer.place(&mut branch, None, wish).is_some()
                 }).count()
             };

@@ -20,7 +20,7 @@ const ROUNDS_OF_PODS: usize = 25;
 fn newcomers(generator: &mut Generator) -> Vec<Pod> {
     let mut pods: Vec<Pod> = generator.running_pods().iter().map(as_pod).collect();
     for pod in &mut pods {
-        pod.name = format!("pod-{}", generator.0.u64(..)).into();
+        pod.name = format!("pod-{}", generator.random.u64(..)).into();
         Arc::make_mut(&mut pod.labels).insert("name".into(), pod.name.to_string());
     }
     pods

@@ -104,7 +104,7 @@ proptest! {
                 if let Some(held) = pods.get(&pod.key()).filter(|_| generator.chance(30)) {
                     pod = Pod { is_terminating: true, ..Pod::clone(Arc::as_ref(held)) };
                 } else {
-                    if generator.chance(80) { adopt(&mut pod, generator.0.u8(..4)); }
+                    if generator.chance(80) { adopt(&mut pod, generator.random.u8(..4)); }
                     pod.node = pod.node.filter(|_| generator.chance(90));
                 }
                 let pod = Arc::new(pod);

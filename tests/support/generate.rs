@@ -21,7 +21,7 @@ const LABELS: [(&str, &[&str]); 6] = [
         ],
     ),
 ];
-const TAINTS: [(&str, &[&str]); 6] = [
+pub const TAINTS: [(&str, &[&str]); 6] = [
     ("dedicated", &["db", "web", ""]),
     ("nvidia.com/gpu", &["present", "true"]),
     ("spot", &["true", ""]),
@@ -29,28 +29,36 @@ const TAINTS: [(&str, &[&str]); 6] = [
     ("node.kubernetes.io/unschedulable", &[""]),
     ("node.kubernetes.io/not-ready", &[""]),
 ];
-const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 pub const NAMESPACES: [&str; 3] = ["default", "team-a", "team-b"];
 const APPS: [&str; 4] = ["web", "db", "cache", "batch"];
 const CLAIMS: usize = 9;
 
-pub struct Generator(pub Rng);
+pub struct Generator {
+    pub random: Rng,
+    /// How many nodes a cluster has. They are named `n0` and on.
+    pub size: usize,
+}
 
 impl Generator {
     pub fn new(seed: u64) -> Self {
-        Self(Rng::with_seed(seed))
+        Self::sized(seed, NODES)
+    }
+
+    pub fn sized(seed: u64, size: usize) -> Self {
+        Self { random: Rng::with_seed(seed), size }
     }
 
     pub fn chance(&mut self, percent: u8) -> bool {
-        self.0.u8(..100) < percent
+        self.random.u8(..100) < percent
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.0.usize(..choices.len())].clone()
+        choices[self.random.usize(..choices.len())].clone()
     }
 
     pub fn some<T>(&mut self, counts: std::ops::RangeInclusive<usize>, mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
-        (0..self.0.usize(counts)).map(|_| make(self)).collect()
+        (0..self.random.usize(counts)).map(|_| make(self)).collect()
     }
 
     /// A fragment, this often; else an empty one.
@@ -59,7 +67,7 @@ impl Generator {
     }
 
     pub fn nodes(&mut self) -> Vec<Value> {
-        (0..NODES).map(|index| self.node(&format!("n{index}"))).collect()
+        (0..self.size).map(|index| self.node(&format!("n{index}"))).collect()
     }
 
     pub fn node(&mut self, name: &str) -> Value {
@@ -83,13 +91,17 @@ impl Generator {
     }
 
     fn node_name(&mut self) -> String {
-        format!("n{}", self.0.usize(..NODES + 2))
+        // The last slots of a large cluster are the ones that lie around a boundary.
+        if self.size > NODES && self.chance(50) {
+            return format!("n{}", self.size - self.random.usize(1..=3));
+        }
+        format!("n{}", self.random.usize(..self.size + 2))
     }
 
     fn toleration(&mut self) -> Value {
         let (key, values) = self.pick(&TAINTS);
         let effect = self.pick(&["", "", "NoSchedule", "PreferNoSchedule", "NoExecute"]);
-        let matching = match self.0.u8(..20) {
+        let matching = match self.random.u8(..20) {
             0 => json!({"operator": "Exists"}),
             1..=9 => json!({"key": key, "operator": "Exists"}),
             10..=12 => json!({"key": key}),
@@ -139,7 +151,7 @@ impl Generator {
         };
         let may_be_unparsable = self.chance(20);
         let preferred =
-            |this: &mut Self| json!({"weight": this.0.u32(1..=100), "preference": this.term(may_be_unparsable)});
+            |this: &mut Self| json!({"weight": this.random.u32(1..=100), "preference": this.term(may_be_unparsable)});
         all(&[
             self.maybe(80, |this| json!({"tolerations": this.some(1..=5, Self::toleration)})),
             self.maybe(strictness / 2, |this| json!({"nodeSelector": all(&this.some(1..=2, selector_entry))})),
@@ -183,7 +195,7 @@ impl Generator {
     }
 
     fn label_selector(&mut self) -> Value {
-        match self.0.u8(..20) {
+        match self.random.u8(..20) {
             0 => Value::Null,
             1 => json!({}),
             2..=4 => {
@@ -202,7 +214,7 @@ impl Generator {
             if selector.is_null() { 0 } else { 15 },
             |this| json!({this.pick(&["matchLabelKeys", "mismatchLabelKeys"]): ["version"]}),
         );
-        let namespace_selector = |this: &mut Self| match this.0.u8(..4) {
+        let namespace_selector = |this: &mut Self| match this.random.u8(..4) {
             0 => json!({}),
             1 => json!({"matchExpressions": [expression("team", "NotIn", &["a"])]}),
             _ => json!({"matchLabels": {"team": this.pick(&["a", "b"])}}),
@@ -217,8 +229,8 @@ impl Generator {
 
     fn spread(&mut self) -> Value {
         let mut keys = [ZONE, HOSTNAME, "rack", "pool"];
-        self.0.shuffle(&mut keys);
-        let count = self.0.usize(1..=2);
+        self.random.shuffle(&mut keys);
+        let count = self.random.usize(1..=2);
         let constraint = |key: &&str| {
             let (selector, is_hard) = (self.label_selector(), self.chance(85));
             all(&[
@@ -248,8 +260,8 @@ impl Generator {
             merged(this.container(index), &this.maybe(40, |_| json!({"restartPolicy": "Always"})))
         };
         let spec = all(&[
-            json!({"containers": (0..self.0.usize(1..=2)).map(|index| self.container(index)).collect::<Vec<_>>()}),
-            self.maybe(25, |this| json!({"initContainers": (2..this.0.usize(3..=4)).map(|index| init(this, index)).collect::<Vec<_>>()})),
+            json!({"containers": (0..self.random.usize(1..=2)).map(|index| self.container(index)).collect::<Vec<_>>()}),
+            self.maybe(25, |this| json!({"initContainers": (2..this.random.usize(3..=4)).map(|index| init(this, index)).collect::<Vec<_>>()})),
             self.maybe(8, |_| json!({"hostNetwork": true})),
             self.maybe(8, |this| json!({"runtimeClassName": this.pick(&["sandbox", "pinned"])})),
         ]);
@@ -260,25 +272,29 @@ impl Generator {
 
     /// A pod that may use any filter.
     pub fn demanding_pod(&mut self, name: &str) -> Value {
-        let volume = |this: &mut Self, index: usize| json!({"name": format!("v{index}"), "persistentVolumeClaim": {"claimName": format!("claim-{}", this.0.usize(..=CLAIMS))}});
+        let volume = |this: &mut Self, index: usize| json!({"name": format!("v{index}"), "persistentVolumeClaim": {"claimName": format!("claim-{}", this.random.usize(..=CLAIMS))}});
         let spec = all(&[
             self.steering(25),
             self.containers(),
             self.maybe(35, Self::spread),
             self.maybe(20, |this| json!({"affinity": {"podAffinity": {REQUIRED: this.some(1..=2, |this| this.pod_term(&[ZONE, ZONE, "rack", HOSTNAME]))}}})),
             self.maybe(25, |this| json!({"affinity": {"podAntiAffinity": {REQUIRED: this.some(1..=2, |this| this.pod_term(&[HOSTNAME, HOSTNAME, "rack", ZONE]))}}})),
-            self.maybe(15, |this| json!({"volumes": (0..this.0.usize(1..=2)).map(|index| volume(this, index)).collect::<Vec<_>>()})),
+            self.maybe(15, |this| json!({"volumes": (0..this.random.usize(1..=2)).map(|index| volume(this, index)).collect::<Vec<_>>()})),
         ]);
         self.labelled_pod(name, spec)
     }
 
     pub fn running_pods(&mut self) -> Vec<Value> {
+        self.some_running_pods(60)
+    }
+
+    pub fn some_running_pods(&mut self, count: usize) -> Vec<Value> {
         let running = |index: usize| {
             let repels = self.maybe(10, |this| json!({"affinity": {"podAntiAffinity": {REQUIRED: [this.pod_term(&[HOSTNAME, HOSTNAME, HOSTNAME, "rack"])]}}}));
             let spec = all(&[self.containers(), repels, json!({"nodeName": self.node_name()})]);
             self.labelled_pod(&format!("running-{index}"), spec)
         };
-        (0..60).map(running).collect()
+        (0..count).map(running).collect()
     }
 
     /// Claims `claim-0` and on, bound to volumes with every kind of topology. The last number has no claim.

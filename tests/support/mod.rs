@@ -12,7 +12,11 @@ pub mod objects;
 pub mod oracle;
 pub mod parity;
 pub mod plane;
+pub mod populate;
 pub mod process;
+pub mod reference;
+pub mod rule_cases;
+pub mod shapes;
 pub mod tools;
 
 use std::path::{Path, PathBuf};

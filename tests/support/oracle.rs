@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::api::{path, refusal};
 use super::berth::RUNTIME;
-use super::plane::{Plane, Scheduler};
+use super::plane::Plane;
+use super::process::Process;
 use super::{eventually, items, name, text};
 
 /// Serves HTTP on loopback for as long as the process lives. `answer` gets each request's path and body.
@@ -38,7 +39,7 @@ pub fn serve_http(answer: impl Fn(&str, Bytes) -> String + Send + Sync + 'static
 
 pub struct Oracle<'a> {
     plane: &'a Plane,
-    scheduler: Scheduler,
+    scheduler: Process,
     feasible: Arc<Mutex<BTreeMap<String, Value>>>,
 }
 
@@ -60,7 +61,11 @@ impl<'a> Oracle<'a> {
             "profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
             "extenders": [{"urlPrefix": url, "filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": true, "httpTimeout": "60s"}],
         });
-        Self { plane, scheduler: plane.scheduler(&config, &["--vmodule=schedule_one=10"]), feasible }
+        Self {
+            plane,
+            scheduler: plane.spawn_scheduler(&config, &["--secure-port=0", "--vmodule=schedule_one=10"]),
+            feasible,
+        }
     }
 
     /// By pod name: `feasible`; `scores` where several nodes are; `message` where none is; `unscorable` where scoring failed.
@@ -83,7 +88,7 @@ impl<'a> Oracle<'a> {
                 _ => panic!("the scheduler failed: {message}\n{pod}"),
             };
         }
-        for line in self.scheduler.process.log().lines().filter(|line| line.contains("Plugin scored node for pod")) {
+        for line in self.scheduler.log().lines().filter(|line| line.contains("Plugin scored node for pod")) {
             let field = |key: &str| {
                 line.split_once(&format!(" {key}=")).unwrap().1.split(' ').next().unwrap().trim_matches('"')
             };

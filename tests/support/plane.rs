@@ -134,24 +134,10 @@ impl Plane {
 
     /// `config` is merged into a configuration with no leader election and no rate limit. Returns once its caches are filled.
     pub fn scheduler(&self, config: &Value, flags: &[&str]) -> Scheduler {
-        let base = json!({
-            "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
-            "leaderElection": {"leaderElect": false},
-            "clientConnection": {"kubeconfig": self.kubeconfig, "qps": 10_000, "burst": 10_000},
-        });
         let port = free_port();
-        let own_flags = [
-            format!(
-                "--config={}",
-                self.folder.write(&format!("scheduler-{port}.json"), merged(base, config).to_string())
-            ),
-            format!("--secure-port={port}"),
-        ];
-        let fixed_flags = ["--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics,/readyz"];
-        let args: Vec<&str> =
-            own_flags.iter().map(String::as_str).chain(fixed_flags).chain(flags.iter().copied()).collect();
+        let own_flags = [&format!("--secure-port={port}"), "--authorization-always-allow-paths=/metrics,/readyz"];
         let mut scheduler = Scheduler {
-            process: self.spawn("kube-scheduler", &args),
+            process: self.spawn_scheduler(config, &[&own_flags, flags].concat()),
             api: Api::new(&format!("https://127.0.0.1:{port}"), ""),
         };
         until("the scheduler", || {
@@ -159,6 +145,18 @@ impl Plane {
             scheduler.api.try_get_text("/readyz").is_ok()
         });
         scheduler
+    }
+
+    /// Does not wait, and need not: the scheduler takes no pod before its caches are filled.
+    pub fn spawn_scheduler(&self, config: &Value, flags: &[&str]) -> Process {
+        let base = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": false},
+            "clientConnection": {"kubeconfig": self.kubeconfig, "qps": 10_000, "burst": 10_000},
+        });
+        let name = format!("scheduler-{}.json", self.logs.fetch_add(1, Ordering::Relaxed));
+        let file = self.folder.write(&name, merged(base, config).to_string());
+        self.spawn("kube-scheduler", &[&["--config", &file, "--bind-address=127.0.0.1"], flags].concat())
     }
 
     pub fn controllers(&self, controllers: &str, flags: &[&str]) -> Process {

@@ -1,0 +1,207 @@
+//! Every filter and both scores against the plain reference, on the clusters that a large random one never resembles.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use berth::index::{Cluster, Coverage};
+use berth::manifest::{Tree, read};
+use berth::model::{Key, Kind, Labels, Node, Object, Pod};
+use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, plain};
+use serde_json::Value;
+
+use crate::support::generate::{Generator, fixtures};
+use crate::support::in_process::{as_pod, feasible_names};
+use crate::support::reference::Reference;
+use crate::support::shapes::Shape;
+use crate::support::text;
+
+/// One cluster, held both ways.
+struct Twins {
+    index: Cluster,
+    reference: Reference,
+    generator: Generator,
+    nodes: Vec<Value>,
+    /// How often each plugin was a node's only refusal, and under "" how often there was none.
+    decided_by: BTreeMap<&'static str, usize>,
+}
+
+impl Twins {
+    fn new(seed: u64, size: usize, shape: Shape) -> Self {
+        let mut generator = Generator::sized(seed, size);
+        let nodes = generator.shaped_nodes(shape);
+        let pod_count = generator.random.usize(..=(3 * size).min(40));
+        let others = [fixtures(), generator.volumes(), generator.some_running_pods(pod_count)].concat();
+        let mut twins = Self {
+            index: Cluster::default(),
+            reference: Reference::default(),
+            generator,
+            nodes: Vec::new(),
+            decided_by: BTreeMap::new(),
+        };
+        for &kind in Kind::ALL {
+            twins.index.edit().cover(kind, Coverage::Listed);
+        }
+        twins.put(&nodes);
+        twins.put(&others);
+        twins.nodes = nodes;
+        twins
+    }
+
+    fn put(&mut self, objects: &[Value]) {
+        let mut edit = self.index.edit();
+        for json in objects {
+            let (kind, tree) = (Kind::named(text(&json["kind"])).unwrap(), Tree::from_json(json));
+            let key = read::key_of(kind, &tree, "default");
+            let mut object = read::object(kind, &key, &tree).unwrap().unwrap();
+            if let Object::Pod(pod) = &mut object {
+                Arc::make_mut(pod).is_terminating = self.generator.chance(15);
+            }
+            edit.set(kind, &key, Some(object.clone()));
+            self.reference.objects.insert((kind, key), object);
+        }
+    }
+
+    fn remove(&mut self, goes: impl Fn(&Object) -> bool) {
+        let mut edit = self.index.edit();
+        for ((kind, key), _) in self.reference.objects.extract_if(.., |_, object| goes(object)) {
+            edit.set(kind, &key, None);
+        }
+    }
+
+    fn next_pod(&mut self) -> Arc<Pod> {
+        let mut pod = as_pod(&self.generator.pod_for("p", &self.nodes));
+        if self.generator.chance(5) {
+            let name = format!("n{}", self.generator.random.usize(..=self.generator.size));
+            Arc::make_mut(&mut pod.spec).steering.node_name = Some(name);
+        }
+        Arc::new(pod)
+    }
+
+    #[track_caller]
+    fn assert_agree(&mut self, pods: usize, context: &str) {
+        let nodes: Vec<Node> = self.reference.nodes().into_iter().cloned().collect();
+        for _ in 0..pods {
+            let pod = self.next_pod();
+            self.assert_same_refusals(&Fit::new(&self.index, Arc::clone(&pod), Rules::All), context);
+
+            let (index, limit) = (self.index.nodes(), self.generator.pick(&[1, 10, usize::MAX]));
+            let feasible = node_rules::feasible(index, pod.steering());
+            let count = feasible.len();
+            let ranking = Ranking::new(index, feasible, pod.steering(), &Policy::default(), "", &Labels::new());
+            let best =
+                ranking.best(index, limit).into_iter().map(|(slot, score)| (index.node(slot).name.as_str(), score));
+            assert_eq!((count, best.collect()), plain::best(pod.steering(), &nodes, limit), "{context}: {pod:#?}");
+        }
+    }
+
+    #[track_caller]
+    fn assert_same_refusals(&mut self, fit: &Fit, context: &str) {
+        let (pod, mut passing) = (fit.pod(), Vec::new());
+        for (name, expected) in self.reference.refusals(pod) {
+            let causes = fit.causes(&self.index, self.index.nodes().slot_of(name).unwrap());
+            let plugins: BTreeSet<&str> = causes.iter().map(|cause| cause.rule()).collect();
+            assert_eq!(plugins, expected, "{context}, on {name}: {pod:#?}");
+            if expected.is_empty() {
+                passing.push(name);
+            }
+            if expected.len() <= 1 {
+                *self.decided_by.entry(expected.first().unwrap_or(&"")).or_default() += 1;
+            }
+        }
+        assert_eq!(feasible_names(&self.index, fit), passing, "{context}: {pod:#?}");
+    }
+}
+
+#[test]
+fn clusters_of_one_to_six_nodes_agree_with_the_reference() {
+    let mut decided_by: BTreeMap<&str, usize> = BTreeMap::new();
+    for seed in 0..600 {
+        let (size, shape) = (1 + seed as usize / 4 % 6, Shape::ALL[seed as usize % 4]);
+        let mut twins = Twins::new(seed, size, shape);
+        twins.assert_agree(15, &format!("seed {seed}"));
+        for (plugin, count) in twins.decided_by {
+            *decided_by.entry(plugin).or_default() += count;
+        }
+    }
+    // Ten plugins, and the nodes that none refuses.
+    assert!(decided_by.len() == 11 && decided_by.values().all(|count| *count >= 20), "{decided_by:?}");
+}
+
+fn assert_agree_around(boundary: usize, rounds: u64, pods: usize) {
+    for size in [boundary - 1, boundary, boundary + 1] {
+        for (round, shape) in (0..rounds).flat_map(|round| Shape::ALL.map(|shape| (round, shape))) {
+            let seed = size as u64 * 100 + round * 4 + shape as u64;
+            Twins::new(seed, size, shape).assert_agree(pods, &format!("{size} nodes, {shape:?}, seed {seed}"));
+        }
+    }
+}
+
+#[test]
+fn clusters_that_end_around_a_word_of_64_slots_agree_with_the_reference() {
+    assert_agree_around(64, 4, 10);
+    assert_agree_around(128, 2, 10);
+}
+
+#[test]
+fn clusters_that_end_around_a_block_of_1024_slots_agree_with_the_reference() {
+    assert_agree_around(1024, 1, 8);
+    assert_agree_around(2048, 1, 3);
+}
+
+#[test]
+fn clusters_that_end_around_the_4096_slots_that_are_scanned_at_once_agree_with_the_reference() {
+    assert_agree_around(4096, 1, 2);
+}
+
+#[test]
+fn churn_that_empties_a_set_and_fills_it_again_leaves_the_index_right() {
+    let sizes = (0..72).map(|seed| [1, 2, 3, 4, 6, 65][seed / 4 % 6]).chain([1025; 4]);
+    for (seed, size) in sizes.enumerate() {
+        let mut twins = Twins::new(seed as u64, size, Shape::ALL[seed % 4]);
+        let emptyings: [(&str, fn(&Object) -> bool); 5] = [
+            ("tainted nodes", |object| matches!(object, Object::Node(node) if !node.taints.is_empty())),
+            ("odd taint counts", |object| matches!(object, Object::Node(node) if node.taints.len() % 2 == 1)),
+            (
+                "zoned nodes",
+                |object| matches!(object, Object::Node(node) if node.label(crate::support::objects::ZONE).is_some()),
+            ),
+            ("pods", |object| matches!(object, Object::Pod(_))),
+            ("nodes", |object| matches!(object, Object::Node(_))),
+        ];
+        let pods = if size > 100 { 1 } else { 4 };
+        for (what, goes) in emptyings {
+            twins.remove(goes);
+            twins.assert_agree(pods, &format!("seed {seed}, without {what}"));
+            // The same names come back with other labels and taints, in the slots that were given up.
+            let shape = twins.generator.pick(&Shape::ALL);
+            twins.nodes = twins.generator.shaped_nodes(shape);
+            let mut objects = [twins.nodes.clone(), twins.generator.some_running_pods(size.min(20))].concat();
+            twins.generator.random.shuffle(&mut objects);
+            twins.put(&objects);
+            twins.assert_agree(pods, &format!("seed {seed}, with {what} again"));
+        }
+    }
+}
+
+#[test]
+fn each_replica_that_is_placed_leaves_the_filters_as_the_reference_has_them() {
+    let mut placed = 0;
+    for seed in 0..200 {
+        let mut twins = Twins::new(seed, 1 + seed as usize / 4 % 6, Shape::ALL[seed as usize % 4]);
+        for workload in 0..5 {
+            let (pod, order) = (twins.next_pod(), twins.generator.pick(&[Order::Likely, Order::First, Order::Last]));
+            let mut placer = Placer::new(&twins.index, Arc::clone(&pod), Rules::All, &Policy::default(), order);
+            for replica in 0..6 {
+                let key = Key::new(&pod.namespace, &format!("p{workload}-{replica}"));
+                let Some(slot) = placer.place(&mut twins.index, Some(key.name.clone()), None) else { break };
+                let node = Some(twins.index.nodes().node(slot).name.clone());
+                let bound = Pod { name: key.name.clone(), node, ..Pod::clone(&pod) };
+                twins.reference.objects.insert((Kind::Pod, key), Object::Pod(Arc::new(bound)));
+                twins.assert_same_refusals(placer.fit(), &format!("seed {seed}, replica {replica}"));
+                assert_eq!(placer.feasible(), &placer.fit().feasible(), "seed {seed}, replica {replica}: {pod:#?}");
+                placed += 1;
+            }
+        }
+    }
+    assert!(placed > 1000, "only {placed} replicas were placed");
+}

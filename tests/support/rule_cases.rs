@@ -1,0 +1,169 @@
+//! The tables in tests/rules: a file for each upstream plugin, and a case for each sentence of its specification.
+//! The offline suite holds Berth to them, and the live suite holds them to the real scheduler.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::objects::{PREFERRED, REQUIRED, all, bound_claim, constraint, container, node, pod};
+use super::{merged, project_file};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    nodes: BTreeMap<String, NodeRow>,
+    #[serde(default)]
+    running: Vec<PodRow>,
+    /// Each is bound to a claim of the same name.
+    #[serde(default)]
+    volumes: BTreeMap<String, VolumeRow>,
+    #[serde(default)]
+    pod: PodRow,
+    fits: Vec<String>,
+    /// The scheduler's reasons, where no node fits.
+    message: Option<String>,
+    /// By node, its weighted scores from TaintToleration and NodeAffinity.
+    scores: Option<BTreeMap<String, [u32; 2]>>,
+}
+
+/// A node with 4 CPUs, 16Gi and its hostname label.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct NodeRow {
+    labels: Map<String, Value>,
+    taints: Vec<String>,
+    cordoned: bool,
+    allocatable: Map<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct VolumeRow {
+    labels: Map<String, Value>,
+    required: Option<Value>,
+    missing: bool,
+}
+
+/// A pod with the label `app=web`. `spec` takes any field that has no short form here.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct PodRow {
+    node_name: Option<String>,
+    namespace: Option<String>,
+    labels: Map<String, Value>,
+    terminating: bool,
+    phase: Option<String>,
+    requests: Option<Value>,
+    ports: Option<Value>,
+    tolerations: Option<Value>,
+    node_selector: Option<Value>,
+    required: Option<Value>,
+    preferred: Option<Value>,
+    pod_affinity: Option<Value>,
+    pod_anti_affinity: Option<Value>,
+    /// Each is merged into a hard constraint on `app=web` over `zone`, with a maxSkew of 1.
+    spread: Vec<Map<String, Value>>,
+    claims: Vec<String>,
+    spec: Map<String, Value>,
+}
+
+impl PodRow {
+    fn object(&self, name: &str) -> Value {
+        let mut affinity = json!({});
+        if let Some(terms) = &self.required {
+            affinity["nodeAffinity"][REQUIRED] = json!({"nodeSelectorTerms": terms});
+        }
+        if let Some(terms) = &self.preferred {
+            affinity["nodeAffinity"][PREFERRED] = terms.clone();
+        }
+        for (side, terms) in [("podAffinity", &self.pod_affinity), ("podAntiAffinity", &self.pod_anti_affinity)] {
+            if let Some(terms) = terms {
+                affinity[side][REQUIRED] = terms.clone();
+            }
+        }
+        let spread: Vec<Value> = self.spread.iter().map(|own| constraint("web", "zone", json!(own))).collect();
+        let mount = |claim: &String| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
+        let spec = json!({
+            "nodeName": self.node_name, "tolerations": self.tolerations, "nodeSelector": self.node_selector,
+            "affinity": affinity, "topologySpreadConstraints": spread,
+            "volumes": self.claims.iter().map(mount).collect::<Vec<_>>(),
+            "containers": [container(json!({"ports": self.ports, "resources": {"requests": self.requests}}))],
+        });
+        let deleted = self.terminating.then_some("2026-01-01T00:00:00Z");
+        let metadata =
+            json!({"namespace": self.namespace.as_deref().unwrap_or("default"), "deletionTimestamp": deleted});
+        all(&[
+            pod(name, merged(spec, &json!(self.spec))),
+            json!({"metadata": {"labels": {"app": "web"}}}),
+            json!({"metadata": {"labels": self.labels}}),
+            json!({"metadata": metadata, "status": {"phase": self.phase}}),
+        ])
+    }
+}
+
+impl Case {
+    /// Without the namespaces, which are those of `generate::fixtures`.
+    pub fn cluster(&self) -> Vec<Value> {
+        let mut objects = Vec::new();
+        for (name, row) in &self.nodes {
+            let taints: Vec<&str> = row.taints.iter().map(String::as_str).collect();
+            let rest = json!({"spec": {"unschedulable": row.cordoned}, "status": {"allocatable": row.allocatable}});
+            objects.push(merged(node(name, json!(row.labels), &taints), &rest));
+        }
+        for (name, row) in &self.volumes {
+            let affinity = row.required.as_ref().map(|terms| json!({"required": {"nodeSelectorTerms": terms}}));
+            let fields = json!({"metadata": {"labels": row.labels}, "spec": {"nodeAffinity": affinity}});
+            objects.extend(bound_claim(name, fields).into_iter().skip(row.missing.into()));
+        }
+        for (index, row) in self.running.iter().enumerate() {
+            objects.push(row.object(&format!("running-{index}")));
+        }
+        objects
+    }
+
+    pub fn pod(&self) -> Value {
+        self.pod.object("asked")
+    }
+
+    /// The scheduler never sees a pod that names its node.
+    pub fn is_for_the_kubelet(&self) -> bool {
+        self.pod.node_name.is_some()
+    }
+
+    /// How `answer`, in the form that `Oracle::ask` gives, differs from the table.
+    pub fn difference(&self, mut answer: Value) -> Option<String> {
+        let mut expected = json!({"feasible": self.fits});
+        let unasked = answer.as_object_mut().unwrap();
+        match &self.message {
+            Some(reasons) => {
+                expected["message"] = format!("0/{} nodes are available: {reasons}.", self.nodes.len()).into()
+            }
+            None if self.is_for_the_kubelet() => drop(unasked.remove("message")),
+            None => {}
+        }
+        match &self.scores {
+            Some(scores) => {
+                for (name, [taints, affinity]) in scores {
+                    expected["scores"][name] = json!({"TaintToleration": taints, "NodeAffinity": affinity});
+                }
+            }
+            None => drop(unasked.remove("scores")),
+        }
+        (answer != expected).then(|| format!("\n  the table has {expected}\n  the answer is {answer}"))
+    }
+}
+
+/// Every case, under its file's name and its own.
+pub fn cases() -> BTreeMap<String, Case> {
+    let mut cases = BTreeMap::new();
+    for entry in std::fs::read_dir(project_file("tests/rules")).unwrap() {
+        let path = entry.unwrap().path();
+        let table: BTreeMap<String, Case> = serde_saphyr::from_str(&std::fs::read_to_string(&path).unwrap())
+            .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let plugin = path.file_stem().unwrap().to_str().unwrap();
+        cases.extend(table.into_iter().map(|(name, case)| (format!("{plugin}: {name}"), case)));
+    }
+    assert!(!cases.is_empty());
+    cases
+}
