@@ -54,7 +54,7 @@ impl Remarks {
 pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Admitted {
     let (name, labels, mut spec) = controllers::instantiate(workload, replica);
     let mut remarks = Remarks::default();
-    resources::apply_defaults(&mut spec);
+    spec.apply_defaults();
     resources::apply_limit_ranges(cluster, &workload.namespace, &mut spec, &mut remarks);
     classes::apply_priority(cluster, &mut spec, &mut remarks);
     add_default_tolerations(&mut spec.steering);

@@ -1,24 +1,8 @@
-//! Requests that a template does not spell out: from its limits, and from the namespace's LimitRanges.
+//! What a namespace's LimitRanges and quotas do to a pod.
 
 use super::Remarks;
 use crate::index::{Cluster, Coverage};
-use crate::model::{Container, Gap, Kind, LimitRange, PodSpec, ResourceList, Resources, Rule};
-
-pub(super) fn apply_defaults(spec: &mut PodSpec) {
-    for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
-        let Resources { requests, limits } = &mut container.resources;
-        fill(requests, limits);
-        for port in container.ports.iter_mut().filter(|port| spec.host_network && port.host.port == 0) {
-            port.host.port = port.container_port;
-        }
-    }
-    if !spec.resources.limits.is_empty() {
-        let mut containers = spec.container_requests();
-        containers.retain(|name, _| PodSpec::is_pod_level_resource(name) && !name.starts_with("hugepages-"));
-        fill(&mut spec.resources.requests, &containers);
-        fill(&mut spec.resources.requests, &spec.resources.limits);
-    }
-}
+use crate::model::{Container, Gap, Kind, LimitRange, PodSpec, Resources, Rule, fill};
 
 pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut PodSpec, remarks: &mut Remarks) {
     let ranges = cluster.catalog().limit_ranges(namespace);
@@ -88,11 +72,5 @@ pub(super) fn note_quotas(cluster: &Cluster, namespace: &str, remarks: &mut Rema
             let lack = cluster.lack(kind).filter(|_| cluster.coverage(kind) == Coverage::Forbidden);
             remarks.gaps.extend(lack.map(|lack| Gap::new(rule, lack)));
         }
-    }
-}
-
-fn fill(list: &mut ResourceList, defaults: &ResourceList) {
-    for (name, quantity) in defaults {
-        list.entry(name.clone()).or_insert(*quantity);
     }
 }

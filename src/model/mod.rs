@@ -29,7 +29,8 @@ pub use pod::{AffinityTerm, Owner, Pod, PodSpec, SpreadConstraint, Volume};
 pub use problem::{Problem, ProblemKind};
 pub use quantity::Quantity;
 pub use resources::{
-    CPU, Container, Demand, HostPort, MEMORY, PODS, Port, ResourceList, Resources, format_amount, is_extended, to_units,
+    CPU, Container, Demand, HostPort, MEMORY, PODS, Port, ResourceList, Resources, fill, format_amount, is_extended,
+    to_units,
 };
 pub use steering::Steering;
 pub use taint::{Effect, Taint, Toleration, TolerationEffect, TolerationOperator};

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::resources::{add, peak_requests};
+use super::resources::{add, fill, peak_requests};
 use super::well_known::{IDENTITY_LABELS, REVISION_HASH, TEMPLATE_HASH};
 use super::{
     CPU, Container, Demand, HostPort, Key, LabelSelector, Labels, MEMORY, Name, ResourceList, Resources, Steering,
@@ -42,6 +42,23 @@ impl PodSpec {
 
     pub fn container_requests(&self) -> ResourceList {
         peak_requests(&self.init_containers, &self.containers)
+    }
+
+    /// What the API server fills in for a pod, though not for a template (`SetDefaults_Pod`).
+    pub fn apply_defaults(&mut self) {
+        for container in self.containers.iter_mut().chain(&mut self.init_containers) {
+            let Resources { requests, limits } = &mut container.resources;
+            fill(requests, limits);
+            for port in container.ports.iter_mut().filter(|port| self.host_network && port.host.port == 0) {
+                port.host.port = port.container_port;
+            }
+        }
+        if !self.resources.limits.is_empty() {
+            let mut containers = self.container_requests();
+            containers.retain(|name, _| Self::is_pod_level_resource(name) && !name.starts_with("hugepages-"));
+            fill(&mut self.resources.requests, &containers);
+            fill(&mut self.resources.requests, &self.resources.limits);
+        }
     }
 
     pub fn demand(&self) -> Demand {

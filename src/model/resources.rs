@@ -141,6 +141,13 @@ pub(super) fn add(total: &mut ResourceList, more: &ResourceList) {
     }
 }
 
+/// Gives `list` each of `defaults` that it lacks.
+pub fn fill(list: &mut ResourceList, defaults: &ResourceList) {
+    for (name, quantity) in defaults {
+        list.entry(name.clone()).or_insert(*quantity);
+    }
+}
+
 impl Resources {
     /// Raises each request to at least its amount in `floor`.
     pub fn raise_requests(&mut self, floor: &ResourceList) {

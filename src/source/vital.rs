@@ -20,3 +20,40 @@ impl Drop for AbortOnPanic {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+    use std::time::Duration;
+
+    use crate::index::Cluster;
+    use crate::model::Kind;
+    use crate::source::store::{Event, Observer, Store};
+
+    struct Faulty;
+
+    impl Observer for Faulty {
+        fn received(&self, _: Kind, _: &Event) {
+            panic!("a fault in the writer");
+        }
+
+        fn published(&self, _: Duration) {}
+    }
+
+    /// Runs itself again as the process that has to end.
+    #[test]
+    fn a_panic_in_the_writer_aborts_the_process() {
+        const IS_CHILD: &str = "BERTH_TEST_IS_CHILD";
+        if std::env::var_os(IS_CHILD).is_some() {
+            let feed = Store::new(Cluster::default(), &[]).feed(Faulty).unwrap();
+            tokio::runtime::Runtime::new().unwrap().block_on(feed.send(Kind::Node, Event::Broken));
+            return std::thread::sleep(Duration::from_secs(60));
+        }
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        // A core dump, where the system writes one, goes with the folder.
+        let folder = tempfile::tempdir().unwrap();
+        let output = child.arg("a_panic_in_the_writer").env(IS_CHILD, "1").current_dir(&folder).output().unwrap();
+        assert_eq!(output.status.signal(), Some(rustix::process::Signal::ABORT.as_raw()), "{output:?}");
+    }
+}

@@ -259,3 +259,9 @@ fn prometheus_scrapes_berth_and_evaluates_the_rules_and_the_dashboard() {
     assert_eq!(find(&monitored, "PrometheusRule", "berth")["spec"], alerts);
     assert_eq!(find(&monitored, "ServiceMonitor", "berth")["spec"]["endpoints"][0]["port"], "ops");
 }
+
+#[test]
+fn the_chart_takes_the_released_values() {
+    let objects = render(&["--values", project_file("tests/released/chart-values.yaml").to_str().unwrap()]);
+    assert!(find(&objects, "Deployment", "berth")["spec"]["template"].is_object());
+}

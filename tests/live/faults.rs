@@ -98,6 +98,10 @@ fn the_api_server_is_down_at_start_then_killed_then_silent() {
     plane.api_server = None;
     becomes(&server, &["gone", "steady"], true);
     assert_eq!((server.get("/readyz").0, server.metric("berth_stale ")), (200, 1.0));
+    for (amount, status) in [("3", 0), ("9", 1)] {
+        let output = berth(&["check", "--remote", &server.url(), "-f", "-"], pod("p", cpu(amount)).to_string());
+        assert!(output.code == status && output.stderr.contains("lost its watch"), "{output:#?}");
+    }
     // Any broken watch makes an answer stale, and the nodes' may be seen to break a moment after another.
     let request = json!({"Pod": anywhere(), "NodeNames": ["steady-tainted"]}).to_string();
     until("stale nodes to take no node away", || {
@@ -181,12 +185,36 @@ fn the_token_rotates_and_rbac_is_taken_away_and_given_back() {
     until("the old token to be refused", || server.process.log().contains("(401)"));
     becomes(&server, &[], false);
 
+    // A kind that was listed stays for a while, so that a brief refusal does not empty the nodes.
+    allow(&["nodes"]);
+    becomes(&server, &[], true);
+    std::thread::sleep(Duration::from_secs(3));
+    let (result, is_stale) = server.fits(&anywhere());
+    assert!(result.nodes.is_empty() && is_stale, "{result:?}");
+
     allow(&["configmaps"]);
     until("the nodes to go stale", || server.fits(&anywhere()).1 && server.metric("berth_watch_forbidden") > 0.0);
     plane.api.create(&node("new", json!({}), &[]));
     allow(&["*"]);
     becomes(&server, &["new"], false);
     load.finish();
+}
+
+#[test]
+fn a_kind_that_the_cluster_does_not_serve_is_named_and_stops_nothing() {
+    let plane =
+        Plane::start_with(&["--runtime-config=node.k8s.io/v1=false", "--disable-admission-plugins=RuntimeClass"]);
+    plane.api.create(&node("a", json!({}), &[]));
+    let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
+    becomes(&server, &["a"], false);
+    let snapshot = plane.folder.write("snapshot.json", plane.berth(&["snapshot"], "").succeeded().stdout);
+    let input = list(&[anywhere(), pod("sandboxed", json!({"runtimeClassName": "sandbox"}))]).to_string();
+    for source in [["--kubeconfig", &plane.kubeconfig], ["--remote", &server.url()], ["--from", &snapshot]] {
+        let report = berth(&[&["check", "-f", "-", "-o", "json"], &source[..]].concat(), &input).succeeded().json();
+        let [plain, sandboxed] = [0, 1].map(|index| &report["workloads"][index]);
+        assert_eq!(json!([plain["verdict"], sandboxed["verdict"]]), json!(["fits", "unknown"]));
+        assert!(sandboxed["notChecked"][0]["message"].to_string().contains("not serve"), "{sandboxed}");
+    }
 }
 
 #[test]

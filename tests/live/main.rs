@@ -7,6 +7,8 @@ mod support;
 
 mod chart;
 mod clients;
+mod controllers;
+mod dumps;
 mod extender;
 mod faults;
 mod fixes;

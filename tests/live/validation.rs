@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 use crate::support::api::collection;
 use crate::support::berth::berth;
 use crate::support::generate::{Generator, fixtures};
-use crate::support::objects::{deployment, list};
+use crate::support::objects::{deployment, list, pod};
 use crate::support::plane::Plane;
-use crate::support::{items, name};
+use crate::support::refusal_cases::{classes, refusal_cases};
+use crate::support::{items, name, until};
 
 /// Every place in a pod spec's placement fields, as JSON pointers.
 fn places(value: &Value, at: &str, found: &mut Vec<String>) {
@@ -132,4 +133,18 @@ fn lint_refuses_what_the_api_server_refuses_and_nothing_else() {
     println!("{} of {} agree; the API server refused {refused}", cases.len() - wrong.len(), cases.len());
     assert!(wrong.is_empty(), "{}", wrong[..wrong.len().min(25)].join("\n"));
     assert!((500..2500).contains(&refused));
+}
+
+#[test]
+fn kubectl_and_the_api_server_refuse_the_cases_that_the_table_says_they_do() {
+    let plane = Plane::start();
+    plane.api.create_all([fixtures(), classes()].concat());
+    let create = |object: &Value| plane.kubectl(&["create", "--dry-run=server", "-f", "-"], &object.to_string());
+    let admitted = pod("p", json!({"priorityClassName": "high", "runtimeClassName": "bare"}));
+    until("admission to see the classes", || create(&admitted).code == 0);
+    for case in refusal_cases() {
+        let refusal =
+            [Some(&case.object), case.pod.as_ref()].into_iter().flatten().map(create).find(|own| own.code != 0);
+        assert_eq!(refusal.is_some(), case.refused_field.is_some(), "{}: {refusal:?}", case.name);
+    }
 }

@@ -1,5 +1,4 @@
-//! Answers that kube-scheduler v1.34.3 gave to the live suite. The snapshots are also the stored form of
-//! format berth/v1, which every later release must go on reading.
+//! Answers that kube-scheduler v1.34.3 gave to the live suite.
 
 use serde_json::Value;
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::berth::{berth, finding, findings, on};
+use crate::support::eviction_cases::{JOB_EVICTIONS, job};
 use crate::support::objects::*;
 use crate::support::process::Output;
 use crate::support::{items, merged, text};
@@ -181,4 +182,57 @@ fn each_workloads_restart_is_tried_in_the_room_that_there_is_now() {
     let one = |name: &str| deployed(&deployment(name, 1, cpu("2")), &["a"]);
     let cluster = [two_nodes(), one("first"), one("second"), vec![running("half", "b", cpu("2"))]].concat();
     assert!(findings(&what_if(&cluster, "cordon a").json(), "nowhere-to-go").is_empty());
+}
+
+#[test]
+fn a_job_replaces_an_evicted_pod_only_within_its_limits_on_failures() {
+    for (spec, command, is_replaced) in JOB_EVICTIONS {
+        let cluster = [two_nodes(), deployed(&job("work", spec, json!({})), &["a"])].concat();
+        let output = what_if(&cluster, &command.replace("NODE", "a"));
+        let expected = if is_replaced { (0, "rescheduled") } else { (1, "lost") };
+        assert_eq!((output.code, text(&output.json()["evictions"][0]["outcome"])), expected, "{spec}, {command}");
+    }
+}
+
+#[test]
+fn a_jobs_earlier_failures_count_and_an_exit_code_cannot_be_known() {
+    let outcomes = |job: Value| evictions(&what_if(&[two_nodes(), deployed(&job, &["a"])].concat(), "drain a").json());
+    let failed = |count: u32| merged(job("work", "{}", json!({})), &json!({"status": {"failed": count}}));
+    assert_eq!([outcomes(failed(5)), outcomes(failed(6))], [["work-0 0 rescheduled"], ["work-0 0 lost"]]);
+    let by_code = "{podFailurePolicy: {rules: [{action: FailJob, onExitCodes: {operator: In, values: [143]}}]}}";
+    assert_eq!(outcomes(job("work", by_code, json!({}))), ["work-0 0 unknown"]);
+}
+
+#[test]
+fn a_replacement_that_a_rule_in_not_checked_could_stop_is_unknown() {
+    for (spec, rule) in [
+        (json!({"schedulingGates": [{"name": "example.com/wait"}]}), "SchedulingGates"),
+        (json!({"schedulerName": "other"}), "SchedulerName"),
+        (json!({"priorityClassName": "unlisted"}), "Priority"),
+        (json!({"runtimeClassName": "unlisted"}), "RuntimeClass"),
+    ] {
+        let cluster = [two_nodes(), deployed(&deployment("web", 1, spec), &["a"])].concat();
+        let report = what_if(&cluster, "drain a").json();
+        assert_eq!(evictions(&report), ["web-0 0 unknown"], "{rule}");
+        assert!(items(&report["notChecked"]).iter().any(|gap| gap["rule"] == rule), "{report:#}");
+    }
+}
+
+#[test]
+fn a_drain_is_refused_over_a_terminating_bare_pod_and_takes_kubectls_other_flags() {
+    let leaving =
+        merged(running("bare", "a", json!({})), &json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+    let others = vec![leaving, budget("web", json!({"minAvailable": 1}))];
+    let cluster = [two_nodes(), deployed(&deployment("web", 1, json!({})), &["a"]), others].concat();
+    for (flags, blocked, evicted) in [
+        ("", &["bare"][..], &[][..]),
+        (" --force", &["web-0"], &[]),
+        (" --pod-selector app=web", &["web-0"], &[]),
+        (" --pod-selector app=web --disable-eviction", &[], &["web-0 0 rescheduled"]),
+        (" --pod-selector app=none", &[], &[]),
+    ] {
+        let report = what_if(&cluster, &format!("drain a{flags}")).json();
+        assert_eq!(Vec::from_iter(items(&report["blocked"]).iter().map(|pod| text(&pod["name"]))), blocked, "{flags}");
+        assert_eq!(evictions(&report), evicted, "{flags}");
+    }
 }

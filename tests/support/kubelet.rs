@@ -27,6 +27,11 @@ impl Kubelets {
                 // A pod may be gone by the time that we get to it.
                 for pod in api.pods().iter().filter(|pod| node_of(pod).is_some_and(&is_alive)) {
                     if is_terminating(pod) {
+                        // A Job with a podFailurePolicy waits to hear that the pod has stopped.
+                        if pod["metadata"]["ownerReferences"][0]["kind"] == "Job" {
+                            let status = json!({"status": {"phase": "Failed"}});
+                            api.try_send("PATCH", &format!("{}/status", path(pod)), Some(&status)).ok();
+                        }
                         api.try_send(
                             "DELETE",
                             &path(pod),

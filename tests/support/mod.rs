@@ -5,6 +5,7 @@
 pub mod api;
 pub mod berth;
 pub mod certificates;
+pub mod eviction_cases;
 pub mod generate;
 pub mod in_process;
 pub mod kubelet;
@@ -15,6 +16,7 @@ pub mod plane;
 pub mod populate;
 pub mod process;
 pub mod reference;
+pub mod refusal_cases;
 pub mod rule_cases;
 pub mod shapes;
 pub mod tools;

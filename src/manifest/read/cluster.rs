@@ -117,6 +117,8 @@ fn read_node(object: Field<'_>) -> Node {
 
 fn bare_pod(object: Field<'_>, key: &Key) -> Pod {
     let mut spec = pod_spec(object.get("spec"), &[]);
+    // A pod that was written by hand has not been through the API server.
+    spec.apply_defaults();
     let node = spec.steering.node_name.take().map(Into::into);
     let labels = object.at(&["metadata", "labels"]).labels();
     Pod { node, ..Pod::new(key.namespace.clone(), key.name.clone(), labels, spec) }

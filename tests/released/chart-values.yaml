@@ -1,0 +1,72 @@
+image:
+  # Build it with deploy/Dockerfile, and push it where your nodes can pull it.
+  repository: kube-berth
+  # The chart's appVersion when empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# all: read pods, volumes and workloads too. node: read nodes alone, with RBAC for nothing else.
+rules: all
+
+# Who can reach gRPC and the extender:
+#   loopback         only `kubectl port-forward`
+#   mutualTLS        clients with a certificate from the Secret's authority
+#   unauthenticated  whoever the NetworkPolicy lets in
+# With scheduler.enabled, loopback means mutualTLS.
+access: loopback
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, for RELEASE.NAMESPACE.svc. When empty, the chart makes an
+  # authority and two Secrets: RELEASE-tls for Berth and RELEASE-client for its callers.
+  secretName: ""
+  # The second scheduler's own Secret, with the same keys. Needed with secretName.
+  clientSecretName: ""
+
+# softTaints and preferences, as in a policy file. A change reaches running pods without a restart.
+policy: {}
+
+# For OTEL_* and RUST_LOG.
+env: []
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 2Gi
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers that may call gRPC and the extender. When empty, the release's namespace.
+  clients: []
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  prometheusRule: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  labels: {}
+
+# A second kube-scheduler that calls Berth, for clusters whose own cannot be configured.
+scheduler:
+  enabled: false
+  # What pods put in spec.schedulerName.
+  name: berth
+  # nudge or strict.
+  mode: nudge
+  replicas: 2
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # The cluster's own version when empty.
+    tag: ""
+  resources:
+    requests:
+      cpu: 100m
+      memory: 128Mi
