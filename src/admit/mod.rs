@@ -56,9 +56,15 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
     let mut remarks = Remarks::default();
     spec.apply_defaults();
     resources::apply_limit_ranges(cluster, &workload.namespace, &mut spec, &mut remarks);
-    classes::apply_priority(cluster, &mut spec, &mut remarks);
+    // A pod that is there already keeps what admission gave it, though its classes may have changed since.
+    let stored = cluster.pods().get(&workload.key()).filter(|_| workload.kind == WorkloadKind::Pod);
+    if !stored.is_some_and(|pod| spec.priority.is_some() && spec.priority == pod.spec.priority) {
+        classes::apply_priority(cluster, &mut spec, &mut remarks);
+    }
     add_default_tolerations(&mut spec.steering);
-    classes::apply_runtime_class(cluster, &mut spec, &mut remarks);
+    if !stored.is_some_and(|pod| !spec.overhead.is_empty() && spec.overhead == pod.spec.overhead) {
+        classes::apply_runtime_class(cluster, &mut spec, &mut remarks);
+    }
     resources::note_quotas(cluster, &workload.namespace, &mut remarks);
     // The API server takes a template with these faults, and refuses each pod made from it.
     let repeats =

@@ -146,7 +146,7 @@ impl Submission {
         if let Some(fault) = identity.kind_fault(tree) {
             // With no kind to go by, other faults would be guesses.
             remarks = vec![as_remark(fault)];
-        } else if let Some(fault) = identity.version_fault(&kind).or_else(|| identity.missing_version(&kind)) {
+        } else if let Some(fault) = identity.version_fault(&kind).or_else(|| identity.missing_field(&kind)) {
             remarks.insert(0, as_remark(fault));
         }
         let name = tree.text_at(&["metadata", "name"]).filter(|name| !name.is_empty());

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::cow_map::CowMap;
 use super::{Posting, Slot};
-use crate::model::well_known::TEMPLATE_HASH;
 use crate::model::{Name, Owner, Pod};
 
 /// The pods of one controller, or those of one namespace that have none.
@@ -67,7 +66,5 @@ impl Families {
 
 /// A Deployment names each ReplicaSet after itself and the template's hash, so a dump of pods alone reveals it.
 pub(super) fn deployment_of(pod: &Pod) -> Option<Owner> {
-    let owner = pod.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
-    let name = owner.name.strip_suffix(pod.labels.get(TEMPLATE_HASH)?.as_str())?.strip_suffix('-')?;
-    Some(Owner { kind: Name::new_static("Deployment"), name: name.into() })
+    pod.owner.as_ref()?.deployment(&pod.labels)
 }

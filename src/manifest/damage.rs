@@ -1,6 +1,6 @@
 //! Signs that a file which parses has lost some of its objects.
 
-use super::{Document, SNAPSHOT_KIND, Tree};
+use super::{Document, SNAPSHOT_KIND};
 use crate::model::Kind;
 
 /// Why the list that `document` closes is not whole. kubectl writes a list's `kind` after its items.
@@ -41,9 +41,4 @@ pub fn joined_objects(document: &Document) -> Option<u32> {
     // Lists lose nothing by being joined, because each item is taken as it comes.
     let is_joined = if document.is_list { tree.get("spec").is_some() } else { document.repeats_of("metadata") > 0 };
     is_joined.then(|| tree.line_of("apiVersion"))
-}
-
-/// Whether `list` is a page that the API server has more after.
-pub fn has_next_page(list: &Tree) -> bool {
-    list.text_at(&["metadata", "continue"]).is_some_and(|token| !token.is_empty())
 }

@@ -168,6 +168,14 @@ pub struct Owner {
     pub name: Name,
 }
 
+impl Owner {
+    /// The Deployment that this ReplicaSet is named after, given the labels of one of its pods.
+    pub fn deployment(&self, labels: &Labels) -> Option<Self> {
+        let name = self.name.strip_suffix(labels.get(TEMPLATE_HASH)?.as_str())?.strip_suffix('-')?;
+        (self.kind == "ReplicaSet").then(|| Self { kind: Name::new_static("Deployment"), name: name.into() })
+    }
+}
+
 /// A pod as the scheduler sees it. Replicas share their labels, spec and demand.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {

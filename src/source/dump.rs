@@ -1,13 +1,11 @@
 //! A cluster from saved objects: `kubectl get` output, `kubectl cluster-info dump`, or snapshots.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use smol_str::SmolStr;
-
+use super::cluster_info::Sections;
+use super::pages::Pages;
 use super::{convert, kinds, snapshot};
 use crate::index::{Cluster, Coverage, Edit, Interner};
 use crate::manifest::read::Identity;
-use crate::manifest::{Document, Input, InputError, Tree, damage, diagnose, why_not_an_object};
+use crate::manifest::{Document, Input, InputError, Tree, damage, diagnose};
 use crate::model::{Kind, Object};
 use crate::place::Rules;
 
@@ -22,8 +20,13 @@ pub fn load(
     let mut loader = Loader { edit, interner, kinds: kinds(rules), observe, pages };
     let mut names = Vec::new();
     for input in inputs {
-        let input = without_logs(input?)?;
-        loader.add(&input)?;
+        let mut input = input?;
+        if input.text.trim().is_empty() {
+            return Err(input.error(None, "is empty, as a command that failed leaves it; save it again, or remove it"));
+        }
+        let mut sections = Sections::take_logs(&mut input)?;
+        loader.add(&input, &mut sections)?;
+        sections.check(&input)?;
         names.push(input.name);
     }
     loader.pages.check()?;
@@ -34,59 +37,6 @@ pub fn load(
         return Err(InputError { file: crate::advise::listing(names, 3), line: None, message });
     }
     Ok(cluster)
-}
-
-/// Blanks what `kubectl cluster-info dump` prints between its lists, and keeps the numbers of the other lines.
-fn without_logs(mut input: Input) -> Result<Input, InputError> {
-    const START: &str = "\n==== START logs for container ";
-    let mut kept = String::new();
-    let mut rest = input.text.as_str();
-    while let Some(at) = rest.find(START) {
-        let (before, section) = rest.split_at(at + 1);
-        kept.push_str(before);
-        let closing = section.lines().next().unwrap_or("").replacen("START", "END", 1);
-        let Some(end) = section.find(&closing) else {
-            let line = kept.matches('\n').count() as u32 + 1;
-            return Err(input.error(Some(line), "this log has no end, so the dump is cut short; save it again"));
-        };
-        kept.extend(section[..end].matches('\n'));
-        rest = &section[end + closing.len()..];
-    }
-    let last_line = rest.trim_end().rsplit('\n').next().unwrap_or("");
-    if last_line.starts_with("Cluster info dumped to ") {
-        rest = &rest[..rest.trim_end().len() - last_line.len()];
-    }
-    if rest.len() < input.text.len() {
-        input.text = kept + rest;
-    }
-    Ok(input)
-}
-
-/// The pages of lists that came straight from the API server, by the kind of their items.
-#[derive(Default)]
-struct Pages {
-    with_more: BTreeMap<Option<SmolStr>, InputError>,
-    last: BTreeSet<Option<SmolStr>>,
-}
-
-impl Pages {
-    fn add(&mut self, input: &Input, list: &Document) {
-        if damage::has_next_page(&list.tree) {
-            let cause =
-                "this is one page of a longer list, and the last page is missing; `kubectl get` fetches them all";
-            self.with_more
-                .insert(list.item_kind.clone(), input.error(Some(list.tree.line_of("metadata.continue")), cause));
-        } else {
-            self.last.insert(list.item_kind.clone());
-        }
-    }
-
-    fn check(&self) -> Result<(), InputError> {
-        match self.with_more.iter().find(|(kind, _)| !self.last.contains(*kind)) {
-            Some((_, error)) => Err(error.clone()),
-            None => Ok(()),
-        }
-    }
 }
 
 /// What is wrong with one file.
@@ -110,9 +60,10 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn add(&mut self, input: &Input) -> Result<(), InputError> {
+    fn add(&mut self, input: &Input, sections: &mut Sections) -> Result<(), InputError> {
         let mut faults = Faults::default();
         input.for_each_document(&mut |document| {
+            sections.add(&document);
             if snapshot::is_header(&document.tree) {
                 faults.header = Some(self.add_header(input, &document.tree));
             } else if let Some(cause) = damage::cut_list(&document) {
@@ -145,8 +96,8 @@ impl Loader<'_> {
         if let Some(line) = damage::joined_objects(document) {
             return Err(input.error(Some(line), "two objects are joined here with no `---` between them; add one"));
         }
+        self.pages.add(input, document);
         if document.is_list {
-            self.pages.add(input, document);
             if tree.entries().last().is_some_and(|(key, _)| key != "items") {
                 faults.unfinished = None;
             }
@@ -156,7 +107,12 @@ impl Loader<'_> {
             return Ok(());
         }
         let Some(identity) = Identity::of(document) else {
-            let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, why_not_an_object(tree)));
+            if input.name.ends_with("kustomization.yaml") {
+                return Ok(());
+            }
+            let cause =
+                "this has no `kind`, and may have been a node or a pod; pass the output of `kubectl get ... -o yaml`";
+            let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, cause.to_owned()));
             return Err(input.error(Some(line), message));
         };
         let cut = identity.cluster_kind().and_then(|kind| damage::cut_object(document, kind));

@@ -1,8 +1,10 @@
 //! Where a cluster comes from: files, the built-in demo, or the API server.
 
 pub mod api_server;
+mod cluster_info;
 pub mod dump;
 pub mod files;
+mod pages;
 pub mod policy_file;
 pub mod reload;
 pub mod snapshot;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::support::berth::berth;
 use crate::support::merged;
 use crate::support::objects::*;
+use crate::support::process::Folder;
 
 fn load(text: &str) -> Result<Cluster, String> {
     dump::load([Ok(Input::new("dump", text.to_owned()))], Rules::All, &mut |_, _| {}).map_err(|error| error.to_string())
@@ -76,11 +77,17 @@ fn objects_joined_with_nothing_between_them_are_refused() {
 }
 
 #[test]
-fn a_page_of_a_list_needs_the_last_page() {
+fn a_page_of_a_list_needs_the_pages_after_it() {
     let objects = objects();
-    let page = |items: &[Value], next: &str| json!({"kind": "PodList", "metadata": {"continue": next}, "items": items});
+    let page = |items: &[Value], next: &str| json!({"kind": "PodList", "metadata": {"resourceVersion": "7", "continue": next}, "items": items});
     let first = format!("{}\n{}\n", objects[0], page(&objects[1..3], "token"));
-    assert_refused(&first, "the last page is missing");
+    assert_refused(&first, "a later page is missing");
+    let counted = merged(page(&objects[1..2], "token"), &json!({"metadata": {"remainingItemCount": 2}}));
+    let with_last = |items: &[Value]| format!("{}\n{counted}\n{}", objects[0], page(items, ""));
+    assert!(is_whole(&load(&with_last(&objects[2..])).unwrap()));
+    assert_refused(&with_last(&objects[3..]), "a later page is missing");
+    let unrelated = json!({"kind": "PodList", "metadata": {"resourceVersion": "8"}, "items": []});
+    assert_refused(&format!("{first}{unrelated}"), "a later page is missing");
     assert!(is_whole(&load(&format!("{first}{}", page(&objects[3..], ""))).unwrap()));
 }
 
@@ -93,6 +100,9 @@ fn an_item_that_may_have_been_a_node_or_a_pod_is_refused_and_any_other_is_skippe
         (&other_node, json!({"kind": "Machine"}), "did you mean Node?"),
         (&other_node, json!({"apiVersion": "core/v1"}), "use v1"),
         (&other_pod, json!({"kind": "Pods"}), "did you mean Pod?"),
+        (&other_pod, json!({"spec": null}), "cut short or misspelt"),
+        (&other_pod, json!({"spec": {"nodeName": null}, "status": {"phase": "Running"}}), "spec.nodeName"),
+        (&other_pod, json!({"apiVersion": "meta.k8s.io/v1", "kind": "Table"}), "only a part"),
         (&other_pod, json!({"kind": "Thing", "spec": null}), "may have been a Node or a Pod"),
         (&other_pod, json!({"kind": "Status", "message": "too many requests"}), "too many requests"),
     ] {
@@ -107,15 +117,30 @@ fn an_item_that_may_have_been_a_node_or_a_pod_is_refused_and_any_other_is_skippe
 }
 
 #[test]
-fn a_cluster_info_dump_is_read_around_its_logs_unless_it_ends_in_one() {
+fn a_cluster_info_dump_is_read_around_its_logs_unless_it_ends_inside_a_namespace() {
     let objects = objects();
     let typed =
         |kind: &str, items: &[Value]| format!("{:#}\n", json!({"kind": kind, "apiVersion": "v1", "items": items}));
-    let log = "==== START logs for container app of pod default/p ====\n{\"kind\": \"Pod\", \"not: [closed\n";
-    let start = format!("{}{}{log}", typed("NodeList", &objects[..1]), typed("PodList", &objects[1..2]));
-    let rest = format!("==== END logs for container app of pod default/p ====\n{}", typed("PodList", &objects[2..]));
-    assert!(is_whole(&load(&format!("{start}{rest}")).unwrap()));
-    assert_refused(&start, "cut short");
+    let mark = |side: &str, pod: &str| format!("==== {side} logs for container app of pod default/{pod} ====\n");
+    let mut sections = vec![typed("NodeList", &objects[..1]) + &typed("EventList", &[]), typed("ReplicaSetList", &[])];
+    sections.push(typed("PodList", &objects[1..]) + &mark("START", "p") + "{\"kind\": \"Pod\", \"not: [closed\n");
+    sections.push(mark("END", "p"));
+    sections.extend(["q", "r"].map(|pod| mark("START", pod) + &mark("END", pod)));
+    assert!(is_whole(&load(&sections.concat()).unwrap()));
+    for end in 2..sections.len() {
+        assert_refused(&sections[..end].concat(), "cut short");
+    }
+}
+
+#[test]
+fn an_empty_file_beside_a_whole_one_is_refused() {
+    let folder = Folder::new();
+    folder.write("nodes.json", objects()[0].to_string());
+    folder.write("kustomization.yaml", "resources: [nodes.json]");
+    let snapshot = || berth(&["snapshot", "--from", &folder.file("")], "");
+    snapshot().succeeded();
+    folder.write("pods.json", "");
+    snapshot().refused(&["pods.json", "is empty"]);
 }
 
 #[test]

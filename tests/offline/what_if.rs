@@ -236,3 +236,14 @@ fn a_drain_is_refused_over_a_terminating_bare_pod_and_takes_kubectls_other_flags
         assert_eq!(evictions(&report), evicted, "{flags}");
     }
 }
+
+#[test]
+fn a_quota_may_refuse_a_replacement() {
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"limits.memory": "1Gi"}}});
+    let cluster = [two_nodes(), deployed(&deployment("web", 1, json!({})), &["a"]), vec![quota]].concat();
+    let report = what_if(&cluster, "drain a").json();
+    assert_eq!(
+        json!([evictions(&report), report["notChecked"][1]["rule"]]),
+        json!([["web-0 0 unknown"], "ResourceQuota"])
+    );
+}

@@ -109,3 +109,32 @@ fn a_running_pod_that_was_written_by_hand_gets_the_api_servers_defaults() {
     let report = check(&cluster, &[pod("large", cpu("2")), listener]).json();
     assert_eq!(verdicts(&report), ["large unschedulable 0", "listener unschedulable 0"]);
 }
+
+#[test]
+fn the_first_copy_of_a_job_stands_because_its_pods_cannot_change_unless_it_is_a_hook() {
+    let copies = |annotations: Value| {
+        ["5", "1"].map(|amount| {
+            merged(workload("Job", "j", 1, cpu(amount)), &json!({"metadata": {"annotations": annotations}}))
+        })
+    };
+    assert_eq!(verdicts(&check(&one_node(), &copies(json!({}))).json()), ["j unschedulable 0", "j invalid 0"]);
+    assert_eq!(verdicts(&check(&one_node(), &copies(json!({"helm.sh/hook": "pre-install"}))).json()), ["j fits 1"]);
+}
+
+#[test]
+fn the_pods_in_an_export_take_no_room_beside_their_controller() {
+    let export = deployed(&deployment("web", 2, cpu("2")), &["a", "a"]);
+    let report = check(&[one_node(), export.clone()].concat(), &export).succeeded().json();
+    assert_eq!((verdicts(&report), &report["skipped"]), (vec!["web fits 2".to_owned()], &json!(2)));
+}
+
+#[test]
+fn a_pod_that_is_there_already_keeps_the_priority_and_overhead_that_it_was_given() {
+    let spec = json!({"priority": 0, "runtimeClassName": "sandbox", "overhead": {"cpu": "100m"}});
+    let default = yaml(
+        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: d}, value: 7, globalDefault: true}",
+    );
+    let cluster = [one_node(), fixtures(), vec![default, running("old", "a", spec.clone())]].concat();
+    let report = check(&cluster, &[pod("old", spec.clone()), pod("new", spec)]).json();
+    assert_eq!(verdicts(&report), ["old fits 1", "new invalid 0"]);
+}

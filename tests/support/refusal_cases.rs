@@ -29,6 +29,7 @@ const OBJECTS: &[(&str, &str, &str)] = &[
     ("StatefulSet", "{kind: Statefulset}", "kind"),
     ("CronJob", "{kind: ScheduledJob}", "kind"),
     ("Pod", "{kind: Pods}", "kind"),
+    ("Pod", "{kind: null}", "kind"),
     ("Deployment", "{spec: {selector: null}}", "selector"),
     ("Deployment", "{spec: {selector: {matchLabels: null}}}", "selector"),
     ("Deployment", "{spec: {selector: {matchLabels: {app: other}}}}", "selector"),
@@ -72,6 +73,7 @@ const POD_SPECS: &[(&str, &str)] = &[
     ("{runtimeClassName: sandbox, overhead: {cpu: 750m, memory: 1024Mi}}", TAKEN),
     ("{runtimeClassName: sandbox, overhead: {cpu: 100m}}", "overhead"),
     ("{runtimeClassName: bare, overhead: {cpu: 100m}}", "overhead"),
+    ("{runtimeClassName: ''}", "runtimeClassName"),
     ("{runtimeClassName: absent}", "runtimeClassName"),
 ];
 

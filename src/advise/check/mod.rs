@@ -33,6 +33,7 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = Allowed::from_request(&request.allow)?;
     let mut submission = Submission::read(request.documents, namespace_or_default(&request.namespace), &allowed)?;
+    submission.skipped += updates::drop_owned(&mut submission.entries);
     submission.entries = updates::merge_copies(submission.entries);
     let values = Values::read(request.values)?;
 

@@ -1,14 +1,16 @@
 //! Workloads that are applied over another: one in the cluster, or an earlier copy in the same input.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::advise::findings::Remark;
 use crate::advise::submission::Entry;
 use crate::advise::{Code, Severity};
 use crate::index::Cluster;
-use crate::model::{Gap, LabelSelector, Rule, Workload};
+use crate::manifest::Tree;
+use crate::model::{Gap, LabelSelector, Name, Owner, Rule, Workload, WorkloadKind};
 
 const SELECTOR: &str = "spec.selector";
+const HOOKS: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
 
 /// Leaves one entry for each object, as applying them in order would: the last that is taken, where the first stood.
 pub(super) fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
@@ -31,8 +33,16 @@ pub(super) fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
             merged.push(entry);
             continue;
         }
+        if is_immutable(&entry) && earlier.workload.template.spec != entry.workload.template.spec {
+            let (field, kind) = (entry.workload.kind.spec_path(), entry.workload.kind.as_str());
+            let message = format!("{field}: differs from the copy at {place}, and that of a {kind} cannot change");
+            entry.remarks.push(Remark::new(Code::InvalidField, field, message));
+            merged.push(entry);
+            continue;
+        }
+        let spec = |entry: &Entry| entry.tree.get("spec").map(Tree::to_json);
         entry.repeats = Some(
-            if earlier.tree.to_json() == entry.tree.to_json()
+            if spec(earlier) == spec(&entry)
                 && earlier.repeats.as_ref().is_none_or(|remark| remark.severity == Severity::Note)
             {
                 let message = format!("is also given at {place}, and counts once");
@@ -41,13 +51,34 @@ pub(super) fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
                 Remark::new(
                     Code::DuplicateObject,
                     "",
-                    format!("is given more than once, last at {place}; the copies differ, and only this one counts"),
+                    format!("is also given at {place}; the copies differ, and only this one counts"),
                 )
             },
         );
         merged[position] = entry;
     }
     merged
+}
+
+/// A hook is deleted before it is made again, so its copies never meet.
+fn is_immutable(entry: &Entry) -> bool {
+    let is_annotated = |key: &str| entry.tree.at(&["metadata", "annotations", key]).is_some();
+    matches!(entry.workload.kind, WorkloadKind::Pod | WorkloadKind::Job) && !HOOKS.into_iter().any(is_annotated)
+}
+
+/// Takes out the entries whose controller is in the input too, as in an export, and returns how many they were.
+pub(super) fn drop_owned(entries: &mut Vec<Entry>) -> u32 {
+    let given: HashSet<(Name, Owner)> =
+        entries.iter().map(|entry| (entry.workload.namespace.clone(), entry.workload.as_owner())).collect();
+    let count = entries.len();
+    entries.retain(|entry| {
+        let Workload { namespace, owner: Some(owner), template, .. } = &entry.workload else { return true };
+        let mut above = [Some(owner.clone()), owner.deployment(&template.labels)].into_iter().flatten();
+        let is_owned =
+            above.any(|above| above != entry.workload.as_owner() && given.contains(&(namespace.clone(), above)));
+        !is_owned || !entry.is_valid()
+    });
+    (count - entries.len()) as u32
 }
 
 /// Refuses a selector that differs from the deployed one. The gap is for files that leave the deployed one out.

@@ -265,8 +265,8 @@ impl<'a> Replay<'a> {
         let fit = self.fitter.fit(&mut self.after, next);
         let mut placer = Placer::of_fit(&self.after, fit, self.context.policy, Order::Likely);
         gaps.extend(gaps::of_pod(&self.after, placer.fit()));
-        // A replacement takes the place of its predecessor in any quota, and on its volumes.
-        gaps.retain(|gap| !matches!(gap.rule, Rule::ResourceQuota | Rule::VolumeRestrictions));
+        // A replacement takes the place of its predecessor on its volumes.
+        gaps.retain(|gap| gap.rule != Rule::VolumeRestrictions);
         let doubt = match (outcome, &pod.owner) {
             (Outcome::Unknown, Some(owner)) => {
                 Some(format!("only its controller, {} {}, knows whether it is replaced", owner.kind, owner.name))

@@ -136,6 +136,12 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
                 .refuse(&format!("spec.{}[{index}]", PodSpec::ANTI_AFFINITY_PATH), format!("cannot evaluate `{bad}`"));
         }
     }
+    // A pod with no node holds no room, so one that has lost its node must not pass for one.
+    if pod.node.is_none() && status.get("phase").text() == "Running" {
+        object.refuse("spec.nodeName", "is required for a pod that is Running");
+    } else if pod.node.is_none() && !object.at(&["spec", "containers"]).items().any(|container| container.is_set()) {
+        object.refuse("spec", "has no containers and no nodeName, so it is cut short or misspelt");
+    }
     pod.owner = owner(metadata);
     pod.is_terminating = metadata.get("deletionTimestamp").is_set();
     pod.is_mirror = metadata.at(&["annotations", MIRROR_ANNOTATION]).is_set();

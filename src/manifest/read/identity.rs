@@ -30,6 +30,7 @@ pub struct Identity<'a> {
     pub kind: &'a str,
     /// The document names its kind itself, rather than having it from its list or its shape.
     is_written: bool,
+    is_guessed: bool,
 }
 
 impl<'a> Identity<'a> {
@@ -38,7 +39,13 @@ impl<'a> Identity<'a> {
         let written = tree.text_at(&["kind"]).filter(|kind| !kind.is_empty());
         let kind = written.or(document.item_kind.as_deref()).or_else(|| kind_by_shape(tree))?;
         let api_version = tree.text_at(&["apiVersion"]).filter(|version| !version.is_empty());
-        Some(Self { api_version, kind, is_written: written.is_some() && document.item_kind.is_none() })
+        let is_alone = document.item_kind.is_none();
+        Some(Self {
+            api_version,
+            kind,
+            is_written: is_alone && written.is_some(),
+            is_guessed: is_alone && written.is_none(),
+        })
     }
 
     /// `None` when the document has no `apiVersion`.
@@ -93,18 +100,26 @@ impl<'a> Identity<'a> {
             .then(|| Problem::invalid("apiVersion", message))
     }
 
-    /// kubectl refuses an object that has a kind and no `apiVersion`.
-    pub fn missing_version(self, kind: &WorkloadKind) -> Option<Problem> {
-        let message = format!("is required; use {}", kind.api_version()?);
-        (self.is_written && self.api_version.is_none()).then(|| Problem::invalid("apiVersion", message))
+    /// kubectl refuses an object that has only one of `kind` and `apiVersion`. Go programs write neither.
+    pub fn missing_field(self, kind: &WorkloadKind) -> Option<Problem> {
+        match self.api_version {
+            None if self.is_written => {
+                Some(Problem::invalid("apiVersion", format!("is required; use {}", kind.api_version()?)))
+            }
+            Some(_) if self.is_guessed => Some(Problem::invalid("kind", format!("is required; use {}", self.kind))),
+            _ => None,
+        }
     }
 
     /// For an item of a dump that is no kind which Berth reads: why it may be a node or a pod all the same.
     pub fn doubt(self, tree: &Tree) -> Option<Problem> {
+        let kind = self.kind;
+        if self.group() == Some("meta.k8s.io") && kind != "Status" {
+            return Some(Problem::invalid("kind", format!("a {kind} holds only a part of each object; use `-o yaml`")));
+        }
         if !self.is_in_closed_group() {
             return None;
         }
-        let kind = self.kind;
         let problem = if matches!(kind, "Node" | "Pod") {
             Problem::invalid("apiVersion", format!("no {kind} is served in {:?}; use v1", self.api_version?))
         } else if kind == "Status" {

@@ -143,6 +143,9 @@ fn check_preferred_pod_terms(affinity: Field<'_>) {
 /// What can be seen without a cluster in the fields that admission fills in.
 fn check_admitted_fields(spec: Field<'_>, kind: &WorkloadKind) {
     spec.get("preemptionPolicy").one_of(&["PreemptLowerPriority", "Never"]);
+    if spec.get("runtimeClassName").is_set() && spec.get("runtimeClassName").text().is_empty() {
+        spec.refuse("runtimeClassName", "cannot be empty; name a RuntimeClass, or remove it");
+    }
     // A template with an overhead is stored, and its pods are refused.
     if *kind == WorkloadKind::Pod && spec.get("overhead").is_set() && spec.get("runtimeClassName").name().is_none() {
         spec.refuse("overhead", validate::OVERHEAD_WITHOUT_CLASS);
