@@ -15,6 +15,8 @@ use crate::support::reference::Reference;
 use crate::support::shapes::Shape;
 use crate::support::text;
 
+type Goes = fn(&Object) -> bool;
+
 /// One cluster, held both ways.
 struct Twins {
     index: Cluster,
@@ -158,7 +160,7 @@ fn churn_that_empties_a_set_and_fills_it_again_leaves_the_index_right() {
     let sizes = (0..72).map(|seed| [1, 2, 3, 4, 6, 65][seed / 4 % 6]).chain([1025; 4]);
     for (seed, size) in sizes.enumerate() {
         let mut twins = Twins::new(seed as u64, size, Shape::ALL[seed % 4]);
-        let emptyings: [(&str, fn(&Object) -> bool); 5] = [
+        let emptyings: [(&str, Goes); 5] = [
             ("tainted nodes", |object| matches!(object, Object::Node(node) if !node.taints.is_empty())),
             ("odd taint counts", |object| matches!(object, Object::Node(node) if node.taints.len() % 2 == 1)),
             (
