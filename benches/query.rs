@@ -6,7 +6,7 @@ mod support;
 
 use std::hint::black_box;
 
-use berth::place::plain;
+use berth::place::reference;
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 
 #[global_allocator]
@@ -15,12 +15,12 @@ static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 fn filter_and_score(criterion: &mut Criterion) {
     let (cluster, nodes) = fleet::after_churn(fleet::NODES, fleet::fleet_node);
     let pods = fleet::pods(fleet::ordinary_spec);
-    assert!(pods.iter().all(|pod| fleet::indexed_best(&cluster, pod) == plain::best(pod, &nodes, fleet::TOP)));
+    assert!(pods.iter().all(|pod| fleet::indexed_best(&cluster, pod) == reference::best(pod, &nodes, fleet::TOP)));
 
     let mut group = criterion.benchmark_group("600 pods on 5000 nodes");
     group.throughput(Throughput::Elements(pods.len() as u64)).sampling_mode(SamplingMode::Flat).sample_size(10);
     group.bench_function("plain", |bencher| {
-        bencher.iter(|| pods.iter().for_each(|pod| drop(black_box(plain::best(pod, &nodes, fleet::TOP)))))
+        bencher.iter(|| pods.iter().for_each(|pod| drop(black_box(reference::best(pod, &nodes, fleet::TOP)))))
     });
     group.bench_function("index", |bencher| {
         bencher.iter(|| pods.iter().for_each(|pod| drop(black_box(fleet::indexed_best(&cluster, pod)))))

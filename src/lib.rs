@@ -33,6 +33,9 @@ pub mod model;
 pub mod manifest;
 
 #[doc(hidden)]
+pub mod kinds;
+
+#[doc(hidden)]
 pub mod index;
 
 #[doc(hidden)]

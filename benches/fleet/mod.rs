@@ -7,10 +7,10 @@ pub mod entangled;
 pub mod mixed;
 
 use berth::index::Cluster;
-use berth::manifest::{Tree, read};
+use berth::manifest::Tree;
 use berth::model::{Labels, Node, NodeTerm, Requirement, Steering, TolerationOperator};
 use berth::place::{Policy, Ranking, node_rules};
-use berth::v1;
+use berth::{kinds, v1};
 use serde_json::{Value, json};
 
 use crate::support::generate::Generator;
@@ -103,7 +103,7 @@ pub fn ordinary_spec(number: usize) -> Value {
 }
 
 pub fn steering_of(spec: &Value) -> Steering {
-    read::pod(&Tree::from_json(&json!({"spec": spec}))).unwrap().steering().clone()
+    kinds::read_pod(&Tree::from_json(&json!({"spec": spec}))).unwrap().steering().clone()
 }
 
 /// The pods to ask about, copied so that each lies together in memory as one that has just been read does.
@@ -112,7 +112,7 @@ pub fn pods(spec: impl Fn(usize) -> Value) -> Vec<Steering> {
 }
 
 pub fn node_of_json(json: &Value) -> Node {
-    read::node(&Tree::from_json(json)).unwrap()
+    kinds::read_node(&Tree::from_json(json)).unwrap()
 }
 
 /// The index, and the same nodes for the plain evaluator, after half of them have been replaced a few at a time.
@@ -131,7 +131,7 @@ pub fn after_churn(count: usize, node: impl Fn(usize) -> Value) -> (Cluster, Vec
     (cluster, nodes.to_vec())
 }
 
-/// Filter, and the best ten with their names, as `plain::best` gives them.
+/// Filter, and the best ten with their names, as `reference::best` gives them.
 pub fn indexed_best<'a>(cluster: &'a Cluster, steering: &Steering) -> (usize, Vec<(&'a str, u32)>) {
     let nodes = cluster.nodes();
     let feasible = node_rules::feasible(nodes, steering);

@@ -2,7 +2,8 @@
 
 use berth::advise::{self, Cancel, Context};
 use berth::index::Cluster;
-use berth::latest::{self, what_if_request::Change};
+use berth::latest::what_if_request::Change;
+use berth::latest::{self};
 use berth::place::Policy;
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use berth::index::Cluster;
 use berth::manifest::Input;
-use berth::place::{Policy, Rules, plain};
+use berth::place::{Policy, Rules, reference};
 use berth::serve::{Verb, extender_answer};
 use berth::source::dump;
 use berth::source::store::Store;
@@ -16,12 +16,12 @@ use crate::support::{items, merged};
 /// Returns the seconds for each query, by the index and by the plain evaluator.
 fn against_plain(node: impl Fn(usize) -> Value, spec: impl Fn(usize) -> Value) -> [f64; 2] {
     let ((cluster, nodes), pods) = (after_churn(NODES, node), pods(spec));
-    assert!(pods.iter().step_by(30).all(|pod| indexed_best(&cluster, pod) == plain::best(pod, &nodes, TOP)));
+    assert!(pods.iter().step_by(30).all(|pod| indexed_best(&cluster, pod) == reference::best(pod, &nodes, TOP)));
     let mut shares = pods.chunks(QUERIES / 5).cycle();
     medians(
         5,
         [&mut || each(&pods, 20, |pod| indexed_best(&cluster, pod)), &mut || {
-            each(shares.next().unwrap(), 1, |pod| plain::best(pod, &nodes, TOP))
+            each(shares.next().unwrap(), 1, |pod| reference::best(pod, &nodes, TOP))
         }],
     )
 }

@@ -2,15 +2,16 @@
 
 use super::{Ground, Refusal, Remarks};
 use crate::index::{Cluster, Coverage};
-use crate::model::{Gap, Kind, PodSpec, PriorityClass, Problem, Rule, Toleration, validate};
+use crate::kinds::{Kind, PriorityClass, RuntimeClass};
+use crate::model::{NotChecked, PodSpec, Problem, Rule, Toleration, validate};
 
 pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, remarks: &mut Remarks) {
     let built_in = |value: i32| Some(PriorityClass { value, is_default: false, never_preempts: false });
     let class = match spec.priority_class.as_deref() {
-        None => cluster.catalog().default_priority_class(),
+        None => default_priority_class(cluster),
         Some("system-cluster-critical") => built_in(2_000_000_000),
         Some("system-node-critical") => built_in(2_000_001_000),
-        Some(name) => cluster.catalog().priority_class(name),
+        Some(name) => cluster.catalog().get("", name).copied(),
     };
     if let Some(class) = class {
         for problem in conflicts(spec, class) {
@@ -25,16 +26,22 @@ pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, remarks: &mu
     }
 }
 
+/// Of several defaults, admission takes the lowest.
+fn default_priority_class(cluster: &Cluster) -> Option<PriorityClass> {
+    let classes = cluster.catalog().list::<PriorityClass>("").into_iter().map(|(_, class)| *class);
+    classes.filter(|class| class.is_default).min_by_key(|class| class.value)
+}
+
 /// With no class and no default one, a pod has priority 0 and may preempt.
 fn check_without_class(cluster: &Cluster, spec: &PodSpec, remarks: &mut Remarks) {
     for problem in conflicts(spec, PriorityClass { value: 0, is_default: true, never_preempts: false }) {
-        match (cluster.coverage(Kind::PriorityClass), cluster.lack(Kind::PriorityClass)) {
+        match (cluster.coverage(Kind::PriorityClass), cluster.why_unknown(Kind::PriorityClass)) {
             (Coverage::Absent, _) => remarks.refusals.push(Refusal { problem, ground: Ground::NoClassInFiles }),
             (_, None) => remarks.refuse(problem.field, problem.message),
-            (_, Some(lack)) => {
+            (_, Some(why)) => {
                 let message =
-                    format!("its {} is refused unless the default PriorityClass has the same: {lack}", problem.field);
-                remarks.gaps.push(Gap::new(Rule::Priority, message));
+                    format!("its {} is refused unless the default PriorityClass has the same: {why}", problem.field);
+                remarks.gaps.push(NotChecked::new(Rule::Priority, message));
             }
         }
     }
@@ -67,7 +74,7 @@ pub(super) fn apply_runtime_class(cluster: &Cluster, spec: &mut PodSpec, remarks
         }
         return;
     };
-    let Some(class) = cluster.catalog().runtime_class(&name) else {
+    let Some(class) = cluster.catalog().get::<RuntimeClass>("", &name) else {
         return missing(cluster, Kind::RuntimeClass, &name, "runtimeClassName", Rule::RuntimeClass, remarks);
     };
     if !spec.overhead.is_empty() && spec.overhead != class.overhead {
@@ -102,8 +109,10 @@ fn without_covered(tolerations: &[Toleration]) -> Vec<Toleration> {
 }
 
 fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: Rule, remarks: &mut Remarks) {
-    match cluster.lack(kind) {
-        Some(lack) => remarks.gaps.push(Gap::new(rule, format!("{} {name} was not looked up: {lack}", kind.as_str()))),
+    match cluster.why_unknown(kind) {
+        Some(why) => {
+            remarks.gaps.push(NotChecked::new(rule, format!("{} {name} was not looked up: {why}", kind.as_str())))
+        }
         None => {
             let message =
                 format!("no {} {name:?} is in the cluster or the input, so no pod would be created", kind.as_str());

@@ -9,7 +9,7 @@ pub use controllers::{Replica, daemon_steering, has_own_placement, pin_to_node, 
 use crate::index::Cluster;
 use crate::model::well_known::{NOT_READY, UNREACHABLE};
 use crate::model::{
-    Effect, Gap, Labels, Operator, Pod, PodSpec, Problem, Steering, Toleration, Workload, WorkloadKind, validate,
+    Effect, Labels, NotChecked, Operator, Pod, PodSpec, Problem, Steering, Toleration, Workload, WorkloadKind, validate,
 };
 
 const DEFAULT_TOLERATION_SECONDS: i64 = 300;
@@ -20,7 +20,7 @@ pub struct Admitted {
     pub pod: Pod,
     /// Why the API server would refuse to create it, with paths from the pod spec.
     pub refusals: Vec<Refusal>,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<NotChecked>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,7 +42,7 @@ pub enum Ground {
 #[derive(Default)]
 struct Remarks {
     refusals: Vec<Refusal>,
-    gaps: Vec<Gap>,
+    gaps: Vec<NotChecked>,
 }
 
 impl Remarks {

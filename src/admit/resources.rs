@@ -2,10 +2,11 @@
 
 use super::Remarks;
 use crate::index::{Cluster, Coverage};
-use crate::model::{Container, Gap, Kind, LimitRange, PodSpec, Resources, Rule, fill};
+use crate::kinds::{Kind, LimitRange};
+use crate::model::{Container, NotChecked, PodSpec, Resources, Rule, fill};
 
 pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut PodSpec, remarks: &mut Remarks) {
-    let ranges = cluster.catalog().limit_ranges(namespace);
+    let ranges = cluster.catalog().list::<LimitRange>(namespace);
     for (_, range) in &ranges {
         for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
             fill(&mut container.resources.limits, &range.defaults.limits);
@@ -21,14 +22,16 @@ pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut 
             }
         }
         if range.has_other_bounds {
-            remarks.gaps.push(Gap::new(Rule::LimitRanger, format!("LimitRange {name} has pod-wide bounds or ratios")));
+            remarks
+                .gaps
+                .push(NotChecked::new(Rule::LimitRanger, format!("LimitRange {name} has pod-wide bounds or ratios")));
         }
     }
     let disagree = |(name, quantity)| {
         ranges.iter().any(|(_, other)| other.defaults.requests.get(name).is_some_and(|q| q != quantity))
     };
     if ranges.iter().any(|(_, range)| range.defaults.requests.iter().any(disagree)) {
-        remarks.gaps.push(Gap::new(
+        remarks.gaps.push(NotChecked::new(
             Rule::LimitRanger,
             "the namespace's LimitRanges give different defaults, and any may apply",
         ));
@@ -63,14 +66,14 @@ fn breach(container: &Container, range: &LimitRange) -> Option<String> {
 }
 
 pub(super) fn note_quotas(cluster: &Cluster, namespace: &str, remarks: &mut Remarks) {
-    for (name, _) in cluster.catalog().in_namespace(Kind::ResourceQuota, namespace) {
-        remarks.gaps.push(Gap::new(Rule::ResourceQuota, format!("ResourceQuota {name} may refuse the pods")));
+    for (name, _) in cluster.catalog().list::<crate::kinds::ResourceQuota>(namespace) {
+        remarks.gaps.push(NotChecked::new(Rule::ResourceQuota, format!("ResourceQuota {name} may refuse the pods")));
     }
     // With access to nodes alone, the missing pods are the gap worth naming.
     if cluster.coverage(Kind::Pod) == Coverage::Listed {
         for (kind, rule) in [(Kind::LimitRange, Rule::LimitRanger), (Kind::ResourceQuota, Rule::ResourceQuota)] {
-            let lack = cluster.lack(kind).filter(|_| cluster.coverage(kind) == Coverage::Forbidden);
-            remarks.gaps.extend(lack.map(|lack| Gap::new(rule, lack)));
+            let why = cluster.why_unknown(kind).filter(|_| cluster.coverage(kind) == Coverage::Forbidden);
+            remarks.gaps.extend(why.map(|why| NotChecked::new(rule, why)));
         }
     }
 }

@@ -13,9 +13,11 @@ use super::{Code, Context, Error, count, listing, namespace_or_default, not_chec
 use crate::api::latest::{CheckResponse, ExplainRequest, Finding, Fix, WorkloadReport};
 use crate::api::patch;
 use crate::index::{Cluster, Coverage};
-use crate::manifest::{Tree, read};
-use crate::model::{Key, Kind, Pod, WorkloadKind};
-use crate::place::{Fit, Policy, Rules, gaps, preemption};
+use crate::kinds;
+use crate::kinds::Kind;
+use crate::manifest::Tree;
+use crate::model::{Key, Pod, WorkloadKind};
+use crate::place::{Fit, Policy, Rules, not_checked, preemption};
 
 /// Entries in the `nodes` lists of one report.
 const MAX_NODE_REPORTS: usize = 2_000_000;
@@ -62,8 +64,8 @@ pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckRes
 }
 
 fn chosen_pods(cluster: &Cluster, request: &ExplainRequest) -> Result<Vec<Arc<Pod>>, Error> {
-    if let Some(lack) = cluster.lack(Kind::Pod) {
-        return Err(Error::NotFound(format!("there are no pods to explain: {lack}")));
+    if let Some(why) = cluster.why_unknown(Kind::Pod) {
+        return Err(Error::NotFound(format!("there are no pods to explain: {why}")));
     }
     let namespace = namespace_or_default(&request.namespace);
     let is_in_scope = |pod: &Pod| request.all_namespaces || pod.namespace == namespace;
@@ -81,11 +83,11 @@ fn chosen_pods(cluster: &Cluster, request: &ExplainRequest) -> Result<Vec<Arc<Po
         return Err(Error::NotFound(format!("no unfinished pod {name:?} is in {scope}{advice}")));
     }
     let is_unknown = cluster.coverage(Kind::Namespace) == Coverage::Listed
-        && cluster.catalog().get(Kind::Namespace, "", namespace).is_none();
+        && cluster.catalog().object(Kind::Namespace, "", namespace).is_none();
     if is_unknown
         && !request.all_namespaces
         && !cluster.pods().iter().any(|pod| is_in_scope(pod))
-        && namespace != read::DEFAULT_NAMESPACE
+        && namespace != kinds::DEFAULT_NAMESPACE
     {
         return Err(Error::NotFound(format!("there is no namespace {namespace:?}")));
     }
@@ -112,7 +114,7 @@ impl Explainer<'_> {
     fn pending(&self, cluster: &Cluster, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> WorkloadReport {
         let now = self.trial(cluster, Arc::clone(pod));
         let mut report = first_replica(cluster, &now.next, self.policy, self.lists_nodes);
-        let mut gaps = gaps::of_fit(cluster, &now.next);
+        let mut gaps = not_checked::of_fit(cluster, &now.next);
         findings.extend(
             pod.steering().unscorable().map(|problem| Code::UnscorablePreference.about(object, problem.to_string())),
         );
@@ -140,7 +142,7 @@ impl Explainer<'_> {
             return Vec::new();
         };
         let judge = |object: &Json, changed: Option<&Cluster>| {
-            Some(self.trial(changed.unwrap_or(&now.cluster), Arc::new(read::pod(&Tree::from_json(object)).ok()?)))
+            Some(self.trial(changed.unwrap_or(&now.cluster), Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)))
         };
         let patient = Patient {
             object,
@@ -177,7 +179,7 @@ impl Explainer<'_> {
                 Code::CannotReturn.about(object, message)
             }
         });
-        let gaps = gaps::of_cluster(&without);
+        let gaps = not_checked::of_cluster(&without);
         WorkloadReport {
             verdict: Verdict::unless(&gaps).as_str().to_owned(),
             placeable: 1,

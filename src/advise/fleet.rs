@@ -5,15 +5,16 @@ use std::sync::Arc;
 use super::order;
 use super::successor::Next;
 use crate::admit::{self, Replica};
-use crate::index::{Cluster, Coverage, Family, Resident, SlotSet};
-use crate::model::{Gap, Kind, Name, Owner, Rule};
+use crate::index::{Cluster, ControllerPods, Coverage, IndexedPod, SlotSet};
+use crate::kinds::Kind;
+use crate::model::{Name, NotChecked, Owner, Rule};
 
 /// A workload as people name it, with its pods that are not on their way out.
 pub(super) struct Group<'a> {
     pub namespace: Name,
     pub owner: Owner,
     /// Sorted by name.
-    pub pods: Vec<&'a Resident>,
+    pub pods: Vec<&'a IndexedPod>,
 }
 
 impl<'a> Group<'a> {
@@ -25,7 +26,7 @@ impl<'a> Group<'a> {
         self.owner.kind == Kind::DaemonSet.as_str()
     }
 
-    pub fn bound(&self) -> impl Iterator<Item = &'a Resident> {
+    pub fn bound(&self) -> impl Iterator<Item = &'a IndexedPod> {
         self.pods.iter().copied().filter(|pod| pod.node.is_some())
     }
 
@@ -53,7 +54,7 @@ pub(super) fn groups(cluster: &Cluster) -> impl Iterator<Item = Group<'_>> {
             let (mut pods, mut is_declared) = (Vec::new(), false);
             while let Some((.., part)) = parts.next_if(|other| (other.0, &other.1) == (namespace, &owner)) {
                 match part {
-                    Part::Family(family) => pods.extend(cluster.pods().members(family)),
+                    Part::ControllerPods(family) => pods.extend(cluster.pods().of_controller(family)),
                     Part::Bare(resident) => pods.push(resident),
                     Part::Declared => is_declared = true,
                 }
@@ -69,9 +70,9 @@ pub(super) fn groups(cluster: &Cluster) -> impl Iterator<Item = Group<'_>> {
 /// One of the places where a workload shows.
 #[derive(Clone, Copy)]
 enum Part<'a> {
-    Family(&'a Family),
+    ControllerPods(&'a ControllerPods),
     /// A pod with no controller.
-    Bare(&'a Resident),
+    Bare(&'a IndexedPod),
     /// Its object, which makes it a workload even with no pod.
     Declared,
 }
@@ -79,11 +80,15 @@ enum Part<'a> {
 /// Each with the namespace and name of its workload, and sorted by them.
 fn parts(cluster: &Cluster) -> impl Iterator<Item = (&Name, Owner, Part<'_>)> {
     let mut parts = Vec::new();
-    for (namespace, controller, family) in cluster.pods().families().iter() {
+    for (namespace, controller, family) in cluster.pods().by_controller().iter() {
         if let Some(controller) = controller {
-            parts.push((namespace, cluster.top_owner_of_family(namespace, controller, family), Part::Family(family)));
+            parts.push((
+                namespace,
+                cluster.top_owner_of_controller(namespace, controller, family),
+                Part::ControllerPods(family),
+            ));
         } else {
-            let pods = cluster.pods().members(family);
+            let pods = cluster.pods().of_controller(family);
             parts.extend(pods.map(|pod| (namespace, cluster.top_owner(pod), Part::Bare(pod))));
         }
     }
@@ -104,10 +109,10 @@ fn parts(cluster: &Cluster) -> impl Iterator<Item = (&Name, Owner, Part<'_>)> {
 }
 
 /// The pods on `slots`, sorted by namespace, controller and name.
-pub(super) fn pods_on<'a>(cluster: &'a Cluster, slots: &SlotSet) -> impl Iterator<Item = &'a Resident> {
-    let families = cluster.pods().families().iter().filter_map(|(namespace, controller, family)| {
-        let on_slots = |pod: &&Resident| pod.slot.is_some_and(|slot| slots.contains(slot));
-        let pods: Vec<&Resident> = cluster.pods().members(family).filter(on_slots).collect();
+pub(super) fn pods_on<'a>(cluster: &'a Cluster, slots: &SlotSet) -> impl Iterator<Item = &'a IndexedPod> {
+    let families = cluster.pods().by_controller().iter().filter_map(|(namespace, controller, family)| {
+        let on_slots = |pod: &&IndexedPod| pod.slot.is_some_and(|slot| slots.contains(slot));
+        let pods: Vec<&IndexedPod> = cluster.pods().of_controller(family).filter(on_slots).collect();
         (!pods.is_empty()).then_some((namespace, controller, pods))
     });
     let sorted = order::by_scope_and_name(
@@ -118,17 +123,17 @@ pub(super) fn pods_on<'a>(cluster: &'a Cluster, slots: &SlotSet) -> impl Iterato
     sorted.flat_map(|(.., pods)| by_name(pods))
 }
 
-fn by_name(mut pods: Vec<&Resident>) -> Vec<&Resident> {
+fn by_name(mut pods: Vec<&IndexedPod>) -> Vec<&IndexedPod> {
     pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     pods
 }
 
 /// A report on running pods needs them; without them it would be an empty all-clear.
-pub(super) fn require_pods(cluster: &Cluster) -> Option<Gap> {
-    let lack = cluster.lack(Kind::Pod)?;
+pub(super) fn require_pods(cluster: &Cluster) -> Option<NotChecked> {
+    let why = cluster.why_unknown(Kind::Pod)?;
     let advice = match cluster.coverage(Kind::Pod) {
         Coverage::Absent => "; `berth snapshot` writes a file that has them",
         _ => "",
     };
-    Some(Gap::new(Rule::Pods, format!("no pod was looked at: {lack}{advice}")))
+    Some(NotChecked::new(Rule::Pods, format!("no pod was looked at: {why}{advice}")))
 }

@@ -17,7 +17,6 @@ mod successor;
 mod typed_pod;
 mod whatif;
 mod why;
-mod words;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,12 +27,12 @@ pub use explain::explain;
 pub use findings::{Code, Severity};
 pub use lint::lint;
 pub use whatif::{echo_of, is_label_spec, is_taint_spec, what_if};
-pub use words::{count, listing};
 
 use crate::api::latest;
 use crate::index::Cluster;
 use crate::manifest::InputError;
-use crate::model::Gap;
+use crate::model::NotChecked;
+use crate::model::words::{count, listing};
 use crate::place::{Policy, Rules};
 
 /// Why a request has no report.
@@ -93,7 +92,7 @@ fn rules_or(default: Rules, wire: i32) -> Result<Rules, Error> {
     }
 }
 
-fn not_checked(mut gaps: Vec<Gap>) -> Vec<latest::NotChecked> {
+fn not_checked(mut gaps: Vec<NotChecked>) -> Vec<latest::NotChecked> {
     gaps.sort_unstable();
     gaps.dedup();
     gaps.into_iter()
@@ -102,5 +101,5 @@ fn not_checked(mut gaps: Vec<Gap>) -> Vec<latest::NotChecked> {
 }
 
 fn namespace_or_default(namespace: &str) -> &str {
-    if namespace.is_empty() { crate::manifest::read::DEFAULT_NAMESPACE } else { namespace }
+    if namespace.is_empty() { crate::kinds::DEFAULT_NAMESPACE } else { namespace }
 }

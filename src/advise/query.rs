@@ -8,12 +8,13 @@ use dashmap::DashMap;
 use super::submission::{for_each_object, read_workload};
 use super::{Error, namespace_or_default, not_checked, rules_or, typed_pod};
 use crate::admit::{self, Replica};
-use crate::api::latest::{self, query::Subject};
+use crate::api::latest::query::Subject;
+use crate::api::latest::{self};
 use crate::index::{Cluster, SlotSet};
-use crate::manifest::read::{DEFAULT_NAMESPACE, Identity};
+use crate::kinds::{DEFAULT_NAMESPACE, Identity};
 use crate::manifest::{Input, why_not_an_object};
-use crate::model::{Gap, Labels, Name, Pod, PodSpec, Problem, ProblemKind, Rule, Steering, Workload, validate};
-use crate::place::{Fit, Policy, Ranking, Rules, gaps, node_rules};
+use crate::model::{Labels, Name, NotChecked, Pod, PodSpec, Problem, ProblemKind, Rule, Steering, Workload, validate};
+use crate::place::{Fit, Policy, Ranking, Rules, node_rules, not_checked};
 
 pub const MAX_QUERIES: usize = 10_000;
 /// Node names in one response.
@@ -83,7 +84,7 @@ pub struct Batch<'a> {
     manifests: &'a ManifestCache,
     rules: Rules,
     limit: usize,
-    cluster_gaps: Vec<Gap>,
+    cluster_gaps: Vec<NotChecked>,
     /// The node names returned so far, where they could pass the limit.
     names: Option<AtomicUsize>,
 }
@@ -94,7 +95,7 @@ struct Answer<T> {
     feasible_nodes: u32,
     nodes: Vec<T>,
     unknown_nodes: Vec<String>,
-    gaps: Vec<Gap>,
+    gaps: Vec<NotChecked>,
     error: Option<latest::QueryError>,
     scheduler_message: String,
 }
@@ -149,7 +150,7 @@ impl<'a> Batch<'a> {
             names,
         };
         if cluster.catalog().has_unreadable() {
-            batch.cluster_gaps = gaps::of_cluster(batch.view());
+            batch.cluster_gaps = not_checked::of_cluster(batch.view());
         }
         Ok(batch)
     }
@@ -174,7 +175,9 @@ impl<'a> Batch<'a> {
     pub fn filter(&self, query: latest::Query) -> Result<latest::FilterResult, Error> {
         let nodes = self.cluster.nodes();
         let answer = self.answer(query, |fitted, gaps| {
-            gaps.extend(fitted.steering.unscorable().map(|problem| Gap::new(Rule::NodeAffinity, problem.to_string())));
+            gaps.extend(
+                fitted.steering.unscorable().map(|problem| NotChecked::new(Rule::NodeAffinity, problem.to_string())),
+            );
             let first = nodes.first_by_name(&fitted.feasible, self.limit);
             Ok(first.into_iter().map(|slot| nodes.node(slot).name.as_str().to_owned()).collect())
         });
@@ -202,7 +205,7 @@ impl<'a> Batch<'a> {
     fn answer<T: Default>(
         &self,
         query: latest::Query,
-        list: impl FnOnce(Fitted<'_>, &mut Vec<Gap>) -> Result<Vec<T>, Problem>,
+        list: impl FnOnce(Fitted<'_>, &mut Vec<NotChecked>) -> Result<Vec<T>, Problem>,
     ) -> Answer<T> {
         let mut answer = Answer::default();
         let nodes = self.cluster.nodes();
@@ -215,7 +218,7 @@ impl<'a> Batch<'a> {
                         None => answer.unknown_nodes.push(name),
                     }
                 }
-                fitted.feasible.keep(&listed);
+                fitted.feasible.intersect_with(&listed);
             }
             answer.feasible_nodes = fitted.feasible.len() as u32;
             list(fitted, &mut answer.gaps).map(|listed| answer.nodes = listed)
@@ -275,7 +278,7 @@ impl<'a> Batch<'a> {
         let fit = Fit::new(&cluster, Arc::new(admitted.pod), self.rules);
         let feasible = fit.feasible();
         answer.gaps = admitted.gaps;
-        answer.gaps.extend(gaps::of_fit(&cluster, &fit));
+        answer.gaps.extend(not_checked::of_fit(&cluster, &fit));
         if feasible.is_empty() {
             answer.scheduler_message = fit.scheduler_message(&cluster);
             answer.gaps.extend(crate::place::preemption::gap(&cluster, &fit));

@@ -5,27 +5,17 @@ use std::sync::Arc;
 use super::findings::{Allowed, Remark};
 use super::{Code, Error, count};
 use crate::api::latest::{self, Finding};
-use crate::manifest::read::{self, Identity};
+use crate::kinds::{self, Identity, Kind, Object};
 use crate::manifest::{
     Document, Input, InputError, SourceMap, Tree, Value, damage, diagnose, placement_field_in, stray_fields,
     why_not_an_object,
 };
-use crate::model::{Gap, Key, Kind, Object, Problem, ProblemKind, Rule, Workload, WorkloadKind};
+use crate::model::words::listing;
+use crate::model::{Key, NotChecked, Problem, ProblemKind, Rule, Workload, WorkloadKind};
 
 pub const MAX_WORKLOADS: usize = 50_000;
 /// Silences findings about one object, as a comma-separated list of codes.
 const ALLOW_ANNOTATION: &str = "berth/allow";
-
-/// Objects that take effect for the workloads beside them.
-const SUPPORTING: [Kind; 7] = [
-    Kind::Namespace,
-    Kind::PriorityClass,
-    Kind::RuntimeClass,
-    Kind::LimitRange,
-    Kind::ResourceQuota,
-    Kind::PersistentVolume,
-    Kind::PersistentVolumeClaim,
-];
 
 #[derive(Default)]
 pub(super) struct Submission {
@@ -46,7 +36,7 @@ pub(super) struct Entry {
     /// Says that it takes the place of an earlier copy.
     pub repeats: Option<Remark>,
     /// Placement fields that a custom resource has outside a pod template.
-    pub unread_fields: Option<Gap>,
+    pub unread_fields: Option<NotChecked>,
     pub has_template: bool,
     pub source: Arc<SourceMap>,
     allowed: Allowed,
@@ -93,7 +83,7 @@ impl Submission {
             } else {
                 format!("only {}", count(submission.skipped, "other object"))
             };
-            let file = if names.is_empty() { "documents".to_owned() } else { super::listing(names, 3) };
+            let file = if names.is_empty() { "documents".to_owned() } else { listing(names, 3) };
             let message = format!(
                 "no workload to check: {found}. Pass a Pod, Deployment, StatefulSet, DaemonSet, Job or CronJob; a cluster's own objects go to --from"
             );
@@ -125,9 +115,9 @@ impl Submission {
         let is_custom = identity.is_custom() || matches!(kind, Some(WorkloadKind::Custom(_)));
         let elsewhere = is_custom.then(|| placement_field_in(tree, template)).flatten();
         if kind.is_none() && elsewhere.is_none() {
-            if let Some(kind) = identity.cluster_kind().filter(|kind| SUPPORTING.contains(kind)) {
-                let key = read::key_of(kind, tree, namespace);
-                self.supporting.extend(read::object(kind, &key, tree).map_err(at)?.map(|object| (kind, key, object)));
+            if let Some(kind) = identity.cluster_kind().filter(|kind| kind.info().supports_workloads) {
+                let key = kind.key_of(tree, namespace);
+                self.supporting.extend(kind.read(&key, tree).map_err(at)?.map(|object| (kind, key, object)));
             }
             self.skipped += 1;
             return Ok(());
@@ -157,7 +147,7 @@ impl Submission {
                 && !(matches!(remark.code, Code::UnknownField | Code::MisplacedField) && allowed.has(remark.code))
         });
         let unread_fields = elsewhere.map(|path| {
-            Gap::new(
+            NotChecked::new(
                 Rule::CustomResource,
                 format!("{path} is outside a pod template, and only its controller knows what pods follow"),
             )
@@ -185,7 +175,7 @@ pub(super) fn read_workload(
     kind: &WorkloadKind,
     namespace: &str,
 ) -> Result<(Workload, Vec<Remark>), Problem> {
-    let (workload, problems) = read::submitted_workload(tree, kind, namespace);
+    let (workload, problems) = kinds::read_submitted(tree, kind, namespace);
     let strays = stray_fields(tree, kind);
     let remark = |code: Code, problem: &Problem| Remark::new(code, problem.field.clone(), problem.to_string());
     let mut remarks: Vec<Remark> = strays

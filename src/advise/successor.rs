@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::admit::{self, Ground, Replica};
 use crate::index::Cluster;
+use crate::kinds::Kind;
 use crate::model::well_known::COMPLETION_INDEX;
-use crate::model::{Gap, Kind, Owner, Pod, Rule, Workload, WorkloadKind};
+use crate::model::{NotChecked, Owner, Pod, Rule, Workload, WorkloadKind};
 
 /// The pod that a restart would bring; where it would bring none, the old one.
 #[derive(Clone)]
@@ -27,7 +28,7 @@ impl Next {
 
 /// What takes the place of a pod that is deleted.
 pub(super) enum Successor {
-    Made(Arc<Pod>, Vec<Gap>),
+    Made(Arc<Pod>, Vec<NotChecked>),
     /// Its controller is not one of Kubernetes' own; this is the pod itself, unbound.
     Perhaps(Arc<Pod>),
     /// The API server would refuse it, for this reason.
@@ -43,12 +44,12 @@ pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Successor {
         return Successor::Perhaps(copy());
     };
     let Some(workload) = workload_of(cluster, pod) else {
-        return match cluster.lack(kind) {
-            Some(lack) => Successor::Made(
+        return match cluster.why_unknown(kind) {
+            Some(why) => Successor::Made(
                 copy(),
-                vec![Gap::new(
+                vec![NotChecked::new(
                     Rule::Controller,
-                    format!("replacements were taken to be like the pods they replace: {lack}"),
+                    format!("replacements were taken to be like the pods they replace: {why}"),
                 )],
             ),
             None => Successor::None("its controller no longer exists"),

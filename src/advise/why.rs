@@ -144,7 +144,7 @@ pub(super) fn closed_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, misses: 
         PoolReport {
             name: pool.name.clone(),
             nodes: pool.slots.len() as u32,
-            feasible_nodes: pool.slots.and(&feasible).len() as u32,
+            feasible_nodes: pool.slots.intersection(&feasible).len() as u32,
             examples: names(cluster, &tally.examples),
             reasons: causes.iter().take(MAX_REASONS_PER_POOL).map(reason).collect(),
             ..PoolReport::default()
@@ -159,13 +159,13 @@ pub(super) fn open_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, policy: &P
     let mut unreported = feasible.clone();
     let mut reports = Vec::new();
     for (score, tier) in ranking(cluster, fit, policy).tiers() {
-        for pool in pools.touching(&tier.and(&unreported)) {
+        for pool in pools.touching(&tier.intersection(&unreported)) {
             unreported.subtract(&pool.slots);
-            let examples = nodes.first_by_name(&pool.slots.and(&tier), EXAMPLES);
+            let examples = nodes.first_by_name(&pool.slots.intersection(&tier), EXAMPLES);
             reports.push(PoolReport {
                 name: pool.name.clone(),
                 nodes: pool.slots.len() as u32,
-                feasible_nodes: pool.slots.and(&feasible).len() as u32,
+                feasible_nodes: pool.slots.intersection(&feasible).len() as u32,
                 reasons: Vec::new(),
                 score: Some(score),
                 preferences: preferences(fit.pod(), policy, nodes.node(examples[0])),

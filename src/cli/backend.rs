@@ -9,8 +9,8 @@ use super::remote::Remote;
 use crate::advise::{self, Cancel, Context};
 use crate::api::latest;
 use crate::index::Cluster;
+use crate::kinds::Kind;
 use crate::manifest::Tree;
-use crate::model::Kind;
 use crate::place::{Policy, Rules};
 use crate::source::api_server::Access;
 use crate::source::{self, dump, files, policy_file};
@@ -64,7 +64,7 @@ impl ClusterArgs {
             None if self.is_live() => {
                 runtime()?.block_on(async { Ok(self.access().connect().await?.default_namespace().to_owned()) })
             }
-            None => Ok(crate::manifest::read::DEFAULT_NAMESPACE.to_owned()),
+            None => Ok(crate::kinds::DEFAULT_NAMESPACE.to_owned()),
         }
     }
 

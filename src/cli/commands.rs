@@ -32,7 +32,7 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
 }
 
 pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) -> anyhow::Result<bool> {
-    let namespace = cluster.namespace.clone().unwrap_or_else(|| crate::manifest::read::DEFAULT_NAMESPACE.to_owned());
+    let namespace = cluster.namespace.clone().unwrap_or_else(|| crate::kinds::DEFAULT_NAMESPACE.to_owned());
     let (findings, skipped) = advise::lint(submission(&args, namespace, output)?)?;
     let json = serde_json::json!({"findings": findings, "skipped": skipped});
     emit(output, &json, || findings.clone(), |page| render::lint(page, &findings, skipped))?;

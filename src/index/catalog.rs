@@ -1,12 +1,12 @@
+//! Every object that is neither a node nor a pod.
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::cow_map::CowMap;
+use crate::kinds::{Kind, Namespace, Object, Tracked, Unreadable};
 use crate::model::well_known::NAMESPACE_NAME;
-use crate::model::{
-    Budget, Claim, Key, Kind, Labels, LimitRange, Name, Object, Owner, PersistentVolume, PriorityClass, RuntimeClass,
-    Unreadable, Workload,
-};
+use crate::model::{Key, Labels, Name, Owner, Workload};
 
 /// How much is known of one kind of object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub enum Coverage {
 
 impl Coverage {
     /// Why objects of `kind` are not known, unless they are.
-    pub fn lack(self, kind: Kind) -> Option<String> {
+    pub fn why_unknown(self, kind: Kind) -> Option<String> {
         match self {
             Self::Listed => None,
             Self::Absent => Some(format!("the cluster's files hold no {}", kind.plural())),
@@ -49,16 +49,21 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Object> {
-        self.objects.get(&(kind, namespace.into()))?.get(name)
+    /// `namespace` is empty for a kind that has none.
+    pub fn get<T: Tracked>(&self, namespace: &str, name: &str) -> Option<&T> {
+        T::of(self.object(T::KIND, namespace, name)?)
     }
 
     /// Sorted by name.
-    pub fn in_namespace(&self, kind: Kind, namespace: &str) -> Vec<(&Name, &Object)> {
-        let mut objects: Vec<_> =
-            self.objects.get(&(kind, namespace.into())).into_iter().flat_map(CowMap::iter).collect();
+    pub fn list<T: Tracked>(&self, namespace: &str) -> Vec<(&Name, &T)> {
+        let objects = self.objects.get(&(T::KIND, namespace.into())).into_iter().flat_map(CowMap::iter);
+        let mut objects: Vec<_> = objects.filter_map(|(name, object)| Some((name, T::of(object)?))).collect();
         objects.sort_unstable_by_key(|(name, _)| *name);
         objects
+    }
+
+    pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Object> {
+        self.objects.get(&(kind, namespace.into()))?.get(name)
     }
 
     /// Each with its namespace and name, in no particular order.
@@ -71,58 +76,14 @@ impl Catalog {
 
     /// The labels of a namespace; of one that is not here, the label that every namespace has.
     pub fn namespace_labels(&self, name: &str) -> Cow<'_, Labels> {
-        match self.get(Kind::Namespace, "", name) {
-            Some(Object::Namespace(labels)) => Cow::Borrowed(labels),
-            _ => Cow::Owned(Labels::from([(NAMESPACE_NAME.to_owned(), name.to_owned())])),
+        match self.get::<Namespace>("", name) {
+            Some(namespace) => Cow::Borrowed(&namespace.labels),
+            None => Cow::Owned(Labels::from([(NAMESPACE_NAME.to_owned(), name.to_owned())])),
         }
-    }
-
-    pub fn volume(&self, name: &str) -> Option<&PersistentVolume> {
-        if let Object::Volume(volume) = self.get(Kind::PersistentVolume, "", name)? { Some(volume) } else { None }
-    }
-
-    pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
-        if let Object::Claim(claim) = self.get(Kind::PersistentVolumeClaim, namespace, name)? {
-            Some(claim)
-        } else {
-            None
-        }
-    }
-
-    pub fn runtime_class(&self, name: &str) -> Option<&RuntimeClass> {
-        if let Object::RuntimeClass(class) = self.get(Kind::RuntimeClass, "", name)? { Some(class) } else { None }
-    }
-
-    pub fn priority_class(&self, name: &str) -> Option<PriorityClass> {
-        if let Object::PriorityClass(class) = self.get(Kind::PriorityClass, "", name)? { Some(*class) } else { None }
-    }
-
-    pub fn default_priority_class(&self) -> Option<PriorityClass> {
-        let classes =
-            self.in_namespace(Kind::PriorityClass, "").into_iter().filter_map(|(name, _)| self.priority_class(name));
-        classes.filter(|class| class.is_default).min_by_key(|class| class.value)
-    }
-
-    pub fn limit_ranges(&self, namespace: &str) -> Vec<(&Name, &LimitRange)> {
-        let objects = self.in_namespace(Kind::LimitRange, namespace).into_iter();
-        objects
-            .filter_map(
-                |(name, object)| if let Object::LimitRange(range) = object { Some((name, &**range)) } else { None },
-            )
-            .collect()
-    }
-
-    pub fn budgets(&self, namespace: &str) -> Vec<(&Name, &Budget)> {
-        let objects = self.in_namespace(Kind::PodDisruptionBudget, namespace).into_iter();
-        objects
-            .filter_map(
-                |(name, object)| if let Object::Budget(budget) = object { Some((name, &**budget)) } else { None },
-            )
-            .collect()
     }
 
     pub fn workload(&self, namespace: &str, owner: &Owner) -> Option<&Arc<Workload>> {
-        let object = self.get(Kind::named(&owner.kind)?, namespace, &owner.name)?;
+        let object = self.object(Kind::named(&owner.kind)?, namespace, &owner.name)?;
         if let Object::Workload(workload) = object { Some(workload) } else { None }
     }
 
@@ -159,7 +120,7 @@ impl Catalog {
 
     /// Returns whether anything changed.
     pub(super) fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> bool {
-        let old = self.get(kind, &key.namespace, &key.name).cloned();
+        let old = self.object(kind, &key.namespace, &key.name).cloned();
         if old == object {
             return false;
         }
@@ -188,8 +149,10 @@ impl Catalog {
                         .push(workload.as_owner());
                 }
             }
-            Object::LimitedDrivers(drivers) => {
-                drivers.iter().for_each(|driver| *self.limited_drivers.entry(driver.clone()) += 1)
+            Object::CSINode(node) => {
+                for driver in &node.limited_drivers {
+                    *self.limited_drivers.entry(driver.clone()) += 1;
+                }
             }
             _ => {}
         }
@@ -205,8 +168,8 @@ impl Catalog {
                     children.is_empty()
                 });
             }
-            Object::LimitedDrivers(drivers) => {
-                for driver in drivers.iter() {
+            Object::CSINode(node) => {
+                for driver in &node.limited_drivers {
                     self.limited_drivers.shrink(driver, |nodes| {
                         *nodes -= 1;
                         *nodes == 0

@@ -2,11 +2,12 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::families::{Family, deployment_of};
+use super::by_controller::{ControllerPods, deployment_of};
 use super::occupancy::Occupancy;
-use super::pods::{Pods, Resident};
+use super::pods::{IndexedPod, Pods};
 use super::{Catalog, Coverage, NodeIndex, Slot, SlotSet};
-use crate::model::{Key, Kind, Name, Node, Object, Owner, Pod, Workload};
+use crate::kinds::{Kind, Object};
+use crate::model::{Key, Name, Node, Owner, Pod, Workload};
 
 /// All that Berth knows of a cluster at one moment.
 #[derive(Clone, Debug, Default)]
@@ -51,17 +52,18 @@ impl Cluster {
     }
 
     /// Why objects of `kind` are not known, unless they are.
-    pub fn lack(&self, kind: Kind) -> Option<String> {
-        self.coverage(kind).lack(kind)
+    pub fn why_unknown(&self, kind: Kind) -> Option<String> {
+        self.coverage(kind).why_unknown(kind)
     }
 
-    /// Which fields the objects of `kind` are sure to hold, if they have them. See `Kind::field_revision`.
+    /// Which fields the objects of `kind` are sure to hold, if they have them. See `Info::field_revision`.
     pub fn field_revision(&self, kind: Kind) -> u8 {
-        self.field_revisions[kind as usize].map_or(kind.field_revision(), |held| held.min(kind.field_revision()))
+        self.field_revisions[kind as usize]
+            .map_or(kind.info().field_revision, |held| held.min(kind.info().field_revision))
     }
 
     /// Why the fields that came with `revision` are not known for `kind`, unless they are.
-    pub fn lack_of_fields(&self, kind: Kind, revision: u8) -> Option<String> {
+    pub fn why_fields_unknown(&self, kind: Kind, revision: u8) -> Option<String> {
         (self.field_revision(kind) < revision).then(|| {
             format!("the snapshot is from an older Berth, which kept too little of {}; take a new one", kind.plural())
         })
@@ -91,8 +93,8 @@ impl Cluster {
         if owner.kind == Kind::Pod.as_str() {
             return self.pods.get(&Key::new(namespace, &owner.name)).cloned().into_iter().collect();
         }
-        let members = self.families_of(namespace, owner).flat_map(|family| self.pods.members(family));
-        let mut pods: Vec<Arc<Pod>> = members.map(|resident| Arc::clone(&resident.pod)).collect();
+        let members = self.controller_pods_of(namespace, owner).flat_map(|owned| self.pods.of_controller(owned));
+        let mut pods: Vec<Arc<Pod>> = members.map(|indexed| Arc::clone(&indexed.pod)).collect();
         pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         pods
     }
@@ -102,14 +104,18 @@ impl Cluster {
         if owner.kind == Kind::Pod.as_str() {
             return self.pods.get(&Key::new(namespace, &owner.name)).is_some_and(|pod| pod.is_running()).into();
         }
-        self.families_of(namespace, owner).map(|family| family.running).sum()
+        self.controller_pods_of(namespace, owner).map(|owned| owned.running).sum()
     }
 
-    fn families_of<'a>(&'a self, namespace: &'a Name, owner: &'a Owner) -> impl Iterator<Item = &'a Family> {
-        let families = self.pods.families();
-        let below = self.catalog.children(namespace, owner).iter().chain(families.replica_sets(namespace, owner));
+    fn controller_pods_of<'a>(
+        &'a self,
+        namespace: &'a Name,
+        owner: &'a Owner,
+    ) -> impl Iterator<Item = &'a ControllerPods> {
+        let by_controller = self.pods.by_controller();
+        let below = self.catalog.children(namespace, owner).iter().chain(by_controller.replica_sets(namespace, owner));
         let controllers: BTreeSet<&Owner> = below.chain([owner]).collect();
-        controllers.into_iter().filter_map(|controller| families.get(namespace, controller))
+        controllers.into_iter().filter_map(|controller| by_controller.get(namespace, controller))
     }
 
     /// The cluster as a workload finds it, if it replaces the pods that it already has.
@@ -130,8 +136,8 @@ impl Cluster {
     }
 
     /// The `top_owner` of the pods in `family`, unless they are static.
-    pub fn top_owner_of_family(&self, namespace: &str, controller: &Owner, family: &Family) -> Owner {
-        self.above(namespace, controller, || family.deployment.clone())
+    pub fn top_owner_of_controller(&self, namespace: &str, controller: &Owner, owned: &ControllerPods) -> Owner {
+        self.above(namespace, controller, || owned.deployment.clone())
     }
 
     fn above(&self, namespace: &str, controller: &Owner, by_name: impl FnOnce() -> Option<Owner>) -> Owner {
@@ -148,7 +154,7 @@ impl Cluster {
     pub fn put_pod(&mut self, pod: Arc<Pod>) {
         let slot = self.slot_under(&pod);
         slot.inspect(|&slot| self.occupancy.add(slot, &pod));
-        if let Some(Resident { pod: old, slot: Some(slot) }) = self.pods.insert(Resident { pod, slot }) {
+        if let Some(IndexedPod { pod: old, slot: Some(slot) }) = self.pods.insert(IndexedPod { pod, slot }) {
             self.occupancy.remove(slot, &old);
         }
     }
@@ -172,7 +178,7 @@ impl Cluster {
     }
 
     pub fn remove_pod(&mut self, key: &Key) -> Option<Arc<Pod>> {
-        let Resident { pod, slot } = self.pods.remove(key)?;
+        let IndexedPod { pod, slot } = self.pods.remove(key)?;
         slot.inspect(|&slot| self.occupancy.remove(slot, &pod));
         Some(pod)
     }

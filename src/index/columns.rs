@@ -126,7 +126,7 @@ impl Columns {
             (Operator::In, Some(column), values) => {
                 let mut listed = slots.cleared();
                 values.iter().for_each(|value| column.with_value(value).add_to(&mut listed));
-                slots.keep(&listed);
+                slots.intersect_with(&listed);
             }
             _ => slots.clear(),
         }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::Slot;
-use super::slot_set::WORD_BITS;
+use super::kernels::WORD_BITS;
 
 /// A value for every slot, cloned in constant time. A chunk covers one word of a slot set.
 #[derive(Clone, Debug)]

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dashmap::DashSet;
 
-use crate::model::{Demand, Labels, Name, Object, PodSpec};
+use crate::kinds::Object;
+use crate::model::{Demand, Labels, Name, PodSpec};
 
 const FIRST_SWEEP: usize = 1024;
 

@@ -4,7 +4,7 @@
 
 use multiversion::multiversion;
 
-use super::slot_set::WORD_BITS;
+pub const WORD_BITS: usize = 64;
 
 #[multiversion(targets("x86_64+avx2+popcnt"))]
 pub fn count_ones(words: &[u64]) -> usize {

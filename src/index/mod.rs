@@ -2,6 +2,7 @@
 //!
 //! Every part is copy-on-write, so a clone is an immutable snapshot or a private branch, and costs almost nothing.
 
+mod by_controller;
 mod by_selector;
 mod catalog;
 mod cluster;
@@ -9,7 +10,6 @@ mod columns;
 mod counter;
 mod cow_map;
 mod cow_vec;
-mod families;
 mod interner;
 mod kernels;
 mod name_order;
@@ -27,16 +27,16 @@ mod slot_set;
 mod slots;
 mod unnamed;
 
+pub use by_controller::ControllerPods;
 pub use by_selector::BySelector;
 pub use catalog::{Catalog, Coverage};
 pub use cluster::{Cluster, Edit};
 pub use columns::{Column, NumberedValues};
 pub use counter::Counter;
-pub use families::Family;
 pub use interner::Interner;
-pub use neighbours::{Member, Movement};
+pub use neighbours::{Movement, NodeCount};
 pub use nodes::NodeIndex;
-pub use pods::Resident;
+pub use pods::IndexedPod;
 pub use posting::Posting;
 pub use room::Room;
 pub use slot_set::{Slot, SlotSet};

@@ -21,7 +21,7 @@ impl NameOrder {
     pub fn updated<'a>(&self, live: &SlotSet, added: &SlotSet, name: impl Fn(Slot) -> &'a str) -> Self {
         let staying = live.without(added);
         let kept: Vec<Slot> = self.sorted.iter().copied().filter(|&slot| staying.contains(slot)).collect();
-        let mut newcomers: Vec<(&str, Slot)> = added.and(live).iter().map(|slot| (name(slot), slot)).collect();
+        let mut newcomers: Vec<(&str, Slot)> = added.intersection(live).iter().map(|slot| (name(slot), slot)).collect();
         newcomers.sort_unstable();
 
         let mut sorted = Vec::with_capacity(kept.len() + newcomers.len());

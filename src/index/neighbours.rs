@@ -15,7 +15,7 @@ static ANY_NAMESPACE: Name = Name::new_static("*");
 
 /// How many pods of one group are on one node.
 #[derive(Clone, Copy, Debug)]
-pub struct Member {
+pub struct NodeCount {
     pub slot: Slot,
     pub pods: u32,
     /// Those of `pods` that are not terminating.
@@ -30,21 +30,21 @@ pub struct Movement {
     pub namespace: Name,
     pub labels: Arc<Labels>,
     pub slot: Slot,
-    /// What it added to `Member::pods`.
+    /// What it added to `NodeCount::pods`.
     pub pods: i32,
-    /// What it added to `Member::active`.
+    /// What it added to `NodeCount::active`.
     pub active: i32,
 }
 
 /// Sorted by slot.
 #[derive(Clone, Debug, Default)]
-struct Members(Arc<Vec<Member>>);
+struct NodeCounts(Arc<Vec<NodeCount>>);
 
-impl Members {
+impl NodeCounts {
     fn add(&mut self, slot: Slot, pod: &Pod) {
         let members = Arc::make_mut(&mut self.0);
         let index = members.binary_search_by_key(&slot, |member| member.slot).unwrap_or_else(|index| {
-            members.insert(index, Member { slot, pods: 0, active: 0, priority_floor: i32::MAX });
+            members.insert(index, NodeCount { slot, pods: 0, active: 0, priority_floor: i32::MAX });
             index
         });
         members[index].pods += 1;
@@ -80,24 +80,24 @@ impl Members {
 struct Groups {
     /// The namespace's number in `Namespaces`.
     number: Slot,
-    members: Slots<Members>,
+    members: Slots<NodeCounts>,
     by_labels: CowMap<Arc<Labels>, Slot>,
     columns: Columns,
 }
 
 /// One anti-affinity term and where the pods that hold it are.
 #[derive(Clone, Debug)]
-struct Repeller {
+struct ExistingAntiAffinity {
     home: Name,
     term: Arc<AffinityTerm>,
-    members: Members,
+    members: NodeCounts,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Neighbours {
     by_namespace: CowMap<Name, Groups>,
     namespaces: Namespaces,
-    repellers: BySelector<Repeller>,
+    repellers: BySelector<ExistingAntiAffinity>,
     /// How many anti-affinity terms of bound pods select by a label of identity.
     identity_terms: usize,
     journal: Option<Arc<Vec<Movement>>>,
@@ -119,7 +119,7 @@ impl Neighbours {
     }
 
     /// Calls `visit` for the pods in `namespace` that match all of `selectors`. A node may come more than once.
-    pub fn visit_matching(&self, namespace: &str, selectors: &[&LabelSelector], mut visit: impl FnMut(&Member)) {
+    pub fn visit_matching(&self, namespace: &str, selectors: &[&LabelSelector], mut visit: impl FnMut(&NodeCount)) {
         let Some(groups) = self.by_namespace.get(namespace) else { return };
         let requirements = selectors.iter().flat_map(|selector| selector.requirements());
         let matching = groups.columns.matching(requirements, groups.members.taken());
@@ -129,7 +129,10 @@ impl Neighbours {
     }
 
     /// The anti-affinity terms of bound pods that select `pod` and may reach it, with their holders' namespace and nodes.
-    pub fn repelling<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Name, &'a AffinityTerm, &'a [Member])> {
+    pub fn repelling<'a>(
+        &'a self,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = (&'a Name, &'a AffinityTerm, &'a [NodeCount])> {
         let repellers = [&pod.namespace, &ANY_NAMESPACE]
             .into_iter()
             .flat_map(|scope| self.repellers.candidates(scope, &pod.labels));
@@ -142,7 +145,7 @@ impl Neighbours {
         let new = || Groups { number: self.namespaces.insert(&pod.namespace), ..Groups::default() };
         let Groups { number, members, by_labels, columns } = self.by_namespace.entry_or(pod.namespace.clone(), new);
         let group = by_labels.get(&pod.labels).copied().unwrap_or_else(|| {
-            let group = members.insert(Members::default());
+            let group = members.insert(NodeCounts::default());
             for (key, value) in pod.labels.iter() {
                 if !columns.has(key, value) {
                     self.namespaces.insert_label(*number, key, value);
@@ -159,10 +162,10 @@ impl Neighbours {
             self.identity_terms += usize::from(selector.reads_identity());
             self.repellers.update(scope, selector, |repellers| {
                 let index = position(repellers, pod, term).unwrap_or_else(|| {
-                    repellers.push(Repeller {
+                    repellers.push(ExistingAntiAffinity {
                         home: pod.namespace.clone(),
                         term: Arc::new(term.clone()),
-                        members: Members::default(),
+                        members: NodeCounts::default(),
                     });
                     repellers.len() - 1
                 });
@@ -226,7 +229,7 @@ impl Neighbours {
     }
 }
 
-fn position(repellers: &[Repeller], pod: &Pod, term: &AffinityTerm) -> Option<usize> {
+fn position(repellers: &[ExistingAntiAffinity], pod: &Pod, term: &AffinityTerm) -> Option<usize> {
     repellers.iter().position(|repeller| repeller.home == pod.namespace && *repeller.term == *term)
 }
 

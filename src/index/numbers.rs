@@ -40,11 +40,11 @@ impl Numbers {
     }
 
     pub fn keep_above(&self, bound: i64, slots: &mut SlotSet) {
-        slots.keep(&bound.checked_add(1).map(|least| self.at_least(least)).unwrap_or_default());
+        slots.intersect_with(&bound.checked_add(1).map(|least| self.at_least(least)).unwrap_or_default());
     }
 
     pub fn keep_below(&self, bound: i64, slots: &mut SlotSet) {
-        slots.keep(&self.at_least(i64::MIN));
+        slots.intersect_with(&self.at_least(i64::MIN));
         slots.subtract(&self.at_least(bound));
     }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 
+use super::by_controller::{ByController, ControllerPods};
 use super::cow_map::CowMap;
 use super::cow_vec::CowVec;
-use super::families::{Families, Family};
 use super::slots::Slots;
 use super::unnamed::Unnamed;
 use super::{Posting, Slot};
@@ -17,13 +17,13 @@ type Number = Slot;
 
 /// A pod, and where it is.
 #[derive(Clone, Debug)]
-pub struct Resident {
+pub struct IndexedPod {
     pub pod: Arc<Pod>,
     /// `None` while it is Pending, or bound to a node that the index lacks.
     pub slot: Option<Slot>,
 }
 
-impl Deref for Resident {
+impl Deref for IndexedPod {
     type Target = Pod;
 
     fn deref(&self) -> &Pod {
@@ -34,7 +34,7 @@ impl Deref for Resident {
 /// Pods by name, by node and by owner. The maps hold numbers, so a branch that copies one touches no pod.
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
-    entries: Slots<Resident>,
+    entries: Slots<IndexedPod>,
     len: usize,
     hasher: RandomState,
     /// By the hash of namespace and name.
@@ -43,7 +43,7 @@ pub struct Pods {
     /// A pod may arrive before its node, or outlive it.
     by_absent_node: CowMap<Name, Posting>,
     pending: Posting,
-    families: Families,
+    by_controller: ByController,
     pub(super) unnamed: Unnamed,
 }
 
@@ -66,23 +66,23 @@ impl Pods {
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.listed(Some(&self.pending)).map(|resident| &resident.pod).filter(|pod| !pod.is_terminating)
+        self.listed(Some(&self.pending)).map(|indexed| &indexed.pod).filter(|pod| !pod.is_terminating)
     }
 
     pub fn on_node(&self, slot: Slot) -> impl Iterator<Item = &Arc<Pod>> {
-        self.listed(self.by_slot.get(slot)).map(|resident| &resident.pod).chain(self.unnamed.on_node(slot))
+        self.listed(self.by_slot.get(slot)).map(|indexed| &indexed.pod).chain(self.unnamed.on_node(slot))
     }
 
-    pub fn families(&self) -> &Families {
-        &self.families
+    pub fn by_controller(&self) -> &ByController {
+        &self.by_controller
     }
 
-    pub fn members<'a>(&'a self, family: &'a Family) -> impl Iterator<Item = &'a Resident> + use<'a> {
-        self.listed(Some(&family.numbers))
+    pub fn of_controller<'a>(&'a self, owned: &'a ControllerPods) -> impl Iterator<Item = &'a IndexedPod> + use<'a> {
+        self.listed(Some(&owned.numbers))
     }
 
     /// Returns the pod of the same name that it replaces.
-    pub(super) fn insert(&mut self, new: Resident) -> Option<Resident> {
+    pub(super) fn insert(&mut self, new: IndexedPod) -> Option<IndexedPod> {
         let held = self.number_of(&new.namespace, &new.name);
         let is_filed_alike = |old: &Pod| {
             (&old.node, &old.owner, &old.labels, old.is_terminating)
@@ -95,11 +95,11 @@ impl Pods {
         let number = self.entries.insert(new.clone());
         self.len += 1;
         self.file(&new, |posting| posting.insert(number));
-        self.families.add(&new, number);
+        self.by_controller.add(&new, number);
         old
     }
 
-    pub(super) fn remove(&mut self, key: &Key) -> Option<Resident> {
+    pub(super) fn remove(&mut self, key: &Key) -> Option<IndexedPod> {
         self.take(self.number_of(&key.namespace, &key.name)?)
     }
 
@@ -127,23 +127,23 @@ impl Pods {
         }
     }
 
-    fn take(&mut self, number: Number) -> Option<Resident> {
+    fn take(&mut self, number: Number) -> Option<IndexedPod> {
         let old = self.entries.remove(number)?;
         self.len -= 1;
         self.file(&old, |posting| posting.remove(number));
-        self.families.remove(&old, number);
+        self.by_controller.remove(&old, number);
         Some(old)
     }
 
     /// Applies `change` to each list that `resident` belongs in.
-    fn file(&mut self, resident: &Resident, change: impl Fn(&mut Posting)) {
-        let Pod { namespace, name, node, .. } = &*resident.pod;
+    fn file(&mut self, indexed: &IndexedPod, change: impl Fn(&mut Posting)) {
+        let Pod { namespace, name, node, .. } = &*indexed.pod;
         let is_emptied = |posting: &mut Posting| {
             change(posting);
             posting.is_empty()
         };
         self.by_key.update(self.hasher.hash_one((namespace, name)), is_emptied);
-        match (resident.slot, node) {
+        match (indexed.slot, node) {
             (Some(slot), _) => change(self.by_slot.get_mut(slot)),
             (None, Some(node)) => self.by_absent_node.update(node.clone(), is_emptied),
             (None, None) => change(&mut self.pending),
@@ -155,11 +155,11 @@ impl Pods {
         numbers.find(|&number| (&self.entry(number).namespace, &self.entry(number).name) == (namespace, name))
     }
 
-    fn entry(&self, number: Number) -> &Resident {
+    fn entry(&self, number: Number) -> &IndexedPod {
         self.entries.get(number).expect("numbers come from this index's own lists")
     }
 
-    fn listed<'a>(&'a self, numbers: Option<&'a Posting>) -> impl Iterator<Item = &'a Resident> + use<'a> {
+    fn listed<'a>(&'a self, numbers: Option<&'a Posting>) -> impl Iterator<Item = &'a IndexedPod> + use<'a> {
         numbers.unwrap_or(&Posting::Empty).iter().map(|number| self.entry(number))
     }
 }

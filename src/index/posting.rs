@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::slot_set::WORD_BITS;
+use super::kernels::WORD_BITS;
 use super::{Slot, SlotSet};
 
 /// A list stays sparse until it holds one slot in this many.
@@ -73,7 +73,7 @@ impl Posting {
 
     pub fn add_to(&self, target: &mut SlotSet) {
         match self {
-            Self::Many { set, .. } => target.add(set),
+            Self::Many { set, .. } => target.union_with(set),
             sparse => target.extend(sparse.listed().iter().copied()),
         }
     }
@@ -88,7 +88,7 @@ impl Posting {
     /// Leaves in `target` only the slots that are here too.
     pub fn narrow(&self, target: &mut SlotSet) {
         match self {
-            Self::Many { set, .. } => target.keep(set),
+            Self::Many { set, .. } => target.intersect_with(set),
             sparse => {
                 let mut kept = target.cleared();
                 kept.extend(sparse.listed().iter().copied().filter(|&slot| target.contains(slot)));

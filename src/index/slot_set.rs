@@ -1,9 +1,10 @@
-use super::kernels;
+//! Sets of nodes, as bits.
+
+use super::kernels::{self, WORD_BITS};
 
 /// The position of a node in the index. A deleted node's slot goes to the next new one.
 pub type Slot = u32;
 
-pub(super) const WORD_BITS: usize = 64;
 /// Sets grow by what one turn of a vector loop takes, so that no loop has a remainder to finish word by word.
 const STRIDE_WORDS: usize = 16;
 
@@ -68,14 +69,14 @@ impl SlotSet {
         (inside, outside || self.words.iter().skip(other.words.len()).any(|word| *word != 0))
     }
 
-    pub fn add(&mut self, other: &Self) {
+    pub fn union_with(&mut self, other: &Self) {
         if self.words.len() < other.words.len() {
             self.words.resize(other.words.len(), 0);
         }
         kernels::add(&mut self.words, &other.words);
     }
 
-    pub fn keep(&mut self, other: &Self) {
+    pub fn intersect_with(&mut self, other: &Self) {
         kernels::keep(&mut self.words, &other.words);
         if self.words.len() > other.words.len() {
             self.words[other.words.len()..].fill(0);
@@ -86,9 +87,9 @@ impl SlotSet {
         kernels::subtract(&mut self.words, &other.words);
     }
 
-    pub fn and(&self, other: &Self) -> Self {
+    pub fn intersection(&self, other: &Self) -> Self {
         let mut both = self.clone();
-        both.keep(other);
+        both.intersect_with(other);
         both
     }
 

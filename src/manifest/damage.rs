@@ -1,7 +1,7 @@
 //! Signs that a file which parses has lost some of its objects.
 
-use super::{Document, SNAPSHOT_KIND};
-use crate::model::Kind;
+use super::Document;
+use crate::model::well_known::SNAPSHOT_KIND;
 
 /// Why the list that `document` closes is not whole. kubectl writes a list's `kind` after its items.
 pub fn cut_list(document: &Document) -> Option<&'static str> {
@@ -15,24 +15,6 @@ pub fn cut_list(document: &Document) -> Option<&'static str> {
     let lacks_an_end = document.repeats_of("items") > document.repeats_of("kind");
     let is_cut = if has_kind { lacks_an_end } else { last_key == "items" || last_key == "kind" };
     is_cut.then_some("this list has no closing `kind: List`, so it is cut short; save it again")
-}
-
-/// Why the object that ends a file seems to stop halfway. The API server gives every pod a phase and every node
-/// a status, and writes them last.
-pub fn cut_object(document: &Document, kind: Kind) -> Option<String> {
-    let tree = &document.tree;
-    if !document.is_open_ended || tree.text_at(&["metadata", "creationTimestamp"]).is_none() {
-        return None;
-    }
-    let has = |path: &[&str]| tree.at(path).is_some();
-    let missing = match kind {
-        Kind::Pod if !has(&["status", "phase"]) => "status.phase",
-        Kind::Node if !has(&["status", "allocatable", "pods"]) && !has(&["status", "nodeInfo"]) => {
-            "status.allocatable.pods"
-        }
-        _ => return None,
-    };
-    Some(format!("the file ends in a {} with no {missing}, so it is cut short; save it again", kind.as_str()))
 }
 
 /// The line where a second object begins with no `---` before it, and so overwrites the first.

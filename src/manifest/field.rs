@@ -2,9 +2,8 @@
 
 use std::cell::RefCell;
 
-use crate::model::{Labels, Name, Problem, ProblemKind, Quantity, ResourceList};
-
 use super::{Tree, Value};
+use crate::model::{Labels, Name, Problem, ProblemKind, Quantity, ResourceList};
 
 /// More than anyone reads, and each costs a search of the tree.
 const MAX_PROBLEMS: usize = 50;
@@ -14,6 +13,12 @@ pub fn read_with<T>(tree: &Tree, read: impl FnOnce(Field<'_>) -> T) -> (T, Vec<P
     let reading = Reading { root: tree, problems: RefCell::default() };
     let result = read(Field { tree: Some(tree), reading: &reading });
     (result, reading.problems.into_inner())
+}
+
+/// Like `read_with`, where the first problem makes the result of no use.
+pub fn read_strictly<T>(tree: &Tree, read: impl FnOnce(Field<'_>) -> T) -> Result<T, Problem> {
+    let (result, problems) = read_with(tree, read);
+    problems.into_iter().next().map_or(Ok(result), Err)
 }
 
 struct Reading<'a> {

@@ -1,15 +1,12 @@
-//! From text to the model: decoding, a tree with line numbers, and readers for each kind of object.
+//! From text to a tree with line numbers, and typed access to its fields.
 
 pub mod damage;
 mod diagnose;
-mod digest;
 mod documents;
 pub mod field;
 mod input;
 pub mod json;
 mod misplaced;
-mod prune;
-pub mod read;
 mod source_map;
 mod tree;
 mod yaml;
@@ -19,6 +16,5 @@ pub use diagnose::{diagnose, why_not_an_object};
 pub use documents::{Document, MAX_DEPTH, MAX_VALUES, SyntaxError, for_each_document};
 pub use input::{Input, InputError};
 pub use misplaced::{Stray, placement_field_in, stray_fields};
-pub use prune::{SNAPSHOT_API_VERSION, SNAPSHOT_KIND, snapshot_item};
 pub use source_map::{Place, SourceMap};
 pub use tree::{Tree, Value};

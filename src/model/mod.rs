@@ -1,12 +1,12 @@
 //! What Kubernetes means by a taint, a selector, a pod or a workload, reduced to what placement needs.
 
-mod gap;
 mod job;
+mod key;
 mod label_selector;
 pub mod names;
 mod node;
 mod node_selector;
-mod object;
+mod not_checked;
 mod pod;
 mod problem;
 mod quantity;
@@ -15,16 +15,15 @@ mod steering;
 mod taint;
 pub mod validate;
 pub mod well_known;
+pub mod words;
 mod workload;
 
-pub use gap::{Gap, Rule};
 pub use job::{FailureAction, FailureTrigger, Job};
+pub use key::Key;
 pub use label_selector::{LabelSelector, Labels};
 pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
-pub use object::{
-    Budget, Claim, Key, Kind, LimitRange, Object, PersistentVolume, PriorityClass, RuntimeClass, Unreadable,
-};
+pub use not_checked::{NotChecked, Rule};
 pub use pod::{AffinityTerm, Owner, Pod, PodSpec, SpreadConstraint, Volume};
 pub use problem::{Problem, ProblemKind};
 pub use quantity::Quantity;

@@ -120,3 +120,18 @@ pub fn taint_role(key: &str) -> (TaintRole, Option<&'static str>) {
     };
     (role, Some(meaning))
 }
+
+/// Volume sources that a node attaches, so that limits and conflicts apply.
+pub const INLINE_DISKS: [&str; 8] = [
+    "awsElasticBlockStore",
+    "gcePersistentDisk",
+    "azureDisk",
+    "cinder",
+    "iscsi",
+    "rbd",
+    "portworxVolume",
+    "vsphereVolume",
+];
+
+pub const SNAPSHOT_API_VERSION: &str = "berth/v1";
+pub const SNAPSHOT_KIND: &str = "Snapshot";

@@ -77,7 +77,7 @@ impl Movable {
         }
         // An inexact count could be higher too.
         let count = slots.len() as u64 + u64::from(!is_exact);
-        self.reach.add(fit.allowed());
+        self.reach.union_with(fit.allowed());
         *self.by_demand.entry(Arc::clone(&fit.pod.demand)).or_default() += count;
         for (resource, amount) in fit.pod.demand.iter() {
             let total = self.total.entry(resource.clone()).or_default();
@@ -95,7 +95,7 @@ impl Movable {
         if self.is_related_to(fit) {
             return true;
         }
-        let shared = self.reach.and(fit.allowed());
+        let shared = self.reach.intersection(fit.allowed());
         if shared.is_empty() {
             return false;
         }

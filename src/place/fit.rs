@@ -7,8 +7,9 @@ use super::sample::Sample;
 use super::steered::Steered;
 use super::volumes::Volumes;
 use super::{Cause, Rules, Spread};
-use crate::index::{Cluster, Coverage, Member, NodeIndex, Slot, SlotSet};
-use crate::model::{AffinityTerm, Kind, Name, Node, NodeTerm, Pod, Steering};
+use crate::index::{Cluster, Coverage, NodeCount, NodeIndex, Slot, SlotSet};
+use crate::kinds::Kind;
+use crate::model::{AffinityTerm, Name, Node, NodeTerm, Pod, Steering};
 
 /// How far one more replica changes which nodes are feasible. The greater covers the lesser.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -175,7 +176,7 @@ impl Fit {
     pub fn repellers<'a>(&'a self, cluster: &'a Cluster, slot: Slot) -> Vec<(&'a Name, &'a AffinityTerm)> {
         let nodes = cluster.nodes();
         let namespace_labels = cluster.catalog().namespace_labels(&self.pod.namespace);
-        let closes_it = |(home, term, members): &(&Name, &AffinityTerm, &[Member])| {
+        let closes_it = |(home, term, members): &(&Name, &AffinityTerm, &[NodeCount])| {
             let domain =
                 nodes.node(slot).label(&term.topology_key).map(|value| nodes.with_label(&term.topology_key, value));
             term.reaches(home, &self.pod.namespace, &namespace_labels)

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use super::topology::{Domain, Topology};
-use crate::index::{Cluster, Member, Movement, Slot, SlotSet};
+use crate::index::{Cluster, Movement, NodeCount, Slot, SlotSet};
 use crate::model::{AffinityTerm, LabelSelector, Labels, Name};
 
 /// A count of fewer members than this is made again, not kept.
@@ -22,7 +22,7 @@ pub(super) struct Matches<'a> {
 
 impl Matches<'_> {
     /// The nodes that hold one, some perhaps more than once. Terminating pods count.
-    pub fn hosts(self, cluster: &Cluster) -> Vec<Member> {
+    pub fn hosts(self, cluster: &Cluster) -> Vec<NodeCount> {
         let mut hosts = Vec::new();
         let selectors: Option<Vec<&LabelSelector>> = self.terms.iter().map(|term| term.selector.as_ref()).collect();
         let Some((selectors, first)) = selectors.zip(self.terms.first()) else { return hosts };

@@ -27,7 +27,7 @@ impl Tally {
     fn together<'a>(&mut self, reasons: impl Iterator<Item = (String, &'a SlotSet)>) {
         let before = self.undecided.clone();
         for (reason, refused) in reasons {
-            *self.counts.entry(reason).or_default() += before.and(refused).len();
+            *self.counts.entry(reason).or_default() += before.intersection(refused).len();
             self.undecided.subtract(refused);
         }
     }

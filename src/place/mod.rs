@@ -3,16 +3,15 @@
 mod cause;
 pub mod certainty;
 mod fit;
-pub mod gaps;
 mod headcount;
 mod message;
 pub mod node_rules;
-pub mod plain;
+pub mod not_checked;
 mod pod_affinity;
 mod policy;
 pub mod preemption;
-pub mod priorities;
 mod ranking;
+pub mod reference;
 mod replicas;
 mod sample;
 mod spread;

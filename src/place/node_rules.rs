@@ -79,7 +79,7 @@ pub fn keep_any(nodes: &NodeIndex, terms: &[NodeTerm], slots: &mut SlotSet) {
     }
     let mut any = slots.cleared();
     for term in terms {
-        any.add(&matching(nodes, term, slots));
+        any.union_with(&matching(nodes, term, slots));
     }
     *slots = any;
 }

@@ -62,7 +62,7 @@ impl PodAffinity {
             let closed = if is_own { &mut repelled } else { &mut repelled_by_others };
             Topology::new(nodes, key).add_around(hosts, closed);
         }
-        repelled.add(&repelled_by_others);
+        repelled.union_with(&repelled_by_others);
         let repels = |own: &AffinityTerm| {
             own.selects(&pod.labels) && own.reaches(&pod.namespace, &pod.namespace, &namespace_labels)
         };
@@ -79,7 +79,7 @@ impl PodAffinity {
     pub fn keep_attracting(&self, slots: &mut SlotSet) {
         let is_first = self.is_first_of_its_group();
         for term in &self.attracting {
-            if is_first { term.topology.labelled().narrow(slots) } else { slots.keep(&term.near) }
+            if is_first { term.topology.labelled().narrow(slots) } else { slots.intersect_with(&term.near) }
         }
     }
 

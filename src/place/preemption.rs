@@ -2,15 +2,15 @@
 
 use super::headcount::Matches;
 use super::{Cause, Fit};
-use crate::index::{Cluster, Member, Slot, SlotSet};
-use crate::model::{Gap, Rule};
+use crate::index::{Cluster, NodeCount, Slot, SlotSet};
+use crate::model::{NotChecked, Rule};
 
-pub fn gap(cluster: &Cluster, fit: &Fit) -> Option<Gap> {
+pub fn gap(cluster: &Cluster, fit: &Fit) -> Option<NotChecked> {
     gap_within(cluster, fit, usize::MAX)
 }
 
 /// Looks at the pods of `most` nodes at most. If that settles nothing, preemption may still help.
-pub fn gap_within(cluster: &Cluster, fit: &Fit, most: usize) -> Option<Gap> {
+pub fn gap_within(cluster: &Cluster, fit: &Fit, most: usize) -> Option<NotChecked> {
     let pod = &fit.pod;
     let may_preempt = pod.spec.never_preempts != Some(true) && pod.steering().node_name.is_none();
     if !may_preempt || cluster.occupancy().lowest_priority()? >= pod.priority() {
@@ -23,7 +23,7 @@ pub fn gap_within(cluster: &Cluster, fit: &Fit, most: usize) -> Option<Gap> {
         None if candidates.len() > most => String::new(),
         None => return None,
     };
-    Some(Gap::new(
+    Some(NotChecked::new(
         Rule::DefaultPreemption,
         format!("the scheduler may make room by evicting pods of lower priority{example}"),
     ))
@@ -32,7 +32,7 @@ pub fn gap_within(cluster: &Cluster, fit: &Fit, most: usize) -> Option<Gap> {
 /// Victims come from one node, so a node that other pods' whereabouts close can open only if some of them are its victims.
 fn candidates(cluster: &Cluster, fit: &Fit) -> SlotSet {
     let (pod, neighbours) = (&fit.pod, &cluster.occupancy().neighbours);
-    let mut related: Vec<Member> = neighbours.repelling(pod).flat_map(|(_, _, members)| members).copied().collect();
+    let mut related: Vec<NodeCount> = neighbours.repelling(pod).flat_map(|(_, _, members)| members).copied().collect();
     for selector in pod.spec.hard_spread().filter_map(|(_, constraint)| constraint.selector.as_ref()) {
         neighbours.visit_matching(&pod.namespace, &[selector], |member| related.push(*member));
     }
@@ -42,7 +42,7 @@ fn candidates(cluster: &Cluster, fit: &Fit) -> SlotSet {
     let mut slots = fit.allowed().clone();
     fit.keep_well_placed(&mut slots);
     slots.extend(related.iter().filter(|member| member.priority_floor < pod.priority()).map(|member| member.slot));
-    fit.allowed().and(&slots)
+    fit.allowed().intersection(&slots)
 }
 
 fn could_be_cleared(cluster: &Cluster, fit: &Fit, slot: Slot) -> bool {

@@ -79,7 +79,7 @@ fn raise_to_most(layers: &[Layer], slots: &SlotSet, sum: u32, most: &mut u32) {
     }
     let (inside, outside) = slots.overlap(&layer.slots);
     if inside && outside && !rest.is_empty() {
-        raise_to_most(rest, &slots.and(&layer.slots), sum + layer.amount, most);
+        raise_to_most(rest, &slots.intersection(&layer.slots), sum + layer.amount, most);
     } else if inside {
         raise_to_most(rest, slots, sum + layer.amount, most);
     }
@@ -140,7 +140,7 @@ impl Ranking {
             while open.peek().is_some_and(|part| tier.as_ref().is_none_or(|(score, _)| part.bound >= *score)) {
                 let Some(whole) = self.descend(open.pop()?, &mut open) else { continue };
                 match &mut tier {
-                    Some((_, slots)) => slots.add(&whole.slots),
+                    Some((_, slots)) => slots.union_with(&whole.slots),
                     None => tier = Some((whole.bound, whole.slots)),
                 }
             }
@@ -189,7 +189,7 @@ impl Ranking {
                 (true, false) => inside(slots),
                 (false, _) => outside(slots),
                 (true, true) => {
-                    let within = inside(slots.and(&layer.slots));
+                    let within = inside(slots.intersection(&layer.slots));
                     slots.subtract(&layer.slots);
                     let (better, worse) =
                         if more_weight > 0 { (within, outside(slots)) } else { (outside(slots), within) };

@@ -134,7 +134,7 @@ impl Placer {
             Order::Likely => {}
         }
         if self.best.0 == 0 {
-            let best = self.tiers.iter().find(|tier| tier.intersects(feasible))?.and(feasible);
+            let best = self.tiers.iter().find(|tier| tier.intersects(feasible))?.intersection(feasible);
             self.best = (best.len(), best);
         }
         let (count, best) = &self.best;

@@ -51,10 +51,10 @@ impl Spread {
         let build = |((position, constraint), topology): ((usize, &SpreadConstraint), Topology)| {
             let mut eligible = SlotSet::clone(&with_all_keys);
             if constraint.honors_node_affinity {
-                eligible.keep(selected);
+                eligible.intersect_with(selected);
             }
             if constraint.honors_taints {
-                eligible.keep(tolerated);
+                eligible.intersect_with(tolerated);
             }
             Self::new(cluster, pod, position, topology, eligible, headcounts)
         };

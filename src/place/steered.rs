@@ -32,8 +32,8 @@ impl Steered {
         node_rules::keep_tolerated(nodes, steering, &mut tolerated);
         node_rules::keep_selected(nodes, steering, &mut selected);
         let mut allowed = node_rules::named(nodes, steering);
-        allowed.keep(&tolerated);
-        allowed.keep(&selected);
+        allowed.intersect_with(&tolerated);
+        allowed.intersect_with(&selected);
         if steering.is_stopped_by_cordon() {
             nodes.cordoned().remove_from(&mut allowed);
         }

@@ -55,7 +55,7 @@ impl Topology {
 
     pub fn add_domains(&self, domains: &SlotSet, slots: &mut SlotSet) {
         if self.is_per_node() {
-            slots.add(domains)
+            slots.union_with(domains)
         } else {
             domains.iter().for_each(|domain| self.add_domain(domain, slots))
         }

@@ -2,8 +2,9 @@
 
 use super::node_rules;
 use crate::index::{Cluster, NodeIndex, SlotSet};
+use crate::kinds::{Kind, PersistentVolume, PersistentVolumeClaim};
 use crate::model::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE, successor_of};
-use crate::model::{Gap, Kind, Name, NodeTerm, PersistentVolume, Pod, Rule, Volume};
+use crate::model::{Name, NodeTerm, NotChecked, Pod, Rule, Volume};
 
 const UNMADE_CLAIMS: &str = "the pod's own claims have yet to be made and bound";
 
@@ -20,7 +21,7 @@ pub struct Volumes {
     pub(super) reaches: Vec<Reach>,
     /// The scheduler's words when it refuses the pod before looking at any node.
     pub(super) veto: Option<String>,
-    pub(super) gaps: Vec<Gap>,
+    pub(super) gaps: Vec<NotChecked>,
 }
 
 impl Volumes {
@@ -56,10 +57,10 @@ impl Volumes {
 
     fn add_claim(&mut self, cluster: &Cluster, pod: &Pod, name: &Name, source: &Volume) {
         let catalog = cluster.catalog();
-        let Some(claim) = catalog.claim(&pod.namespace, name) else {
-            match (source, cluster.lack(Kind::PersistentVolumeClaim)) {
+        let Some(claim) = catalog.get::<PersistentVolumeClaim>(&pod.namespace, name) else {
+            match (source, cluster.why_unknown(Kind::PersistentVolumeClaim)) {
                 (Volume::FutureClaim(_), _) => self.gap(Rule::VolumeBinding, UNMADE_CLAIMS.into()),
-                (_, Some(lack)) => self.gap(Rule::VolumeBinding, format!("claim {name} was not looked up: {lack}")),
+                (_, Some(why)) => self.gap(Rule::VolumeBinding, format!("claim {name} was not looked up: {why}")),
                 (_, None) => {}
             }
             return;
@@ -67,7 +68,7 @@ impl Volumes {
         if claim.is_terminating {
             self.veto.get_or_insert_with(|| format!("persistentvolumeclaim {name:?} is being deleted"));
         }
-        if claim.is_single_pod {
+        if claim.is_read_write_once_pod {
             self.gap(
                 Rule::VolumeRestrictions,
                 format!("claim {name} is ReadWriteOncePod, and another pod may hold it"),
@@ -76,10 +77,10 @@ impl Volumes {
         let Some(volume_name) = &claim.volume else {
             return self.gap(Rule::VolumeBinding, format!("claim {name} is not bound yet"));
         };
-        let Some(volume) = catalog.volume(volume_name) else {
-            match cluster.lack(Kind::PersistentVolume) {
-                Some(lack) => {
-                    self.gap(Rule::VolumeBinding, format!("the volume of claim {name} was not looked up: {lack}"))
+        let Some(volume) = catalog.get::<PersistentVolume>("", volume_name) else {
+            match cluster.why_unknown(Kind::PersistentVolume) {
+                Some(why) => {
+                    self.gap(Rule::VolumeBinding, format!("the volume of claim {name} was not looked up: {why}"))
                 }
                 None => drop(self.veto.get_or_insert_with(|| format!("persistentvolume {volume_name:?} not found"))),
             }
@@ -87,8 +88,8 @@ impl Volumes {
         };
         if let Some(driver) = &volume.driver {
             // An in-tree plugin's limits are filed under the CSI driver that replaced it.
-            let is_in_tree = crate::manifest::read::is_inline_disk(driver);
-            if is_in_tree || catalog.limits_volumes_of(driver) || cluster.lack(Kind::CSINode).is_some() {
+            let is_in_tree = crate::model::well_known::INLINE_DISKS.contains(&driver.as_str());
+            if is_in_tree || catalog.limits_volumes_of(driver) || cluster.why_unknown(Kind::CSINode).is_some() {
                 self.gap(Rule::NodeVolumeLimits, format!("nodes may limit how many {driver} volumes they attach"));
             }
         }
@@ -101,7 +102,7 @@ impl Volumes {
     }
 
     fn gap(&mut self, rule: Rule, message: String) {
-        self.gaps.push(Gap::new(rule, message));
+        self.gaps.push(NotChecked::new(rule, message));
     }
 }
 
@@ -110,7 +111,8 @@ pub fn missing_claims<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<I
     let named =
         pod.spec.volumes.iter().filter_map(|volume| if let Volume::Claim(name) = volume { Some(name) } else { None });
     named.filter(|name| {
-        cluster.catalog().claim(&pod.namespace, name).is_none() && cluster.lack(Kind::PersistentVolumeClaim).is_none()
+        cluster.catalog().get::<PersistentVolumeClaim>(&pod.namespace, name).is_none()
+            && cluster.why_unknown(Kind::PersistentVolumeClaim).is_none()
     })
 }
 
@@ -143,7 +145,7 @@ fn outside_zone(nodes: &NodeIndex, volume: &PersistentVolume) -> SlotSet {
             nodes.label(key).inspect(|column| column.all().remove_from(&mut listed));
         }
         values.split("__").for_each(|value| nodes.with_label(key, value).add_to(&mut listed));
-        inside.keep(&listed);
+        inside.intersect_with(&listed);
     }
     // A node with no zone or region at all passes.
     let mut zoned = nodes.none();

@@ -30,7 +30,7 @@ use self::listener::Listener;
 use self::telemetry::{Metrics, Telemetry};
 use self::tls::{ServerTls, TlsFiles};
 use crate::index::{Cluster, Coverage};
-use crate::model::Kind;
+use crate::kinds::Kind;
 use crate::place::{Policy, Rules};
 use crate::source::api_server::Access;
 use crate::source::reload::Followed;

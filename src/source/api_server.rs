@@ -11,8 +11,9 @@ use kube::{Client, Config};
 
 use super::{convert, kinds};
 use crate::index::{Cluster, Coverage, Interner};
+use crate::kinds::{Kind, Object};
 use crate::manifest::{Tree, for_each_document};
-use crate::model::{Key, Kind, Object};
+use crate::model::Key;
 use crate::place::Rules;
 
 const PAGE_SIZE: u32 = 500;
@@ -146,7 +147,7 @@ impl Connection {
         observe: &impl Fn(&Tree),
     ) -> Result<Listing, Failure> {
         let mut outcome = self.list_in(kind.api_version(), kind, interner, observe).await;
-        for older in kind.api_versions().into_iter().skip(1) {
+        for older in kind.info().api_versions.iter().skip(1) {
             if outcome.as_ref().is_err_and(|failure| failure.code() == Some(404)) {
                 outcome = self.list_in(older, kind, interner, observe).await;
             }

@@ -4,9 +4,9 @@ use super::cluster_info::Sections;
 use super::pages::Pages;
 use super::{convert, kinds, snapshot};
 use crate::index::{Cluster, Coverage, Edit, Interner};
-use crate::manifest::read::Identity;
+use crate::kinds::{Identity, Kind, Object};
 use crate::manifest::{Document, Input, InputError, Tree, damage, diagnose};
-use crate::model::{Kind, Object};
+use crate::model::words::listing;
 use crate::place::Rules;
 
 /// An object that comes twice is taken as it comes last. `observe` sees each one that is kept.
@@ -34,7 +34,7 @@ pub fn load(
     if cluster.coverage(Kind::Node) != Coverage::Listed {
         let message =
             "holds no Node; make a file with `berth snapshot`, or `kubectl get nodes,pods -A -o yaml`".to_owned();
-        return Err(InputError { file: crate::advise::listing(names, 3), line: None, message });
+        return Err(InputError { file: listing(names, 3), line: None, message });
     }
     Ok(cluster)
 }
@@ -115,7 +115,7 @@ impl Loader<'_> {
             let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, cause.to_owned()));
             return Err(input.error(Some(line), message));
         };
-        let cut = identity.cluster_kind().and_then(|kind| damage::cut_object(document, kind));
+        let cut = identity.cluster_kind().and_then(|kind| cut_object(document, kind));
         faults.unfinished = cut.map(|cause| input.error(Some(tree.line), cause));
         let Some(kind) = identity.cluster_kind() else {
             let Some(problem) = identity.doubt(tree) else { return Ok(()) };
@@ -145,4 +145,22 @@ impl Loader<'_> {
         self.edit.set(kind, &key, object);
         outcome
     }
+}
+
+/// Why the object that ends a file seems to stop halfway. The API server gives every pod a phase and every node
+/// a status, and writes them last.
+fn cut_object(document: &Document, kind: Kind) -> Option<String> {
+    let tree = &document.tree;
+    if !document.is_open_ended || tree.text_at(&["metadata", "creationTimestamp"]).is_none() {
+        return None;
+    }
+    let has = |path: &[&str]| tree.at(path).is_some();
+    let missing = match kind {
+        Kind::Pod if !has(&["status", "phase"]) => "status.phase",
+        Kind::Node if !has(&["status", "allocatable", "pods"]) && !has(&["status", "nodeInfo"]) => {
+            "status.allocatable.pods"
+        }
+        _ => return None,
+    };
+    Some(format!("the file ends in a {} with no {missing}, so it is cut short; save it again", kind.as_str()))
 }

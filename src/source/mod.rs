@@ -15,8 +15,10 @@ pub mod watch;
 use std::sync::Arc;
 
 use crate::index::Interner;
-use crate::manifest::{Input, Tree, read};
-use crate::model::{Key, Kind, Object, Unreadable};
+use crate::kinds;
+use crate::kinds::{Kind, Object, Unreadable};
+use crate::manifest::{Input, Tree};
+use crate::model::Key;
 use crate::place::Rules;
 
 /// A small cluster with one of most things that steer pods.
@@ -34,8 +36,8 @@ pub fn kinds(rules: Rules) -> &'static [Kind] {
 
 /// Reads an object of a cluster. One that cannot be read is kept as such, so that it is never taken for absent.
 fn convert(kind: Kind, tree: &Tree, interner: &Interner) -> (Key, Option<Object>) {
-    let key = read::key_of(kind, tree, read::DEFAULT_NAMESPACE);
-    let mut object = read::object(kind, &key, tree).unwrap_or_else(|problem| {
+    let key = kind.key_of(tree, kinds::DEFAULT_NAMESPACE);
+    let mut object = kind.read(&key, tree).unwrap_or_else(|problem| {
         let node = tree.text_at(&["spec", "nodeName"]).filter(|_| kind == Kind::Pod).map(Into::into);
         Some(Object::Unreadable(Arc::new(Unreadable { node, problem })))
     });

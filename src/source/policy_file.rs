@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use crate::kinds;
 use crate::manifest::field::{Field, read_with};
-use crate::manifest::{Input, InputError, Tree, read};
+use crate::manifest::{Input, InputError, Tree};
 use crate::model::{PreferredTerm, Problem, validate};
 use crate::place::{Policy, Preference, TaintWeight};
 
@@ -84,7 +85,7 @@ fn preference(entry: Field<'_>) -> Preference {
     }
     let selector = entry.get("podSelector").only(&["matchLabels", "matchExpressions"]);
     only_expression_fields(selector.get("matchExpressions"));
-    let pod_selector = read::label_selector(selector).unwrap_or_default();
+    let pod_selector = kinds::label_selector(selector).unwrap_or_default();
     validate::label_selector("podSelector", Some(&pod_selector)).into_iter().for_each(|problem| entry.report(problem));
     for namespace in entry.get("namespaces").items().filter(|name| !crate::model::names::is_dns_label(name.text())) {
         namespace.refuse("", "is not a valid namespace name");
@@ -100,7 +101,7 @@ fn terms(entry: Field<'_>) -> Vec<PreferredTerm> {
         only_expression_fields(preference.get("matchExpressions"));
         only_expression_fields(preference.get("matchFields"));
     }
-    let terms = read::preferred_terms(entry.get("terms"));
+    let terms = kinds::preferred_terms(entry.get("terms"));
     validate::preferred_terms("terms", &terms).into_iter().for_each(|problem| entry.report(problem));
     if terms.is_empty() {
         entry.refuse("terms", "needs at least one preferred term");

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use crate::index::{Cluster, Coverage};
+use crate::kinds;
+use crate::kinds::Kind;
+use crate::manifest::Tree;
 use crate::manifest::field::read_with;
-use crate::manifest::{SNAPSHOT_API_VERSION, SNAPSHOT_KIND, Tree, read, snapshot_item};
-use crate::model::{Key, Kind, Problem};
+use crate::model::well_known::{SNAPSHOT_API_VERSION, SNAPSHOT_KIND};
+use crate::model::{Key, Problem};
 
 const LISTED: &str = "listed";
 const FORBIDDEN: &str = "forbidden";
@@ -19,8 +22,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn add(&mut self, kind: Kind, tree: &Tree) {
-        self.items
-            .insert((kind, read::key_of(kind, tree, read::DEFAULT_NAMESPACE)), snapshot_item(kind, tree).to_string());
+        self.items.insert((kind, kind.key_of(tree, kinds::DEFAULT_NAMESPACE)), kind.snapshot_item(tree).to_string());
     }
 
     /// One object to a line, in a fixed order, so that two snapshots can be compared.

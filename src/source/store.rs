@@ -9,7 +9,8 @@ use tokio::sync::mpsc;
 
 use super::vital;
 use crate::index::{Cluster, Coverage};
-use crate::model::{Key, Kind, Object};
+use crate::kinds::{Kind, Object};
+use crate::model::Key;
 
 const QUEUE: usize = 4096;
 /// The writer rests this long between publications, so that a storm of events shares the cost of copying.

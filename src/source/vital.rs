@@ -28,7 +28,7 @@ mod tests {
     use std::time::Duration;
 
     use crate::index::Cluster;
-    use crate::model::Kind;
+    use crate::kinds::Kind;
     use crate::source::store::{Event, Observer, Store};
 
     struct Faulty;

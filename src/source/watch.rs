@@ -12,8 +12,9 @@ use super::api_server::{Access, Connection, Failure, escape, get};
 use super::store::{Event, Feed};
 use super::{convert, kinds, vital};
 use crate::index::{Coverage, Interner};
+use crate::kinds::{Kind, Object};
 use crate::manifest::json;
-use crate::model::{Key, Kind, Object};
+use crate::model::Key;
 use crate::place::Rules;
 
 /// The server is asked to end each watch after this long, so one that outlasts it has gone silent.

@@ -80,7 +80,7 @@ fn files_a_snapshot_a_live_cluster_and_a_server_give_one_answer() {
     assert!(!snapshot.contains("hunter2") && !snapshot.contains("example.invalid"));
     let snapshot = plane.folder.write("snapshot.json", snapshot);
     let dump = plane.folder.path().join("dump");
-    for kind in berth::model::Kind::ALL {
+    for kind in berth::kinds::Kind::ALL {
         let list = plane.api.try_get_text(&format!(
             "/{}/{}/{}",
             if kind.group().is_empty() { "api" } else { "apis" },

@@ -1,8 +1,8 @@
 //! A dump that has lost objects must never pass for a cluster with more room.
 
 use berth::index::Cluster;
+use berth::kinds::Kind;
 use berth::manifest::Input;
-use berth::model::Kind;
 use berth::place::Rules;
 use berth::source::dump;
 use serde_json::{Value, json};
@@ -150,7 +150,7 @@ fn a_snapshot_says_which_fields_it_holds_and_a_copy_of_an_old_one_claims_no_more
     let new = copy(&list(&objects));
     let old = merged(new.clone(), &json!({"fields": null}));
     let revision = |snapshot: &Value| load(&snapshot.to_string()).unwrap().field_revision(Kind::Deployment);
-    let latest = Kind::Deployment.field_revision();
+    let latest = Kind::Deployment.info().field_revision;
     assert!(latest > 1);
     assert_eq!([&new, &copy(&new), &old, &copy(&old)].map(revision), [latest, latest, 1, 1]);
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth::index::{Cluster, Coverage};
-use berth::manifest::{Tree, read};
-use berth::model::{Key, Kind, Labels, Node, Object, Pod};
-use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, plain};
+use berth::kinds::{Kind, Object};
+use berth::manifest::Tree;
+use berth::model::{Key, Labels, Node, Pod};
+use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, reference};
 use serde_json::Value;
 
 use crate::support::generate::{Generator, fixtures};
@@ -53,8 +54,8 @@ impl Twins {
         let mut edit = self.index.edit();
         for json in objects {
             let (kind, tree) = (Kind::named(text(&json["kind"])).unwrap(), Tree::from_json(json));
-            let key = read::key_of(kind, &tree, "default");
-            let mut object = read::object(kind, &key, &tree).unwrap().unwrap();
+            let key = kind.key_of(&tree, "default");
+            let mut object = kind.read(&key, &tree).unwrap().unwrap();
             if let Object::Pod(pod) = &mut object {
                 Arc::make_mut(pod).is_terminating = self.generator.chance(15);
             }
@@ -92,7 +93,7 @@ impl Twins {
             let ranking = Ranking::new(index, feasible, pod.steering(), &Policy::default(), "", &Labels::new());
             let best =
                 ranking.best(index, limit).into_iter().map(|(slot, score)| (index.node(slot).name.as_str(), score));
-            assert_eq!((count, best.collect()), plain::best(pod.steering(), &nodes, limit), "{context}: {pod:#?}");
+            assert_eq!((count, best.collect()), reference::best(pod.steering(), &nodes, limit), "{context}: {pod:#?}");
         }
     }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth::index::Cluster;
-use berth::model::{Key, Kind, Labels, Node, Object, Operator, Requirement};
-use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, plain};
+use berth::kinds::{Kind, Object};
+use berth::model::{Key, Labels, Node, Operator, Requirement};
+use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, reference};
 use proptest::prelude::*;
 
 use crate::support::generate::Generator;
@@ -24,7 +25,7 @@ fn assert_agrees(cluster: &Cluster, nodes: &[Node], generator: &mut Generator) {
         let best = ranking.best(index, limit);
         assert!(best.iter().all(|(slot, score)| ranking.scores(*slot).total() == *score));
         let best = best.into_iter().map(|(slot, score)| (index.node(slot).name.as_str(), score)).collect();
-        assert_eq!((count, best), plain::best(&steering, nodes, limit), "{steering:#?}");
+        assert_eq!((count, best), reference::best(&steering, nodes, limit), "{steering:#?}");
     }
 }
 
@@ -200,4 +201,48 @@ fn slots_labels_and_taints_are_given_back() {
         ),
         (100, 100)
     );
+}
+
+#[test]
+fn an_edit_says_whether_anything_changed_so_that_revisions_move_only_then() {
+    let read = |kind: Kind, json: serde_json::Value| {
+        let tree = berth::manifest::Tree::from_json(&json);
+        kind.read(&Key::new("", "x"), &tree).unwrap()
+    };
+    let problem = berth::model::Problem::invalid("spec", "odd");
+    let unreadable = Some(Object::Unreadable(Arc::new(berth::kinds::Unreadable { node: None, problem })));
+    let mut cluster = Cluster::default();
+    for (kind, object) in [
+        (Kind::Node, read(Kind::Node, crate::support::objects::node("x", serde_json::json!({}), &[]))),
+        (Kind::Node, unreadable.clone()),
+        (Kind::Node, None),
+        (Kind::Namespace, read(Kind::Namespace, serde_json::json!({}))),
+        (Kind::Namespace, None),
+        (Kind::Pod, unreadable),
+        (Kind::Pod, None),
+    ] {
+        let changes = [(); 2].map(|()| {
+            let mut edit = cluster.edit();
+            edit.set(kind, &Key::new("", "x"), object.clone());
+            edit.has_changed()
+        });
+        assert_eq!(changes, [true, false], "{kind:?} {object:?}");
+    }
+    let changes = [(); 2].map(|()| {
+        let mut edit = cluster.edit();
+        edit.cover(Kind::Pod, berth::index::Coverage::Listed);
+        edit.has_changed()
+    });
+    assert_eq!(changes, [true, false]);
+}
+
+#[test]
+fn a_driver_is_limited_for_as_long_as_some_node_limits_it() {
+    let mut cluster = Cluster::default();
+    let limiting = Object::CSINode(Arc::new(berth::kinds::CsiNode { limited_drivers: vec!["disk".into()] }));
+    for (node, is_there, is_limited) in [("a", true, true), ("b", true, true), ("a", false, true), ("b", false, false)]
+    {
+        cluster.edit().set(Kind::CSINode, &Key::new("", node), is_there.then(|| limiting.clone()));
+        assert_eq!(cluster.catalog().limits_volumes_of("disk"), is_limited);
+    }
 }

@@ -7,7 +7,8 @@ use syn::visit::{self, Visit};
 
 use crate::support::project_file;
 
-const LAYERS: [&str; 9] = ["model", "manifest", "index", "admit", "place", "advise", "source", "serve", "cli"];
+const LAYERS: [&str; 10] =
+    ["model", "manifest", "kinds", "index", "admit", "place", "advise", "source", "serve", "cli"];
 /// The layers before `source` do no I/O.
 const TRANSPORTS: [&str; 6] = ["kube", "tonic", "tokio", "hyper", "std::fs", "std::net"];
 

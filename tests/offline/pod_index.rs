@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth::index::{BySelector, Cluster, Resident};
+use berth::index::{BySelector, Cluster, IndexedPod};
 use berth::model::{Key, LabelSelector, Labels, Node, Owner, Pod};
 use berth::place::{Fit, Rules};
 use proptest::prelude::*;
@@ -33,8 +33,8 @@ fn adopt(pod: &mut Pod, choice: u8) {
     Arc::make_mut(&mut pod.labels).insert("pod-template-hash".into(), hash);
 }
 
-fn residents(cluster: &Cluster) -> impl Iterator<Item = &Resident> {
-    cluster.pods().families().iter().flat_map(|(.., family)| cluster.pods().members(family))
+fn residents(cluster: &Cluster) -> impl Iterator<Item = &IndexedPod> {
+    cluster.pods().by_controller().iter().flat_map(|(.., family)| cluster.pods().of_controller(family))
 }
 
 fn assert_agrees(cluster: &Cluster, nodes: &BTreeMap<String, Node>, pods: &BTreeMap<Key, Arc<Pod>>) {

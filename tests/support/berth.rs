@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use berth::advise::Code;
 use berth::v1::placement_client::PlacementClient;
-use berth::v1::{self, query::Subject};
+use berth::v1::query::Subject;
+use berth::v1::{self};
 use serde_json::Value;
 use tonic::transport::Channel;
 

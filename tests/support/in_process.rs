@@ -1,19 +1,21 @@
 //! Berth's model and index, with no binary in between.
 
 use berth::index::Cluster;
-use berth::manifest::{Tree, read};
-use berth::model::{Kind, Node, Pod};
+use berth::kinds;
+use berth::kinds::Kind;
+use berth::manifest::Tree;
+use berth::model::{Node, Pod};
 use berth::place::Fit;
 use serde_json::Value;
 
 use super::generate::Generator;
 
 pub fn as_pod(json: &Value) -> Pod {
-    read::pod(&Tree::from_json(json)).unwrap()
+    kinds::read_pod(&Tree::from_json(json)).unwrap()
 }
 
 pub fn as_node(json: &Value) -> Node {
-    read::node(&Tree::from_json(json)).unwrap()
+    kinds::read_node(&Tree::from_json(json)).unwrap()
 }
 
 pub fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {

@@ -2,12 +2,10 @@
 //! label or taint with Berth, and nothing of the index.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
+use berth::kinds::{Kind, Object, PersistentVolume};
 use berth::model::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE};
-use berth::model::{
-    AffinityTerm, Key, Kind, Labels, Node, NodeTerm, Object, Operator, PersistentVolume, Pod, SpreadConstraint, Volume,
-};
+use berth::model::{AffinityTerm, Key, Labels, Node, NodeTerm, Operator, Pod, SpreadConstraint, Volume};
 
 /// A cluster with every kind listed.
 #[derive(Clone, Default)]
@@ -82,20 +80,21 @@ impl Reference {
         bound
     }
 
-    fn namespace_labels(&self, name: &str) -> Arc<Labels> {
+    fn namespace_labels(&self, name: &str) -> Labels {
         match self.get(Kind::Namespace, "", name) {
-            Some(Object::Namespace(labels)) => Arc::clone(labels),
-            _ => Arc::default(),
+            Some(Object::Namespace(namespace)) => namespace.labels.clone(),
+            _ => Labels::new(),
         }
     }
 
     /// The volume of each claim of `pod`, or `None` where the claim or its volume is missing.
     fn volumes(&self, pod: &Pod) -> Vec<Option<&PersistentVolume>> {
         let volume_of = |name: &str| {
-            let Object::Claim(claim) = self.get(Kind::PersistentVolumeClaim, &pod.namespace, name)? else {
+            let Object::PersistentVolumeClaim(claim) = self.get(Kind::PersistentVolumeClaim, &pod.namespace, name)?
+            else {
                 return None;
             };
-            let Object::Volume(volume) = self.get(Kind::PersistentVolume, "", claim.volume.as_ref()?)? else {
+            let Object::PersistentVolume(volume) = self.get(Kind::PersistentVolume, "", claim.volume.as_ref()?)? else {
                 return None;
             };
             Some(&**volume)

@@ -16,7 +16,7 @@ use super::successor::Next;
 use super::{Context, Error, Severity, not_checked, rules_or};
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
 use crate::index::{Cluster, SlotSet};
-use crate::place::{Fitter, Rules, gaps};
+use crate::place::{Fitter, Rules, not_checked};
 
 /// A workload, where it runs and where it could.
 struct Standing<'a> {
@@ -49,7 +49,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         return Err(Error::NotFound(format!("namespace {:?} has no workloads", request.namespace)));
     }
 
-    let mut gaps = gaps::of_cluster(&cluster);
+    let mut gaps = not_checked::of_cluster(&cluster);
     let missing_pods = fleet::require_pods(&cluster);
     if request.namespace.is_empty() {
         response.findings.extend(pools::findings(cluster.nodes(), &pools, missing_pods.is_none().then_some(&census)));

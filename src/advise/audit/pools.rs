@@ -70,11 +70,11 @@ fn names(nodes: &NodeIndex, slots: &SlotSet) -> String {
 }
 
 fn untainted_members(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet) -> Option<(Code, String)> {
-    let (tainted, open) = (pool.slots.and(reserved), pool.slots.without(reserved));
+    let (tainted, open) = (pool.slots.intersection(reserved), pool.slots.without(reserved));
     let first_open = nodes.node(*nodes.first_by_name(&open, 1).first()?);
     let is_accelerator =
         |name: &str| is_extended(name) && (name.contains("gpu") || taint_role(name).0 == TaintRole::Gpu);
-    let lack = if tainted.len() >= open.len() {
+    let why = if tainted.len() >= open.len() {
         let taint = reserving_taints(nodes.node(nodes.first_by_name(&tainted, 1)[0])).next()?;
         format!("the rest of the pool has the taint {taint}")
     } else if let Some((device, _)) =
@@ -87,12 +87,12 @@ fn untainted_members(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet) -> Opti
         let (key, value) = first_open.labels.iter().find(|(key, _)| key.rsplit('/').next() == Some("dedicated"))?;
         format!("it is labelled {key}={value}, and no taint keeps others out")
     };
-    Some((Code::PoolOpenToOthers, format!("any pod can enter {}: {lack}", names(nodes, &open))))
+    Some((Code::PoolOpenToOthers, format!("any pod can enter {}: {why}", names(nodes, &open))))
 }
 
 /// Whether a pool's tainted nodes let in nobody, or workloads that are not meant for them.
 fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, census: &Census) -> Option<(Code, String)> {
-    let tainted = pool.slots.and(reserved);
+    let tainted = pool.slots.intersection(reserved);
     let slots = nodes.first_by_name(&tainted, usize::MAX);
     let taints: BTreeSet<&Taint> = slots.iter().flat_map(|&slot| reserving_taints(nodes.node(slot))).collect();
     let is_tolerated = |taint: &Taint| census.reaches.values().any(|reach| reach.steering.tolerates(taint));

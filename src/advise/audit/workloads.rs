@@ -9,9 +9,10 @@ use crate::advise::pools::Pools;
 use crate::advise::successor::{self, Next};
 use crate::advise::{Code, Severity, count, listing, why};
 use crate::api::latest::Finding;
-use crate::index::{Cluster, NodeIndex, Resident, SlotSet};
+use crate::index::{Cluster, IndexedPod, NodeIndex, SlotSet};
+use crate::kinds::Kind;
+use crate::model::Pod;
 use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
-use crate::model::{Kind, Pod};
 use crate::place::{Fitter, Volumes};
 
 /// Pods are taken out of `cluster` to try their replacements, and put back.
@@ -33,8 +34,8 @@ pub(super) fn findings(
         return findings;
     }
     let mut usable = cluster.nodes().none();
-    let bound: Vec<&Resident> = standing.group.bound().collect();
-    let runs: Vec<&[&Resident]> = bound.chunk_by(|a, b| successor::are_alike(cluster, a, b)).collect();
+    let bound: Vec<&IndexedPod> = standing.group.bound().collect();
+    let runs: Vec<&[&IndexedPod]> = bound.chunk_by(|a, b| successor::are_alike(cluster, a, b)).collect();
     for (position, alike) in runs.into_iter().enumerate() {
         let next = if position == 0 { standing.next.clone() } else { Next::after(cluster, &alike[0].pod) };
         if let Some(cause) = next.refusal {
@@ -46,7 +47,7 @@ pub(super) fn findings(
         let mut allowed =
             if position == 0 { standing.reach.slots.clone() } else { reaches.of(next.pod.steering()).slots.clone() };
         Volumes::new(cluster, &next.pod).keep_reaching(&mut allowed);
-        usable.add(&allowed);
+        usable.union_with(&allowed);
         findings.extend(on_restart(cluster, fitter, standing, alike, next.pod, &allowed));
     }
     if !matches!(standing.group.owner.kind.as_str(), "Job" | "CronJob") {
@@ -55,7 +56,7 @@ pub(super) fn findings(
     findings
 }
 
-fn outside<'a>(pods: &[&'a Resident], slots: &SlotSet) -> Vec<&'a Resident> {
+fn outside<'a>(pods: &[&'a IndexedPod], slots: &SlotSet) -> Vec<&'a IndexedPod> {
     pods.iter().copied().filter(|pod| pod.slot.is_some_and(|slot| !slots.contains(slot))).collect()
 }
 
@@ -64,7 +65,7 @@ fn at_node(pod: &Pod) -> String {
 }
 
 fn pending(cluster: &mut Cluster, fitter: &mut Fitter, standing: &Standing<'_>) -> Option<Finding> {
-    let pods: Vec<&Resident> = standing.group.pods.iter().copied().filter(|pod| pod.node.is_none()).collect();
+    let pods: Vec<&IndexedPod> = standing.group.pods.iter().copied().filter(|pod| pod.node.is_none()).collect();
     let fit = fitter.fit(cluster, Arc::clone(&pods.first()?.pod));
     let names = format!("{} Pending ({})", count(pods.len(), "pod"), listing(pods.iter().map(|pod| &pod.name), 3));
     let id = standing.group.id();
@@ -72,7 +73,7 @@ fn pending(cluster: &mut Cluster, fitter: &mut Fitter, standing: &Standing<'_>) 
         return Some(Code::PendingPod.about(id, format!("{names}; {}", why::nearest_miss(cluster, &fit))));
     }
     let cause = fit.pod().steering().unscorable().map(|problem| problem.message);
-    let cause = cause.or_else(|| Some(crate::place::gaps::of_fit(cluster, &fit).into_iter().next()?.message));
+    let cause = cause.or_else(|| Some(crate::place::not_checked::of_fit(cluster, &fit).into_iter().next()?.message));
     let message = format!(
         "{names}, though a node fits: {}",
         cause.as_deref().unwrap_or("the scheduler may not have come to it yet")
@@ -85,7 +86,7 @@ fn on_restart(
     cluster: &mut Cluster,
     fitter: &mut Fitter,
     standing: &Standing<'_>,
-    pods: &[&Resident],
+    pods: &[&IndexedPod],
     next: Arc<Pod>,
     allowed: &SlotSet,
 ) -> Option<Finding> {
@@ -152,7 +153,7 @@ fn missed_pools(nodes: &NodeIndex, pools: &Pools, standing: &Standing<'_>) -> Ve
         crate::place::node_rules::named(nodes, steering).without(&standing.reach.slots).without(&standing.hosts);
     crate::place::node_rules::keep_selected(nodes, steering, &mut missed);
     let finding = |pool: &crate::advise::pools::Pool| {
-        let slots = nodes.first_by_name(&pool.slots.and(&missed), usize::MAX);
+        let slots = nodes.first_by_name(&pool.slots.intersection(&missed), usize::MAX);
         let mut taints = slots.iter().flat_map(|&slot| steering.blocking_taints(nodes.node(slot)));
         let taint = taints.find(|taint| taint_role(&taint.key).0 != TaintRole::Condition)?;
         let message = format!(

@@ -3,10 +3,10 @@
 use crate::advise::submission::{for_each_object, inputs};
 use crate::api::latest::Document;
 use crate::index::{Cluster, SlotSet};
+use crate::kinds::{self, Identity, Kind};
 use crate::manifest::InputError;
-use crate::manifest::read::{self, Identity};
 use crate::model::well_known::HOSTNAME;
-use crate::model::{Kind, Name, PODS, Problem};
+use crate::model::{Name, PODS, Problem};
 
 /// Adds the nodes in `documents`, and returns them.
 pub(super) fn add(cluster: &mut Cluster, documents: Vec<Document>) -> Result<SlotSet, InputError> {
@@ -20,7 +20,7 @@ pub(super) fn add(cluster: &mut Cluster, documents: Vec<Document>) -> Result<Slo
             if Identity::of(&document).and_then(Identity::cluster_kind) != Some(Kind::Node) {
                 return Err(at(Problem::invalid("kind", "only Nodes can be added")));
             }
-            let mut node = read::node(&document.tree).map_err(at)?;
+            let mut node = kinds::read_node(&document.tree).map_err(at)?;
             if node.name.is_empty() || existing.slot_of(&node.name).is_some() || !names.insert(node.name.clone()) {
                 return Err(at(Problem::invalid("metadata.name", "an added node needs a name that no other node has")));
             }

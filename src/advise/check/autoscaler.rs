@@ -5,7 +5,8 @@ use std::cell::OnceCell;
 use crate::advise::Code;
 use crate::advise::findings::Remark;
 use crate::index::Cluster;
-use crate::model::{Effect, Kind};
+use crate::kinds::Kind;
+use crate::model::Effect;
 
 pub struct Autoscaler<'a> {
     cluster: &'a Cluster,

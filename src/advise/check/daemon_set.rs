@@ -9,7 +9,7 @@ use crate::advise::why::{Miss, misses, names, node_groups};
 use crate::api::latest::DaemonCoverage;
 use crate::index::{Cluster, NodeIndex, SlotSet};
 use crate::model::{Effect, Key, Pod, PodSpec, Steering, Workload};
-use crate::place::{Fit, Order, Placer, Rules, gaps, node_rules};
+use crate::place::{Fit, Order, Placer, Rules, node_rules, not_checked};
 
 /// The nodes that the controller makes a pod for, and the wider set where it lets one stay.
 pub fn daemon_nodes(nodes: &NodeIndex, template: &PodSpec) -> (SlotSet, SlotSet) {
@@ -32,9 +32,9 @@ pub(super) fn place(
     let (mut wanted, _) = daemon_nodes(cluster.nodes(), &workload.template.spec);
     let held =
         cluster.nodes().set_of(placed.pods.iter().filter_map(|key| cluster.slot_under(cluster.pods().get(key)?)));
-    wanted.add(&held);
+    wanted.union_with(&held);
     let pod = Arc::clone(placed.next.pod());
-    placed.gaps = gaps::of_fit(cluster, &placed.next);
+    placed.gaps = not_checked::of_fit(cluster, &placed.next);
 
     // Each pod names its node, so nothing is scored, and its spread sees that node alone.
     let placer_for = |cluster: &Cluster, node: Option<&str>| {
@@ -94,7 +94,7 @@ pub(super) fn coverage(
     groups.extend(node_groups(
         cluster,
         &placed.next,
-        &misses(cluster, &placed.next, &skipped.and(&controller.feasible())),
+        &misses(cluster, &placed.next, &skipped.intersection(&controller.feasible())),
     ));
     Some(DaemonCoverage {
         covered: names(cluster, &nodes.first_by_name(&wanted.without(unserved), usize::MAX)),

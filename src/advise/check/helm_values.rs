@@ -8,7 +8,8 @@ use crate::advise::why::Miss;
 use crate::advise::{Code, Severity, count, lint};
 use crate::api::latest::{Document, Finding};
 use crate::index::NodeIndex;
-use crate::manifest::{InputError, SourceMap, Tree, Value, read};
+use crate::kinds;
+use crate::manifest::{InputError, SourceMap, Tree, Value};
 use crate::model::{Problem, Steering, Toleration, Workload};
 use crate::place::{Cause, node_rules};
 
@@ -57,7 +58,7 @@ impl Values {
             }
             self.0.iter_mut().filter(|earlier| earlier.key == key).for_each(|earlier| earlier.is_replaced = true);
             let holder = Tree { line: child.line, value: Value::Map(vec![("tolerations".into(), child.clone())]) };
-            let (tolerations, problems) = read::tolerations(&holder);
+            let (tolerations, problems) = kinds::read_tolerations(&holder);
             self.0.push(List { key, holder, tolerations, problems, source: Arc::clone(source), is_replaced: false });
         }
     }

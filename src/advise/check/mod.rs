@@ -22,7 +22,8 @@ use super::submission::Submission;
 use super::{Code, Context, Error, namespace_or_default, rules_or};
 use crate::api::latest::{CheckRequest, CheckResponse};
 use crate::index::{Cluster, Coverage};
-use crate::model::{Key, Kind, Object};
+use crate::kinds::{Kind, Object};
+use crate::model::Key;
 use crate::place::Rules;
 use crate::place::certainty::Movable;
 
@@ -67,8 +68,8 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
         response.workloads.push(report);
     }
     response.findings.extend(values.unrendered(base.nodes(), &submission.entries));
-    if let Some(lack) = base.lack(Kind::Pod).filter(|_| base.coverage(Kind::Pod) != Coverage::Skipped) {
-        let message = format!("{lack}, so every node was taken to be empty");
+    if let Some(why) = base.why_unknown(Kind::Pod).filter(|_| base.coverage(Kind::Pod) != Coverage::Skipped) {
+        let message = format!("{why}, so every node was taken to be empty");
         response.findings.push(Code::NoPodsKnown.about("", message));
     }
     allowed.drop_from(&mut response.findings);
@@ -79,7 +80,7 @@ fn add_supporting(cluster: &mut Cluster, objects: &[(Kind, Key, Object)]) {
     for (kind, key, object) in objects {
         // Applying a claim or a volume again leaves it bound as it is.
         let is_storage = matches!(kind, Kind::PersistentVolume | Kind::PersistentVolumeClaim);
-        if !(is_storage && cluster.catalog().get(*kind, &key.namespace, &key.name).is_some()) {
+        if !(is_storage && cluster.catalog().object(*kind, &key.namespace, &key.name).is_some()) {
             cluster.edit().set(*kind, key, Some(object.clone()));
         }
     }

@@ -6,9 +6,10 @@ use super::daemon_set;
 use crate::admit::{self, Replica};
 use crate::advise::{Cancel, Error};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{Gap, Key, Name, Pod, Volume, Workload, WorkloadKind};
+use crate::kinds::PersistentVolumeClaim;
+use crate::model::{Key, Name, NotChecked, Pod, Volume, Workload, WorkloadKind};
 use crate::place::certainty::is_order_free;
-use crate::place::{Fit, Order, Placer, Policy, Rules, gaps};
+use crate::place::{Fit, Order, Placer, Policy, Rules, not_checked};
 
 /// What every placement in one check shares.
 #[derive(Clone, Copy)]
@@ -78,7 +79,7 @@ pub(super) struct Placed {
     /// For a DaemonSet: the nodes that should have a pod, and those that get none.
     pub daemon: Option<(SlotSet, SlotSet)>,
     pub is_order_free: bool,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<NotChecked>,
 }
 
 impl Placed {
@@ -157,7 +158,7 @@ pub(super) fn place(
             if index == 0 { placed.next.clone() } else { fit_of(site, cluster, workload, index, &placed.deployed) };
         let mut placer = Placer::of_fit(cluster, fit, site.policy, order);
         placed.is_order_free &= is_order_free(cluster, placer.fit(), if runs.len() > 1 { replicas } else { length });
-        placed.gaps.extend(gaps::of_fit(cluster, placer.fit()));
+        placed.gaps.extend(not_checked::of_fit(cluster, placer.fit()));
         let mut left = length;
         while left > 0 {
             site.cancel.check()?;
@@ -199,7 +200,7 @@ fn runs(site: Site<'_>, cluster: &Cluster, workload: &Workload, placed: &Placed)
         if placed.pods.binary_search(&Key::new(&workload.namespace, &name)).is_ok() {
             continue;
         }
-        let has_claim = |claim: Volume| matches!(claim, Volume::FutureClaim(name) if cluster.catalog().claim(&workload.namespace, &name).is_some());
+        let has_claim = |claim: Volume| matches!(claim, Volume::FutureClaim(name) if cluster.catalog().get::<PersistentVolumeClaim>(&workload.namespace, &name).is_some());
         let stands_alone = all_differ || admit::stateful_claims(workload, &name).any(has_claim);
         match runs.last_mut() {
             Some((_, length)) if !stands_alone && !last_stood_alone => *length += 1,

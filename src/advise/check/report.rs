@@ -16,9 +16,9 @@ use crate::advise::{Code, Error, Severity, count, lint, not_checked, why};
 use crate::api::latest::WorkloadReport;
 use crate::index::{Cluster, SlotSet};
 use crate::manifest::Tree;
-use crate::model::{Gap, Rule, Workload};
+use crate::model::{NotChecked, Rule, Workload};
 use crate::place::certainty::Movable;
-use crate::place::{Fit, Order, Policy, gaps, missing_claims, preemption};
+use crate::place::{Fit, Order, Policy, missing_claims, not_checked, preemption};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -41,7 +41,7 @@ impl Verdict {
     }
 
     /// For replicas that no rule refuses.
-    pub(in crate::advise) fn unless(gaps: &[Gap]) -> Self {
+    pub(in crate::advise) fn unless(gaps: &[NotChecked]) -> Self {
         if gaps.is_empty() { Self::Fits } else { Self::Unknown }
     }
 }
@@ -188,7 +188,7 @@ impl Checker<'_> {
         workload: &Workload,
         position: usize,
         placed: &Placed,
-        gaps: &mut Vec<Gap>,
+        gaps: &mut Vec<NotChecked>,
     ) -> Result<Remark, Error> {
         if placed.is_order_free {
             let message = "how many replicas fit may depend on where the scheduler puts the workloads before this one";
@@ -203,11 +203,9 @@ impl Checker<'_> {
             true => "how many replicas fit may depend on the nodes that the scheduler picks first, though three orders agreed".to_owned(),
             false => format!("how many replicas fit depends on the nodes that the scheduler picks first: from {fewest} to {most} in three orders"),
         };
-        gaps.extend(
-            (fewest < most).then(|| {
-                Gap::new(Rule::SchedulingOrder, format!("in some orders only {} fit", count(fewest, "replica")))
-            }),
-        );
+        gaps.extend((fewest < most).then(|| {
+            NotChecked::new(Rule::SchedulingOrder, format!("in some orders only {} fit", count(fewest, "replica")))
+        }));
         Ok(Remark::new(Code::OrderDependent, "", message))
     }
 
@@ -252,13 +250,13 @@ impl Checker<'_> {
 }
 
 /// Nothing waits for a node while a workload is suspended, and a queue may yet change its pods before resuming it.
-fn suspended(workload: &Workload, cluster: &Cluster, first: &Fit, gaps: &mut Vec<Gap>) -> Remark {
+fn suspended(workload: &Workload, cluster: &Cluster, first: &Fit, gaps: &mut Vec<NotChecked>) -> Remark {
     let (field, state) = if workload.job.is_some() { ("spec.suspend", "suspended") } else { ("spec.paused", "paused") };
     let idle = format!("it is {state}, so it makes no pods and takes no room");
     if !first.feasible().is_empty() {
         return Remark::new(Code::Suspended, field, idle);
     }
-    gaps.push(Gap::new(
+    gaps.push(NotChecked::new(
         Rule::Suspended,
         format!("it is {state}, and its pods would have no node if it were resumed now"),
     ));
@@ -271,7 +269,7 @@ fn first_fit<'c>(
     site: Site<'_>,
     cluster: &'c Cluster,
     workload: &Workload,
-) -> Result<(std::borrow::Cow<'c, Cluster>, Fit, Vec<Gap>), Vec<Remark>> {
+) -> Result<(std::borrow::Cow<'c, Cluster>, Fit, Vec<NotChecked>), Vec<Remark>> {
     let revision = Deployed::of(cluster, workload).revision;
     let mut admitted = admit::admit(cluster, workload, Replica { index: 0, revision: &revision });
     if !admitted.refusals.is_empty() {
@@ -287,11 +285,11 @@ fn first_fit<'c>(
     }
     let alone = cluster.without_pods_of(workload);
     let fit = Fit::new(&alone, Arc::new(admitted.pod), site.rules);
-    admitted.gaps.extend(gaps::of_fit(&alone, &fit));
+    admitted.gaps.extend(not_checked::of_fit(&alone, &fit));
     Ok((alone, fit, admitted.gaps))
 }
 
-fn finish(entry: &Entry, report: WorkloadReport, verdict: Verdict, gaps: Vec<Gap>) -> WorkloadReport {
+fn finish(entry: &Entry, report: WorkloadReport, verdict: Verdict, gaps: Vec<NotChecked>) -> WorkloadReport {
     let place = entry.source.place(entry.tree.line);
     WorkloadReport {
         kind: entry.workload.kind.as_str().to_owned(),

@@ -54,7 +54,7 @@ fn crowded_daemon(cluster: &Cluster, old: &[Arc<Pod>], new: Arc<Pod>) -> Option<
     spec.spread.clear();
     let fit = Fit::new(cluster, Arc::new(Pod { spec: Arc::new(spec), ..(*new).clone() }), Rules::All);
     let hosts = cluster.nodes().set_of(old.iter().filter_map(|pod| cluster.slot_under(pod)));
-    let crowded = hosts.and(fit.allowed()).without(&fit.feasible()).len();
+    let crowded = hosts.intersection(fit.allowed()).without(&fit.feasible()).len();
     (crowded > 0).then(|| {
         format!(
             "on {} the surge pod does not fit beside the old one. Set maxSurge: 0 and maxUnavailable: 1",

@@ -7,7 +7,7 @@ use crate::advise::submission::Entry;
 use crate::advise::{Code, Severity};
 use crate::index::Cluster;
 use crate::manifest::Tree;
-use crate::model::{Gap, LabelSelector, Name, Owner, Rule, Workload, WorkloadKind};
+use crate::model::{LabelSelector, Name, NotChecked, Owner, Rule, Workload, WorkloadKind};
 
 const SELECTOR: &str = "spec.selector";
 const HOOKS: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
@@ -82,7 +82,7 @@ pub(super) fn drop_owned(entries: &mut Vec<Entry>) -> u32 {
 }
 
 /// Refuses a selector that differs from the deployed one. The gap is for files that leave the deployed one out.
-pub(super) fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<Option<Gap>, Remark> {
+pub(super) fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<Option<NotChecked>, Remark> {
     let deployed = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
     let (Some(selector), Some(deployed)) = (&workload.selector, deployed) else { return Ok(None) };
     let labels = &deployed.template.labels;
@@ -92,7 +92,7 @@ pub(super) fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<O
         None if labels.is_empty() || *labels == workload.template.labels => Ok(None),
         // The old selector matches the old labels, so one that does not must differ from it.
         None if !selector.matches(labels) => Err(cannot_change("the one in the cluster", None)),
-        None => Ok(Some(Gap::new(
+        None => Ok(Some(NotChecked::new(
             Rule::Selector,
             "its labels change, and the cluster's files do not say whether its selector would, which is refused",
         ))),

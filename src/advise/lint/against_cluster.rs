@@ -120,7 +120,7 @@ fn strays_from_pool(cluster: &Cluster, steering: &Steering, fit: &Fit) -> Option
     let reserving = keyed.filter(|(_, own)| matches!(taint_role(&own.key).0, TaintRole::Dedicated | TaintRole::Gpu));
     let pools: Vec<(usize, SlotSet)> = reserving.map(|(position, own)| (position, reserved_for(own))).collect();
     let (position, _) = pools.iter().find(|(_, slots)| slots.intersects(fit.allowed()))?;
-    let mut outside = wanted_nodes(cluster, fit).and(fit.allowed());
+    let mut outside = wanted_nodes(cluster, fit).intersection(fit.allowed());
     pools.iter().for_each(|(_, slots)| outside.subtract(slots));
     // A preference for the pool says that falling back on other nodes is meant.
     let prefers_it = steering

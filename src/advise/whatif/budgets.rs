@@ -7,8 +7,9 @@ use foldhash::HashMap;
 
 use crate::advise::{Code, count, listing};
 use crate::api::latest::Finding;
-use crate::index::{BySelector, Cluster, Family};
-use crate::model::{Amount, Budget, Key, Kind, Labels, Name, Owner, Pod};
+use crate::index::{BySelector, Cluster, ControllerPods};
+use crate::kinds::{Kind, PodDisruptionBudget};
+use crate::model::{Amount, Key, Labels, Name, Owner, Pod};
 
 pub(super) struct Status {
     pub key: Key,
@@ -33,7 +34,7 @@ pub(super) struct Budgets<'a> {
     /// share their labels, so the address tells them apart.
     covering: HashMap<&'a Name, HashMap<*const Labels, Vec<usize>>>,
     /// The families of the namespaces not seen yet.
-    unsurveyed: HashMap<&'a Name, Vec<&'a Family>>,
+    unsurveyed: HashMap<&'a Name, Vec<&'a ControllerPods>>,
 }
 
 /// What a budget's pods add up to.
@@ -47,7 +48,7 @@ struct Tally {
 impl<'a> Budgets<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
         let mut unsurveyed: HashMap<_, Vec<_>> = HashMap::default();
-        for (namespace, _, family) in cluster.pods().families().iter() {
+        for (namespace, _, family) in cluster.pods().by_controller().iter() {
             unsurveyed.entry(namespace).or_default().push(family);
         }
         Self { cluster, statuses: Vec::new(), covering: HashMap::default(), unsurveyed }
@@ -87,10 +88,10 @@ impl<'a> Budgets<'a> {
         victims.into_iter().map(finding).collect()
     }
 
-    fn survey(&mut self, namespace: &Name, families: Vec<&Family>) -> HashMap<*const Labels, Vec<usize>> {
+    fn survey(&mut self, namespace: &Name, families: Vec<&ControllerPods>) -> HashMap<*const Labels, Vec<usize>> {
         let cluster = self.cluster;
         let mut covering = HashMap::default();
-        let budgets = cluster.catalog().budgets(namespace);
+        let budgets = cluster.catalog().list::<PodDisruptionBudget>(namespace);
         if budgets.is_empty() {
             return covering;
         }
@@ -101,7 +102,7 @@ impl<'a> Budgets<'a> {
         }
         let (mut tallies, first) = (vec![Tally::default(); budgets.len()], self.statuses.len());
         for family in families {
-            let pods: Vec<&Pod> = cluster.pods().members(family).map(|resident| &*resident.pod).collect();
+            let pods: Vec<&Pod> = cluster.pods().of_controller(family).map(|resident| &*resident.pod).collect();
             for alike in pods.chunk_by(|a, b| Arc::ptr_eq(&a.labels, &b.labels)) {
                 let labels = &alike[0].labels;
                 let matching =
@@ -126,7 +127,7 @@ impl Tally {
     }
 }
 
-fn status(cluster: &Cluster, key: Key, budget: &Budget, tally: &Tally) -> Status {
+fn status(cluster: &Cluster, key: Key, budget: &PodDisruptionBudget, tally: &Tally) -> Status {
     let scale = || scale(cluster, &key.namespace, &tally.workloads);
     let desired = match (budget.max_unavailable, budget.min_available) {
         (Some(unavailable), _) => scale().map(|scale| scale.saturating_sub(unavailable.rounded_up(scale))),

@@ -7,16 +7,19 @@ use crate::admit::{self, Replica};
 use crate::advise::check::daemon_nodes;
 use crate::advise::{Code, listing};
 use crate::index::Coverage;
-use crate::model::{Gap, Kind, Rule, Workload};
+use crate::kinds::Kind;
+use crate::model::{NotChecked, Rule, Workload};
 use crate::place::{Order, Placer, Rules};
 
 pub(super) fn follow(replay: &mut Replay<'_>) {
     let before = replay.before;
-    if let Some(lack) = before.lack(Kind::DaemonSet)
+    if let Some(why) = before.why_unknown(Kind::DaemonSet)
         && (before.coverage(Kind::DaemonSet) == Coverage::Forbidden
             || before.pods().iter().any(|pod| pod.is_owned_by(Kind::DaemonSet.as_str())))
     {
-        replay.gaps.push(Gap::new(Rule::DaemonSet, format!("which DaemonSet pods come or go is unknown: {lack}")));
+        replay
+            .gaps
+            .push(NotChecked::new(Rule::DaemonSet, format!("which DaemonSet pods come or go is unknown: {why}")));
     }
     let mut daemon_sets: Vec<_> = before.catalog().workloads(Kind::DaemonSet).collect();
     daemon_sets.sort_unstable_by_key(|&(namespace, name, _)| (namespace, name));

@@ -11,7 +11,8 @@ use super::replay::{Replay, affected, pod_id};
 use crate::advise::{Code, Error, count, listing};
 use crate::api::latest::Drain;
 use crate::index::{Cluster, Coverage, Slot};
-use crate::model::{Gap, Kind, LabelSelector, Pod, Rule, Volume};
+use crate::kinds::Kind;
+use crate::model::{LabelSelector, NotChecked, Pod, Rule, Volume};
 
 enum Treatment {
     Evict,
@@ -57,9 +58,9 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], flags: &Drain) -> Res
     let is_unseen = !flags.disable_eviction && before.coverage(Kind::Pod) == Coverage::Listed;
     replay.gaps.extend(
         before
-            .lack(Kind::PodDisruptionBudget)
+            .why_unknown(Kind::PodDisruptionBudget)
             .filter(|_| is_unseen)
-            .map(|lack| Gap::new(Rule::PodDisruptionBudget, lack)),
+            .map(|why| NotChecked::new(Rule::PodDisruptionBudget, why)),
     );
     let selector = match flags.pod_selector.as_str() {
         "" => LabelSelector::default(),
@@ -86,7 +87,7 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], flags: &Drain) -> Res
                         "kubectl refuses over {} unless it has been terminating for more than {seconds} s",
                         pod.key()
                     );
-                    replay.gaps.push(Gap::new(Rule::Drain, message));
+                    replay.gaps.push(NotChecked::new(Rule::Drain, message));
                 }
                 // It meets kubectl's filters like any other, but is on its way out already.
                 Treatment::Evict | Treatment::Leave(_) if pod.is_terminating => {}

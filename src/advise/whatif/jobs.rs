@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::index::Cluster;
-use crate::model::{FailureAction, Gap, Job, Kind, Name, Owner, Pod, Rule};
+use crate::kinds::Kind;
+use crate::model::{FailureAction, Job, Name, NotChecked, Owner, Pod, Rule};
 
 /// The revision of a snapshot's Jobs from which they hold their limits and their status.
 const WITH_LIMITS: u8 = 2;
@@ -27,7 +28,7 @@ pub(super) enum Fate {
     Lost(String),
     /// The Job fails, and loses all its pods.
     JobFails(String),
-    Unknown(Gap),
+    Unknown(NotChecked),
 }
 
 /// The pods that each Job has lost in one what-if.
@@ -46,10 +47,16 @@ impl FailedPods {
             return Fate::Replaced;
         };
         let workload = cluster.catalog().workload(&pod.namespace, owner);
-        let lack =
-            if workload.is_some() { cluster.lack_of_fields(Kind::Job, WITH_LIMITS) } else { cluster.lack(Kind::Job) };
-        if let Some(lack) = lack {
-            return Fate::Unknown(Gap::new(Rule::Job, format!("a Job may fail for good when it loses a pod: {lack}")));
+        let why = if workload.is_some() {
+            cluster.why_fields_unknown(Kind::Job, WITH_LIMITS)
+        } else {
+            cluster.why_unknown(Kind::Job)
+        };
+        if let Some(why) = why {
+            return Fate::Unknown(NotChecked::new(
+                Rule::Job,
+                format!("a Job may fail for good when it loses a pod: {why}"),
+            ));
         }
         let Some(job) = workload.and_then(|workload| workload.job.as_ref()) else { return Fate::Replaced };
         if job.waits_for_termination && exit == Exit::Abandoned {
@@ -65,7 +72,7 @@ impl FailedPods {
         let fates: Vec<Fate> = actions.iter().map(|&action| fate(job, &owner.name, action, *count)).collect();
         if fates.iter().any(|other| std::mem::discriminant(other) != std::mem::discriminant(&fates[0])) {
             let message = format!("whether Job {} replaces a pod depends on the pod's exit code", owner.name);
-            return Fate::Unknown(Gap::new(Rule::Job, message));
+            return Fate::Unknown(NotChecked::new(Rule::Job, message));
         }
         let fate = fates[fates.len() - 1].clone();
         if let Fate::JobFails(cause) = &fate {
@@ -90,7 +97,7 @@ fn fate(job: &Job, name: &str, action: FailureAction, lost: u32) -> Fate {
         _ if job.is_winding_down => Fate::Lost("its Job starts no more pods, since one has succeeded".to_owned()),
         (FailureAction::FailIndex, _) | (FailureAction::Count, Some(0)) => index_fails(),
         // Each index has one pod, and has failed no more often than the whole Job.
-        (FailureAction::Count, Some(limit)) if job.failed >= limit => Fate::Unknown(Gap::new(
+        (FailureAction::Count, Some(limit)) if job.failed >= limit => Fate::Unknown(NotChecked::new(
             Rule::Job,
             format!("an index of Job {name} may have used up its backoffLimitPerIndex"),
         )),

@@ -6,8 +6,9 @@ use super::replay::{Replay, affected};
 use crate::advise::fleet::{self, Group};
 use crate::advise::successor::Next;
 use crate::advise::{Code, Error, count, listing, why};
-use crate::index::{Cluster, Resident, SlotSet};
-use crate::model::{Kind, Pod};
+use crate::index::{Cluster, IndexedPod, SlotSet};
+use crate::kinds::Kind;
+use crate::model::Pod;
 use crate::place::{Fit, Fitter, Order, Placer, Policy, Rules, node_rules};
 
 /// Pending pods that had no node and now have one.
@@ -42,10 +43,10 @@ pub(super) fn next_restart(replay: &mut Replay<'_>) -> Result<(), Error> {
         let Some(Next { pod: next, .. }) = group.next_pod(before) else { continue };
         let could = node_rules::feasible(before.nodes(), next.steering());
         let can = node_rules::feasible(replay.after.nodes(), next.steering());
-        let opened = can.without(&could).and(&untainted);
+        let opened = can.without(&could).intersection(&untainted);
         if !opened.is_empty() {
             entrants.push(group.id());
-            entered.add(&opened);
+            entered.union_with(&opened);
         }
         let closed = could.without(&can);
         let is_affected = !closed.is_empty()
@@ -77,7 +78,7 @@ fn note_restart(
     next: &Arc<Pod>,
     closed: &SlotSet,
 ) {
-    let on = |slots: &SlotSet| -> Vec<&Resident> {
+    let on = |slots: &SlotSet| -> Vec<&IndexedPod> {
         group.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).collect()
     };
     let shut_out = on(closed);
@@ -116,7 +117,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// How many of `pods` get a node again if they are deleted, and the nearest miss of the next.
-    fn restart(&mut self, next: &Arc<Pod>, pods: &[&Resident]) -> (usize, String) {
+    fn restart(&mut self, next: &Arc<Pod>, pods: &[&IndexedPod]) -> (usize, String) {
         let Self { cluster, policy, fitter } = self;
         let removed: Vec<Arc<Pod>> = pods.iter().filter_map(|pod| cluster.remove_pod(&pod.key())).collect();
         let fit = fitter.fit(cluster, Arc::clone(next));

@@ -12,6 +12,8 @@ mod replay;
 mod report;
 mod taint_eviction;
 
+pub use node_edits::{is_label_spec, is_taint_spec};
+
 use self::replay::Replay;
 use super::findings::Allowed;
 use super::{Context, Error, fleet, near_miss, rules_or};
@@ -20,8 +22,6 @@ use crate::api::latest::{Drain, WhatIfRequest, WhatIfResponse};
 use crate::index::{NodeIndex, Slot};
 use crate::model::{LabelSelector, Node};
 use crate::place::Rules;
-
-pub use node_edits::{is_label_spec, is_taint_spec};
 
 pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfResponse, Error> {
     let rules = rules_or(Rules::All, request.rules)?;

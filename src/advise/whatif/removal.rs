@@ -10,8 +10,9 @@ use crate::advise::successor::{self, Successor};
 use crate::advise::{Code, Error, Severity, listing};
 use crate::api::latest::Finding;
 use crate::index::{NodeIndex, Slot};
+use crate::kinds::Kind;
 use crate::model::well_known::{BETA_ZONE, NOT_READY, UNREACHABLE, ZONE};
-use crate::model::{Effect, Kind, Node, Pod};
+use crate::model::{Effect, Node, Pod};
 use crate::place::Fitter;
 
 /// With at least this share of a zone down, and more than two nodes, the node controller slows or stops.

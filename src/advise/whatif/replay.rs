@@ -11,8 +11,9 @@ use crate::advise::successor::{self, Successor};
 use crate::advise::{Code, Context, Error, Severity, order, why};
 use crate::api::latest::{AffectedPod, Finding};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{Gap, Kind, Name, Owner, Pod, Rule};
-use crate::place::{Fitter, Order, Placer, gaps, preemption};
+use crate::kinds::Kind;
+use crate::model::{Name, NotChecked, Owner, Pod, Rule};
+use crate::place::{Fitter, Order, Placer, not_checked, preemption};
 
 /// The nodes searched for victims, for each workload that is stranded.
 const PREEMPTION_NODES: usize = 64;
@@ -81,11 +82,11 @@ pub(super) struct Replay<'a> {
     pub staying: Vec<AffectedPod>,
     pub arriving: Vec<AffectedPod>,
     pub findings: Vec<Finding>,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<NotChecked>,
     /// The replicas that each workload gains or loses, besides through departures.
     pub shifts: Vec<Shift>,
     /// The gaps that every replacement has.
-    unreadable: Vec<Gap>,
+    unreadable: Vec<NotChecked>,
     jobs: FailedPods,
     fitter: Fitter,
     queue: Queue,
@@ -118,8 +119,8 @@ impl<'a> Replay<'a> {
             staying: Vec::new(),
             arriving: Vec::new(),
             findings: Vec::new(),
-            gaps: gaps::of_cluster(before),
-            unreadable: gaps::of_cluster(before),
+            gaps: not_checked::of_cluster(before),
+            unreadable: not_checked::of_cluster(before),
             shifts: Vec::new(),
             jobs: FailedPods::default(),
             fitter: Fitter::default(),
@@ -264,7 +265,7 @@ impl<'a> Replay<'a> {
         Arc::make_mut(&mut next).share_with(pod);
         let fit = self.fitter.fit(&mut self.after, next);
         let mut placer = Placer::of_fit(&self.after, fit, self.context.policy, Order::Likely);
-        gaps.extend(gaps::of_pod(&self.after, placer.fit()));
+        gaps.extend(not_checked::of_pod(&self.after, placer.fit()));
         // A replacement takes the place of its predecessor on its volumes.
         gaps.retain(|gap| gap.rule != Rule::VolumeRestrictions);
         let doubt = match (outcome, &pod.owner) {
@@ -328,7 +329,7 @@ impl<'a> Replay<'a> {
     /// Remarks on a replacement that may land on one of the very nodes that are being cleared.
     fn note_return(&mut self, old: &Pod, next: &Pod, feasible: &SlotSet) {
         let nodes = self.after.nodes();
-        let back = feasible.and(&self.changed);
+        let back = feasible.intersection(&self.changed);
         let Some(&slot) = nodes.first_by_name(&back, 1).first() else { return };
         let node = nodes.node(self.before.slot_under(old).filter(|&home| back.contains(home)).unwrap_or(slot));
         let is_certain = back == *feasible || old.is_owned_by(Kind::DaemonSet.as_str());

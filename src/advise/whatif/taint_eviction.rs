@@ -10,8 +10,9 @@ use super::jobs::Exit;
 use super::replay::{Outcome, Replay, affected};
 use crate::advise::check::daemon_nodes;
 use crate::advise::{Error, fleet, successor};
-use crate::index::{Resident, Slot};
-use crate::model::{Effect, Kind, Node, Pod, Steering, Taint};
+use crate::index::{IndexedPod, Slot};
+use crate::kinds::Kind;
+use crate::model::{Effect, Node, Pod, Steering, Taint};
 
 /// When a node's taints evict a pod, and the taint and toleration that decide it.
 #[derive(Clone, Copy)]
@@ -35,7 +36,7 @@ pub(super) fn delay<'n>(steering: &Steering, node: &'n Node) -> Option<Delay<'n>
 
 /// Twins that leave together, for one reason. Later steps read only the first, which spares them most cache misses.
 pub(super) struct Wave<'a> {
-    pub pods: Vec<&'a Resident>,
+    pub pods: Vec<&'a IndexedPod>,
     pub reason: Arc<str>,
 }
 

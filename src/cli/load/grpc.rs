@@ -9,7 +9,8 @@ use tonic::transport::Channel;
 
 use super::open_loop::{self, Fault};
 use crate::api::v1::placement_client::PlacementClient;
-use crate::api::v1::{self, query::Subject};
+use crate::api::v1::query::Subject;
+use crate::api::v1::{self};
 
 const LIMIT: u32 = 10;
 

@@ -1,8 +1,8 @@
 use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
-use crate::advise::{count, listing};
 use crate::api::latest::{
     CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Reason, WorkloadReport,
 };
+use crate::model::words::{count, listing};
 
 const MOST_WORKLOADS: usize = 20;
 const MOST_POOLS: usize = 5;

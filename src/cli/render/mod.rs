@@ -14,6 +14,7 @@ pub use self::check::check;
 pub use self::findings::lint;
 pub use self::what_if::what_if;
 use crate::api::latest::NotChecked;
+use crate::model::words::count;
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
@@ -86,10 +87,7 @@ impl Page {
     fn and_more<T>(&mut self, indent: usize, items: &[T], most: usize, what: &str) {
         let hidden = items.len() - self.some_of(items, most).len();
         if hidden > 0 {
-            self.line(
-                indent,
-                format!("... and {} (-o wide shows all)", crate::advise::count(hidden, &format!("more {what}"))),
-            );
+            self.line(indent, format!("... and {} (-o wide shows all)", count(hidden, &format!("more {what}"))));
         }
     }
 

@@ -1,6 +1,6 @@
 use super::{Page, findings};
-use crate::advise::{count, listing};
 use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
+use crate::model::words::{count, listing};
 
 const MOST_ROWS: usize = 30;
 

@@ -27,6 +27,8 @@ fn numbers_give_the_slots_above_and_below_a_bound_as_a_map_does() {
                 expected.remove(&slot);
                 assert_eq!(numbers.remove(number, slot), expected.is_empty());
             }
+            // The index changes a clone of them whenever a reader holds the original.
+            numbers = numbers.clone();
             let all = set_of(&expected.keys().copied().chain([span]).collect());
             let passing = |test: &dyn Fn(i64) -> bool| -> BTreeSet<Slot> {
                 expected.iter().filter(|(_, number)| test(**number)).map(|(slot, _)| *slot).collect()
@@ -75,6 +77,8 @@ fn columns_find_the_labels_that_a_look_at_each_does() {
             for key in KEYS {
                 let values: BTreeSet<&String> = expected.values().filter_map(|labels| labels.get(key)).collect();
                 assert_eq!(columns.get(key).map(|column| column.value_count()), Some(values.len()).filter(|n| *n > 0));
+                let listed = columns.get(key).into_iter().flat_map(|column| column.values());
+                assert_eq!(listed.count(), values.len());
                 assert_eq!(columns.has(key, "x"), values.contains(&"x".to_owned()));
             }
             let all = set_of(&expected.keys().copied().collect());

@@ -35,12 +35,12 @@ fn slot_sets_of_any_two_widths_combine_as_btree_sets_do() {
     for_each_seed(300, |random| {
         let (left, right) = (slots(random), slots(random));
         let (ours, theirs) = (set_of(&left), set_of(&right));
-        assert_eq!(members(&ours.and(&theirs)), &left & &right);
+        assert_eq!(members(&ours.intersection(&theirs)), &left & &right);
         assert_eq!(members(&ours.without(&theirs)), &left - &right);
         assert_eq!(ours.intersects(&theirs), !left.is_disjoint(&right));
         assert_eq!(ours.overlap(&theirs), (!left.is_disjoint(&right), !left.is_subset(&right)));
         let mut union = ours;
-        union.add(&theirs);
+        union.union_with(&theirs);
         assert_eq!(members(&union), &left | &right);
     });
 }

@@ -1,6 +1,7 @@
 //! kube-scheduler's extender API. Berth may lag the scheduler, so where it is unsure it takes no node away.
 
 mod args;
+mod scale;
 mod verbs;
 
 use std::sync::Arc;

@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 
 use super::args::{Args, Candidates, NodeName};
+use super::scale;
 use crate::index::{Cluster, NodeIndex, Slot};
-use crate::manifest::{json, read};
+use crate::kinds;
+use crate::manifest::json;
 use crate::model::{Pod, Problem, Steering, validate};
-use crate::place::{Cause, Policy, Ranking, node_causes, node_rules, priorities, reasons};
+use crate::place::{Cause, Policy, Ranking, node_causes, node_rules, reasons};
 use crate::source::store::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +46,7 @@ pub fn answer(verb: Verb, body: &[u8], state: &State, policy: &Policy) -> Result
 }
 
 fn read_pod(raw: &RawValue) -> Result<Pod, Problem> {
-    let mut pod = read::pod(&json::parse(raw.get()).map_err(|error| Problem::invalid("", error.message))?)?;
+    let mut pod = kinds::read_pod(&json::parse(raw.get()).map_err(|error| Problem::invalid("", error.message))?)?;
     if let Some(node) = pod.node.take() {
         std::sync::Arc::make_mut(&mut pod.spec).steering.node_name = Some(node.into());
     }
@@ -61,7 +63,7 @@ fn read_nodes(objects: &[&RawValue]) -> Result<(Cluster, Vec<NodeName<'static>>)
             .text_at(&["metadata", "name"])
             .ok_or_else(|| Problem::invalid("metadata.name", "is required").under(&field))?;
         names.push(NodeName(Cow::Owned(name.to_owned())));
-        nodes.extend(read::node(&tree).ok());
+        nodes.extend(kinds::read_node(&tree).ok());
     }
     Ok((Cluster::of_nodes(nodes), names))
 }
@@ -117,7 +119,7 @@ fn first_reason(nodes: &NodeIndex, steering: &Steering, slot: Slot) -> &'static 
 fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'_>]) -> Vec<u8> {
     let slots: Vec<Option<Slot>> = names.iter().map(|name| nodes.slot_of(&name.0)).collect();
     let among = nodes.set_of(slots.iter().flatten().copied());
-    let tiers = priorities::by_tier(&Ranking::new(nodes, among, pod.steering(), policy, &pod.namespace, &pod.labels));
+    let tiers = scale::by_tier(&Ranking::new(nodes, among, pod.steering(), policy, &pod.namespace, &pod.labels));
     if tiers.len() <= 1 && !slots.contains(&None) {
         return b"[]".to_vec();
     }
@@ -127,13 +129,13 @@ fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'
     let mut out = Vec::with_capacity(2 + names.len() * 64);
     out.push(b'[');
     for (name, slot) in names.iter().zip(slots) {
-        let priority = slot.map_or(priorities::UNKNOWN, |slot| by_slot[slot as usize]);
+        let priority = slot.map_or(scale::UNKNOWN, |slot| by_slot[slot as usize]);
         if priority > 0 {
             out.extend_from_slice(br#"{"Host":"#);
             write_name(&mut out, name);
             out.extend_from_slice(br#","Score":"#);
             match priority {
-                priorities::BEST => out.extend_from_slice(b"10},"),
+                scale::BEST => out.extend_from_slice(b"10},"),
                 digit => out.extend_from_slice(&[b'0' + digit, b'}', b',']),
             }
         }

@@ -14,7 +14,7 @@ use opentelemetry_sdk::trace::{SdkTracer, Span};
 use tonic::Code;
 
 use crate::index::Coverage;
-use crate::model::Kind;
+use crate::kinds::Kind;
 use crate::source::store::{Event, Observer, State, Store};
 
 const SECONDS: [f64; 16] =

@@ -1,21 +1,12 @@
+//! The pod spec, which pods and the templates of all controllers share.
+
+use super::keep::Keep;
 use crate::manifest::field::Field;
-use crate::model::well_known::{PREFERRED, REQUIRED};
+use crate::model::well_known::{INLINE_DISKS, PREFERRED, REQUIRED};
 use crate::model::{
     AffinityTerm, Container, HostPort, LabelSelector, Name, NodeTerm, Operator, PodSpec, Port, PreferredTerm,
     Requirement, Resources, SpreadConstraint, Steering, Toleration, TolerationEffect, TolerationOperator, Volume,
 };
-
-/// Volume sources that a node attaches, so that limits and conflicts apply.
-pub const INLINE_DISKS: [&str; 8] = [
-    "awsElasticBlockStore",
-    "gcePersistentDisk",
-    "azureDisk",
-    "cinder",
-    "iscsi",
-    "rbd",
-    "portworxVolume",
-    "vsphereVolume",
-];
 
 /// `shadowed` names the volumes that a StatefulSet's claim templates replace (`updateStorage`).
 pub(super) fn pod_spec(spec: Field<'_>, shadowed: &[Name]) -> PodSpec {
@@ -160,4 +151,35 @@ fn volume(volume: Field<'_>) -> Option<Volume> {
         return Some(Volume::EmptyDir);
     }
     INLINE_DISKS.into_iter().find(|source| volume.get(source).is_set()).map(Volume::InlineDisk)
+}
+
+/// The fields that `pod_spec` reads.
+pub(super) fn snapshot_fields() -> Keep {
+    let ports = Keep::fields(&["containerPort", "hostPort", "hostIP", "protocol"]);
+    let container = Keep::fields(&["name", "resources", "restartPolicy"]).with("ports", ports);
+    let volumes = Keep::presence_of(&INLINE_DISKS)
+        .with("name", Keep::All)
+        .with("emptyDir", Keep::Presence)
+        .with("ephemeral", Keep::Presence)
+        .with("persistentVolumeClaim", Keep::fields(&["claimName"]));
+    Keep::fields(&[
+        "nodeName",
+        "nodeSelector",
+        "tolerations",
+        "affinity",
+        "topologySpreadConstraints",
+        "resources",
+        "overhead",
+        "hostNetwork",
+        "priorityClassName",
+        "priority",
+        "preemptionPolicy",
+        "runtimeClassName",
+        "schedulerName",
+        "schedulingGates",
+    ])
+    .with("resourceClaims", Keep::fields(&["name"]))
+    .with("containers", container.clone())
+    .with("initContainers", container)
+    .with("volumes", volumes)
 }

@@ -8,7 +8,7 @@ use crate::model::{Name, Owner, Pod};
 
 /// The pods of one controller, or those of one namespace that have none.
 #[derive(Clone, Debug, Default)]
-pub struct Family {
+pub struct ControllerPods {
     pub(super) numbers: Posting,
     /// How many are bound, and not on their way out.
     pub(super) running: u32,
@@ -17,20 +17,20 @@ pub struct Family {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Families {
-    by_controller: CowMap<(Name, Option<Owner>), Family>,
+pub struct ByController {
+    by_controller: CowMap<(Name, Option<Owner>), ControllerPods>,
     /// The controllers of the families that name each Deployment.
     replica_sets: CowMap<(Name, Owner), Arc<Vec<Owner>>>,
 }
 
-impl Families {
-    pub fn get(&self, namespace: &Name, controller: &Owner) -> Option<&Family> {
+impl ByController {
+    pub fn get(&self, namespace: &Name, controller: &Owner) -> Option<&ControllerPods> {
         self.by_controller.get(&(namespace.clone(), Some(controller.clone())))
     }
 
     /// In no particular order.
-    pub fn iter(&self) -> impl Iterator<Item = (&Name, Option<&Owner>, &Family)> {
-        self.by_controller.iter().map(|((namespace, controller), family)| (namespace, controller.as_ref(), family))
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, Option<&Owner>, &ControllerPods)> {
+        self.by_controller.iter().map(|((namespace, controller), owned)| (namespace, controller.as_ref(), owned))
     }
 
     pub fn replica_sets(&self, namespace: &Name, deployment: &Owner) -> &[Owner] {
@@ -38,28 +38,28 @@ impl Families {
     }
 
     pub(super) fn add(&mut self, pod: &Pod, number: Slot) {
-        let family = self.by_controller.entry((pod.namespace.clone(), pod.owner.clone()));
-        family.numbers.insert(number);
-        family.running += u32::from(pod.is_running());
-        if family.deployment.is_none()
+        let owned = self.by_controller.entry((pod.namespace.clone(), pod.owner.clone()));
+        owned.numbers.insert(number);
+        owned.running += u32::from(pod.is_running());
+        if owned.deployment.is_none()
             && let Some(deployment) = deployment_of(pod)
         {
-            family.deployment = Some(deployment.clone());
+            owned.deployment = Some(deployment.clone());
             Arc::make_mut(self.replica_sets.entry((pod.namespace.clone(), deployment))).extend(pod.owner.clone());
         }
     }
 
     pub(super) fn remove(&mut self, pod: &Pod, number: Slot) {
-        self.by_controller.shrink(&(pod.namespace.clone(), pod.owner.clone()), |family| {
-            family.numbers.remove(number);
-            family.running -= u32::from(pod.is_running());
-            if let Some(deployment) = family.deployment.take_if(|_| family.numbers.is_empty()) {
+        self.by_controller.shrink(&(pod.namespace.clone(), pod.owner.clone()), |owned| {
+            owned.numbers.remove(number);
+            owned.running -= u32::from(pod.is_running());
+            if let Some(deployment) = owned.deployment.take_if(|_| owned.numbers.is_empty()) {
                 self.replica_sets.shrink(&(pod.namespace.clone(), deployment), |owners| {
                     Arc::make_mut(owners).retain(|owner| Some(owner) != pod.owner.as_ref());
                     owners.is_empty()
                 });
             }
-            family.numbers.is_empty()
+            owned.numbers.is_empty()
         });
     }
 }

@@ -5,8 +5,11 @@
 use serde_json::{Map, Value as Json};
 use sha2::{Digest, Sha256};
 
-use super::{Tree, Value};
+use crate::manifest::{Tree, Value};
 use crate::model::Quantity;
+
+/// Where a snapshot holds the digest, since it does not hold the whole template.
+pub(super) const DIGEST_FIELD: &str = "templateDigest";
 
 /// Defaults, by the parent field (`*` for any), the field, and its value.
 const DEFAULTS: &[(&str, &str, &str)] = &[

@@ -2,12 +2,12 @@
 
 /// Something that could change a verdict and was not evaluated.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Gap {
+pub struct NotChecked {
     pub rule: Rule,
     pub message: String,
 }
 
-impl Gap {
+impl NotChecked {
     pub fn new(rule: Rule, message: impl Into<String>) -> Self {
         Self { rule, message: message.into() }
     }

@@ -1,7 +1,8 @@
 //! What a document says it is, and whether Kubernetes has such a kind.
 
+use super::table::Kind;
 use crate::manifest::{Document, Tree};
-use crate::model::{Kind, Problem, WorkloadKind};
+use crate::model::{Problem, WorkloadKind};
 
 /// The kinds that can be stored in the core group, which no extension can add to.
 const CORE_KINDS: [&str; 17] = [

@@ -1,7 +1,7 @@
 //! Berth's scores on the extender's scale.
 
-use super::Ranking;
 use crate::index::SlotSet;
+use crate::place::Ranking;
 
 pub const BEST: u8 = 10;
 /// For a node that the index has yet to hear of.

@@ -1,9 +1,53 @@
-//! The fields of a Job, and of the Job in a CronJob.
+//! Jobs, and the Job in a CronJob.
 
+use std::sync::LazyLock;
+
+use super::info::Info;
+use super::keep::Keep;
+use super::workload;
 use crate::manifest::field::Field;
-use crate::model::{FailureAction, FailureTrigger, Job, Workload, WorkloadKind};
+use crate::model::{FailureAction, FailureTrigger, Job, Key, Workload, WorkloadKind};
+
+pub(super) static INFO: Info = Info {
+    kind: "Job",
+    plural: "jobs",
+    api_versions: &["batch/v1"],
+    is_namespaced: true,
+    supports_workloads: false,
+    // 2: the completion mode, the limits on failures, and the counts in the status.
+    field_revision: 2,
+    snapshot_fields: LazyLock::new(|| {
+        let spec = [
+            "parallelism",
+            "completions",
+            "suspend",
+            "completionMode",
+            "backoffLimit",
+            "backoffLimitPerIndex",
+            "podFailurePolicy",
+            "podReplacementPolicy",
+        ];
+        workload::snapshot_fields(&spec)
+            .with("status", Keep::fields(&["failed", "succeeded", "uncountedTerminatedPods"]))
+    }),
+};
 
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
+
+pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
+    Some(job_or_cron_job(object, WorkloadKind::Job, &key.namespace))
+}
+
+pub(super) fn job_or_cron_job(object: Field<'_>, kind: WorkloadKind, namespace: &str) -> Workload {
+    let spec = spec_of(object, &kind).unwrap_or_else(|| object.get("spec"));
+    let common = workload::common(object, kind, namespace, &[]);
+    Workload {
+        replicas: Some(pods_at_once(spec)),
+        is_suspended: object.at(&["spec", "suspend"]).flag() || spec.get("suspend").flag(),
+        job: Some(job(spec, object.get("status"))),
+        ..common
+    }
+}
 
 /// The JobSpec of `object`, if its kind has one.
 pub(super) fn spec_of<'a>(object: Field<'a>, kind: &WorkloadKind) -> Option<Field<'a>> {
@@ -14,12 +58,12 @@ pub(super) fn spec_of<'a>(object: Field<'a>, kind: &WorkloadKind) -> Option<Fiel
     }
 }
 
-pub(super) fn pods_at_once(spec: Field<'_>) -> u32 {
+fn pods_at_once(spec: Field<'_>) -> u32 {
     let parallelism = spec.get("parallelism").integer().unwrap_or(1);
     spec.get("completions").integer().map_or(parallelism, |completions: u32| completions.min(parallelism))
 }
 
-pub(super) fn job(spec: Field<'_>, status: Field<'_>) -> Job {
+fn job(spec: Field<'_>, status: Field<'_>) -> Job {
     let per_index = spec.get("backoffLimitPerIndex").integer();
     let default_limit = if per_index.is_some() { i32::MAX as u32 } else { DEFAULT_BACKOFF_LIMIT };
     let policy = spec.get("podFailurePolicy");

@@ -1,0 +1,34 @@
+//! DaemonSets.
+
+use std::sync::LazyLock;
+
+use super::digest::DIGEST_FIELD;
+use super::info::Info;
+use super::keep::Keep;
+use super::workload;
+use crate::manifest::field::Field;
+use crate::model::{Amount, Key, Workload, WorkloadKind};
+
+pub(super) static INFO: Info = Info {
+    kind: "DaemonSet",
+    plural: "daemonsets",
+    api_versions: &["apps/v1"],
+    is_namespaced: true,
+    supports_workloads: false,
+    // 2: the selector.
+    field_revision: 2,
+    snapshot_fields: LazyLock::new(|| {
+        workload::snapshot_fields(&["selector", "updateStrategy"]).with(DIGEST_FIELD, Keep::All)
+    }),
+};
+
+pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
+    Some(workload::with_stored_digest(object, daemon_set(object, &key.namespace)))
+}
+
+pub(super) fn daemon_set(object: Field<'_>, namespace: &str) -> Workload {
+    let common = workload::common(object, WorkloadKind::DaemonSet, namespace, &[]);
+    let strategy =
+        workload::strategy(object.at(&["spec", "updateStrategy"]), "OnDelete", Amount::Count(0), Amount::Count(1));
+    Workload { digest: workload::digest(object), strategy, ..common }
+}

@@ -1,0 +1,68 @@
+//! How a kind says which of its fields a snapshot keeps.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use crate::manifest::{Tree, Value};
+
+#[derive(Clone, Default)]
+pub(super) enum Keep {
+    #[default]
+    All,
+    /// That the field is there, and nothing of what it says.
+    Presence,
+    /// These fields of a map, or of each map in a list. A name that ends in `/` is a prefix.
+    Fields(BTreeMap<&'static str, Keep>),
+}
+
+impl Keep {
+    pub fn fields(names: &[&'static str]) -> Self {
+        Self::Fields(names.iter().map(|name| (*name, Self::All)).collect())
+    }
+
+    pub fn presence_of(names: &[&'static str]) -> Self {
+        Self::Fields(names.iter().map(|name| (*name, Self::Presence)).collect())
+    }
+
+    pub fn with(mut self, name: &'static str, keep: Self) -> Self {
+        if let Self::Fields(fields) = &mut self {
+            fields.insert(name, keep);
+        }
+        self
+    }
+
+    /// An object with these parts of its `metadata` and `spec`.
+    pub fn object(metadata: Self, spec: Self) -> Self {
+        Self::fields(&[]).with("metadata", metadata).with("spec", spec)
+    }
+
+    /// The metadata that every object keeps.
+    pub fn name() -> Self {
+        Self::fields(&["name", "namespace"])
+    }
+
+    pub fn name_and_labels() -> Self {
+        Self::name().with("labels", Self::All)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        matches!(self, Self::Fields(fields) if fields.contains_key(name))
+    }
+
+    pub fn apply(&self, tree: &Tree) -> Json {
+        match (self, &tree.value) {
+            (Self::Presence, Value::Map(_)) => Json::Object(serde_json::Map::new()),
+            (Self::Presence, Value::Text(_)) => "".into(),
+            (Self::Fields(_), Value::List(items)) => items.iter().map(|item| self.apply(item)).collect(),
+            (Self::Fields(fields), Value::Map(entries)) => {
+                let kept = entries.iter().filter_map(|(key, child)| {
+                    let by_prefix = || fields.get(&key[..=key.find('/')?]);
+                    Some((key.as_str(), fields.get(key.as_str()).or_else(by_prefix)?.apply(child)))
+                });
+                kept.collect()
+            }
+            _ => tree.to_json(),
+        }
+    }
+}

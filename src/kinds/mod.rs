@@ -1,0 +1,45 @@
+//! The kinds of object that make up a cluster: a file for each, and one table of them.
+
+mod csi_node;
+mod daemon_set;
+mod deployment;
+mod digest;
+mod identity;
+mod info;
+mod job;
+mod keep;
+mod limit_range;
+mod namespace;
+mod node;
+mod persistent_volume;
+mod persistent_volume_claim;
+mod pod;
+mod pod_disruption_budget;
+mod pod_spec;
+mod priority_class;
+mod replica_set;
+mod replication_controller;
+mod resource_quota;
+mod runtime_class;
+mod selector;
+mod stateful_set;
+mod submitted;
+mod table;
+mod workload;
+
+pub use csi_node::CsiNode;
+pub use identity::Identity;
+pub use info::{DEFAULT_NAMESPACE, Info};
+pub use limit_range::LimitRange;
+pub use namespace::Namespace;
+pub use node::read_node;
+pub use persistent_volume::PersistentVolume;
+pub use persistent_volume_claim::PersistentVolumeClaim;
+pub use pod::read_pod;
+pub use pod_disruption_budget::PodDisruptionBudget;
+pub use pod_spec::{label_selector, preferred_terms};
+pub use priority_class::PriorityClass;
+pub use resource_quota::ResourceQuota;
+pub use runtime_class::RuntimeClass;
+pub use submitted::{MAX_REPLICAS, read_submitted, read_tolerations};
+pub use table::{Kind, Object, Tracked, Unreadable};

@@ -1,0 +1,116 @@
+//! Pods. Their type is `model::Pod`, since the model's own rules are about it.
+
+use std::sync::{Arc, LazyLock};
+
+use super::info::{DEFAULT_NAMESPACE, Info};
+use super::keep::Keep;
+use super::pod_spec::{self, pod_spec};
+use super::workload::{owner, owner_fields};
+use crate::manifest::Tree;
+use crate::manifest::field::{Field, read_strictly};
+use crate::model::{Key, Pod, PodSpec, Problem, ResourceList};
+
+pub(super) static INFO: Info = Info {
+    kind: "Pod",
+    plural: "pods",
+    api_versions: &["v1"],
+    is_namespaced: true,
+    supports_workloads: false,
+    field_revision: 1,
+    snapshot_fields: LazyLock::new(|| {
+        let metadata =
+            Keep::name_and_labels().with("deletionTimestamp", Keep::All).with("ownerReferences", owner_fields());
+        let metadata = metadata.with("annotations", Keep::presence_of(&[MIRROR_ANNOTATION]));
+        let held = Keep::fields(&["name", "allocatedResources"]).with("resources", Keep::fields(&["requests"]));
+        let status = Keep::fields(&["phase"]).with("conditions", Keep::fields(&["type", "status", "reason"]));
+        let status = status.with("containerStatuses", held.clone()).with("initContainerStatuses", held);
+        Keep::object(metadata, pod_spec::snapshot_fields()).with("status", status)
+    }),
+};
+
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+
+/// The scheduler does not see a pod that has finished.
+pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Pod> {
+    let has_finished = matches!(object.at(&["status", "phase"]).text(), "Succeeded" | "Failed");
+    (!has_finished).then(|| cluster_pod(object, key))
+}
+
+/// A pod as the scheduler sends it.
+pub fn read_pod(tree: &Tree) -> Result<Pod, Problem> {
+    let key = INFO.key_of(tree, DEFAULT_NAMESPACE);
+    read_strictly(tree, |object| bare_pod(object, &key))
+}
+
+fn bare_pod(object: Field<'_>, key: &Key) -> Pod {
+    let mut spec = pod_spec(object.get("spec"), &[]);
+    // A pod that was written by hand has not been through the API server.
+    spec.apply_defaults();
+    let node = spec.steering.node_name.take().map(Into::into);
+    let labels = object.at(&["metadata", "labels"]).labels();
+    Pod { node, ..Pod::new(key.namespace.clone(), key.name.clone(), labels, spec) }
+}
+
+fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
+    let metadata = object.get("metadata");
+    let status = object.get("status");
+    let mut pod = bare_pod(object, key);
+    for (index, term) in pod.spec.anti_affinity.iter().enumerate() {
+        // Unevaluated, it would let other pods in beside this one.
+        let selectors = term.selector.iter().chain(&term.namespace_selector);
+        if let Some(bad) = selectors.flat_map(|selector| selector.requirements()).find(|entry| !entry.parses()) {
+            object
+                .refuse(&format!("spec.{}[{index}]", PodSpec::ANTI_AFFINITY_PATH), format!("cannot evaluate `{bad}`"));
+        }
+    }
+    // A pod with no node holds no room, so one that has lost its node must not pass for one.
+    if pod.node.is_none() && status.get("phase").text() == "Running" {
+        object.refuse("spec.nodeName", "is required for a pod that is Running");
+    } else if pod.node.is_none() && !object.at(&["spec", "containers"]).items().any(|container| container.is_set()) {
+        object.refuse("spec", "has no containers and no nodeName, so it is cut short or misspelt");
+    }
+    pod.owner = owner(metadata);
+    pod.is_terminating = metadata.get("deletionTimestamp").is_set();
+    pod.is_mirror = metadata.at(&["annotations", MIRROR_ANNOTATION]).is_set();
+    // A hand-written pod with no status is taken to be running.
+    pod.has_started = pod.node.is_some() && status.get("phase").text() != "Pending";
+    pod.is_ready = match condition(status, "Ready") {
+        Some(ready) => ready.get("status").text() == "True",
+        None => pod.has_started && !status.get("phase").is_set(),
+    };
+    if pod.node.is_none() {
+        pod.written = object.tree().map(|tree| INFO.snapshot_item(tree).to_string().into());
+    } else if let Some(resized) = as_resized(&pod.spec, status) {
+        pod.demand = Arc::new(resized.demand());
+    }
+    pod
+}
+
+fn condition<'a>(status: Field<'a>, kind: &str) -> Option<Field<'a>> {
+    status.get("conditions").items().find(|condition| condition.get("type").text() == kind)
+}
+
+/// During an in-place resize a container holds the larger of what it asks for and what it has.
+fn as_resized(spec: &PodSpec, status: Field<'_>) -> Option<PodSpec> {
+    let is_infeasible = condition(status, "PodResizePending").is_some_and(|c| c.get("reason").text() == "Infeasible");
+    let mut resized: Option<PodSpec> = None;
+    let reports = status.get("containerStatuses").items().chain(status.get("initContainerStatuses").items());
+    for report in reports.filter(|report| report.get("resources").is_set()) {
+        let name = report.get("name").text();
+        let held = [report.at(&["resources", "requests"]).quantities(), report.get("allocatedResources").quantities()];
+        let is_settled =
+            |asked: &ResourceList| held.iter().all(|list| list == asked || list.is_empty()) && !is_infeasible;
+        if spec.all_containers().any(|container| container.name == name && is_settled(&container.resources.requests)) {
+            continue;
+        }
+        let spec = resized.get_or_insert_with(|| spec.clone());
+        let sidecars = spec.init_containers.iter_mut().filter(|container| container.is_sidecar);
+        if let Some(container) = spec.containers.iter_mut().chain(sidecars).find(|container| container.name == name) {
+            if is_infeasible {
+                container.resources.requests.clear();
+            }
+            held.iter().for_each(|list| container.resources.raise_requests(list));
+        }
+    }
+    resized
+}

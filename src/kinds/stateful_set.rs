@@ -1,0 +1,45 @@
+//! StatefulSets.
+
+use std::sync::LazyLock;
+
+use super::digest::DIGEST_FIELD;
+use super::info::Info;
+use super::keep::Keep;
+use super::workload;
+use crate::manifest::field::Field;
+use crate::model::{Key, Name, Workload, WorkloadKind};
+
+pub(super) static INFO: Info = Info {
+    kind: "StatefulSet",
+    plural: "statefulsets",
+    api_versions: &["apps/v1"],
+    is_namespaced: true,
+    supports_workloads: false,
+    // 2: the selector.
+    field_revision: 2,
+    snapshot_fields: LazyLock::new(|| {
+        let claims = Keep::fields(&[]).with("metadata", Keep::fields(&["name"]));
+        let spec =
+            workload::spec_fields(&["replicas", "selector", "updateStrategy", "ordinals", "podManagementPolicy"]);
+        workload::with_spec(spec.with("volumeClaimTemplates", claims)).with(DIGEST_FIELD, Keep::All)
+    }),
+};
+
+pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
+    Some(workload::with_stored_digest(object, stateful_set(object, &key.namespace)))
+}
+
+pub(super) fn stateful_set(object: Field<'_>, namespace: &str) -> Workload {
+    let spec = object.get("spec");
+    let claim_name = |claim: Field<'_>| Name::from(claim.at(&["metadata", "name"]).text());
+    let claim_templates: Vec<Name> = spec.get("volumeClaimTemplates").items().map(claim_name).collect();
+    let common = workload::common(object, WorkloadKind::StatefulSet, namespace, &claim_templates);
+    Workload {
+        replicas: spec.get("replicas").integer(),
+        digest: workload::digest(object),
+        claim_templates,
+        first_ordinal: spec.at(&["ordinals", "start"]).integer().unwrap_or(0),
+        starts_in_order: spec.get("podManagementPolicy").text() != "Parallel",
+        ..common
+    }
+}

@@ -1,0 +1,104 @@
+//! Workloads that someone means to deploy. Unlike those in a cluster, they have yet to pass the API server.
+
+use super::pod_spec::{self, affinity_term};
+use super::{daemon_set, deployment, job, selector, stateful_set, workload};
+use crate::manifest::Tree;
+use crate::manifest::field::{Field, read_with};
+use crate::model::well_known::PREFERRED;
+use crate::model::{Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate};
+
+pub const MAX_REPLICAS: u32 = 200_000;
+
+/// Reads a workload, with all that the API server would refuse in its placement fields.
+pub fn read_submitted(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> (Workload, Vec<Problem>) {
+    read_with(tree, |object| {
+        let workload = by_kind(object, kind, namespace);
+        let template = object.at(kind.template_path());
+        let spec_path = kind.spec_path();
+        if workload.template.spec.containers.is_empty() {
+            object.refuse(&format!("{spec_path}.containers"), "a pod needs at least one container");
+        }
+        let is_readable = |problem: &Problem| !template.get("spec").has_problem_near(&problem.field);
+        let problems: Vec<Problem> =
+            validate::pod_spec(&workload.template.spec).into_iter().filter(is_readable).collect();
+        problems.into_iter().for_each(|problem| template.get("spec").report(problem));
+        validate::labels("labels", &workload.template.labels)
+            .into_iter()
+            .for_each(|problem| template.get("metadata").report(problem));
+        // A pod with a uid was copied from a cluster, where its selectors were merged already.
+        if *kind == WorkloadKind::Pod && !object.at(&["metadata", "uid"]).is_set() {
+            let Template { spec, labels } = &workload.template;
+            validate::merged_label_keys(spec, labels)
+                .into_iter()
+                .for_each(|problem| template.get("spec").report(problem));
+        }
+        check_preferred_pod_terms(template.at(&["spec", "affinity"]));
+        check_admitted_fields(template.get("spec"), kind);
+        check_controller(object, &workload);
+        workload
+    })
+}
+
+/// Reads the `tolerations` field of `tree`, wherever that came from.
+pub fn read_tolerations(tree: &Tree) -> (Vec<Toleration>, Vec<Problem>) {
+    read_with(tree, |holder| {
+        let tolerations = pod_spec::tolerations(holder.get("tolerations"));
+        validate::tolerations(&tolerations).into_iter().for_each(|problem| holder.report(problem));
+        tolerations
+    })
+}
+
+fn by_kind(object: Field<'_>, kind: &WorkloadKind, namespace: &str) -> Workload {
+    match kind {
+        WorkloadKind::Pod | WorkloadKind::PodTemplate => workload::common(object, kind.clone(), namespace, &[]),
+        WorkloadKind::Deployment => deployment::deployment(object, namespace),
+        WorkloadKind::StatefulSet => stateful_set::stateful_set(object, namespace),
+        WorkloadKind::DaemonSet => daemon_set::daemon_set(object, namespace),
+        WorkloadKind::Job | WorkloadKind::CronJob => job::job_or_cron_job(object, kind.clone(), namespace),
+        WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController | WorkloadKind::Custom(_) => {
+            workload::replicated(object, kind.clone(), namespace)
+        }
+    }
+}
+
+fn check_preferred_pod_terms(affinity: Field<'_>) {
+    for entry in ["podAffinity", "podAntiAffinity"].into_iter().flat_map(|side| affinity.at(&[side, PREFERRED]).items())
+    {
+        let weight: i32 = entry.get("weight").integer().unwrap_or(0);
+        if !(1..=100).contains(&weight) {
+            entry.refuse("weight", format!("must be in the range 1-100, not {weight}"));
+        }
+        let problems = validate::affinity_term(&affinity_term(entry.get("podAffinityTerm")));
+        problems.into_iter().for_each(|problem| entry.report(problem.under("podAffinityTerm")));
+    }
+}
+
+/// What can be seen without a cluster in the fields that admission fills in.
+fn check_admitted_fields(spec: Field<'_>, kind: &WorkloadKind) {
+    spec.get("preemptionPolicy").one_of(&["PreemptLowerPriority", "Never"]);
+    if spec.get("runtimeClassName").is_set() && spec.get("runtimeClassName").text().is_empty() {
+        spec.refuse("runtimeClassName", "cannot be empty; name a RuntimeClass, or remove it");
+    }
+    // A template with an overhead is stored, and its pods are refused.
+    if *kind == WorkloadKind::Pod && spec.get("overhead").is_set() && spec.get("runtimeClassName").name().is_none() {
+        spec.refuse("overhead", validate::OVERHEAD_WITHOUT_CLASS);
+    }
+}
+
+fn check_controller(object: Field<'_>, workload: &Workload) {
+    use WorkloadKind::DaemonSet;
+    let spec = object.get("spec");
+    if let Some(replicas) = workload.replicas.filter(|replicas| *replicas > MAX_REPLICAS) {
+        spec.report(Problem::too_large("replicas", replicas as usize, MAX_REPLICAS as usize));
+    }
+    selector::check(object, workload);
+    job::check(object, workload);
+    if let Strategy::Rolling { max_surge, max_unavailable } = workload.strategy {
+        let field = if workload.kind == DaemonSet { "updateStrategy.rollingUpdate" } else { "strategy.rollingUpdate" };
+        if max_surge.is_zero() && max_unavailable.is_zero() {
+            spec.refuse(field, "maxSurge and maxUnavailable cannot both be 0");
+        } else if workload.kind == DaemonSet && !max_surge.is_zero() && !max_unavailable.is_zero() {
+            spec.refuse(field, "a DaemonSet with maxSurge needs maxUnavailable: 0");
+        }
+    }
+}

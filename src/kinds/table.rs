@@ -1,0 +1,137 @@
+//! The one list of kinds. Watches, dumps, snapshots, metrics and the test of the chart's RBAC all follow it.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::info::Info;
+use crate::manifest::Tree;
+use crate::manifest::field::read_strictly;
+use crate::model::{Key, Name, Node, Pod, Problem, Workload};
+
+/// A type that the objects of one kind are read into.
+pub trait Tracked: 'static {
+    const KIND: Kind;
+
+    fn of(object: &Object) -> Option<&Self>;
+}
+
+/// Each module has an `INFO`, and a `read` that gives `None` for an object with no bearing on placement.
+macro_rules! kinds {
+    (
+        objects { $($kind:ident: $module:ident, $type:ty;)* }
+        controllers { $($controller:ident: $controller_module:ident;)* }
+    ) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[allow(clippy::upper_case_acronyms, reason = "spelt as Kubernetes spells them")]
+        pub enum Kind { $($kind,)* $($controller,)* }
+
+        /// What is kept of one object.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[allow(clippy::upper_case_acronyms, reason = "spelt as Kubernetes spells them")]
+        pub enum Object {
+            $($kind(Arc<$type>),)*
+            Workload(Arc<Workload>),
+            Unreadable(Arc<Unreadable>),
+        }
+
+        $(impl Tracked for $type {
+            const KIND: Kind = Kind::$kind;
+
+            fn of(object: &Object) -> Option<&Self> {
+                if let Object::$kind(kept) = object { Some(kept) } else { None }
+            }
+        })*
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$kind,)* $(Self::$controller,)*];
+
+            pub fn info(self) -> &'static Info {
+                match self {
+                    $(Self::$kind => &super::$module::INFO,)*
+                    $(Self::$controller => &super::$controller_module::INFO,)*
+                }
+            }
+
+            /// Reads an object that is in a cluster. It has passed the API server, so it is not validated again.
+            pub fn read(self, key: &Key, tree: &Tree) -> Result<Option<Object>, Problem> {
+                read_strictly(tree, |object| {
+                    if key.name.is_empty() {
+                        // A name of the wrong type is reported as that.
+                        object.at(&["metadata", "name"]).text();
+                        object.refuse("metadata.name", "is required");
+                    }
+                    Some(match self {
+                        $(Self::$kind => Object::$kind(Arc::new(super::$module::read(object, key)?)),)*
+                        $(Self::$controller => {
+                            Object::Workload(Arc::new(super::$controller_module::read(object, key)?))
+                        })*
+                    })
+                })
+            }
+        }
+    };
+}
+
+kinds! {
+    objects {
+        Node: node, Node;
+        Pod: pod, Pod;
+        Namespace: namespace, super::Namespace;
+        PersistentVolume: persistent_volume, super::PersistentVolume;
+        PersistentVolumeClaim: persistent_volume_claim, super::PersistentVolumeClaim;
+        CSINode: csi_node, super::CsiNode;
+        PriorityClass: priority_class, super::PriorityClass;
+        RuntimeClass: runtime_class, super::RuntimeClass;
+        LimitRange: limit_range, super::LimitRange;
+        ResourceQuota: resource_quota, super::ResourceQuota;
+        PodDisruptionBudget: pod_disruption_budget, super::PodDisruptionBudget;
+    }
+    controllers {
+        Deployment: deployment;
+        ReplicaSet: replica_set;
+        StatefulSet: stateful_set;
+        DaemonSet: daemon_set;
+        Job: job;
+        ReplicationController: replication_controller;
+    }
+}
+
+impl Kind {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.as_str() == name)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.info().kind
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.info().plural
+    }
+
+    pub fn api_version(self) -> &'static str {
+        self.info().api_versions[0]
+    }
+
+    pub fn group(self) -> &'static str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// The key of an object of this kind, which is in `namespace` unless it says otherwise.
+    pub fn key_of(self, tree: &Tree, namespace: &str) -> Key {
+        self.info().key_of(tree, namespace)
+    }
+
+    pub fn snapshot_item(self, tree: &Tree) -> Json {
+        self.info().snapshot_item(tree)
+    }
+}
+
+/// An object from a live cluster that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unreadable {
+    /// For a pod, the node whose room is now unknown.
+    pub node: Option<Name>,
+    pub problem: Problem,
+}

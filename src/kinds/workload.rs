@@ -1,0 +1,105 @@
+//! What the kinds that make pods have in common. All are read into `model::Workload`.
+
+use super::digest::{DIGEST_FIELD, template_digest};
+use super::keep::Keep;
+use super::pod_spec::{self, label_selector, pod_spec};
+use crate::manifest::Value;
+use crate::manifest::field::Field;
+use crate::model::{Amount, Name, Owner, Strategy, Template, Workload, WorkloadKind};
+
+/// The name, owner, selector and template. `claim_templates` take the place of the volumes of their names.
+pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, claim_templates: &[Name]) -> Workload {
+    let metadata = object.get("metadata");
+    let template = object.at(kind.template_path());
+    Workload {
+        namespace: metadata.get("namespace").name().unwrap_or_else(|| namespace.into()),
+        name: metadata.get("name").name().or_else(|| metadata.get("generateName").name()).unwrap_or_default(),
+        replicas: None,
+        template: Template {
+            labels: template.at(&["metadata", "labels"]).labels(),
+            spec: pod_spec(template.get("spec"), claim_templates),
+        },
+        digest: String::new(),
+        strategy: Strategy::Replace,
+        owner: owner(metadata),
+        claim_templates: Vec::new(),
+        first_ordinal: 0,
+        starts_in_order: false,
+        selector: if kind.has_fixed_selector() { label_selector(object.at(&["spec", "selector"])) } else { None },
+        is_suspended: false,
+        job: None,
+        kind,
+    }
+}
+
+/// A kind that has `spec.replicas`, and nothing more of its own.
+pub(super) fn replicated(object: Field<'_>, kind: WorkloadKind, namespace: &str) -> Workload {
+    let common = common(object, kind, namespace, &[]);
+    Workload { replicas: object.at(&["spec", "replicas"]).integer(), ..common }
+}
+
+pub(super) fn digest(object: Field<'_>) -> String {
+    object.at(&["spec", "template"]).tree().map(template_digest).unwrap_or_default()
+}
+
+/// A snapshot holds the digest of the whole template beside the part that it keeps.
+pub(super) fn with_stored_digest(object: Field<'_>, mut workload: Workload) -> Workload {
+    if let Some(digest) = object.get(DIGEST_FIELD).name() {
+        workload.digest = digest.into();
+    }
+    workload
+}
+
+/// `other_type` is the kind's name for not rolling, and the amounts are its defaults.
+pub(super) fn strategy(
+    strategy: Field<'_>,
+    other_type: &'static str,
+    max_surge: Amount,
+    max_unavailable: Amount,
+) -> Strategy {
+    let kind = strategy.get("type");
+    if !kind.text().is_empty() && kind.one_of(&["RollingUpdate", other_type]) == Some(other_type) {
+        return Strategy::Replace;
+    }
+    let rolling = strategy.get("rollingUpdate");
+    Strategy::Rolling {
+        max_surge: amount(rolling.get("maxSurge")).unwrap_or(max_surge),
+        max_unavailable: amount(rolling.get("maxUnavailable")).unwrap_or(max_unavailable),
+    }
+}
+
+pub(super) fn amount(field: Field<'_>) -> Option<Amount> {
+    let Value::Text(text) = &field.tree()?.value else { return field.integer().map(Amount::Count) };
+    let percent = text.strip_suffix('%').and_then(|digits| digits.parse().ok());
+    if percent.is_none() {
+        field.refuse("", format!("must be a number, or a percentage such as 25%, not {text:?}"));
+    }
+    percent.map(Amount::Percent)
+}
+
+pub(super) fn owner(metadata: Field<'_>) -> Option<Owner> {
+    let reference = metadata.get("ownerReferences").items().find(|reference| reference.get("controller").flag())?;
+    let (group, _) = reference.get("apiVersion").text().split_once('/').unwrap_or_default();
+    let kind = reference.get("kind").text();
+    // Another project's DaemonSet is not the one that kubectl and the controllers treat specially.
+    let is_namesake = WorkloadKind::built_in("", kind).is_some() && WorkloadKind::built_in(group, kind).is_none();
+    let kind: Name = if is_namesake { format!("{kind}.{group}").into() } else { kind.into() };
+    Some(Owner { kind, name: reference.get("name").text().into() })
+}
+
+pub(super) fn owner_fields() -> Keep {
+    Keep::fields(&["apiVersion", "kind", "name", "controller"])
+}
+
+/// What `common` reads, and these fields of the spec.
+pub(super) fn snapshot_fields(names: &[&'static str]) -> Keep {
+    with_spec(spec_fields(names))
+}
+
+pub(super) fn spec_fields(names: &[&'static str]) -> Keep {
+    Keep::fields(names).with("template", Keep::object(Keep::fields(&["labels"]), pod_spec::snapshot_fields()))
+}
+
+pub(super) fn with_spec(spec: Keep) -> Keep {
+    Keep::object(Keep::name().with("ownerReferences", owner_fields()), spec)
+}
