@@ -20,10 +20,10 @@ fn filter_and_score(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("600 pods on 5000 nodes");
     group.throughput(Throughput::Elements(pods.len() as u64)).sampling_mode(SamplingMode::Flat).sample_size(10);
     group.bench_function("plain", |bencher| {
-        bencher.iter(|| pods.iter().for_each(|pod| drop(black_box(reference::best(pod, &nodes, fleet::TOP)))))
+        bencher.iter(|| pods.iter().for_each(|pod| drop(black_box(reference::best(pod, &nodes, fleet::TOP)))));
     });
     group.bench_function("index", |bencher| {
-        bencher.iter(|| pods.iter().for_each(|pod| drop(black_box(fleet::indexed_best(&cluster, pod)))))
+        bencher.iter(|| pods.iter().for_each(|pod| drop(black_box(fleet::indexed_best(&cluster, pod)))));
     });
     group.finish();
 }

@@ -45,6 +45,15 @@ pub mod admit;
 pub mod place;
 
 #[doc(hidden)]
+pub mod simulate;
+
+#[doc(hidden)]
+pub mod diagnose;
+
+#[doc(hidden)]
+pub mod lint;
+
+#[doc(hidden)]
 pub mod advise;
 
 #[doc(hidden)]

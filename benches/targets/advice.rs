@@ -1,10 +1,11 @@
 //! Audit and what-if with 150,000 pods: against loading them, and against a tenth of the size.
 
-use berth::advise::{self, Cancel, Context};
+use berth::advise::{self, Context};
 use berth::index::Cluster;
 use berth::latest::what_if_request::Change;
 use berth::latest::{self};
 use berth::place::Policy;
+use berth::simulate::Cancel;
 use serde_json::Value;
 
 use crate::fleet::{NODES, applications, entangled, fleet_node, mixed};

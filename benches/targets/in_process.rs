@@ -48,14 +48,17 @@ pub fn queries() {
     };
     let ordinary = against_plain(fleet_node, ordinary_spec);
     speed_up("Filter and top 10, against the plain evaluator", ordinary, Target::AtLeast(800.0));
-    let cliff = |what: &str, [index, plain]: [f64; 2]| match plain / index >= 100.0 {
-        true => speed_up(&format!("Cliff: {what}"), [index, plain], Target::AtLeast(100.0)),
-        false => multiple(
-            &format!("Cliff: {what} ({:.0}x plain), against the ordinary query", plain / index),
-            [index, ordinary[0]],
-            time,
-            Target::AtMost(2.0),
-        ),
+    let cliff = |what: &str, [index, plain]: [f64; 2]| {
+        if plain / index >= 100.0 {
+            speed_up(&format!("Cliff: {what}"), [index, plain], Target::AtLeast(100.0));
+        } else {
+            multiple(
+                &format!("Cliff: {what} ({:.0}x plain), against the ordinary query", plain / index),
+                [index, ordinary[0]],
+                time,
+                Target::AtMost(2.0),
+            );
+        }
     };
     let hard = |serial| format!("own={serial}:NoSchedule");
     cliff("ties after churn", against_plain(fleet_node, |number| fleet_spec(number, 0)));

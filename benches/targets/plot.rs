@@ -22,7 +22,9 @@ pub fn write(points: &[Summary]) {
         svg += &format!("<path d='M{LEFT} {:.0}H{RIGHT}' stroke='#ddd'/>\n", y(ms));
         svg += &text(LEFT - 8.0, y(ms) + 4.0, "end", &format!("{ms} ms"));
     }
-    points.iter().for_each(|point| svg += &text(x(point), BOTTOM + 18.0, "middle", &point.rate.to_string()));
+    for point in points.iter() {
+        svg += &text(x(point), BOTTOM + 18.0, "middle", &point.rate.to_string());
+    }
     svg += &text(330.0, BOTTOM + 40.0, "middle", "Score calls a second, one query each, on 5,000 nodes");
     for (name, colour) in [("p50", "#1f77b4"), ("p99", "#d62728")] {
         let height = |point: &Summary| y(if name == "p50" { point.latency_ms.p50 } else { point.latency_ms.p99 });

@@ -1,11 +1,11 @@
 //! The Priority and RuntimeClass admission plugins.
 
-use super::{Ground, Refusal, Remarks};
+use super::review::{Ground, Refusal, Review};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::{Kind, PriorityClass, RuntimeClass};
 use crate::model::{NotChecked, PodSpec, Problem, Rule, Toleration, validate};
 
-pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, remarks: &mut Remarks) {
+pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, review: &mut Review) {
     let built_in = |value: i32| Some(PriorityClass { value, is_default: false, never_preempts: false });
     let class = match spec.priority_class.as_deref() {
         None => default_priority_class(cluster),
@@ -15,14 +15,14 @@ pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, remarks: &mu
     };
     if let Some(class) = class {
         for problem in conflicts(spec, class) {
-            remarks.refuse(problem.field, problem.message);
+            review.refuse(problem.field, problem.message);
         }
         spec.priority = Some(class.value);
         spec.never_preempts = Some(class.never_preempts);
     } else if let Some(name) = &spec.priority_class {
-        missing(cluster, Kind::PriorityClass, name, "priorityClassName", Rule::Priority, remarks);
+        missing(cluster, Kind::PriorityClass, name, "priorityClassName", Rule::Priority, review);
     } else {
-        check_without_class(cluster, spec, remarks);
+        check_without_class(cluster, spec, review);
     }
 }
 
@@ -33,15 +33,15 @@ fn default_priority_class(cluster: &Cluster) -> Option<PriorityClass> {
 }
 
 /// With no class and no default one, a pod has priority 0 and may preempt.
-fn check_without_class(cluster: &Cluster, spec: &PodSpec, remarks: &mut Remarks) {
+fn check_without_class(cluster: &Cluster, spec: &PodSpec, review: &mut Review) {
     for problem in conflicts(spec, PriorityClass { value: 0, is_default: true, never_preempts: false }) {
         match (cluster.coverage(Kind::PriorityClass), cluster.why_unknown(Kind::PriorityClass)) {
-            (Coverage::Absent, _) => remarks.refusals.push(Refusal { problem, ground: Ground::NoClassInFiles }),
-            (_, None) => remarks.refuse(problem.field, problem.message),
+            (Coverage::Absent, _) => review.refusals.push(Refusal { problem, ground: Ground::NoClassInFiles }),
+            (_, None) => review.refuse(problem.field, problem.message),
             (_, Some(why)) => {
                 let message =
                     format!("its {} is refused unless the default PriorityClass has the same: {why}", problem.field);
-                remarks.gaps.push(NotChecked::new(Rule::Priority, message));
+                review.not_checked.push(NotChecked::new(Rule::Priority, message));
             }
         }
     }
@@ -67,18 +67,18 @@ fn conflicts(spec: &PodSpec, class: PriorityClass) -> Vec<Problem> {
     problems
 }
 
-pub(super) fn apply_runtime_class(cluster: &Cluster, spec: &mut PodSpec, remarks: &mut Remarks) {
+pub(super) fn apply_runtime_class(cluster: &Cluster, spec: &mut PodSpec, review: &mut Review) {
     let Some(name) = spec.runtime_class.clone() else {
         if !spec.overhead.is_empty() {
-            remarks.refuse("overhead", validate::OVERHEAD_WITHOUT_CLASS.to_owned());
+            review.refuse("overhead", validate::OVERHEAD_WITHOUT_CLASS.to_owned());
         }
         return;
     };
     let Some(class) = cluster.catalog().get::<RuntimeClass>("", &name) else {
-        return missing(cluster, Kind::RuntimeClass, &name, "runtimeClassName", Rule::RuntimeClass, remarks);
+        return missing(cluster, Kind::RuntimeClass, &name, "runtimeClassName", Rule::RuntimeClass, review);
     };
     if !spec.overhead.is_empty() && spec.overhead != class.overhead {
-        remarks.refuse("overhead", format!("differs from the overhead of RuntimeClass {name}"));
+        review.refuse("overhead", format!("differs from the overhead of RuntimeClass {name}"));
     }
     spec.overhead.clone_from(&class.overhead);
     for (key, value) in &class.node_selector {
@@ -86,7 +86,7 @@ pub(super) fn apply_runtime_class(cluster: &Cluster, spec: &mut PodSpec, remarks
             None => spec.steering.node_selector.push((key.clone(), value.clone())),
             Some((_, own)) if own == value => {}
             Some(_) => {
-                remarks.refuse(format!("nodeSelector[{key}]"), format!("RuntimeClass {name} needs the value {value:?}"))
+                review.refuse(format!("nodeSelector[{key}]"), format!("RuntimeClass {name} needs the value {value:?}"));
             }
         }
     }
@@ -108,15 +108,15 @@ fn without_covered(tolerations: &[Toleration]) -> Vec<Toleration> {
     kept
 }
 
-fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: Rule, remarks: &mut Remarks) {
+fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: Rule, review: &mut Review) {
     match cluster.why_unknown(kind) {
         Some(why) => {
-            remarks.gaps.push(NotChecked::new(rule, format!("{} {name} was not looked up: {why}", kind.as_str())))
+            review.not_checked.push(NotChecked::new(rule, format!("{} {name} was not looked up: {why}", kind.as_str())))
         }
         None => {
             let message =
                 format!("no {} {name:?} is in the cluster or the input, so no pod would be created", kind.as_str());
-            remarks.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::MissingClass });
+            review.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::MissingClass });
         }
     }
 }

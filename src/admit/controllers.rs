@@ -66,7 +66,7 @@ pub fn stateful_claims<'a>(workload: &'a Workload, pod_name: &'a str) -> impl It
 /// Whether a workload's pods may differ in where they can go, so that each must be judged by itself.
 pub fn has_own_placement(cluster: &Cluster, workload: &Workload) -> bool {
     workload.has_indexed_pods()
-        && (workload.template.spec.reads_identity() || cluster.occupancy().neighbours.repels_by_identity())
+        && (workload.template.spec.reads_identity() || cluster.occupancy().neighbours.has_anti_affinity_by_identity())
 }
 
 /// A DaemonSet's template with the tolerations that its controller adds: all that decides which nodes it covers.

@@ -3,13 +3,16 @@
 mod classes;
 mod controllers;
 mod resources;
+mod review;
 
 pub use controllers::{Replica, daemon_steering, has_own_placement, pin_to_node, stateful_claims, stateful_name};
+pub use review::{Ground, Refusal};
 
+use self::review::Review;
 use crate::index::Cluster;
 use crate::model::well_known::{NOT_READY, UNREACHABLE};
 use crate::model::{
-    Effect, Labels, NotChecked, Operator, Pod, PodSpec, Problem, Steering, Toleration, Workload, WorkloadKind, validate,
+    Effect, Labels, NotChecked, Operator, Pod, PodSpec, Steering, Toleration, Workload, WorkloadKind, validate,
 };
 
 const DEFAULT_TOLERATION_SECONDS: i64 = 300;
@@ -20,62 +23,34 @@ pub struct Admitted {
     pub pod: Pod,
     /// Why the API server would refuse to create it, with paths from the pod spec.
     pub refusals: Vec<Refusal>,
-    pub gaps: Vec<NotChecked>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Refusal {
-    pub problem: Problem,
-    pub ground: Ground,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ground {
-    /// A field has a value that is refused.
-    Field,
-    /// It names a class that does not exist.
-    MissingClass,
-    /// It would take a default PriorityClass to allow the field, and the files hold no PriorityClass at all.
-    NoClassInFiles,
-}
-
-#[derive(Default)]
-struct Remarks {
-    refusals: Vec<Refusal>,
-    gaps: Vec<NotChecked>,
-}
-
-impl Remarks {
-    fn refuse(&mut self, field: impl Into<String>, message: String) {
-        self.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::Field });
-    }
+    pub not_checked: Vec<NotChecked>,
 }
 
 pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Admitted {
     let (name, labels, mut spec) = controllers::instantiate(workload, replica);
-    let mut remarks = Remarks::default();
+    let mut review = Review::default();
     spec.apply_defaults();
-    resources::apply_limit_ranges(cluster, &workload.namespace, &mut spec, &mut remarks);
+    resources::apply_limit_ranges(cluster, &workload.namespace, &mut spec, &mut review);
     // A pod that is there already keeps what admission gave it, though its classes may have changed since.
     let stored = cluster.pods().get(&workload.key()).filter(|_| workload.kind == WorkloadKind::Pod);
     if !stored.is_some_and(|pod| spec.priority.is_some() && spec.priority == pod.spec.priority) {
-        classes::apply_priority(cluster, &mut spec, &mut remarks);
+        classes::apply_priority(cluster, &mut spec, &mut review);
     }
     add_default_tolerations(&mut spec.steering);
     if !stored.is_some_and(|pod| !spec.overhead.is_empty() && spec.overhead == pod.spec.overhead) {
-        classes::apply_runtime_class(cluster, &mut spec, &mut remarks);
+        classes::apply_runtime_class(cluster, &mut spec, &mut review);
     }
-    resources::note_quotas(cluster, &workload.namespace, &mut remarks);
+    resources::note_quotas(cluster, &workload.namespace, &mut review);
     // The API server takes a template with these faults, and refuses each pod made from it.
     let repeats =
         if workload.kind == WorkloadKind::Pod { Vec::new() } else { validate::merged_label_keys(&spec, &labels) };
     repeats
         .into_iter()
         .chain(validate::pod_level(&spec))
-        .for_each(|problem| remarks.refuse(problem.field, problem.message));
+        .for_each(|problem| review.refuse(problem.field, problem.message));
     merge_label_keys(&mut spec, &labels);
     let pod = Pod::new(workload.namespace.clone(), name, labels, spec);
-    Admitted { pod, refusals: remarks.refusals, gaps: remarks.gaps }
+    Admitted { pod, refusals: review.refusals, not_checked: review.not_checked }
 }
 
 /// The admission plugin looks at key and effect alone, so a toleration that does not really match still

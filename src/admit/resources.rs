@@ -1,11 +1,11 @@
 //! What a namespace's LimitRanges and quotas do to a pod.
 
-use super::Remarks;
+use super::review::Review;
 use crate::index::{Cluster, Coverage};
 use crate::kinds::{Kind, LimitRange};
 use crate::model::{Container, NotChecked, PodSpec, Resources, Rule, fill};
 
-pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut PodSpec, remarks: &mut Remarks) {
+pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut PodSpec, review: &mut Review) {
     let ranges = cluster.catalog().list::<LimitRange>(namespace);
     for (_, range) in &ranges {
         for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
@@ -17,13 +17,13 @@ pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut 
         for (field, containers) in [("containers", &spec.containers), ("initContainers", &spec.init_containers)] {
             for (index, container) in containers.iter().enumerate() {
                 if let Some(breach) = breach(container, range) {
-                    remarks.refuse(format!("{field}[{index}].resources"), format!("under LimitRange {name}, {breach}"));
+                    review.refuse(format!("{field}[{index}].resources"), format!("under LimitRange {name}, {breach}"));
                 }
             }
         }
         if range.has_other_bounds {
-            remarks
-                .gaps
+            review
+                .not_checked
                 .push(NotChecked::new(Rule::LimitRanger, format!("LimitRange {name} has pod-wide bounds or ratios")));
         }
     }
@@ -31,7 +31,7 @@ pub(super) fn apply_limit_ranges(cluster: &Cluster, namespace: &str, spec: &mut 
         ranges.iter().any(|(_, other)| other.defaults.requests.get(name).is_some_and(|q| q != quantity))
     };
     if ranges.iter().any(|(_, range)| range.defaults.requests.iter().any(disagree)) {
-        remarks.gaps.push(NotChecked::new(
+        review.not_checked.push(NotChecked::new(
             Rule::LimitRanger,
             "the namespace's LimitRanges give different defaults, and any may apply",
         ));
@@ -65,15 +65,17 @@ fn breach(container: &Container, range: &LimitRange) -> Option<String> {
     too_low.or_else(too_high).or_else(over_limit)
 }
 
-pub(super) fn note_quotas(cluster: &Cluster, namespace: &str, remarks: &mut Remarks) {
+pub(super) fn note_quotas(cluster: &Cluster, namespace: &str, review: &mut Review) {
     for (name, _) in cluster.catalog().list::<crate::kinds::ResourceQuota>(namespace) {
-        remarks.gaps.push(NotChecked::new(Rule::ResourceQuota, format!("ResourceQuota {name} may refuse the pods")));
+        review
+            .not_checked
+            .push(NotChecked::new(Rule::ResourceQuota, format!("ResourceQuota {name} may refuse the pods")));
     }
     // With access to nodes alone, the missing pods are the gap worth naming.
     if cluster.coverage(Kind::Pod) == Coverage::Listed {
         for (kind, rule) in [(Kind::LimitRange, Rule::LimitRanger), (Kind::ResourceQuota, Rule::ResourceQuota)] {
             let why = cluster.why_unknown(kind).filter(|_| cluster.coverage(kind) == Coverage::Forbidden);
-            remarks.gaps.extend(why.map(|why| NotChecked::new(rule, why)));
+            review.not_checked.extend(why.map(|why| NotChecked::new(rule, why)));
         }
     }
 }

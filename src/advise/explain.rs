@@ -4,41 +4,39 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::check::{Autoscaler, Verdict, first_replica};
-use super::describe::Describer;
-use super::findings::Allowed;
-use super::fix::{self, Patient, Trial};
-use super::pools::Pools;
-use super::{Code, Context, Error, count, listing, namespace_or_default, not_checked, rules_or, why};
-use crate::api::latest::{CheckResponse, ExplainRequest, Finding, Fix, WorkloadReport};
+use super::request::{Context, Error, allowed, namespace_or_default, rules_or};
+use crate::api::latest::{CheckResponse, ExplainRequest, Fix, WorkloadReport};
 use crate::api::patch;
-use crate::index::{Cluster, Coverage};
-use crate::kinds;
-use crate::kinds::Kind;
+use crate::diagnose::fix::{self, Subject, Trial};
+use crate::diagnose::{Autoscaler, Code, Describer, Finding, Miss, Pools, Verdict, misses, reports};
+use crate::index::{Cluster, Coverage, Slot};
+use crate::kinds::{self, Kind};
 use crate::manifest::Tree;
+use crate::model::words::{count, listing};
 use crate::model::{Key, Pod, WorkloadKind};
-use crate::place::{Fit, Policy, Rules, not_checked, preemption};
+use crate::place::{Fit, Rules, not_checked, preemption};
+use crate::simulate::Branch;
 
 /// Entries in the `nodes` lists of one report.
 const MAX_NODE_REPORTS: usize = 2_000_000;
 
 pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckResponse, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
-    let allowed = Allowed::from_request(&request.allow)?;
+    let allowed = allowed(&request.allow)?;
     let pods = chosen_pods(context.cluster, &request)?;
     if request.nodes && pods.len() * context.cluster.nodes().len() > MAX_NODE_REPORTS {
         return Err(Error::TooLarge(format!(
             "nodes: more than Berth's limit of {MAX_NODE_REPORTS} node reports; name one pod"
         )));
     }
-    let cluster = context.branch(rules);
+    let branch = context.branch(rules);
     let explainer =
-        Explainer { rules, policy: context.policy, pools: Pools::new(cluster.nodes()), lists_nodes: request.nodes };
+        Explainer { branch: &branch, pools: Pools::new(branch.cluster().nodes()), lists_nodes: request.nodes };
     let autoscaler = Autoscaler::new(context.cluster);
-    let mut response = CheckResponse::default();
+    let (mut workloads, mut findings) = (Vec::new(), Vec::new());
     let mut previous: Option<(&Arc<Pod>, WorkloadReport)> = None;
     for pod in &pods {
-        context.cancel.check()?;
+        branch.go_on()?;
         let object = format!("Pod/{}", pod.key());
         // The replicas of one workload are Pending for the same reasons.
         let is_twin = |other: &Pod| {
@@ -47,20 +45,19 @@ pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckRes
         };
         let report = match previous.filter(|(other, _)| is_twin(other)) {
             Some((_, report)) => report,
-            None if pod.node.is_some() => explainer.running(&cluster, pod, &object, &mut response.findings),
+            None if pod.node.is_some() => explainer.running(pod, &object, &mut findings),
             None => {
-                let report = explainer.pending(&cluster, pod, &object, &mut response.findings);
+                let report = explainer.pending(pod, &object, &mut findings);
                 let scale_up = autoscaler.remark().filter(|_| report.placeable == 0);
-                response.findings.extend(scale_up.map(|remark| remark.code.about(&object, remark.message)));
+                findings.extend(scale_up.map(|remark| remark.code.about(&object, remark.message)));
                 report
             }
         };
         let (kind, namespace, name) = (Kind::Pod.as_str().to_owned(), pod.namespace.to_string(), pod.name.to_string());
-        response.workloads.push(WorkloadReport { kind, namespace, name, replicas: 1, ..report.clone() });
+        workloads.push(WorkloadReport { kind, namespace, name, replicas: 1, ..report.clone() });
         previous = Some((pod, report));
     }
-    allowed.drop_from(&mut response.findings);
-    Ok(response)
+    Ok(CheckResponse { workloads, findings: allowed.report(findings), ..CheckResponse::default() })
 }
 
 fn chosen_pods(cluster: &Cluster, request: &ExplainRequest) -> Result<Vec<Arc<Pod>>, Error> {
@@ -96,63 +93,54 @@ fn chosen_pods(cluster: &Cluster, request: &ExplainRequest) -> Result<Vec<Arc<Po
 }
 
 struct Explainer<'a> {
-    rules: Rules,
-    policy: &'a Policy,
+    branch: &'a Branch<'a>,
     pools: Pools,
     lists_nodes: bool,
 }
 
 impl Explainer<'_> {
-    fn trial(&self, cluster: &Cluster, pod: Arc<Pod>) -> Trial {
-        let next = Fit::new(cluster, pod, self.rules);
-        let feasible = next.feasible();
-        let is_placed =
-            if next.pod().steering().unscorable().is_some() { feasible.len() == 1 } else { !feasible.is_empty() };
-        Trial { cluster: cluster.clone(), next, feasible, placeable: is_placed.into() }
-    }
-
-    fn pending(&self, cluster: &Cluster, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> WorkloadReport {
-        let now = self.trial(cluster, Arc::clone(pod));
-        let mut report = first_replica(cluster, &now.next, self.policy, self.lists_nodes);
-        let mut gaps = not_checked::of_fit(cluster, &now.next);
+    fn pending(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> WorkloadReport {
+        let (cluster, now) = (self.branch.cluster(), trial(self.branch, Arc::clone(pod)));
+        let mut report = reports::first_replica(cluster, &now.next, self.branch.policy(), self.lists_nodes);
+        let mut not_checked = not_checked::of_fit(cluster, &now.next);
         findings.extend(
             pod.steering().unscorable().map(|problem| Code::UnscorablePreference.about(object, problem.to_string())),
         );
         // An operator that we do not know matches nothing here, which says nothing of the real scheduler.
         let verdict = if now.placeable > 0 || pod.steering().unknown_word().is_some() {
-            report.pools = why::open_pools(cluster, &now.next, &self.pools, self.policy);
-            Verdict::unless(&gaps)
+            report.pools = reports::open_pools(cluster, &now.next, &self.pools, self.branch.policy());
+            Verdict::unless(&not_checked)
         } else {
-            let misses = why::misses(cluster, &now.next, cluster.nodes().all());
-            report.pools = why::closed_pools(cluster, &now.next, &self.pools, &misses);
+            let misses = misses(cluster, &now.next, cluster.nodes().all());
+            report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses);
             report.fixes = self.fixes(pod, &now, &misses);
-            gaps.extend(preemption::gap(cluster, &now.next));
+            not_checked.extend(preemption::not_checked(cluster, &now.next));
             Verdict::Unschedulable
         };
         WorkloadReport {
             verdict: verdict.as_str().to_owned(),
             placeable: now.placeable,
-            not_checked: not_checked(gaps),
+            not_checked: reports::not_checked(not_checked),
             ..report
         }
     }
 
-    fn fixes(&self, pod: &Pod, now: &Trial, misses: &[why::Miss]) -> Vec<Fix> {
+    fn fixes(&self, pod: &Pod, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
         let Some(object) = pod.written.as_ref().and_then(|written| serde_json::from_str(written).ok()) else {
             return Vec::new();
         };
-        let judge = |object: &Json, changed: Option<&Cluster>| {
-            Some(self.trial(changed.unwrap_or(&now.cluster), Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)))
+        let evaluate = |object: &Json, changed: Option<&Branch<'_>>| {
+            Some(trial(changed.unwrap_or(self.branch), Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)))
         };
-        let patient = Patient {
+        let subject = Subject {
             object,
             kind: &WorkloadKind::Pod,
-            cluster: &now.cluster,
+            branch: self.branch,
             pools: &self.pools,
             replicas: 1,
-            judge: &judge,
+            evaluate: &evaluate,
         };
-        let mut fixes = fix::fixes(&patient, now, misses);
+        let mut fixes = fix::fixes(&subject, now, misses);
         for fix in &mut fixes {
             let spec = fix.patch.as_ref().map(patch::to_json).unwrap_or_default();
             if ["containers", "initContainers"].iter().any(|list| spec["spec"].get(list).is_some()) {
@@ -165,36 +153,37 @@ impl Explainer<'_> {
         fixes
     }
 
-    fn running(&self, cluster: &Cluster, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> WorkloadReport {
-        let mut without = cluster.clone();
-        without.remove_pod(&pod.key());
-        let fit = Fit::new(&without, Arc::clone(pod), self.rules);
+    fn running(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> WorkloadReport {
+        let mut branch = self.branch.fork();
+        branch.evict(&pod.key());
+        let fit = branch.fit(Arc::clone(pod));
+        let without = branch.cluster();
         let node_name = pod.node.as_deref().unwrap_or("");
         findings.push(match without.slot_under(pod) {
             None => Code::CannotReturn.about(object, format!("it is bound to {node_name}, which is not in the cluster")),
-            Some(slot) if fit.feasible().contains(slot) => Code::PlacedHere.about(object, self.why_here(&without, &fit, slot)),
+            Some(slot) if fit.feasible().contains(slot) => Code::PlacedHere.about(object, self.why_here(without, &fit, slot)),
             Some(slot) => {
-                let reasons = listing(Describer::new(&without, &fit).messages(slot), 5);
+                let reasons = listing(Describer::new(without, &fit).messages(slot), 5);
                 let message = format!("it is on {node_name} and could not be scheduled there now ({reasons}): the node has changed since, or the pod named it");
                 Code::CannotReturn.about(object, message)
             }
         });
-        let gaps = not_checked::of_cluster(&without);
+        let not_checked = not_checked::of_cluster(without);
         WorkloadReport {
-            verdict: Verdict::unless(&gaps).as_str().to_owned(),
+            verdict: Verdict::unless(&not_checked).as_str().to_owned(),
             placeable: 1,
-            pools: why::open_pools(&without, &fit, &self.pools, self.policy),
-            not_checked: not_checked(gaps),
-            ..first_replica(&without, &fit, self.policy, self.lists_nodes)
+            pools: reports::open_pools(without, &fit, &self.pools, self.branch.policy()),
+            not_checked: reports::not_checked(not_checked),
+            ..reports::first_replica(without, &fit, self.branch.policy(), self.lists_nodes)
         }
     }
 
-    fn why_here(&self, cluster: &Cluster, fit: &Fit, slot: crate::index::Slot) -> String {
+    fn why_here(&self, cluster: &Cluster, fit: &Fit, slot: Slot) -> String {
         let node = cluster.nodes().node(slot);
-        let ranking = why::ranking(cluster, fit, self.policy);
+        let ranking = reports::ranking(cluster, fit, self.branch.policy());
         let own = ranking.scores(slot).total();
         let better: usize = ranking.tiers().take_while(|(score, _)| *score > own).map(|(_, slots)| slots.len()).sum();
-        let preferences = why::preferences(fit.pod(), self.policy, node);
+        let preferences = reports::preferences(fit.pod(), self.branch.policy(), node);
         let made_of = if preferences.is_empty() { String::new() } else { format!(" ({})", listing(preferences, 5)) };
         let standing = match better {
             0 => "and none scores higher".to_owned(),
@@ -214,4 +203,9 @@ impl Explainer<'_> {
             count(fit.feasible().len(), "node")
         )
     }
+}
+
+fn trial(branch: &Branch<'_>, pod: Arc<Pod>) -> Trial {
+    let next = branch.fork().fit(pod);
+    Trial { cluster: branch.cluster().clone(), feasible: next.feasible(), placeable: next.would_bind().into(), next }
 }

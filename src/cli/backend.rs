@@ -5,13 +5,14 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{self, ClusterArgs};
-use super::remote::Remote;
-use crate::advise::{self, Cancel, Context};
+use super::remote::{Remote, runtime};
+use crate::advise::{self, Context};
 use crate::api::latest;
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::manifest::Tree;
 use crate::place::{Policy, Rules};
+use crate::simulate::Cancel;
 use crate::source::api_server::Access;
 use crate::source::{self, dump, files, policy_file};
 
@@ -93,10 +94,6 @@ impl ClusterArgs {
         progress.finish_and_clear();
         cluster
     }
-}
-
-pub(super) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 pub(super) enum Backend {

@@ -7,10 +7,12 @@ use super::args::{
     AuditArgs, Change, CheckArgs, ClusterArgs, EditArgs, ExplainArgs, Format, InputArgs, NodeArgs, OutputArgs,
 };
 use super::backend::Backend;
+use super::helm;
+use super::output::{ignoring_broken_pipe, print, print_json};
 use super::render::{self, Page};
-use super::{helm, ignoring_broken_pipe, print};
-use crate::advise::{self, Severity};
+use crate::advise::{self};
 use crate::api::latest::{self, Finding, NotChecked, what_if_request};
+use crate::diagnose::{EvictionOutcome, Severity, Verdict};
 use crate::manifest::Input;
 use crate::place::Rules;
 use crate::source::files;
@@ -54,8 +56,10 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
 
 fn report_workloads(report: &latest::CheckResponse, output: &OutputArgs) -> anyhow::Result<bool> {
     emit(output, report, || render::sarif::with_verdicts(report), |page| render::check(page, report))?;
-    let passes = |workload: &latest::WorkloadReport| {
-        workload.verdict == "fits" || (workload.verdict == "unknown" && !output.strict)
+    let passes = |workload: &latest::WorkloadReport| match Verdict::of(workload) {
+        Some(Verdict::Fits) => true,
+        Some(Verdict::Unknown) => !output.strict,
+        Some(Verdict::Partial | Verdict::Unschedulable | Verdict::Invalid) | None => false,
     };
     let is_fresh = heed_staleness(report.stale, output);
     Ok(is_fresh && report.workloads.iter().all(passes) && is_clean(&report.findings, &[], output))
@@ -94,8 +98,10 @@ pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change
         "the server is an older Berth, which ignores --pod-selector, --disable-eviction and --skip-wait-for-delete-timeout"
     );
     emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
-    let is_harmless = |eviction: &latest::Eviction| {
-        eviction.outcome == "rescheduled" || (eviction.outcome == "unknown" && !output.strict)
+    let is_harmless = |eviction: &latest::Eviction| match EvictionOutcome::of(eviction) {
+        Some(EvictionOutcome::Rescheduled) => true,
+        Some(EvictionOutcome::Unknown) => !output.strict,
+        Some(EvictionOutcome::Stranded | EvictionOutcome::Lost) | None => false,
     };
     let is_safe = report.blocked.is_empty() && report.evictions.iter().all(is_harmless);
     let is_fresh = heed_staleness(report.stale, output);
@@ -195,14 +201,9 @@ fn emit(
     }
 }
 
-pub(super) fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
-    let json = serde_json::to_string_pretty(report)? + "\n";
-    ignoring_broken_pipe(std::io::stdout().write_all(json.as_bytes()))
-}
-
-fn is_clean(findings: &[Finding], gaps: &[NotChecked], output: &OutputArgs) -> bool {
+fn is_clean(findings: &[Finding], not_checked: &[NotChecked], output: &OutputArgs) -> bool {
     let tolerated = if output.strict { Severity::Note } else { Severity::Warning };
-    findings.iter().all(|finding| Severity::of(finding) >= tolerated) && (gaps.is_empty() || !output.strict)
+    findings.iter().all(|finding| Severity::of(finding) >= tolerated) && (not_checked.is_empty() || !output.strict)
 }
 
 /// Warns of a stale answer, and returns whether it may still pass.

@@ -5,6 +5,7 @@ mod backend;
 mod commands;
 mod helm;
 pub mod load;
+mod output;
 mod remote;
 mod render;
 mod serve;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, Command};
+use self::output::print;
 
 /// The input could not be read, an argument was refused, or there is no cluster.
 const UNUSABLE: u8 = 2;
@@ -44,19 +46,5 @@ pub fn main() -> ExitCode {
             writeln!(anstream::stderr(), "{red}error{red:#}: {message}").ok();
             ExitCode::from(UNUSABLE)
         }
-    }
-}
-
-/// Writes a result, in colour only on a terminal. A reader that has gone, as `head` does, changes no exit status.
-fn print(bytes: &[u8]) -> anyhow::Result<()> {
-    ignoring_broken_pipe(anstream::stdout().write_all(bytes))
-}
-
-fn ignoring_broken_pipe(written: std::io::Result<()>) -> anyhow::Result<()> {
-    match written {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(anyhow::Error::new(error).context("cannot write the result"))
-        }
-        _ => Ok(()),
     }
 }

@@ -8,7 +8,6 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 use tonic::{Code, Request, Response, Status};
 
 use super::args::{ClusterArgs, TlsArgs};
-use super::backend::runtime;
 use crate::api::latest::placement_client::PlacementClient;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
@@ -100,4 +99,9 @@ impl Remote {
             error.root_cause()
         )
     }
+}
+
+/// For the one call or list that a command makes.
+pub(super) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

@@ -28,9 +28,10 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
     };
     options.check_exposure()?;
     telemetry::init_logs(args.log_format.map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json));
-    let source = match cluster.is_live() {
-        true => Source::Watch(cluster.access(), cluster.rules()),
-        false => Source::Fixed(Box::new(cluster.load(cluster.rules(), &mut |_, _| {})?)),
+    let source = if cluster.is_live() {
+        Source::Watch(cluster.access(), cluster.rules())
+    } else {
+        Source::Fixed(Box::new(cluster.load(cluster.rules(), &mut |_, _| {})?))
     };
     serve::run(source, &options, |addresses| {
         if cluster.demo && options.tls.is_none() {

@@ -1,4 +1,4 @@
-//! Pods by controller. What reports ask of a whole family is kept with it, so they need not read its pods.
+//! Pods by controller. What reports ask of all of a controller's pods is kept with them, so no pod need be read.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub struct ControllerPods {
 #[derive(Clone, Debug, Default)]
 pub struct ByController {
     by_controller: CowMap<(Name, Option<Owner>), ControllerPods>,
-    /// The controllers of the families that name each Deployment.
+    /// For each Deployment, the ReplicaSets that are named after it.
     replica_sets: CowMap<(Name, Owner), Arc<Vec<Owner>>>,
 }
 

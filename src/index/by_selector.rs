@@ -6,10 +6,10 @@ use foldhash::quality::FixedState;
 use super::cow_map::CowMap;
 use crate::model::{LabelSelector, Labels, Name, Operator};
 
-/// A selector that lists several values has a place for each combination of them, up to this many.
-const MAX_PLACES: usize = 32;
+/// A selector that lists several values has a bucket for each combination of them, up to this many.
+const MAX_BUCKETS: usize = 32;
 
-/// A key that a selector demands, and whether its value goes into the selector's places.
+/// A key that a selector demands, and whether its value goes into the selector's buckets.
 type Demand = (Name, bool);
 
 /// The demands that some selectors share.
@@ -19,11 +19,12 @@ struct Shape {
     items: usize,
 }
 
-/// Items filed under label selectors, and found from the labels that they might match. All that a selector demands
-/// goes into its place, since many share any one label, such as a chart's `component`.
+/// Items filed under label selectors, and found from the labels that they might match. An item's bucket is a hash of
+/// every label that its selector demands, since many selectors share any one label, such as a chart's `component`.
 #[derive(Clone, Debug)]
 pub struct BySelector<T> {
-    /// Each under one of its keys, the one that had the fewest when it came; or under the empty one.
+    /// A shape is filed under one of the keys that it demands: the one that had the fewest shapes when it was added,
+    /// so that no list grows long. A shape that demands nothing is under the empty key.
     shapes: CowMap<Name, Arc<Vec<Shape>>>,
     items: CowMap<u64, Arc<Vec<T>>>,
 }
@@ -39,21 +40,21 @@ impl<T: Clone> BySelector<T> {
     pub fn candidates<'a>(&'a self, scope: &'a str, labels: &'a Labels) -> impl Iterator<Item = &'a T> {
         let keys = labels.keys().map(String::as_str).filter(|key| !key.is_empty()).chain([""]);
         let shapes = keys.filter_map(|key| self.shapes.get(key)).flat_map(|shapes| shapes.iter());
-        let places = shapes.filter_map(move |shape| {
-            shape.demands.iter().try_fold(root(scope), |place, (key, has_value)| {
-                Some(within(place, key, has_value.then_some(labels.get(key.as_str())?)))
+        let buckets = shapes.filter_map(move |shape| {
+            shape.demands.iter().try_fold(root(scope), |bucket, (key, has_value)| {
+                Some(within(bucket, key, has_value.then_some(labels.get(key.as_str())?)))
             })
         });
-        places.filter_map(|place| self.items.get(&place)).flat_map(|items| items.iter())
+        buckets.filter_map(|bucket| self.items.get(&bucket)).flat_map(|items| items.iter())
     }
 
-    /// Lets `change` add, alter or remove items for `selector` in each of its places. A place may hold the items of
+    /// Lets `change` add, alter or remove items for `selector` in each of its buckets. A bucket may hold the items of
     /// other selectors too.
     pub fn update(&mut self, scope: &str, selector: &LabelSelector, mut change: impl FnMut(&mut Vec<T>)) {
-        let (demands, places) = demands_and_places(scope, selector);
+        let (demands, buckets) = demands_and_buckets(scope, selector);
         let (mut before, mut after) = (0, 0);
-        for place in places {
-            self.items.update(place, |items| {
+        for bucket in buckets {
+            self.items.update(bucket, |items| {
                 before += items.len();
                 change(Arc::make_mut(items));
                 after += items.len();
@@ -64,11 +65,11 @@ impl<T: Clone> BySelector<T> {
             return;
         }
         let demands: Vec<Demand> = demands.into_iter().map(|(key, has_value)| (key.into(), has_value)).collect();
-        let standing = |key: &&Name| {
+        let crowding = |key: &&Name| {
             let shapes = self.shapes.get(*key).map_or(&[][..], |shapes| shapes);
             (shapes.iter().all(|shape| shape.demands != demands), shapes.len())
         };
-        let key = demands.iter().map(|(key, _)| key).min_by_key(standing).cloned().unwrap_or_default();
+        let key = demands.iter().map(|(key, _)| key).min_by_key(crowding).cloned().unwrap_or_default();
         self.shapes.update(key, |shapes| {
             let shapes = Arc::make_mut(shapes);
             match shapes.iter_mut().find(|shape| shape.demands == demands) {
@@ -81,24 +82,26 @@ impl<T: Clone> BySelector<T> {
     }
 }
 
-fn demands_and_places<'a>(scope: &str, selector: &'a LabelSelector) -> (Vec<(&'a str, bool)>, Vec<u64>) {
-    let (mut demands, mut places) = (Vec::new(), vec![root(scope)]);
+fn demands_and_buckets<'a>(scope: &str, selector: &'a LabelSelector) -> (Vec<(&'a str, bool)>, Vec<u64>) {
+    let (mut demands, mut buckets) = (Vec::new(), vec![root(scope)]);
     for requirement in selector.requirements().filter(|own| matches!(own.operator(), Operator::In | Operator::Exists)) {
         let (key, values) = (requirement.key(), requirement.values());
-        let has_value = *requirement.operator() == Operator::In && places.len() * values.len() <= MAX_PLACES;
+        let has_value = *requirement.operator() == Operator::In && buckets.len() * values.len() <= MAX_BUCKETS;
         demands.push((key, has_value));
         if has_value {
-            places = places
+            buckets = buckets
                 .iter()
-                .flat_map(|&place| values.iter().map(move |value| within(place, key, Some(value))))
+                .flat_map(|&bucket| values.iter().map(move |value| within(bucket, key, Some(value))))
                 .collect();
         } else {
-            places.iter_mut().for_each(|place| *place = within(*place, key, None));
+            for bucket in buckets.iter_mut() {
+                *bucket = within(*bucket, key, None);
+            }
         }
     }
-    places.sort_unstable();
-    places.dedup();
-    (demands, places)
+    buckets.sort_unstable();
+    buckets.dedup();
+    (demands, buckets)
 }
 
 fn root(scope: &str) -> u64 {
@@ -106,6 +109,6 @@ fn root(scope: &str) -> u64 {
 }
 
 /// A collision only means more candidates.
-fn within(place: u64, key: &str, value: Option<&String>) -> u64 {
-    FixedState::default().hash_one((place, key, value))
+fn within(bucket: u64, key: &str, value: Option<&String>) -> u64 {
+    FixedState::default().hash_one((bucket, key, value))
 }

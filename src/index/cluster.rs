@@ -1,3 +1,5 @@
+//! The index as a whole, and batches of changes to it.
+
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -79,8 +81,8 @@ impl Cluster {
         view
     }
 
-    /// The cluster as the filters would see it with these nodes deleted. Their pods keep slots that no node has, where
-    /// no filter looks, so no node may be added to it.
+    /// The cluster as the filters would see it with these nodes deleted. Their pods keep their slots, so no node may
+    /// be added afterwards: `simulate::WithoutNodes` sees to that.
     pub fn without_nodes(&self, slots: &SlotSet) -> Self {
         let mut view = self.clone();
         slots.iter().for_each(|slot| view.nodes.remove(&self.nodes.node(slot).name));
@@ -135,7 +137,7 @@ impl Cluster {
         self.above(&pod.namespace, owner, || deployment_of(pod))
     }
 
-    /// The `top_owner` of the pods in `family`, unless they are static.
+    /// The `top_owner` of the pods in `owned`, unless they are static.
     pub fn top_owner_of_controller(&self, namespace: &str, controller: &Owner, owned: &ControllerPods) -> Owner {
         self.above(namespace, controller, || owned.deployment.clone())
     }
@@ -150,13 +152,17 @@ impl Cluster {
         Edit { cluster: self, changed: false }
     }
 
-    /// Adds or replaces a pod.
-    pub fn put_pod(&mut self, pod: Arc<Pod>) {
+    /// Adds a pod, and returns the one of the same name that it replaces.
+    pub fn put_pod(&mut self, pod: Arc<Pod>) -> Option<IndexedPod> {
         let slot = self.slot_under(&pod);
-        slot.inspect(|&slot| self.occupancy.add(slot, &pod));
-        if let Some(IndexedPod { pod: old, slot: Some(slot) }) = self.pods.insert(IndexedPod { pod, slot }) {
+        if let Some(slot) = slot {
+            self.occupancy.add(slot, &pod);
+        }
+        let old = self.pods.insert(IndexedPod { pod, slot })?;
+        if let Some(slot) = old.slot {
             self.occupancy.remove(slot, &old);
         }
+        Some(old)
     }
 
     /// Adds a simulated pod that takes its room on `slot` for good, and is found by no name or owner.
@@ -165,22 +171,18 @@ impl Cluster {
         self.pods.unnamed.push(Arc::clone(pod), slot);
     }
 
-    /// Has the filters take for Terminating one running pod on each of `slots`, all with the namespace and labels of
-    /// `like`. They keep their room, and no longer count for a spread. The pods themselves are not changed, so this
-    /// is only for those that are never removed or replaced afterwards.
-    pub fn terminate(&mut self, like: &Pod, slots: impl Iterator<Item = Slot> + Clone) {
+    /// On each of `slots`, one running pod with the namespace and labels of `like` stops counting for spreads, as a
+    /// Terminating pod does. The pods are not marked, so they must never be removed: `Branch` sees to that.
+    pub fn terminate(&mut self, like: &Pod, slots: impl Iterator<Item = Slot>) {
         self.occupancy.neighbours.deactivate(like, slots);
     }
 
-    /// From now on, records how bound pods move. Only for a branch, since the journal is never cut short.
-    pub fn keep_journal(&mut self) {
-        self.occupancy.neighbours.keep_journal();
-    }
-
-    pub fn remove_pod(&mut self, key: &Key) -> Option<Arc<Pod>> {
-        let IndexedPod { pod, slot } = self.pods.remove(key)?;
-        slot.inspect(|&slot| self.occupancy.remove(slot, &pod));
-        Some(pod)
+    pub fn remove_pod(&mut self, key: &Key) -> Option<IndexedPod> {
+        let old = self.pods.remove(key)?;
+        if let Some(slot) = old.slot {
+            self.occupancy.remove(slot, &old);
+        }
+        Some(old)
     }
 
     /// The node that `pod` is bound to, if the index has it.
@@ -215,7 +217,7 @@ impl Cluster {
             return false;
         }
         match new {
-            Some(pod) => self.put_pod(pod),
+            Some(pod) => drop(self.put_pod(pod)),
             None => drop(self.remove_pod(key)),
         }
         true
@@ -266,7 +268,9 @@ impl Edit<'_> {
             let staying: foldhash::HashSet<&Key> = objects.iter().map(|(key, _)| key).collect();
             held.iter().filter(|key| !staying.contains(key)).for_each(|key| self.set(kind, key, None));
         }
-        objects.into_iter().for_each(|(key, object)| self.set(kind, &key, Some(object)));
+        for (key, object) in objects {
+            self.set(kind, &key, Some(object));
+        }
     }
 
     pub fn cover(&mut self, kind: Kind, coverage: Coverage) {

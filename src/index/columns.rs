@@ -120,12 +120,16 @@ impl Columns {
             (Operator::Exists, Some(column), _) => column.all.narrow(slots),
             (Operator::DoesNotExist, Some(column), _) => column.all.remove_from(slots),
             (Operator::NotIn, Some(column), values) => {
-                values.iter().for_each(|value| column.with_value(value).remove_from(slots))
+                for value in values.iter() {
+                    column.with_value(value).remove_from(slots);
+                }
             }
             (Operator::In, Some(column), [value]) => column.with_value(value).narrow(slots),
             (Operator::In, Some(column), values) => {
                 let mut listed = slots.cleared();
-                values.iter().for_each(|value| column.with_value(value).add_to(&mut listed));
+                for value in values.iter() {
+                    column.with_value(value).add_to(&mut listed);
+                }
                 slots.intersect_with(&listed);
             }
             _ => slots.clear(),

@@ -34,7 +34,7 @@ pub use cluster::{Cluster, Edit};
 pub use columns::{Column, NumberedValues};
 pub use counter::Counter;
 pub use interner::Interner;
-pub use neighbours::{Movement, NodeCount};
+pub use neighbours::NodeCount;
 pub use nodes::NodeIndex;
 pub use pods::IndexedPod;
 pub use posting::Posting;

@@ -86,8 +86,8 @@ impl NameOrder {
         found
     }
 
-    /// A pool's nodes have like names, so the first few of a set tend to follow its very first closely.
-    /// Gives up where ranking all `count` of them would be cheaper.
+    /// Walks the name order from the stretch where `slots` begins. A pool's nodes have like names, so the next few are
+    /// usually close by. Returns false, having given up, where ranking all `count` of them would be cheaper.
     fn walk(&self, slots: &SlotSet, count: usize, limit: usize, found: &mut Vec<Slot>) -> bool {
         if limit * 3 > count {
             return false;

@@ -135,7 +135,7 @@ impl Pods {
         Some(old)
     }
 
-    /// Applies `change` to each list that `resident` belongs in.
+    /// Applies `change` to each list that `indexed` belongs in.
     fn file(&mut self, indexed: &IndexedPod, change: impl Fn(&mut Posting)) {
         let Pod { namespace, name, node, .. } = &*indexed.pod;
         let is_emptied = |posting: &mut Posting| {

@@ -109,7 +109,9 @@ fn as_resized(spec: &PodSpec, status: Field<'_>) -> Option<PodSpec> {
             if is_infeasible {
                 container.resources.requests.clear();
             }
-            held.iter().for_each(|list| container.resources.raise_requests(list));
+            for list in held.iter() {
+                container.resources.raise_requests(list);
+            }
         }
     }
     resized

@@ -7,7 +7,7 @@ use super::info::Info;
 use super::keep::Keep;
 use super::workload;
 use crate::manifest::field::Field;
-use crate::model::{Key, Name, Workload, WorkloadKind};
+use crate::model::{Key, Name, RollingUpdate, Workload, WorkloadKind};
 
 pub(super) static INFO: Info = Info {
     kind: "StatefulSet",
@@ -15,13 +15,15 @@ pub(super) static INFO: Info = Info {
     api_versions: &["apps/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: the selector.
-    field_revision: 2,
+    // 2: the selector. 3: the revisions in the status.
+    field_revision: 3,
     snapshot_fields: LazyLock::new(|| {
         let claims = Keep::fields(&[]).with("metadata", Keep::fields(&["name"]));
         let spec =
             workload::spec_fields(&["replicas", "selector", "updateStrategy", "ordinals", "podManagementPolicy"]);
-        workload::with_spec(spec.with("volumeClaimTemplates", claims)).with(DIGEST_FIELD, Keep::All)
+        workload::with_spec(spec.with("volumeClaimTemplates", claims))
+            .with("status", Keep::fields(&["currentRevision", "updateRevision"]))
+            .with(DIGEST_FIELD, Keep::All)
     }),
 };
 
@@ -40,6 +42,18 @@ pub(super) fn stateful_set(object: Field<'_>, namespace: &str) -> Workload {
         claim_templates,
         first_ordinal: spec.at(&["ordinals", "start"]).integer().unwrap_or(0),
         starts_in_order: spec.get("podManagementPolicy").text() != "Parallel",
+        rolling_update: rolling_update(spec.get("updateStrategy"), object.get("status")),
         ..common
     }
+}
+
+/// With the defaults of upstream's SetDefaults_StatefulSet.
+fn rolling_update(strategy: Field<'_>, status: Field<'_>) -> Option<RollingUpdate> {
+    let (kind, rolling) = (strategy.get("type").text(), strategy.get("rollingUpdate"));
+    let has_partition = kind.is_empty() || rolling.is_set();
+    (kind != "OnDelete").then(|| RollingUpdate {
+        partition: has_partition.then(|| rolling.get("partition").integer().unwrap_or(0)),
+        current_revision: status.get("currentRevision").name(),
+        update_revision: status.get("updateRevision").name(),
+    })
 }

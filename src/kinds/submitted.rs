@@ -21,16 +21,18 @@ pub fn read_submitted(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> (Wor
         let is_readable = |problem: &Problem| !template.get("spec").has_problem_near(&problem.field);
         let problems: Vec<Problem> =
             validate::pod_spec(&workload.template.spec).into_iter().filter(is_readable).collect();
-        problems.into_iter().for_each(|problem| template.get("spec").report(problem));
-        validate::labels("labels", &workload.template.labels)
-            .into_iter()
-            .for_each(|problem| template.get("metadata").report(problem));
+        for problem in problems {
+            template.get("spec").report(problem);
+        }
+        for problem in validate::labels("labels", &workload.template.labels) {
+            template.get("metadata").report(problem);
+        }
         // A pod with a uid was copied from a cluster, where its selectors were merged already.
         if *kind == WorkloadKind::Pod && !object.at(&["metadata", "uid"]).is_set() {
             let Template { spec, labels } = &workload.template;
-            validate::merged_label_keys(spec, labels)
-                .into_iter()
-                .for_each(|problem| template.get("spec").report(problem));
+            for problem in validate::merged_label_keys(spec, labels) {
+                template.get("spec").report(problem);
+            }
         }
         check_preferred_pod_terms(template.at(&["spec", "affinity"]));
         check_admitted_fields(template.get("spec"), kind);
@@ -43,7 +45,9 @@ pub fn read_submitted(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> (Wor
 pub fn read_tolerations(tree: &Tree) -> (Vec<Toleration>, Vec<Problem>) {
     read_with(tree, |holder| {
         let tolerations = pod_spec::tolerations(holder.get("tolerations"));
-        validate::tolerations(&tolerations).into_iter().for_each(|problem| holder.report(problem));
+        for problem in validate::tolerations(&tolerations) {
+            holder.report(problem);
+        }
         tolerations
     })
 }
@@ -69,7 +73,9 @@ fn check_preferred_pod_terms(affinity: Field<'_>) {
             entry.refuse("weight", format!("must be in the range 1-100, not {weight}"));
         }
         let problems = validate::affinity_term(&affinity_term(entry.get("podAffinityTerm")));
-        problems.into_iter().for_each(|problem| entry.report(problem.under("podAffinityTerm")));
+        for problem in problems {
+            entry.report(problem.under("podAffinityTerm"));
+        }
     }
 }
 

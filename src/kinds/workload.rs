@@ -25,6 +25,7 @@ pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, cla
         claim_templates: Vec::new(),
         first_ordinal: 0,
         starts_in_order: false,
+        rolling_update: None,
         selector: if kind.has_fixed_selector() { label_selector(object.at(&["spec", "selector"])) } else { None },
         is_suspended: false,
         job: None,

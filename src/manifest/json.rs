@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::documents::Builder;
+use super::builder::Builder;
 use super::{SyntaxError, Tree, Value};
 
 /// One JSON value, whole.

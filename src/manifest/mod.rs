@@ -1,5 +1,6 @@
 //! From text to a tree with line numbers, and typed access to its fields.
 
+mod builder;
 pub mod damage;
 mod diagnose;
 mod documents;
@@ -12,8 +13,9 @@ mod tree;
 mod yaml;
 mod yaml_events;
 
+pub use builder::{Document, MAX_DEPTH, MAX_VALUES, SyntaxError};
 pub use diagnose::{diagnose, why_not_an_object};
-pub use documents::{Document, MAX_DEPTH, MAX_VALUES, SyntaxError, for_each_document};
+pub use documents::for_each_document;
 pub use input::{Input, InputError};
 pub use misplaced::{Stray, placement_field_in, stray_fields};
 pub use source_map::{Place, SourceMap};

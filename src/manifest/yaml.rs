@@ -3,7 +3,7 @@
 use granit_parser::{Event, ScalarStyle, StructureStyle};
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::documents::Builder;
+use super::builder::Builder;
 use super::yaml_events::Events;
 use super::{MAX_VALUES, SyntaxError, Tree, Value};
 

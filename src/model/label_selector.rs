@@ -1,11 +1,8 @@
-use std::collections::BTreeMap;
 use std::fmt;
 
 use super::names::{LABEL_KEY_RULE, LABEL_VALUE_RULE, is_label_key, is_label_value};
 use super::well_known::IDENTITY_LABELS;
-use super::{Operator, Requirement};
-
-pub type Labels = BTreeMap<String, String>;
+use super::{Labels, Operator, Requirement};
 
 /// A `metav1.LabelSelector`. Unlike a node term, an empty one matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

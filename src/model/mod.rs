@@ -20,7 +20,7 @@ mod workload;
 
 pub use job::{FailureAction, FailureTrigger, Job};
 pub use key::Key;
-pub use label_selector::{LabelSelector, Labels};
+pub use label_selector::LabelSelector;
 pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
 pub use not_checked::{NotChecked, Rule};
@@ -31,9 +31,11 @@ pub use resources::{
     CPU, Container, Demand, HostPort, MEMORY, PODS, Port, ResourceList, Resources, fill, format_amount, is_extended,
     to_units,
 };
-pub use steering::Steering;
+pub use steering::{Delay, Steering};
 pub use taint::{Effect, Taint, Toleration, TolerationEffect, TolerationOperator};
-pub use workload::{Amount, Strategy, Template, Workload, WorkloadKind};
+pub use workload::{Amount, RollingUpdate, Strategy, Template, Workload, WorkloadKind};
 
 /// A short, cheaply cloned name: of a node, a pod or a namespace.
 pub type Name = smol_str::SmolStr;
+
+pub type Labels = std::collections::BTreeMap<String, String>;

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Labels, Name, Taint};
+use super::{Effect, Labels, Name, Taint};
 
 /// Holds nothing that a heartbeat changes, so comparing two nodes tells whether an event matters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,14 @@ pub struct Node {
 impl Node {
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
+    }
+
+    /// Adds a taint with no value, unless one with this key and effect is there.
+    pub fn ensure_taint(&mut self, key: &str, effect: Effect) {
+        let taint = Taint::new(key, "", effect);
+        if !self.taints.iter().any(|held| held.collides_with(&taint)) {
+            self.taints.push(taint);
+        }
     }
 
     pub fn allocatable(&self, resource: &str) -> i64 {

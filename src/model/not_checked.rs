@@ -15,7 +15,7 @@ impl NotChecked {
 
 macro_rules! rules {
     ($($rule:ident,)*) => {
-        /// What would decide a gap: an upstream plugin or controller, or what Berth lacks. The names are interface.
+        /// What would decide it: an upstream plugin or controller, or what Berth lacks. The names are interface.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Rule { $($rule),* }
 
@@ -54,6 +54,7 @@ rules! {
     SchedulingGates,
     SchedulingOrder,
     Selector,
+    StatefulSet,
     Suspended,
     UnknownOperator,
     Unreadable,
@@ -82,17 +83,19 @@ impl Rule {
             | Self::SchedulerName
             | Self::SchedulingGates
             | Self::SchedulingOrder
+            | Self::StatefulSet
             | Self::Suspended
             | Self::UnknownOperator
             | Self::Unreadable
             | Self::VolumeBinding
             | Self::VolumeRestrictions => true,
-            // A dump of nodes and pods has no controllers, and a running pod shows well what its controller makes.
-            Self::Controller => false,
             // These bear on who leaves, on a pod with no node, or on applying a manifest.
-            Self::DaemonSet | Self::DefaultPreemption | Self::Drain | Self::PodDisruptionBudget | Self::Selector => {
-                false
-            }
+            Self::Controller
+            | Self::DaemonSet
+            | Self::DefaultPreemption
+            | Self::Drain
+            | Self::PodDisruptionBudget
+            | Self::Selector => false,
         }
     }
 }

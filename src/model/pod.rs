@@ -79,6 +79,14 @@ impl PodSpec {
         running.flat_map(|container| &container.ports).map(|port| &port.host).filter(|host| host.port > 0)
     }
 
+    /// The claims that it names, and those that a StatefulSet would make for it.
+    pub fn claim_names(&self) -> impl Iterator<Item = &Name> {
+        self.volumes.iter().filter_map(|volume| match volume {
+            Volume::Claim(name) | Volume::FutureClaim(name) => Some(name),
+            Volume::Ephemeral | Volume::EmptyDir | Volume::InlineDisk(_) => None,
+        })
+    }
+
     /// The `DoNotSchedule` constraints, each with its position in the spec.
     pub fn hard_spread(&self) -> impl Iterator<Item = (usize, &SpreadConstraint)> {
         self.spread.iter().enumerate().filter(|(_, constraint)| constraint.is_hard)
@@ -130,16 +138,16 @@ impl AffinityTerm {
         self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 
-    /// The namespaces that the term, held by a pod in `home`, looks into; `None` if it has a selector for them.
-    pub fn named_namespaces<'a>(&'a self, home: &'a Name) -> Option<&'a [Name]> {
-        let named = if self.namespaces.is_empty() { std::slice::from_ref(home) } else { &self.namespaces };
+    /// The namespaces that the term, held by a pod in `own_namespace`, looks into; `None` if it has a selector for them.
+    pub fn named_namespaces<'a>(&'a self, own_namespace: &'a Name) -> Option<&'a [Name]> {
+        let named = if self.namespaces.is_empty() { std::slice::from_ref(own_namespace) } else { &self.namespaces };
         self.namespace_selector.is_none().then_some(named)
     }
 
-    /// Whether the term, held by a pod in `home`, looks into `namespace`.
-    pub fn reaches(&self, home: &str, namespace: &str, namespace_labels: &Labels) -> bool {
+    /// Whether the term, held by a pod in `own_namespace`, looks into `namespace`.
+    pub fn reaches(&self, own_namespace: &str, namespace: &str, namespace_labels: &Labels) -> bool {
         match &self.namespace_selector {
-            None if self.namespaces.is_empty() => home == namespace,
+            None if self.namespaces.is_empty() => own_namespace == namespace,
             selector => {
                 self.namespaces.iter().any(|name| name == namespace)
                     || selector.as_ref().is_some_and(|selector| selector.matches(namespace_labels))

@@ -14,6 +14,15 @@ pub struct Steering {
     pub preferred: Vec<PreferredTerm>,
 }
 
+/// How long a pod stays on a node, and the taint and toleration that decide it.
+#[derive(Clone, Copy)]
+pub struct Delay<'n> {
+    pub seconds: u32,
+    pub taint: &'n Taint,
+    /// Its position, if one matches.
+    pub toleration: Option<usize>,
+}
+
 impl Steering {
     pub const REQUIRED_PATH: &str =
         "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
@@ -40,6 +49,19 @@ impl Steering {
     /// The taints of `node` that keep the pod out.
     pub fn blocking_taints<'a>(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
         node.taints.iter().filter(|taint| self.is_stopped_by(taint.effect) && !self.tolerates(taint))
+    }
+
+    /// When the taints of `node` evict the pod. For each taint the first matching toleration counts, not the most
+    /// generous (`GetMatchingTolerations`). `None` if the pod stays for ever.
+    pub fn eviction_delay<'n>(&self, node: &'n Node) -> Option<Delay<'n>> {
+        let delays = node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).filter_map(|taint| {
+            let Some(position) = self.tolerations.iter().position(|own| own.tolerates(taint)) else {
+                return Some(Delay { seconds: 0, taint, toleration: None });
+            };
+            let seconds = self.tolerations[position].seconds.filter(|seconds| *seconds < i64::MAX)?;
+            Some(Delay { seconds: seconds.clamp(0, u32::MAX.into()) as u32, taint, toleration: Some(position) })
+        });
+        delays.min_by_key(|delay| (delay.seconds, delay.toleration.is_some()))
     }
 
     /// `nodeSelector` and required node affinity.

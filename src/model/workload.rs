@@ -127,6 +127,16 @@ pub enum Strategy {
     },
 }
 
+/// How far a StatefulSet's update may go, and has gone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RollingUpdate {
+    /// `None` where the type is written out with no `rollingUpdate`, which the API server then leaves unset.
+    pub partition: Option<u32>,
+    /// From the status, which a file may lack.
+    pub current_revision: Option<Name>,
+    pub update_revision: Option<Name>,
+}
+
 /// Anything that makes pods from a template; a bare Pod is a workload of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
@@ -145,6 +155,8 @@ pub struct Workload {
     pub first_ordinal: u32,
     /// A StatefulSet that starts each pod only once the one before it runs.
     pub starts_in_order: bool,
+    /// For a StatefulSet, unless it updates `OnDelete`.
+    pub rolling_update: Option<RollingUpdate>,
     /// Of the kinds whose selector can never change. `None` also where a file leaves it out.
     pub selector: Option<LabelSelector>,
     /// A suspended Job or CronJob, or a paused Deployment.

@@ -6,23 +6,31 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::Rules;
+use super::filters::{Coupling, EarlierPods};
+use super::fit::Fit;
 use super::topology::Topology;
-use super::{Fit, Rules};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{Demand, Name, Pod};
+use crate::model::{Demand, Name};
 
 /// Whether the replicas of `fit`, none of which is placed yet, reach the same count in any order.
 ///
-/// Room on one node is used up independently of the others, and one rule that ties nodes together still fills
+/// Room on one node is used up independently of the others, and one rule that couples nodes still fills
 /// its domains to the same level. Two such rules can strand each other.
 pub fn is_order_free(cluster: &Cluster, fit: &Fit, wanted: u32) -> bool {
     let feasible = fit.feasible();
-    if wanted <= 1 || fit.rules == Rules::Node || feasible.is_empty() || fit.allowed().len() <= 1 {
+    if wanted <= 1 || fit.rules() == Rules::Node || feasible.is_empty() || fit.allowed().len() <= 1 {
         return true;
     }
-    let ties = ties(fit);
-    if !fit.affinity.is_first_of_its_group() {
-        return ties <= 1;
+    let rules = coupling_rules(fit);
+    let mut gathering = Vec::new();
+    for coupling in couplings(fit) {
+        if let Coupling::Gathers(topology) = coupling {
+            gathering.push(topology);
+        }
+    }
+    if gathering.is_empty() {
+        return rules <= 1;
     }
     // The first replica chooses the domain for all the others.
     let counts = |topology: &Topology| {
@@ -32,67 +40,63 @@ pub fn is_order_free(cluster: &Cluster, fit: &Fit, wanted: u32) -> bool {
         }
         capacities.into_values().map(|capacity| capacity.min(wanted.into())).collect::<Vec<u64>>()
     };
-    match fit.affinity.attracting.as_slice() {
-        [only] if ties == 0 => counts(&only.topology).windows(2).all(|pair| pair[0] == pair[1]),
-        terms => ties <= 1 && terms.iter().all(|term| counts(&term.topology).len() == 1),
+    match gathering[..] {
+        [only] if rules == 0 => counts(only).windows(2).all(|pair| pair[0] == pair[1]),
+        _ => rules <= 1 && gathering.iter().all(|topology| counts(topology).len() == 1),
     }
 }
 
+fn couplings(fit: &Fit) -> impl Iterator<Item = Coupling<'_>> {
+    fit.filters().flat_map(|filter| filter.couplings())
+}
+
 /// How many rules make a replica on one node count against other nodes.
-fn ties(fit: &Fit) -> usize {
-    let spread = fit.spread.iter().filter(|spread| spread.counts_replicas).count();
-    spread + fit.affinity.repelling.iter().filter(|term| term.matches_itself && !term.topology.is_per_node()).count()
+fn coupling_rules(fit: &Fit) -> usize {
+    couplings(fit).filter(|coupling| matches!(coupling, Coupling::CountsAgainst)).count()
 }
 
 /// How many more replicas a feasible node takes, by the rules that look at that node alone.
 fn capacity(cluster: &Cluster, fit: &Fit, slot: Slot) -> u64 {
-    let keeps_apart =
-        fit.affinity.repelling.iter().any(|term| term.matches_itself && term.topology.labelled().contains(slot));
-    if keeps_apart || fit.pod.spec.host_ports().next().is_some() {
-        return 1;
-    }
-    let per_resource =
-        fit.pod.demand.iter().map(|(resource, amount)| cluster.occupancy().free(resource, slot).max(0) / amount);
-    per_resource.min().unwrap_or(0) as u64
+    fit.filters().filter_map(|filter| filter.capacity(fit.attempt(cluster), slot)).min().unwrap_or(u32::MAX.into())
 }
 
 /// The replicas placed earlier in the same check that could as well have gone elsewhere.
 #[derive(Default)]
-pub struct Movable {
+pub struct EarlierReplicas {
     /// Everywhere that any of them could be.
     reach: SlotSet,
     by_demand: HashMap<Arc<Demand>, u64>,
     total: HashMap<Name, i64>,
-    pods: Vec<Arc<Pod>>,
-    /// Those of `pods` that have anti-affinity.
-    repellers: Vec<Arc<Pod>>,
+    pods: EarlierPods,
 }
 
-impl Movable {
+impl EarlierReplicas {
     /// Records the replicas that `fit` has just placed on `slots`.
     pub fn record(&mut self, fit: &Fit, slots: &[Slot], is_exact: bool) {
-        let fills_all = ties(fit) == 0 && fit.affinity.attracting.is_empty() && fit.feasible().is_empty();
+        let fills_all = couplings(fit).next().is_none() && fit.feasible().is_empty();
         if is_exact && (slots.is_empty() || fills_all || fit.allowed().len() == 1) {
             return;
         }
         // An inexact count could be higher too.
         let count = slots.len() as u64 + u64::from(!is_exact);
         self.reach.union_with(fit.allowed());
-        *self.by_demand.entry(Arc::clone(&fit.pod.demand)).or_default() += count;
-        for (resource, amount) in fit.pod.demand.iter() {
+        *self.by_demand.entry(Arc::clone(&fit.pod().demand)).or_default() += count;
+        for (resource, amount) in fit.pod().demand.iter() {
             let total = self.total.entry(resource.clone()).or_default();
             *total = total.saturating_add(amount.saturating_mul(count as i64));
         }
-        self.pods.push(Arc::clone(&fit.pod));
-        self.repellers.extend((!fit.pod.spec.anti_affinity.is_empty()).then(|| Arc::clone(&fit.pod)));
+        self.pods.all.push(Arc::clone(fit.pod()));
+        if !fit.pod().spec.anti_affinity.is_empty() {
+            self.pods.with_anti_affinity.push(Arc::clone(fit.pod()));
+        }
     }
 
     /// Whether other choices for them could change how many replicas `fit` has just placed on `slots`.
     pub fn could_matter(&self, cluster: &Cluster, fit: &Fit, slots: &[Slot], all_placed: bool) -> bool {
-        if fit.rules == Rules::Node || fit.allowed().is_empty() {
+        if fit.rules() == Rules::Node || fit.allowed().is_empty() {
             return false;
         }
-        if self.is_related_to(fit) {
+        if fit.filters().any(|filter| filter.is_related_to(fit.attempt(cluster), &self.pods)) {
             return true;
         }
         let shared = self.reach.intersection(fit.allowed());
@@ -102,14 +106,14 @@ impl Movable {
         let occupancy = cluster.occupancy();
         let total = |resource: &Name| self.total.get(resource).copied().unwrap_or(0);
         let could_hold_them_all =
-            |slot: Slot| fit.pod.demand.iter().all(|(resource, _)| occupancy.free(resource, slot) >= total(resource));
+            |slot: Slot| fit.pod().demand.iter().all(|(resource, _)| occupancy.free(resource, slot) >= total(resource));
         let keeps_its_nodes = slots.iter().all(|&slot| !shared.contains(slot) || could_hold_them_all(slot));
         if all_placed {
             return !keeps_its_nodes && !self.leaves_enough(cluster, fit);
         }
         let could_be_freed = |slot: Slot| {
             let lacking =
-                || fit.pod.demand.iter().filter(|(resource, amount)| occupancy.free(resource, slot) < *amount);
+                || fit.pod().demand.iter().filter(|(resource, amount)| occupancy.free(resource, slot) < *amount);
             let would_do = |(resource, amount): (&Name, i64)| {
                 let allocatable = cluster.nodes().node(slot).allocatable(resource);
                 occupancy.free(resource, slot).saturating_add(total(resource)).min(allocatable) >= amount
@@ -122,29 +126,14 @@ impl Movable {
     /// Whether the room that is left would make up for the most that they could displace.
     fn leaves_enough(&self, cluster: &Cluster, fit: &Fit) -> bool {
         let displaces = |theirs: &Demand| {
-            fit.pod.demand.iter().map(|(resource, own)| (theirs.of(resource) as u64).div_ceil(own as u64)).max()
+            fit.pod().demand.iter().map(|(resource, own)| (theirs.of(resource) as u64).div_ceil(own as u64)).max()
         };
         let losses = self.by_demand.iter().map(|(demand, count)| count.saturating_mul(displaces(demand).unwrap_or(1)));
         let mut owed = losses.fold(0, u64::saturating_add);
-        ties(fit) == 0
+        coupling_rules(fit) == 0
             && fit.feasible().iter().any(|slot| {
                 owed = owed.saturating_sub(capacity(cluster, fit, slot));
                 owed == 0
             })
-    }
-
-    fn is_related_to(&self, fit: &Fit) -> bool {
-        let spec = &fit.pod.spec;
-        let looks_at_others = spec.pod_selectors().next().is_some() || spec.host_ports().next().is_some();
-        let is_watched = |other: &Arc<Pod>| {
-            spec.pod_selectors().any(|selector| selector.matches(&other.labels))
-                || other.spec.host_ports().any(|theirs| spec.host_ports().any(|own| own.clashes_with(theirs)))
-        };
-        (looks_at_others && self.pods.iter().any(is_watched))
-            || self
-                .repellers
-                .iter()
-                .flat_map(|other| &other.spec.anti_affinity)
-                .any(|term| term.selects(&fit.pod.labels))
     }
 }

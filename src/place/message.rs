@@ -1,105 +1,60 @@
 //! The scheduler's "0/N nodes are available" text, as v1.34.3 words it, up to the post-filter part.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::{Fit, node_rules};
+use super::filters::{Reason, Refused};
+use super::fit::Fit;
 use crate::index::{Cluster, SlotSet};
-use crate::model::PODS;
 
-/// The reasons that the node rules give.
-pub mod reasons {
-    pub const UNSCHEDULABLE: &str = "node(s) were unschedulable";
-    pub const NODE_NAME: &str = "node(s) didn't match the requested node name";
-    pub const TAINT: &str = "node(s) had untolerated taint(s)";
-    pub const NODE_AFFINITY: &str = "node(s) didn't match Pod's node affinity/selector";
-}
-
-const SPREAD: &str = "node(s) didn't match pod topology spread constraints";
-
-/// Counts each node under the first plugin that refuses it.
-struct Tally {
-    undecided: SlotSet,
-    counts: BTreeMap<String, usize>,
-}
-
-impl Tally {
-    /// The reasons of one plugin, all of which are reported.
-    fn together<'a>(&mut self, reasons: impl Iterator<Item = (String, &'a SlotSet)>) {
-        let before = self.undecided.clone();
-        for (reason, refused) in reasons {
-            *self.counts.entry(reason).or_default() += before.intersection(refused).len();
-            self.undecided.subtract(refused);
-        }
-    }
-
-    fn refuse(&mut self, reason: &str, refused: &SlotSet) {
-        self.together(std::iter::once((reason.to_owned(), refused)));
-    }
-
-    fn allow_only(&mut self, reason: &str, allowed: &SlotSet) {
-        self.refuse(reason, &self.undecided.without(allowed));
-    }
-}
+/// The only plugin that narrows the nodes in its PreFilter.
+const NOT_NAMED: &str = "node(s) didn't satisfy plugin(s) [NodeAffinity]";
 
 impl Fit {
     pub fn scheduler_message(&self, cluster: &Cluster) -> String {
-        let nodes = cluster.nodes();
+        let (nodes, attempt) = (cluster.nodes(), self.attempt(cluster));
         if nodes.is_empty() {
             return "no nodes available to schedule pods".to_owned();
         }
-        let shortlist = node_rules::shortlist(self.pod.steering());
-        let conflict =
-            shortlist.as_ref().filter(|names| names.is_empty()).map(|_| "pod affinity terms conflict".to_owned());
-        let reasons = conflict.or_else(|| self.volumes.veto.clone()).unwrap_or_else(|| {
-            let mut tally = Tally { undecided: nodes.all().clone(), counts: BTreeMap::new() };
-            if let Some(names) = shortlist {
-                let listed = nodes.set_of(names.iter().filter_map(|name| nodes.slot_of(name)));
-                tally.allow_only("node(s) didn't satisfy plugin(s) [NodeAffinity]", &listed);
+        let message = |reasons: &str| format!("0/{} nodes are available: {reasons}.", nodes.len());
+        // A node counts under the first plugin that refuses it.
+        let mut undecided = nodes.all().clone();
+        let mut counts: BTreeMap<Cow<'_, str>, usize> = BTreeMap::new();
+        for named in self.filters().filter_map(|filter| filter.node_names(attempt)) {
+            *counts.entry(NOT_NAMED.into()).or_default() += take(&mut undecided, Refused::Outside(&named));
+        }
+        for filter in self.filters() {
+            let reaching = filter.gives_every_reason().then(|| undecided.clone());
+            for (reason, refused) in filter.reasons(attempt) {
+                let words = match reason {
+                    Reason::Nodes(words) => words,
+                    Reason::Veto(words) => return message(&words),
+                };
+                let first = take(&mut undecided, refused);
+                *counts.entry(words).or_default() += reaching.clone().map_or(first, |mut all| take(&mut all, refused));
             }
-            self.tally_node_rules(cluster, &mut tally);
-            self.tally_pod_rules(&mut tally);
-            let counted = tally.counts.iter().filter(|(_, count)| **count > 0);
-            let mut entries: Vec<String> = counted.map(|(reason, count)| format!("{count} {reason}")).collect();
-            entries.sort_unstable();
-            entries.join(", ")
-        });
-        format!("0/{} nodes are available: {reasons}.", nodes.len())
+        }
+        let counted = counts.iter().filter(|(_, count)| **count > 0);
+        let mut entries: Vec<String> = counted.map(|(reason, count)| format!("{count} {reason}")).collect();
+        entries.sort_unstable();
+        message(&entries.join(", "))
     }
 
-    fn tally_node_rules(&self, cluster: &Cluster, tally: &mut Tally) {
-        let (nodes, steering) = (cluster.nodes(), self.pod.steering());
-        if steering.is_stopped_by_cordon() {
-            let mut cordoned = nodes.none();
-            nodes.cordoned().add_to(&mut cordoned);
-            tally.refuse(reasons::UNSCHEDULABLE, &cordoned);
-        }
-        tally.allow_only(reasons::NODE_NAME, &node_rules::named(nodes, steering));
-        tally.allow_only(reasons::TAINT, self.tolerated());
-        tally.allow_only(reasons::NODE_AFFINITY, self.selected());
+    /// The scheduler's words for each refusal, with its nodes, in the order in which it tries them.
+    pub fn scheduler_reasons<'a>(&'a self, cluster: &'a Cluster) -> Vec<(Cow<'static, str>, Refused<'a>)> {
+        let reasons = self.filters().flat_map(|filter| filter.reasons(self.attempt(cluster)));
+        reasons
+            .map(|(reason, refused)| match reason {
+                Reason::Nodes(words) => (words, refused),
+                Reason::Veto(words) => (words.into(), refused),
+            })
+            .collect()
     }
+}
 
-    fn tally_pod_rules(&self, tally: &mut Tally) {
-        tally.refuse("node(s) didn't have free ports for the requested pod ports", &self.port_clashes);
-        tally.together(self.short.iter().map(|(resource, short)| {
-            (if resource == PODS { "Too many pods".to_owned() } else { format!("Insufficient {resource}") }, short)
-        }));
-        for reach in &self.volumes.reaches {
-            tally.refuse("node(s) didn't match PersistentVolume's node affinity", &reach.outside_affinity);
-        }
-        for reach in &self.volumes.reaches {
-            tally.refuse("node(s) had no available volume zone", &reach.outside_zone);
-        }
-        for spread in &self.spread {
-            tally.refuse(&format!("{SPREAD} (missing required label)"), &spread.unlabelled);
-            tally.refuse(SPREAD, &spread.skewed);
-        }
-        let mut attracting = tally.undecided.clone();
-        self.affinity.keep_attracting(&mut attracting);
-        tally.allow_only("node(s) didn't match pod affinity rules", &attracting);
-        for term in &self.affinity.repelling {
-            tally.refuse("node(s) didn't match pod anti-affinity rules", &term.near);
-        }
-        tally.refuse("node(s) didn't satisfy existing pods anti-affinity rules", &self.affinity.repelled);
-        tally.refuse("node(s) held a pod that Berth could not read", &self.unreadable);
-    }
+/// Takes the `refused` nodes out of `slots`, and returns how many they were.
+fn take(slots: &mut SlotSet, refused: Refused<'_>) -> usize {
+    let before = slots.len();
+    refused.remove_from(slots);
+    before - slots.len()
 }

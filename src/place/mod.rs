@@ -1,33 +1,29 @@
-//! The scheduler's filters and scores as set algebra, and the placing of replicas one after another.
+//! The scheduler's filters and scores, as set algebra on one pod.
 
-mod cause;
 pub mod certainty;
+mod domain_counts;
+mod filters;
 mod fit;
-mod headcount;
+mod fit_cache;
 mod message;
+mod node_rule_sets;
 pub mod node_rules;
 pub mod not_checked;
-mod pod_affinity;
 mod policy;
 pub mod preemption;
 mod ranking;
 pub mod reference;
-mod replicas;
 mod sample;
-mod spread;
-mod steered;
 mod topology;
-mod volumes;
 
-pub use cause::Cause;
-pub use fit::{Fit, node_causes};
-pub use message::reasons;
+pub use filters::{
+    AffinityCause, BindingCause, Cause, Description, Impact, NodeInfo, Refused, SelectorCause, Shortage, Spread,
+    SpreadCause, existing_anti_affinity, failing_requirements, missing_claims,
+};
+pub use fit::Fit;
+pub use fit_cache::FitCache;
 pub use policy::{Policy, Preference, TaintWeight};
 pub use ranking::{Ranking, Scores};
-pub use replicas::{Order, Placer};
-pub use spread::Spread;
-pub use steered::Fitter;
-pub use volumes::{Volumes, missing_claims};
 
 /// Which filters to apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,11 +1,9 @@
-//! The filters that need only nodes: NodeUnschedulable, NodeName, TaintToleration and NodeAffinity.
-
-use std::collections::BTreeSet;
+//! The set algebra of the filters that need only nodes: NodeUnschedulable, NodeName, TaintToleration and NodeAffinity.
 
 use crate::index::{Counter, NodeIndex, Posting, SlotSet};
-use crate::model::{Effect, NAME_FIELD, NodeTerm, Operator, Steering, Toleration, TolerationOperator};
+use crate::model::{Effect, NodeTerm, Steering, Toleration, TolerationOperator};
 
-/// The nodes that pass all four.
+/// The nodes that pass all four. A typed query takes only this, and never builds a `Fit`.
 pub fn feasible(nodes: &NodeIndex, steering: &Steering) -> SlotSet {
     let mut slots = named(nodes, steering);
     if steering.is_stopped_by_cordon() {
@@ -56,7 +54,9 @@ pub fn untolerated(nodes: &NodeIndex, tolerations: &[Toleration], effect: Effect
     let mut counts = nodes.taint_counts(effect).clone();
     for same_key in tolerated.chunk_by(|a, b| a.0 == b.0) {
         let mut slots = nodes.none();
-        same_key.iter().for_each(|(_, posting)| posting.add_to(&mut slots));
+        for (_, posting) in same_key.iter() {
+            posting.add_to(&mut slots);
+        }
         counts.decrement(slots);
     }
     counts
@@ -104,16 +104,4 @@ fn keep_matching(nodes: &NodeIndex, term: &NodeTerm, slots: &mut SlotSet) {
             Some((None, true)) | None => slots.clear(),
         }
     }
-}
-
-/// The only names that the scheduler will look at, when every required term names its nodes.
-pub fn shortlist(steering: &Steering) -> Option<BTreeSet<&str>> {
-    let terms = steering.required.as_ref().filter(|terms| !terms.is_empty())?;
-    let mut names = BTreeSet::new();
-    for term in terms {
-        let lists = term.fields.iter().filter(|field| field.key() == NAME_FIELD && *field.operator() == Operator::In);
-        let sets = lists.map(|field| field.values().iter().map(String::as_str).collect::<BTreeSet<_>>());
-        names.extend(sets.reduce(|a, b| &a & &b)?);
-    }
-    Some(names)
 }

@@ -1,77 +1,78 @@
 //! What could change a verdict and was not evaluated.
 
-use super::{Fit, Rules};
+use super::Rules;
+use super::filters::{Filters, bound_volumes, claims};
+use super::fit::Fit;
 use crate::index::Cluster;
 use crate::kinds::Kind;
-use crate::model::{NotChecked, Rule, Volume};
+use crate::model::well_known::INLINE_DISKS;
+use crate::model::{NotChecked, Pod, Rule, Volume};
 
 pub fn of_fit(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
-    [of_cluster(cluster), of_pod(cluster, fit)].into_iter().flatten().collect()
+    [of_cluster(cluster), of_pod(cluster, fit)].concat()
 }
 
 /// Without those that every pod in the cluster has.
 pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
-    let pod = &fit.pod;
-    let spec = &pod.spec;
-    let mut gaps = fit.volumes.gaps.clone();
-    let mut note =
-        |applies: bool, rule: Rule, message: String| gaps.extend(applies.then(|| NotChecked::new(rule, message)));
-
-    let is_scheduled = spec.steering.node_name.is_none();
-    if let Some(why) = cluster.why_unknown(Kind::Pod) {
-        note(pod.demand.has_requests(), Rule::NodeResourcesFit, format!("what other pods request is unknown: {why}"));
-        note(
-            spec.host_ports().next().is_some(),
-            Rule::NodePorts,
-            format!("the ports that other pods hold are unknown: {why}"),
-        );
-        let unknown = format!("where other pods run is unknown: {why}");
-        note(is_scheduled && spec.hard_spread().next().is_some(), Rule::PodTopologySpread, unknown.clone());
-        note(
-            is_scheduled && !(spec.affinity.is_empty() && spec.anti_affinity.is_empty()),
-            Rule::InterPodAffinity,
-            unknown,
-        );
+    let (spec, mut not_checked) = (&fit.pod().spec, Vec::new());
+    if fit.rules() == Rules::All {
+        volume_restrictions(cluster, fit.pod(), &mut not_checked);
+        volume_limits(cluster, fit.pod(), &mut not_checked);
     }
-    let has_disks = spec.volumes.iter().any(|volume| *volume != Volume::EmptyDir);
-    note(
-        fit.rules == Rules::Node && has_disks,
-        Rule::VolumeBinding,
-        "the pod has volumes, and only the node rules were asked for".into(),
-    );
-    if let Some(why) = cluster.why_unknown(Kind::Namespace) {
-        note(
-            fit.affinity.reads_namespace_labels,
-            Rule::InterPodAffinity,
-            format!("a term selects namespaces by label: {why}"),
-        );
+    Filters::not_checked(fit.attempt(cluster), &mut not_checked);
+    if spec.has_resource_claims {
+        not_checked.push(NotChecked::new(Rule::DynamicResources, "the pod has resource claims"));
     }
-    note(spec.has_resource_claims, Rule::DynamicResources, "the pod has resource claims".into());
-    note(
-        spec.has_scheduling_gates,
-        Rule::SchedulingGates,
-        "the pod waits until its scheduling gates are lifted".into(),
-    );
-    if let Some(name) = &spec.scheduler_name {
-        note(
-            is_scheduled,
-            Rule::SchedulerName,
-            format!("the pod asks for the scheduler {name}, which may be absent or judge otherwise"),
-        );
+    if spec.has_scheduling_gates {
+        not_checked.push(NotChecked::new(Rule::SchedulingGates, "the pod waits until its scheduling gates are lifted"));
+    }
+    if let Some(name) = spec.scheduler_name.as_ref().filter(|_| spec.steering.node_name.is_none()) {
+        let message = format!("the pod asks for the scheduler {name}, which may be absent or judge otherwise");
+        not_checked.push(NotChecked::new(Rule::SchedulerName, message));
     }
     if let Some(word) = spec.steering.unknown_word() {
-        note(true, Rule::UnknownOperator, format!("the pod uses {word:?}, perhaps from a newer Kubernetes"));
+        let message = format!("the pod uses {word:?}, perhaps from a newer Kubernetes");
+        not_checked.push(NotChecked::new(Rule::UnknownOperator, message));
     }
-    let unparsed =
-        spec.pod_selectors().flat_map(|selector| selector.requirements()).find(|requirement| !requirement.parses());
-    if let Some(requirement) = unparsed {
-        note(
-            true,
-            Rule::UnknownOperator,
-            format!("the pod selects others by `{requirement}`, perhaps from a newer Kubernetes"),
-        );
+    let mut requirements = spec.pod_selectors().flat_map(|selector| selector.requirements());
+    if let Some(requirement) = requirements.find(|requirement| !requirement.parses()) {
+        let message = format!("the pod selects others by `{requirement}`, perhaps from a newer Kubernetes");
+        not_checked.push(NotChecked::new(Rule::UnknownOperator, message));
     }
-    gaps
+    not_checked
+}
+
+fn volume_restrictions(cluster: &Cluster, pod: &Pod, not_checked: &mut Vec<NotChecked>) {
+    for volume in &pod.spec.volumes {
+        if let Volume::InlineDisk(source) = volume {
+            not_checked.push(NotChecked::new(
+                Rule::VolumeRestrictions,
+                format!("another pod may hold the same {source} disk"),
+            ));
+        }
+    }
+    for (name, _) in claims(cluster, pod).filter(|(_, claim)| claim.is_read_write_once_pod) {
+        let message = format!("claim {name} is ReadWriteOncePod, and another pod may hold it");
+        not_checked.push(NotChecked::new(Rule::VolumeRestrictions, message));
+    }
+}
+
+/// NodeVolumeLimits has no filter yet.
+fn volume_limits(cluster: &Cluster, pod: &Pod, not_checked: &mut Vec<NotChecked>) {
+    for volume in &pod.spec.volumes {
+        if let Volume::InlineDisk(source) = volume {
+            let message = format!("nodes may limit how many {source} disks they attach");
+            not_checked.push(NotChecked::new(Rule::NodeVolumeLimits, message));
+        }
+    }
+    for driver in bound_volumes(cluster, pod).filter_map(|(_, volume)| volume.driver.as_ref()) {
+        // An in-tree plugin's limits are filed under the CSI driver that replaced it.
+        let is_in_tree = INLINE_DISKS.contains(&driver.as_str());
+        if is_in_tree || cluster.catalog().limits_volumes_of(driver) || cluster.why_unknown(Kind::CSINode).is_some() {
+            let message = format!("nodes may limit how many {driver} volumes they attach");
+            not_checked.push(NotChecked::new(Rule::NodeVolumeLimits, message));
+        }
+    }
 }
 
 /// The objects that could not be read: one entry for each kind.

@@ -73,7 +73,10 @@ impl RawScore {
 
 /// Searches `slots`, which is not empty, for a sum above `most`.
 fn raise_to_most(layers: &[Layer], slots: &SlotSet, sum: u32, most: &mut u32) {
-    let Some((layer, rest)) = layers.split_first() else { return *most = sum.max(*most) };
+    let Some((layer, rest)) = layers.split_first() else {
+        *most = sum.max(*most);
+        return;
+    };
     if sum + layer.remaining <= *most {
         return;
     }
@@ -83,7 +86,8 @@ fn raise_to_most(layers: &[Layer], slots: &SlotSet, sum: u32, most: &mut u32) {
     } else if inside {
         raise_to_most(rest, slots, sum + layer.amount, most);
     }
-    // Nodes in the layer come along, undervalued, which cannot raise the result too far.
+    // This searches the layer's nodes again, without its amount, to spare a copy of the set. Their sums are then too
+    // low, so they cannot give a wrong maximum.
     if outside {
         raise_to_most(rest, slots, sum, most);
     }

@@ -1,6 +1,8 @@
+//! Topology domains: the nodes that share a value of one label.
+
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::fit::Impact;
 use crate::index::{NodeIndex, NumberedValues, Posting, Slot, SlotSet};
 use crate::model::Name;
 
@@ -55,16 +57,21 @@ impl Topology {
 
     pub fn add_domains(&self, domains: &SlotSet, slots: &mut SlotSet) {
         if self.is_per_node() {
-            slots.union_with(domains)
+            slots.union_with(domains);
         } else {
-            domains.iter().for_each(|domain| self.add_domain(domain, slots))
+            domains.iter().for_each(|domain| self.add_domain(domain, slots));
         }
     }
 
-    /// Adds a domain to the nodes that refuse the next replica.
-    pub(super) fn close_domain(&self, domain: Domain, closed: &mut SlotSet) -> Impact {
-        self.add_domain(domain, closed);
-        if self.is_per_node() { Impact::ClosesItsNode } else { Impact::ReachesOthers }
+    pub fn remove_domain(&self, domain: Domain, slots: &mut SlotSet) {
+        self.nodes_in(domain).remove_from(slots);
+    }
+
+    pub fn nodes_in(&self, domain: Domain) -> Cow<'_, Posting> {
+        match &self.domains {
+            None => Cow::Owned(Posting::One(domain)),
+            Some(domains) => Cow::Borrowed(&domains.postings[domain as usize]),
+        }
     }
 
     /// Adds to `target` every node that shares a domain with one of `slots`.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use hyper::Response;
 use hyper::body::{Body, Frame, SizeHint};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -27,17 +28,30 @@ impl Deliveries {
     }
 }
 
+/// What a response holds on to until the client has taken it. It travels in the response's extensions.
+#[derive(Clone)]
+pub(super) struct Permit {
+    _held: Arc<OwnedSemaphorePermit>,
+}
+
+impl Permit {
+    pub fn attach<B>(permit: OwnedSemaphorePermit, response: &mut Response<B>) {
+        response.extensions_mut().insert(Self { _held: Arc::new(permit) });
+    }
+}
+
 /// A response's body. With a permit, it holds that and counts as untaken until its last piece is on its way.
 pub(super) struct Delivery {
     body: tonic::body::Body,
     unsent: Bytes,
-    held: Option<(OwnedSemaphorePermit, Arc<Deliveries>)>,
+    held: Option<(Permit, Arc<Deliveries>)>,
 }
 
 impl Delivery {
-    pub fn new(body: tonic::body::Body, permit: Option<OwnedSemaphorePermit>, deliveries: Arc<Deliveries>) -> Self {
+    pub fn of(mut response: Response<tonic::body::Body>, deliveries: Arc<Deliveries>) -> Response<Self> {
+        let permit = response.extensions_mut().remove::<Permit>();
         deliveries.untaken.fetch_add(permit.is_some().into(), Relaxed);
-        Self { body, unsent: Bytes::new(), held: permit.map(|permit| (permit, deliveries)) }
+        response.map(|body| Self { body, unsent: Bytes::new(), held: permit.map(|permit| (permit, deliveries)) })
     }
 }
 
@@ -61,7 +75,7 @@ impl Body for Delivery {
         if self.unsent.is_empty() {
             match ready!(Pin::new(&mut self.body).poll_frame(context)) {
                 Some(Ok(ref frame)) if let Some(data) = frame.data_ref().filter(|data| data.len() > PIECE_BYTES) => {
-                    self.unsent = data.clone()
+                    self.unsent = data.clone();
                 }
                 other => return Poll::Ready(other),
             }

@@ -15,9 +15,9 @@ use tonic::service::Routes;
 use tonic::{Code, Status};
 use tower::ServiceExt;
 
-use super::Shared;
+use super::delivery::Permit;
 use super::http::{BodyBudget, BodyError};
-use super::listener::{Handler, Reply};
+use super::shared::Shared;
 use crate::api;
 
 pub(super) const MAX_REQUEST_BYTES: usize = 16 << 20;
@@ -58,7 +58,7 @@ impl Gate {
         response
     }
 
-    async fn admit(&self, request: Request<Incoming>) -> Result<Reply, Status> {
+    async fn admit(&self, request: Request<Incoming>) -> Result<Response<Body>, Status> {
         let overloaded = |_| {
             Status::resource_exhausted(format!(
                 "Berth is at its limit of {MAX_CALLS_IN_FLIGHT} calls in flight; try again"
@@ -76,31 +76,29 @@ impl Gate {
                 "the request has more than Berth's limit of {MAX_FIELDS} fields; send fewer queries"
             )));
         }
-        let response = self.route(Request::from_parts(head, Body::new(Full::new(bytes)))).await;
-        Ok(Reply { response, permit: Some(permit) })
+        let mut response = self.route(Request::from_parts(head, Body::new(Full::new(bytes)))).await;
+        Permit::attach(permit, &mut response);
+        Ok(response)
     }
-}
 
-impl Handler for Gate {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
+    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         let path = request.uri().path();
         if UNLIMITED.iter().any(|service| path.starts_with(service)) {
-            return self.route(request.map(Body::new)).await.into();
+            return self.route(request.map(Body::new)).await;
         }
         let name = path.strip_prefix("/berth.v1.Placement/");
         let Some(method) = METHODS.iter().find(|method| Some(method.as_str()) == name) else {
-            return Status::unimplemented("this Berth has no such call").into_http().into();
+            return Status::unimplemented("this Berth has no such call").into_http();
         };
         let call = self.shared.metrics.begin(method, request.headers());
         let outcome = tokio::time::timeout(deadline(request.headers()), self.admit(request)).await;
         let outcome = outcome
             .unwrap_or_else(|_| Err(Status::deadline_exceeded("the deadline passed, and the work was called off")));
-        let reply = outcome.unwrap_or_else(|status| status.into_http().into());
+        let response = outcome.unwrap_or_else(|status| status.into_http());
         // A call that fails has its status in the headers; one that succeeds, only in the trailers.
-        let code =
-            reply.response.headers().get("grpc-status").map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
+        let code = response.headers().get("grpc-status").map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
         call.end(code);
-        reply
+        response
     }
 }
 

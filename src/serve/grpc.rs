@@ -9,14 +9,15 @@ use tonic::{Request, Response, Status};
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
-use super::Shared;
 use super::gate::MAX_REQUEST_BYTES;
+use super::shared::Shared;
 use super::wire::placement_server::{Placement, PlacementServer};
 use super::wire::{BatchRequest, BatchResponse};
 use super::workers::{Jobs, WorkError, Workers};
 use crate::advise::query::{Batch, ManifestCache};
-use crate::advise::{self, Cancel, Context, Error};
+use crate::advise::{self, Context, Error};
 use crate::api::latest;
+use crate::simulate::Cancel;
 use crate::source::store::State;
 
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
@@ -73,9 +74,10 @@ impl Service {
             let batch = Batch::new(&state.cluster, &policy, &manifests, queries.len(), rules, limit)?;
             match cancel {
                 None => queries.iter().map(|query| answer(&batch, query)).collect(),
-                Some(cancel) => {
-                    queries.par_iter().map(|query| cancel.check().and_then(|()| answer(&batch, query))).collect()
-                }
+                Some(cancel) => queries
+                    .par_iter()
+                    .map(|query| cancel.check().map_err(Into::into).and_then(|()| answer(&batch, query)))
+                    .collect(),
             }
         };
         let results = if is_small { run(None) } else { self.batches.run(move |cancel| run(Some(cancel))).await? }?;

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures::FutureExt;
 use hyper::body::Incoming;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -19,6 +20,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tonic::body::Body;
+use tower::{Service, ServiceExt};
 
 use super::delivery::{Deliveries, Delivery};
 use super::telemetry::Metrics;
@@ -44,20 +47,28 @@ pub(super) fn raise_file_limit() {
     }
 }
 
-pub(super) trait Handler: Send + Sync + 'static {
-    fn handle(self: Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Reply> + Send;
+/// Any `tower::Service` of HTTP requests that cannot fail. A response may carry a `delivery::Permit`.
+pub(super) trait HttpService:
+    Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send> + Clone + Send + Sync + 'static
+{
 }
 
-/// A response, and what it holds on to until the client has taken it.
-pub(super) struct Reply {
-    pub response: Response<tonic::body::Body>,
-    pub permit: Option<tokio::sync::OwnedSemaphorePermit>,
+impl<S> HttpService for S where
+    S: Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
 }
 
-impl From<Response<tonic::body::Body>> for Reply {
-    fn from(response: Response<tonic::body::Body>) -> Self {
-        Self { response, permit: None }
-    }
+/// The service that answers each request by `handle`.
+pub(super) fn service<T: Send + Sync + 'static, F: Future<Output = Response<Body>> + Send + 'static>(
+    state: T,
+    handle: impl Fn(Arc<T>, Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+) -> impl HttpService {
+    let state = Arc::new(state);
+    tower::service_fn(move |request| handle(Arc::clone(&state), request).map(Ok))
 }
 
 pub(super) struct Listener {
@@ -100,13 +111,13 @@ impl Listener {
         self.address
     }
 
-    pub fn serve(self, runtime: &Handle, handler: impl Handler) -> Serving {
+    pub fn serve(self, runtime: &Handle, service: impl HttpService) -> Serving {
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
-        tasks.spawn_on(self.accept(Arc::new(handler), stop.clone(), tasks.clone()), runtime);
+        tasks.spawn_on(self.accept(service, stop.clone(), tasks.clone()), runtime);
         Serving { stop, tasks }
     }
 
-    async fn accept<H: Handler>(self, handler: Arc<H>, stop: CancellationToken, tasks: TaskTracker) {
+    async fn accept(self, service: impl HttpService, stop: CancellationToken, tasks: TaskTracker) {
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             let Ok((stream, _)) = accepted else {
@@ -118,10 +129,10 @@ impl Listener {
                 self.metrics.refused(self.name, "connections");
                 continue;
             };
-            let (name, tls, metrics, handler, stop) =
-                (self.name, self.tls.clone(), self.metrics.clone(), Arc::clone(&handler), stop.clone());
+            let (name, tls, metrics, service, stop) =
+                (self.name, self.tls.clone(), self.metrics.clone(), service.clone(), stop.clone());
             tasks.spawn(async move {
-                if let Err(reason) = secure_and_serve(stream, tls, handler, stop).await {
+                if let Err(reason) = secure_and_serve(stream, tls, service, stop).await {
                     metrics.refused(name, reason);
                 }
                 drop(place);
@@ -131,16 +142,16 @@ impl Listener {
 }
 
 /// The error is why the client was turned away.
-async fn secure_and_serve<H: Handler>(
+async fn secure_and_serve(
     stream: TcpStream,
     tls: Option<ServerTls>,
-    handler: Arc<H>,
+    service: impl HttpService,
     stop: CancellationToken,
 ) -> Result<(), &'static str> {
     stream.set_nodelay(true).ok();
-    let Some(tls) = tls else { return serve_connection(stream, handler, stop).await };
+    let Some(tls) = tls else { return serve_connection(stream, service, stop).await };
     match tokio::time::timeout(START_WITHIN, tls.acceptor().accept(stream)).await {
-        Ok(Ok(stream)) => serve_connection(stream, handler, stop).await,
+        Ok(Ok(stream)) => serve_connection(stream, service, stop).await,
         Ok(Err(cause)) => {
             tracing::debug!(%cause, "a TLS handshake failed");
             Err("tls")
@@ -149,19 +160,16 @@ async fn secure_and_serve<H: Handler>(
     }
 }
 
-async fn serve_connection<H: Handler>(
+async fn serve_connection(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    handler: Arc<H>,
+    service: impl HttpService,
     stop: CancellationToken,
 ) -> Result<(), &'static str> {
     let (has_asked, deliveries) = (AtomicBool::new(false), Arc::new(Deliveries::default()));
     let service = hyper::service::service_fn(|request| {
         has_asked.store(true, Relaxed);
-        let (handler, deliveries) = (Arc::clone(&handler), Arc::clone(&deliveries));
-        async move {
-            let Reply { response, permit } = handler.handle(request).await;
-            Ok::<_, Infallible>(response.map(|body| Delivery::new(body, permit, deliveries)))
-        }
+        let (response, deliveries) = (service.clone().oneshot(request), Arc::clone(&deliveries));
+        async move { response.await.map(|response| Delivery::of(response, deliveries)) }
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);

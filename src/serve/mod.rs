@@ -7,6 +7,8 @@ mod grpc;
 mod http;
 mod listener;
 mod ops;
+pub mod pem;
+mod shared;
 pub mod telemetry;
 pub mod tls;
 mod wire;
@@ -26,12 +28,13 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 pub use self::extender::{Verb, answer as extender_answer};
-use self::listener::Listener;
-use self::telemetry::{Metrics, Telemetry};
+use self::listener::{Listener, service};
+use self::shared::Shared;
+use self::telemetry::Telemetry;
 use self::tls::{ServerTls, TlsFiles};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::Kind;
-use crate::place::{Policy, Rules};
+use crate::place::Rules;
 use crate::source::api_server::Access;
 use crate::source::reload::Followed;
 use crate::source::store::Store;
@@ -62,20 +65,6 @@ pub struct Addresses {
     pub grpc: SocketAddr,
     pub extender: SocketAddr,
     pub ops: SocketAddr,
-}
-
-/// What all handlers read.
-struct Shared {
-    store: Store,
-    policy: ArcSwap<Policy>,
-    metrics: Metrics,
-    is_draining: AtomicBool,
-}
-
-impl Shared {
-    fn is_ready(&self) -> bool {
-        !self.is_draining.load(Ordering::Relaxed) && self.store.state().is_synced()
-    }
 }
 
 impl Options {
@@ -136,11 +125,18 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     let serving = [
         grpc.serve(
             main.handle(),
-            gate::Gate::new(Arc::clone(&shared), grpc::routes(Arc::clone(&shared), health.clone())?),
+            service(
+                gate::Gate::new(Arc::clone(&shared), grpc::routes(Arc::clone(&shared), health.clone())?),
+                gate::Gate::handle,
+            ),
         ),
-        extender.serve(side.handle(), extender::Extender::new(Arc::clone(&shared))?),
+        extender
+            .serve(side.handle(), service(extender::Extender::new(Arc::clone(&shared))?, extender::Extender::handle)),
     ];
-    let _ops = ops.serve(side.handle(), ops::Ops { shared: Arc::clone(&shared), registry: telemetry.registry() });
+    let _ops = ops.serve(
+        side.handle(),
+        service(ops::Ops { shared: Arc::clone(&shared), registry: telemetry.registry() }, ops::Ops::handle),
+    );
     main.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tracing::info!(grpc = %addresses.grpc, extender = %addresses.extender, ops = %addresses.ops, "listening");
@@ -188,7 +184,7 @@ fn follow_policy(path: PathBuf, shared: Arc<Shared>) -> anyhow::Result<()> {
                 tracing::info!(file = %path.display(), "reloaded the policy");
             }
             Err(error) => {
-                tracing::error!(line = error.line, cause = ?error.to_string(), "keeping the last good policy")
+                tracing::error!(line = error.line, cause = ?error.to_string(), "keeping the last good policy");
             }
         }
     })?;

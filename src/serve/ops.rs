@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use hyper::body::Incoming;
-use hyper::{Request, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use prometheus::{Registry, TextEncoder};
+use tonic::body::Body;
 
-use super::Shared;
 use super::http::reply;
-use super::listener::{Handler, Reply};
+use super::shared::Shared;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -18,9 +18,9 @@ pub(super) struct Ops {
     pub registry: Registry,
 }
 
-impl Handler for Ops {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
-        let response = match request.uri().path() {
+impl Ops {
+    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        match request.uri().path() {
             "/healthz" => reply(StatusCode::OK, TEXT, "ok\n"),
             "/readyz" if self.shared.is_ready() => reply(StatusCode::OK, TEXT, "ok\n"),
             "/readyz" if self.shared.is_draining.load(Ordering::Relaxed) => {
@@ -32,7 +32,6 @@ impl Handler for Ops {
                 Err(cause) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, cause.to_string()),
             },
             _ => reply(StatusCode::NOT_FOUND, TEXT, "the paths here are /healthz, /readyz and /metrics\n"),
-        };
-        response.into()
+        }
     }
 }

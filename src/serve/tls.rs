@@ -1,17 +1,15 @@
 //! TLS for gRPC and the extender, with certificates that are reloaded when their files change.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier};
 
+use super::pem::{certificates, private_key, provider, roots};
 use super::telemetry::Metrics;
 use crate::source::reload::Followed;
 
@@ -65,35 +63,4 @@ fn server_config(files: &TlsFiles) -> anyhow::Result<ServerConfig> {
         config.with_context(|| format!("{} is not the key of {}", files.key.display(), files.cert.display()))?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
-}
-
-/// The provider that kube and tonic use too.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is a far larger C build")]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
-}
-
-pub fn client_builder() -> anyhow::Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
-    Ok(ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?)
-}
-
-pub fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let certificates = read.with_context(|| format!("cannot read certificates from {}", path.display()))?;
-    anyhow::ensure!(!certificates.is_empty(), "{} holds no PEM certificate", path.display());
-    Ok(certificates)
-}
-
-pub fn private_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_file(path).with_context(|| format!("cannot read a PEM private key from {}", path.display()))
-}
-
-pub fn roots(path: &Path) -> anyhow::Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    for certificate in certificates(path)? {
-        roots
-            .add(certificate)
-            .with_context(|| format!("{} holds a certificate that cannot be used", path.display()))?;
-    }
-    Ok(roots)
 }

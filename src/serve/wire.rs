@@ -46,7 +46,7 @@ mod tests {
             let mut bytes = Vec::new();
             match field.r#type() {
                 Type::Message | Type::String => {
-                    prost::encoding::bytes::encode(field.number() as u32, &vec![b'x'], &mut bytes)
+                    prost::encoding::bytes::encode(field.number() as u32, &vec![b'x'], &mut bytes);
                 }
                 _ => prost::encoding::uint32::encode(field.number() as u32, &1, &mut bytes),
             }

@@ -103,7 +103,9 @@ impl Loader<'_> {
             }
             // An empty PodList says that there are no pods, which an empty List cannot.
             let kind = document.item_kind.as_deref().and_then(Kind::named).filter(|kind| self.kinds.contains(kind));
-            kind.inspect(|&kind| self.edit.cover(kind, Coverage::Listed));
+            if let Some(kind) = kind {
+                self.edit.cover(kind, Coverage::Listed);
+            }
             return Ok(());
         }
         let Some(identity) = Identity::of(document) else {

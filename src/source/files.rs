@@ -15,9 +15,9 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
     for path in paths {
         let before = files.len();
         if path.is_dir() {
-            walk(path, 0, &mut files)?
+            walk(path, 0, &mut files)?;
         } else {
-            files.push(path.clone())
+            files.push(path.clone());
         }
         if files.len() == before {
             return Err(error(path, "the folder has no .yaml, .yml or .json file"));

@@ -41,6 +41,8 @@ fn convert(kind: Kind, tree: &Tree, interner: &Interner) -> (Key, Option<Object>
         let node = tree.text_at(&["spec", "nodeName"]).filter(|_| kind == Kind::Pod).map(Into::into);
         Some(Object::Unreadable(Arc::new(Unreadable { node, problem })))
     });
-    object.iter_mut().for_each(|object| interner.share(object));
+    if let Some(object) = &mut object {
+        interner.share(object);
+    }
     (key, object)
 }

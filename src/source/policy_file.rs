@@ -86,7 +86,9 @@ fn preference(entry: Field<'_>) -> Preference {
     let selector = entry.get("podSelector").only(&["matchLabels", "matchExpressions"]);
     only_expression_fields(selector.get("matchExpressions"));
     let pod_selector = kinds::label_selector(selector).unwrap_or_default();
-    validate::label_selector("podSelector", Some(&pod_selector)).into_iter().for_each(|problem| entry.report(problem));
+    for problem in validate::label_selector("podSelector", Some(&pod_selector)) {
+        entry.report(problem);
+    }
     for namespace in entry.get("namespaces").items().filter(|name| !crate::model::names::is_dns_label(name.text())) {
         namespace.refuse("", "is not a valid namespace name");
     }
@@ -102,7 +104,9 @@ fn terms(entry: Field<'_>) -> Vec<PreferredTerm> {
         only_expression_fields(preference.get("matchFields"));
     }
     let terms = kinds::preferred_terms(entry.get("terms"));
-    validate::preferred_terms("terms", &terms).into_iter().for_each(|problem| entry.report(problem));
+    for problem in validate::preferred_terms("terms", &terms) {
+        entry.report(problem);
+    }
     if terms.is_empty() {
         entry.refuse("terms", "needs at least one preferred term");
     }

@@ -106,7 +106,9 @@ impl Store {
                 let oldest: Instant = batch.first().map_or_else(Instant::now, |(_, _, received)| *received);
                 let is_behind = batch.len() == QUEUE;
                 let mut state = State::clone(&store.state());
-                batch.iter().for_each(|(kind, event, _)| observer.received(*kind, event));
+                for (kind, event, _) in batch.iter() {
+                    observer.received(*kind, event);
+                }
                 if apply(&mut state, batch.drain(..).map(|(kind, event, _)| (kind, event))) {
                     publications += 1;
                     state.revision = revision(epoch, publications);

@@ -119,7 +119,9 @@ impl Watcher {
             let started = Instant::now();
             let outcome = tokio::time::timeout(SILENT_AFTER, self.watch(listing.api_version, &mut version)).await;
             let was_healthy = started.elapsed() >= HEALTHY_AFTER;
-            self.failures *= u32::from(!was_healthy);
+            if was_healthy {
+                self.failures = 0;
+            }
             outcome.map_err(|_| Failure::Silent(SILENT_AFTER))??;
             if !was_healthy {
                 return Err(Failure::Broken("the server ended the watch at once".into()));
@@ -154,7 +156,9 @@ impl Watcher {
                     self.feed.send(self.kind, Event::Changed(key, object)).await;
                 }
             }
-            tree.text_at(&["metadata", "resourceVersion"]).inspect(|latest| (*latest).clone_into(version));
+            if let Some(latest) = tree.text_at(&["metadata", "resourceVersion"]) {
+                latest.clone_into(version);
+            }
         }
         Ok(())
     }

@@ -123,7 +123,14 @@ fn berth_runs_on_the_charts_read_only_account() {
         install(&plane, &objects);
         let rules = items(&find(&objects, "ClusterRole", "berth-berth")["rules"]);
         assert!(rules.iter().all(|rule| rule["verbs"] == json!(["get", "list", "watch"])));
-        assert_eq!(rules.len() == 1 && rules[0]["resources"] == json!(["nodes"]), !flags.is_empty());
+        let mut allowed = BTreeSet::new();
+        for rule in rules {
+            for group in items(&rule["apiGroups"]) {
+                allowed.extend(items(&rule["resources"]).iter().map(|resource| (text(group), text(resource))));
+            }
+        }
+        let watched = if flags.is_empty() { Kind::ALL } else { &[Kind::Node] };
+        assert_eq!(allowed, watched.iter().map(|kind| (kind.group(), kind.plural())).collect(), "the table of kinds");
         let server = start_berth(&plane, &objects);
         assert_eq!(
             (server.fits(&pod("p", json!({}))).0.nodes, server.metric("berth_watch_forbidden")),

@@ -120,3 +120,68 @@ fn a_drain_with_kubectls_other_flags_ends_as_predicted() {
     }
     assert_eq!(succeeded, [false, false, false, true, true]);
 }
+
+#[test]
+fn a_daemon_set_with_a_spread_gains_a_pod_as_predicted() {
+    let plane = Plane::start();
+    let nodes = [("a1", "a"), ("a2", "a"), ("a3", "a"), ("b1", "b")];
+    plane.api.create_all(
+        nodes.map(|(name, zone)| node(name, json!({ZONE: zone, "agent": (name != "a3").then_some("on")}), &[])),
+    );
+    let _running =
+        (plane.scheduler(&json!({}), &[]), plane.controllers(WORKLOAD_CONTROLLERS, &[]), Kubelets::start(&plane.api));
+    plane.api.create_all([("honor", "Honor"), ("ignore", "Ignore")].map(|(name, policy)| {
+        let constraint = spread(name, ZONE, json!({"nodeAffinityPolicy": policy}));
+        workload("DaemonSet", name, 0, all(&[json!({"nodeSelector": {"agent": "on"}}), constraint]))
+    }));
+    settled(&plane.api);
+    let change = ["label", "nodes", "a3", "agent=on"];
+    let report = plane.berth(&[&["whatif"], &change[..]].concat(), "").json();
+    plane.kubectl(&change, "").succeeded();
+    let pods = settled(&plane.api);
+    let arrived = pods.iter().filter(|pod| node_of(pod) == Some("a3")).map(|pod| &pod["metadata"]["labels"]["app"]);
+    let predicted = items(&report["arriving"]).iter().map(|pod| &pod["name"]);
+    assert_eq!(json!([Vec::from_iter(predicted), Vec::from_iter(arrived)]), json!([["honor"], ["honor"]]));
+}
+
+#[test]
+fn a_stateful_sets_order_and_partition_decide_who_comes_back_as_predicted() {
+    let plane = Plane::start();
+    plane.api.create(&node("a", json!({}), &[]));
+    let _running =
+        (plane.scheduler(&json!({}), &[]), plane.controllers(WORKLOAD_CONTROLLERS, &[]), Kubelets::start(&plane.api));
+    let set = |name: &str, replicas: u32, spec: Value| {
+        plane.api.create(&merged(workload("StatefulSet", name, replicas, json!({})), &json!({"spec": spec})))
+    };
+    set("ordered", 2, json!({}));
+    set("parallel", 2, json!({"podManagementPolicy": "Parallel"}));
+    let updated = [
+        set("partitioned", 1, json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}})),
+        set("on-delete", 1, json!({"updateStrategy": {"type": "OnDelete"}})),
+    ];
+    settled(&plane.api);
+    plane.api.create(&node("b", json!({}), &[]));
+    for set in &updated {
+        plane.api.patch(set, &json!({"spec": {"template": {"spec": {"nodeSelector": {"pool": "none"}}}}}));
+    }
+    for first in ["ordered-0", "parallel-0"].map(|name| pod(name, json!({}))) {
+        let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+        plane.api.try_send("PATCH", &format!("{}/status", path(&first)), Some(&unready)).unwrap();
+    }
+    settled(&plane.api);
+
+    let drain = ["drain", "a", "--pod-selector=statefulset.kubernetes.io/pod-name notin (ordered-0,parallel-0)"];
+    let report = plane.berth(&[&["whatif"], &drain[..]].concat(), "").json();
+    plane.kubectl(&drain, "").succeeded();
+    let pods = settled(&plane.api);
+    let moved: Vec<&str> = pods.iter().filter(|pod| node_of(pod) == Some("b")).map(name).collect();
+    let with = |outcome: &str| -> Vec<&str> {
+        items(&report["evictions"])
+            .iter()
+            .filter(|pod| pod["outcome"] == outcome)
+            .map(|pod| text(&pod["name"]))
+            .collect()
+    };
+    assert_eq!(moved, ["parallel-1", "partitioned-0"]);
+    assert_eq!((with("rescheduled"), with("stranded")), (moved, vec!["on-delete-0", "ordered-1"]));
+}

@@ -7,11 +7,12 @@ use berth::index::{Cluster, Coverage};
 use berth::kinds::{Kind, Object};
 use berth::manifest::Tree;
 use berth::model::{Key, Labels, Node, Pod};
-use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, reference};
+use berth::place::{Fit, NodeInfo, Policy, Ranking, Rules, node_rules, reference};
+use berth::simulate::{Order, Scheduler};
 use serde_json::Value;
 
 use crate::support::generate::{Generator, fixtures};
-use crate::support::in_process::{as_pod, feasible_names};
+use crate::support::in_process::{as_pod, branch_of, feasible_names};
 use crate::support::reference::Reference;
 use crate::support::shapes::Shape;
 use crate::support::text;
@@ -102,8 +103,9 @@ impl Twins {
         let (pod, mut passing) = (fit.pod(), Vec::new());
         for (name, expected) in self.reference.refusals(pod) {
             let causes = fit.causes(&self.index, self.index.nodes().slot_of(name).unwrap());
-            let plugins: BTreeSet<&str> = causes.iter().map(|cause| cause.rule()).collect();
+            let plugins: BTreeSet<&str> = causes.iter().map(|cause| cause.plugin()).collect();
             assert_eq!(plugins, expected, "{context}, on {name}: {pod:#?}");
+            assert_eq!(fit.is_feasible(self.index.nodes().slot_of(name).unwrap()), expected.is_empty());
             if expected.is_empty() {
                 passing.push(name);
             }
@@ -193,18 +195,51 @@ fn each_replica_that_is_placed_leaves_the_filters_as_the_reference_has_them() {
         let mut twins = Twins::new(seed, 1 + seed as usize / 4 % 6, Shape::ALL[seed as usize % 4]);
         for workload in 0..5 {
             let (pod, order) = (twins.next_pod(), twins.generator.pick(&[Order::Likely, Order::First, Order::Last]));
-            let mut placer = Placer::new(&twins.index, Arc::clone(&pod), Rules::All, &Policy::default(), order);
+            let mut branch = branch_of(&twins.index);
+            let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&pod), order);
             for replica in 0..6 {
                 let key = Key::new(&pod.namespace, &format!("p{workload}-{replica}"));
-                let Some(slot) = placer.place(&mut twins.index, Some(key.name.clone()), None) else { break };
+                let Some(slot) = scheduler.schedule(Some(key.name.clone()), None) else { break };
+                twins.index = scheduler.cluster().clone();
                 let node = Some(twins.index.nodes().node(slot).name.clone());
                 let bound = Pod { name: key.name.clone(), node, ..Pod::clone(&pod) };
                 twins.reference.objects.insert((Kind::Pod, key), Object::Pod(Arc::new(bound)));
-                twins.assert_same_refusals(placer.fit(), &format!("seed {seed}, replica {replica}"));
-                assert_eq!(placer.feasible(), &placer.fit().feasible(), "seed {seed}, replica {replica}: {pod:#?}");
+                twins.assert_same_refusals(scheduler.fit(), &format!("seed {seed}, replica {replica}"));
+                assert_eq!(
+                    scheduler.feasible(),
+                    &scheduler.fit().feasible(),
+                    "seed {seed}, replica {replica}: {pod:#?}"
+                );
                 placed += 1;
             }
         }
     }
     assert!(placed > 1000, "only {placed} replicas were placed");
+}
+
+#[test]
+fn taking_pods_away_from_a_fit_and_adding_them_back_one_by_one_agrees_with_the_reference() {
+    let mut opened = 0;
+    for seed in 0..400 {
+        let mut twins = Twins::new(seed, 1 + seed as usize / 4 % 4, Shape::ALL[seed as usize % 4]);
+        let cluster = twins.index.clone();
+        for _ in 0..6 {
+            let mut fit = Fit::new(&cluster, twins.next_pod(), Rules::All);
+            let (before, slot) = (fit.feasible().len(), twins.generator.random.u32(..cluster.nodes().len() as u32));
+            let mut gone: Vec<&Arc<Pod>> =
+                cluster.pods().on_node(slot).filter(|_| twins.generator.chance(80)).collect();
+            let mut absent: Vec<&Pod> = gone.iter().map(|pod| &***pod).collect();
+            fit.remove(NodeInfo { cluster: &cluster, slot, absent: &absent });
+            twins.remove(|object| matches!(object, Object::Pod(pod) if gone.contains(&pod)));
+            twins.assert_same_refusals(&fit, &format!("seed {seed}, without {} pods", gone.len()));
+            opened += usize::from(fit.feasible().len() > before);
+            while let Some((pod, _)) = gone.pop().zip(absent.pop()) {
+                fit.add(NodeInfo { cluster: &cluster, slot, absent: &absent }, pod);
+                twins.index.put_pod(Arc::clone(pod));
+                twins.reference.objects.insert((Kind::Pod, pod.key()), Object::Pod(Arc::clone(pod)));
+                twins.assert_same_refusals(&fit, &format!("seed {seed}, with {} again", pod.name));
+            }
+        }
+    }
+    assert!(opened > 40, "only {opened} removals opened a node");
 }

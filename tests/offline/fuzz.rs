@@ -1,10 +1,11 @@
 //! Brief, seeded fuzzing of the parsers that are ours. None may panic, and each has a law to keep.
 
-use berth::advise::{self, Cancel, Context};
+use berth::advise::{self, Context};
 use berth::index::Cluster;
 use berth::model::{LabelSelector, Quantity};
 use berth::place::{Policy, Rules};
 use berth::serve::{Verb, extender_answer};
+use berth::simulate::Cancel;
 use berth::source::store::Store;
 use berth::v1;
 use proptest::prelude::*;
@@ -64,11 +65,13 @@ fn quantities_are_read_as_the_api_server_rounds_them() {
         ("1.5Gi", gibibyte * 3 / 2),
         ("0.1Ki", 102_400),
     ];
-    cases.iter().for_each(|(text, expected)| assert_eq!(millis(text), Some(*expected), "{text}"));
+    for (text, expected) in cases.iter() {
+        assert_eq!(millis(text), Some(*expected), "{text}");
+    }
     assert_eq!(millis("100Ei"), Some(i128::from(i64::MAX) * 1000));
-    ["", "1K", "1mi", "1 Gi", "1GB", "1..2", "e3", "1e", "1e1.5", "--1", "0x10"]
-        .iter()
-        .for_each(|text| assert_eq!(millis(text), None, "{text}"));
+    for text in ["", "1K", "1mi", "1 Gi", "1GB", "1..2", "e3", "1e", "1e1.5", "--1", "0x10"].iter() {
+        assert_eq!(millis(text), None, "{text}");
+    }
 }
 
 /// Runs `is_accepted` on 1,000 inputs. A law about accepted inputs says nothing unless many were accepted and many

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use berth::index::Cluster;
 use berth::kinds::{Kind, Object};
 use berth::model::{Key, Labels, Node, Operator, Requirement};
-use berth::place::{Fit, Order, Placer, Policy, Ranking, Rules, node_rules, reference};
+use berth::place::{Fit, Policy, Ranking, Rules, node_rules, reference};
+use berth::simulate::{Order, Scheduler};
 use proptest::prelude::*;
 
 use crate::support::generate::Generator;
-use crate::support::in_process::{as_node, as_pod, feasible_names, with_empty_nodes, with_pods_known};
+use crate::support::in_process::{as_node, as_pod, branch_of, feasible_names, with_empty_nodes, with_pods_known};
 use crate::support::seeded;
 
 fn assert_agrees(cluster: &Cluster, nodes: &[Node], generator: &mut Generator) {
@@ -54,7 +55,7 @@ proptest! {
             drop(edit);
             history.push((cluster.clone(), nodes.values().cloned().collect::<Vec<_>>()));
         }
-        history.iter().for_each(|(cluster, nodes)| assert_agrees(cluster, nodes, &mut generator));
+        for (cluster, nodes) in history.iter() { assert_agrees(cluster, nodes, &mut generator); }
     }
 
     #[test]
@@ -73,7 +74,7 @@ proptest! {
             }
         }
         let mut fresh = with_pods_known();
-        objects.into_iter().for_each(|((kind, key), object)| fresh.edit().set(kind, &key, object));
+        for ((kind, key), object) in objects { fresh.edit().set(kind, &key, object); }
         for _ in 0..20 {
             let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
             let [lived, listed] = [&cluster, &fresh].map(|cluster| {
@@ -90,15 +91,15 @@ proptest! {
         let mut cluster = with_empty_nodes(&mut generator);
         for workload in 0..20 {
             let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
-            let mut branch = cluster.clone();
-            let mut placer = Placer::new(&branch, Arc::clone(&pod), Rules::All, &Policy::default(), generator.pick(&[Order::Likely, Order::First]));
+            let mut branch = branch_of(&cluster);
+            let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&pod), generator.pick(&[Order::Likely, Order::First]));
             for replica in 0..15 {
-                placer.place(&mut branch, (replica % 2 == 0).then(|| format!("p{workload}-{replica}").into()), None);
-                let afresh = Fit::new(&branch, Arc::clone(&pod), Rules::All).feasible();
-                prop_assert_eq!((placer.feasible(), &placer.fit().feasible()), (&afresh, &afresh));
+                scheduler.schedule((replica % 2 == 0).then(|| format!("p{workload}-{replica}").into()), None);
+                let afresh = Fit::new(scheduler.cluster(), Arc::clone(&pod), Rules::All).feasible();
+                prop_assert_eq!((scheduler.feasible(), &scheduler.fit().feasible()), (&afresh, &afresh));
             }
             if workload % 5 == 0 {
-                cluster = branch;
+                cluster = branch.cluster().clone();
             }
         }
     }
@@ -113,11 +114,11 @@ proptest! {
                 continue;
             }
             let mut count = || {
-                let mut branch = cluster.clone();
-                let mut placer = Placer::new(&branch, Arc::clone(&pod), Rules::All, &Policy::default(), Order::First);
+                let mut branch = branch_of(&cluster);
+                let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&pod), Order::First);
                 (0..25).take_while(|_| {
-                    let wish = generator.random.choice(placer.fit().feasible().iter().collect::<Vec<_>>());
-                    placer.place(&mut branch, None, wish).is_some()
+                    let preferred = generator.random.choice(scheduler.fit().feasible().iter().collect::<Vec<_>>());
+                    scheduler.schedule(None, preferred).is_some()
                 }).count()
             };
             let counts = [count(), count(), count()];

@@ -89,12 +89,12 @@ fn every_form_of_a_file_gives_the_clean_files_result() {
     let (cluster, input) = (list(&nodes()).to_string(), list(&pods()).to_string());
     let clean = answers(&check(&cluster, &input));
     assert_eq!((&clean[0][1], &clean[1][1]), (&json!("unschedulable"), &json!("fits")));
-    forms(&nodes())
-        .into_iter()
-        .for_each(|(form, bytes)| assert_eq!(answers(&check(bytes, &input)), clean, "cluster: {form}"));
-    forms(&pods())
-        .into_iter()
-        .for_each(|(form, bytes)| assert_eq!(answers(&check(&cluster, bytes)), clean, "input: {form}"));
+    for (form, bytes) in forms(&nodes()) {
+        assert_eq!(answers(&check(bytes, &input)), clean, "cluster: {form}");
+    }
+    for (form, bytes) in forms(&pods()) {
+        assert_eq!(answers(&check(&cluster, bytes)), clean, "input: {form}");
+    }
 
     let anchored = "kind: List\nitems:\n- &p {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: &s {containers: [{name: a}], nodeSelector: {gpu: 'true'}}}\n- {<<: *p, metadata: {name: q}, spec: {<<: [*s], nodeSelector: {gpu: !!str no}}}";
     assert_eq!(answers(&check(&cluster, anchored)), clean);

@@ -1,5 +1,6 @@
 //! Which module may name which.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use syn::UseTree;
@@ -7,8 +8,10 @@ use syn::visit::{self, Visit};
 
 use crate::support::project_file;
 
-const LAYERS: [&str; 10] =
-    ["model", "manifest", "kinds", "index", "admit", "place", "advise", "source", "serve", "cli"];
+const LAYERS: [&str; 13] = [
+    "model", "manifest", "kinds", "index", "admit", "place", "simulate", "diagnose", "lint", "advise", "source",
+    "serve", "cli",
+];
 /// The layers before `source` do no I/O.
 const TRANSPORTS: [&str; 6] = ["kube", "tonic", "tokio", "hyper", "std::fs", "std::net"];
 
@@ -37,6 +40,16 @@ impl Visit<'_> for Paths {
         self.add_tree(Vec::new(), &item.tree);
     }
 
+    /// A visibility such as `pub(in crate::simulate)` uses nothing.
+    fn visit_vis_restricted(&mut self, _: &syn::VisRestricted) {}
+
+    /// The `super` of a test module is the file itself.
+    fn visit_item_mod(&mut self, item: &syn::ItemMod) {
+        if item.ident != "tests" {
+            visit::visit_item_mod(self, item);
+        }
+    }
+
     fn visit_path(&mut self, path: &syn::Path) {
         if path.segments.len() > 1 {
             self.0.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
@@ -53,19 +66,81 @@ impl Visit<'_> for Paths {
     }
 }
 
-/// The paths in the `source` of `module`, with `super` resolved.
+/// The paths in the `source` of `module`, with `self` and `super` resolved.
 fn paths_in(module: &str, source: &str) -> Vec<String> {
     let mut paths = Paths::default();
     paths.visit_file(&syn::parse_file(source).unwrap());
-    let resolve = |path: Vec<String>| {
-        let levels = path.iter().take_while(|segment| *segment == "super").count();
-        if levels == 0 {
-            return path.join("::");
+    paths.0.into_iter().map(|path| absolute(module, &path)).collect()
+}
+
+fn absolute(module: &str, path: &[String]) -> String {
+    let levels = path.iter().take_while(|segment| *segment == "super").count();
+    let rest = path.iter().skip(levels).filter(|segment| *segment != "self").map(String::as_str);
+    let is_relative = levels > 0 || path[0] == "self";
+    let base = is_relative.then(|| module.rsplitn(levels + 1, "::").last().unwrap());
+    base.into_iter().chain(rest).collect::<Vec<_>>().join("::")
+}
+
+/// The source of every module below a layer.
+fn modules() -> BTreeMap<String, String> {
+    let (root, mut modules) = (project_file("src"), BTreeMap::new());
+    for file in LAYERS.iter().flat_map(|layer| files_below(&root.join(layer))) {
+        let Some(name) = file.strip_prefix(&root).unwrap().to_str().unwrap().strip_suffix(".rs") else { continue };
+        let module = format!("crate::{}", name.trim_end_matches("/mod").replace('/', "::"));
+        modules.insert(module, std::fs::read_to_string(&file).unwrap());
+    }
+    modules
+}
+
+/// For each module, those whose items it uses. An item that is exported again counts for the file that defines it.
+fn imports(modules: &BTreeMap<String, String>) -> BTreeMap<&str, BTreeSet<&str>> {
+    let (mut exports, mut used) = (BTreeMap::new(), BTreeMap::new());
+    for (module, source) in modules {
+        let (mut exported, mut own) = (Paths::default(), Paths::default());
+        for item in &syn::parse_file(source).unwrap().items {
+            let is_export = matches!(item, syn::Item::Use(item) if !matches!(item.vis, syn::Visibility::Inherited));
+            if is_export { &mut exported } else { &mut own }.visit_item(item);
         }
-        let parent = module.rsplitn(levels + 1, "::").last().unwrap();
-        format!("{parent}::{}", path[levels..].join("::"))
+        // A path may also start with a child of the module.
+        let resolve = |path: &Vec<String>| match absolute(module, path) {
+            path if path.starts_with("crate") => path,
+            path => format!("{module}::{path}"),
+        };
+        for path in &exported.0 {
+            exports.insert(format!("{module}::{}", path.last().unwrap()), resolve(path));
+        }
+        used.insert(module.as_str(), own.0.iter().map(resolve).collect::<Vec<_>>());
+    }
+    let file_of = |path: &String| {
+        let mut path = path.as_str();
+        loop {
+            if let Some((module, _)) = modules.get_key_value(path) {
+                return Some(module.as_str());
+            }
+            path = match exports.get(path) {
+                Some(origin) => origin,
+                None => path.rsplit_once("::")?.0,
+            };
+        }
     };
-    paths.0.into_iter().map(resolve).collect()
+    let files =
+        |module: &str, paths: &[String]| paths.iter().filter_map(file_of).filter(|file| *file != module).collect();
+    used.iter().map(|(&module, paths)| (module, files(module, paths))).collect()
+}
+
+/// The modules that are in a circle, or between two.
+fn in_circles<'a>(mut imports: BTreeMap<&'a str, BTreeSet<&'a str>>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+    loop {
+        let left: BTreeSet<&str> = imports.keys().copied().collect();
+        let imported: BTreeSet<&str> = imports.values().flatten().copied().collect();
+        imports.retain(|module, used| {
+            used.retain(|other| left.contains(other));
+            !used.is_empty() && imported.contains(module)
+        });
+        if imports.len() == left.len() {
+            return imports;
+        }
+    }
 }
 
 fn files_below(path: &Path) -> Vec<PathBuf> {
@@ -87,11 +162,40 @@ fn forbidden_paths(module: &str, source: &str) -> Vec<String> {
 
 #[test]
 fn each_module_knows_only_those_before_it_and_the_core_knows_no_transport() {
-    let root = project_file("src");
-    for file in LAYERS.iter().flat_map(|layer| files_below(&root.join(layer))) {
-        let Some(name) = file.strip_prefix(&root).unwrap().to_str().unwrap().strip_suffix(".rs") else { continue };
-        let module = format!("crate::{}", name.trim_end_matches("/mod").replace('/', "::"));
-        assert_eq!(forbidden_paths(&module, &std::fs::read_to_string(&file).unwrap()), [""; 0], "in {module}");
+    for (module, source) in modules() {
+        assert_eq!(forbidden_paths(&module, &source), [""; 0], "in {module}");
+    }
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    assert_eq!(in_circles(imports(&modules())), BTreeMap::new());
+}
+
+#[test]
+fn a_circle_is_seen_through_a_module_that_exports_its_items_again() {
+    let sources = [
+        ("crate::a", "mod b; mod c; pub use b::B; pub use self::c::C;"),
+        ("crate::a::b", "use super::C;"),
+        ("crate::a::c", "fn f() { crate::a::B::new(); }"),
+    ];
+    let modules = sources.iter().map(|(module, source)| (module.to_string(), source.to_string())).collect();
+    assert!(in_circles(imports(&modules)).into_keys().eq(["crate::a::b", "crate::a::c"]));
+}
+
+#[test]
+fn no_question_imports_another_and_the_simulator_knows_no_message_or_wording() {
+    let modules = modules();
+    let question = |module: &str| Some(module.strip_prefix("crate::advise::")?.split("::").next()?.to_owned());
+    for (module, used) in imports(&modules) {
+        let others = used.iter().filter_map(|other| question(other)).filter(|other| other != "request");
+        if let Some(own) = question(module) {
+            assert!(others.clone().all(|other| other == own), "{module} imports {used:?}");
+        }
+        if module.starts_with("crate::simulate") {
+            let names_api = paths_in(module, &modules[module]).iter().any(|path| path.starts_with("crate::api"));
+            assert!(!names_api && !used.contains("crate::model::words"), "{module}");
+        }
     }
 }
 

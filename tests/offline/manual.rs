@@ -1,6 +1,6 @@
 //! Keeps the manual true.
 
-use berth::advise::Code;
+use berth::diagnose::Code;
 use berth::model::Rule;
 
 use crate::support::berth::berth;

@@ -1,15 +1,15 @@
-//! Pods and domains found through the index, and counted through its journal, against looking at all afresh.
+//! Pods and domains found through the index, and counted through a branch's journal, against looking at all afresh.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth::index::{Cluster, Slot};
+use berth::index::{Cluster, IndexedPod, Slot};
 use berth::model::{AffinityTerm, Key, Pod};
-use berth::place::{Cause, Fit, Fitter, Rules};
+use berth::place::{AffinityCause, Cause, Fit, FitCache, Rules};
 use proptest::prelude::*;
 
 use crate::support::generate::Generator;
-use crate::support::in_process::{as_node, as_pod, feasible_names, with_empty_nodes};
+use crate::support::in_process::{as_node, as_pod, branch_of, feasible_names, with_empty_nodes};
 use crate::support::objects::ZONE;
 use crate::support::seeded;
 
@@ -63,13 +63,13 @@ proptest! {
         let mut generator = Generator::new(seed);
         let mut cluster = with_empty_nodes(&mut generator);
         for share_that_goes in [0, 60, 100, 90] {
-            newcomers(&mut generator).into_iter().for_each(|pod| cluster.put_pod(Arc::new(pod)));
+            for pod in newcomers(&mut generator) { drop(cluster.put_pod(Arc::new(pod))); }
             keys_of(&cluster).iter().filter(|_| generator.chance(share_that_goes)).for_each(|key| drop(cluster.remove_pod(key)));
             generator.nodes().iter().take(5).for_each(|node| cluster.edit().put_node(as_node(node)));
             for _ in 0..40 {
                 let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
                 let fit = Fit::new(&cluster, Arc::clone(&pod), Rules::All);
-                let is_apart = |cause: &Cause| matches!(cause, Cause::PodAntiAffinity(_) | Cause::Repelled);
+                let is_apart = |cause: &Cause| matches!(cause, Cause::InterPodAffinity(AffinityCause::AntiAffinity(_)) | Cause::InterPodAffinity(AffinityCause::Existing));
                 let closed = cluster.nodes().all().iter().filter(|&slot| fit.causes(&cluster, slot).iter().any(is_apart));
                 prop_assert_eq!(closed.collect::<BTreeSet<_>>(), kept_from(&cluster, &pod), "{:#?}", pod);
             }
@@ -93,30 +93,39 @@ proptest! {
     }
 
     #[test]
-    fn counts_that_are_kept_stay_those_of_a_fresh_fit(seed: u64) {
+    fn counts_that_a_branch_caches_stay_those_of_a_fresh_fit(seed: u64) {
         let mut generator = Generator::new(seed);
         let mut cluster = with_empty_nodes(&mut generator);
-        (0..ROUNDS_OF_PODS).flat_map(|_| newcomers(&mut generator)).for_each(|pod| cluster.put_pod(Arc::new(pod)));
+        (0..ROUNDS_OF_PODS).flat_map(|_| newcomers(&mut generator)).for_each(|pod| drop(cluster.put_pod(Arc::new(pod))));
         let asked: Vec<Arc<Pod>> = (0..30).map(|_| Arc::new(as_pod(&generator.demanding_pod("p")))).collect();
-        let (mut fitter, mut untouched) = (Fitter::default(), keys_of(&cluster));
+        let (mut branch, mut untouched) = (branch_of(&cluster), keys_of(&cluster));
         for _ in 0..6 {
             for pod in &asked {
-                let [kept, fresh] = [fitter.fit(&mut cluster, Arc::clone(pod)), Fit::new(&cluster, Arc::clone(pod), Rules::All)].map(|fit| {
-                    let about = |slot| (fit.causes(&cluster, slot), Vec::from_iter(fit.spread().iter().map(|spread| spread.count_and_minimum(slot))));
-                    (feasible_names(&cluster, &fit), Vec::from_iter(cluster.nodes().all().iter().map(about)))
+                let fits = [branch.fit(Arc::clone(pod)), Fit::new(branch.cluster(), Arc::clone(pod), Rules::All)];
+                let cluster = branch.cluster();
+                let [cached, fresh] = fits.map(|fit| {
+                    let about = |slot| (fit.causes(cluster, slot), Vec::from_iter(fit.spread().iter().map(|spread| spread.count_and_minimum(slot))));
+                    (feasible_names(cluster, &fit), Vec::from_iter(cluster.nodes().all().iter().map(about)))
                 });
-                prop_assert_eq!(kept, fresh, "{:#?}", pod);
+                prop_assert_eq!(cached, fresh, "{:#?}", pod);
             }
             // All of one node's pods go, so that some domains are emptied.
             let node = cluster.pods().get(&untouched[0]).unwrap().node.clone();
-            let leaving: Vec<Key> = untouched.extract_if(.., |key| cluster.pods().get(key).unwrap().node == node).collect();
-            leaving.iter().for_each(|key| drop(cluster.remove_pod(key)));
-            for pod in newcomers(&mut generator).into_iter().take(5) {
-                let old = Arc::clone(cluster.pods().get(&untouched.pop().unwrap()).unwrap());
-                cluster.terminate(&old, cluster.slot_under(&old).filter(|_| !old.is_terminating).into_iter());
-                cluster.put_pod(Arc::new(pod));
+            for key in untouched.extract_if(.., |key| cluster.pods().get(key).unwrap().node == node) {
+                branch.evict(&key);
             }
+            for pod in newcomers(&mut generator).into_iter().take(5) {
+                branch.put_pod(Arc::new(pod));
+            }
+            let old = Arc::clone(cluster.pods().get(&untouched.pop().unwrap()).unwrap());
+            let slot = cluster.slot_under(&old);
+            branch.abandon(&[&IndexedPod { pod: Arc::clone(&old), slot }]);
+            prop_assert_eq!(branch.evict(&old.key()).is_none(), slot.is_some(), "a pod on a lost node cannot be evicted");
         }
-        prop_assert!(!cluster.occupancy().neighbours.journal().is_empty(), "no count was kept");
+        let mut cache = FitCache::default();
+        for pod in asked {
+            Fit::with_cache(&cluster, pod, Rules::All, Some(&mut cache));
+        }
+        prop_assert!(!cache.counts.is_empty(), "no count is large enough to be cached");
     }
 }

@@ -58,7 +58,9 @@ fn assert_agrees(cluster: &Cluster, nodes: &BTreeMap<String, Node>, pods: &BTree
 
     let on = |node: &Node| pods.values().filter(|pod| pod.node.as_ref() == Some(&node.name)).collect::<Vec<_>>();
     let slot = |node: &Node| cluster.nodes().slot_of(&node.name).unwrap();
-    nodes.values().for_each(|node| assert_eq!(keys(index.on_node(slot(node))), keys(on(node).into_iter())));
+    for node in nodes.values() {
+        assert_eq!(keys(index.on_node(slot(node))), keys(on(node).into_iter()));
+    }
     for resource in ["cpu", "pods", "nvidia.com/gpu"] {
         let free =
             |node: &Node| node.allocatable(resource) - on(node).iter().map(|pod| pod.demand.of(resource)).sum::<i64>();
@@ -75,7 +77,9 @@ fn assert_agrees(cluster: &Cluster, nodes: &BTreeMap<String, Node>, pods: &BTree
 
 fn populated(generator: &mut Generator) -> Cluster {
     let mut cluster = with_empty_nodes(generator);
-    generator.running_pods().iter().for_each(|pod| cluster.put_pod(Arc::new(as_pod(pod))));
+    for pod in generator.running_pods() {
+        cluster.put_pod(Arc::new(as_pod(&pod)));
+    }
     cluster
 }
 
@@ -112,7 +116,7 @@ proptest! {
                     cluster.put_pod(Arc::clone(&pod));
                     pods.insert(pod.key(), pod);
                 } else {
-                    prop_assert_eq!(cluster.remove_pod(&pod.key()), pods.remove(&pod.key()));
+                    prop_assert_eq!(cluster.remove_pod(&pod.key()).map(|old| old.pod), pods.remove(&pod.key()));
                 }
             }
             for node in generator.nodes().iter().map(as_node) {
@@ -126,7 +130,7 @@ proptest! {
             }
             history.push((cluster.clone(), nodes.clone(), pods.clone()));
         }
-        history.iter().for_each(|(cluster, nodes, pods)| assert_agrees(cluster, nodes, pods));
+        for (cluster, nodes, pods) in history.iter() { assert_agrees(cluster, nodes, pods); }
     }
 
     #[test]

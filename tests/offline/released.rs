@@ -5,7 +5,8 @@
 #[allow(dead_code, reason = "part of it is there only to be compiled")]
 mod caller;
 
-use berth::advise::Code;
+
+use berth::diagnose::Code;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 

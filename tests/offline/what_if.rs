@@ -35,7 +35,9 @@ fn nothing_chosen_or_a_malformed_change_is_an_error_and_never_an_all_clear() {
         (&["taint", "gen-a"], "at least one change"),
         (&["label", "gen-a", "pool=x"], "--overwrite"),
     ];
-    cases.iter().for_each(|(args, words)| berth(&[&["whatif", "--demo"], *args].concat(), "").refused(&[words]));
+    for (args, words) in cases.iter() {
+        berth(&[&["whatif", "--demo"], *args].concat(), "").refused(&[words]);
+    }
     assert_eq!(what_if(&two_nodes(), "drain a").json()["notChecked"][0]["rule"], "Pods");
 }
 
@@ -246,4 +248,88 @@ fn a_quota_may_refuse_a_replacement() {
         json!([evictions(&report), report["notChecked"][1]["rule"]]),
         json!([["web-0 0 unknown"], "ResourceQuota"])
     );
+}
+
+#[test]
+fn a_daemon_sets_new_pod_is_pinned_to_its_node_so_that_its_spread_sees_no_other() {
+    let zones = [("a1", "a"), ("a2", "a"), ("a3", "a"), ("b1", "b")];
+    let nodes = zones.map(|(name, zone)| node(name, json!({ZONE: zone, "agent": (name != "a3").then_some("on")}), &[]));
+    for (policy, arrives) in [("Honor", true), ("Ignore", false)] {
+        let spec = all(&[
+            json!({"nodeSelector": {"agent": "on"}}),
+            spread("agent", ZONE, json!({"nodeAffinityPolicy": policy})),
+        ]);
+        let cluster =
+            [nodes.to_vec(), deployed(&workload("DaemonSet", "agent", 0, spec), &["a1", "a2", "b1"])].concat();
+        let message = finding(&what_if(&cluster, "label a3 agent=on").json(), "daemon-set-change");
+        assert!(message.ends_with(if arrives { "gains a pod on a3" } else { "stays Pending on a3" }), "{message}");
+    }
+}
+
+#[test]
+fn a_daemon_sets_new_pod_goes_through_admission() {
+    let label = |spec: Value| {
+        let agent = workload("DaemonSet", "agent", 0, merged(spec, &json!({"nodeSelector": {"agent": "on"}})));
+        what_if(&[two_nodes(), vec![agent, running("idle", "a", json!({}))]].concat(), "label a agent=on").json()
+    };
+    let refused = label(json!({"overhead": {"cpu": "1"}}));
+    assert!(
+        finding(&refused, "daemon-set-change").contains("would refuse its pod for a")
+            && refused["arriving"] == json!([])
+    );
+    assert_eq!(label(json!({"runtimeClassName": "unlisted"}))["notChecked"][0]["rule"], "RuntimeClass");
+}
+
+#[test]
+fn a_stateful_set_makes_a_pod_again_only_once_those_before_it_are_ready() {
+    let unready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}});
+    let outcomes = |policy: Option<&str>, nodes: &[&str], unready_ordinal: usize| {
+        let db = merged(workload("StatefulSet", "db", 2, json!({})), &json!({"spec": {"podManagementPolicy": policy}}));
+        let mut objects = deployed(&db, nodes);
+        objects[unready_ordinal] = merged(objects[unready_ordinal].take(), &unready);
+        objects.truncate(if policy.is_some() { 3 } else { 2 });
+        evictions(&what_if(&[two_nodes(), objects].concat(), "drain a").json())
+    };
+    assert_eq!(outcomes(Some("OrderedReady"), &["b", "a"], 0), ["db-1 0 stranded"]);
+    assert_eq!(outcomes(Some("OrderedReady"), &["a", "b"], 1), ["db-0 0 rescheduled"]);
+    assert_eq!(outcomes(Some("Parallel"), &["b", "a"], 0), ["db-1 0 rescheduled"]);
+    assert_eq!(outcomes(None, &["b", "a"], 0), ["db-1 0 unknown"]);
+}
+
+#[test]
+fn a_stateful_sets_replacements_go_by_ordinal_and_none_passes_one_that_has_no_node() {
+    let mut db = deployed(&workload("StatefulSet", "db", 12, cpu("1")), &["a"; 12]);
+    let outcomes = |objects: &[Value]| {
+        let report = what_if(&[&two_nodes(), objects].concat(), "drain a").json();
+        let moved = items(&report["evictions"]).iter().filter(|pod| pod["outcome"] == "rescheduled");
+        moved.map(|pod| text(&pod["name"]).to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(outcomes(&db), ["db-0", "db-1", "db-2", "db-3"]);
+    db[12]["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}}]);
+    for (ordinal, zone) in ["b", "a", "b"].into_iter().enumerate() {
+        db.extend(zonal_claim(&format!("data-db-{ordinal}"), zone));
+    }
+    assert_eq!(outcomes(&db), ["db-0"]);
+}
+
+#[test]
+fn a_stateful_pod_below_the_partition_comes_back_from_its_own_revision() {
+    let outcome = |strategy: Value, status: Value| {
+        let mut db = deployed(&workload("StatefulSet", "db", 1, cpu("1")), &["a"]);
+        db[0]["metadata"]["labels"]["controller-revision-hash"] = "old".into();
+        db[1] = merged(
+            db[1].take(),
+            &json!({"spec": {"updateStrategy": strategy, "template": {"spec": cpu("5")}}, "status": status}),
+        );
+        evictions(&what_if(&[two_nodes(), db].concat(), "drain a").json()).concat()
+    };
+    let partition = |partition: u32| json!({"rollingUpdate": {"partition": partition}});
+    let from = |current: &str| json!({"currentRevision": current, "updateRevision": "new"});
+    assert_eq!(outcome(partition(1), from("old")), "db-0 0 rescheduled");
+    assert_eq!(outcome(partition(1), json!({})), "db-0 0 rescheduled");
+    assert_eq!(outcome(partition(0), from("old")), "db-0 0 stranded");
+    assert_eq!(outcome(partition(1), from("new")), "db-0 0 stranded");
+    assert_eq!(outcome(json!({"type": "OnDelete"}), from("old")), "db-0 0 stranded");
+    assert_eq!(outcome(partition(1), from("older")), "db-0 0 unknown");
+    assert_eq!(outcome(json!({"type": "RollingUpdate"}), from("old")), "db-0 0 unknown");
 }

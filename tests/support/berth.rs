@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
-use berth::advise::Code;
+use berth::diagnose::Code;
 use berth::v1::placement_client::PlacementClient;
 use berth::v1::query::Subject;
 use berth::v1::{self};

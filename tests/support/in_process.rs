@@ -1,11 +1,14 @@
 //! Berth's model and index, with no binary in between.
 
+use std::sync::LazyLock;
+
 use berth::index::Cluster;
 use berth::kinds;
 use berth::kinds::Kind;
 use berth::manifest::Tree;
 use berth::model::{Node, Pod};
-use berth::place::Fit;
+use berth::place::{Fit, Policy, Rules};
+use berth::simulate::{Branch, Cancel};
 use serde_json::Value;
 
 use super::generate::Generator;
@@ -21,6 +24,12 @@ pub fn as_node(json: &Value) -> Node {
 pub fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {
     let nodes = cluster.nodes();
     nodes.first_by_name(&fit.feasible(), usize::MAX).into_iter().map(|slot| nodes.node(slot).name.to_string()).collect()
+}
+
+/// Under all rules, with no policy.
+pub fn branch_of(cluster: &Cluster) -> Branch<'static> {
+    static DEFAULTS: LazyLock<(Policy, Cancel)> = LazyLock::new(Default::default);
+    Branch::new(cluster, Rules::All, &DEFAULTS.0, &DEFAULTS.1)
 }
 
 pub fn with_pods_known() -> Cluster {

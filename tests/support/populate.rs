@@ -37,10 +37,12 @@ pub fn add_running_pods(plane: &Plane, generator: &mut Generator, pods: &[Value]
 }
 
 pub fn clear(plane: &Plane) {
-    NAMESPACES.iter().for_each(|namespace| plane.api.delete_all(&format!("/api/v1/namespaces/{namespace}/pods")));
-    ["namespaces/default/persistentvolumeclaims", "persistentvolumes", "nodes"]
-        .iter()
-        .for_each(|kind| plane.api.delete_all(&format!("/api/v1/{kind}")));
+    for namespace in NAMESPACES.iter() {
+        plane.api.delete_all(&format!("/api/v1/namespaces/{namespace}/pods"));
+    }
+    for kind in ["namespaces/default/persistentvolumeclaims", "persistentvolumes", "nodes"].iter() {
+        plane.api.delete_all(&format!("/api/v1/{kind}"));
+    }
 }
 
 /// The pools that the pods of a new Deployment are bound in.

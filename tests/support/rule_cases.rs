@@ -137,7 +137,7 @@ impl Case {
         let unasked = answer.as_object_mut().unwrap();
         match &self.message {
             Some(reasons) => {
-                expected["message"] = format!("0/{} nodes are available: {reasons}.", self.nodes.len()).into()
+                expected["message"] = format!("0/{} nodes are available: {reasons}.", self.nodes.len()).into();
             }
             None if self.is_for_the_kubelet() => drop(unasked.remove("message")),
             None => {}

@@ -3,48 +3,47 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::Standing;
+use super::audited::AuditedWorkload;
 use super::reach::Reach;
-use crate::advise::pools::{Pool, Pools};
-use crate::advise::{Code, count, listing};
-use crate::api::latest::Finding;
+use crate::diagnose::{Code, Finding, Pool, Pools};
 use crate::index::{NodeIndex, SlotSet};
 use crate::model::well_known::{POOL_LABELS, TaintRole, taint_role};
+use crate::model::words::{count, listing};
 use crate::model::{Node, Steering, Taint, is_extended};
 
 /// What the findings about pools need to know of the workloads.
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct PoolUsage {
     /// By number, the reaches of all but DaemonSets.
     reaches: BTreeMap<usize, Rc<Reach>>,
     /// Those of them that ask for no device, each with the number of its reach.
-    roamers: Vec<(usize, String)>,
+    without_devices: Vec<(usize, String)>,
     selected_keys: BTreeSet<String>,
 }
 
-impl Census {
-    pub fn add(&mut self, Standing { group, next, reach, .. }: Standing<'_>) {
+impl PoolUsage {
+    pub fn add(&mut self, AuditedWorkload { workload, next, reach, .. }: AuditedWorkload<'_>) {
         if !self.reaches.contains_key(&reach.number) {
             self.selected_keys.extend(keys_selected_by(&reach.steering).map(str::to_owned));
         }
-        if !group.is_daemon_set() {
+        if !workload.is_daemon_set() {
             let uses_devices = next.pod.demand.iter().any(|(name, _)| is_extended(name));
-            self.roamers.extend((!uses_devices).then(|| (reach.number, group.id())));
+            self.without_devices.extend((!uses_devices).then(|| (reach.number, workload.id())));
             self.reaches.insert(reach.number, reach);
         }
     }
 }
 
-/// `census` is `None` when the pods are not known.
-pub(super) fn findings(nodes: &NodeIndex, pools: &Pools, census: Option<&Census>) -> Vec<Finding> {
-    let is_selected = |key: &str| census.is_some_and(|census| census.selected_keys.contains(key));
+/// `usage` is `None` when the pods are not known.
+pub(super) fn findings(nodes: &NodeIndex, pools: &Pools, usage: Option<&PoolUsage>) -> Vec<Finding> {
+    let is_selected = |key: &str| usage.is_some_and(|usage| usage.selected_keys.contains(key));
     let reserved = nodes.set_of(nodes.all().iter().filter(|&slot| reserving_taints(nodes.node(slot)).next().is_some()));
     let mut findings = Vec::new();
     for pool in &pools.all {
         let object = format!("Pool/{}", pool.name);
         let about = |(code, message): (Code, String)| code.about(&object, message);
         findings.extend(untainted_members(nodes, pool, &reserved).map(about));
-        findings.extend(census.and_then(|census| tenancy(nodes, pool, &reserved, census)).map(about));
+        findings.extend(usage.and_then(|usage| tenancy(nodes, pool, &reserved, usage)).map(about));
         findings.extend(missing_labels(nodes, pool, is_selected).into_iter().map(about));
     }
     findings.extend(missing_pool_labels(nodes, pools));
@@ -91,11 +90,11 @@ fn untainted_members(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet) -> Opti
 }
 
 /// Whether a pool's tainted nodes let in nobody, or workloads that are not meant for them.
-fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, census: &Census) -> Option<(Code, String)> {
+fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, usage: &PoolUsage) -> Option<(Code, String)> {
     let tainted = pool.slots.intersection(reserved);
     let slots = nodes.first_by_name(&tainted, usize::MAX);
     let taints: BTreeSet<&Taint> = slots.iter().flat_map(|&slot| reserving_taints(nodes.node(slot))).collect();
-    let is_tolerated = |taint: &Taint| census.reaches.values().any(|reach| reach.steering.tolerates(taint));
+    let is_tolerated = |taint: &Taint| usage.reaches.values().any(|reach| reach.steering.tolerates(taint));
     if let Some(taint) = taints.iter().find(|taint| !is_tolerated(taint)) {
         let holders = nodes.set_of(slots.iter().copied().filter(|&slot| nodes.node(slot).taints.contains(taint)));
         return Some((
@@ -107,11 +106,11 @@ fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, census: &Census) 
         ));
     }
     let taint = taints.iter().find(|taint| taint_role(&taint.key).0 != TaintRole::Spot)?;
-    let wanders_in = |reach: &&Rc<Reach>| reach.slots.intersects(&tainted) && reach.slots.overlap(reserved).1;
+    let wanders_in = |reach: &&Rc<Reach>| reach.slots.intersects(&tainted) && !reach.slots.without(reserved).is_empty();
     let entering: foldhash::HashSet<usize> =
-        census.reaches.values().filter(wanders_in).map(|reach| reach.number).collect();
+        usage.reaches.values().filter(wanders_in).map(|reach| reach.number).collect();
     let others: Vec<&String> =
-        census.roamers.iter().filter(|(reach, _)| entering.contains(reach)).map(|(_, id)| id).collect();
+        usage.without_devices.iter().filter(|(reach, _)| entering.contains(reach)).map(|(_, id)| id).collect();
     let message = format!(
         "despite {taint}, {} that nothing ties to it can enter: {}",
         count(others.len(), "workload"),

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::advise::check::daemon_nodes;
-use crate::advise::pools::Pools;
+use crate::diagnose::Pools;
 use crate::index::{NodeIndex, SlotSet};
 use crate::model::{PodSpec, Steering};
 use crate::place::node_rules;
+use crate::simulate::controllers::daemon_set::DaemonNodes;
 
 /// The nodes that the node rules allow, whatever room there is.
 pub(super) struct Reach {
@@ -42,7 +42,7 @@ impl<'a> Reaches<'a> {
     }
 
     pub fn of_daemon_set(&mut self, spec: &PodSpec) -> Rc<Reach> {
-        self.make(&spec.steering, daemon_nodes(self.nodes, spec).0)
+        self.make(&spec.steering, DaemonNodes::new(self.nodes, spec).should_run)
     }
 
     fn make(&mut self, steering: &Steering, slots: SlotSet) -> Rc<Reach> {

@@ -1,57 +1,55 @@
 //! What an audit finds about one workload.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Standing;
+use super::audited::AuditedWorkload;
 use super::reach::Reaches;
-use crate::advise::describe::Describer;
-use crate::advise::pools::Pools;
-use crate::advise::successor::{self, Next};
-use crate::advise::{Code, Severity, count, listing, why};
-use crate::api::latest::Finding;
-use crate::index::{Cluster, IndexedPod, NodeIndex, SlotSet};
+use crate::diagnose::{Code, Describer, Finding, Pool, Pools, Severity, nearest_miss};
+use crate::index::{IndexedPod, NodeIndex, SlotSet};
 use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
-use crate::place::{Fitter, Volumes};
+use crate::model::words::{count, listing};
+use crate::place::{Fit, node_rules, not_checked};
+use crate::simulate::successor::Next;
+use crate::simulate::{Branch, successor};
 
-/// Pods are taken out of `cluster` to try their replacements, and put back.
+/// `branch` is left as it was.
 pub(super) fn findings(
-    cluster: &mut Cluster,
-    fitter: &mut Fitter,
+    branch: &mut Branch<'_>,
     pools: &Pools,
     reaches: &mut Reaches<'_>,
-    standing: &Standing<'_>,
+    audited: &AuditedWorkload<'_>,
 ) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(pending(cluster, fitter, standing));
-    if standing.group.is_daemon_set() {
-        findings.extend(missed_pools(cluster.nodes(), pools, standing));
-        let strays = outside(&standing.group.pods, &standing.reach.slots);
+    let mut findings = Vec::from_iter(pending(branch, audited));
+    if audited.workload.is_daemon_set() {
+        findings.extend(missed_pools(branch.cluster().nodes(), pools, audited));
+        let strays = outside(&audited.workload.pods, &audited.reach.slots);
         let message = || {
             format!("its controller would make no new pod for {}", listing(strays.iter().map(|pod| at_node(pod)), 3))
         };
-        findings.extend((!strays.is_empty()).then(|| Code::CannotReturn.about(standing.group.id(), message())));
+        findings.extend((!strays.is_empty()).then(|| Code::CannotReturn.about(audited.workload.id(), message())));
         return findings;
     }
-    let mut usable = cluster.nodes().none();
-    let bound: Vec<&IndexedPod> = standing.group.bound().collect();
-    let runs: Vec<&[&IndexedPod]> = bound.chunk_by(|a, b| successor::are_alike(cluster, a, b)).collect();
+    let mut usable = branch.cluster().nodes().none();
+    let bound: Vec<&IndexedPod> = audited.workload.bound().collect();
+    let runs: Vec<&[&IndexedPod]> = bound.chunk_by(|a, b| successor::are_alike(branch.cluster(), a, b)).collect();
     for (position, alike) in runs.into_iter().enumerate() {
-        let next = if position == 0 { standing.next.clone() } else { Next::after(cluster, &alike[0].pod) };
+        let next = if position == 0 { audited.next.clone() } else { Next::after(branch, &alike[0].pod) };
         if let Some(cause) = next.refusal {
             let message = format!("the API server would refuse a replacement of {}: {cause}", alike[0].name);
-            findings.push(Code::NowhereToGo.about(standing.group.id(), message));
+            findings.push(Code::NowhereToGo.about(audited.workload.id(), message));
             continue;
         }
         // A pod can always take back the room that it held, so the node rules and its volumes say it all.
-        let mut allowed =
-            if position == 0 { standing.reach.slots.clone() } else { reaches.of(next.pod.steering()).slots.clone() };
-        Volumes::new(cluster, &next.pod).keep_reaching(&mut allowed);
+        let reach = if position == 0 { Rc::clone(&audited.reach) } else { reaches.of(next.pod.steering()) };
+        let allowed = Fit::narrow_by_objects(branch.cluster(), &next.pod, &reach.slots);
         usable.union_with(&allowed);
-        findings.extend(on_restart(cluster, fitter, standing, alike, next.pod, &allowed));
+        findings.extend(on_restart(branch, audited, alike, next.pod, &allowed));
     }
-    if !matches!(standing.group.owner.kind.as_str(), "Job" | "CronJob") {
-        findings.extend(concentration(cluster.nodes(), standing, &usable, bound.len()));
+    if !matches!(audited.workload.owner.kind.as_str(), "Job" | "CronJob") {
+        findings.extend(concentration(branch.cluster().nodes(), audited, &usable, bound.len()));
     }
     findings
 }
@@ -64,61 +62,60 @@ fn at_node(pod: &Pod) -> String {
     format!("{} on {}", pod.name, pod.node.as_deref().unwrap_or(""))
 }
 
-fn pending(cluster: &mut Cluster, fitter: &mut Fitter, standing: &Standing<'_>) -> Option<Finding> {
-    let pods: Vec<&IndexedPod> = standing.group.pods.iter().copied().filter(|pod| pod.node.is_none()).collect();
-    let fit = fitter.fit(cluster, Arc::clone(&pods.first()?.pod));
+fn pending(branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Option<Finding> {
+    let pods: Vec<&IndexedPod> = audited.workload.pods.iter().copied().filter(|pod| pod.node.is_none()).collect();
+    let fit = branch.fit(Arc::clone(&pods.first()?.pod));
+    let cluster = branch.cluster();
     let names = format!("{} Pending ({})", count(pods.len(), "pod"), listing(pods.iter().map(|pod| &pod.name), 3));
-    let id = standing.group.id();
+    let id = audited.workload.id();
     if fit.feasible().is_empty() {
-        return Some(Code::PendingPod.about(id, format!("{names}; {}", why::nearest_miss(cluster, &fit))));
+        return Some(Code::PendingPod.about(id, format!("{names}; {}", nearest_miss(cluster, &fit))));
     }
     let cause = fit.pod().steering().unscorable().map(|problem| problem.message);
-    let cause = cause.or_else(|| Some(crate::place::not_checked::of_fit(cluster, &fit).into_iter().next()?.message));
+    let cause = cause.or_else(|| Some(not_checked::of_fit(cluster, &fit).into_iter().next()?.message));
     let message = format!(
         "{names}, though a node fits: {}",
         cause.as_deref().unwrap_or("the scheduler may not have come to it yet")
     );
-    Some(Finding { severity: Severity::Warning.as_str().to_owned(), ..Code::PendingPod.about(id, message) })
+    Some(Code::PendingPod.about(id, message).with_severity(Severity::Warning))
 }
 
 /// What a restart of `pods` would meet, whose successor is `next` and may use the `allowed` nodes.
 fn on_restart(
-    cluster: &mut Cluster,
-    fitter: &mut Fitter,
-    standing: &Standing<'_>,
+    branch: &mut Branch<'_>,
+    audited: &AuditedWorkload<'_>,
     pods: &[&IndexedPod],
     next: Arc<Pod>,
     allowed: &SlotSet,
 ) -> Option<Finding> {
-    let id = || standing.group.id();
+    let id = || audited.workload.id();
     let strays = outside(pods, allowed);
     let may_be_blocked = !next.spec.affinity.is_empty() || next.demand != pods[0].demand;
     let pod = *strays.first().or(pods.first().filter(|_| may_be_blocked))?;
 
-    let home = pod.slot?;
-    cluster.remove_pod(&pod.key());
-    let fit = fitter.fit(cluster, next);
-    let names = listing(
-        if strays.is_empty() { vec![at_node(pod)] } else { strays.iter().map(|pod| at_node(pod)).collect() },
-        3,
-    );
-    let finding = if fit.feasible().is_empty() {
-        Some(
-            Code::NowhereToGo.about(
-                id(),
-                format!("{names} would have no node after a restart; {}", why::nearest_miss(cluster, &fit)),
-            ),
-        )
-    } else {
-        let reasons = Describer::new(cluster, &fit).messages(home);
-        (!strays.is_empty())
-            .then(|| Code::CannotReturn.about(id(), format!("{names} could not return there: {}", listing(reasons, 3))))
-    };
-    cluster.put_pod(Arc::clone(&pod.pod));
-    finding
+    let own_node = pod.slot?;
+    let names = if strays.is_empty() { at_node(pod) } else { listing(strays.iter().map(|pod| at_node(pod)), 3) };
+    branch.try_without([&*pod.pod].into_iter(), |branch| {
+        let fit = branch.fit(next);
+        if fit.feasible().is_empty() {
+            let message =
+                format!("{names} would have no node after a restart; {}", nearest_miss(branch.cluster(), &fit));
+            return Some(Code::NowhereToGo.about(id(), message));
+        }
+        if strays.is_empty() {
+            return None;
+        }
+        let reasons = listing(Describer::new(branch.cluster(), &fit).messages(own_node), 3);
+        Some(Code::CannotReturn.about(id(), format!("{names} could not return there: {reasons}")))
+    })
 }
 
-fn concentration(nodes: &NodeIndex, standing: &Standing<'_>, usable: &SlotSet, replicas: usize) -> Option<Finding> {
+fn concentration(
+    nodes: &NodeIndex,
+    audited: &AuditedWorkload<'_>,
+    usable: &SlotSet,
+    replicas: usize,
+) -> Option<Finding> {
     let zones =
         [ZONE, BETA_ZONE].into_iter().find_map(|key| nodes.label(key).filter(|column| column.value_count() > 1));
     let only_node = |slots: &SlotSet| {
@@ -130,29 +127,28 @@ fn concentration(nodes: &NodeIndex, standing: &Standing<'_>, usable: &SlotSet, r
         let (zone, members) = zones?.values().find(|(_, members)| members.contains(first))?;
         members.covers(slots).then_some(zone)
     };
-    let are_many = replicas > 1 && standing.group.owner.kind != Kind::Pod.as_str();
+    let are_many = replicas > 1 && audited.workload.owner.kind != Kind::Pod.as_str();
     let (code, message) = if let Some(node) = only_node(usable) {
         (Code::SingleNode, format!("it can run only on {node}"))
-    } else if let Some(node) = only_node(&standing.hosts).filter(|_| are_many) {
+    } else if let Some(node) = only_node(&audited.hosts).filter(|_| are_many) {
         (Code::SingleNode, format!("all {replicas} replicas run on {node}"))
     } else if let Some(zone) = only_zone(usable) {
         (Code::SingleZone, format!("it can run only in zone {zone}"))
     } else {
         (
             Code::SingleZone,
-            format!("all {replicas} replicas run in zone {}", only_zone(&standing.hosts).filter(|_| are_many)?),
+            format!("all {replicas} replicas run in zone {}", only_zone(&audited.hosts).filter(|_| are_many)?),
         )
     };
-    Some(code.about(standing.group.id(), message))
+    Some(code.about(audited.workload.id(), message))
 }
 
 /// Pools that a DaemonSet selects and does not tolerate. Leaving some out by label is taken to be meant.
-fn missed_pools(nodes: &NodeIndex, pools: &Pools, standing: &Standing<'_>) -> Vec<Finding> {
-    let steering = standing.next.pod.steering();
-    let mut missed =
-        crate::place::node_rules::named(nodes, steering).without(&standing.reach.slots).without(&standing.hosts);
-    crate::place::node_rules::keep_selected(nodes, steering, &mut missed);
-    let finding = |pool: &crate::advise::pools::Pool| {
+fn missed_pools(nodes: &NodeIndex, pools: &Pools, audited: &AuditedWorkload<'_>) -> Vec<Finding> {
+    let steering = audited.next.pod.steering();
+    let mut missed = node_rules::named(nodes, steering).without(&audited.reach.slots).without(&audited.hosts);
+    node_rules::keep_selected(nodes, steering, &mut missed);
+    let finding = |pool: &Pool| {
         let slots = nodes.first_by_name(&pool.slots.intersection(&missed), usize::MAX);
         let mut taints = slots.iter().flat_map(|&slot| steering.blocking_taints(nodes.node(slot)));
         let taint = taints.find(|taint| taint_role(&taint.key).0 != TaintRole::Condition)?;
@@ -163,10 +159,7 @@ fn missed_pools(nodes: &NodeIndex, pools: &Pools, standing: &Standing<'_>) -> Ve
         );
         let severity =
             if taint_role(&taint.key).0 == TaintRole::ControlPlane { Severity::Note } else { Severity::Warning };
-        Some(Finding {
-            severity: severity.as_str().to_owned(),
-            ..Code::DaemonSetMissesPool.about(standing.group.id(), message)
-        })
+        Some(Code::DaemonSetMissesPool.about(audited.workload.id(), message).with_severity(severity))
     };
     pools.touching(&missed).filter_map(finding).collect()
 }

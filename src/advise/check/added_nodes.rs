@@ -1,18 +1,19 @@
 //! `--add-nodes`: nodes that an autoscaler could bring.
 
-use crate::advise::submission::{for_each_object, inputs};
 use crate::api::latest::Document;
-use crate::index::{Cluster, SlotSet};
+use crate::index::SlotSet;
 use crate::kinds::{self, Identity, Kind};
+use crate::lint::{for_each_object, inputs};
 use crate::manifest::InputError;
 use crate::model::well_known::HOSTNAME;
 use crate::model::{Name, PODS, Problem};
+use crate::simulate::Branch;
 
 /// Adds the nodes in `documents`, and returns them.
-pub(super) fn add(cluster: &mut Cluster, documents: Vec<Document>) -> Result<SlotSet, InputError> {
-    let existing = cluster.nodes().clone();
+pub(super) fn add(branch: &mut Branch<'_>, documents: Vec<Document>) -> Result<SlotSet, InputError> {
+    let existing = branch.cluster().nodes();
     let mut names: foldhash::HashSet<Name> = foldhash::HashSet::default();
-    let mut edit = cluster.edit();
+    let mut added = Vec::new();
     for input in inputs(documents) {
         let before = names.len();
         for_each_object(&input, |document| {
@@ -32,13 +33,14 @@ pub(super) fn add(cluster: &mut Cluster, documents: Vec<Document>) -> Result<Slo
             }
             // A node copied from a dump would otherwise share a hostname with its model.
             node.labels.insert(HOSTNAME.to_owned(), node.name.to_string());
-            edit.put_node(node);
+            added.push(node);
             Ok(())
         })?;
         if names.len() == before {
             return Err(input.error(None, "holds no Node to add"));
         }
     }
-    drop(edit);
-    Ok(cluster.nodes().set_of(names.iter().filter_map(|name| cluster.nodes().slot_of(name))))
+    branch.put_nodes(added);
+    let nodes = branch.cluster().nodes();
+    Ok(nodes.set_of(names.iter().filter_map(|name| nodes.slot_of(name))))
 }

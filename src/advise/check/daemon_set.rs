@@ -1,76 +1,15 @@
-//! A DaemonSet has no number of replicas: its controller picks the nodes, and the scheduler may refuse some.
+//! Which nodes a DaemonSet covers, and why not the others.
 
 use std::sync::Arc;
 
-use super::placement::{Names, Placed, Site};
 use crate::admit;
-use crate::advise::Error;
-use crate::advise::why::{Miss, misses, names, node_groups};
 use crate::api::latest::DaemonCoverage;
-use crate::index::{Cluster, NodeIndex, SlotSet};
-use crate::model::{Effect, Key, Pod, PodSpec, Steering, Workload};
-use crate::place::{Fit, Order, Placer, Rules, node_rules, not_checked};
-
-/// The nodes that the controller makes a pod for, and the wider set where it lets one stay.
-pub fn daemon_nodes(nodes: &NodeIndex, template: &PodSpec) -> (SlotSet, SlotSet) {
-    let steering = admit::daemon_steering(template);
-    let mut keeps = node_rules::named(nodes, &steering);
-    node_rules::keep_selected(nodes, &steering, &mut keeps);
-    node_rules::untolerated(nodes, &steering.tolerations, Effect::NoExecute).keep_zeros(&mut keeps);
-    let mut makes = keeps.clone();
-    node_rules::untolerated(nodes, &steering.tolerations, Effect::NoSchedule).keep_zeros(&mut makes);
-    (makes, keeps)
-}
-
-pub(super) fn place(
-    site: Site<'_>,
-    cluster: &mut Cluster,
-    workload: &Workload,
-    names: &mut Names,
-    placed: &mut Placed,
-) -> Result<(), Error> {
-    let (mut wanted, _) = daemon_nodes(cluster.nodes(), &workload.template.spec);
-    let held =
-        cluster.nodes().set_of(placed.pods.iter().filter_map(|key| cluster.slot_under(cluster.pods().get(key)?)));
-    wanted.union_with(&held);
-    let pod = Arc::clone(placed.next.pod());
-    placed.gaps = not_checked::of_fit(cluster, &placed.next);
-
-    // Each pod names its node, so nothing is scored, and its spread sees that node alone.
-    let placer_for = |cluster: &Cluster, node: Option<&str>| {
-        let mut spec = (*pod.spec).clone();
-        spec.steering.preferred.clear();
-        node.inspect(|node| admit::pin_to_node(&mut spec.steering, node));
-        Placer::new(
-            cluster,
-            Arc::new(Pod { spec: Arc::new(spec), ..(*pod).clone() }),
-            site.rules,
-            site.policy,
-            Order::First,
-        )
-    };
-    let has_spread = pod.spec.hard_spread().next().is_some();
-    let mut placer = placer_for(cluster, None);
-    let mut pending = cluster.nodes().none();
-    for slot in cluster.nodes().first_by_name(&wanted.without(&held), usize::MAX) {
-        site.cancel.check()?;
-        if has_spread {
-            placer = placer_for(cluster, Some(&cluster.nodes().node(slot).name));
-        }
-        if placer.feasible().contains(slot) {
-            let name = names.next();
-            placer.bind(cluster, Some(name.clone()), slot);
-            placed.pods.push(Key { namespace: workload.namespace.clone(), name });
-            placed.slots.push(slot);
-        } else {
-            pending.insert(slot);
-        }
-    }
-    placed.replicas = wanted.len() as u32;
-    placed.next = Fit::new(cluster, pod, site.rules);
-    placed.daemon = Some((wanted, pending));
-    Ok(())
-}
+use crate::diagnose::reports::{names, node_groups};
+use crate::diagnose::{Miss, misses};
+use crate::index::Cluster;
+use crate::model::{Pod, PodSpec, Steering, Workload};
+use crate::place::{Fit, Rules};
+use crate::simulate::controllers::replicas::{DaemonPlacement, Placed};
 
 /// `pending` are the misses of `placed.next` on the nodes that get no pod.
 pub(super) fn coverage(
@@ -79,7 +18,7 @@ pub(super) fn coverage(
     placed: &Placed,
     pending: &[Miss],
 ) -> Option<DaemonCoverage> {
-    let (wanted, unserved) = placed.daemon.as_ref()?;
+    let DaemonPlacement { wanted, pending: unserved } = placed.daemon.as_ref()?;
     let nodes = cluster.nodes();
     // The controller ignores cordons and minds NoSchedule even for a named node, as if the pod had no nodeName.
     let steering = Steering { node_name: None, ..admit::daemon_steering(&workload.template.spec) };

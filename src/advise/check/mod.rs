@@ -1,38 +1,29 @@
 //! `berth check`: places every workload of an input, in order, in the room that is left.
 
 mod added_nodes;
-mod autoscaler;
+mod checker;
 mod daemon_set;
-mod helm_values;
-mod placement;
-mod report;
-mod rollout;
-mod updates;
+mod remarks;
 
-pub(super) use autoscaler::Autoscaler;
-pub(super) use daemon_set::daemon_nodes;
-pub(super) use report::{Verdict, first_replica};
-
-use self::helm_values::Values;
-use self::placement::Site;
-use self::report::{Checked, Checker};
-use super::findings::Allowed;
-use super::pools::Pools;
-use super::submission::Submission;
-use super::{Code, Context, Error, namespace_or_default, rules_or};
+use self::checker::{Checked, Checker};
+use crate::advise::request::{Context, Error, allowed, namespace_or_default, rules_or};
 use crate::api::latest::{CheckRequest, CheckResponse};
+use crate::diagnose::{Autoscaler, Code, Pools, nearest_miss};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::{Kind, Object};
-use crate::model::Key;
+use crate::lint::{Submission, Values, updates};
+use crate::model::{Key, Workload, WorkloadKind};
 use crate::place::Rules;
-use crate::place::certainty::Movable;
+use crate::place::certainty::EarlierReplicas;
+use crate::simulate::Branch;
+use crate::simulate::controllers::rollout;
 
 /// Replicas in one check, and entries in its `nodes` lists.
 const MAX_TOTAL: u64 = 2_000_000;
 
 pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckResponse, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
-    let allowed = Allowed::from_request(&request.allow)?;
+    let allowed = allowed(&request.allow)?;
     let mut submission = Submission::read(request.documents, namespace_or_default(&request.namespace), &allowed)?;
     submission.skipped += updates::drop_owned(&mut submission.entries);
     submission.entries = updates::merge_copies(submission.entries);
@@ -41,55 +32,60 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
     let mut base = context.branch(rules);
     let added = added_nodes::add(&mut base, request.add_nodes)?;
     add_supporting(&mut base, &submission.supporting);
-    refuse_excess(&submission, &base, request.nodes)?;
+    let cluster = base.cluster();
+    refuse_excess(&submission, cluster, request.nodes)?;
 
-    let reads_identity = submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity());
     let checker = Checker {
-        site: Site { rules, policy: context.policy, cancel: context.cancel, reads_identity },
         base: &base,
-        pools: &Pools::new(base.nodes()),
+        pools: &Pools::new(cluster.nodes()),
         autoscaler: Autoscaler::new(context.cluster),
         added: &added,
         values: &values,
         lists_nodes: request.nodes,
+        reads_identity: submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity()),
     };
-    let mut shared = base.clone();
-    let mut movable = Movable::default();
-    let check_one = |(position, entry)| checker.check(entry, position, &mut shared, &mut movable);
-    let checked: Vec<Checked> = submission.entries.iter().enumerate().map(check_one).collect::<Result<_, _>>()?;
+    let (mut shared, mut earlier, mut checked) = (base.fork(), EarlierReplicas::default(), Vec::new());
+    for (position, entry) in submission.entries.iter().enumerate() {
+        checked.push(checker.check(entry, position, &mut shared, &mut earlier)?);
+    }
 
-    let mut response = CheckResponse { skipped: submission.skipped, ..CheckResponse::default() };
+    let (mut workloads, mut findings) = (Vec::new(), Vec::new());
     for (entry, Checked { report, mut remarks, placed }) in submission.entries.iter().zip(checked) {
         // A rollout has only the room that the whole input leaves.
-        if let Some(placed) = &placed {
-            remarks.extend(rollout::stall(checker.site, &shared, &entry.workload, placed)?);
+        if let Some(placed) = &placed
+            && let Some(stall) = rollout::stall(&shared, &entry.workload, placed, nearest_miss)?
+        {
+            remarks.push(remarks::stall(&stall, placed.deployed.is_updated()));
         }
-        response.findings.extend(entry.findings(remarks));
-        response.workloads.push(report);
+        findings.extend(entry.findings(remarks));
+        workloads.push(report);
     }
-    response.findings.extend(values.unrendered(base.nodes(), &submission.entries));
-    if let Some(why) = base.why_unknown(Kind::Pod).filter(|_| base.coverage(Kind::Pod) != Coverage::Skipped) {
-        let message = format!("{why}, so every node was taken to be empty");
-        response.findings.push(Code::NoPodsKnown.about("", message));
+    findings.extend(values.unrendered(cluster.nodes(), &submission.entries));
+    if let Some(why) = cluster.why_unknown(Kind::Pod).filter(|_| cluster.coverage(Kind::Pod) != Coverage::Skipped) {
+        findings.push(Code::NoPodsKnown.about("", format!("{why}, so every node was taken to be empty")));
     }
-    allowed.drop_from(&mut response.findings);
-    Ok(response)
+    Ok(CheckResponse {
+        workloads,
+        findings: allowed.report(findings),
+        skipped: submission.skipped,
+        ..CheckResponse::default()
+    })
 }
 
-fn add_supporting(cluster: &mut Cluster, objects: &[(Kind, Key, Object)]) {
+fn add_supporting(branch: &mut Branch<'_>, objects: &[(Kind, Key, Object)]) {
     for (kind, key, object) in objects {
         // Applying a claim or a volume again leaves it bound as it is.
         let is_storage = matches!(kind, Kind::PersistentVolume | Kind::PersistentVolumeClaim);
-        if !(is_storage && cluster.catalog().object(*kind, &key.namespace, &key.name).is_some()) {
-            cluster.edit().set(*kind, key, Some(object.clone()));
+        if !(is_storage && branch.cluster().catalog().object(*kind, &key.namespace, &key.name).is_some()) {
+            branch.put_object(*kind, key, object.clone());
         }
     }
 }
 
 fn refuse_excess(submission: &Submission, cluster: &Cluster, lists_nodes: bool) -> Result<(), Error> {
     let nodes = cluster.nodes().len() as u64;
-    let pods_of = |workload: &crate::model::Workload| match workload.kind {
-        crate::model::WorkloadKind::DaemonSet => nodes,
+    let pods_of = |workload: &Workload| match workload.kind {
+        WorkloadKind::DaemonSet => nodes,
         _ => workload.replicas.unwrap_or(1).into(),
     };
     let replicas: u64 = submission.entries.iter().map(|entry| pods_of(&entry.workload)).sum();

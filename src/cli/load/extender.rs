@@ -15,7 +15,7 @@ use tokio_rustls::rustls::RootCertStore;
 use super::open_loop::{self, Fault};
 use super::pods::Probe;
 use crate::cli::args::TlsArgs;
-use crate::serve::tls;
+use crate::serve::pem;
 
 /// Requests beyond this wait for a connection, and that wait counts as latency.
 const CONNECTIONS: usize = 64;
@@ -56,12 +56,12 @@ impl Target {
     ) -> anyhow::Result<Self> {
         let url = args.url(address)?;
         let trusting = match &args.tls_ca {
-            Some(path) => tls::client_builder()?.with_root_certificates(tls::roots(path)?),
-            None if url.starts_with("https://") => tls::client_builder()?.with_native_roots()?,
-            None => tls::client_builder()?.with_root_certificates(RootCertStore::empty()),
+            Some(path) => pem::client_builder()?.with_root_certificates(pem::roots(path)?),
+            None if url.starts_with("https://") => pem::client_builder()?.with_native_roots()?,
+            None => pem::client_builder()?.with_root_certificates(RootCertStore::empty()),
         };
         let config = match args.identity()? {
-            Some((cert, key)) => trusting.with_client_auth_cert(tls::certificates(cert)?, tls::private_key(key)?)?,
+            Some((cert, key)) => trusting.with_client_auth_cert(pem::certificates(cert)?, pem::private_key(key)?)?,
             None => trusting.with_no_client_auth(),
         };
         let mut connector = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http();

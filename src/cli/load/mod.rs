@@ -9,7 +9,7 @@ use anyhow::Context;
 
 use self::open_loop::{Summary, run};
 use super::args::{ClusterArgs, Format, LoadArgs, OutputArgs};
-use super::commands::print_json;
+use super::output::{print, print_json};
 use super::remote::{MAX_RESPONSE_BYTES, Remote};
 use super::render::Page;
 use crate::api::v1::placement_client::PlacementClient;
@@ -43,9 +43,9 @@ pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArg
         }
     };
     if output.format == Format::Json {
-        print_json(&summary)?
+        print_json(&summary)?;
     } else {
-        super::print(table(&summary).text().as_bytes())?
+        print(table(&summary).text().as_bytes())?;
     }
     Ok(summary.errors == 0 && summary.wrong_answers == 0)
 }

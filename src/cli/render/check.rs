@@ -2,6 +2,7 @@ use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
 use crate::api::latest::{
     CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Reason, WorkloadReport,
 };
+use crate::diagnose::Verdict;
 use crate::model::words::{count, listing};
 
 const MOST_WORKLOADS: usize = 20;
@@ -50,8 +51,8 @@ pub fn check(page: &mut Page, report: &CheckResponse) {
     page.and_more(0, &stories, most, "workload");
     findings::all(page, &report.findings);
     page.gap();
-    let fitting = report.workloads.iter().filter(|workload| workload.verdict == "fits").count();
-    let unknown = report.workloads.iter().filter(|workload| workload.verdict == "unknown").count();
+    let fitting = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Fits)).count();
+    let unknown = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Unknown)).count();
     let unknown = if unknown == 0 { String::new() } else { format!(", {unknown} unknown") };
     let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));
     page.line(0, format!("{fitting} of {} fit{unknown}; {tally}{skipped}", count(report.workloads.len(), "workload")));
@@ -62,19 +63,23 @@ fn name(workload: &WorkloadReport) -> String {
 }
 
 fn fits(workload: &WorkloadReport) -> bool {
-    matches!(workload.verdict.as_str(), "fits" | "unknown")
+    matches!(Verdict::of(workload), Some(Verdict::Fits | Verdict::Unknown))
 }
 
 fn has_story(workload: &WorkloadReport, shows_all: bool) -> bool {
     let has_preference = workload.pools.windows(2).any(|pair| pair[0].score != pair[1].score);
     let skips_nodes = workload.daemon_set.as_ref().is_some_and(|coverage| !coverage.skipped.is_empty());
-    workload.verdict != "invalid"
-        && (shows_all || workload.verdict != "fits" || has_preference || skips_nodes || !workload.nodes.is_empty())
+    Verdict::of(workload) != Some(Verdict::Invalid)
+        && (shows_all
+            || Verdict::of(workload) != Some(Verdict::Fits)
+            || has_preference
+            || skips_nodes
+            || !workload.nodes.is_empty())
 }
 
 fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     page.gap();
-    let style = if workload.verdict == "fits" {
+    let style = if Verdict::of(workload) == Some(Verdict::Fits) {
         GOOD
     } else if fits(workload) {
         WARNING

@@ -3,8 +3,8 @@ use std::collections::BTreeMap;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::{ERROR, HEADING, Page, WARNING, plain};
-use crate::advise::Severity;
 use crate::api::latest::Finding;
+use crate::diagnose::Severity;
 use crate::model::words::count;
 
 /// Of one code, when it is not an error.

@@ -91,10 +91,10 @@ impl Page {
         }
     }
 
-    fn not_checked(&mut self, indent: usize, gaps: &[NotChecked]) {
-        for gap in self.some_of(gaps, 6) {
-            self.styled(indent, WARNING, "not checked", &format!(" {}: {}", gap.rule, gap.message));
+    fn not_checked(&mut self, indent: usize, not_checked: &[NotChecked]) {
+        for entry in self.some_of(not_checked, 6) {
+            self.styled(indent, WARNING, "not checked", &format!(" {}: {}", entry.rule, entry.message));
         }
-        self.and_more(indent, gaps, 6, "gap");
+        self.and_more(indent, not_checked, 6, "gap");
     }
 }

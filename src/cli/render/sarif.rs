@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 
 use crate::api::latest::{CheckResponse, Finding, WorkloadReport};
+use crate::diagnose::Verdict;
 
 /// The findings, and one more for each workload that does not plainly fit: SARIF has no other place for a verdict.
 pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
@@ -22,7 +23,7 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
             .collect();
         Finding {
             code: workload.verdict.clone(),
-            severity: if workload.verdict == "unknown" { "warning" } else { "error" }.to_owned(),
+            severity: if Verdict::of(workload) == Some(Verdict::Unknown) { "warning" } else { "error" }.to_owned(),
             message: parts.join("; "),
             object: format!("{}/{}/{}", workload.kind, workload.namespace, workload.name),
             file: workload.file.clone(),
@@ -30,7 +31,10 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
             ..Finding::default()
         }
     };
-    let unsettled = report.workloads.iter().filter(|workload| !matches!(workload.verdict.as_str(), "fits" | "invalid"));
+    let unsettled = report
+        .workloads
+        .iter()
+        .filter(|workload| !matches!(Verdict::of(workload), Some(Verdict::Fits | Verdict::Invalid)));
     unsettled.map(finding).chain(report.findings.iter().cloned()).collect()
 }
 

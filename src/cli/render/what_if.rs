@@ -1,5 +1,6 @@
 use super::{Page, findings};
 use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
+use crate::diagnose::EvictionOutcome;
 use crate::model::words::{count, listing};
 
 const MOST_ROWS: usize = 30;
@@ -36,11 +37,13 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
     page.gap();
     page.not_checked(0, &report.not_checked);
     page.gap();
-    let with = |outcome: &'static str| {
-        (report.evictions.iter().filter(|eviction| eviction.outcome == outcome).count(), outcome)
+    let with = |outcome: EvictionOutcome| {
+        (
+            report.evictions.iter().filter(|eviction| EvictionOutcome::of(eviction) == Some(outcome)).count(),
+            outcome.as_str(),
+        )
     };
-    let outcomes =
-        ["rescheduled", "stranded", "lost", "unknown"].map(with).into_iter().chain([(report.blocked.len(), "blocked")]);
+    let outcomes = EvictionOutcome::ALL.map(with).into_iter().chain([(report.blocked.len(), "blocked")]);
     let outcomes: String =
         outcomes.filter(|(pods, _)| *pods > 0).map(|(pods, outcome)| format!(", {pods} {outcome}")).collect();
     page.line(

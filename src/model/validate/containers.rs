@@ -1,4 +1,4 @@
-use super::each;
+use super::fields::each;
 use crate::model::names::is_label_key;
 use crate::model::{CPU, Container, MEMORY, PodSpec, Port, Problem, Resources, is_extended};
 

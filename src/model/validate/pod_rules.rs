@@ -1,4 +1,4 @@
-use super::{Dialect, each, expression, key_fault, label};
+use super::fields::{Dialect, each, expression, key_fault, label};
 use crate::model::names::is_dns_label;
 use crate::model::{AffinityTerm, LabelSelector, Labels, PodSpec, Problem, SpreadConstraint};
 

@@ -1,4 +1,4 @@
-use super::{Dialect, each, expression, key_fault, label, name_fault, value_fault};
+use super::fields::{Dialect, each, expression, key_fault, label, name_fault, value_fault};
 use crate::model::{
     Effect, NAME_FIELD, NodeTerm, PreferredTerm, Problem, Requirement, Steering, Toleration, TolerationEffect,
     TolerationOperator,

@@ -9,13 +9,14 @@ use std::sync::atomic::Ordering;
 
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderValue};
-use hyper::{Method, Request, StatusCode, Version};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use tonic::Code;
+use tonic::body::Body;
 
 pub use self::verbs::{Verb, answer};
-use super::Shared;
+use super::delivery::Permit;
 use super::http::{BodyBudget, BodyError, reply};
-use super::listener::{Handler, Reply};
+use super::shared::Shared;
 use super::workers::{Jobs, WorkError, Workers};
 
 /// A real node is about 20 kB of JSON, and a `Nodes` request may hold 5,000 of them.
@@ -42,7 +43,7 @@ impl Extender {
         })
     }
 
-    async fn run(&self, verb: Verb, body: Incoming) -> Result<Reply, Refusal> {
+    async fn run(&self, verb: Verb, body: Incoming) -> Result<Response<Body>, Refusal> {
         let (body, permit) = self.bodies.read(body).await.map_err(|error| match error {
             BodyError::TooLarge(_) => {
                 (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted, format!("{error}; set nodeCacheCapable: true"))
@@ -54,23 +55,25 @@ impl Extender {
         let (state, policy, is_small) =
             (self.shared.store.state(), self.shared.policy.load_full(), body.len() <= INLINE_BYTES);
         let job = move || answer(verb, &body, &state, &policy);
-        let answered = match is_small {
-            true => job(),
-            false => self.workers.run(move |_| job()).await.map_err(|error| match error {
+        let answered = if is_small {
+            job()
+        } else {
+            self.workers.run(move |_| job()).await.map_err(|error| match error {
                 WorkError::Overloaded(_) => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, error.to_string()),
                 WorkError::Panicked => (StatusCode::INTERNAL_SERVER_ERROR, Code::Internal, error.to_string()),
-            })?,
+            })?
         };
         let json = answered.map_err(|problem| (StatusCode::BAD_REQUEST, Code::InvalidArgument, problem.to_string()))?;
-        Ok(Reply { response: reply(StatusCode::OK, JSON, json), permit })
+        let mut response = reply(StatusCode::OK, JSON, json);
+        if let Some(permit) = permit {
+            Permit::attach(permit, &mut response);
+        }
+        Ok(response)
     }
-}
 
-impl Handler for Extender {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
-        let refuse = |status: StatusCode, message: &str| {
-            Reply::from(reply(status, JSON, serde_json::json!({"Error": message}).to_string()))
-        };
+    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        let refuse =
+            |status: StatusCode, message: &str| reply(status, JSON, serde_json::json!({"Error": message}).to_string());
         let (verb, method) = match (request.method(), request.uri().path()) {
             (&Method::POST, "/filter") => (Verb::Filter, "/filter"),
             (&Method::POST, "/prioritize") => (Verb::Prioritize, "/prioritize"),
@@ -80,11 +83,11 @@ impl Handler for Extender {
         let (call, version) = (self.shared.metrics.begin(method, request.headers()), request.version());
         let outcome = self.run(verb, request.into_body()).await;
         call.end(outcome.as_ref().map_or_else(|(_, code, _)| *code, |_| Code::Ok));
-        let mut reply = outcome.unwrap_or_else(|(status, _, message)| refuse(status, &message));
+        let mut response = outcome.unwrap_or_else(|(status, _, message)| refuse(status, &message));
         // The scheduler then dials again, and reaches a replica that is staying.
         if version < Version::HTTP_2 && self.shared.is_draining.load(Ordering::Relaxed) {
-            reply.response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        reply
+        response
     }
 }

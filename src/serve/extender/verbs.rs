@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
@@ -10,8 +11,8 @@ use super::scale;
 use crate::index::{Cluster, NodeIndex, Slot};
 use crate::kinds;
 use crate::manifest::json;
-use crate::model::{Pod, Problem, Steering, validate};
-use crate::place::{Cause, Policy, Ranking, node_causes, node_rules, reasons};
+use crate::model::{Pod, Problem, validate};
+use crate::place::{Fit, Policy, Ranking, Rules};
 use crate::source::store::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,15 +34,15 @@ pub fn answer(verb: Verb, body: &[u8], state: &State, policy: &Policy) -> Result
             (Some(cluster), names, Some(objects))
         }
     };
-    let nodes = sent.as_ref().unwrap_or(&state.cluster).nodes();
+    let cluster = sent.as_ref().unwrap_or(&state.cluster);
     Ok(match verb {
         Verb::Filter => {
             let doubt = doubt
                 .or_else(|| (sent.is_none() && !state.has_fresh_nodes()).then(|| "the index is not fresh".to_owned()));
-            filter(nodes, pod.steering(), &names, objects.as_deref(), doubt)
+            filter(cluster, pod, &names, objects.as_deref(), doubt)
         }
         Verb::Prioritize if doubt.is_some() || (sent.is_none() && !state.has_nodes()) => b"[]".to_vec(),
-        Verb::Prioritize => prioritize(nodes, &pod, policy, &names),
+        Verb::Prioritize => prioritize(cluster.nodes(), &pod, policy, &names),
     })
 }
 
@@ -70,13 +71,16 @@ fn read_nodes(objects: &[&RawValue]) -> Result<(Cluster, Vec<NodeName<'static>>)
 
 /// With a `doubt`, every candidate passes.
 fn filter(
-    nodes: &NodeIndex,
-    steering: &Steering,
+    cluster: &Cluster,
+    pod: Pod,
     names: &[NodeName<'_>],
     objects: Option<&[&RawValue]>,
     doubt: Option<String>,
 ) -> Vec<u8> {
-    let feasible = if doubt.is_some() { nodes.all().clone() } else { node_rules::feasible(nodes, steering) };
+    let (nodes, fit) = (cluster.nodes(), Fit::new(cluster, Arc::new(pod), Rules::Node));
+    // The scheduler's own words name no node, and so add up in its summary.
+    let reasons = if doubt.is_some() { Vec::new() } else { fit.scheduler_reasons(cluster) };
+    let reason = |slot: Slot| reasons.iter().find(|(_, refused)| refused.contains(slot)).map(|(words, _)| &**words);
     let mut failed: BTreeMap<&str, &str> = BTreeMap::new();
     let mut out = Vec::with_capacity(128 + names.len() * 32);
     out.extend_from_slice(if objects.is_some() {
@@ -85,9 +89,9 @@ fn filter(
         br#"{"Nodes":null,"NodeNames":["#
     });
     for (index, name) in names.iter().enumerate() {
-        match (nodes.slot_of(&name.0).filter(|&slot| !feasible.contains(slot)), objects) {
-            (Some(slot), _) => {
-                failed.insert(&name.0, first_reason(nodes, steering, slot));
+        match (nodes.slot_of(&name.0).and_then(reason), objects) {
+            (Some(words), _) => {
+                failed.insert(&name.0, words);
                 continue;
             }
             (None, Some(objects)) => out.extend_from_slice(objects[index].get().as_bytes()),
@@ -105,16 +109,6 @@ fn filter(
     out
 }
 
-/// In the scheduler's own words, which name no node and so add up in its summary.
-fn first_reason(nodes: &NodeIndex, steering: &Steering, slot: Slot) -> &'static str {
-    match node_causes(steering, nodes.node(slot)).first() {
-        Some(Cause::Cordoned) => reasons::UNSCHEDULABLE,
-        Some(Cause::OtherNode) => reasons::NODE_NAME,
-        Some(Cause::Taint(_)) => reasons::TAINT,
-        _ => reasons::NODE_AFFINITY,
-    }
-}
-
 /// The scheduler gives 0 to a host that is left out, so zeros are, and so is everything when all are equal.
 fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'_>]) -> Vec<u8> {
     let slots: Vec<Option<Slot>> = names.iter().map(|name| nodes.slot_of(&name.0)).collect();
@@ -124,7 +118,9 @@ fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'
         return b"[]".to_vec();
     }
     let mut by_slot = vec![0_u8; slots.iter().flatten().max().map_or(0, |&last| last as usize + 1)];
-    tiers.iter().for_each(|(priority, tier)| tier.iter().for_each(|slot| by_slot[slot as usize] = *priority));
+    for (priority, tier) in tiers.iter() {
+        tier.iter().for_each(|slot| by_slot[slot as usize] = *priority);
+    }
 
     let mut out = Vec::with_capacity(2 + names.len() * 64);
     out.push(b'[');

@@ -113,17 +113,17 @@ fn observe_state(meter: &Meter, store: &Store) {
             .build()
     };
     gauge("berth.synced", "1 once every kind has been listed", |state, gauge| {
-        gauge.observe(state.is_synced().into(), &[])
+        gauge.observe(state.is_synced().into(), &[]);
     });
     gauge("berth.stale", "1 while a watch is broken", |state, gauge| gauge.observe(state.is_stale().into(), &[]));
     gauge("berth.staleness.seconds", "How long a watch has been broken", |state, gauge| {
-        gauge.observe(state.stale_for().as_secs_f64(), &[])
+        gauge.observe(state.stale_for().as_secs_f64(), &[]);
     });
     gauge("berth.index.nodes", "Nodes in the index", |state, gauge| {
-        gauge.observe(state.cluster.nodes().len() as f64, &[])
+        gauge.observe(state.cluster.nodes().len() as f64, &[]);
     });
     gauge("berth.index.pods", "Unfinished pods in the index", |state, gauge| {
-        gauge.observe(state.cluster.pods().len() as f64, &[])
+        gauge.observe(state.cluster.pods().len() as f64, &[]);
     });
     gauge("berth.index.unreadable", "Objects that could not be read", |state, gauge| {
         gauge.observe(state.cluster.catalog().unreadable().count() as f64, &[]);

@@ -14,7 +14,7 @@ use opentelemetry_otlp::{MetricExporter, SpanExporter, WithHttpConfig};
 use tokio::runtime::Handle;
 use tokio_rustls::rustls::RootCertStore;
 
-use crate::serve::tls;
+use crate::serve::pem;
 
 const EXPORT_WITHIN: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -73,8 +73,8 @@ struct Poster {
 impl Poster {
     fn new() -> anyhow::Result<Self> {
         // A machine with no trusted roots can still reach a collector in plain text.
-        let no_roots = tls::client_builder()?.with_root_certificates(RootCertStore::empty());
-        let config = tls::client_builder()?.with_native_roots().unwrap_or(no_roots).with_no_client_auth();
+        let no_roots = pem::client_builder()?.with_root_certificates(RootCertStore::empty());
+        let config = pem::client_builder()?.with_native_roots().unwrap_or(no_roots).with_no_client_auth();
         let connector = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http().enable_http1().build();
         Ok(Self { client: Client::builder(TokioExecutor::new()).build(connector), runtime: Handle::current() })
     }

@@ -1,0 +1,18 @@
+//! `berth lint`: what can be said of an input with no cluster.
+
+use super::request::{Error, allowed, namespace_or_default};
+use crate::api::latest::{CheckRequest, Finding};
+use crate::lint::{self, Submission};
+
+/// The findings, and how many objects were not workloads.
+pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
+    let allowed = allowed(&request.allow)?;
+    let submission = Submission::read(request.documents, namespace_or_default(&request.namespace), &allowed)?;
+    let mut findings = Vec::new();
+    for entry in &submission.entries {
+        let remarks =
+            if entry.is_valid() && entry.has_template { lint::without_cluster(&entry.workload) } else { Vec::new() };
+        findings.extend(entry.findings(remarks));
+    }
+    Ok((allowed.report(findings), submission.skipped))
+}

@@ -1,0 +1,61 @@
+//! What the requests of all questions have in common.
+
+use crate::api::latest;
+use crate::diagnose::Allowed;
+use crate::index::Cluster;
+use crate::manifest::InputError;
+use crate::place::{Policy, Rules};
+use crate::simulate::{Branch, Cancel, Cancelled};
+
+/// Why a request has no report.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Unreadable(#[from] InputError),
+    /// An argument that kubectl would refuse too.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("the caller stopped waiting")]
+    Cancelled,
+}
+
+/// What a request is answered from.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub cluster: &'a Cluster,
+    pub policy: &'a Policy,
+    pub cancel: &'a Cancel,
+}
+
+impl From<Cancelled> for Error {
+    fn from(_: Cancelled) -> Self {
+        Self::Cancelled
+    }
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn branch(&self, rules: Rules) -> Branch<'a> {
+        Branch::new(self.cluster, rules, self.policy, self.cancel)
+    }
+}
+
+pub(super) fn allowed(codes: &[String]) -> Result<Allowed, Error> {
+    Allowed::parse(codes.iter().map(String::as_str)).map_err(|cause| Error::Refused(format!("allow: {cause}")))
+}
+
+pub(super) fn rules_or(default: Rules, wire: i32) -> Result<Rules, Error> {
+    match latest::Rules::try_from(wire) {
+        Ok(latest::Rules::Unspecified) => Ok(default),
+        Ok(latest::Rules::Node) => Ok(Rules::Node),
+        Ok(latest::Rules::All) => Ok(Rules::All),
+        Err(_) => Err(Error::Refused(format!("rules: unknown value {wire}; use RULES_NODE or RULES_ALL"))),
+    }
+}
+
+pub(super) fn namespace_or_default(namespace: &str) -> &str {
+    if namespace.is_empty() { crate::kinds::DEFAULT_NAMESPACE } else { namespace }
+}

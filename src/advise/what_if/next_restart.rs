@@ -1,0 +1,97 @@
+//! What a change that evicts nothing still does: who could now get in, and who would not get back in later.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use crate::diagnose::{Code, Finding, nearest_miss, reports};
+use crate::index::{IndexedPod, NodeIndex, SlotSet};
+use crate::kinds::Kind;
+use crate::model::words::{count, listing};
+use crate::model::{Key, Pod};
+use crate::place::node_rules;
+use crate::simulate::successor::Next;
+use crate::simulate::workloads::{RunningWorkload, running};
+use crate::simulate::{Branch, Cancelled, Diagnosis, Order, Outcome, Scheduler};
+
+pub(super) fn findings(before: &Branch<'_>, outcome: &Outcome<'_>) -> Result<Vec<Finding>, Cancelled> {
+    let cluster = before.cluster();
+    let (old, new) = (cluster.nodes(), outcome.after.cluster().nodes());
+    let untainted = lost_a_hard_taint(old, new, &outcome.changed);
+    let evicted: HashSet<Key> = outcome.departures.iter().map(|departure| departure.pod.key()).collect();
+    let (mut findings, mut entrants, mut entered) = (Vec::new(), Vec::new(), old.none());
+    let mut branches = [before.fork(), outcome.after.fork()];
+    for workload in running(cluster).filter(|workload| !workload.is_daemon_set()) {
+        before.go_on()?;
+        let Some(Next { pod: next, .. }) = workload.next_pod(before) else { continue };
+        let [could, can] = [old, new].map(|nodes| node_rules::feasible(nodes, next.steering()));
+        let opened = can.without(&could).intersection(&untainted);
+        if !opened.is_empty() {
+            entrants.push(workload.id());
+            entered.union_with(&opened);
+        }
+        let closed = could.without(&can);
+        let is_affected = !closed.is_empty()
+            || (next.spec.pod_selectors().next().is_some() && workload.hosts(cluster).intersects(&outcome.changed));
+        if is_affected && workload.bound().next().is_some() && !workload.bound().any(|pod| evicted.contains(&pod.key()))
+        {
+            findings.extend(on_restart(&mut branches, &workload, &next, &closed, &outcome.changed));
+        }
+    }
+    if !entrants.is_empty() {
+        let nodes = listing(reports::names(cluster, &old.first_by_name(&entered, usize::MAX)), 3);
+        let message =
+            format!("{} could now enter {nodes}: {}", count(entrants.len(), "more workload"), listing(entrants, 20));
+        findings.push(Code::PoolOpened.about("", message));
+    }
+    Ok(findings)
+}
+
+fn lost_a_hard_taint(old: &NodeIndex, new: &NodeIndex, changed: &SlotSet) -> SlotSet {
+    old.set_of(changed.iter().filter(|&slot| {
+        old.node(slot).taints.iter().any(|taint| taint.effect.is_hard() && !new.node(slot).taints.contains(taint))
+    }))
+}
+
+/// `closed` are the nodes that the change takes from `next`.
+fn on_restart(
+    [before, after]: &mut [Branch<'_>; 2],
+    workload: &RunningWorkload<'_>,
+    next: &Arc<Pod>,
+    closed: &SlotSet,
+    changed: &SlotSet,
+) -> Option<Finding> {
+    let on = |slots: &SlotSet| -> Vec<&IndexedPod> {
+        workload.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).collect()
+    };
+    let shut_out = on(closed);
+    let restarting = if shut_out.is_empty() { on(changed) } else { shut_out.clone() };
+    let names = || listing(restarting.iter().map(|pod| &pod.name), 3);
+    if let (placed, Some(miss)) = restart(after, next, &restarting)
+        && placed < restart(before, next, &restarting).0
+    {
+        let running = workload.bound().count();
+        let message = format!(
+            "nothing moves now, but after a restart of {} only {} of {} would have a node; {miss}",
+            names(),
+            running - (restarting.len() - placed),
+            count(running, "pod")
+        );
+        return Some(Code::NowhereToGo.about(workload.id(), message));
+    }
+    let pod = shut_out.first().filter(|pod| pod.owner.is_some() && !pod.is_owned_by(Kind::Job.as_str()))?;
+    // Moving is what a cordon is for.
+    if after.cluster().nodes().node(pod.slot?).unschedulable {
+        return None;
+    }
+    Some(Code::CannotReturn.about(workload.id(), format!("{} would move to another node at the next restart", names())))
+}
+
+/// How many of `pods` get a node again if they are deleted, and why not the next. `branch` is left as it was.
+fn restart(branch: &mut Branch<'_>, next: &Arc<Pod>, pods: &[&IndexedPod]) -> (usize, Option<Diagnosis>) {
+    branch.try_without(pods.iter().map(|indexed| &*indexed.pod), |branch| {
+        let mut scheduler = Scheduler::new(branch, Arc::clone(next), Order::Likely);
+        let placed = pods.iter().take_while(|pod| scheduler.schedule(Some(pod.name.clone()), None).is_some()).count();
+        (placed, (placed < pods.len()).then(|| nearest_miss(scheduler.cluster(), scheduler.fit())))
+    })
+}

@@ -1,0 +1,148 @@
+//! From the outcome of a change to its report.
+
+use super::words;
+use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
+use crate::diagnose::{Code, EvictionOutcome, Finding, doubt_entry, reports, require_pods};
+use crate::index::Cluster;
+use crate::model::words::{count, listing};
+use crate::model::{Name, Owner, Pod};
+use crate::simulate::{Departure, Event, Fate, Outcome, Reason, order};
+
+/// Some replicas that a workload gains or loses.
+struct Shift {
+    workload: (Name, Owner),
+    replicas: i64,
+    /// The positions of those departures among them whose replacements got no node.
+    unplaced: Vec<usize>,
+}
+
+impl Shift {
+    fn new(namespace: &Name, owner: Owner, replicas: i64) -> Self {
+        Self { workload: (namespace.clone(), owner), replicas, unplaced: Vec::new() }
+    }
+}
+
+/// The response without its findings, and those: the losses, then `notices`, then what happened in order.
+pub(super) fn report(before: &Cluster, outcome: &Outcome<'_>, notices: Vec<Finding>) -> (WhatIfResponse, Vec<Finding>) {
+    let mut shifts: Vec<Shift> = outcome
+        .shifts
+        .iter()
+        .map(|(namespace, owner, replicas)| Shift::new(namespace, owner.clone(), *replicas))
+        .collect();
+    let evictions = evictions(before, &outcome.departures, &mut shifts);
+    let (workloads, mut findings) = workloads(before, &shifts, &evictions);
+    findings.extend(notices);
+
+    let doubts = outcome.doubts.iter().filter_map(|doubt| doubt_entry(before, doubt));
+    let not_checked = reports::not_checked(doubts.chain(require_pods(before)).collect());
+    let mut response = WhatIfResponse { evictions, workloads, not_checked, ..WhatIfResponse::default() };
+    for event in &outcome.events {
+        words::add_findings(before, &outcome.departures, event, &mut findings);
+        match event {
+            Event::Stays(pod, stay) => response.staying.push(affected(pod, pod.node.as_ref(), words::stay(*stay))),
+            Event::Blocks(pod, blocker) => {
+                response.blocked.push(affected(pod, pod.node.as_ref(), words::blocker(blocker)));
+            }
+            Event::Arrives(pod, slot, arrival) => {
+                response.arriving.push(affected(pod, Some(&before.nodes().node(*slot).name), words::arrival(*arrival)));
+            }
+            _ => {}
+        }
+    }
+    (response, findings)
+}
+
+fn affected(pod: &Pod, node: Option<&Name>, reason: impl Into<String>) -> AffectedPod {
+    AffectedPod {
+        namespace: pod.namespace.to_string(),
+        name: pod.name.to_string(),
+        node: node.map(Name::to_string).unwrap_or_default(),
+        reason: reason.into(),
+    }
+}
+
+/// By time and name. Adds to `shifts` what they cost each workload.
+fn evictions(before: &Cluster, departures: &[Departure<'_>], shifts: &mut Vec<Shift>) -> Vec<Eviction> {
+    let sorted = order::by_scope_and_name(
+        departures,
+        |departure| (departure.after_seconds, &departure.pod.namespace),
+        |departure| &departure.pod.name,
+    );
+    let mut evictions: Vec<Eviction> = Vec::with_capacity(departures.len());
+    let (mut previous_controller, mut previous_reason): (_, Option<&Reason>) = (None, None);
+    for departure in sorted {
+        let pod = departure.pod;
+        let controller = pod.owner.as_ref().map(|owner| (&pod.namespace, owner));
+        if std::mem::replace(&mut previous_controller, controller) != controller || controller.is_none() {
+            shifts.push(Shift::new(&pod.namespace, before.top_owner(pod), 0));
+        }
+        if let Some(shift) = shifts.last_mut().filter(|_| departure.to().is_none()) {
+            shift.replicas -= 1;
+            shift.unplaced.push(evictions.len());
+        }
+        // Most have the reason of the one before, and copying it costs less than wording it.
+        let is_repeated = previous_reason.replace(&departure.reason) == Some(&departure.reason);
+        let reason = match evictions.last().filter(|_| is_repeated) {
+            Some(previous) => previous.reason.clone(),
+            None => words::reason(&departure.reason),
+        };
+        evictions.push(eviction(before, departure, reason));
+    }
+    evictions
+}
+
+fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Eviction {
+    let outcome = match departure.fate {
+        Fate::Replaced { doubt: None, .. } => EvictionOutcome::Rescheduled,
+        Fate::Replaced { .. } => EvictionOutcome::Unknown,
+        Fate::Stranded(_) => EvictionOutcome::Stranded,
+        Fate::Lost(_) => EvictionOutcome::Lost,
+    };
+    Eviction {
+        namespace: departure.pod.namespace.as_str().to_owned(),
+        name: departure.pod.name.as_str().to_owned(),
+        node: departure.pod.node.as_deref().unwrap_or("").to_owned(),
+        after_seconds: departure.after_seconds,
+        outcome: outcome.as_str().to_owned(),
+        reason,
+        to_node: departure.to().map(|slot| cluster.nodes().node(slot).name.as_str().to_owned()),
+        detail: words::detail(cluster, departure),
+    }
+}
+
+/// The worst first, and a finding for each that loses replicas.
+fn workloads(before: &Cluster, shifts: &[Shift], evictions: &[Eviction]) -> (Vec<WorkloadChange>, Vec<Finding>) {
+    let shifts: Vec<&Shift> = order::by_scope_and_name(
+        shifts,
+        |shift| (&shift.workload.0, &shift.workload.1.kind),
+        |shift| &shift.workload.1.name,
+    )
+    .collect();
+    let outcome = |shifts: &[&Shift]| {
+        let change = workload_change(before, &shifts[0].workload, shifts.iter().map(|shift| shift.replicas).sum());
+        let unplaced: Vec<_> =
+            shifts.iter().flat_map(|shift| &shift.unplaced).map(|&position| &evictions[position]).collect();
+        let loss = loss(&change, &unplaced);
+        (change, loss)
+    };
+    let mut outcomes: Vec<_> = shifts.chunk_by(|a, b| a.workload == b.workload).map(outcome).collect();
+    outcomes.sort_by_cached_key(|(change, _)| (change.after > 0, i64::from(change.after) - i64::from(change.before)));
+    let (workloads, losses): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+    (workloads, losses.into_iter().flatten().collect())
+}
+
+fn workload_change(cluster: &Cluster, (namespace, owner): &(Name, Owner), shift: i64) -> WorkloadChange {
+    let before = cluster.running_pods_of(namespace, owner);
+    let (kind, namespace, name) = (owner.kind.to_string(), namespace.to_string(), owner.name.to_string());
+    WorkloadChange { kind, namespace, name, before, after: (i64::from(before) + shift).max(0) as u32 }
+}
+
+fn loss(change: &WorkloadChange, unplaced: &[&Eviction]) -> Option<Finding> {
+    let cause = unplaced.first()?.detail.as_deref().unwrap_or("");
+    let extent = match change.after {
+        0 => "all its replicas".to_owned(),
+        _ => format!("{} of {}", unplaced.len(), count(change.before, "replica")),
+    };
+    let message = format!("loses {extent} ({}): {cause}", listing(unplaced.iter().map(|eviction| &eviction.name), 3));
+    Some(Code::LosesReplicas.about(format!("{}/{}/{}", change.kind, change.namespace, change.name), message))
+}

@@ -1,0 +1,214 @@
+//! The outcome of a what-if, in words.
+
+use crate::diagnose::{Code, Finding, Severity, doubt_message};
+use crate::index::{Cluster, Slot};
+use crate::model::words::{count, listing};
+use crate::model::{Pod, Workload};
+use crate::simulate::{
+    AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Event, Fate, Loss, Pace, Reason, Stay, Stranded,
+    TaintEviction, Unasked,
+};
+
+pub(super) fn reason(reason: &Reason) -> String {
+    match reason {
+        Reason::Drain { round: 0 } => "drained".to_owned(),
+        Reason::Drain { round } => format!("drained in round {}, once its budget allows", round + 1),
+        Reason::Taint(eviction) => match &**eviction {
+            TaintEviction { taint, toleration: None, .. } => format!("does not tolerate {taint}"),
+            TaintEviction { taint, seconds, is_running: true, .. } => {
+                format!("its timer of {seconds} s for {taint} is already running, so it goes sooner")
+            }
+            TaintEviction { taint, seconds, toleration: Some(position), .. } => {
+                format!("tolerations[{position}] allows {taint} for {seconds} s")
+            }
+        },
+    }
+}
+
+/// Why a pod is not plainly rescheduled.
+pub(super) fn detail(cluster: &Cluster, Departure { pod, fate, .. }: &Departure<'_>) -> Option<String> {
+    match fate {
+        Fate::Replaced { doubt, .. } => doubt.as_ref().map(|doubt| doubt_message(cluster, doubt)),
+        Fate::Stranded(why) => stranded(pod, why),
+        Fate::Lost(why) => Some(loss(*why)),
+    }
+}
+
+fn stranded(pod: &Pod, stranded: &Stranded) -> Option<String> {
+    let controller = || pod.owner.as_ref().map_or("", |owner| &owner.kind);
+    Some(match stranded {
+        Stranded::Queued | Stranded::Terminating(None) => return None,
+        Stranded::NoNode(diagnosis) => str::to_owned(diagnosis),
+        Stranded::UntilNodesAreDeleted(diagnosis) => format!("until the Nodes are deleted, {diagnosis}"),
+        Stranded::Refused(problem) => format!("the API server would refuse its replacement: {problem}"),
+        Stranded::BehindOrdinal(lower) => {
+            format!("its StatefulSet starts pods in order, and makes it again only once {lower} is Ready")
+        }
+        Stranded::Terminating(Some(AfterDeletion::Replaced)) => {
+            format!("it stays Terminating, and its {} replaces it only once the Node is deleted", controller())
+        }
+        Stranded::Terminating(Some(AfterDeletion::NoNode(diagnosis))) => format!(
+            "it stays Terminating until the Node is deleted, and even then its {} finds no node; {diagnosis}",
+            controller()
+        ),
+    })
+}
+
+fn loss(loss: Loss) -> String {
+    match loss {
+        Loss::NoController => "it has no controller".to_owned(),
+        Loss::ControllerIsGone => "its controller no longer exists".to_owned(),
+        Loss::DaemonSetIsShutOut => "its DaemonSet does not tolerate the node's taints".to_owned(),
+        Loss::JobFailsByPolicy => "its Job fails for good, as its podFailurePolicy says".to_owned(),
+        Loss::JobPassesBackoffLimit(limit) => {
+            format!("its Job fails for good: a deleted pod counts as failed, which passes its backoffLimit of {limit}")
+        }
+        Loss::JobIndexFails => "its index fails for good, and its Job will end as failed".to_owned(),
+        Loss::JobIsWindingDown => "its Job starts no more pods, since one has succeeded".to_owned(),
+    }
+}
+
+pub(super) fn stay(stay: Stay) -> &'static str {
+    match stay {
+        Stay::DrainLeavesDaemonSet => "a DaemonSet's pod, which drain leaves running",
+        Stay::DrainLeavesStaticPod => "a static pod, which drain leaves running",
+        Stay::NotSelected => "--pod-selector does not match it",
+        Stay::StaticPod => "a static pod, which the kubelet keeps running",
+        Stay::ToleratesTaint => "tolerates the taint for ever",
+        Stay::GoesDownWithNode => "goes down with its node",
+        Stay::ToleratesLostNode => {
+            "tolerates an unreachable node for ever, so nothing replaces it until the Node is deleted"
+        }
+    }
+}
+
+pub(super) fn blocker(blocker: &Blocker) -> String {
+    match blocker {
+        Blocker::DaemonSet => "a DaemonSet manages it (use --ignore-daemonsets to leave it running)".to_owned(),
+        Blocker::DaemonSetIsGone => "its DaemonSet no longer exists (use --force to delete it)".to_owned(),
+        Blocker::LocalData => "it has local storage in an emptyDir (use --delete-emptydir-data to lose it)".to_owned(),
+        Blocker::NoController => "it has no controller (use --force to delete it for good)".to_owned(),
+        Blocker::Budget { name, healthy, desired } => {
+            format!("PodDisruptionBudget {name} allows no disruption: {healthy} healthy, and it needs {desired}")
+        }
+        Blocker::SeveralBudgets(names) => {
+            format!(
+                "more than one PodDisruptionBudget selects it ({}), which the eviction API refuses",
+                listing(names, 3)
+            )
+        }
+    }
+}
+
+pub(super) fn arrival(arrival: Arrival) -> &'static str {
+    match arrival {
+        Arrival::WasPending => "was Pending, and can now run",
+        Arrival::DaemonSet => "a new pod of this DaemonSet",
+    }
+}
+
+pub(super) fn add_findings(
+    cluster: &Cluster,
+    departures: &[Departure<'_>],
+    event: &Event<'_>,
+    findings: &mut Vec<Finding>,
+) {
+    let name = |slot: &Slot| &cluster.nodes().node(*slot).name;
+    let node_id = |slot: &Slot| format!("Node/{}", name(slot));
+    let pod_id = |pod: &Pod| format!("Pod/{}", pod.key());
+    let names = |pods: &[&Pod]| listing(pods.iter().map(|pod| &pod.name), 3);
+    findings.push(match event {
+        Event::Stays(pod, why @ Stay::ToleratesLostNode) => Code::WaitsForNodeDeletion
+            .about(pod_id(pod), format!("{} {}", pod.name, stay(*why)))
+            .with_severity(Severity::Error),
+        Event::Stays(..) | Event::Blocks(..) | Event::Arrives(..) => return,
+        Event::Returns { pod, node, is_certain, evicted_after } => {
+            let (will, node) = (if *is_certain { "will" } else { "may" }, name(node));
+            let start = format!("the replacement of {} {will}", pod.name);
+            match evicted_after {
+                Some(seconds) => Code::EvictionLoop
+                    .about(
+                        pod_id(pod),
+                        format!("{start} land on {node} again and be evicted after {seconds} s, in a loop"),
+                    )
+                    .with_severity(if *is_certain { Severity::Error } else { Severity::Warning }),
+                None => Code::ComesBack
+                    .about(pod_id(pod), format!("{start} come back to {node}, which it tolerates or names")),
+            }
+        }
+        Event::LosesLocalData(pod) => {
+            Code::LocalDataLost.about(pod_id(pod), format!("{} loses the data in its emptyDir", pod.name))
+        }
+        Event::BypassesBudget { by, budget, allowed, pods } => {
+            let how = match by {
+                Unasked::Taint => "taints evict",
+                Unasked::Drain => "--disable-eviction deletes",
+            };
+            let (allowed, lost) = (count(*allowed, "disruption"), count(pods.len(), "pod"));
+            let message =
+                format!("{how} without asking budgets: it allows {allowed}, and loses {lost} ({})", names(pods));
+            Code::BudgetBypassed.about(format!("PodDisruptionBudget/{budget}"), message)
+        }
+        Event::DrainIsRefused { node, pods, held } => {
+            let mut message =
+                format!("kubectl refuses over {}, so it cordons the node and evicts nothing", names(pods));
+            if let Some((pod, why)) = held {
+                message += &format!(". Beyond that, {} is held: {}", pod.name, blocker(why));
+            }
+            Code::DrainRefused.about(node_id(node), message)
+        }
+        Event::DrainWaits { node, rounds, budgets } => {
+            let (rounds, budgets) = (count(*rounds, "round"), listing(budgets, 3));
+            let waiting = "each waiting for replacements to be Ready";
+            Code::DrainWaits.about(
+                node_id(node),
+                format!("the drain takes {rounds}, {waiting}, because of PodDisruptionBudget {budgets}"),
+            )
+        }
+        Event::DrainHangs { node, pods } => {
+            Code::DrainHangs.about(node_id(node), format!("the drain hangs for ever on {}", names(pods)))
+        }
+        Event::TaintsArePaced(how) => pace(how),
+        Event::WaitsForNodeDeletion(run) => {
+            let (first, pods) = (&departures[run[0]], listing(run.iter().map(|&index| &departures[index].pod.name), 3));
+            Code::WaitsForNodeDeletion
+                .about(pod_id(first.pod), format!("{pods}: {}", detail(cluster, first).unwrap_or_default()))
+        }
+        Event::DaemonSetChanges(workload, change) => return findings.extend(daemon_set(cluster, workload, change)),
+    });
+}
+
+fn pace(pace: &Pace) -> Finding {
+    let most_of = |zone: &str| format!("With most but not all of zone {zone:?} down, it");
+    let (severity, pace) = match pace {
+        Pace::Usual => (Severity::Note, "It taints one node in 10 s in each zone".to_owned()),
+        Pace::Slow { zone } => (Severity::Warning, format!("{} taints only one node in 100 s", most_of(zone))),
+        Pace::Stopped { zone } => {
+            (Severity::Warning, format!("{} taints none, and their pods are never evicted", most_of(zone)))
+        }
+        Pace::EveryZoneIsDown => {
+            (Severity::Warning, "With every zone down it stops, so these pods may never be evicted".to_owned())
+        }
+    };
+    let start = "they count from when the node controller taints a node, about 50 s after its last heartbeat";
+    Code::TimesAreLowerBounds.about("", format!("times are lower bounds: {start}. {pace}")).with_severity(severity)
+}
+
+fn daemon_set(cluster: &Cluster, workload: &Workload, change: &DaemonSetChange) -> Vec<Finding> {
+    let nodes = |slots: &[Slot]| listing(slots.iter().map(|&slot| &cluster.nodes().node(slot).name), 5);
+    let mut messages = Vec::new();
+    if !change.removed.is_empty() {
+        let pods = change.removed.iter().map(|pod| format!("{} from {}", pod.name, pod.node.as_deref().unwrap_or("")));
+        messages.push(format!("its controller at once removes {}", listing(pods, 5)));
+    }
+    if !change.added.is_empty() {
+        messages.push(format!("it gains a pod on {}", nodes(&change.added)));
+    }
+    if !change.pending.is_empty() {
+        messages.push(format!("it gains a pod that stays Pending on {}", nodes(&change.pending)));
+    }
+    if let Some((problem, slots)) = &change.refused {
+        messages.push(format!("the API server would refuse its pod for {}: {problem}", nodes(slots)));
+    }
+    messages.into_iter().map(|message| Code::DaemonSetChange.about(workload.id(), message)).collect()
+}

@@ -1,0 +1,213 @@
+//! The codes of findings. They are part of the interface: add to them, and never rename one.
+
+use crate::api::latest;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+
+    /// A report from a server carries it as text.
+    pub fn of(finding: &latest::Finding) -> Self {
+        [Self::Error, Self::Warning]
+            .into_iter()
+            .find(|severity| severity.as_str() == finding.severity)
+            .unwrap_or(Self::Note)
+    }
+}
+
+macro_rules! codes {
+    ($($variant:ident: $name:literal, $severity:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Code { $($variant),* }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            /// The severity that it has unless the case is graver.
+            pub fn severity(self) -> Severity {
+                match self { $(Self::$variant => Severity::$severity),* }
+            }
+        }
+    };
+}
+
+codes! {
+    InvalidField: "invalid-field", Error;
+    WrongType: "wrong-type", Error;
+    MisplacedField: "misplaced-field", Error;
+    UnknownField: "unknown-field", Error;
+    DuplicateKey: "duplicate-key", Warning;
+    DuplicateObject: "duplicate-object", Warning;
+    ContradictoryTerms: "contradictory-terms", Warning;
+    TermMatchesNothing: "term-matches-nothing", Warning;
+    TermsAreAlternatives: "terms-are-alternatives", Warning;
+    RedundantTerm: "redundant-term", Warning;
+    UnscorablePreference: "unscorable-preference", Warning;
+    UselessPreference: "useless-preference", Warning;
+    EqualWeights: "equal-weights", Note;
+    SpreadMissesSelf: "spread-misses-self", Warning;
+    ToleratesEverything: "tolerates-everything", Warning;
+    TolerationWithoutAffinity: "toleration-without-affinity", Warning;
+    AffinityWithoutToleration: "affinity-without-toleration", Warning;
+    NearMissToleration: "near-miss-toleration", Warning;
+    UnknownLabel: "unknown-label", Warning;
+    DeprecatedLabel: "deprecated-label", Warning;
+    NodeNameBypass: "node-name-bypass", Warning;
+    MissingReference: "missing-reference", Error;
+    PodRefused: "pod-refused", Error;
+    RolloutStalls: "rollout-stalls", Warning;
+    Suspended: "suspended", Note;
+    OrderDependent: "order-dependent", Note;
+    SoftTaintedOnly: "soft-tainted-only", Note;
+    Autoscaler: "autoscaler", Note;
+    NeedsScaleUp: "needs-scale-up", Note;
+    NoPodsKnown: "no-pods-known", Note;
+    TolerationNotReceived: "toleration-not-received", Warning;
+    UnrenderedTolerations: "unrendered-tolerations", Note;
+    PlacedHere: "placed-here", Note;
+    CannotReturn: "cannot-return", Warning;
+    NowhereToGo: "nowhere-to-go", Warning;
+    LosesReplicas: "loses-replicas", Error;
+    BudgetBypassed: "budget-bypassed", Warning;
+    EvictionLoop: "eviction-loop", Error;
+    ComesBack: "comes-back", Warning;
+    DrainWaits: "drain-waits", Note;
+    DrainHangs: "drain-hangs", Error;
+    DrainRefused: "drain-refused", Error;
+    LocalDataLost: "local-data-lost", Warning;
+    NoChange: "no-change", Warning;
+    PoolOpened: "pool-opened", Warning;
+    DaemonSetChange: "daemon-set-change", Warning;
+    TimesAreLowerBounds: "times-are-lower-bounds", Note;
+    WaitsForNodeDeletion: "waits-for-node-deletion", Warning;
+    SingleNode: "single-node", Warning;
+    SingleZone: "single-zone", Warning;
+    PendingPod: "pending-pod", Error;
+    PoolOpenToOthers: "pool-open-to-others", Warning;
+    UntoleratedTaint: "untolerated-taint", Warning;
+    MissingPoolLabel: "missing-pool-label", Warning;
+    DaemonSetMissesPool: "daemon-set-misses-pool", Warning;
+}
+
+impl Code {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|code| code.as_str() == name)
+    }
+
+    /// A finding about `object`, with no place in a file.
+    pub fn about(self, object: impl Into<String>, message: impl Into<String>) -> Finding {
+        Finding {
+            code: self,
+            severity: self.severity(),
+            object: object.into(),
+            message: message.into(),
+            location: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub code: Code,
+    pub severity: Severity,
+    pub object: String,
+    pub message: String,
+    pub location: Option<Box<Location>>,
+}
+
+/// A place in the input.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+    pub excerpt: String,
+    /// The chart's template that wrote the line.
+    pub template: Option<String>,
+}
+
+impl Finding {
+    pub fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    fn into_message(self) -> latest::Finding {
+        let mut message = latest::Finding {
+            code: self.code.as_str().to_owned(),
+            severity: self.severity.as_str().to_owned(),
+            message: self.message,
+            object: self.object,
+            ..latest::Finding::default()
+        };
+        if let Some(location) = self.location {
+            (message.file, message.line) = (Some(location.file), Some(location.line));
+            (message.excerpt, message.source) = (Some(location.excerpt), location.template);
+        }
+        message
+    }
+}
+
+/// A finding about a field of some workload, before it is traced to a file.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub code: Code,
+    pub severity: Severity,
+    /// From the object's root.
+    pub field: String,
+    pub message: String,
+}
+
+impl Remark {
+    pub fn new(code: Code, field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { code, severity: code.severity(), field: field.into(), message: message.into() }
+    }
+
+    pub fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    /// The same remark, where its field was given from the pod spec at `spec_path`.
+    pub fn under(self, spec_path: &str) -> Self {
+        Self { field: format!("{spec_path}.{}", self.field), ..self }
+    }
+}
+
+/// The codes that the user has silenced.
+#[derive(Clone, Debug, Default)]
+pub struct Allowed(Vec<Code>);
+
+impl Allowed {
+    pub fn parse<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
+        let code = |name: &str| Code::named(name).ok_or_else(|| format!("{name:?} is not a finding code"));
+        names.into_iter().map(str::trim).filter(|name| !name.is_empty()).map(code).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn and(mut self, other: &Self) -> Self {
+        self.0.extend(&other.0);
+        self
+    }
+
+    pub fn has(&self, code: Code) -> bool {
+        self.0.contains(&code)
+    }
+
+    /// The findings that are not silenced, as a report carries them.
+    pub fn report(&self, findings: Vec<Finding>) -> Vec<latest::Finding> {
+        findings.into_iter().filter(|finding| !self.has(finding.code)).map(Finding::into_message).collect()
+    }
+}

@@ -1,0 +1,384 @@
+//! The edit to a manifest that removes each cause.
+
+use serde_json::{Map, Value as Json, json};
+
+use crate::diagnose::near_miss;
+use crate::index::{Cluster, NodeIndex, Slot};
+use crate::model::well_known::{PREFERRED, REQUIRED, TaintRole, taint_role};
+use crate::model::{
+    Container, HostPort, Node, Operator, PODS, Pod, Quantity, Requirement, Taint, WorkloadKind, format_amount,
+    is_extended, to_units,
+};
+use crate::place::{AffinityCause, Cause, Fit, SelectorCause, Shortage, SpreadCause, existing_anti_affinity};
+
+const MEBIBYTE: i64 = 1 << 20;
+
+/// Why a fix deserves a second thought, least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Risk {
+    None,
+    Shrinks,
+    Loosens,
+    ControlPlane,
+}
+
+impl Risk {
+    pub fn caution(self) -> Option<&'static str> {
+        match self {
+            Self::None => None,
+            Self::Shrinks => Some("gives the pod less than it asked for"),
+            Self::Loosens => Some("last resort: loosens a required term"),
+            Self::ControlPlane => Some("last resort: puts the pod on the control plane"),
+        }
+    }
+}
+
+/// Whether an edit to the pod can, and should, remove `cause`.
+pub(super) fn has_edit(cause: &Cause) -> bool {
+    match cause {
+        Cause::TaintToleration(taint) => taint_role(&taint.key).0 != TaintRole::Condition,
+        Cause::NodeResourcesFit(Shortage { resource, .. }) => resource != PODS,
+        Cause::NodeName(())
+        | Cause::NodeAffinity(_)
+        | Cause::NodePorts(_)
+        | Cause::PodTopologySpread(_)
+        | Cause::InterPodAffinity(_) => true,
+        // A filter has no fix until it is given one here.
+        _ => false,
+    }
+}
+
+/// An object with some edits made.
+pub(super) struct Draft<'a> {
+    pub object: Json,
+    pub risk: Risk,
+    kind: &'a WorkloadKind,
+    steps: Vec<String>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(object: Json, kind: &'a WorkloadKind) -> Self {
+        Self { object, risk: Risk::None, kind, steps: Vec::new() }
+    }
+
+    pub fn summary(&self) -> String {
+        self.steps.join("; ")
+    }
+
+    /// Makes an edit for each cause that `target` gives. `None` if one has none.
+    pub fn edit_for(&mut self, cluster: &Cluster, fit: &Fit, target: Slot) -> Option<()> {
+        let (pod, nodes) = (fit.pod(), cluster.nodes());
+        let node = nodes.node(target);
+        let causes = fit.causes(cluster, target);
+        if causes.is_empty() {
+            return self.drop_unscorable(pod);
+        }
+        // Backwards, so that removing an item leaves the positions of the earlier ones as they were.
+        let first_step = self.steps.len();
+        for cause in causes.iter().rev() {
+            let (risk, step) = match cause {
+                _ if !has_edit(cause) => return None,
+                Cause::NodeName(()) => {
+                    self.spec()?.remove("nodeName").map(|_| (Risk::Loosens, "remove nodeName".to_owned()))?
+                }
+                Cause::TaintToleration(taint) => self.tolerate(nodes, pod, taint)?,
+                Cause::NodeAffinity(SelectorCause::Entry(position)) => {
+                    self.reselect(nodes, node, &pod.steering().node_selector[*position])?
+                }
+                Cause::NodeAffinity(SelectorCause::RequiredTerm { term, failing }) => {
+                    self.widen_term(nodes, node, pod, *term, failing)?
+                }
+                Cause::NodePorts(port) => self.free_port(pod, port)?,
+                Cause::NodeResourcesFit(Shortage { resource, .. }) => {
+                    self.shrink(pod, resource, cluster.occupancy().free(resource, target))?
+                }
+                Cause::PodTopologySpread(SpreadCause::MissingLabel(position)) => self.soften_spread(*position)?,
+                Cause::PodTopologySpread(SpreadCause::Skew(position)) => {
+                    self.honor_taints(fit, *position).or_else(|| self.soften_spread(*position))?
+                }
+                Cause::InterPodAffinity(AffinityCause::Affinity(position)) => {
+                    self.soften_pod_term("podAffinity", *position)?
+                }
+                Cause::InterPodAffinity(AffinityCause::AntiAffinity(position)) => {
+                    self.soften_pod_term("podAntiAffinity", *position)?
+                }
+                Cause::InterPodAffinity(AffinityCause::Existing) => self.relabel(cluster, fit, target)?,
+                _ => return None,
+            };
+            self.risk = self.risk.max(risk);
+            self.steps.insert(first_step, step);
+        }
+        Some(())
+    }
+
+    fn template(&mut self) -> Option<&mut Json> {
+        self.kind.template_path().iter().try_fold(&mut self.object, |json, key| json.get_mut(key))
+    }
+
+    fn spec(&mut self) -> Option<&mut Map<String, Json>> {
+        self.template()?.get_mut("spec")?.as_object_mut()
+    }
+
+    fn tolerate(&mut self, nodes: &NodeIndex, pod: &Pod, taint: &Taint) -> Option<(Risk, String)> {
+        let risk = if taint_role(&taint.key).0 == TaintRole::ControlPlane { Risk::ControlPlane } else { Risk::None };
+        let mut toleration =
+            json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect.as_str()});
+        if taint.value.is_empty() {
+            toleration = json!({"key": taint.key, "operator": "Exists", "effect": taint.effect.as_str()});
+        }
+        // A near miss is corrected in place, unless it is right for some other taint.
+        let is_idle = |position: &usize| {
+            let own = &pod.steering().tolerations[*position];
+            let used_for = |effect| {
+                nodes
+                    .taint(&own.key, effect)
+                    .is_some_and(|column| column.values().any(|(value, _)| own.matches(&own.key, value, effect)))
+            };
+            !crate::model::Effect::ALL.into_iter().any(used_for)
+        };
+        let near_miss = near_miss::toleration(pod.steering(), taint).map(|(position, _)| position).filter(is_idle);
+        let written = |position: usize| pod.steering().tolerations[position].clone();
+        let list = list_at(self.spec()?, "tolerations")?;
+        let is_as_written = |position: &usize| {
+            let text = |field: &str| list.get(*position).map(|entry| entry[field].as_str().unwrap_or(""));
+            let own = written(*position);
+            (text("key"), text("value"), text("effect"))
+                == (Some(&own.key), Some(&own.value), Some(own.effect.as_str()))
+        };
+        Some(match near_miss.filter(is_as_written) {
+            Some(position) => {
+                list[position] = toleration;
+                (risk, format!("correct tolerations[{position}] to {taint}"))
+            }
+            None => {
+                list.push(toleration);
+                (risk, format!("tolerate {taint}"))
+            }
+        })
+    }
+
+    fn reselect(&mut self, nodes: &NodeIndex, node: &Node, (key, value): &(String, String)) -> Option<(Risk, String)> {
+        let selector = self.spec()?.get_mut("nodeSelector")?.as_object_mut()?;
+        selector.remove(key)?;
+        Some(match meant(nodes, node, &Requirement::equals(key, value)) {
+            Some((key, value)) => {
+                selector.insert(key.to_owned(), value.into());
+                (Risk::None, format!("correct nodeSelector to {key}={value:?}"))
+            }
+            None => match node.label(key) {
+                Some(real) => {
+                    selector.insert(key.clone(), real.into());
+                    (Risk::Loosens, format!("change nodeSelector to {key}={real:?}"))
+                }
+                None => (Risk::Loosens, format!("drop {key} from nodeSelector")),
+            },
+        })
+    }
+
+    fn widen_term(
+        &mut self,
+        nodes: &NodeIndex,
+        node: &Node,
+        pod: &Pod,
+        index: usize,
+        failing: &[usize],
+    ) -> Option<(Risk, String)> {
+        let term = pod.steering().required_terms().get(index)?;
+        let affinity = self.spec()?.get_mut("affinity")?.get_mut("nodeAffinity")?;
+        let written = affinity.get_mut(REQUIRED)?.get_mut("nodeSelectorTerms")?.get_mut(index)?;
+        let (mut risk, mut steps, mut left) = (Risk::None, Vec::new(), term.expressions.len() + term.fields.len());
+        for &position in failing.iter().rev() {
+            let (list, offset, requirement) = match term.expressions.get(position) {
+                Some(expression) => ("matchExpressions", position, expression),
+                None => {
+                    ("matchFields", position - term.expressions.len(), &term.fields[position - term.expressions.len()])
+                }
+            };
+            let list = written.get_mut(list)?.as_array_mut().filter(|list| offset < list.len())?;
+            let is_in = *requirement.operator() == Operator::In && position < term.expressions.len();
+            if let Some((key, value)) = meant(nodes, node, requirement).filter(|_| is_in) {
+                let others =
+                    requirement.values().iter().map(String::as_str).filter(|own| !near_miss::resembles(own, value));
+                list[offset] =
+                    json!({"key": key, "operator": "In", "values": others.chain([value]).collect::<Vec<_>>()});
+                steps.push(format!("correct node affinity to {key}={value:?}"));
+                continue;
+            }
+            risk = Risk::Loosens;
+            if let Some(real) = node.label(requirement.key()).filter(|_| is_in) {
+                list[offset].get_mut("values")?.as_array_mut()?.push(real.into());
+                steps.push(format!("allow {}={real:?} in node affinity", requirement.key()));
+            } else {
+                list.remove(offset);
+                left -= 1;
+                steps.push(format!("drop `{requirement}` from node affinity"));
+            }
+        }
+        // A term with nothing left would match no node, where it should now match all.
+        if left == 0 {
+            affinity.as_object_mut()?.remove(REQUIRED);
+            return Some((Risk::Loosens, "drop the required node affinity".to_owned()));
+        }
+        steps.reverse();
+        Some((risk, steps.join("; ")))
+    }
+
+    fn free_port(&mut self, pod: &Pod, port: &HostPort) -> Option<(Risk, String)> {
+        let spec = self.spec()?;
+        spec.remove("hostNetwork");
+        for (field, containers) in [("containers", &pod.spec.containers), ("initContainers", &pod.spec.init_containers)]
+        {
+            for (index, container) in containers.iter().enumerate() {
+                for (position, _) in container.ports.iter().enumerate().filter(|(_, own)| own.host == *port) {
+                    spec.get_mut(field)?
+                        .get_mut(index)?
+                        .get_mut("ports")?
+                        .get_mut(position)?
+                        .as_object_mut()?
+                        .insert("hostPort".into(), 0.into());
+                }
+            }
+        }
+        let network = if pod.spec.host_network { " and the host network" } else { "" };
+        Some((Risk::Shrinks, format!("give up host port {}{network}", port.port)))
+    }
+
+    /// Scales every request for `resource` down until the pod takes no more than `free`.
+    fn shrink(&mut self, pod: &Pod, resource: &str, free: i64) -> Option<(Risk, String)> {
+        let overhead = pod.spec.overhead.get(resource).map_or(0, |quantity| to_units(resource, *quantity));
+        let (room, wanted) =
+            (free.saturating_sub(overhead).max(0), pod.demand.of(resource).saturating_sub(overhead).max(1));
+        let is_exact = is_extended(resource) || resource.starts_with("hugepages-");
+        let scaled = |request: Quantity| {
+            let amount = (i128::from(to_units(resource, request)) * i128::from(room) / i128::from(wanted)) as i64;
+            match resource {
+                _ if resource.starts_with("hugepages-") => 0,
+                "memory" | "ephemeral-storage" => amount / MEBIBYTE * MEBIBYTE,
+                _ => amount,
+            }
+        };
+        let set = |holder: &mut Map<String, Json>, amount: i64| {
+            let resources = map_at(holder, "resources")?;
+            for side in ["requests", "limits"].into_iter().take(if is_exact { 2 } else { 1 }) {
+                map_at(resources, side)?.insert(resource.to_owned(), format_amount(resource, amount).into());
+            }
+            Some(())
+        };
+        let spec = self.spec()?;
+        let request_of = |container: &Container| container.resources.requests.get(resource).copied();
+        for (field, containers) in [("containers", &pod.spec.containers), ("initContainers", &pod.spec.init_containers)]
+        {
+            for (index, request) in
+                containers.iter().enumerate().filter_map(|(index, own)| Some((index, request_of(own)?)))
+            {
+                set(spec.get_mut(field)?.get_mut(index)?.as_object_mut()?, scaled(request))?;
+            }
+        }
+        if let Some(request) = pod.spec.resources.requests.get(resource) {
+            set(spec, scaled(*request))?;
+        }
+        Some(match room {
+            0 => (Risk::Loosens, format!("request no {resource}")),
+            _ => (
+                Risk::Shrinks,
+                format!("lower the {resource} requests to at most {} in all", format_amount(resource, room)),
+            ),
+        })
+    }
+
+    /// Stops nodes that the pod cannot use from holding the spread's minimum down.
+    fn honor_taints(&mut self, fit: &Fit, position: usize) -> Option<(Risk, String)> {
+        let spread = fit.spread().iter().find(|spread| spread.position == position)?;
+        if fit.pod().spec.spread[position].honors_taints || spread.eligible.without(fit.tolerated()).is_empty() {
+            return None;
+        }
+        self.constraint(position)?.insert("nodeTaintsPolicy".into(), "Honor".into());
+        Some((Risk::None, format!("set nodeTaintsPolicy: Honor on topologySpreadConstraints[{position}]")))
+    }
+
+    fn soften_spread(&mut self, position: usize) -> Option<(Risk, String)> {
+        let constraint = self.constraint(position)?;
+        constraint.insert("whenUnsatisfiable".into(), "ScheduleAnyway".into());
+        constraint.remove("minDomains");
+        let key = constraint.get("topologyKey").cloned();
+        // Two soft constraints on one key are refused.
+        let list = list_at(self.spec()?, "topologySpreadConstraints")?;
+        if list.iter().filter(|other| other.get("topologyKey") == key.as_ref()).count() > 1 {
+            list.remove(position);
+        }
+        Some((Risk::Loosens, format!("make topologySpreadConstraints[{position}] ScheduleAnyway")))
+    }
+
+    fn constraint(&mut self, position: usize) -> Option<&mut Map<String, Json>> {
+        self.spec()?.get_mut("topologySpreadConstraints")?.get_mut(position)?.as_object_mut()
+    }
+
+    fn soften_pod_term(&mut self, side: &str, position: usize) -> Option<(Risk, String)> {
+        let terms = self.spec()?.get_mut("affinity")?.get_mut(side)?.as_object_mut()?;
+        let required = list_at(terms, REQUIRED).filter(|list| position < list.len())?;
+        let term = required.remove(position);
+        if required.is_empty() {
+            terms.remove(REQUIRED);
+        }
+        list_at(terms, PREFERRED)?.push(json!({"weight": 100, "podAffinityTerm": term}));
+        Some((Risk::Loosens, format!("make the required {side} term {position} a preferred one")))
+    }
+
+    /// Changes the labels by which other pods' anti-affinity picks this pod out.
+    fn relabel(&mut self, cluster: &Cluster, fit: &Fit, target: Slot) -> Option<(Risk, String)> {
+        let labels = map_at(map_at(self.template()?.as_object_mut()?, "metadata")?, "labels")?;
+        let mut keys = Vec::new();
+        for (_, term) in existing_anti_affinity(cluster, fit.pod(), target) {
+            let requirement = term.selector.as_ref()?.requirements().next()?;
+            match (requirement.operator(), requirement.values().first()) {
+                (Operator::In | Operator::Exists, _) => labels.remove(requirement.key()),
+                (_, value) => labels.insert(requirement.key().to_owned(), value.map_or("true", String::as_str).into()),
+            };
+            keys.push(requirement.key());
+        }
+        keys.dedup();
+        Some((Risk::Loosens, format!("change the label {} to escape other pods' anti-affinity", keys.join(", "))))
+    }
+
+    fn drop_unscorable(&mut self, pod: &Pod) -> Option<()> {
+        let is_bad = |preferred: &crate::model::PreferredTerm| {
+            preferred.term.expressions.iter().any(|expression| !expression.parses())
+        };
+        let position = pod.steering().preferred.iter().position(is_bad)?;
+        let terms = self.spec()?.get_mut("affinity")?.get_mut("nodeAffinity")?.get_mut(PREFERRED)?.as_array_mut()?;
+        (position < terms.len()).then(|| terms.remove(position))?;
+        self.steps.push("drop the preferred term that the scheduler cannot parse".to_owned());
+        Some(())
+    }
+}
+
+/// The label of `node` that an `In` requirement which no node meets was a slip for.
+fn meant<'n>(nodes: &'n NodeIndex, node: &'n Node, requirement: &Requirement) -> Option<(&'n str, &'n str)> {
+    let key = match nodes.label(requirement.key()) {
+        Some(_) => requirement.key(),
+        None => near_miss::label_key(nodes, requirement.key())?,
+    };
+    let (key, real) = node.labels.get_key_value(key)?;
+    let is_flag = |value: &str| matches!(value, "" | "true");
+    let is_slip = |value: &String| {
+        (value == real || nodes.with_label(key, value).is_empty())
+            && (near_miss::resembles(value, real) || (is_flag(value) && is_flag(real)))
+    };
+    requirement.values().iter().any(is_slip).then_some((key, real))
+}
+
+fn list_at<'m>(map: &'m mut Map<String, Json>, key: &str) -> Option<&'m mut Vec<Json>> {
+    or_default(map, key, json!([])).as_array_mut()
+}
+
+fn map_at<'m>(map: &'m mut Map<String, Json>, key: &str) -> Option<&'m mut Map<String, Json>> {
+    or_default(map, key, json!({})).as_object_mut()
+}
+
+fn or_default<'m>(map: &'m mut Map<String, Json>, key: &str, default: Json) -> &'m mut Json {
+    let value = map.entry(key).or_insert(Json::Null);
+    if value.is_null() {
+        *value = default;
+    }
+    value
+}

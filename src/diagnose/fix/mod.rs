@@ -1,0 +1,146 @@
+//! The smallest changes that let a pod in. Each is checked again before it is offered.
+
+mod edits;
+mod merge_patch;
+mod node_commands;
+
+use serde_json::Value as Json;
+
+use self::edits::Draft;
+use super::misses::Miss;
+use super::pools::Pools;
+use crate::api::latest::Fix;
+use crate::api::patch;
+use crate::index::{Cluster, Slot};
+use crate::model::WorkloadKind;
+use crate::model::words::listing;
+use crate::place::{Cause, Fit, Shortage};
+use crate::simulate::Branch;
+
+const MAX_PATCHES: usize = 3;
+const MAX_COMMANDS: usize = 2;
+/// How many nodes to try a change for, once one has worked.
+const MAX_TARGETS: usize = 12;
+/// One change can uncover another: loosening a selector brings more domains into a spread, say.
+const MAX_ROUNDS: usize = 5;
+
+/// How a workload fares.
+pub struct Trial {
+    /// The cluster with its replicas placed.
+    pub cluster: Cluster,
+    /// For the first replica that is left over, or the last one.
+    pub next: Fit,
+    pub feasible: crate::index::SlotSet,
+    pub placeable: u32,
+}
+
+/// The object to fix.
+pub struct Subject<'a> {
+    /// The object as written.
+    pub object: Json,
+    pub kind: &'a WorkloadKind,
+    /// Before it is placed.
+    pub branch: &'a Branch<'a>,
+    pub pools: &'a Pools,
+    pub replicas: u32,
+    /// Tries a version of the object, on `branch` or on a fork with changed nodes; `None` if it would be refused.
+    pub evaluate: &'a dyn Fn(&Json, Option<&Branch<'_>>) -> Option<Trial>,
+}
+
+/// `misses` are those of `now.next`.
+pub fn fixes(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
+    let mut patches = patches(subject, now, misses);
+    patches.sort_by_key(|(risk, fix)| (*risk, fix.placeable < subject.replicas));
+    patches.truncate(MAX_PATCHES);
+    let (safe, risky): (Vec<_>, Vec<_>) =
+        patches.into_iter().map(|(_, fix)| fix).partition(|fix| fix.caution.is_none());
+    // Where a harmless change does it all, one alternative that is not harmless is enough.
+    let most_risky = if safe.iter().any(|fix| fix.placeable >= subject.replicas) { 1 } else { MAX_PATCHES };
+    let commands = misses.iter().take(MAX_TARGETS).filter_map(|miss| command(subject, now, miss)).take(MAX_COMMANDS);
+    safe.into_iter().chain(commands).chain(risky.into_iter().take(most_risky)).collect()
+}
+
+fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(edits::Risk, Fix)> {
+    let mut found: Vec<(edits::Risk, Vec<&str>, Fix)> = Vec::new();
+    let editable = misses.iter().filter(|miss| miss.causes.iter().all(edits::has_edit));
+    // A pod that has feasible nodes and still gets none is one that the scheduler cannot score.
+    let unscored = now.cluster.nodes().first_by_name(&now.next.feasible(), 1);
+    for (tried, target) in unscored.into_iter().chain(editable.map(|miss| roomiest(now, miss))).enumerate() {
+        if tried >= MAX_TARGETS * if found.is_empty() { 10 } else { 1 } {
+            break;
+        }
+        let Some((draft, trial)) = open(subject, now, target) else { continue };
+        // A later change is a bigger one, and is worth showing only if it opens something new or is safer.
+        let opened = opened_pools(subject, now, &trial);
+        let is_outdone = |(risk, pools, known): &(edits::Risk, Vec<&str>, Fix)| {
+            *risk <= draft.risk && (opened.is_empty() || *pools == opened) && known.placeable >= trial.placeable
+        };
+        if found.iter().any(is_outdone) {
+            continue;
+        }
+        let changes = merge_patch::between(&subject.object, &draft.object);
+        let fix = Fix {
+            summary: if opened.is_empty() {
+                draft.summary()
+            } else {
+                format!("{}, which opens {}", draft.summary(), listing(&opened, 3))
+            },
+            patch: Some(patch::to_struct(&changes)),
+            yaml: Some(merge_patch::to_yaml(&changes)),
+            command: None,
+            feasible_nodes: trial.feasible.len() as u32,
+            placeable: trial.placeable,
+            caution: draft.risk.caution().map(str::to_owned),
+        };
+        found.push((draft.risk, opened, fix));
+    }
+    found.into_iter().map(|(risk, _, fix)| (risk, fix)).collect()
+}
+
+/// Of nodes that are short of something, the one that is least short.
+fn roomiest(now: &Trial, miss: &Miss) -> Slot {
+    let lacking = miss.causes.iter().find_map(|cause| {
+        if let Cause::NodeResourcesFit(Shortage { resource, .. }) = cause { Some(resource) } else { None }
+    });
+    let free = |slot: &Slot| lacking.map(|resource| now.cluster.occupancy().free(resource, *slot));
+    miss.slots.iter().copied().rev().max_by_key(free).unwrap_or(miss.slots[0])
+}
+
+/// Edits the object until `target` takes one more replica.
+fn open<'a>(subject: &Subject<'a>, now: &Trial, target: Slot) -> Option<(Draft<'a>, Trial)> {
+    let mut draft = Draft::new(subject.object.clone(), subject.kind);
+    let mut latest: Option<Trial> = None;
+    for _ in 0..MAX_ROUNDS {
+        let current = latest.as_ref().unwrap_or(now);
+        draft.edit_for(&current.cluster, &current.next, target)?;
+        let trial = (subject.evaluate)(&draft.object, None)?;
+        if improves(subject, now, &trial) {
+            return Some((draft, trial));
+        }
+        latest = Some(trial);
+    }
+    None
+}
+
+fn improves(subject: &Subject<'_>, now: &Trial, trial: &Trial) -> bool {
+    trial.placeable > now.placeable || (subject.replicas == 0 && !trial.feasible.is_empty())
+}
+
+fn opened_pools<'a>(subject: &Subject<'a>, now: &Trial, trial: &Trial) -> Vec<&'a str> {
+    subject.pools.touching(&trial.feasible.without(&now.feasible)).map(|pool| pool.name.as_str()).collect()
+}
+
+fn command(subject: &Subject<'_>, now: &Trial, miss: &Miss) -> Option<Fix> {
+    let wanted = subject.replicas.saturating_sub(now.placeable).clamp(1, 3) as usize;
+    let slots = &miss.slots[..wanted.min(miss.slots.len())];
+    let change = node_commands::plan(subject.branch, now.next.pod().steering(), &miss.causes, slots)?;
+    let trial =
+        (subject.evaluate)(&subject.object, Some(&change.branch)).filter(|trial| improves(subject, now, trial))?;
+    Some(Fix {
+        summary: change.summary,
+        command: Some(change.command),
+        feasible_nodes: trial.feasible.len() as u32,
+        placeable: trial.placeable,
+        ..Fix::default()
+    })
+}

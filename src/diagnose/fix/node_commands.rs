@@ -1,0 +1,133 @@
+//! Fixes that belong on the node, as kubectl lines.
+
+use crate::diagnose::near_miss;
+use crate::index::{Cluster, Slot};
+use crate::model::well_known::{TaintRole, taint_role};
+use crate::model::words::listing;
+use crate::model::{Node, Operator, Requirement, Steering};
+use crate::place::{Cause, SelectorCause};
+use crate::simulate::Branch;
+
+pub(super) struct NodeChange<'a> {
+    pub summary: String,
+    pub command: String,
+    /// With the change made.
+    pub branch: Branch<'a>,
+}
+
+enum Step {
+    Uncordon,
+    Untaint(crate::model::Taint),
+    /// Sets a label, or with `None` removes it.
+    Label(String, Option<String>),
+}
+
+pub(super) fn plan<'a>(
+    branch: &Branch<'a>,
+    steering: &Steering,
+    causes: &[Cause],
+    slots: &[Slot],
+) -> Option<NodeChange<'a>> {
+    let cluster = branch.cluster();
+    let mut nodes: Vec<Node> = slots.iter().map(|&slot| (**cluster.nodes().node(slot)).clone()).collect();
+    let is_cordoned = causes.contains(&Cause::NodeUnschedulable(()));
+    let mut steps = Vec::new();
+    for cause in causes {
+        match cause {
+            Cause::NodeUnschedulable(()) => steps.push(Step::Uncordon),
+            Cause::TaintToleration(taint) if is_cordoned && taint.key == crate::model::well_known::UNSCHEDULABLE => {}
+            Cause::TaintToleration(taint)
+                if !matches!(taint_role(&taint.key).0, TaintRole::Condition | TaintRole::ControlPlane) =>
+            {
+                steps.push(Step::Untaint(taint.clone()));
+            }
+            Cause::NodeAffinity(SelectorCause::Entry(position)) => {
+                let (key, value) = &steering.node_selector[*position];
+                steps.push(label_step(cluster, &Requirement::equals(key, value), &nodes)?);
+            }
+            Cause::NodeAffinity(SelectorCause::RequiredTerm { term, failing }) if !failing.is_empty() => {
+                for position in failing {
+                    steps.push(label_step(
+                        cluster,
+                        steering.required_terms()[*term].expressions.get(*position)?,
+                        &nodes,
+                    )?);
+                }
+            }
+            _ => return None,
+        }
+    }
+    let names: Vec<String> = nodes.iter().map(|node| node.name.to_string()).collect();
+    let lines: Vec<String> = steps.iter().map(|step| step.command(&names)).collect::<Option<_>>()?;
+    let summary =
+        format!("on {}, {}", listing(&names, 3), steps.iter().map(Step::summary).collect::<Vec<_>>().join(" and "));
+    for node in &mut nodes {
+        for step in &steps {
+            step.apply(node);
+        }
+    }
+    let mut branch = branch.fork();
+    branch.put_nodes(nodes);
+    Some(NodeChange { summary, command: lines.join(" && "), branch })
+}
+
+/// Labels that state a fact about the machine are not for changing, and neither is a node's pool for the sake of a typo.
+fn label_step(cluster: &Cluster, requirement: &Requirement, nodes: &[Node]) -> Option<Step> {
+    let key = requirement.key();
+    let is_a_fact = key
+        .split_once('/')
+        .is_some_and(|(prefix, _)| prefix.ends_with("kubernetes.io") && prefix != "node-role.kubernetes.io");
+    let is_control_plane = taint_role(key).0 == TaintRole::ControlPlane;
+    let is_typo = |value: &String| {
+        nodes.iter().any(|node| node.label(key).is_some_and(|real| near_miss::resembles(value, real)))
+            || (cluster.nodes().label(key).is_none() && near_miss::label_key(cluster.nodes(), key).is_some())
+    };
+    if is_a_fact || is_control_plane || !requirement.parses() {
+        return None;
+    }
+    let value = match requirement.operator() {
+        Operator::In => Some(requirement.values().first().filter(|value| !is_typo(value))?.clone()),
+        Operator::Exists => Some("true".to_owned()),
+        Operator::NotIn | Operator::DoesNotExist => None,
+        _ => return None,
+    };
+    Some(Step::Label(key.to_owned(), value))
+}
+
+impl Step {
+    fn apply(&self, node: &mut Node) {
+        match self {
+            Self::Uncordon => {
+                node.unschedulable = false;
+                node.taints.retain(|taint| taint.key != crate::model::well_known::UNSCHEDULABLE);
+            }
+            Self::Untaint(taint) => node.taints.retain(|other| other != taint),
+            Self::Label(key, Some(value)) => drop(node.labels.insert(key.clone(), value.clone())),
+            Self::Label(key, None) => drop(node.labels.remove(key)),
+        }
+    }
+
+    fn summary(&self) -> String {
+        match self {
+            Self::Uncordon => "lift the cordon".to_owned(),
+            Self::Untaint(taint) => format!("remove the taint {taint} for all pods"),
+            Self::Label(key, Some(value)) => format!("set the label {key}={value}"),
+            Self::Label(key, None) => format!("remove the label {key}"),
+        }
+    }
+
+    /// `None` if a name from a file could pass for an option, or could not be typed.
+    fn command(&self, nodes: &[String]) -> Option<String> {
+        let (verb, spec): (&[&str], Option<String>) = match self {
+            Self::Uncordon => (&["uncordon"], None),
+            Self::Untaint(taint) => (&["taint", "nodes"], Some(format!("{}:{}-", taint.key, taint.effect.as_str()))),
+            Self::Label(key, Some(value)) => (&["label", "--overwrite", "nodes"], Some(format!("{key}={value}"))),
+            Self::Label(key, None) => (&["label", "nodes"], Some(format!("{key}-"))),
+        };
+        let operands: Vec<&str> = nodes.iter().chain(&spec).map(String::as_str).collect();
+        if operands.iter().any(|word| word.starts_with('-') || word.contains(char::is_control)) {
+            return None;
+        }
+        Some(format!("kubectl {} {}", verb.join(" "), shlex::try_join(operands).ok()?))
+    }
+}

@@ -1,0 +1,77 @@
+//! The nodes that refuse a pod, grouped by cause, and the nearest to taking it first.
+
+use std::cmp::Reverse;
+
+use super::describe::Describer;
+use super::near_miss;
+use crate::index::{Cluster, Slot, SlotSet};
+use crate::model::well_known::{TaintRole, taint_role};
+use crate::model::words::{count, listing};
+use crate::model::{Node, Pod};
+use crate::place::{Cause, Fit, SelectorCause};
+use crate::simulate::Diagnosis;
+
+/// Nodes that refuse a pod for exactly the same causes.
+pub struct Miss {
+    pub causes: Vec<Cause>,
+    /// In name order.
+    pub slots: Vec<Slot>,
+    /// How far they are from fitting.
+    pub distance: u32,
+}
+
+/// The nodes among `slots` that refuse the pod, nearest miss first.
+pub fn misses(cluster: &Cluster, fit: &Fit, slots: &SlotSet) -> Vec<Miss> {
+    misses_among(cluster, fit, &cluster.nodes().first_by_name(&slots.without(&fit.feasible()), usize::MAX))
+}
+
+/// `slots` are in name order.
+fn misses_among(cluster: &Cluster, fit: &Fit, slots: &[Slot]) -> Vec<Miss> {
+    let nodes = cluster.nodes();
+    let mut groups: foldhash::HashMap<Vec<Cause>, Vec<Slot>> = foldhash::HashMap::default();
+    for &slot in slots {
+        groups.entry(fit.causes(cluster, slot)).or_default().push(slot);
+    }
+    groups.retain(|causes, _| !causes.is_empty());
+    let miss = |(causes, slots): (Vec<Cause>, Vec<Slot>)| {
+        let distance = causes.iter().map(|cause| distance(fit.pod(), cause, nodes.node(slots[0]))).sum();
+        Miss { causes, slots, distance }
+    };
+    let mut misses: Vec<Miss> = groups.into_iter().map(miss).collect();
+    misses.sort_unstable_by_key(|miss| (miss.distance, Reverse(miss.slots.len()), nodes.rank(miss.slots[0])));
+    misses
+}
+
+/// A slip is nearer than anything that the pod means.
+fn distance(pod: &Pod, cause: &Cause, node: &Node) -> u32 {
+    match cause {
+        Cause::TaintToleration(taint)
+            if !matches!(taint_role(&taint.key).0, TaintRole::Condition | TaintRole::ControlPlane)
+                && near_miss::toleration(pod.steering(), taint).is_some() =>
+        {
+            1
+        }
+        Cause::NodeAffinity(SelectorCause::Entry(position))
+            if let (key, value) = &pod.steering().node_selector[*position]
+                && node.label(key).is_some_and(|real| near_miss::resembles(value, real)) =>
+        {
+            2
+        }
+        _ => cause.distance(),
+    }
+}
+
+/// The nearest miss in one sentence: `gpu-a, gpu-b: taint ... is not tolerated`.
+pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
+    let sample = fit.sample(cluster.nodes());
+    let misses = misses_among(cluster, fit, &sample.slots);
+    let Some(nearest) = misses.first() else { return "there are no nodes".into() };
+    let describer = Describer::new(cluster, fit);
+    let reasons = nearest.causes.iter().map(|cause| describer.message(cause, &nearest.slots));
+    let place = match cluster.nodes().node(nearest.slots[0]).name.to_string() {
+        name if sample.is_partial => format!("{name}, among others"),
+        name if nearest.slots.len() == 1 => name,
+        name => format!("{name} and {}", count(nearest.slots.len() - 1, "other node")),
+    };
+    format!("nearest is {place}: {}", listing(reasons, 3)).into()
+}

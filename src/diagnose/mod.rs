@@ -1,0 +1,20 @@
+//! Outcomes in words: why a pod has no node, what would give it one, and findings.
+
+mod autoscaler;
+mod describe;
+mod doubts;
+mod findings;
+pub mod fix;
+mod misses;
+pub mod near_miss;
+mod pools;
+pub mod reports;
+mod verdict;
+
+pub use autoscaler::Autoscaler;
+pub use describe::Describer;
+pub use doubts::{doubt_entry, doubt_message, require_pods};
+pub use findings::{Allowed, Code, Finding, Location, Remark, Severity};
+pub use misses::{Miss, misses, nearest_miss};
+pub use pools::{Pool, Pools};
+pub use verdict::{EvictionOutcome, Verdict};

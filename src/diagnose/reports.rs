@@ -1,0 +1,168 @@
+//! The parts of a report on one pod: node by node, and pool by pool.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::describe::Describer;
+use super::misses::Miss;
+use super::pools::Pools;
+use crate::api::latest::{self, NodeGroup, NodeReport, PoolReport, Reason, WorkloadReport};
+use crate::index::{Cluster, Slot};
+use crate::model::{Effect, Node, NotChecked, Pod};
+use crate::place::{Cause, Fit, Policy, Ranking};
+
+const EXAMPLES: usize = 3;
+const MAX_REASONS_PER_POOL: usize = 20;
+
+pub fn ranking(cluster: &Cluster, fit: &Fit, policy: &Policy) -> Ranking {
+    let pod = fit.pod();
+    Ranking::new(cluster.nodes(), fit.feasible(), pod.steering(), policy, &pod.namespace, &pod.labels)
+}
+
+pub fn node_reports(cluster: &Cluster, fit: &Fit, policy: &Policy) -> Vec<NodeReport> {
+    let (nodes, feasible) = (cluster.nodes(), fit.feasible());
+    let (ranking, describer) = (ranking(cluster, fit, policy), Describer::new(cluster, fit));
+    let report = |&slot: &Slot| {
+        let name = nodes.node(slot).name.to_string();
+        if !feasible.contains(slot) {
+            return NodeReport { name, reasons: describer.reasons(slot), ..NodeReport::default() };
+        }
+        let scores = ranking.scores(slot);
+        let scores = [("TaintToleration", scores.taint_toleration), ("NodeAffinity", scores.node_affinity)];
+        NodeReport {
+            name,
+            feasible: true,
+            scores: scores.map(|(plugin, score)| (plugin.to_owned(), score)).into(),
+            reasons: Vec::new(),
+        }
+    };
+    nodes.in_name_order().iter().map(report).collect()
+}
+
+/// Every node, for a workload of which no pod could be made.
+pub fn unevaluated_nodes(cluster: &Cluster) -> Vec<NodeReport> {
+    let reason =
+        Reason { rule: "NotEvaluated".to_owned(), message: "there is no pod to judge".to_owned(), ..Reason::default() };
+    let report = |name: String| NodeReport { name, reasons: vec![reason.clone()], ..NodeReport::default() };
+    names(cluster, cluster.nodes().in_name_order()).into_iter().map(report).collect()
+}
+
+pub fn node_groups(cluster: &Cluster, fit: &Fit, misses: &[Miss]) -> Vec<NodeGroup> {
+    let describer = Describer::new(cluster, fit);
+    let group = |miss: &Miss| NodeGroup {
+        nodes: names(cluster, &miss.slots),
+        reasons: miss.causes.iter().map(|cause| describer.reason(cause, &miss.slots)).collect(),
+    };
+    misses.iter().map(group).collect()
+}
+
+/// Each pool's reasons, in the order of `misses`.
+pub fn closed_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, misses: &[Miss]) -> Vec<PoolReport> {
+    #[derive(Default)]
+    struct Refusals<'a> {
+        arrival: usize,
+        examples: Vec<Slot>,
+        by_cause: BTreeMap<&'a Cause, Vec<Slot>>,
+    }
+    let mut by_pool: BTreeMap<usize, Refusals<'_>> = BTreeMap::new();
+    for (arrival, miss) in misses.iter().enumerate() {
+        for &slot in &miss.slots {
+            let refusals =
+                by_pool.entry(pools.index_of(slot)).or_insert_with(|| Refusals { arrival, ..Refusals::default() });
+            refusals.examples.extend((refusals.examples.len() < EXAMPLES).then_some(slot));
+            miss.causes.iter().for_each(|cause| refusals.by_cause.entry(cause).or_default().push(slot));
+        }
+    }
+    let mut by_pool: Vec<(usize, Refusals<'_>)> = by_pool.into_iter().collect();
+    by_pool.sort_by_key(|(_, refusals)| refusals.arrival);
+
+    let (describer, feasible) = (Describer::new(cluster, fit), fit.feasible());
+    let report = |(index, refusals): (usize, Refusals<'_>)| {
+        let pool = &pools.all[index];
+        let mut causes: Vec<(&Cause, Vec<Slot>)> = refusals.by_cause.into_iter().collect();
+        causes.sort_by_key(|(_, slots)| Reverse(slots.len()));
+        let reason = |(cause, slots): &(&Cause, Vec<Slot>)| Reason {
+            nodes: Some(slots.len() as u32),
+            ..describer.reason(cause, slots)
+        };
+        PoolReport {
+            name: pool.name.clone(),
+            nodes: pool.slots.len() as u32,
+            feasible_nodes: pool.slots.intersection(&feasible).len() as u32,
+            examples: names(cluster, &refusals.examples),
+            reasons: causes.iter().take(MAX_REASONS_PER_POOL).map(reason).collect(),
+            ..PoolReport::default()
+        }
+    };
+    by_pool.into_iter().map(report).collect()
+}
+
+/// The pools with a feasible node, the most preferred first.
+pub fn open_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, policy: &Policy) -> Vec<PoolReport> {
+    let (nodes, feasible) = (cluster.nodes(), fit.feasible());
+    let mut unreported = feasible.clone();
+    let mut reports = Vec::new();
+    for (score, tier) in ranking(cluster, fit, policy).tiers() {
+        for pool in pools.touching(&tier.intersection(&unreported)) {
+            unreported.subtract(&pool.slots);
+            let examples = nodes.first_by_name(&pool.slots.intersection(&tier), EXAMPLES);
+            reports.push(PoolReport {
+                name: pool.name.clone(),
+                nodes: pool.slots.len() as u32,
+                feasible_nodes: pool.slots.intersection(&feasible).len() as u32,
+                reasons: Vec::new(),
+                score: Some(score),
+                preferences: preferences(fit.pod(), policy, nodes.node(examples[0])),
+                examples: names(cluster, &examples),
+            });
+        }
+        if unreported.is_empty() {
+            break;
+        }
+    }
+    reports
+}
+
+/// What each preferred term, soft taint and policy rule adds to the raw scores of `node`.
+pub fn preferences(pod: &Pod, policy: &Policy, node: &Node) -> Vec<String> {
+    let own = pod.steering().preferred.iter().map(|preferred| (preferred, String::new()));
+    let rules = policy.preferences_for(&pod.namespace, &pod.labels);
+    let added =
+        rules.flat_map(|rule| rule.terms.iter().map(|preferred| (preferred, format!(" (policy rule {})", rule.name))));
+    let matching = own.chain(added).filter(|(preferred, _)| preferred.term.matches(node));
+    let terms = matching.map(|(preferred, origin)| format!("+{} {}{origin}", preferred.weight, preferred.term));
+    let soft =
+        node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule && !pod.steering().tolerates(taint));
+    let taints = soft.map(|taint| match policy.weight_of(taint) {
+        Some(weight) => format!("-{weight} {taint} (policy)"),
+        None => format!("-1 {taint}"),
+    });
+    terms.chain(taints).collect()
+}
+
+pub fn names(cluster: &Cluster, slots: &[Slot]) -> Vec<String> {
+    slots.iter().map(|&slot| cluster.nodes().node(slot).name.to_string()).collect()
+}
+
+/// The part of a report that is about the first replica.
+pub fn first_replica(cluster: &Cluster, fit: &Fit, policy: &Policy, lists_nodes: bool) -> WorkloadReport {
+    let feasible = fit.feasible().len() as u32;
+    WorkloadReport {
+        feasible_nodes: feasible,
+        total_nodes: cluster.nodes().len() as u32,
+        scheduler_message: (feasible == 0).then(|| fit.scheduler_message(cluster)),
+        nodes: if lists_nodes { node_reports(cluster, fit, policy) } else { Vec::new() },
+        placeable_exact: true,
+        ..WorkloadReport::default()
+    }
+}
+
+/// Sorted, and each once.
+pub fn not_checked(mut entries: Vec<NotChecked>) -> Vec<latest::NotChecked> {
+    entries.sort_unstable();
+    entries.dedup();
+    entries
+        .into_iter()
+        .map(|entry| latest::NotChecked { rule: entry.rule.as_str().to_owned(), message: entry.message })
+        .collect()
+}

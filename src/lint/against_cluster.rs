@@ -1,0 +1,189 @@
+//! Mistakes that show only beside the cluster's own taints and labels.
+
+use super::terms::terms_with_paths;
+use super::tolerations::not_kept_there;
+use crate::diagnose::{Code, Remark, near_miss};
+use crate::index::{Cluster, NodeIndex, SlotSet};
+use crate::model::well_known::{TaintRole, successor_of, taint_role};
+use crate::model::words::count;
+use crate::model::{Effect, Operator, Steering, Taint, Toleration, Workload, WorkloadKind, is_extended};
+use crate::place::{Fit, node_rules};
+
+/// Generated manifests have more; each costs a search of the cluster's labels or taints.
+const MAX_EXAMINED: usize = 64;
+
+/// `fit` is the workload's first replica's. `known` are the remarks made already.
+pub fn against_cluster(cluster: &Cluster, workload: &Workload, fit: &Fit, known: &[Remark]) -> Vec<Remark> {
+    let nodes = cluster.nodes();
+    let steering = &workload.template.spec.steering;
+    let feasible = fit.feasible();
+    let mut remarks = unknown_labels(nodes, steering, feasible.is_empty());
+    remarks.extend(near_miss_tolerations(nodes, &steering.tolerations));
+    if workload.kind != WorkloadKind::DaemonSet && steering.node_name.is_none() {
+        remarks.extend(strays_from_pool(cluster, steering, fit));
+        remarks.extend(soft_tainted_only(nodes, fit, &feasible));
+    }
+    remarks.extend(shut_out_of_pool(cluster, steering, fit));
+    if !known.iter().any(|remark| matches!(remark.code, Code::UselessPreference | Code::UnscorablePreference)) {
+        remarks.extend(useless_preferences(nodes, steering, &feasible));
+    }
+    let spec_path = workload.kind.spec_path();
+    remarks.into_iter().map(|remark| remark.under(&spec_path)).collect()
+}
+
+/// A label that no node has is often meant for another cluster, so it is worth a remark only when it keeps the
+/// pod out or looks like a slip.
+fn unknown_labels(nodes: &NodeIndex, steering: &Steering, fits_nowhere: bool) -> Vec<Remark> {
+    let selector = steering
+        .node_selector
+        .iter()
+        .map(|(key, value)| (format!("nodeSelector[{key}]"), key.as_str(), std::slice::from_ref(value), true));
+    let required = steering.required_terms().len();
+    let expressions = terms_with_paths(steering).enumerate().flat_map(|(index, (path, term))| {
+        let wanted = term
+            .expressions
+            .iter()
+            .enumerate()
+            .filter(|(_, own)| matches!(own.operator(), Operator::In | Operator::Exists));
+        wanted.map(move |(position, own)| {
+            (format!("{path}.matchExpressions[{position}]"), own.key(), own.values(), index < required)
+        })
+    });
+    let remark = |(field, key, values, is_required): (String, &str, &[String], bool)| {
+        let message = near_miss::label(nodes, key, values)?;
+        let is_slip = match nodes.label(key) {
+            None => near_miss::label_key(nodes, key)
+                .is_some_and(|real| successor_of(key) != Some(real) && near_miss::resembles(key, real)),
+            Some(_) => values.iter().any(|value| {
+                near_miss::label_values(nodes, key, value).first().is_some_and(|real| near_miss::resembles(value, real))
+            }),
+        };
+        (is_slip || (fits_nowhere && is_required)).then(|| Remark::new(Code::UnknownLabel, field, message))
+    };
+    selector.chain(expressions).take(MAX_EXAMINED).filter_map(remark).collect()
+}
+
+/// Tolerations that match no taint in the cluster, but almost match one that nothing else tolerates.
+pub fn near_miss_tolerations(nodes: &NodeIndex, tolerations: &[Toleration]) -> Vec<Remark> {
+    let steering =
+        Steering { tolerations: tolerations.iter().take(MAX_EXAMINED).cloned().collect(), ..Steering::default() };
+    let mut taints = Vec::new();
+    for effect in Effect::ALL {
+        let keys = nodes.taint_keys(effect).filter(|(key, _)| taint_role(key).0 != TaintRole::Condition);
+        for (key, column) in
+            keys.filter(|(key, _)| steering.tolerations.iter().any(|own| near_miss::resembles(&own.key, key)))
+        {
+            taints.extend(column.values().map(|(value, _)| Taint::new(key, value, effect)));
+        }
+    }
+    taints.sort_unstable();
+    let mut remarks: Vec<Remark> = Vec::new();
+    for taint in taints.iter().filter(|taint| !steering.tolerates(taint)) {
+        let Some((position, fault)) = near_miss::toleration(&steering, taint) else { continue };
+        let field = format!("tolerations[{position}]");
+        if !remarks.iter().any(|remark| remark.field == field)
+            && !taints.iter().any(|other| tolerations[position].tolerates(other))
+        {
+            remarks.push(Remark::new(
+                Code::NearMissToleration,
+                field,
+                format!("the taint {taint} is not tolerated: {fault}"),
+            ));
+        }
+    }
+    remarks
+}
+
+/// The nodes that the pod's labels and device requests ask for, whatever their taints.
+fn wanted_nodes(cluster: &Cluster, fit: &Fit) -> SlotSet {
+    let nodes = cluster.nodes();
+    let devices: Vec<_> = fit.pod().demand.iter().filter(|(name, _)| is_extended(name)).collect();
+    if devices.is_empty() {
+        return fit.selected().clone();
+    }
+    nodes.set_of(
+        fit.selected().iter().filter(|&slot| devices.iter().all(|(name, _)| nodes.node(slot).allocatable(name) > 0)),
+    )
+}
+
+fn strays_from_pool(cluster: &Cluster, steering: &Steering, fit: &Fit) -> Option<Remark> {
+    let nodes = cluster.nodes();
+    let reserved_for = |own: &Toleration| {
+        let mut slots = nodes.none();
+        for effect in Effect::ALL.into_iter().filter(|effect| effect.is_hard()) {
+            let values = nodes.taint(&own.key, effect).into_iter().flat_map(|column| column.values());
+            values
+                .filter(|(value, _)| own.matches(&own.key, value, effect))
+                .for_each(|(_, posting)| posting.add_to(&mut slots));
+        }
+        slots
+    };
+    let keyed = steering.tolerations.iter().enumerate().take(MAX_EXAMINED);
+    let reserving = keyed.filter(|(_, own)| matches!(taint_role(&own.key).0, TaintRole::Dedicated | TaintRole::Gpu));
+    let pools: Vec<(usize, SlotSet)> = reserving.map(|(position, own)| (position, reserved_for(own))).collect();
+    let (position, _) = pools.iter().find(|(_, slots)| slots.intersects(fit.allowed()))?;
+    let mut outside = wanted_nodes(cluster, fit).intersection(fit.allowed());
+    for (_, slots) in pools.iter() {
+        outside.subtract(slots);
+    }
+    // A preference for the pool says that falling back on other nodes is meant.
+    let prefers_it = steering
+        .preferred
+        .iter()
+        .any(|own| pools.iter().any(|(_, slots)| !node_rules::matching(nodes, &own.term, slots).is_empty()));
+    let message = not_kept_there(&steering.tolerations[*position].key);
+    (!outside.is_empty() && !prefers_it)
+        .then(|| Remark::new(Code::TolerationWithoutAffinity, format!("tolerations[{position}]"), message))
+}
+
+fn shut_out_of_pool(cluster: &Cluster, steering: &Steering, fit: &Fit) -> Option<Remark> {
+    let nodes = cluster.nodes();
+    let wanted = wanted_nodes(cluster, fit);
+    if wanted == *nodes.all() || wanted.intersects(fit.tolerated()) {
+        return None;
+    }
+    let node = nodes.node(*nodes.first_by_name(&wanted, 1).first()?);
+    let is_forgotten = |taint: &&Taint| {
+        taint_role(&taint.key).0 != TaintRole::Condition && near_miss::toleration(steering, taint).is_none()
+    };
+    let taint = fit.pod().steering().blocking_taints(node).find(is_forgotten)?;
+    let field = match (steering.node_selector.is_empty(), &steering.required) {
+        (false, _) => "nodeSelector",
+        (true, Some(_)) => "affinity",
+        (true, None) => "containers",
+    };
+    let message =
+        format!("the pod asks for {} that it may not enter: it does not tolerate {taint}", count(wanted.len(), "node"));
+    Some(Remark::new(Code::AffinityWithoutToleration, field, message))
+}
+
+fn useless_preferences(nodes: &NodeIndex, steering: &Steering, feasible: &SlotSet) -> Option<Remark> {
+    let first = feasible.iter().next().filter(|_| feasible.len() > 1 && !steering.preferred.is_empty())?;
+    let unweighted = Steering {
+        tolerations: vec![Toleration { operator: crate::model::TolerationOperator::Exists, ..Toleration::default() }],
+        ..steering.clone()
+    };
+    let ranking = crate::place::Ranking::new(
+        nodes,
+        feasible.clone(),
+        &unweighted,
+        &crate::place::Policy::default(),
+        "",
+        &crate::model::Labels::new(),
+    );
+    if ranking.tiers().nth(1).is_some() {
+        return None;
+    }
+    let why = if ranking.scores(first).node_affinity == 0 { "none of them matches" } else { "they match alike" };
+    let message =
+        format!("the preferred terms give all {} the same score: {why}", count(feasible.len(), "feasible node"));
+    Some(Remark::new(Code::UselessPreference, Steering::PREFERRED_PATH, message))
+}
+
+fn soft_tainted_only(nodes: &NodeIndex, fit: &Fit, feasible: &SlotSet) -> Option<Remark> {
+    let mut untainted = feasible.clone();
+    node_rules::untolerated(nodes, &fit.pod().steering().tolerations, Effect::PreferNoSchedule)
+        .keep_zeros(&mut untainted);
+    let message = "every node that the pod fits has a PreferNoSchedule taint that it does not tolerate";
+    (untainted.is_empty() && !feasible.is_empty()).then(|| Remark::new(Code::SoftTaintedOnly, "tolerations", message))
+}

@@ -1,0 +1,91 @@
+//! NodePorts: one pod at most holds a host port on a node.
+
+use super::filter::{
+    Attempt, Coupling, DependsOn, Description, EarlierPods, Filter, Impact, NodeInfo, Prepare, Reason, Refused,
+};
+use crate::index::{Slot, SlotSet};
+use crate::kinds::Kind;
+use crate::model::{HostPort, NotChecked, Pod, Rule};
+
+#[derive(Clone, Debug)]
+pub struct NodePorts {
+    taken: SlotSet,
+}
+
+impl Filter for NodePorts {
+    type Part = ();
+    type Cause = HostPort;
+
+    const PLUGIN: &'static str = "NodePorts";
+    const DEPENDS_ON: DependsOn = DependsOn::Pods;
+
+    fn prepare(prepare: &mut Prepare<'_>) -> Option<Self> {
+        let Attempt { cluster, pod, .. } = prepare.attempt;
+        pod.spec.host_ports().next()?;
+        let mut taken = SlotSet::default();
+        for port in pod.spec.host_ports() {
+            cluster.occupancy().add_clashes(port, &mut taken);
+        }
+        Some(Self { taken })
+    }
+
+    fn refusals(&self) -> impl Iterator<Item = ((), Refused<'_>)> {
+        std::iter::once(((), Refused::Inside(&self.taken)))
+    }
+
+    fn reason(&self, _: Attempt<'_>, (): ()) -> Reason {
+        Reason::nodes("node(s) didn't have free ports for the requested pod ports")
+    }
+
+    fn causes(&self, attempt: Attempt<'_>, (): (), slot: Slot, causes: &mut Vec<Self::Cause>) {
+        let held = || attempt.cluster.pods().on_node(slot).flat_map(|other| other.spec.host_ports());
+        causes.extend(attempt.pod.spec.host_ports().filter(|own| held().any(|other| other.clashes_with(own))).cloned());
+    }
+
+    fn describe(&self, _: Attempt<'_>, cause: &Self::Cause, _: &[Slot]) -> Description {
+        Description::keyed(&cause.port.to_string(), format!("host port {}/{} is taken", cause.port, cause.protocol))
+    }
+
+    fn distance(_: &Self::Cause) -> u32 {
+        3
+    }
+
+    fn not_checked(attempt: Attempt<'_>, not_checked: &mut Vec<NotChecked>) {
+        if attempt.pod.spec.host_ports().next().is_some()
+            && let Some(why) = attempt.cluster.why_unknown(Kind::Pod)
+        {
+            not_checked
+                .push(NotChecked::new(Rule::NodePorts, format!("the ports that other pods hold are unknown: {why}")));
+        }
+    }
+
+    fn add(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, pod: &Pod) -> Impact {
+        if !clash(attempt.pod, pod) {
+            return Impact::None;
+        }
+        self.taken.insert(node.slot);
+        Impact::ClosesItsNode
+    }
+
+    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>) {
+        if self.taken.contains(node.slot) && !node.pods_on(node.slot).any(|other| clash(attempt.pod, other)) {
+            self.taken.remove(node.slot);
+        }
+    }
+
+    fn couplings(&self) -> Vec<Coupling<'_>> {
+        Vec::new()
+    }
+
+    fn capacity(&self, _: Attempt<'_>, _: Slot) -> Option<u64> {
+        Some(1)
+    }
+
+    fn is_related_to(&self, attempt: Attempt<'_>, earlier: &EarlierPods) -> bool {
+        earlier.all.iter().any(|other| clash(attempt.pod, other))
+    }
+}
+
+fn clash(pod: &Pod, other: &Pod) -> bool {
+    other.spec.host_ports().any(|theirs| pod.spec.host_ports().any(|own| own.clashes_with(theirs)))
+}

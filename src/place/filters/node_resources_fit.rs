@@ -1,0 +1,125 @@
+//! NodeResourcesFit: a pod's requests must fit in what its node has left.
+
+use super::filter::{
+    Attempt, Coupling, DependsOn, Description, EarlierPods, Filter, Impact, NodeInfo, Prepare, Reason, Refused,
+};
+use crate::index::{Slot, SlotSet};
+use crate::kinds::Kind;
+use crate::model::words::count;
+use crate::model::{Name, NotChecked, PODS, Pod, Rule, format_amount};
+
+#[derive(Clone, Debug)]
+pub struct NodeResourcesFit {
+    /// For each entry of the pod's `Demand`, the nodes that lack it.
+    short: Vec<(Name, SlotSet)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Shortage {
+    pub resource: Name,
+    /// The node could not hold the request even if it were empty.
+    pub is_too_small: bool,
+}
+
+impl Filter for NodeResourcesFit {
+    /// A position in `short`.
+    type Part = usize;
+    type Cause = Shortage;
+
+    const PLUGIN: &'static str = "NodeResourcesFit";
+    const DEPENDS_ON: DependsOn = DependsOn::Pods;
+    const GIVES_EVERY_REASON: bool = true;
+
+    fn prepare(prepare: &mut Prepare<'_>) -> Option<Self> {
+        let Attempt { cluster, pod, .. } = prepare.attempt;
+        let short_of =
+            |resource: &Name, amount: i64| cluster.occupancy().short_of(resource, amount, cluster.nodes().all());
+        Some(Self {
+            short: pod.demand.iter().map(|(resource, amount)| (resource.clone(), short_of(resource, amount))).collect(),
+        })
+    }
+
+    fn refusals(&self) -> impl Iterator<Item = (usize, Refused<'_>)> {
+        self.short.iter().map(|(_, short)| Refused::Inside(short)).enumerate()
+    }
+
+    fn reason(&self, _: Attempt<'_>, part: usize) -> Reason {
+        match self.short[part].0.as_str() {
+            PODS => Reason::nodes("Too many pods"),
+            resource => Reason::Nodes(format!("Insufficient {resource}").into()),
+        }
+    }
+
+    fn causes(&self, attempt: Attempt<'_>, part: usize, slot: Slot, causes: &mut Vec<Shortage>) {
+        let resource = self.short[part].0.clone();
+        let is_too_small = attempt.cluster.nodes().node(slot).allocatable(&resource) < attempt.pod.demand.of(&resource);
+        causes.push(Shortage { resource, is_too_small });
+    }
+
+    fn describe(&self, Attempt { cluster, pod, .. }: Attempt<'_>, cause: &Shortage, slots: &[Slot]) -> Description {
+        let resource = cause.resource.as_str();
+        let wanted = format_amount(resource, pod.demand.of(resource));
+        let most = |amount: &dyn Fn(Slot) -> i64| slots.iter().map(|&slot| amount(slot)).max().unwrap_or(0).max(0);
+        let allocatable = most(&|slot| cluster.nodes().node(slot).allocatable(resource));
+        let at_most = if slots.len() > 1 { "at most " } else { "" };
+        let message = match (resource, cause.is_too_small, allocatable) {
+            (PODS, _, 0) => "allows no pods: status.allocatable has no `pods`".to_owned(),
+            (PODS, ..) => format!("is full, at {at_most}{}", count(allocatable, "pod")),
+            (_, _, 0) => format!("needs {wanted} {resource}, and has none"),
+            (_, true, _) => {
+                format!("needs {wanted} {resource}, and has {at_most}{} in all", format_amount(resource, allocatable))
+            }
+            (_, false, _) => {
+                let free = format_amount(resource, most(&|slot| cluster.occupancy().free(resource, slot)));
+                format!("needs {wanted} {resource}, and has {at_most}{free} free")
+            }
+        };
+        Description::keyed(resource, message)
+    }
+
+    fn distance(cause: &Shortage) -> u32 {
+        if cause.is_too_small { 10 } else { 3 }
+    }
+
+    fn not_checked(attempt: Attempt<'_>, not_checked: &mut Vec<NotChecked>) {
+        if attempt.pod.demand.has_requests()
+            && let Some(why) = attempt.cluster.why_unknown(Kind::Pod)
+        {
+            not_checked
+                .push(NotChecked::new(Rule::NodeResourcesFit, format!("what other pods request is unknown: {why}")));
+        }
+    }
+
+    fn add(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, _: &Pod) -> Impact {
+        let mut impact = Impact::None;
+        for ((resource, short), (_, amount)) in self.short.iter_mut().zip(attempt.pod.demand.iter()) {
+            if node.free(resource) < amount {
+                short.insert(node.slot);
+                impact = Impact::ClosesItsNode;
+            }
+        }
+        impact
+    }
+
+    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>) {
+        for ((resource, short), (_, amount)) in self.short.iter_mut().zip(attempt.pod.demand.iter()) {
+            if short.contains(node.slot) && node.free(resource) >= amount {
+                short.remove(node.slot);
+            }
+        }
+    }
+
+    fn couplings(&self) -> Vec<Coupling<'_>> {
+        Vec::new()
+    }
+
+    fn capacity(&self, Attempt { cluster, pod, .. }: Attempt<'_>, slot: Slot) -> Option<u64> {
+        let times =
+            |(resource, amount): (&Name, i64)| (cluster.occupancy().free(resource, slot).max(0) / amount) as u64;
+        pod.demand.iter().map(times).min()
+    }
+
+    fn is_related_to(&self, _: Attempt<'_>, _: &EarlierPods) -> bool {
+        false
+    }
+}

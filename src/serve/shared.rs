@@ -1,0 +1,22 @@
+//! What all handlers read.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwap;
+
+use super::telemetry::Metrics;
+use crate::place::Policy;
+use crate::source::store::Store;
+
+pub(super) struct Shared {
+    pub store: Store,
+    pub policy: ArcSwap<Policy>,
+    pub metrics: Metrics,
+    pub is_draining: AtomicBool,
+}
+
+impl Shared {
+    pub fn is_ready(&self) -> bool {
+        !self.is_draining.load(Ordering::Relaxed) && self.store.state().is_synced()
+    }
+}

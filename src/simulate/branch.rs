@@ -1,0 +1,194 @@
+//! A private copy of a cluster. Every simulated change goes through it, so its caches always follow.
+
+use std::sync::Arc;
+
+use super::cancel::{Cancel, Cancelled};
+use crate::admit::{self, Ground, Refusal, Replica};
+use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
+use crate::kinds::{Kind, Object};
+use crate::model::{Key, Node, NotChecked, Pod, Workload};
+use crate::place::{Fit, FitCache, Policy, Rules};
+
+pub struct Branch<'a> {
+    cluster: Cluster,
+    rules: Rules,
+    policy: &'a Policy,
+    cancel: &'a Cancel,
+    cache: FitCache,
+    /// The nodes whose kubelets are gone. A pod that is deleted there stays Terminating, so none can be evicted.
+    lost: SlotSet,
+}
+
+/// Where a workload was read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Input,
+    /// Its pods have been admitted before, so a default PriorityClass that they need does exist.
+    Cluster,
+}
+
+/// A pod that the API server has taken. It has no node yet, and is not in the branch.
+pub struct NewPod {
+    pub pod: Arc<Pod>,
+    pub not_checked: Vec<NotChecked>,
+}
+
+/// A pod that the API server would not create.
+pub struct Refused {
+    pub pod: Arc<Pod>,
+    /// There is at least one.
+    pub refusals: Vec<Refusal>,
+}
+
+impl<'a> Branch<'a> {
+    /// Of as much of `cluster` as `rules` read.
+    pub fn new(cluster: &Cluster, rules: Rules, policy: &'a Policy, cancel: &'a Cancel) -> Self {
+        let cluster = match rules {
+            Rules::Node => cluster.nodes_only(),
+            Rules::All => cluster.clone(),
+        };
+        Self { cluster, rules, policy, cancel, cache: FitCache::default(), lost: SlotSet::default() }
+    }
+
+    /// Another branch from this point. It costs almost nothing, and starts with empty caches.
+    pub fn fork(&self) -> Self {
+        Self { cluster: self.cluster.clone(), cache: FitCache::default(), lost: self.lost.clone(), ..*self }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn rules(&self) -> Rules {
+        self.rules
+    }
+
+    pub fn policy(&self) -> &'a Policy {
+        self.policy
+    }
+
+    /// Every long loop asks this.
+    pub fn go_on(&self) -> Result<(), Cancelled> {
+        self.cancel.check()
+    }
+
+    /// Adds nodes, or replaces those of the same names.
+    pub fn put_nodes(&mut self, nodes: impl IntoIterator<Item = Node>) {
+        self.cache = FitCache::default();
+        let mut edit = self.cluster.edit();
+        for node in nodes {
+            edit.put_node(node);
+        }
+    }
+
+    pub fn put_object(&mut self, kind: Kind, key: &Key, object: Object) {
+        self.cache = FitCache::default();
+        self.cluster.edit().set(kind, key, Some(object));
+    }
+
+    /// Makes a pod as its controller and the API server would.
+    pub fn create_pod(&self, workload: &Workload, replica: Replica<'_>, origin: Origin) -> Result<NewPod, Refused> {
+        let mut admitted = admit::admit(&self.cluster, workload, replica);
+        admitted.refusals.retain(|refusal| origin == Origin::Input || refusal.ground != Ground::NoClassInFiles);
+        let pod = Arc::new(admitted.pod);
+        if admitted.refusals.is_empty() {
+            Ok(NewPod { pod, not_checked: admitted.not_checked })
+        } else {
+            Err(Refused { pod, refusals: admitted.refusals })
+        }
+    }
+
+    /// What the filters say of `pod` now. To place it, use a `Scheduler`.
+    pub fn fit(&mut self, pod: Arc<Pod>) -> Fit {
+        Fit::with_cache(&self.cluster, pod, self.rules, Some(&mut self.cache))
+    }
+
+    /// Takes a pod out, and returns it.
+    pub fn evict(&mut self, key: &Key) -> Option<Arc<Pod>> {
+        if self.is_on_lost_node(key) {
+            return None;
+        }
+        let old = self.cluster.remove_pod(key)?;
+        self.record_leaving(&old);
+        Some(old.pod)
+    }
+
+    /// Puts in a pod as it is, in place of any of the same name.
+    pub fn put_pod(&mut self, pod: Arc<Pod>) {
+        if self.is_on_lost_node(&pod.key()) {
+            return;
+        }
+        if !self.cache.counts.is_empty()
+            && let Some(slot) = self.cluster.slot_under(&pod)
+        {
+            self.cache.counts.record(&pod, slot, 1, (!pod.is_terminating).into());
+        }
+        if let Some(old) = self.cluster.put_pod(pod) {
+            self.record_leaving(&old);
+        }
+    }
+
+    /// Puts in a pod that takes its room for good, and is found by no name or owner. That costs less than a name.
+    pub(super) fn put_unnamed_pod(&mut self, pod: &Arc<Pod>, slot: Slot) {
+        self.cache.counts.record(pod, slot, 1, (!pod.is_terminating).into());
+        self.cluster.put_unnamed_pod(pod, slot);
+    }
+
+    /// Deletes running pods whose nodes are lost, so that they stay Terminating. All have the same labels.
+    pub fn abandon(&mut self, pods: &[&IndexedPod]) {
+        let (Some(like), slots) = (pods.first(), || pods.iter().filter_map(|pod| pod.slot)) else { return };
+        for slot in slots() {
+            self.lost.insert(slot);
+            self.cache.counts.record(like, slot, 0, -1);
+        }
+        self.cluster.terminate(like, slots());
+    }
+
+    /// Runs `trial` with `pods` evicted, and then puts them back, over any pod that it gave one of their names.
+    /// That costs less than a fork for each trial, and keeps the caches.
+    pub fn try_without<'p, T>(&mut self, pods: impl Iterator<Item = &'p Pod>, trial: impl FnOnce(&mut Self) -> T) -> T {
+        let evicted: Vec<Arc<Pod>> = pods.filter_map(|pod| self.evict(&pod.key())).collect();
+        let outcome = trial(self);
+        for pod in evicted {
+            self.put_pod(pod);
+        }
+        outcome
+    }
+
+    /// A fork as a workload finds it, if it replaces the pods that it already has.
+    pub fn without_pods_of(&self, workload: &Workload) -> Self {
+        let mut fork = self.fork();
+        for pod in self.cluster.pods_of(&workload.namespace, &workload.as_owner()) {
+            fork.evict(&pod.key());
+        }
+        fork
+    }
+
+    pub fn without_nodes(&self, slots: &SlotSet) -> WithoutNodes<'a> {
+        WithoutNodes(Self { cluster: self.cluster.without_nodes(slots), ..self.fork() })
+    }
+
+    fn is_on_lost_node(&self, key: &Key) -> bool {
+        let slot = || self.cluster.slot_under(self.cluster.pods().get(key)?);
+        !self.lost.is_empty() && slot().is_some_and(|slot| self.lost.contains(slot))
+    }
+
+    fn record_leaving(&mut self, old: &IndexedPod) {
+        if let Some(slot) = old.slot {
+            self.cache.counts.record(old, slot, -1, -i32::from(!old.is_terminating));
+        }
+    }
+}
+
+/// A branch once some Nodes are deleted. It skips taking their pods out, so it can be asked and never changed.
+pub struct WithoutNodes<'a>(Branch<'a>);
+
+impl WithoutNodes<'_> {
+    pub fn cluster(&self) -> &Cluster {
+        self.0.cluster()
+    }
+
+    pub fn fit(&mut self, pod: Arc<Pod>) -> Fit {
+        self.0.fit(pod)
+    }
+}

@@ -1,0 +1,116 @@
+//! The DaemonSet controller. It picks the nodes and pins a pod to each, and the scheduler may refuse some.
+
+use std::sync::Arc;
+
+use crate::admit::{self, Replica};
+use crate::index::{NodeIndex, Slot, SlotSet};
+use crate::model::{Effect, Name, NotChecked, Pod, PodSpec, Workload};
+use crate::place::{node_rules, not_checked};
+use crate::simulate::branch::{Branch, Origin};
+use crate::simulate::cancel::Cancelled;
+use crate::simulate::outcome::DaemonSetChange;
+use crate::simulate::scheduler::{Order, Scheduler};
+
+/// As upstream's NodeShouldRunDaemonPod has them.
+#[derive(PartialEq, Eq)]
+pub struct DaemonNodes {
+    /// It makes a pod for these.
+    pub should_run: SlotSet,
+    /// It leaves a pod that is on one of these.
+    pub should_continue: SlotSet,
+}
+
+impl DaemonNodes {
+    pub fn new(nodes: &NodeIndex, template: &PodSpec) -> Self {
+        let steering = admit::daemon_steering(template);
+        let mut should_continue = node_rules::named(nodes, &steering);
+        node_rules::keep_selected(nodes, &steering, &mut should_continue);
+        node_rules::untolerated(nodes, &steering.tolerations, Effect::NoExecute).keep_zeros(&mut should_continue);
+        let mut should_run = should_continue.clone();
+        node_rules::untolerated(nodes, &steering.tolerations, Effect::NoSchedule).keep_zeros(&mut should_run);
+        Self { should_run, should_continue }
+    }
+}
+
+/// Calls `visit` for each of `slots`, with a scheduler that judges that node as it would the pod which is pinned there.
+pub fn for_each_node(
+    branch: &mut Branch<'_>,
+    pod: &Pod,
+    slots: impl IntoIterator<Item = Slot>,
+    mut visit: impl FnMut(&mut Scheduler<'_, '_>, Slot),
+) -> Result<(), Cancelled> {
+    // The pin shows only in a spread, which then sees that node alone. Without one, all nodes can share a fit.
+    if pod.spec.hard_spread().next().is_none() {
+        let mut scheduler = Scheduler::new(branch, pinned(pod, None), Order::First);
+        for slot in slots {
+            scheduler.branch().go_on()?;
+            visit(&mut scheduler, slot);
+        }
+        return Ok(());
+    }
+    for slot in slots {
+        branch.go_on()?;
+        let pod = pinned(pod, Some(&branch.cluster().nodes().node(slot).name));
+        visit(&mut Scheduler::new(branch, pod, Order::First), slot);
+    }
+    Ok(())
+}
+
+/// Binds the pod for `slot`, if it fits there.
+pub fn bind(scheduler: &mut Scheduler<'_, '_>, slot: Slot, name: impl FnOnce() -> Option<Name>) -> bool {
+    scheduler.feasible().contains(slot) && scheduler.schedule(name(), Some(slot)).is_some()
+}
+
+/// A pod with one node to go to is never scored, so its preferences play no part.
+pub fn pinned(pod: &Pod, node: Option<&str>) -> Arc<Pod> {
+    let mut spec = PodSpec::clone(&pod.spec);
+    spec.steering.preferred.clear();
+    if let Some(node) = node {
+        admit::pin_to_node(&mut spec.steering, node);
+    }
+    Arc::new(Pod { spec: Arc::new(spec), ..pod.clone() })
+}
+
+/// What the controller has done since the nodes changed.
+pub struct Sync {
+    pub change: DaemonSetChange,
+    /// What its new pods are like, if it has made any.
+    pub pod: Option<Arc<Pod>>,
+    pub not_checked: Vec<NotChecked>,
+}
+
+/// The controller reacts at once to the labels and taints in which `branch` differs from `before`.
+pub fn sync(branch: &mut Branch<'_>, before: &NodeIndex, workload: &Workload) -> Result<Sync, Cancelled> {
+    let mut sync = Sync { change: DaemonSetChange::default(), pod: None, not_checked: Vec::new() };
+    let [old, new] = [before, branch.cluster().nodes()].map(|nodes| DaemonNodes::new(nodes, &workload.template.spec));
+    if old == new {
+        return Ok(sync);
+    }
+    let dropped = old.should_continue.without(&new.should_continue);
+    let mut gained = new.should_run.without(&old.should_run);
+    for pod in branch.cluster().pods_of(&workload.namespace, &workload.as_owner()) {
+        let Some(slot) = branch.cluster().slot_under(&pod) else { continue };
+        gained.remove(slot);
+        if dropped.contains(slot) && !pod.is_terminating {
+            sync.change.removed.extend(branch.evict(&pod.key()));
+        }
+    }
+    let gained = branch.cluster().nodes().first_by_name(&gained, usize::MAX);
+    if gained.is_empty() {
+        return Ok(sync);
+    }
+    let new = match branch.create_pod(workload, Replica::FIRST, Origin::Cluster) {
+        Ok(new) => new,
+        Err(mut refused) => {
+            sync.change.refused = Some((refused.refusals.remove(0).problem, gained));
+            return Ok(sync);
+        }
+    };
+    let fit = branch.fit(Arc::clone(&new.pod));
+    sync.not_checked = [new.not_checked, not_checked::of_pod(branch.cluster(), &fit)].concat();
+    for_each_node(branch, &new.pod, gained, |scheduler, slot| {
+        let list = if bind(scheduler, slot, || None) { &mut sync.change.added } else { &mut sync.change.pending };
+        list.push(slot);
+    })?;
+    Ok(Sync { pod: Some(new.pod), ..sync })
+}

@@ -1,0 +1,97 @@
+//! The node controller. Nodes that are lost turn unreachable, and stay in the cluster until someone deletes them.
+
+use std::collections::BTreeMap;
+
+use super::taint_eviction;
+use crate::index::NodeIndex;
+use crate::kinds::Kind;
+use crate::model::well_known::{BETA_ZONE, NOT_READY, UNREACHABLE, UNSCHEDULABLE, ZONE};
+use crate::model::{Effect, Node};
+use crate::simulate::cancel::Cancelled;
+use crate::simulate::outcome::{AfterDeletion, Event, Fate, Pace, Stay, Stranded};
+use crate::simulate::replay::Replay;
+use crate::simulate::successor::{self, Successor};
+
+/// With at least this share of a zone down, and more than two nodes, the node controller slows or stops.
+const UNHEALTHY_ZONE_PERCENT: usize = 55;
+const LARGE_ZONE: usize = 50;
+
+/// kubectl sets the field, and this controller adds the taint.
+pub fn cordon(node: &mut Node) {
+    node.unschedulable = true;
+    node.ensure_taint(UNSCHEDULABLE, Effect::NoSchedule);
+}
+
+pub fn make_unreachable(node: &mut Node) {
+    node.ensure_taint(UNREACHABLE, Effect::NoSchedule);
+    node.ensure_taint(UNREACHABLE, Effect::NoExecute);
+}
+
+/// Follows the loss of the changed nodes.
+pub(in crate::simulate) fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
+    replay.note(Event::TaintsArePaced(pace(replay.after().cluster().nodes())));
+    let (timeline, staying) = taint_eviction::timeline(replay);
+    for pod in staying {
+        let belongs_to_node = pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str());
+        replay.note(Event::Stays(pod, if belongs_to_node { Stay::GoesDownWithNode } else { Stay::ToleratesLostNode }));
+        if !pod.is_mirror {
+            replay.shift(&pod.namespace, replay.before().top_owner(pod), -1);
+        }
+    }
+    taint_eviction::note_bypassed_budgets(replay, &timeline);
+    for (seconds, batches) in timeline {
+        for batch in &batches {
+            replay.abandon(batch, seconds);
+        }
+        replay.replace_waiting()?;
+    }
+    replay.retry_stuck()?;
+    once_nodes_are_deleted(replay)
+}
+
+/// Finds for each stranded pod whether deleting the Nodes would free it.
+fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
+    let is_stranded = |index: &usize| matches!(replay.departures()[*index].fate, Fate::Stranded(_));
+    let stranded: Vec<usize> = (0..replay.departures().len()).filter(is_stranded).collect();
+    if stranded.is_empty() {
+        return Ok(());
+    }
+    let mut later = replay.after().without_nodes(replay.changed());
+    for run in replay.runs(&stranded) {
+        replay.after().go_on()?;
+        let first = &replay.departures()[run[0]];
+        let Successor::Made(next, _) = successor::of(replay.after(), first.pod) else { continue };
+        let fit = later.fit(next);
+        let would_bind = fit.would_bind();
+        let stranded = match (&first.fate, would_bind) {
+            (Fate::Stranded(Stranded::Terminating(_)), true) => Stranded::Terminating(Some(AfterDeletion::Replaced)),
+            (Fate::Stranded(Stranded::Terminating(_)), false) => {
+                Stranded::Terminating(Some(AfterDeletion::NoNode(replay.diagnose()(later.cluster(), &fit))))
+            }
+            (Fate::Stranded(Stranded::NoNode(diagnosis)), true) => Stranded::UntilNodesAreDeleted(diagnosis.clone()),
+            _ => continue,
+        };
+        replay.settle(&run, &Fate::Stranded(stranded));
+        if would_bind {
+            replay.note(Event::WaitsForNodeDeletion(run));
+        }
+    }
+    Ok(())
+}
+
+fn pace(nodes: &NodeIndex) -> Pace {
+    let mut zones: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
+    for node in nodes.all().iter().map(|slot| nodes.node(slot)) {
+        let (down, total) = zones.entry(node.label(ZONE).or_else(|| node.label(BETA_ZONE)).unwrap_or("")).or_default();
+        *down += usize::from(node.taints.iter().any(|taint| taint.key == UNREACHABLE || taint.key == NOT_READY));
+        *total += 1;
+    }
+    let is_disrupted =
+        |(down, total): (usize, usize)| down > 2 && down < total && down * 100 >= total * UNHEALTHY_ZONE_PERCENT;
+    match zones.iter().find(|(_, counts)| is_disrupted(**counts)) {
+        _ if zones.values().all(|(down, total)| down == total) => Pace::EveryZoneIsDown,
+        Some((&zone, (_, total))) if *total > LARGE_ZONE => Pace::Slow { zone: zone.to_owned() },
+        Some((&zone, _)) => Pace::Stopped { zone: zone.to_owned() },
+        None => Pace::Usual,
+    }
+}

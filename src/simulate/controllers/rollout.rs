@@ -1,0 +1,124 @@
+//! Whether a rolling update can get from the old pods to the new ones. The end state may fit and the way there not.
+
+use std::sync::Arc;
+
+use super::daemon_set;
+use super::replicas::Placed;
+use crate::admit::Replica;
+use crate::model::{Pod, Strategy, Workload, WorkloadKind};
+use crate::place::Rules;
+use crate::simulate::branch::{Branch, Origin};
+use crate::simulate::cancel::Cancelled;
+use crate::simulate::outcome::{Diagnose, Diagnosis};
+use crate::simulate::scheduler::{Order, Scheduler};
+
+pub enum Stall {
+    /// On this many nodes, a DaemonSet's surge pod does not fit beside the old one.
+    Crowded(usize),
+    /// A Deployment's surge pod has no node, and no old pod may leave.
+    NoSurge {
+        diagnosis: Diagnosis,
+        max_unavailable: u32,
+        /// A higher `maxUnavailable` that would get it through.
+        enough: Option<u32>,
+    },
+}
+
+/// `branch` holds the pods of `placed`. If the input changes the template, the old pods are the running ones. If not,
+/// the next change will find those of `placed`.
+pub fn stall(
+    branch: &Branch<'_>,
+    workload: &Workload,
+    placed: &Placed,
+    diagnose: Diagnose,
+) -> Result<Option<Stall>, Cancelled> {
+    let Strategy::Rolling { max_surge, max_unavailable } = workload.strategy else { return Ok(None) };
+    if branch.rules() == Rules::Node || !placed.is_complete() || placed.replicas == 0 {
+        return Ok(None);
+    }
+    // `placed` has all its pods, so the API server takes this template.
+    let Ok(new) = branch.create_pod(workload, Replica { index: 0, revision: "next" }, Origin::Input) else {
+        return Ok(None);
+    };
+    let mut start = branch.fork();
+    let mut old: Vec<Arc<Pod>> =
+        placed.pods.iter().filter_map(|key| branch.cluster().pods().get(key)).cloned().collect();
+    if placed.deployed.is_updated() {
+        for pod in std::mem::replace(&mut old, placed.deployed.running.clone()) {
+            start.evict(&pod.key());
+        }
+        for pod in &old {
+            start.put_pod(Arc::clone(pod));
+        }
+    }
+    if workload.kind == WorkloadKind::DaemonSet {
+        return if max_surge.is_zero() { Ok(None) } else { crowded_nodes(&mut start, &old, &new.pod) };
+    }
+    let surge = max_surge.rounded_up(placed.replicas);
+    let max_unavailable = max_unavailable.rounded_down(placed.replicas).max(u32::from(surge == 0));
+    let rollout = Rollout { start, old, new: new.pod, replicas: placed.replicas, surge };
+    let Some(mut stuck) = rollout.run(max_unavailable)? else { return Ok(None) };
+    let fit = stuck.fit(Arc::clone(&rollout.new));
+    Ok(Some(Stall::NoSurge {
+        diagnosis: diagnose(stuck.cluster(), &fit),
+        max_unavailable,
+        enough: rollout.enough(max_unavailable)?,
+    }))
+}
+
+fn crowded_nodes(branch: &mut Branch<'_>, old: &[Arc<Pod>], new: &Pod) -> Result<Option<Stall>, Cancelled> {
+    let hosts = branch.cluster().nodes().set_of(old.iter().filter_map(|pod| branch.cluster().slot_under(pod)));
+    // The controller makes no surge pod for a node that the new template does not take.
+    let hosts = hosts.intersection(branch.fit(daemon_set::pinned(new, None)).allowed());
+    let mut crowded = 0;
+    daemon_set::for_each_node(branch, new, hosts.iter(), |scheduler, slot| {
+        crowded += usize::from(!scheduler.feasible().contains(slot));
+    })?;
+    Ok((crowded > 0).then_some(Stall::Crowded(crowded)))
+}
+
+struct Rollout<'a> {
+    start: Branch<'a>,
+    old: Vec<Arc<Pod>>,
+    new: Arc<Pod>,
+    replicas: u32,
+    surge: u32,
+}
+
+impl<'a> Rollout<'a> {
+    fn enough(&self, too_few: u32) -> Result<Option<u32>, Cancelled> {
+        let doublings = std::iter::successors(too_few.checked_add(1), |more| more.checked_mul(2));
+        for more in doublings.take_while(|more| *more <= self.replicas) {
+            if self.run(more)?.is_none() {
+                return Ok(Some(more));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Does what the Deployment controller would, and returns the branch where it gets stuck.
+    fn run(&self, unavailable: u32) -> Result<Option<Branch<'a>>, Cancelled> {
+        let mut branch = self.start.fork();
+        let (mut old, mut updated) = (self.old.as_slice(), 0_u32);
+        loop {
+            let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&self.new), Order::Likely);
+            let allowed = self.replicas.min(self.replicas.saturating_add(self.surge).saturating_sub(old.len() as u32));
+            while updated < allowed && scheduler.schedule(None, None).is_some() {
+                scheduler.branch().go_on()?;
+                updated += 1;
+            }
+            if updated == self.replicas || old.is_empty() {
+                return Ok(None);
+            }
+            let spare = (old.len() as u32 + updated).saturating_sub(self.replicas.saturating_sub(unavailable));
+            let (leaving, staying) = old.split_at(old.len().min(spare as usize));
+            if leaving.is_empty() {
+                return Ok(Some(branch));
+            }
+            for pod in leaving {
+                branch.evict(&pod.key());
+            }
+            old = staying;
+        }
+    }
+}

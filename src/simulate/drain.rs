@@ -1,0 +1,219 @@
+//! `kubectl drain`, and the eviction API behind it.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::cancel::Cancelled;
+use super::controllers::disruption::Budgets;
+use super::controllers::job::Exit;
+use super::outcome::{Blocker, Doubt, Event, Reason, Stay, Unasked};
+use super::replay::Replay;
+use crate::index::{Cluster, Coverage, Slot};
+use crate::kinds::Kind;
+use crate::model::{LabelSelector, Pod, Volume};
+
+/// kubectl's flags.
+#[derive(Clone, Debug, Default)]
+pub struct DrainOptions {
+    pub ignore_daemonsets: bool,
+    pub delete_emptydir_data: bool,
+    pub force: bool,
+    pub pod_selector: LabelSelector,
+    pub disable_eviction: bool,
+    pub skip_wait_for_delete_timeout: u32,
+}
+
+enum Treatment {
+    Evict,
+    Leave(Stay),
+    Refuse(Blocker),
+}
+
+/// kubectl's filters, in its order.
+fn treatment(cluster: &Cluster, pod: &Pod, options: &DrainOptions) -> Treatment {
+    if !options.pod_selector.matches(&pod.labels) {
+        return Treatment::Leave(Stay::NotSelected);
+    }
+    if let Some(owner) = pod.owner.as_ref().filter(|owner| owner.kind == Kind::DaemonSet.as_str()) {
+        let is_orphan = cluster.coverage(Kind::DaemonSet) == Coverage::Listed
+            && cluster.catalog().workload(&pod.namespace, owner).is_none();
+        if !is_orphan && options.ignore_daemonsets {
+            return Treatment::Leave(Stay::DrainLeavesDaemonSet);
+        } else if !is_orphan {
+            return Treatment::Refuse(Blocker::DaemonSet);
+        } else if !options.force {
+            return Treatment::Refuse(Blocker::DaemonSetIsGone);
+        }
+    }
+    if pod.is_mirror {
+        Treatment::Leave(Stay::DrainLeavesStaticPod)
+    } else if has_local_data(pod) && !options.delete_emptydir_data {
+        Treatment::Refuse(Blocker::LocalData)
+    } else if pod.owner.is_none() && !options.force {
+        Treatment::Refuse(Blocker::NoController)
+    } else {
+        Treatment::Evict
+    }
+}
+
+fn has_local_data(pod: &Pod) -> bool {
+    pod.spec.volumes.contains(&Volume::EmptyDir)
+}
+
+/// Drains `slots` one after another.
+pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOptions) -> Result<(), Cancelled> {
+    let before = replay.before();
+    let is_known = |kind: Kind| before.coverage(kind) == Coverage::Listed;
+    if !options.disable_eviction && is_known(Kind::Pod) && !is_known(Kind::PodDisruptionBudget) {
+        replay.doubt(Doubt::BudgetsUnknown);
+    }
+    let mut drainer = Drainer { budgets: Budgets::new(before), unreplaced: HashMap::default(), options };
+    for &node in slots {
+        let (leaving, refused) = sort_pods(replay, node, options);
+        if refused.is_empty() {
+            drainer.drain(replay, node, leaving)?;
+            continue;
+        }
+        let held = leaving.iter().find_map(|&pod| Some((pod, drainer.objection(replay, pod)?)));
+        replay.note(Event::DrainIsRefused { node, pods: refused.iter().map(|(pod, _)| *pod).collect(), held });
+        for (pod, blocker) in refused {
+            replay.note(Event::Blocks(pod, blocker));
+        }
+    }
+    if options.disable_eviction {
+        let deleted = replay.departures().iter().map(|departure| vec![departure.pod]);
+        for event in Budgets::new(before).bypassed(Unasked::Drain, deleted) {
+            replay.note(event);
+        }
+    }
+    replay.retry_stuck()
+}
+
+/// The pods on a node that kubectl would evict, and those that it refuses over.
+fn sort_pods<'a>(
+    replay: &mut Replay<'a>,
+    node: Slot,
+    options: &DrainOptions,
+) -> (Vec<&'a Pod>, Vec<(&'a Pod, Blocker)>) {
+    let mut pods: Vec<&Pod> = replay.before().pods().on_node(node).map(|pod| &**pod).collect();
+    pods.sort_unstable_by_key(|pod| (&pod.namespace, &pod.name));
+    let (mut leaving, mut refused) = (Vec::new(), Vec::new());
+    for pod in pods {
+        match treatment(replay.before(), pod, options) {
+            Treatment::Refuse(_) if pod.is_terminating && options.skip_wait_for_delete_timeout > 0 => {
+                replay.doubt(Doubt::MayStillBeAwaited(pod.key(), options.skip_wait_for_delete_timeout));
+            }
+            // It meets kubectl's filters like any other, but is on its way out already.
+            Treatment::Evict | Treatment::Leave(_) if pod.is_terminating => {}
+            Treatment::Evict => leaving.push(pod),
+            Treatment::Leave(stay) => replay.note(Event::Stays(pod, stay)),
+            Treatment::Refuse(blocker) => refused.push((pod, blocker)),
+        }
+    }
+    (leaving, refused)
+}
+
+struct Drainer<'a> {
+    budgets: Budgets<'a>,
+    /// For each budget, the departures whose replacements have yet to give it its health back.
+    unreplaced: HashMap<usize, Vec<usize>>,
+    options: &'a DrainOptions,
+}
+
+impl Drainer<'_> {
+    /// kubectl retries each refused eviction, so a budget that recovers only delays it.
+    fn drain<'a>(&mut self, replay: &mut Replay<'a>, node: Slot, mut pods: Vec<&'a Pod>) -> Result<(), Cancelled> {
+        let (mut delayed, mut rounds) = (BTreeSet::new(), 0);
+        loop {
+            let (count, mut held) = (pods.len(), Vec::new());
+            for pod in pods {
+                if self.objection(replay, pod).is_some() {
+                    held.push(pod);
+                    continue;
+                }
+                if rounds > 0 {
+                    delayed.extend(self.budgets.covering(pod).first().copied());
+                }
+                self.evict(replay, pod, rounds);
+            }
+            pods = held;
+            if pods.len() < count {
+                rounds += 1;
+                replay.replace_waiting()?;
+            } else if !self.retry_for(replay, &pods)? {
+                break;
+            }
+        }
+        if !delayed.is_empty() {
+            let budgets = delayed.into_iter().map(|budget| self.budgets.get(budget).key.clone()).collect();
+            replay.note(Event::DrainWaits { node, rounds, budgets });
+        }
+        for &pod in &pods {
+            if let Some(blocker) = self.objection(replay, pod) {
+                replay.note(Event::Blocks(pod, blocker));
+            }
+        }
+        if !pods.is_empty() {
+            replay.note(Event::DrainHangs { node, pods });
+        }
+        Ok(())
+    }
+
+    /// Tries once more the replacements that the budgets of `held` pods wait for. Returns whether any got a node.
+    fn retry_for(&mut self, replay: &mut Replay<'_>, held: &[&Pod]) -> Result<bool, Cancelled> {
+        let budgets: BTreeSet<usize> = held.iter().flat_map(|pod| self.budgets.covering(pod).to_vec()).collect();
+        let unreplaced = budgets.iter().filter_map(|budget| self.unreplaced.get(budget)).flatten().copied();
+        let awaited: Vec<usize> = unreplaced.filter(|&index| replay.is_waiting(index)).collect();
+        replay.try_placing(&awaited)?;
+        Ok(awaited.iter().any(|&index| replay.departures()[index].to().is_some()))
+    }
+
+    /// Why the eviction API would refuse now.
+    fn objection(&mut self, replay: &Replay<'_>, pod: &Pod) -> Option<Blocker> {
+        if self.options.disable_eviction || !pod.has_started {
+            return None;
+        }
+        let covering = self.budgets.covering(pod).to_vec();
+        let budget = match covering[..] {
+            [] => return None,
+            [only] => only,
+            _ => {
+                let names = covering.iter().map(|&budget| self.budgets.get(budget).key.name.clone());
+                return Some(Blocker::SeveralBudgets(names.collect()));
+            }
+        };
+        self.recover(replay, budget);
+        let status = self.budgets.get(budget);
+        let is_dispensable = !pod.is_ready
+            && (status.always_allows_unhealthy || (status.healthy >= status.desired && status.desired > 0));
+        if is_dispensable || status.allowed() > 0 {
+            return None;
+        }
+        Some(Blocker::Budget { name: status.key.name.clone(), healthy: status.healthy, desired: status.desired })
+    }
+
+    fn evict<'a>(&mut self, replay: &mut Replay<'a>, pod: &'a Pod, round: u32) {
+        if let Some(&budget) = self.budgets.covering(pod).first().filter(|_| pod.is_ready) {
+            let status = self.budgets.get(budget);
+            status.healthy = status.healthy.saturating_sub(1);
+            self.unreplaced.entry(budget).or_default().push(replay.departures().len());
+        }
+        if has_local_data(pod) {
+            replay.note(Event::LosesLocalData(pod));
+        }
+        replay.evict(
+            pod,
+            0,
+            Reason::Drain { round },
+            if self.options.disable_eviction { Exit::Deleted } else { Exit::Evicted },
+        );
+    }
+
+    /// The replacement of a Ready pod is taken to become Ready once it has a node.
+    fn recover(&mut self, replay: &Replay<'_>, budget: usize) {
+        let Some(unreplaced) = self.unreplaced.get_mut(&budget) else { return };
+        let replaced = unreplaced.extract_if(.., |index| replay.departures()[*index].to().is_some());
+        self.budgets.get(budget).healthy += replaced.count() as u32;
+    }
+}

@@ -1,0 +1,27 @@
+//! What the scheduler, the controllers and kubectl would do, played out on a private `Branch` of the cluster.
+//!
+//! Outcomes are types. Putting them in words, or in messages of the API, is for the modules that follow.
+
+mod branch;
+mod cancel;
+mod change;
+pub mod controllers;
+mod drain;
+pub mod order;
+mod outcome;
+mod queue;
+mod record;
+mod replay;
+mod scheduler;
+pub mod successor;
+pub mod workloads;
+
+pub use branch::{Branch, NewPod, Origin, Refused};
+pub use cancel::{Cancel, Cancelled};
+pub use change::{Change, change_nodes};
+pub use drain::DrainOptions;
+pub use outcome::{
+    AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnose, Diagnosis, Doubt, Event, Fate, Loss,
+    Outcome, Pace, Reason, Stay, Stranded, TaintEviction, Unasked,
+};
+pub use scheduler::{Order, Scheduler};
