@@ -1,3 +1,5 @@
+//! The `berth` binary.
+
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 

@@ -71,7 +71,7 @@ pub(super) fn note_quotas(cluster: &Cluster, namespace: &str, review: &mut Revie
             .not_checked
             .push(NotChecked::new(Rule::ResourceQuota, format!("ResourceQuota {name} may refuse the pods")));
     }
-    // With access to nodes alone, the missing pods are the gap worth naming.
+    // With access to nodes alone, only the missing pods are worth naming.
     if cluster.coverage(Kind::Pod) == Coverage::Listed {
         for (kind, rule) in [(Kind::LimitRange, Rule::LimitRanger), (Kind::ResourceQuota, Rule::ResourceQuota)] {
             let why = cluster.why_unknown(kind).filter(|_| cluster.coverage(kind) == Coverage::Forbidden);

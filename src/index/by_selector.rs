@@ -1,3 +1,5 @@
+//! From labels to the selectors that may match them.
+
 use std::hash::BuildHasher;
 use std::sync::Arc;
 

@@ -1,3 +1,5 @@
+//! From a key and a value to the slots that have them.
+
 use std::sync::{Arc, OnceLock};
 
 use super::cow_map::CowMap;

@@ -1,3 +1,5 @@
+//! A count for every slot.
+
 use super::{Slot, SlotSet, kernels};
 
 /// A small number for every slot, kept as bit planes so that whole sets are added and subtracted at once.

@@ -1,3 +1,5 @@
+//! A copy-on-write hash map.
+
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;

@@ -1,3 +1,5 @@
+//! A copy-on-write vector.
+
 use std::sync::Arc;
 
 use super::Slot;

@@ -1,3 +1,5 @@
+//! One copy of each value that many pods share.
+
 use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -1,3 +1,5 @@
+//! Slots in the order of their names.
+
 use super::{Slot, SlotSet};
 
 /// The order is cut into this many stretches.

@@ -1,3 +1,5 @@
+//! Namespaces by the labels of their pods.
+
 use super::cow_map::CowMap;
 use super::slots::Slots;
 use super::{Posting, Slot};

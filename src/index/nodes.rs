@@ -1,3 +1,5 @@
+//! Nodes by name, label and taint.
+
 use std::sync::Arc;
 
 use super::columns::Columns;

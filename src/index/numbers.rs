@@ -1,3 +1,5 @@
+//! Labels whose values are integers.
+
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 

@@ -1,3 +1,5 @@
+//! What the pods on each node have taken.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

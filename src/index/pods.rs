@@ -1,3 +1,5 @@
+//! Pods by name, node and controller.
+
 use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::sync::Arc;

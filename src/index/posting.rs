@@ -1,3 +1,5 @@
+//! A set of slots that is sparse while it is small.
+
 use std::sync::Arc;
 
 use super::kernels::WORD_BITS;

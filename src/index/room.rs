@@ -1,3 +1,5 @@
+//! One resource, across all nodes.
+
 use std::sync::Arc;
 
 use super::cow_vec::CowVec;

@@ -1,3 +1,5 @@
+//! Hands out slots, and takes them back.
+
 use std::sync::Arc;
 
 use super::cow_vec::CowVec;

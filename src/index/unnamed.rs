@@ -1,3 +1,5 @@
+//! Simulated pods that need no name.
+
 use std::sync::Arc;
 
 use super::Slot;

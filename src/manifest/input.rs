@@ -1,3 +1,5 @@
+//! One file or stream of text, and errors that point into it.
+
 use std::fmt;
 use std::io::{self, Read};
 

@@ -1,3 +1,5 @@
+//! From a line of an input to its file and Helm template.
+
 use super::Input;
 
 const SOURCE_COMMENT: &str = "# Source: ";

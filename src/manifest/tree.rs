@@ -1,3 +1,5 @@
+//! A JSON or YAML value, with the line of each part.
+
 use serde_json::Value as Json;
 use smol_str::SmolStr;
 

@@ -1,3 +1,5 @@
+//! Label selectors, as objects have them and as kubectl takes them.
+
 use std::fmt;
 
 use super::names::{LABEL_KEY_RULE, LABEL_VALUE_RULE, is_label_key, is_label_value};

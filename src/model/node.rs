@@ -1,3 +1,5 @@
+//! Nodes, as far as placement goes.
+
 use std::collections::BTreeMap;
 
 use super::{Effect, Labels, Name, Taint};

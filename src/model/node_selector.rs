@@ -1,3 +1,5 @@
+//! The expressions and terms of node affinity.
+
 use std::fmt;
 
 use super::names::{is_label_key, is_label_value};

@@ -1,3 +1,5 @@
+//! Pods, and the parts of their spec that decide placement.
+
 use std::sync::Arc;
 
 use super::resources::{add, fill, peak_requests};

@@ -1,3 +1,5 @@
+//! A fault in one field of an object.
+
 use std::fmt;
 
 /// Why a field cannot be used.

@@ -1,3 +1,5 @@
+//! Kubernetes' resource quantities, such as `500m` and `2Gi`.
+
 use std::fmt;
 use std::str::FromStr;
 

@@ -1,3 +1,5 @@
+//! What containers request, and the host ports that they hold.
+
 use std::collections::BTreeMap;
 
 use super::{Name, Quantity};

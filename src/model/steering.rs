@@ -1,3 +1,5 @@
+//! What the node rules read of a pod.
+
 use super::well_known::UNSCHEDULABLE;
 use super::{
     Effect, Node, NodeTerm, Operator, PreferredTerm, Problem, Taint, Toleration, TolerationEffect, TolerationOperator,

@@ -1,3 +1,5 @@
+//! Taints and tolerations.
+
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -1,3 +1,5 @@
+//! Anything that makes pods from a template.
+
 use super::{Job, Key, LabelSelector, Labels, Name, Owner, PodSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,3 +1,5 @@
+//! An operator's changes to the scores.
+
 use crate::index::{Counter, NodeIndex, SlotSet};
 use crate::model::{Effect, LabelSelector, Labels, Name, PreferredTerm, Taint, Toleration, TolerationOperator};
 

@@ -68,8 +68,12 @@ fn policy(root: Field<'_>) -> Policy {
 fn taint_weight(entry: Field<'_>) -> TaintWeight {
     let key = entry.get("key").text();
     let value = entry.get("value").set().map(Field::text);
-    validate::key_fault(key).inspect(|fault| entry.refuse("key", fault));
-    value.and_then(validate::value_fault).inspect(|fault| entry.refuse("value", fault));
+    if let Some(fault) = validate::key_fault(key) {
+        entry.refuse("key", fault);
+    }
+    if let Some(fault) = value.and_then(validate::value_fault) {
+        entry.refuse("value", fault);
+    }
     let weight = entry.get("weight").integer().filter(|weight| *weight <= 100);
     if weight.is_none() {
         entry.refuse("weight", "must be in the range 0-100");

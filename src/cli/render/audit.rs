@@ -1,3 +1,5 @@
+//! An audit, as text.
+
 use super::{Page, findings};
 use crate::api::latest::{AuditResponse, GridRow};
 

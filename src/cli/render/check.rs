@@ -1,3 +1,5 @@
+//! The report of a check or an explain, as text.
+
 use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
 use crate::api::latest::{
     CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Reason, WorkloadReport,

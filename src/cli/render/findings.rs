@@ -1,3 +1,5 @@
+//! Findings, as text with the lines that they point at.
+
 use std::collections::BTreeMap;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};

@@ -1,3 +1,5 @@
+//! A what-if, as text.
+
 use super::{Page, findings};
 use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
 use crate::diagnose::EvictionOutcome;

@@ -1,3 +1,5 @@
+//! The JSON merge patch between two objects.
+
 use serde_json::{Map, Value as Json};
 
 /// The JSON merge patch (RFC 7386) that turns one object into another.

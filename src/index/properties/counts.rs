@@ -1,3 +1,5 @@
+//! The structures that hold a number for each slot.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{for_each_seed, members, set_of, slot, slots, span};

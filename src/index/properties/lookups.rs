@@ -1,3 +1,5 @@
+//! The structures that find slots by a value or a name.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;

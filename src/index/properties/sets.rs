@@ -1,3 +1,5 @@
+//! Sets of slots, dense and sparse.
+
 use std::collections::BTreeSet;
 
 use super::{for_each_seed, members, set_of, slot, slots, span};

@@ -1,3 +1,5 @@
+//! The resources and ports of containers.
+
 use super::fields::each;
 use crate::model::names::is_label_key;
 use crate::model::{CPU, Container, MEMORY, PodSpec, Port, Problem, Resources, is_extended};

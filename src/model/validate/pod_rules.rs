@@ -1,3 +1,5 @@
+//! Spread constraints and pod affinity.
+
 use super::fields::{Dialect, each, expression, key_fault, label};
 use crate::model::names::is_dns_label;
 use crate::model::{AffinityTerm, LabelSelector, Labels, PodSpec, Problem, SpreadConstraint};

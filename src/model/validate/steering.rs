@@ -1,3 +1,5 @@
+//! Tolerations, `nodeSelector` and node affinity.
+
 use super::fields::{Dialect, each, expression, key_fault, label, name_fault, value_fault};
 use crate::model::{
     Effect, NAME_FIELD, NodeTerm, PreferredTerm, Problem, Requirement, Steering, Toleration, TolerationEffect,
