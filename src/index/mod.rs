@@ -26,6 +26,7 @@ mod room;
 mod slot_set;
 mod slots;
 mod unnamed;
+mod volume_users;
 
 pub use by_controller::ControllerPods;
 pub use by_selector::BySelector;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::cow_map::CowMap;
 use super::neighbours::Neighbours;
+use super::volume_users::VolumeUsers;
 use super::{Room, Slot, SlotSet};
 use crate::model::{HostPort, Name, Node, Pod};
 
-/// What the pods on each node have taken: resources, host ports, and a place among other pods.
+/// What the pods on each node have taken: resources, host ports, volumes, and a place among other pods.
 #[derive(Clone, Debug, Default)]
 pub struct Occupancy {
     rooms: CowMap<Name, Room>,
@@ -16,6 +17,7 @@ pub struct Occupancy {
     ports: CowMap<i32, Arc<BTreeMap<HostPort, Vec<Slot>>>>,
     priorities: Arc<BTreeMap<i32, u32>>,
     pub neighbours: Neighbours,
+    pub volumes: VolumeUsers,
 }
 
 impl Occupancy {
@@ -59,6 +61,7 @@ impl Occupancy {
         }
         *Arc::make_mut(&mut self.priorities).entry(pod.priority()).or_default() += 1;
         self.neighbours.add(slot, pod);
+        self.volumes.count(slot, pod, 1);
     }
 
     pub(super) fn remove(&mut self, slot: Slot, pod: &Pod) {
@@ -80,6 +83,7 @@ impl Occupancy {
             priorities.remove(&pod.priority());
         }
         self.neighbours.remove(slot, pod);
+        self.volumes.count(slot, pod, -1);
     }
 
     fn give(&mut self, resource: &Name, slot: Slot, amount: i64) {

@@ -15,8 +15,8 @@ pub(super) static INFO: Info = Info {
     api_versions: &["apps/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: the selector.
-    field_revision: 2,
+    // 2: the selector. 3: which inline disks it names.
+    field_revision: 3,
     snapshot_fields: LazyLock::new(|| {
         workload::snapshot_fields(&["replicas", "selector", "paused", "strategy"]).with(DIGEST_FIELD, Keep::All)
     }),

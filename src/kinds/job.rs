@@ -14,8 +14,8 @@ pub(super) static INFO: Info = Info {
     api_versions: &["batch/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: the completion mode, the limits on failures, and the counts in the status.
-    field_revision: 2,
+    // 2: the completion mode, the limits on failures, and the counts in the status. 3: which inline disks it names.
+    field_revision: 3,
     snapshot_fields: LazyLock::new(|| {
         let spec = [
             "parallelism",

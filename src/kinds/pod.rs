@@ -16,7 +16,8 @@ pub(super) static INFO: Info = Info {
     api_versions: &["v1"],
     is_namespaced: true,
     supports_workloads: false,
-    field_revision: 1,
+    // 2: which inline disks it names.
+    field_revision: 2,
     snapshot_fields: LazyLock::new(|| {
         let metadata =
             Keep::name_and_labels().with("deletionTimestamp", Keep::All).with("ownerReferences", owner_fields());

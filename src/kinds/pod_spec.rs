@@ -4,8 +4,9 @@ use super::keep::Keep;
 use crate::manifest::field::Field;
 use crate::model::well_known::{INLINE_DISKS, PREFERRED, REQUIRED};
 use crate::model::{
-    AffinityTerm, Container, HostPort, LabelSelector, Name, NodeTerm, Operator, PodSpec, Port, PreferredTerm,
-    Requirement, Resources, SpreadConstraint, Steering, Toleration, TolerationEffect, TolerationOperator, Volume,
+    AffinityTerm, Container, HostPort, InlineDisk, LabelSelector, Name, NodeTerm, Operator, PodSpec, Port,
+    PreferredTerm, Requirement, Resources, SpreadConstraint, Steering, Toleration, TolerationEffect,
+    TolerationOperator, Volume,
 };
 
 /// `shadowed` names the volumes that a StatefulSet's claim templates replace (`updateStorage`).
@@ -150,7 +151,24 @@ fn volume(volume: Field<'_>) -> Option<Volume> {
     if volume.get("emptyDir").is_set() {
         return Some(Volume::EmptyDir);
     }
-    INLINE_DISKS.into_iter().find(|source| volume.get(source).is_set()).map(Volume::InlineDisk)
+    INLINE_DISKS
+        .into_iter()
+        .find(|source| volume.get(source).is_set())
+        .map(|source| Volume::InlineDisk(inline_disk(source, volume.get(source)).into()))
+}
+
+fn inline_disk(source: &'static str, disk: Field<'_>) -> InlineDisk {
+    let id = match source {
+        "awsElasticBlockStore" => disk.get("volumeID").name(),
+        "gcePersistentDisk" => disk.get("pdName").name(),
+        "iscsi" => disk.get("iqn").name(),
+        "rbd" => {
+            let pool = disk.get("pool").name().unwrap_or_else(|| "rbd".into());
+            disk.get("image").name().map(|image| format!("{pool}/{image}").into())
+        }
+        _ => None,
+    };
+    InlineDisk { source, id, monitors: disk.get("monitors").strings(), is_read_only: disk.get("readOnly").flag() }
 }
 
 /// The fields that `pod_spec` reads.
@@ -158,6 +176,10 @@ pub(super) fn snapshot_fields() -> Keep {
     let ports = Keep::fields(&["containerPort", "hostPort", "hostIP", "protocol"]);
     let container = Keep::fields(&["name", "resources", "restartPolicy"]).with("ports", ports);
     let volumes = Keep::presence_of(&INLINE_DISKS)
+        .with("awsElasticBlockStore", Keep::fields(&["volumeID"]))
+        .with("gcePersistentDisk", Keep::fields(&["pdName", "readOnly"]))
+        .with("iscsi", Keep::fields(&["iqn", "readOnly"]))
+        .with("rbd", Keep::fields(&["pool", "image", "monitors", "readOnly"]))
         .with("name", Keep::All)
         .with("emptyDir", Keep::Presence)
         .with("ephemeral", Keep::Presence)

@@ -13,7 +13,8 @@ pub(super) static INFO: Info = Info {
     api_versions: &["v1"],
     is_namespaced: true,
     supports_workloads: false,
-    field_revision: 1,
+    // 2: which inline disks it names.
+    field_revision: 2,
     snapshot_fields: LazyLock::new(|| workload::snapshot_fields(&["replicas"])),
 };
 

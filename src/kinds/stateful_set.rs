@@ -15,8 +15,8 @@ pub(super) static INFO: Info = Info {
     api_versions: &["apps/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: the selector. 3: the revisions in the status.
-    field_revision: 3,
+    // 2: the selector. 3: the revisions in the status. 4: which inline disks it names.
+    field_revision: 4,
     snapshot_fields: LazyLock::new(|| {
         let claims = Keep::fields(&[]).with("metadata", Keep::fields(&["name"]));
         let spec =

@@ -24,7 +24,7 @@ pub use label_selector::LabelSelector;
 pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
 pub use not_checked::{NotChecked, Rule};
-pub use pod::{AffinityTerm, Owner, Pod, PodSpec, SpreadConstraint, Volume};
+pub use pod::{AffinityTerm, InlineDisk, Owner, Pod, PodSpec, SpreadConstraint, Volume};
 pub use problem::{Problem, ProblemKind};
 pub use quantity::Quantity;
 pub use resources::{

@@ -89,6 +89,12 @@ impl PodSpec {
         })
     }
 
+    pub fn inline_disks(&self) -> impl Iterator<Item = &InlineDisk> {
+        self.volumes
+            .iter()
+            .filter_map(|volume| if let Volume::InlineDisk(disk) = volume { Some(&**disk) } else { None })
+    }
+
     /// The `DoNotSchedule` constraints, each with its position in the spec.
     pub fn hard_spread(&self) -> impl Iterator<Item = (usize, &SpreadConstraint)> {
         self.spread.iter().enumerate().filter(|(_, constraint)| constraint.is_hard)
@@ -167,8 +173,19 @@ pub enum Volume {
     /// A claim that is made with the pod, and goes with it.
     Ephemeral,
     EmptyDir,
-    /// A disk named in the pod itself, by the name of its source field.
-    InlineDisk(&'static str),
+    InlineDisk(Box<InlineDisk>),
+}
+
+/// A disk that is named in the pod itself.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct InlineDisk {
+    /// The name of its field in the volume.
+    pub source: &'static str,
+    /// Tells it from the others of its source, where the scheduler does so. An older snapshot has dropped it.
+    pub id: Option<Name>,
+    /// Those of an RBD image.
+    pub monitors: Vec<String>,
+    pub is_read_only: bool,
 }
 
 /// The controller of an object.

@@ -1,12 +1,12 @@
 //! What could change a verdict and was not evaluated.
 
 use super::Rules;
-use super::filters::{Filters, bound_volumes, claims};
+use super::filters::{Filters, bound_volumes};
 use super::fit::Fit;
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::model::well_known::INLINE_DISKS;
-use crate::model::{NotChecked, Pod, Rule, Volume};
+use crate::model::{NotChecked, Pod, Rule};
 
 pub fn of_fit(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     [of_cluster(cluster), of_pod(cluster, fit)].concat()
@@ -16,7 +16,6 @@ pub fn of_fit(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
 pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     let (spec, mut not_checked) = (&fit.pod().spec, Vec::new());
     if fit.rules() == Rules::All {
-        volume_restrictions(cluster, fit.pod(), &mut not_checked);
         volume_limits(cluster, fit.pod(), &mut not_checked);
     }
     Filters::not_checked(fit.attempt(cluster), &mut not_checked);
@@ -42,28 +41,11 @@ pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     not_checked
 }
 
-fn volume_restrictions(cluster: &Cluster, pod: &Pod, not_checked: &mut Vec<NotChecked>) {
-    for volume in &pod.spec.volumes {
-        if let Volume::InlineDisk(source) = volume {
-            not_checked.push(NotChecked::new(
-                Rule::VolumeRestrictions,
-                format!("another pod may hold the same {source} disk"),
-            ));
-        }
-    }
-    for (name, _) in claims(cluster, pod).filter(|(_, claim)| claim.is_read_write_once_pod) {
-        let message = format!("claim {name} is ReadWriteOncePod, and another pod may hold it");
-        not_checked.push(NotChecked::new(Rule::VolumeRestrictions, message));
-    }
-}
-
 /// NodeVolumeLimits has no filter yet.
 fn volume_limits(cluster: &Cluster, pod: &Pod, not_checked: &mut Vec<NotChecked>) {
-    for volume in &pod.spec.volumes {
-        if let Volume::InlineDisk(source) = volume {
-            let message = format!("nodes may limit how many {source} disks they attach");
-            not_checked.push(NotChecked::new(Rule::NodeVolumeLimits, message));
-        }
+    for disk in pod.spec.inline_disks() {
+        let message = format!("nodes may limit how many {} disks they attach", disk.source);
+        not_checked.push(NotChecked::new(Rule::NodeVolumeLimits, message));
     }
     for driver in bound_volumes(cluster, pod).filter_map(|(_, volume)| volume.driver.as_ref()) {
         // An in-tree plugin's limits are filed under the CSI driver that replaced it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::controllers::stateful_set::Readiness;
 use super::outcome::{Departure, Diagnose, Doubt, Event, Fate, Stranded};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{Name, NotChecked, Owner, Pod, Rule};
+use crate::model::{Name, NotChecked, Owner, Pod};
 use crate::place::{Fit, not_checked, preemption};
 
 /// The nodes searched for victims, for each workload that is stranded.
@@ -67,8 +67,7 @@ impl<'a> Record<'a> {
 
     /// Notes what is not known of a successor, and returns the first of it that could keep the pod from running.
     pub fn take_doubts(&mut self, mut doubts: Vec<Doubt>, of_fit: Vec<NotChecked>) -> Option<Arc<Doubt>> {
-        // A replacement takes the place of its predecessor on its volumes.
-        doubts.extend(of_fit.into_iter().filter(|entry| entry.rule != Rule::VolumeRestrictions).map(Doubt::NotChecked));
+        doubts.extend(of_fit.into_iter().map(Doubt::NotChecked));
         let first = doubts.iter().find(|doubt| doubt.bears_on_replacement()).cloned();
         self.doubts.append(&mut doubts);
         first.or_else(|| self.unreadable.clone().map(Doubt::NotChecked)).map(Arc::new)

@@ -15,7 +15,7 @@ mod unreadable_pods;
 mod volume_binding;
 mod volume_zone;
 
-pub use claims::{bound_volumes, claims, missing_claims};
+pub use claims::{bound_volumes, missing_claims};
 pub use filter::{Attempt, Coupling, DependsOn, Description, EarlierPods, Impact, NodeInfo, Prepare, Reason, Refused};
 pub use inter_pod_affinity::{AffinityCause, existing_anti_affinity};
 pub use list::{AnyFilter, Cause, Filters};
