@@ -76,6 +76,7 @@ filters! {
     node_affinity::NodeAffinity,
     node_ports::NodePorts,
     node_resources_fit::NodeResourcesFit,
+    volume_restrictions::VolumeRestrictions,
     volume_binding::VolumeBinding,
     volume_zone::VolumeZone,
     pod_topology_spread::PodTopologySpread,

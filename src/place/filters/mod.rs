@@ -13,6 +13,7 @@ mod pod_topology_spread;
 mod taint_toleration;
 mod unreadable_pods;
 mod volume_binding;
+mod volume_restrictions;
 mod volume_zone;
 
 pub use claims::{bound_volumes, missing_claims};
