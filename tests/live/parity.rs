@@ -57,7 +57,7 @@ fn all_filters_agree_with_the_scheduler_on_300_clusters_of_one_to_six_nodes() {
         let nodes = generator.shaped_nodes(shape);
         plane.api.create_all([nodes.clone(), generator.volumes()].concat());
         let count = generator.random.usize(..=2 * size);
-        let running = generator.some_running_pods(count);
+        let running = generator.tenants(count);
         add_running_pods(&plane, &mut generator, &running);
         let pods: Vec<Value> = (0..15).map(|index| generator.pod_for(&format!("p{seed}-{index}"), &nodes)).collect();
         let expected = compare(&plane, &pods, &mut wrong);

@@ -281,3 +281,22 @@ fn a_pod_must_tolerate_both_taints_of_the_only_tainted_pool() {
     let report = check(&cluster, &[tolerating("one", &["spot"]), tolerating("both", &["spot", "nvidia.com/gpu"])]);
     assert_eq!(outcomes(&report.json()), [("unschedulable", 0), ("fits", 1)]);
 }
+
+#[test]
+fn preemption_is_named_only_where_evicting_every_lower_pod_of_one_node_would_do() {
+    let names_preemption = |tenants: &[(&str, i32)], spec: Value| {
+        let mut cluster =
+            [["a", "b"].map(|name| node(name, json!({ZONE: "z"}), &[])), exclusive_claim("data")].concat();
+        for (index, (host, priority)) in tenants.iter().enumerate() {
+            let tenant = running(&format!("t{index}"), host, all(&[mounting("data"), json!({"priority": priority})]));
+            cluster.push(merged(tenant, &json!({"metadata": {"labels": {"app": "rival"}}})));
+        }
+        let report = check(&cluster, &[pod("p", spec)]).json();
+        report["workloads"][0]["notChecked"][0]["rule"] == "DefaultPreemption"
+    };
+    for spec in [apart("rival", ZONE), mounting("data")] {
+        assert!(names_preemption(&[("b", -1), ("b", -1)], spec.clone()));
+        assert!(!names_preemption(&[("a", -1), ("b", -1)], spec.clone()));
+        assert!(!names_preemption(&[("b", -1), ("b", 0)], spec));
+    }
+}

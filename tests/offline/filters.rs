@@ -34,7 +34,7 @@ impl Twins {
         let mut generator = Generator::sized(seed, size);
         let nodes = generator.shaped_nodes(shape);
         let pod_count = generator.random.usize(..=(3 * size).min(40));
-        let others = [fixtures(), generator.volumes(), generator.some_running_pods(pod_count)].concat();
+        let others = [fixtures(), generator.volumes(), generator.tenants(pod_count)].concat();
         let mut twins = Self {
             index: Cluster::default(),
             reference: Reference::default(),
@@ -128,8 +128,8 @@ fn clusters_of_one_to_six_nodes_agree_with_the_reference() {
             *decided_by.entry(plugin).or_default() += count;
         }
     }
-    // Ten plugins, and the nodes that none refuses.
-    assert!(decided_by.len() == 11 && decided_by.values().all(|count| *count >= 20), "{decided_by:?}");
+    // Eleven plugins, and the nodes that none refuses.
+    assert!(decided_by.len() == 12 && decided_by.values().all(|count| *count >= 20), "{decided_by:?}");
 }
 
 fn assert_agree_around(boundary: usize, rounds: u64, pods: usize) {
@@ -180,7 +180,7 @@ fn churn_that_empties_a_set_and_fills_it_again_leaves_the_index_right() {
             // The same names come back with other labels and taints, in the slots that were given up.
             let shape = twins.generator.pick(&Shape::ALL);
             twins.nodes = twins.generator.shaped_nodes(shape);
-            let mut objects = [twins.nodes.clone(), twins.generator.some_running_pods(size.min(20))].concat();
+            let mut objects = [twins.nodes.clone(), twins.generator.tenants(size.min(20))].concat();
             twins.generator.random.shuffle(&mut objects);
             twins.put(&objects);
             twins.assert_agree(pods, &format!("seed {seed}, with {what} again"));

@@ -333,3 +333,15 @@ fn a_stateful_pod_below_the_partition_comes_back_from_its_own_revision() {
     assert_eq!(outcome(partition(1), from("older")), "db-0 0 unknown");
     assert_eq!(outcome(json!({"type": "RollingUpdate"}), from("old")), "db-0 0 unknown");
 }
+
+#[test]
+fn a_read_write_once_pod_claim_passes_to_a_drained_pods_replacement_and_stays_on_a_lost_node() {
+    let mut spec = mounting("data");
+    spec["tolerations"] = json!([{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}]);
+    let cluster =
+        [two_nodes(), exclusive_claim("data").to_vec(), deployed(&deployment("web", 1, spec), &["a"])].concat();
+    assert_eq!(evictions(&what_if(&cluster, "drain a").json()), ["web-0 0 rescheduled"]);
+    let report = what_if(&cluster, "remove a").json();
+    assert_eq!(evictions(&report), ["web-0 300 stranded"]);
+    assert!(finding(&report, "waits-for-node-deletion").contains("until the Nodes are deleted"));
+}

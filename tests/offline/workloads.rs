@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::berth::{check, finding, findings};
+use crate::support::berth::{berth, check, finding, findings};
 use crate::support::generate::fixtures;
 use crate::support::objects::*;
+use crate::support::process::Folder;
 use crate::support::refusal_cases::{classes, refusal_cases};
 use crate::support::{items, merged, text, yaml};
 
@@ -137,4 +138,33 @@ fn a_pod_that_is_there_already_keeps_the_priority_and_overhead_that_it_was_given
     let cluster = [one_node(), fixtures(), vec![default, running("old", "a", spec.clone())]].concat();
     let report = check(&cluster, &[pod("old", spec.clone()), pod("new", spec)]).json();
     assert_eq!(verdicts(&report), ["old fits 1", "new invalid 0"]);
+}
+
+#[test]
+fn a_read_write_once_pod_claim_takes_one_replica_and_stalls_a_surge() {
+    let cluster = [one_node(), exclusive_claim("data").to_vec()].concat();
+    let report = check(&cluster, &[deployment("web", 2, mounting("data"))]).json();
+    assert_eq!(
+        (verdicts(&report), &report["workloads"][0]["placeableExact"]),
+        (vec!["web partial 1".to_owned()], &json!(true))
+    );
+    let report = check(&cluster, &[deployment("web", 1, mounting("data"))]).succeeded().json();
+    assert_eq!(verdicts(&report), ["web fits 1"]);
+    assert!(finding(&report, "rollout-stalls").contains("claim data is ReadWriteOncePod"));
+}
+
+#[test]
+fn an_older_snapshot_cannot_say_who_holds_an_inline_disk() {
+    let disk = json!({"volumes": [{"name": "d", "gcePersistentDisk": {"pdName": "d1"}}]});
+    let cluster = list(&[node("a", json!({}), &[]), running("holder", "a", disk.clone())]);
+    let new = berth(&["snapshot", "--from", "-"], cluster.to_string()).succeeded().json();
+    let mut old = merged(new.clone(), &json!({"fields": null}));
+    old["items"][1]["spec"]["volumes"][0]["gcePersistentDisk"] = json!({});
+    let folder = Folder::new();
+    let asked = folder.write("pod.json", pod("p", disk).to_string());
+    let [new, old] =
+        [new, old].map(|own| berth(&["check", "--from", "-", "-f", &asked, "-o", "json"], own.to_string()).json());
+    assert_eq!([verdicts(&new), verdicts(&old)], [["p unschedulable 0"], ["p unknown 1"]]);
+    let entry = items(&old["workloads"][0]["notChecked"]).iter().find(|entry| entry["rule"] == "VolumeRestrictions");
+    assert!(text(&entry.unwrap()["message"]).contains("older Berth"));
 }

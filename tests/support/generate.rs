@@ -4,7 +4,9 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::merged;
-use super::objects::{HOSTNAME, PREFERRED, REQUIRED, ZONE, all, bound_claim, container, expression, node, pod};
+use super::objects::{
+    HOSTNAME, PREFERRED, REQUIRED, ZONE, all, bound_claim, container, exclusive_claim, expression, node, pod,
+};
 
 const NODES: usize = 30;
 const LABELS: [(&str, &[&str]); 6] = [
@@ -298,6 +300,7 @@ impl Generator {
     }
 
     /// Claims `claim-0` and on, bound to volumes with every kind of topology. The last number has no claim.
+    /// The claim `once` is ReadWriteOncePod.
     pub fn volumes(&mut self) -> Vec<Value> {
         let mut claim = |index: usize| {
             let zone_label = self.pick(&[ZONE, "failure-domain.beta.kubernetes.io/zone"]);
@@ -307,7 +310,7 @@ impl Generator {
             bound_claim(&format!("claim-{index}"), merged(labels, &affinity))
         };
         // The first claim's volume is missing.
-        (0..CLAIMS).flat_map(&mut claim).skip(1).collect()
+        (0..CLAIMS).flat_map(&mut claim).skip(1).chain(exclusive_claim("once")).collect()
     }
 }
 

@@ -133,6 +133,11 @@ pub fn bound_claim(name: &str, volume: Value) -> [Value; 2] {
     [merged(base, &volume), claim]
 }
 
+/// A bound claim that only one pod may use, and its volume.
+pub fn exclusive_claim(name: &str) -> [Value; 2] {
+    bound_claim(name, json!({})).map(|object| merged(object, &json!({"spec": {"accessModes": ["ReadWriteOncePod"]}})))
+}
+
 pub fn mounting(claim: &str) -> Value {
     json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]})
 }

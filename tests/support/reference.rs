@@ -35,7 +35,7 @@ impl Reference {
         let spreads: Vec<Spread> =
             pod.spec.hard_spread().map(|(_, own)| Spread::new(own, pod, &nodes, &bound)).collect();
         let affinity = Affinity::new(self, pod, &bound);
-        let volumes = self.volumes(pod);
+        let (volumes, has_its_claims) = (self.volumes(pod), self.has_its_claims(pod, &bound));
 
         let mut refusals = BTreeMap::new();
         for node in nodes {
@@ -49,6 +49,7 @@ impl Reference {
                 ("NodeAffinity", steering.selects(node)),
                 ("NodePorts", has_free_ports(pod, &residents)),
                 ("NodeResourcesFit", has_room(pod, node, &residents)),
+                ("VolumeRestrictions", !is_scheduled || (has_its_claims && has_its_disks(pod, &residents))),
                 (
                     "VolumeBinding",
                     volumes.iter().all(Option::is_some) && found.clone().all(|volume| is_in_affinity(volume, node)),
@@ -87,6 +88,17 @@ impl Reference {
         }
     }
 
+    fn has_its_claims(&self, pod: &Pod, bound: &[Bound<'_>]) -> bool {
+        pod.spec.claim_names().all(|name| {
+            let claim = self.get(Kind::PersistentVolumeClaim, &pod.namespace, name);
+            let is_exclusive =
+                matches!(claim, Some(Object::PersistentVolumeClaim(claim)) if claim.is_read_write_once_pod);
+            let names_it =
+                |other: &Pod| other.namespace == pod.namespace && other.spec.claim_names().any(|own| own == name);
+            !is_exclusive || !bound.iter().any(|(other, _)| names_it(other))
+        })
+    }
+
     /// The volume of each claim of `pod`, or `None` where the claim or its volume is missing.
     fn volumes(&self, pod: &Pod) -> Vec<Option<&PersistentVolume>> {
         let volume_of = |name: &str| {
@@ -112,6 +124,24 @@ impl Reference {
 fn has_free_ports(pod: &Pod, residents: &[&Pod]) -> bool {
     let mut held = residents.iter().flat_map(|resident| resident.spec.host_ports());
     !held.any(|theirs| pod.spec.host_ports().any(|own| own.clashes_with(theirs)))
+}
+
+fn has_its_disks(pod: &Pod, residents: &[&Pod]) -> bool {
+    for own in pod.spec.inline_disks() {
+        for theirs in residents.iter().flat_map(|resident| resident.spec.inline_disks()) {
+            let either_writes = !own.is_read_only || !theirs.is_read_only;
+            let conflicts = match own.source {
+                "awsElasticBlockStore" => true,
+                "gcePersistentDisk" | "iscsi" => either_writes,
+                "rbd" => either_writes && own.monitors.iter().any(|monitor| theirs.monitors.contains(monitor)),
+                _ => false,
+            };
+            if conflicts && own.source == theirs.source && own.id == theirs.id {
+                return false;
+            }
+        }
+    }
+    true
 }
 
 fn has_room(pod: &Pod, node: &Node, residents: &[&Pod]) -> bool {

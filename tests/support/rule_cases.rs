@@ -38,8 +38,9 @@ struct NodeRow {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct VolumeRow {
+    access_mode: Option<String>,
     labels: Map<String, Value>,
     required: Option<Value>,
     missing: bool,
@@ -114,7 +115,10 @@ impl Case {
         for (name, row) in &self.volumes {
             let affinity = row.required.as_ref().map(|terms| json!({"required": {"nodeSelectorTerms": terms}}));
             let fields = json!({"metadata": {"labels": row.labels}, "spec": {"nodeAffinity": affinity}});
-            objects.extend(bound_claim(name, fields).into_iter().skip(row.missing.into()));
+            let modes = json!({"spec": {"accessModes": [row.access_mode.as_deref().unwrap_or("ReadWriteMany")]}});
+            objects.extend(
+                bound_claim(name, fields).into_iter().skip(row.missing.into()).map(|object| merged(object, &modes)),
+            );
         }
         for (index, row) in self.running.iter().enumerate() {
             objects.push(row.object(&format!("running-{index}")));

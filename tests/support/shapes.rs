@@ -66,9 +66,32 @@ impl Generator {
         merged(self.node("template"), &json!({"spec": {"taints": taints}}))
     }
 
+    /// Running pods, some of which hold volumes that others may not share.
+    pub fn tenants(&mut self, count: usize) -> Vec<Value> {
+        let mut pods = self.some_running_pods(count);
+        for pod in &mut pods {
+            self.maybe_hold_a_volume(pod);
+        }
+        pods
+    }
+
+    fn maybe_hold_a_volume(&mut self, pod: &mut Value) {
+        if !self.chance(20) || pod["spec"].get("volumes").is_some() {
+            return;
+        }
+        let read_only = self.chance(50);
+        let source = match self.random.u8(..4) {
+            0 | 1 => json!({"persistentVolumeClaim": {"claimName": "once"}}),
+            2 => json!({"gcePersistentDisk": {"pdName": "disk", "readOnly": read_only}}),
+            _ => json!({"rbd": {"image": "disk", "monitors": [self.pick(&["m1", "m1", "m2"])], "readOnly": read_only}}),
+        };
+        pod["spec"]["volumes"] = json!([merged(source, &json!({"name": "held"}))]);
+    }
+
     /// A pod that tolerates all or some of the taints of one of `nodes`. By chance alone, few would fit a small cluster.
     pub fn pod_for(&mut self, name: &str, nodes: &[Value]) -> Value {
         let mut pod = if self.chance(60) { self.demanding_pod(name) } else { pod(name, self.steering(20)) };
+        self.maybe_hold_a_volume(&mut pod);
         let Some(last) = nodes.last() else { return pod };
         let aim = if self.chance(50) { last } else { &nodes[self.random.usize(..nodes.len())] };
         let share = self.pick(&[100, 100, 60]);
