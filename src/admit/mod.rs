@@ -10,6 +10,7 @@ pub use review::{Ground, Refusal};
 
 use self::review::Review;
 use crate::index::Cluster;
+use crate::kinds::Kind;
 use crate::model::well_known::{NOT_READY, UNREACHABLE};
 use crate::model::{
     Effect, Labels, NotChecked, Operator, Pod, PodSpec, Steering, Toleration, Workload, WorkloadKind, validate,
@@ -51,6 +52,23 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
     merge_label_keys(&mut spec, &labels);
     let pod = Pod::new(workload.namespace.clone(), name, labels, spec);
     Admitted { pod, refusals: review.refusals, not_checked: review.not_checked }
+}
+
+/// What admission would say today of another pod like `pod`, whose template is not known.
+pub fn admit_again(cluster: &Cluster, pod: &Pod) -> (Vec<Refusal>, Vec<NotChecked>) {
+    let (mut spec, mut review) = (PodSpec::clone(&pod.spec), Review::default());
+    resources::apply_limit_ranges(cluster, &pod.namespace, &mut spec, &mut review);
+    // Where the classes are not known, the pod shows what they gave it.
+    if cluster.why_unknown(Kind::PriorityClass).is_none() {
+        (spec.priority, spec.never_preempts) = (None, None);
+        classes::apply_priority(cluster, &mut spec, &mut review);
+    }
+    if cluster.why_unknown(Kind::RuntimeClass).is_none() {
+        spec.overhead.clear();
+        classes::apply_runtime_class(cluster, &mut spec, &mut review);
+    }
+    resources::note_quotas(cluster, &pod.namespace, &mut review);
+    (review.refusals, review.not_checked)
 }
 
 /// The admission plugin looks at key and effect alone, so a toleration that does not really match still

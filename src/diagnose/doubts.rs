@@ -10,11 +10,11 @@ pub fn doubt_entry(cluster: &Cluster, doubt: &Doubt) -> Option<NotChecked> {
     let rule = match doubt {
         Doubt::NotChecked(entry) => entry.rule,
         Doubt::ForeignController(_) => return None,
-        Doubt::ControllersUnknown(_) => Rule::Controller,
+        Doubt::ControllersUnknown(_) | Doubt::MayBeRefused(_) => Rule::Controller,
         Doubt::JobsUnknown | Doubt::JobFieldsUnknown(_) | Doubt::JobExitCodeDecides(_) | Doubt::JobIndexMayFail(_) => {
             Rule::Job
         }
-        Doubt::StatefulSetRevision(_) | Doubt::StatefulSetOrder(_) => Rule::StatefulSet,
+        Doubt::StatefulSetRevision(_) | Doubt::StatefulSetOrder(_) | Doubt::StatefulSetGap(_) => Rule::StatefulSet,
         Doubt::BudgetsUnknown => Rule::PodDisruptionBudget,
         Doubt::DaemonSetsUnknown => Rule::DaemonSet,
         Doubt::MayStillBeAwaited(..) => Rule::Drain,
@@ -44,6 +44,14 @@ pub fn doubt_message(cluster: &Cluster, doubt: &Doubt) -> String {
         }
         Doubt::StatefulSetOrder(lower) => {
             format!("{lower} is not Ready, and its StatefulSet may wait for it: {}", why(Kind::StatefulSet))
+        }
+        Doubt::StatefulSetGap(lower) => {
+            format!(
+                "{lower} is missing or terminating, and its StatefulSet makes no later pod until it is back and Ready"
+            )
+        }
+        Doubt::MayBeRefused(problem) => {
+            format!("a replacement's template is not known, and a pod like the old one would be refused: {problem}")
         }
         Doubt::BudgetsUnknown => why(Kind::PodDisruptionBudget),
         Doubt::DaemonSetsUnknown => format!("which DaemonSet pods come or go is unknown: {}", why(Kind::DaemonSet)),

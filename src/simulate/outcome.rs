@@ -110,6 +110,8 @@ pub enum Doubt {
     ControllersUnknown(Kind),
     /// The controller is not one of Kubernetes' own.
     ForeignController(Owner),
+    /// The template is not known, and the API server would now refuse a pod like the old one.
+    MayBeRefused(Problem),
     JobsUnknown,
     /// The snapshot has Jobs, but lacks the fields of this revision.
     JobFieldsUnknown(u8),
@@ -119,6 +121,8 @@ pub enum Doubt {
     StatefulSetRevision(Name),
     /// This pod with a lower ordinal is not Ready, and whether its StatefulSet waits for that is not known.
     StatefulSetOrder(Name),
+    /// This pod with a lower ordinal is missing or terminating, and whether it comes back is not known.
+    StatefulSetGap(Name),
     BudgetsUnknown,
     DaemonSetsUnknown,
     /// kubectl refuses over this terminating pod, unless it has been so for this many seconds.
@@ -131,12 +135,14 @@ impl Doubt {
         match self {
             Self::NotChecked(entry) => entry.rule.casts_doubt(),
             Self::ForeignController(_)
+            | Self::MayBeRefused(_)
             | Self::JobsUnknown
             | Self::JobFieldsUnknown(_)
             | Self::JobExitCodeDecides(_)
             | Self::JobIndexMayFail(_)
             | Self::StatefulSetRevision(_)
-            | Self::StatefulSetOrder(_) => true,
+            | Self::StatefulSetOrder(_)
+            | Self::StatefulSetGap(_) => true,
             // A dump of nodes and pods has no controllers, and a running pod shows well what its controller makes.
             Self::ControllersUnknown(_) => false,
             Self::BudgetsUnknown | Self::DaemonSetsUnknown | Self::MayStillBeAwaited(..) => false,

@@ -213,9 +213,7 @@ impl<'a> Replay<'a> {
                     self.record.set(index, Fate::Stranded(Stranded::BehindOrdinal(lower)), true);
                     continue;
                 }
-                Some(Wait::Possible(lower)) => {
-                    self.record.take_doubts(vec![Doubt::StatefulSetOrder(lower)], Vec::new())
-                }
+                Some(Wait::Possible(doubt)) => self.record.take_doubts(vec![doubt], Vec::new()),
             };
             let feasible = may_return.then(|| scheduler.feasible().clone());
             // A replica that finds no node changes nothing, so the next finds none either.

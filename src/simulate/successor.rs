@@ -39,31 +39,38 @@ impl Next {
 pub fn of(branch: &Branch<'_>, pod: &Pod) -> Successor {
     let cluster = branch.cluster();
     let Some(owner) = &pod.owner else { return Successor::None(Loss::NoController) };
-    let copy = || Arc::new(Pod { node: None, demand: Arc::new(pod.spec.demand()), ..pod.clone() });
     let Some(kind) = Kind::named(&owner.kind).filter(|kind| WorkloadKind::built_in("", kind.as_str()).is_some()) else {
-        return Successor::Made(copy(), vec![Doubt::ForeignController(owner.clone())]);
+        return like(cluster, pod, Some(Doubt::ForeignController(owner.clone())));
     };
     let Some(workload) = workload_of(cluster, pod) else {
         return match cluster.why_unknown(kind) {
-            Some(_) => Successor::Made(copy(), vec![Doubt::ControllersUnknown(kind)]),
+            Some(_) => like(cluster, pod, Some(Doubt::ControllersUnknown(kind))),
             None => Successor::None(Loss::ControllerIsGone),
         };
     };
     let replica =
         Replica { index: index_of(workload, pod), revision: pod.revision().unwrap_or(Replica::FIRST.revision) };
-    match (stateful_set::revision_for(workload, pod), branch.create_pod(workload, replica, Origin::Cluster)) {
-        (Revision::Latest, Err(mut refused)) => Successor::Refused(refused.refusals.remove(0).problem),
-        (Revision::Latest, Ok(mut new)) => {
-            Arc::make_mut(&mut new.pod).owner.clone_from(&pod.owner);
-            Successor::Made(new.pod, new.not_checked.into_iter().map(Doubt::NotChecked).collect())
-        }
-        // The old revision's template is not known, but the pod was made from it. The namespace is the same.
-        (Revision::SameAsPod, new) => {
-            let not_checked = new.map(|new| new.not_checked).unwrap_or_default();
-            Successor::Made(copy(), not_checked.into_iter().map(Doubt::NotChecked).collect())
-        }
-        (Revision::Unknown, _) => Successor::Made(copy(), vec![Doubt::StatefulSetRevision(workload.name.clone())]),
+    match stateful_set::revision_for(workload, pod) {
+        Revision::Latest => match branch.create_pod(workload, replica, Origin::Cluster) {
+            Err(mut refused) => Successor::Refused(refused.refusals.remove(0).problem),
+            Ok(mut new) => {
+                Arc::make_mut(&mut new.pod).owner.clone_from(&pod.owner);
+                Successor::Made(new.pod, new.not_checked.into_iter().map(Doubt::NotChecked).collect())
+            }
+        },
+        Revision::SameAsPod => like(cluster, pod, None),
+        Revision::Unknown => like(cluster, pod, Some(Doubt::StatefulSetRevision(workload.name.clone()))),
     }
+}
+
+/// A successor whose template is not known, so that `pod` stands for it.
+fn like(cluster: &Cluster, pod: &Pod, doubt: Option<Doubt>) -> Successor {
+    let (refusals, not_checked) = admit::admit_again(cluster, pod);
+    let mut doubts = Vec::from_iter(doubt);
+    // No more than a doubt: the refused value may have been a default, which admission would now fill in anew.
+    doubts.extend(refusals.into_iter().next().map(|refusal| Doubt::MayBeRefused(refusal.problem)));
+    doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
+    Successor::Made(Arc::new(Pod { node: None, demand: Arc::new(pod.spec.demand()), ..pod.clone() }), doubts)
 }
 
 /// The controller of `pod`, or where that is not known, the one above it.

@@ -49,6 +49,26 @@ fn a_count_that_hangs_on_an_earlier_workloads_node_is_not_exact() {
 }
 
 #[test]
+fn replicas_that_gather_have_an_exact_count_only_if_every_zone_takes_as_many() {
+    let is_exact = |is_read_only: bool| {
+        let disk = json!({"volumes": [{"name": "d", "gcePersistentDisk": {"pdName": "d", "readOnly": is_read_only}}]});
+        let web = deployment("web", 4, all(&[cpu("1"), pod_term("podAffinity", "web", ZONE), disk]));
+        let cluster = [small_cluster(), vec![running("large", "b", cpu("2"))]].concat();
+        check(&cluster, &[web]).json()["workloads"][0]["placeableExact"] == true
+    };
+    // Writers get one to a node in either zone, and readers four in one zone or two in the other.
+    assert_eq!([is_exact(false), is_exact(true)], [true, false]);
+}
+
+#[test]
+fn replicas_that_keep_apart_refuse_each_other_for_one_cause_and_not_two() {
+    let report = check(&small_cluster(), &[deployment("web", 3, apart("web", ZONE))]).json();
+    let reasons = items(&report["workloads"][0]["pools"][0]["reasons"]);
+    let messages: Vec<&str> = reasons.iter().map(|reason| text(&reason["message"])).collect();
+    assert_eq!(messages, [format!("pod anti-affinity: a pod {{app=web}} is in the same {ZONE}")]);
+}
+
+#[test]
 fn every_kind_with_a_pod_template_is_checked() {
     let kinds = ["Deployment", "ReplicaSet", "StatefulSet", "ReplicationController", "Job", "CronJob", "DaemonSet"];
     let custom =

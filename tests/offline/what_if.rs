@@ -297,6 +297,49 @@ fn a_stateful_set_makes_a_pod_again_only_once_those_before_it_are_ready() {
 }
 
 #[test]
+fn a_lower_ordinal_that_is_missing_or_terminating_is_never_taken_to_be_ready() {
+    let outcome = |policy: &str, lower_is_on: Option<&str>| {
+        let db = merged(workload("StatefulSet", "db", 2, json!({})), &json!({"spec": {"podManagementPolicy": policy}}));
+        let mut objects = deployed(&db, &[lower_is_on.unwrap_or("b"), "a"]);
+        objects[0]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+        objects.drain(..usize::from(lower_is_on.is_none()));
+        objects.push(node("dead", json!({}), &["node.kubernetes.io/unreachable:NoSchedule"]));
+        evictions(&what_if(&[two_nodes(), objects].concat(), "drain a").json()).concat()
+    };
+    assert_eq!(outcome("OrderedReady", Some("dead")), "db-1 0 stranded");
+    assert_eq!(outcome("OrderedReady", Some("b")), "db-1 0 unknown");
+    assert_eq!(outcome("OrderedReady", None), "db-1 0 unknown");
+    for lower_is_on in [Some("dead"), Some("b"), None] {
+        assert_eq!(outcome("Parallel", lower_is_on), "db-1 0 rescheduled");
+    }
+}
+
+#[test]
+fn a_pod_that_stands_for_its_unknown_template_goes_through_admission_again() {
+    let class = |name: &str| json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": 5});
+    let at_most = |cpu: &str| json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "most", "namespace": "default"}, "spec": {"limits": [{"type": "Container", "max": {"cpu": cpu}}]}});
+    let spec = all(&[cpu("1"), json!({"priorityClassName": "old"})]);
+    let mut db = deployed(&workload("StatefulSet", "db", 1, spec), &["a"]);
+    db[1]["spec"]["updateStrategy"] = json!({"rollingUpdate": {"partition": 1}});
+    db[1]["spec"]["template"]["spec"] = cpu("100m");
+    for known in [&db[..], &db[..1]] {
+        let outcome =
+            |more: Value| evictions(&what_if(&[&two_nodes(), known, &[more]].concat(), "drain a").json()).concat();
+        assert_eq!([outcome(class("old")), outcome(at_most("1"))], ["db-0 0 rescheduled"; 2]);
+        assert_eq!([outcome(class("new")), outcome(at_most("500m"))], ["db-0 0 unknown"; 2]);
+    }
+}
+
+#[test]
+fn a_cordon_names_the_rules_that_it_could_not_check_for_the_next_restart() {
+    let gated = deployment("web", 1, json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}));
+    let cluster = [two_nodes(), deployed(&gated, &["a"])].concat();
+    let names_it =
+        |command: &str| what_if(&cluster, command).json()["notChecked"].to_string().contains("DynamicResources");
+    assert_eq!([names_it("cordon a"), names_it("cordon b")], [true, false]);
+}
+
+#[test]
 fn a_stateful_sets_replacements_go_by_ordinal_and_none_passes_one_that_has_no_node() {
     let mut db = deployed(&workload("StatefulSet", "db", 12, cpu("1")), &["a"; 12]);
     let outcomes = |objects: &[Value]| {

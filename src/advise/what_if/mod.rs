@@ -35,12 +35,13 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
         Change::Remove(_) => simulate::Change::Remove,
     };
     let leaves_pods_running = matches!(change, simulate::Change::Edit(_) | simulate::Change::Cordon);
-    let outcome = simulate::change_nodes(&before, &slots, change, nearest_miss)?;
+    let mut outcome = simulate::change_nodes(&before, &slots, change, nearest_miss)?;
+    let (later, unchecked) =
+        if leaves_pods_running { next_restart::findings(&before, &outcome)? } else { Default::default() };
+    outcome.doubts.extend(unchecked.into_iter().map(simulate::Doubt::NotChecked));
 
     let (response, mut findings) = report::report(before.cluster(), &outcome, notices);
-    if leaves_pods_running {
-        findings.extend(next_restart::findings(&before, &outcome)?);
-    }
+    findings.extend(later);
     Ok(WhatIfResponse {
         findings: allowed.report(findings),
         drain: echo_of(asked),

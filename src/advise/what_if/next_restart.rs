@@ -8,18 +8,23 @@ use crate::diagnose::{Code, Finding, nearest_miss, reports};
 use crate::index::{IndexedPod, NodeIndex, SlotSet};
 use crate::kinds::Kind;
 use crate::model::words::{count, listing};
-use crate::model::{Key, Pod};
-use crate::place::node_rules;
+use crate::model::{Key, NotChecked, Pod};
+use crate::place::{node_rules, not_checked};
 use crate::simulate::successor::Next;
 use crate::simulate::workloads::{RunningWorkload, running};
 use crate::simulate::{Branch, Cancelled, Diagnosis, Order, Outcome, Scheduler};
 
-pub(super) fn findings(before: &Branch<'_>, outcome: &Outcome<'_>) -> Result<Vec<Finding>, Cancelled> {
+/// The findings, and the rules that could not be checked for the pods that they are about.
+pub(super) fn findings(
+    before: &Branch<'_>,
+    outcome: &Outcome<'_>,
+) -> Result<(Vec<Finding>, Vec<NotChecked>), Cancelled> {
     let cluster = before.cluster();
     let (old, new) = (cluster.nodes(), outcome.after.cluster().nodes());
     let untainted = lost_a_hard_taint(old, new, &outcome.changed);
     let evicted: HashSet<Key> = outcome.departures.iter().map(|departure| departure.pod.key()).collect();
     let (mut findings, mut entrants, mut entered) = (Vec::new(), Vec::new(), old.none());
+    let mut unchecked = Vec::new();
     let mut branches = [before.fork(), outcome.after.fork()];
     for workload in running(cluster).filter(|workload| !workload.is_daemon_set()) {
         before.go_on()?;
@@ -35,7 +40,7 @@ pub(super) fn findings(before: &Branch<'_>, outcome: &Outcome<'_>) -> Result<Vec
             || (next.spec.pod_selectors().next().is_some() && workload.hosts(cluster).intersects(&outcome.changed));
         if is_affected && workload.bound().next().is_some() && !workload.bound().any(|pod| evicted.contains(&pod.key()))
         {
-            findings.extend(on_restart(&mut branches, &workload, &next, &closed, &outcome.changed));
+            findings.extend(on_restart(&mut branches, &workload, &next, &closed, &outcome.changed, &mut unchecked));
         }
     }
     if !entrants.is_empty() {
@@ -44,7 +49,7 @@ pub(super) fn findings(before: &Branch<'_>, outcome: &Outcome<'_>) -> Result<Vec
             format!("{} could now enter {nodes}: {}", count(entrants.len(), "more workload"), listing(entrants, 20));
         findings.push(Code::PoolOpened.about("", message));
     }
-    Ok(findings)
+    Ok((findings, unchecked))
 }
 
 fn lost_a_hard_taint(old: &NodeIndex, new: &NodeIndex, changed: &SlotSet) -> SlotSet {
@@ -60,6 +65,7 @@ fn on_restart(
     next: &Arc<Pod>,
     closed: &SlotSet,
     changed: &SlotSet,
+    unchecked: &mut Vec<NotChecked>,
 ) -> Option<Finding> {
     let on = |slots: &SlotSet| -> Vec<&IndexedPod> {
         workload.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).collect()
@@ -67,8 +73,8 @@ fn on_restart(
     let shut_out = on(closed);
     let restarting = if shut_out.is_empty() { on(changed) } else { shut_out.clone() };
     let names = || listing(restarting.iter().map(|pod| &pod.name), 3);
-    if let (placed, Some(miss)) = restart(after, next, &restarting)
-        && placed < restart(before, next, &restarting).0
+    if let (placed, Some(miss)) = restart(after, next, &restarting, unchecked)
+        && placed < restart(before, next, &restarting, unchecked).0
     {
         let running = workload.bound().count();
         let message = format!(
@@ -88,9 +94,17 @@ fn on_restart(
 }
 
 /// How many of `pods` get a node again if they are deleted, and why not the next. `branch` is left as it was.
-fn restart(branch: &mut Branch<'_>, next: &Arc<Pod>, pods: &[&IndexedPod]) -> (usize, Option<Diagnosis>) {
+fn restart(
+    branch: &mut Branch<'_>,
+    next: &Arc<Pod>,
+    pods: &[&IndexedPod],
+    unchecked: &mut Vec<NotChecked>,
+) -> (usize, Option<Diagnosis>) {
     branch.try_without(pods.iter().map(|indexed| &*indexed.pod), |branch| {
         let mut scheduler = Scheduler::new(branch, Arc::clone(next), Order::Likely);
+        if !pods.is_empty() {
+            unchecked.extend(not_checked::of_pod(scheduler.cluster(), scheduler.fit()));
+        }
         let placed = pods.iter().take_while(|pod| scheduler.schedule(Some(pod.name.clone()), None).is_some()).count();
         (placed, (placed < pods.len()).then(|| nearest_miss(scheduler.cluster(), scheduler.fit())))
     })

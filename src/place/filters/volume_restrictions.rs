@@ -73,7 +73,7 @@ impl Filter for VolumeRestrictions {
         causes.push(part);
     }
 
-    fn describe(&self, _: Attempt<'_>, cause: &Conflict, _: &[Slot]) -> Description {
+    fn describe(&self, Attempt { cluster, pod, .. }: Attempt<'_>, cause: &Conflict, _: &[Slot]) -> Description {
         match *cause {
             Conflict::Disk(index) => {
                 let disk = &self.disks[index].0;
@@ -82,7 +82,11 @@ impl Filter for VolumeRestrictions {
             }
             Conflict::Claim(index) => {
                 let claim = &self.claims[index].0;
-                Description::keyed(claim, format!("claim {claim} is ReadWriteOncePod, and another pod holds it"))
+                let holder = match users(cluster, pod, claim).next() {
+                    Some((slot, _)) => format!("a pod on {}", cluster.nodes().node(slot).name),
+                    None => "another pod".to_owned(),
+                };
+                Description::keyed(claim, format!("claim {claim} is ReadWriteOncePod, and {holder} holds it"))
             }
         }
     }

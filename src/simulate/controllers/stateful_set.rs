@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use crate::index::Cluster;
+use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
-use crate::model::{Name, Pod, Workload};
+use crate::model::well_known::UNREACHABLE;
+use crate::model::{Name, Owner, Pod, Workload};
+use crate::simulate::outcome::Doubt;
 
 pub fn ordinal(pod: &Pod) -> u32 {
     pod.name.rsplit_once('-').and_then(|(_, ordinal)| ordinal.parse().ok()).unwrap_or(0)
@@ -49,30 +51,53 @@ struct Set {
     /// `None` if the StatefulSet itself is not known.
     is_ordered: Option<bool>,
     unready: BTreeMap<u32, Name>,
+    /// Pods that are missing or terminating for reasons of their own, and may or may not come back.
+    gaps: BTreeMap<u32, Name>,
 }
 
-/// The pod with a lower ordinal that is not Ready.
+impl Set {
+    fn new(cluster: &Cluster, namespace: &Name, owner: &Owner) -> Self {
+        let workload = cluster.catalog().workload(namespace, owner);
+        let first = workload.map_or(0, |workload| workload.first_ordinal);
+        let is_ordered = workload.map(|workload| workload.starts_in_order);
+        let mut set = Self { is_ordered, unready: BTreeMap::new(), gaps: BTreeMap::new() };
+        let pods = cluster.pods_of(namespace, owner);
+        for pod in pods.iter().filter(|pod| ordinal(pod) >= first) {
+            if pod.is_terminating && !is_on_unreachable_node(cluster, pod) {
+                set.gaps.insert(ordinal(pod), pod.name.clone());
+            } else if pod.is_terminating || !pod.is_ready {
+                set.unready.insert(ordinal(pod), pod.name.clone());
+            }
+        }
+        let present: HashSet<u32> = pods.iter().map(|pod| ordinal(pod)).collect();
+        if let Some(missing) =
+            (first..=u32::MAX).find(|ordinal| !present.contains(ordinal)).filter(|_| workload.is_some())
+        {
+            set.gaps.insert(missing, format!("{}-{missing}", owner.name).into());
+        }
+        set
+    }
+}
+
+/// No kubelet confirms that such a pod has stopped, so it keeps its name.
+fn is_on_unreachable_node(cluster: &Cluster, pod: &Pod) -> bool {
+    let taints = |slot: Slot| &cluster.nodes().node(slot).taints;
+    cluster.slot_under(pod).is_some_and(|slot| taints(slot).iter().any(|taint| taint.key == UNREACHABLE))
+}
+
+/// What a pod with a lower ordinal does to a replacement.
 pub enum Wait {
+    /// This one is not Ready.
     Certain(Name),
-    Possible(Name),
+    Possible(Doubt),
 }
 
 impl Readiness {
     /// `pod`, which `before` holds, has been deleted.
     pub fn record_departure(&mut self, before: &Cluster, pod: &Pod) {
         let Some((key, owner)) = key_of(pod).zip(pod.owner.as_ref()) else { return };
-        let set = self.sets.entry(key).or_insert_with(|| {
-            let workload = before.catalog().workload(&pod.namespace, owner);
-            let first = workload.map_or(0, |workload| workload.first_ordinal);
-            let mut unready = BTreeMap::new();
-            // One that is terminating already is being replaced, and is taken to come back.
-            for other in before.pods_of(&pod.namespace, owner) {
-                if !other.is_ready && !other.is_terminating && ordinal(&other) >= first {
-                    unready.insert(ordinal(&other), other.name.clone());
-                }
-            }
-            Set { is_ordered: workload.map(|workload| workload.starts_in_order), unready }
-        });
+        let set = self.sets.entry(key).or_insert_with(|| Set::new(before, &pod.namespace, owner));
+        set.gaps.remove(&ordinal(pod));
         set.unready.insert(ordinal(pod), pod.name.clone());
     }
 
@@ -85,12 +110,13 @@ impl Readiness {
 
     /// What keeps the replacement of `pod` from being made.
     pub fn wait_for(&self, pod: &Pod) -> Option<Wait> {
-        let set = self.sets.get(&key_of(pod)?)?;
-        let (_, name) = set.unready.range(..ordinal(pod)).next()?;
-        match set.is_ordered {
-            Some(true) => Some(Wait::Certain(name.clone())),
-            Some(false) => None,
-            None => Some(Wait::Possible(name.clone())),
+        let set = self.sets.get(&key_of(pod)?).filter(|set| set.is_ordered != Some(false))?;
+        let lowest = |pods: &BTreeMap<u32, Name>| pods.range(..ordinal(pod)).next().map(|(_, name)| name.clone());
+        match (lowest(&set.unready), set.is_ordered) {
+            (Some(lower), Some(_)) => Some(Wait::Certain(lower)),
+            (Some(lower), None) => Some(Wait::Possible(Doubt::StatefulSetOrder(lower))),
+            (None, Some(_)) => lowest(&set.gaps).map(|lower| Wait::Possible(Doubt::StatefulSetGap(lower))),
+            (None, None) => lowest(&set.gaps).map(|lower| Wait::Possible(Doubt::StatefulSetOrder(lower))),
         }
     }
 }
