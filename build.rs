@@ -9,7 +9,7 @@ use tonic_prost_build::Builder;
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
-const CODEC: &str = "crate::api::codec::SliceCodec";
+const CODEC: &str = "crate::api::codec::ProtobufCodec";
 /// The API as it was first released. `berth::v1` comes from it, and `buf breaking` holds the protos to it.
 const RELEASED: &str = "proto/released.binpb";
 

@@ -111,7 +111,9 @@ fn without_covered(tolerations: &[Toleration]) -> Vec<Toleration> {
 fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: Rule, review: &mut Review) {
     match cluster.why_unknown(kind) {
         Some(why) => {
-            review.not_checked.push(NotChecked::new(rule, format!("{} {name} was not looked up: {why}", kind.as_str())))
+            review
+                .not_checked
+                .push(NotChecked::new(rule, format!("{} {name} was not looked up: {why}", kind.as_str())));
         }
         None => {
             let message =

@@ -1,55 +1,34 @@
-//! Protobuf for tonic, through plain byte slices. prost reads and writes those much faster than tonic's own
-//! buffers, whose every step is a call.
+//! tonic's protobuf codec, but for one status: a message that cannot be decoded is the caller's fault.
 
-use std::marker::PhantomData;
-
-use bytes::{Buf, BufMut};
 use prost::Message;
 use tonic::Status;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::codec::{Codec, DecodeBuf, Decoder};
 
-pub struct SliceCodec<Out, In>(PhantomData<(Out, In)>);
+#[derive(Default)]
+pub struct ProtobufCodec<Out, In>(tonic_prost::ProstCodec<Out, In>);
 
-impl<Out, In> Default for SliceCodec<Out, In> {
-    fn default() -> Self {
-        Self(PhantomData)
-    }
-}
-
-impl<Out: Message + 'static, In: Message + Default + 'static> Codec for SliceCodec<Out, In> {
+impl<Out: Message + 'static, In: Message + Default + 'static> Codec for ProtobufCodec<Out, In> {
     type Encode = Out;
     type Decode = In;
-    type Encoder = Self;
-    type Decoder = Self;
+    type Encoder = tonic_prost::ProstEncoder<Out>;
+    type Decoder = ProtobufDecoder<In>;
 
-    fn encoder(&mut self) -> Self {
-        Self::default()
+    fn encoder(&mut self) -> Self::Encoder {
+        self.0.encoder()
     }
 
-    fn decoder(&mut self) -> Self {
-        Self::default()
-    }
-}
-
-impl<Out: Message, In> Encoder for SliceCodec<Out, In> {
-    type Item = Out;
-    type Error = Status;
-
-    fn encode(&mut self, message: Out, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        // `encode` would first measure the whole message once more.
-        let mut bytes = Vec::with_capacity(1024);
-        message.encode_raw(&mut bytes);
-        buffer.put_slice(&bytes);
-        Ok(())
+    fn decoder(&mut self) -> Self::Decoder {
+        ProtobufDecoder(self.0.decoder())
     }
 }
 
-impl<Out, In: Message + Default> Decoder for SliceCodec<Out, In> {
+pub struct ProtobufDecoder<In>(tonic_prost::ProstDecoder<In>);
+
+impl<In: Message + Default> Decoder for ProtobufDecoder<In> {
     type Item = In;
     type Error = Status;
 
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<In>, Status> {
-        let bytes = buffer.copy_to_bytes(buffer.remaining());
-        In::decode(&bytes[..]).map(Some).map_err(|cause| Status::invalid_argument(cause.to_string()))
+        self.0.decode(buffer).map_err(|status| Status::invalid_argument(status.message()))
     }
 }

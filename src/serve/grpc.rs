@@ -13,7 +13,7 @@ use super::gate::MAX_REQUEST_BYTES;
 use super::shared::Shared;
 use super::wire::placement_server::{Placement, PlacementServer};
 use super::wire::{BatchRequest, BatchResponse};
-use super::workers::{Jobs, WorkError, Workers};
+use super::workers::{WorkError, Workers};
 use crate::advise::query::{Batch, ManifestCache};
 use crate::advise::{self, Context, Error};
 use crate::api::latest;
@@ -30,8 +30,8 @@ pub(super) fn routes(shared: Arc<Shared>, health: HealthReporter) -> anyhow::Res
     let service = Service {
         shared,
         manifests: Arc::default(),
-        batches: Workers::new("batch", Jobs::Parallel, BATCHES_IN_FLIGHT, 5)?,
-        reports: Workers::new("report", Jobs::Serial, REPORTS_IN_FLIGHT, 10)?,
+        batches: Workers::new("batch", BATCHES_IN_FLIGHT, 5)?,
+        reports: Workers::new("report", REPORTS_IN_FLIGHT, 10)?,
     };
     let placement = PlacementServer::new(service)
         .max_decoding_message_size(MAX_REQUEST_BYTES)

@@ -18,13 +18,6 @@ pub(super) enum WorkError {
     Panicked,
 }
 
-/// How many threads one job keeps busy.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Jobs {
-    Serial,
-    Parallel,
-}
-
 pub(super) struct Workers {
     pool: rayon::ThreadPool,
     places: Arc<Semaphore>,
@@ -33,11 +26,9 @@ pub(super) struct Workers {
 
 impl Workers {
     /// `limit` counts jobs running and waiting. With a `niceness`, the threads yield the processor to small calls.
-    pub fn new(name: &'static str, jobs: Jobs, limit: usize, niceness: i32) -> anyhow::Result<Self> {
-        let threads = cores();
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(move |_| name.to_owned());
-        let half = move |index: usize| (jobs == Jobs::Parallel && threads > 1).then_some(index % 2);
-        let builder = builder.start_handler(move |index| settle_thread(niceness, half(index))).panic_handler(|_| {});
+    pub fn new(name: &'static str, limit: usize, niceness: i32) -> anyhow::Result<Self> {
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(cores()).thread_name(move |_| name.to_owned());
+        let builder = builder.start_handler(move |_| lower_priority(niceness)).panic_handler(|_| {});
         Ok(Self { pool: builder.build()?, places: Arc::new(Semaphore::new(limit)), limit })
     }
 
@@ -68,18 +59,9 @@ impl Drop for CancelOnDrop {
     }
 }
 
-/// Gives a thread its priority, and keeps it to one `half` of the processors. Left to itself, the kernel may wake all
-/// of a job's threads on the waker's processor, and a batch is over long before it spreads them out.
-#[cfg(target_os = "linux")]
-fn settle_thread(niceness: i32, half: Option<usize>) {
-    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-
-    rustix::process::nice(niceness).ok();
-    let (Some(half), Ok(allowed)) = (half, sched_getaffinity(None)) else { return };
-    let mut share = CpuSet::new();
-    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).skip(half).step_by(2).for_each(|cpu| share.set(cpu));
-    sched_setaffinity(None, &share).ok();
+/// Only Linux has a priority for each thread. Elsewhere this would slow the whole process.
+fn lower_priority(niceness: i32) {
+    if cfg!(target_os = "linux") {
+        rustix::process::nice(niceness).ok();
+    }
 }
-
-#[cfg(not(target_os = "linux"))]
-fn settle_thread(_niceness: i32, _half: Option<usize>) {}

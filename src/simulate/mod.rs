@@ -7,7 +7,6 @@ mod cancel;
 mod change;
 pub mod controllers;
 mod drain;
-pub mod order;
 mod outcome;
 mod queue;
 mod record;

@@ -8,7 +8,6 @@ use super::cancel::Cancelled;
 use super::controllers::daemon_set;
 use super::controllers::job::{Exit, FailedPods, Response};
 use super::controllers::stateful_set::{self, Wait};
-use super::order;
 use super::outcome::{Arrival, Departure, Diagnose, Doubt, Event, Fate, Outcome, Reason, Stranded};
 use super::queue::Queue;
 use super::record::{Progress, Record};
@@ -168,12 +167,8 @@ impl<'a> Replay<'a> {
     pub fn runs(&self, departures: &[usize]) -> Vec<Vec<usize>> {
         let pod = |index: usize| self.departures()[index].pod;
         let batches = departures.chunk_by(|&a, &b| b == a + 1 && self.record.progress[b].follows_a_twin);
-        let mut batches: Vec<(&Pod, &[usize])> = order::by_scope_and_name(
-            batches.map(|batch| (pod(batch[0]), batch)),
-            |&(pod, _)| (Reverse(pod.priority()), &pod.namespace, pod.owner.as_ref().map(|owner| &owner.kind)),
-            |(pod, _)| pod.owner.as_ref().map_or("", |owner| &owner.name),
-        )
-        .collect();
+        let mut batches: Vec<(&Pod, &[usize])> = batches.map(|batch| (pod(batch[0]), batch)).collect();
+        batches.sort_by_key(|&(pod, _)| (Reverse(pod.priority()), &pod.namespace, &pod.owner));
         for owned in batches.chunk_by_mut(|(a, _), (b, _)| (&a.owner, &a.namespace) == (&b.owner, &b.namespace)) {
             if owned[0].0.is_owned_by(Kind::StatefulSet.as_str()) {
                 owned.sort_by_cached_key(|(pod, _)| stateful_set::ordinal(pod));

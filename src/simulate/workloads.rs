@@ -1,7 +1,6 @@
 //! The workloads that a cluster runs, and their pods.
 
 use super::branch::{Branch, Origin};
-use super::order;
 use super::successor::Next;
 use crate::admit::Replica;
 use crate::index::{Cluster, ControllerPods, IndexedPod, SlotSet};
@@ -99,11 +98,8 @@ fn parts(cluster: &Cluster) -> impl Iterator<Item = (&Name, Owner, Part<'_>)> {
             ));
         }
     }
-    order::by_scope_and_name(
-        parts,
-        |(namespace, owner, _)| (*namespace, owner.kind.clone()),
-        |(_, owner, _)| &owner.name,
-    )
+    parts.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+    parts.into_iter()
 }
 
 /// The pods on `slots`, sorted by namespace, controller and name.
@@ -113,12 +109,9 @@ pub fn pods_on<'a>(cluster: &'a Cluster, slots: &SlotSet) -> impl Iterator<Item 
         let pods: Vec<&IndexedPod> = cluster.pods().of_controller(owned).filter(on_slots).collect();
         (!pods.is_empty()).then_some((namespace, controller, pods))
     });
-    let sorted = order::by_scope_and_name(
-        controllers,
-        |&(namespace, controller, _)| (namespace, controller.map(|owner| &owner.kind)),
-        |(_, controller, _)| controller.map_or("", |owner| &owner.name),
-    );
-    sorted.flat_map(|(.., pods)| by_name(pods))
+    let mut sorted = Vec::from_iter(controllers);
+    sorted.sort_by_key(|&(namespace, controller, _)| (namespace, controller));
+    sorted.into_iter().flat_map(|(.., pods)| by_name(pods))
 }
 
 fn by_name(mut pods: Vec<&IndexedPod>) -> Vec<&IndexedPod> {

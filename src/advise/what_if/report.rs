@@ -6,7 +6,7 @@ use crate::diagnose::{Code, EvictionOutcome, Finding, doubt_entry, reports, requ
 use crate::index::Cluster;
 use crate::model::words::{count, listing};
 use crate::model::{Name, Owner, Pod};
-use crate::simulate::{Departure, Event, Fate, Outcome, Reason, order};
+use crate::simulate::{Departure, Event, Fate, Outcome, Reason};
 
 /// Some replicas that a workload gains or loses.
 struct Shift {
@@ -63,11 +63,8 @@ fn affected(pod: &Pod, node: Option<&Name>, reason: impl Into<String>) -> Affect
 
 /// By time and name. Adds to `shifts` what they cost each workload.
 fn evictions(before: &Cluster, departures: &[Departure<'_>], shifts: &mut Vec<Shift>) -> Vec<Eviction> {
-    let sorted = order::by_scope_and_name(
-        departures,
-        |departure| (departure.after_seconds, &departure.pod.namespace),
-        |departure| &departure.pod.name,
-    );
+    let mut sorted = Vec::from_iter(departures);
+    sorted.sort_by_key(|departure| (departure.after_seconds, &departure.pod.namespace, &departure.pod.name));
     let mut evictions: Vec<Eviction> = Vec::with_capacity(departures.len());
     let (mut previous_controller, mut previous_reason): (_, Option<&Reason>) = (None, None);
     for departure in sorted {
@@ -112,12 +109,8 @@ fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Evi
 
 /// The worst first, and a finding for each that loses replicas.
 fn workloads(before: &Cluster, shifts: &[Shift], evictions: &[Eviction]) -> (Vec<WorkloadChange>, Vec<Finding>) {
-    let shifts: Vec<&Shift> = order::by_scope_and_name(
-        shifts,
-        |shift| (&shift.workload.0, &shift.workload.1.kind),
-        |shift| &shift.workload.1.name,
-    )
-    .collect();
+    let mut shifts = Vec::from_iter(shifts);
+    shifts.sort_by_key(|shift| (&shift.workload.0, &shift.workload.1));
     let outcome = |shifts: &[&Shift]| {
         let change = workload_change(before, &shifts[0].workload, shifts.iter().map(|shift| shift.replicas).sum());
         let unplaced: Vec<_> =

@@ -17,7 +17,7 @@ pub use self::verbs::{Verb, answer};
 use super::delivery::Permit;
 use super::http::{BodyBudget, BodyError, reply};
 use super::shared::Shared;
-use super::workers::{Jobs, WorkError, Workers};
+use super::workers::{WorkError, Workers};
 
 /// A real node is about 20 kB of JSON, and a `Nodes` request may hold 5,000 of them.
 const MAX_BODY_BYTES: usize = 256 << 20;
@@ -39,7 +39,7 @@ impl Extender {
         Ok(Self {
             shared,
             bodies: BodyBudget::new(MAX_BODY_BYTES, 2 * MAX_BODY_BYTES),
-            workers: Workers::new("nodes", Jobs::Serial, LARGE_IN_FLIGHT, 0)?,
+            workers: Workers::new("nodes", LARGE_IN_FLIGHT, 0)?,
         })
     }
 
