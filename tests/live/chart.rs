@@ -1,6 +1,9 @@
 //! deploy/, on a real API server. No container runs: each program is started here with the arguments, files
 //! and identity that its pod would have.
 
+use std::collections::BTreeSet;
+
+use ::berth::kinds::Kind;
 use serde_json::{Value, json};
 
 use crate::support::api::{collection, node_of, path};

@@ -55,7 +55,9 @@ fn changes_to_the_cluster_reach_the_answers_and_a_heartbeat_changes_nothing() {
 fn files_a_snapshot_a_live_cluster_and_a_server_give_one_answer() {
     let plane = Plane::start();
     let mut generator = crate::support::generate::Generator::new(21);
-    crate::support::generate::fixtures().iter().for_each(|object| drop(plane.api.create(object)));
+    for object in &crate::support::generate::fixtures() {
+        plane.api.create(object);
+    }
     populate(&plane, &mut generator);
     let secret = json!({"containers": [container(json!({"env": [{"name": "PASSWORD", "value": "hunter2"}], "args": ["hunter2"]}))]});
     let note = json!({"metadata": {"annotations": {"note": "hunter2"}}});

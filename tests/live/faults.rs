@@ -282,7 +282,9 @@ fn sigterm_under_load_drops_readiness_first_and_loses_no_request() {
         until("the load", || server.try_metric("berth_request_duration_seconds_count") > Some(20.0));
         server.process.signal(Signal::TERM);
         until("readiness to drop", || server.get("/readyz").0 == 503);
-        loads.into_iter().for_each(|load| drop(load.join().unwrap().succeeded()));
+        for load in loads {
+            load.join().unwrap().succeeded();
+        }
     });
     assert!(server.process.wait().success());
 }

@@ -17,7 +17,9 @@ const WANTED: usize = 200;
 fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
     let plane = Plane::start();
     let api = &plane.api;
-    fixtures().iter().for_each(|object| drop(api.create(object)));
+    for object in &fixtures() {
+        api.create(object);
+    }
     let mut generator = Generator::new(7);
     populate(&plane, &mut generator);
     let nodes = api.get("/api/v1/nodes");

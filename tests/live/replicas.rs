@@ -208,7 +208,9 @@ fn stuck_and_healthy_rollouts_are_told_apart() {
         case
     });
     assert_eq!(stalls(&updates, "error"), at_install);
-    updates.iter().for_each(|update| drop(plane.api.try_send("PUT", &path(update), Some(update)).unwrap()));
+    for update in &updates {
+        plane.api.try_send("PUT", &path(update), Some(update)).unwrap();
+    }
     let pods = settled(&plane.api);
     let has_old_pods = |app: &&str| {
         bound(&pods, app).iter().any(|pod| pod["spec"]["containers"][0]["image"] != "example.invalid/app:2")

@@ -93,7 +93,9 @@ fn slip(generator: &mut Generator, spec: &mut Value) -> String {
 #[test]
 fn lint_refuses_what_the_api_server_refuses_and_nothing_else() {
     let plane = Plane::start();
-    fixtures().iter().for_each(|object| drop(plane.api.create(object)));
+    for object in &fixtures() {
+        plane.api.create(object);
+    }
     let mut generator = Generator::new(11);
     let case = |index: usize| {
         let mut pod = generator.demanding_pod(&format!("p{index}"));

@@ -361,7 +361,9 @@ fn a_lost_node_holds_its_stateful_pod_and_losing_every_zone_stops_evictions() {
     until("db's eviction", || plane.api.pods_of("db").iter().all(is_terminating));
     std::thread::sleep(Duration::from_secs(3));
     assert!(plane.api.pods_of("db").iter().map(is_terminating).eq([true]));
-    ["lost-0", "lost-1"].iter().for_each(|name| plane.api.delete(&node(name, json!({}), &[])));
+    for name in ["lost-0", "lost-1"] {
+        plane.api.delete(&node(name, json!({}), &[]));
+    }
     until("db's replacement", || {
         plane.api.pods_of("db").iter().any(|pod| node_of(pod).is_some_and(|node| node.starts_with("kept")))
     });
