@@ -29,8 +29,11 @@ pub fn misses(cluster: &Cluster, fit: &Fit, slots: &SlotSet) -> Vec<Miss> {
 fn misses_among(cluster: &Cluster, fit: &Fit, slots: &[Slot]) -> Vec<Miss> {
     let nodes = cluster.nodes();
     let mut groups: foldhash::HashMap<Vec<Cause>, Vec<Slot>> = foldhash::HashMap::default();
-    for &slot in slots {
-        groups.entry(fit.causes(cluster, slot)).or_default().push(slot);
+    // A few at a time, so that the causes of a whole cluster are never held at once.
+    for slots in slots.chunks(128) {
+        for (causes, &slot) in fit.causes_of_each(cluster, slots).into_iter().zip(slots) {
+            groups.entry(causes).or_default().push(slot);
+        }
     }
     groups.retain(|causes, _| !causes.is_empty());
     let miss = |(causes, slots): (Vec<Cause>, Vec<Slot>)| {

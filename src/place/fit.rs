@@ -104,9 +104,14 @@ impl Fit {
 
     /// Every reason why the node refuses the pod, in the scheduler's order. None, if it fits.
     pub fn causes(&self, cluster: &Cluster, slot: Slot) -> Vec<Cause> {
-        let mut causes = Vec::new();
+        self.causes_of_each(cluster, &[slot]).remove(0)
+    }
+
+    /// `causes` for many nodes, which is faster than asking for each.
+    pub fn causes_of_each(&self, cluster: &Cluster, slots: &[Slot]) -> Vec<Vec<Cause>> {
+        let mut causes = vec![Vec::new(); slots.len()];
         for filter in self.filters() {
-            filter.add_causes(self.attempt(cluster), slot, &mut causes);
+            filter.add_causes(self.attempt(cluster), slots, &mut causes);
         }
         causes
     }

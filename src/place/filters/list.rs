@@ -99,7 +99,8 @@ pub trait AnyFilter {
     fn remove_refused(&self, slots: &mut SlotSet);
     fn refuses(&self, slot: Slot) -> bool;
     fn reasons(&self, attempt: Attempt<'_>) -> Vec<(Reason, Refused<'_>)>;
-    fn add_causes(&self, attempt: Attempt<'_>, slot: Slot, causes: &mut Vec<Cause>);
+    /// `causes` has a list for each of `slots`.
+    fn add_causes(&self, attempt: Attempt<'_>, slots: &[Slot], causes: &mut [Vec<Cause>]);
     fn node_names(&self, attempt: Attempt<'_>) -> Option<SlotSet>;
     fn add(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, pod: &Pod) -> Impact;
     fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>);
@@ -132,12 +133,18 @@ impl<F: Listed> AnyFilter for F {
         self.refusals().map(|(part, refused)| (self.reason(attempt, part), refused)).collect()
     }
 
-    fn add_causes(&self, attempt: Attempt<'_>, slot: Slot, causes: &mut Vec<Cause>) {
-        let mut own = Vec::new();
-        for (part, _) in self.refusals().filter(|(_, refused)| refused.contains(slot)) {
-            self.causes(attempt, part, slot, &mut own);
+    fn add_causes(&self, attempt: Attempt<'_>, slots: &[Slot], causes: &mut [Vec<Cause>]) {
+        let (refusals, mut own) = (Vec::from_iter(self.refusals()), Vec::new());
+        for (&slot, causes) in slots.iter().zip(causes) {
+            for (part, refused) in &refusals {
+                if refused.contains(slot) {
+                    self.causes(attempt, *part, slot, &mut own);
+                }
+            }
+            if !own.is_empty() {
+                causes.extend(own.drain(..).map(F::wrap));
+            }
         }
-        causes.extend(own.into_iter().map(F::wrap));
     }
 
     fn node_names(&self, attempt: Attempt<'_>) -> Option<SlotSet> {
