@@ -33,7 +33,7 @@ const REPORTS: &[&str] = &[
     "GridRow",
 ];
 /// Those that only `berth::latest` prints.
-const LATER_REPORTS: &[&str] = &["Drain"];
+const LATER_REPORTS: &[&str] = &["Drain", "Admission"];
 
 fn main() -> Outcome<()> {
     println!("cargo::rerun-if-changed=proto");
@@ -48,6 +48,7 @@ fn main() -> Outcome<()> {
     let latest = compiler.file_descriptor_set();
     client(&out_dir.join("latest"), &latest, &[REPORTS, LATER_REPORTS].concat())?
         .type_attribute(".", "#[non_exhaustive]")
+        .field_attribute(".berth.v1.WorkloadReport.not_evaluated", skip_if("std::ops::Not::not"))
         .compile_fds(latest)?;
 
     // The server is generated apart, with its own view of the batch messages; src/serve/wire.rs says why.
@@ -65,7 +66,6 @@ fn builder(out_dir: &Path) -> Outcome<Builder> {
 
 /// The client and the messages, of which `reports` can be written as JSON.
 fn client(out_dir: &Path, files: &FileDescriptorSet, reports: &[&str]) -> Outcome<Builder> {
-    let skip_if = |test: &str| format!("#[serde(skip_serializing_if = \"{test}\")]");
     let mut builder = builder(out_dir)?
         .btree_map(".")
         .build_server(false)
@@ -89,4 +89,8 @@ fn client(out_dir: &Path, files: &FileDescriptorSet, reports: &[&str]) -> Outcom
         }
     }
     Ok(builder)
+}
+
+fn skip_if(test: &str) -> String {
+    format!("#[serde(skip_serializing_if = \"{test}\")]")
 }

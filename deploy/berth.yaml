@@ -79,8 +79,14 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get, list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
+    verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [csinodes]
+    resources: [csinodes, storageclasses, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [get, list, watch]
 ---
 # Source: berth/templates/rbac.yaml

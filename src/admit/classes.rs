@@ -1,14 +1,18 @@
 //! The Priority and RuntimeClass admission plugins.
 
 use super::review::{Ground, Refusal, Review};
+use super::{node_selectors, tolerations};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::{Kind, PriorityClass, RuntimeClass};
-use crate::model::{NotChecked, PodSpec, Problem, Rule, Toleration, validate};
+use crate::model::{Name, NotChecked, PodSpec, Problem, Rule, validate};
 
 pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, review: &mut Review) {
     let built_in = |value: i32| Some(PriorityClass { value, is_default: false, never_preempts: false });
+    if spec.priority_class.is_none() {
+        spec.priority_class = default_priority_class(cluster);
+    }
     let class = match spec.priority_class.as_deref() {
-        None => default_priority_class(cluster),
+        None => None,
         Some("system-cluster-critical") => built_in(2_000_000_000),
         Some("system-node-critical") => built_in(2_000_001_000),
         Some(name) => cluster.catalog().get("", name).copied(),
@@ -27,9 +31,9 @@ pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, review: &mut
 }
 
 /// Of several defaults, admission takes the lowest.
-fn default_priority_class(cluster: &Cluster) -> Option<PriorityClass> {
-    let classes = cluster.catalog().list::<PriorityClass>("").into_iter().map(|(_, class)| *class);
-    classes.filter(|class| class.is_default).min_by_key(|class| class.value)
+fn default_priority_class(cluster: &Cluster) -> Option<Name> {
+    let defaults = cluster.catalog().list::<PriorityClass>("").into_iter().filter(|(_, class)| class.is_default);
+    defaults.min_by_key(|(_, class)| class.value).map(|(name, _)| name.clone())
 }
 
 /// With no class and no default one, a pod has priority 0 and may preempt.
@@ -81,31 +85,10 @@ pub(super) fn apply_runtime_class(cluster: &Cluster, spec: &mut PodSpec, review:
         review.refuse("overhead", format!("differs from the overhead of RuntimeClass {name}"));
     }
     spec.overhead.clone_from(&class.overhead);
-    for (key, value) in &class.node_selector {
-        match spec.steering.node_selector.iter().find(|(own, _)| own == key) {
-            None => spec.steering.node_selector.push((key.clone(), value.clone())),
-            Some((_, own)) if own == value => {}
-            Some(_) => {
-                review.refuse(format!("nodeSelector[{key}]"), format!("RuntimeClass {name} needs the value {value:?}"));
-            }
-        }
-    }
+    node_selectors::merge(&mut spec.steering, &class.node_selector, || format!("RuntimeClass {name}"), review);
     if !class.tolerations.is_empty() || !class.node_selector.is_empty() {
-        spec.steering.tolerations.extend(class.tolerations.iter().cloned());
-        spec.steering.tolerations = without_covered(&spec.steering.tolerations);
+        tolerations::merge(&mut spec.steering, &class.tolerations);
     }
-}
-
-/// Of exact duplicates, the first stays.
-fn without_covered(tolerations: &[Toleration]) -> Vec<Toleration> {
-    let mut kept: Vec<Toleration> = Vec::new();
-    for (index, toleration) in tolerations.iter().enumerate() {
-        let later = tolerations[index + 1..].iter().filter(|other| *other != toleration);
-        if !kept.iter().chain(later).any(|other| other.covers(toleration)) {
-            kept.push(toleration.clone());
-        }
-    }
-    kept
 }
 
 fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: Rule, review: &mut Review) {

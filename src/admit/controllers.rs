@@ -1,6 +1,10 @@
 //! What each controller adds to its template.
 
+use std::sync::Arc;
+
+use super::webhooks::Injected;
 use crate::index::Cluster;
+use crate::kinds::PersistentVolumeClaim;
 use crate::model::well_known::{
     COMPLETION_INDEX, DISK_PRESSURE, JOB_NAME_LABELS, JOB_UID_LABELS, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY,
     PID_PRESSURE, POD_INDEX, POD_NAME, REVISION_HASH, TEMPLATE_HASH, UNREACHABLE, UNSCHEDULABLE,
@@ -17,13 +21,15 @@ pub struct Replica<'a> {
     pub index: u32,
     /// Stands for the hash that the controller would give this template.
     pub revision: &'a str,
+    /// What webhooks are taken to add.
+    pub injected: Option<&'a Injected>,
 }
 
 impl Replica<'_> {
-    pub const FIRST: Self = Self { index: 0, revision: "new" };
+    pub const FIRST: Self = Self { index: 0, revision: "new", injected: None };
 }
 
-pub(super) fn instantiate(workload: &Workload, replica: Replica<'_>) -> (Name, Labels, PodSpec) {
+pub(super) fn instantiate(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> (Name, Labels, PodSpec) {
     let mut name = workload.name.clone();
     let mut labels = workload.template.labels.clone();
     let mut spec = workload.template.spec.clone();
@@ -39,7 +45,7 @@ pub(super) fn instantiate(workload: &Workload, replica: Replica<'_>) -> (Name, L
             label(REVISION_HASH, replica.revision);
             label(POD_NAME, &name);
             label(POD_INDEX, &name[workload.name.len() + 1..]);
-            spec.volumes.extend(stateful_claims(workload, &name));
+            spec.volumes.extend(stateful_claims(cluster, workload, &name));
         }
         WorkloadKind::Job | WorkloadKind::CronJob => {
             for key in JOB_NAME_LABELS.into_iter().chain(JOB_UID_LABELS) {
@@ -48,6 +54,9 @@ pub(super) fn instantiate(workload: &Workload, replica: Replica<'_>) -> (Name, L
             if workload.has_indexed_pods() {
                 label(COMPLETION_INDEX, &replica.index.to_string());
             }
+        }
+        WorkloadKind::Custom(_) => {
+            spec.volumes.extend(workload.claim_templates.iter().cloned().map(Volume::FutureClaim))
         }
         _ => {}
     }
@@ -59,8 +68,16 @@ pub fn stateful_name(workload: &Workload, index: u32) -> Name {
 }
 
 /// The claims that a StatefulSet makes for its pod of this name, or finds already there.
-pub fn stateful_claims<'a>(workload: &'a Workload, pod_name: &'a str) -> impl Iterator<Item = Volume> {
-    workload.claim_templates.iter().map(move |claim| Volume::FutureClaim(format!("{claim}-{pod_name}").into()))
+pub fn stateful_claims<'a>(
+    cluster: &'a Cluster,
+    workload: &'a Workload,
+    pod_name: &'a str,
+) -> impl Iterator<Item = Volume> {
+    workload.claim_templates.iter().map(move |template| {
+        let future = Volume::FutureClaim(Arc::clone(template));
+        let exists = |name: &Name| cluster.catalog().get::<PersistentVolumeClaim>(&workload.namespace, name).is_some();
+        future.claim_name(pod_name).filter(exists).map_or(future, Volume::Claim)
+    })
 }
 
 /// Whether a workload's pods may differ in where they can go, so that each must be judged by itself.

@@ -2,21 +2,25 @@
 
 mod classes;
 mod controllers;
-mod resources;
+mod limit_ranger;
+mod node_selectors;
+mod plugins;
+pub mod quota;
 mod review;
+mod tolerations;
+mod webhooks;
 
 pub use controllers::{Replica, daemon_steering, has_own_placement, pin_to_node, stateful_claims, stateful_name};
+pub use limit_ranger::claim_refusal;
+pub use node_selectors::source_of_selector;
 pub use review::{Ground, Refusal};
+pub use tolerations::add_default_tolerations;
+pub use webhooks::{Injected, controller_of};
 
 use self::review::Review;
 use crate::index::Cluster;
 use crate::kinds::Kind;
-use crate::model::well_known::{NOT_READY, UNREACHABLE};
-use crate::model::{
-    Effect, Labels, NotChecked, Operator, Pod, PodSpec, Steering, Toleration, Workload, WorkloadKind, validate,
-};
-
-const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+use crate::model::{Labels, NotChecked, Operator, Pod, PodSpec, Workload, WorkloadKind, validate};
 
 /// A pod as the scheduler would receive it.
 #[derive(Clone, Debug)]
@@ -28,20 +32,15 @@ pub struct Admitted {
 }
 
 pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Admitted {
-    let (name, labels, mut spec) = controllers::instantiate(workload, replica);
+    let (name, labels, mut spec) = controllers::instantiate(cluster, workload, replica);
     let mut review = Review::default();
     spec.apply_defaults();
-    resources::apply_limit_ranges(cluster, &workload.namespace, &mut spec, &mut review);
-    // A pod that is there already keeps what admission gave it, though its classes may have changed since.
     let stored = cluster.pods().get(&workload.key()).filter(|_| workload.kind == WorkloadKind::Pod);
-    if !stored.is_some_and(|pod| spec.priority.is_some() && spec.priority == pod.spec.priority) {
-        classes::apply_priority(cluster, &mut spec, &mut review);
+    plugins::mutate(cluster, &workload.namespace, &mut spec, stored.map(|pod| &**pod), &mut review);
+    if let Some(injected) = replica.injected {
+        injected.add_to(&mut spec);
     }
-    add_default_tolerations(&mut spec.steering);
-    if !stored.is_some_and(|pod| !spec.overhead.is_empty() && spec.overhead == pod.spec.overhead) {
-        classes::apply_runtime_class(cluster, &mut spec, &mut review);
-    }
-    resources::note_quotas(cluster, &workload.namespace, &mut review);
+    plugins::validate(cluster, &workload.namespace, &spec, &mut review);
     // The API server takes a template with these faults, and refuses each pod made from it.
     let repeats =
         if workload.kind == WorkloadKind::Pod { Vec::new() } else { validate::merged_label_keys(&spec, &labels) };
@@ -57,7 +56,7 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
 /// What admission would say today of another pod like `pod`, whose template is not known.
 pub fn admit_again(cluster: &Cluster, pod: &Pod) -> (Vec<Refusal>, Vec<NotChecked>) {
     let (mut spec, mut review) = (PodSpec::clone(&pod.spec), Review::default());
-    resources::apply_limit_ranges(cluster, &pod.namespace, &mut spec, &mut review);
+    limit_ranger::apply_defaults(cluster, &pod.namespace, &mut spec, &mut review);
     // Where the classes are not known, the pod shows what they gave it.
     if cluster.why_unknown(Kind::PriorityClass).is_none() {
         (spec.priority, spec.never_preempts) = (None, None);
@@ -67,21 +66,8 @@ pub fn admit_again(cluster: &Cluster, pod: &Pod) -> (Vec<Refusal>, Vec<NotChecke
         spec.overhead.clear();
         classes::apply_runtime_class(cluster, &mut spec, &mut review);
     }
-    resources::note_quotas(cluster, &pod.namespace, &mut review);
+    plugins::validate(cluster, &pod.namespace, &spec, &mut review);
     (review.refusals, review.not_checked)
-}
-
-/// The admission plugin looks at key and effect alone, so a toleration that does not really match still
-/// suppresses the default.
-pub fn add_default_tolerations(steering: &mut Steering) {
-    for key in [NOT_READY, UNREACHABLE] {
-        let stands_in =
-            |own: &Toleration| (own.key == key || own.key.is_empty()) && own.effect.covers(Effect::NoExecute);
-        if !steering.tolerations.iter().any(stands_in) {
-            let seconds = Some(DEFAULT_TOLERATION_SECONDS);
-            steering.tolerations.push(Toleration { seconds, ..Toleration::exists(key, Effect::NoExecute) });
-        }
-    }
 }
 
 fn merge_label_keys(spec: &mut PodSpec, labels: &Labels) {

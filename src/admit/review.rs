@@ -1,6 +1,7 @@
 //! What the admission plugins find while they look at one pod.
 
-use crate::model::{NotChecked, Problem};
+use crate::kinds::Annotation;
+use crate::model::{NotChecked, Problem, Volume};
 
 #[derive(Clone, Debug)]
 pub struct Refusal {
@@ -16,6 +17,12 @@ pub enum Ground {
     MissingClass,
     /// It would take a default PriorityClass to allow the field, and the files hold no PriorityClass at all.
     NoClassInFiles,
+    /// A quota has no room for it, or for a claim that is made before it.
+    Quota,
+    /// A quota demands something that it lacks.
+    QuotaDemand,
+    /// The pod itself is made, and waits for ever for the claim of an ephemeral volume.
+    EphemeralClaim,
 }
 
 #[derive(Default)]
@@ -27,5 +34,26 @@ pub(super) struct Review {
 impl Review {
     pub fn refuse(&mut self, field: impl Into<String>, message: String) {
         self.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::Field });
+    }
+
+    pub fn refuse_for_quota(&mut self, field: impl Into<String>, message: String) {
+        self.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::QuotaDemand });
+    }
+
+    /// For the claim that is made from `volume`.
+    pub fn refuse_claim(&mut self, volume: &Volume, message: String) {
+        let ground = if matches!(volume, Volume::Ephemeral(_)) { Ground::EphemeralClaim } else { Ground::Field };
+        self.refusals.push(Refusal { problem: Problem::invalid("volumes", message), ground });
+    }
+
+    /// What an annotation of the pod's namespace says. One that cannot be parsed refuses the pod.
+    pub fn parsed<'a, T>(&mut self, annotation: &'a Annotation<T>) -> Option<&'a T> {
+        if annotation.value.is_none() {
+            self.refuse(
+                "",
+                format!("the namespace's annotation {} cannot be parsed, so no pod is admitted there", annotation.key),
+            );
+        }
+        annotation.value.as_ref()
     }
 }

@@ -14,5 +14,6 @@ pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
             if entry.is_valid() && entry.has_template { lint::without_cluster(&entry.workload) } else { Vec::new() };
         findings.extend(entry.findings(remarks));
     }
+    findings.extend(submission.skipped_custom_resources());
     Ok((allowed.report(findings), submission.skipped))
 }

@@ -12,5 +12,5 @@ pub use audit::audit;
 pub use check::check;
 pub use explain::explain;
 pub use lint::lint;
-pub use request::{Context, Error};
+pub use request::{Context, Error, with_plugins};
 pub use what_if::{echo_of, is_label_spec, is_taint_spec, what_if};

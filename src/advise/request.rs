@@ -1,5 +1,7 @@
 //! What the requests of all questions have in common.
 
+use std::borrow::Cow;
+
 use crate::api::latest;
 use crate::diagnose::Allowed;
 use crate::index::Cluster;
@@ -38,9 +40,22 @@ impl From<Cancelled> for Error {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn branch(&self, rules: Rules) -> Branch<'a> {
-        Branch::new(self.cluster, rules, self.policy, self.cancel)
+    /// `plugins` is the request's `admission_plugins`.
+    pub(super) fn branch(&self, rules: Rules, plugins: &str) -> Result<Branch<'a>, Error> {
+        let cluster = with_plugins(self.cluster, plugins)?;
+        Ok(Branch::new(&cluster, rules, self.policy, self.cancel))
     }
+}
+
+/// `cluster` with the admission plugins that a request names, if it names any.
+pub fn with_plugins<'a>(cluster: &'a Cluster, list: &str) -> Result<Cow<'a, Cluster>, Error> {
+    let mut cluster = Cow::Borrowed(cluster);
+    if !list.is_empty() {
+        cluster
+            .to_mut()
+            .set_plugins(list.parse().map_err(|cause| Error::Refused(format!("admission_plugins: {cause}")))?);
+    }
+    Ok(cluster)
 }
 
 pub(super) fn allowed(codes: &[String]) -> Result<Allowed, Error> {

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::model::Plugins;
+
 const CLUSTER: &str = "Cluster";
 const OUTPUT: &str = "Output";
 const HELM: &str = "Helm";
@@ -89,6 +91,12 @@ pub struct ClusterArgs {
     /// A policy file, which weighs soft taints and adds preferred terms
     #[arg(long, global = true, value_name = "FILE", help_heading = CLUSTER)]
     pub policy: Option<PathBuf>,
+    /// The optional admission plugins that are on, with commas between them, or `none` [default: the platform's]
+    #[arg(long, global = true, value_name = "LIST", help_heading = CLUSTER)]
+    pub admission_plugins: Option<Plugins>,
+    /// The version to render a chart for [default: the cluster's, else 1.34]
+    #[arg(long, global = true, value_name = "VERSION", value_parser = kube_version, help_heading = CLUSTER)]
+    pub kube_version: Option<String>,
     #[command(flatten)]
     pub tls: TlsArgs,
 }
@@ -124,8 +132,8 @@ pub struct OutputArgs {
     /// Exit 1 on warnings and on anything not checked, too
     #[arg(long, global = true, help_heading = OUTPUT)]
     pub strict: bool,
-    /// Leave out findings with this code; repeatable, or comma-separated
-    #[arg(long, global = true, value_name = "CODE", value_delimiter = ',', help_heading = OUTPUT)]
+    /// Leave out findings with this code, or let --strict pass with this rule not checked; repeatable, or comma-separated
+    #[arg(long, global = true, value_name = "CODE|RULE", value_delimiter = ',', help_heading = OUTPUT)]
     pub allow: Vec<String>,
 }
 
@@ -183,8 +191,12 @@ pub struct CheckArgs {
 
 #[derive(Args)]
 pub struct ExplainArgs {
-    /// Without it, every Pending pod
+    /// A pod, or a workload such as deploy/web; without it, every Pending pod
+    #[arg(value_name = "POD|KIND/NAME")]
     pub pod: Option<String>,
+    /// Choose the pods by label
+    #[arg(short = 'l', long, conflicts_with = "pod")]
+    pub selector: Option<String>,
     /// Look in every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
@@ -317,6 +329,12 @@ pub struct LoadArgs {
     /// Load this extender address, such as http://127.0.0.1:8888; --remote then gives the node names
     #[arg(long, value_name = "URL")]
     pub extender: Option<String>,
+}
+
+fn kube_version(text: &str) -> Result<String, String> {
+    crate::model::parse_version(text)
+        .map(|_| text.to_owned())
+        .ok_or_else(|| "write a version such as 1.31 or v1.31.4".to_owned())
 }
 
 /// `30`, `30s`, `500ms`, `5m` or `1h`, up to a day.

@@ -11,6 +11,7 @@ use crate::api::latest;
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::manifest::Tree;
+use crate::model::Capabilities;
 use crate::place::{Policy, Rules};
 use crate::simulate::Cancel;
 use crate::source::api_server::Access;
@@ -44,6 +45,18 @@ impl ClusterArgs {
 
     pub(super) fn wire_rules(&self) -> i32 {
         if self.rules == args::Rules::Node { latest::Rules::Node } else { latest::Rules::All }.into()
+    }
+
+    pub(super) fn wire_plugins(&self) -> String {
+        self.admission_plugins.map(|plugins| plugins.to_string()).unwrap_or_default()
+    }
+
+    /// Of the cluster that `load` has returned.
+    pub(super) fn capabilities(&self, cluster: &Cluster) -> anyhow::Result<Capabilities> {
+        if self.is_live() {
+            return runtime()?.block_on(async { self.access().connect().await?.capabilities().await });
+        }
+        Ok(cluster.capabilities())
     }
 
     pub(super) fn access(&self) -> Access {
@@ -126,6 +139,13 @@ impl Backend {
         }
         let policy = args.policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
         Ok(Self::Local { cluster: Box::new(args.load(rules, &mut |_, _| {})?), policy })
+    }
+
+    pub fn capabilities(&self, args: &ClusterArgs) -> anyhow::Result<Capabilities> {
+        match self {
+            Self::Local { cluster, .. } => args.capabilities(cluster),
+            Self::Remote(remote) => remote.capabilities(),
+        }
     }
 
     calls! {

@@ -11,9 +11,9 @@ use super::helm;
 use super::output::{ignoring_broken_pipe, print, print_json};
 use super::render::{self, Page};
 use crate::advise::{self};
-use crate::api::latest::{self, Finding, NotChecked, what_if_request};
-use crate::diagnose::{EvictionOutcome, Severity, Verdict};
+use crate::api::latest::{self, Finding, what_if_request};
 use crate::manifest::Input;
+use crate::model::Capabilities;
 use crate::place::Rules;
 use crate::source::files;
 use crate::source::snapshot::Snapshot;
@@ -24,45 +24,65 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
         [&cluster.from, &args.input.files, &args.add_nodes, &args.input.values].into_iter().flatten().filter(is_stdin);
     anyhow::ensure!(readers.count() <= 1, "standard input can be read only once; give `-` for one flag");
     cluster.check_one_source()?;
-    let request = latest::CheckRequest {
+    let mut request = latest::CheckRequest {
         rules: cluster.wire_rules(),
+        admission_plugins: cluster.wire_plugins(),
         nodes: args.nodes,
         add_nodes: documents(&args.add_nodes)?,
         ..submission(&args.input, cluster.namespace()?, output)?
     };
-    report_workloads(&Backend::open(cluster, cluster.rules())?.check(request)?, output)
+    let backend = Backend::open(cluster, cluster.rules())?;
+    add_chart(&mut request, cluster, &args.input, || backend.capabilities(cluster))?;
+    report_workloads(&backend.check(request)?, cluster, output, "The input has no workloads.")
 }
 
 pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) -> anyhow::Result<bool> {
     let namespace = cluster.namespace.clone().unwrap_or_else(|| crate::kinds::DEFAULT_NAMESPACE.to_owned());
-    let (findings, skipped) = advise::lint(submission(&args, namespace, output)?)?;
+    let mut request = submission(&args, namespace, output)?;
+    add_chart(&mut request, cluster, &args, || Ok(Capabilities::default()))?;
+    let (findings, skipped) = advise::lint(request)?;
     let json = serde_json::json!({"findings": findings, "skipped": skipped});
     emit(output, &json, || findings.clone(), |page| render::lint(page, &findings, skipped))?;
-    Ok(is_clean(&findings, &[], output))
+    Ok(output.passes(&findings, &[]))
 }
 
 pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainArgs) -> anyhow::Result<bool> {
     let request = latest::ExplainRequest {
         pod: args.pod.unwrap_or_default(),
+        selector: args.selector.clone().unwrap_or_default(),
+        admission_plugins: cluster.wire_plugins(),
         namespace: cluster.namespace()?,
         all_namespaces: args.all_namespaces,
         rules: cluster.wire_rules(),
         nodes: args.nodes,
-        allow: output.allow.clone(),
+        allow: output.allowed_codes(),
     };
     // Whatever the rules, the pods to explain must be read.
-    report_workloads(&Backend::open(cluster, Rules::All)?.explain(request)?, output)
+    let report = Backend::open(cluster, Rules::All)?.explain(request)?;
+    anyhow::ensure!(
+        report.selector == args.selector.filter(|selector| !selector.is_empty()),
+        "the server is an older Berth, which ignores --selector"
+    );
+    report_workloads(&report, cluster, output, "No pod is Pending here. Use -A for every namespace, or name a pod.")
 }
 
-fn report_workloads(report: &latest::CheckResponse, output: &OutputArgs) -> anyhow::Result<bool> {
-    emit(output, report, || render::sarif::with_verdicts(report), |page| render::check(page, report))?;
-    let passes = |workload: &latest::WorkloadReport| match Verdict::of(workload) {
-        Some(Verdict::Fits) => true,
-        Some(Verdict::Unknown) => !output.strict,
-        Some(Verdict::Partial | Verdict::Unschedulable | Verdict::Invalid) | None => false,
-    };
-    let is_fresh = heed_staleness(report.stale, output);
-    Ok(is_fresh && report.workloads.iter().all(passes) && is_clean(&report.findings, &[], output))
+fn report_workloads(
+    report: &latest::CheckResponse,
+    cluster: &ClusterArgs,
+    output: &OutputArgs,
+    if_none: &str,
+) -> anyhow::Result<bool> {
+    check_echo(cluster, report.admission.as_ref())?;
+    emit(output, report, || render::sarif::with_verdicts(report), |page| render::check(page, report, if_none))?;
+    Ok(output.passes_check(report))
+}
+
+fn check_echo(cluster: &ClusterArgs, admission: Option<&latest::Admission>) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        cluster.admission_plugins.is_none() || admission.is_some(),
+        "the server is an older Berth, which ignores --admission-plugins"
+    );
+    Ok(())
 }
 
 pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change) -> anyhow::Result<bool> {
@@ -89,23 +109,18 @@ pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change
         selector: nodes.selector.unwrap_or_default(),
         all: nodes.all,
         change: Some(change),
+        admission_plugins: cluster.wire_plugins(),
         rules: cluster.wire_rules(),
-        allow: output.allow.clone(),
+        allow: output.allowed_codes(),
     };
     let report = Backend::open(cluster, cluster.rules())?.what_if(request)?;
     anyhow::ensure!(
         report.drain == echo,
         "the server is an older Berth, which ignores --pod-selector, --disable-eviction and --skip-wait-for-delete-timeout"
     );
+    check_echo(cluster, report.admission.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
-    let is_harmless = |eviction: &latest::Eviction| match EvictionOutcome::of(eviction) {
-        Some(EvictionOutcome::Rescheduled) => true,
-        Some(EvictionOutcome::Unknown) => !output.strict,
-        Some(EvictionOutcome::Stranded | EvictionOutcome::Lost) | None => false,
-    };
-    let is_safe = report.blocked.is_empty() && report.evictions.iter().all(is_harmless);
-    let is_fresh = heed_staleness(report.stale, output);
-    Ok(is_fresh && is_safe && is_clean(&report.findings, &report.not_checked, output))
+    Ok(output.passes_what_if(&report))
 }
 
 /// As for kubectl, the nodes come first.
@@ -143,34 +158,56 @@ fn node_names(mut words: Vec<String>) -> Vec<String> {
 
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
     let namespace = cluster.namespace.clone().filter(|_| !args.all_namespaces).unwrap_or_default();
-    let request = latest::AuditRequest { namespace, rules: cluster.wire_rules(), allow: output.allow.clone() };
+    let request = latest::AuditRequest {
+        namespace,
+        admission_plugins: cluster.wire_plugins(),
+        rules: cluster.wire_rules(),
+        allow: output.allowed_codes(),
+    };
     let report = Backend::open(cluster, cluster.rules())?.audit(request)?;
+    check_echo(cluster, report.admission.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
-    let is_fresh = heed_staleness(report.stale, output);
-    Ok(is_fresh && is_clean(&report.findings, &report.not_checked, output))
+    Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked))
 }
 
 pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
     let mut snapshot = Snapshot::default();
-    let cluster = args.load(args.rules(), &mut |kind, tree| snapshot.add(kind, tree))?;
+    let mut cluster = args.load(args.rules(), &mut |kind, tree| snapshot.add(kind, tree))?;
+    match args.capabilities(&cluster) {
+        Ok(capabilities) => cluster.set_capabilities(capabilities),
+        Err(cause) => {
+            super::output::warn(&format!("the snapshot will not say which APIs the cluster serves: {cause:#}"))
+        }
+    }
     let mut out = BufWriter::new(std::io::stdout().lock());
     ignoring_broken_pipe(snapshot.write(&cluster, &mut out).and_then(|()| out.flush())).map(|()| true)
 }
 
 fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyhow::Result<latest::CheckRequest> {
-    let mut request = latest::CheckRequest {
+    Ok(latest::CheckRequest {
         documents: documents(&args.files)?,
         values: documents(&args.values)?,
-        allow: output.allow.clone(),
+        allow: output.allowed_codes(),
+        namespace,
         ..Default::default()
-    };
-    if let Some(chart) = &args.chart {
-        let rendered = helm::render(chart, args, &namespace)?;
-        request.documents.push(document(rendered.manifests));
-        request.values.insert(0, document(rendered.defaults));
-        request.values.extend(rendered.overrides.map(document));
-    }
-    Ok(latest::CheckRequest { namespace, ..request })
+    })
+}
+
+/// Renders `--chart`, if there is one, for the cluster that `capabilities` describes.
+fn add_chart(
+    request: &mut latest::CheckRequest,
+    cluster: &ClusterArgs,
+    args: &InputArgs,
+    capabilities: impl FnOnce() -> anyhow::Result<Capabilities>,
+) -> anyhow::Result<()> {
+    let Some(chart) = &args.chart else { return Ok(()) };
+    let mut capabilities = capabilities()?;
+    capabilities.kube_version = cluster.kube_version.clone().or(capabilities.kube_version);
+    let rendered = helm::render(chart, args, &request.namespace, &capabilities)?;
+    request.documents.push(document(rendered.manifests));
+    request.values.insert(0, document(rendered.defaults));
+    request.values.extend(rendered.overrides.map(document));
+    Ok(())
 }
 
 fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<latest::Document>> {
@@ -199,21 +236,4 @@ fn emit(
             print(page.text().as_bytes())
         }
     }
-}
-
-fn is_clean(findings: &[Finding], not_checked: &[NotChecked], output: &OutputArgs) -> bool {
-    let tolerated = if output.strict { Severity::Note } else { Severity::Warning };
-    findings.iter().all(|finding| Severity::of(finding) >= tolerated) && (not_checked.is_empty() || !output.strict)
-}
-
-/// Warns of a stale answer, and returns whether it may still pass.
-fn heed_staleness(is_stale: bool, output: &OutputArgs) -> bool {
-    if is_stale {
-        writeln!(
-            std::io::stderr(),
-            "warning: the server has lost its watch, and answered from the cluster as it last saw it"
-        )
-        .ok();
-    }
-    !(is_stale && output.strict)
 }

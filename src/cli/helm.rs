@@ -7,6 +7,7 @@ use anyhow::Context;
 
 use super::args::InputArgs;
 use crate::manifest::Input;
+use crate::model::{Capabilities, DEFAULT_KUBE_VERSION};
 
 pub(super) struct Rendered {
     pub manifests: Input,
@@ -16,7 +17,12 @@ pub(super) struct Rendered {
     pub overrides: Option<Input>,
 }
 
-pub(super) fn render(chart: &str, args: &InputArgs, namespace: &str) -> anyhow::Result<Rendered> {
+pub(super) fn render(
+    chart: &str,
+    args: &InputArgs,
+    namespace: &str,
+    cluster: &Capabilities,
+) -> anyhow::Result<Rendered> {
     let flags = |name: &str, values: &[String]| {
         values.iter().map(|value| OsString::from(format!("--{name}={value}"))).collect::<Vec<_>>()
     };
@@ -24,9 +30,10 @@ pub(super) fn render(chart: &str, args: &InputArgs, namespace: &str) -> anyhow::
         [flags("set", &args.set), flags("set-string", &args.set_string), flags("set-json", &args.set_json)].concat();
     let version = flags("version", args.chart_version.as_slice());
     let files = args.values.iter().flat_map(|path| [OsString::from("--values"), path.into()]);
-    let options: Vec<OsString> =
-        files.chain(sets.clone()).chain(version.clone()).chain([format!("--namespace={namespace}").into()]).collect();
-
+    let mut options: Vec<OsString> = files.chain(sets.clone()).chain(version.clone()).collect();
+    options.push(format!("--namespace={namespace}").into());
+    options.push(format!("--kube-version={}", cluster.kube_version.as_deref().unwrap_or(DEFAULT_KUBE_VERSION)).into());
+    options.extend(flags("api-versions", &Vec::from_iter(cluster.api_versions.iter().cloned())));
     let manifests = helm(&["template"], &options, &[args.release.as_ref(), chart.as_ref()])?;
     let defaults = helm(&["show", "values"], &version, &[chart.as_ref()])?;
     Ok(Rendered {

@@ -3,6 +3,7 @@
 mod args;
 mod backend;
 mod commands;
+mod gate;
 mod helm;
 pub mod load;
 mod output;

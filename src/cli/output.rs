@@ -20,3 +20,7 @@ pub(super) fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
     let json = serde_json::to_string_pretty(report)? + "\n";
     ignoring_broken_pipe(std::io::stdout().write_all(json.as_bytes()))
 }
+
+pub(super) fn warn(message: &str) {
+    writeln!(std::io::stderr(), "warning: {}", super::render::plain(message)).ok();
+}

@@ -8,7 +8,10 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 use tonic::{Code, Request, Response, Status};
 
 use super::args::{ClusterArgs, TlsArgs};
+use super::output::warn;
+use crate::api::latest;
 use crate::api::latest::placement_client::PlacementClient;
+use crate::model::Capabilities;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const ANSWER_WITHIN: Duration = Duration::from_secs(300);
@@ -81,6 +84,18 @@ impl Remote {
             let mut client = PlacementClient::new(self.connect().await?).max_decoding_message_size(MAX_RESPONSE_BYTES);
             call(&mut client, request).await.map(Response::into_inner).map_err(|status| self.explain(status))
         })
+    }
+
+    pub fn capabilities(&self) -> anyhow::Result<Capabilities> {
+        let answer = self.call(latest::CapabilitiesRequest {}, async |client, request| match client.capabilities(request).await {
+        Err(status) if status.code() == Code::Unimplemented => {
+            warn("the server is an older Berth, which does not tell its cluster's version and APIs; see --kube-version");
+            Ok(Response::new(latest::CapabilitiesResponse::default()))
+        }
+        answer => answer,
+    })?;
+        let kube_version = Some(answer.kube_version).filter(|version| !version.is_empty());
+        Ok(Capabilities { kube_version, api_versions: answer.api_versions.into_iter().collect() })
     }
 
     /// A refusal reads as it would without a server.

@@ -22,6 +22,7 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
         extender_addr: args.extender_addr,
         ops_addr: args.ops_addr,
         policy: cluster.policy.clone(),
+        plugins: cluster.admission_plugins,
         tls: identity.map(|(cert, key)| TlsFiles { cert: cert.into(), key: key.into(), client_ca: args.tls_client_ca }),
         allow_unauthenticated: args.allow_unauthenticated,
         drain_delay: args.drain_delay,

@@ -5,6 +5,8 @@ use std::cell::RefCell;
 use foldhash::HashMap;
 
 use super::near_miss;
+use crate::admit;
+use crate::admit::Injected;
 use crate::api::latest::Reason;
 use crate::index::{Cluster, Slot};
 use crate::model::well_known::{TaintRole, taint_role};
@@ -57,7 +59,9 @@ impl<'a> Describer<'a> {
             Cause::TaintToleration(taint) => self.taint_hint(taint),
             Cause::NodeAffinity(SelectorCause::Entry(position)) => {
                 let (key, value) = &steering.node_selector[*position];
-                near_miss::label(nodes, key, std::slice::from_ref(value))
+                let missing = near_miss::label(nodes, key, std::slice::from_ref(value));
+                let parts: Vec<String> = self.who_added(key, value).into_iter().chain(missing).collect();
+                (!parts.is_empty()).then(|| parts.join("; "))
             }
             Cause::NodeAffinity(SelectorCause::RequiredTerm { term, failing }) => {
                 failing_requirements(steering, *term, failing).into_iter().find_map(|(requirement, is_label)| {
@@ -82,14 +86,24 @@ impl<'a> Describer<'a> {
         }
     }
 
+    /// For an entry of `nodeSelector` that the pod's own template may lack.
+    fn who_added(&self, key: &str, value: &str) -> Option<String> {
+        let pod = self.fit.pod();
+        if let Some(source) = admit::source_of_selector(self.cluster, pod, key, value) {
+            return Some(format!("admission adds this selector, for {source}"));
+        }
+        Injected::of(self.cluster, pod).filter(|injected| injected.adds_selector(key))?;
+        Some("its template lacks this selector, so a webhook added it".to_owned())
+    }
+
     fn taint_hint(&self, taint: &Taint) -> Option<String> {
         let pod = self.fit.pod();
         let (role, meaning) = taint_role(&taint.key);
         // The default tolerations of node conditions are no near miss, and nobody should widen them.
         let near_miss =
             near_miss::toleration(pod.steering(), taint).filter(|_| role != TaintRole::Condition).map(|(_, text)| text);
-        let by_admission = (pod.demand.of(&taint.key) > 0 && near_miss.is_none())
-            .then(|| "where the ExtendedResourceToleration admission plugin is on, it adds this toleration".to_owned());
+        let by_admission = (pod.demand.of(&taint.key) > 0 && near_miss.is_none() && self.cluster.plugins().is_none())
+            .then(|| "where the ExtendedResourceToleration admission plugin is on, it adds this toleration; say so with --admission-plugins".to_owned());
         let parts: Vec<String> = near_miss.into_iter().chain(meaning.map(str::to_owned)).chain(by_admission).collect();
         (!parts.is_empty()).then(|| parts.join("; "))
     }

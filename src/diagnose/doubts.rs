@@ -15,6 +15,7 @@ pub fn doubt_entry(cluster: &Cluster, doubt: &Doubt) -> Option<NotChecked> {
             Rule::Job
         }
         Doubt::StatefulSetRevision(_) | Doubt::StatefulSetOrder(_) | Doubt::StatefulSetGap(_) => Rule::StatefulSet,
+        Doubt::MayMissDisk(_) => Rule::MultiAttach,
         Doubt::BudgetsUnknown => Rule::PodDisruptionBudget,
         Doubt::DaemonSetsUnknown => Rule::DaemonSet,
         Doubt::MayStillBeAwaited(..) => Rule::Drain,
@@ -53,6 +54,7 @@ pub fn doubt_message(cluster: &Cluster, doubt: &Doubt) -> String {
         Doubt::MayBeRefused(problem) => {
             format!("a replacement's template is not known, and a pod like the old one would be refused: {problem}")
         }
+        Doubt::MayMissDisk(disk) => super::limits::disk(cluster, disk),
         Doubt::BudgetsUnknown => why(Kind::PodDisruptionBudget),
         Doubt::DaemonSetsUnknown => format!("which DaemonSet pods come or go is unknown: {}", why(Kind::DaemonSet)),
         Doubt::MayStillBeAwaited(pod, seconds) => {

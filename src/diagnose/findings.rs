@@ -1,6 +1,7 @@
 //! The codes of findings. They are part of the interface: add to them, and never rename one.
 
 use crate::api::latest;
+use crate::model::Rule;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -71,6 +72,21 @@ codes! {
     NodeNameBypass: "node-name-bypass", Warning;
     MissingReference: "missing-reference", Error;
     PodRefused: "pod-refused", Error;
+    QuotaExceeded: "quota-exceeded", Error;
+    ClaimRefused: "claim-refused", Error;
+    ClaimNeverBinds: "claim-never-binds", Error;
+    MultiAttach: "multi-attach", Error;
+    PodsNotCreated: "pods-not-created", Error;
+    NoWorkloads: "no-workloads", Error;
+    NoOsSelector: "no-os-selector", Warning;
+    SpreadSkewsOnRollout: "spread-skews-on-rollout", Warning;
+    BudgetBlocksDrain: "budget-blocks-drain", Warning;
+    NeedsPriority: "needs-priority", Note;
+    AutoscalerMaximum: "autoscaler-maximum", Note;
+    Injected: "injected", Note;
+    Assumed: "assumed", Note;
+    OperatorPods: "operator-pods", Note;
+    SkippedCustomResources: "skipped-custom-resources", Note;
     RolloutStalls: "rollout-stalls", Warning;
     Suspended: "suspended", Note;
     OrderDependent: "order-dependent", Note;
@@ -181,6 +197,10 @@ impl Remark {
         Self { severity, ..self }
     }
 
+    pub fn about(self, object: impl Into<String>) -> Finding {
+        self.code.about(object, self.message).with_severity(self.severity)
+    }
+
     /// The same remark, where its field was given from the pod spec at `spec_path`.
     pub fn under(self, spec_path: &str) -> Self {
         Self { field: format!("{spec_path}.{}", self.field), ..self }
@@ -192,9 +212,11 @@ impl Remark {
 pub struct Allowed(Vec<Code>);
 
 impl Allowed {
+    /// A rule of `notChecked` is taken too. It silences nothing, and only `--strict` minds it.
     pub fn parse<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
         let code = |name: &str| Code::named(name).ok_or_else(|| format!("{name:?} is not a finding code"));
-        names.into_iter().map(str::trim).filter(|name| !name.is_empty()).map(code).collect::<Result<_, _>>().map(Self)
+        let codes = names.into_iter().map(str::trim).filter(|name| !name.is_empty() && Rule::named(name).is_none());
+        codes.map(code).collect::<Result<_, _>>().map(Self)
     }
 
     pub fn and(mut self, other: &Self) -> Self {

@@ -166,3 +166,11 @@ pub fn not_checked(mut entries: Vec<NotChecked>) -> Vec<latest::NotChecked> {
         .map(|entry| latest::NotChecked { rule: entry.rule.as_str().to_owned(), message: entry.message })
         .collect()
 }
+
+pub fn admission(cluster: &Cluster) -> Option<latest::Admission> {
+    Some(latest::Admission {
+        plugins: cluster.plugins()?.names(),
+        platform: cluster.nodes().platform().map(|platform| platform.as_str().to_owned()),
+        given: cluster.given_plugins().is_some(),
+    })
+}

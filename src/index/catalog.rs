@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::cow_map::CowMap;
-use crate::kinds::{Kind, Namespace, Object, Tracked, Unreadable};
+use super::storage::Storage;
+use crate::kinds::{Kind, Namespace, Object, StorageClass, Tracked, Unreadable};
 use crate::model::well_known::NAMESPACE_NAME;
-use crate::model::{Key, Labels, Name, Owner, Workload};
+use crate::model::{ClaimSpec, Key, Labels, Name, Owner, ScaleBounds, Workload};
 
 /// How much is known of one kind of object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,8 +44,9 @@ pub struct Catalog {
     objects: CowMap<(Kind, Name), CowMap<Name, Object>>,
     /// The ReplicaSets and Jobs that each owner has made.
     children: CowMap<(Name, Owner), Arc<Vec<Owner>>>,
-    /// How many nodes limit the volumes of each CSI driver.
-    limited_drivers: CowMap<Name, u32>,
+    /// The HPAs and ScaledObjects that aim at each workload, the latest last.
+    autoscalers: CowMap<(Name, Owner), Arc<Vec<(Kind, Name)>>>,
+    storage: Storage,
     unreadable: CowMap<(Kind, Key), Arc<Unreadable>>,
 }
 
@@ -98,8 +100,36 @@ impl Catalog {
         self.children.get(&(namespace.clone(), owner.clone())).map_or(&[], |children| children.as_slice())
     }
 
-    pub fn limits_volumes_of(&self, driver: &str) -> bool {
-        self.limited_drivers.get(driver).is_some()
+    /// The autoscaler of a workload, with its kind and name. A ScaledObject speaks for the HPA that KEDA makes of it.
+    pub fn scale_bounds(&self, namespace: &Name, workload: &Owner) -> Option<(Owner, ScaleBounds)> {
+        let all = self.autoscalers.get(&(namespace.clone(), workload.clone()))?;
+        let bounds = |(kind, name): &(Kind, Name)| scale_bounds(self.object(*kind, namespace, name)?);
+        let chosen @ (kind, name) = all.iter().max_by_key(|(kind, _)| *kind == Kind::ScaledObject)?;
+        let desired = all.iter().filter_map(bounds).map(|bounds| bounds.desired).max()?;
+        Some((
+            Owner { kind: Name::new_static(kind.as_str()), name: name.clone() },
+            ScaleBounds { desired, ..bounds(chosen)?.clone() },
+        ))
+    }
+
+    /// Whether `namespace` has any object of `kind`.
+    pub fn has(&self, kind: Kind, namespace: &Name) -> bool {
+        self.objects.get(&(kind, namespace.clone())).is_some()
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// The class that a claim names, else the default one. Empty for none.
+    pub fn class_of(&self, claim: &ClaimSpec) -> Name {
+        claim.class.clone().or_else(|| self.default_storage_class()).unwrap_or_default()
+    }
+
+    /// Of several, the newest and then the first by name (`GetDefaultClass`).
+    fn default_storage_class(&self) -> Option<Name> {
+        let defaults = self.list::<StorageClass>("").into_iter().filter(|(_, class)| class.is_default);
+        defaults.rev().max_by_key(|(_, class)| (class.is_new, &class.created)).map(|(name, _)| name.clone())
     }
 
     pub fn has_unreadable(&self) -> bool {
@@ -126,11 +156,13 @@ impl Catalog {
         }
         let scope = (kind, key.namespace.clone());
         if let Some(old) = &old {
-            self.unlink(old);
+            self.unlink(kind, key, old);
+            self.storage.count(&key.name, old, -1);
         }
         match object {
             Some(object) => {
-                self.link(&object);
+                self.link(kind, key, &object);
+                self.storage.count(&key.name, &object, 1);
                 self.objects.entry(scope).insert(key.name.clone(), object);
             }
             None => self.objects.shrink(&scope, |objects| {
@@ -141,42 +173,41 @@ impl Catalog {
         true
     }
 
-    fn link(&mut self, object: &Object) {
-        match object {
-            Object::Workload(workload) => {
-                if let Some(owner) = &workload.owner {
-                    Arc::make_mut(self.children.entry((workload.namespace.clone(), owner.clone())))
-                        .push(workload.as_owner());
-                }
-            }
-            Object::CSINode(node) => {
-                for driver in &node.limited_drivers {
-                    *self.limited_drivers.entry(driver.clone()) += 1;
-                }
-            }
-            _ => {}
+    fn link(&mut self, kind: Kind, key: &Key, object: &Object) {
+        if let Some(bounds) = scale_bounds(object) {
+            Arc::make_mut(self.autoscalers.entry((key.namespace.clone(), bounds.target.clone())))
+                .push((kind, key.name.clone()));
+        }
+        if let Object::Workload(workload) = object
+            && let Some(owner) = &workload.owner
+        {
+            Arc::make_mut(self.children.entry((workload.namespace.clone(), owner.clone()))).push(workload.as_owner());
         }
     }
 
-    fn unlink(&mut self, object: &Object) {
-        match object {
-            Object::Workload(workload) => {
-                let Some(owner) = &workload.owner else { return };
-                let gone = workload.as_owner();
-                self.children.shrink(&(workload.namespace.clone(), owner.clone()), |children| {
-                    Arc::make_mut(children).retain(|child| *child != gone);
-                    children.is_empty()
-                });
-            }
-            Object::CSINode(node) => {
-                for driver in &node.limited_drivers {
-                    self.limited_drivers.shrink(driver, |nodes| {
-                        *nodes -= 1;
-                        *nodes == 0
-                    });
-                }
-            }
-            _ => {}
+    fn unlink(&mut self, kind: Kind, key: &Key, object: &Object) {
+        if let Some(bounds) = scale_bounds(object) {
+            self.autoscalers.shrink(&(key.namespace.clone(), bounds.target.clone()), |autoscalers| {
+                Arc::make_mut(autoscalers).retain(|(other, name)| (*other, name) != (kind, &key.name));
+                autoscalers.is_empty()
+            });
         }
+        if let Object::Workload(workload) = object
+            && let Some(owner) = &workload.owner
+        {
+            let gone = workload.as_owner();
+            self.children.shrink(&(workload.namespace.clone(), owner.clone()), |children| {
+                Arc::make_mut(children).retain(|child| *child != gone);
+                children.is_empty()
+            });
+        }
+    }
+}
+
+fn scale_bounds(object: &Object) -> Option<&ScaleBounds> {
+    match object {
+        Object::HorizontalPodAutoscaler(autoscaler) => Some(&autoscaler.0),
+        Object::ScaledObject(autoscaler) => Some(&autoscaler.0),
+        _ => None,
     }
 }

@@ -1,38 +1,35 @@
-//! The index as a whole, and batches of changes to it.
+//! The index as a whole.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::attachments::Attachments;
 use super::by_controller::{ControllerPods, deployment_of};
 use super::occupancy::Occupancy;
 use super::pods::{IndexedPod, Pods};
 use super::{Catalog, Coverage, NodeIndex, Slot, SlotSet};
 use crate::kinds::{Kind, Object};
-use crate::model::{Key, Name, Node, Owner, Pod, Workload};
+use crate::model::{Capabilities, Key, Name, Owner, Plugins, Pod, Workload, WorkloadKind, parse_version};
 
 /// All that Berth knows of a cluster at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
-    nodes: NodeIndex,
-    pods: Pods,
-    occupancy: Occupancy,
-    catalog: Catalog,
-    coverage: [Coverage; Kind::ALL.len()],
+    pub(super) nodes: NodeIndex,
+    pub(super) pods: Pods,
+    pub(super) occupancy: Occupancy,
+    pub(super) catalog: Catalog,
+    pub(super) attachments: Attachments,
+    /// Some pod that was read names a claim, so files that hold none have left them out.
+    pub(super) has_claim_users: bool,
+    /// The optional admission plugins that are on, if someone has said which.
+    given_plugins: Option<Plugins>,
+    capabilities: Arc<Capabilities>,
+    pub(super) coverage: [Coverage; Kind::ALL.len()],
     /// For each kind, the oldest revision of its fields that a snapshot gave it.
-    field_revisions: [Option<u8>; Kind::ALL.len()],
+    pub(super) field_revisions: [Option<u8>; Kind::ALL.len()],
 }
 
 impl Cluster {
-    pub fn of_nodes(nodes: impl IntoIterator<Item = Node>) -> Self {
-        let mut cluster = Self::default();
-        let mut edit = cluster.edit();
-        edit.cover(Kind::Node, Coverage::Listed);
-        nodes.into_iter().for_each(|node| edit.put_node(node));
-        drop(edit);
-        cluster
-    }
-
     pub fn nodes(&self) -> &NodeIndex {
         &self.nodes
     }
@@ -49,6 +46,37 @@ impl Cluster {
         &self.catalog
     }
 
+    /// `None` where neither the user nor the platform says which are on.
+    pub fn plugins(&self) -> Option<Plugins> {
+        self.given_plugins.or_else(|| Some(self.nodes.platform()?.plugins()))
+    }
+
+    pub fn given_plugins(&self) -> Option<Plugins> {
+        self.given_plugins
+    }
+
+    /// With no word from the API server, the version is the newest kubelet's, which is never ahead of it.
+    pub fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::clone(&self.capabilities);
+        if capabilities.kube_version.is_none() {
+            let versions = self.nodes.kubelet_versions().filter_map(|text| Some((parse_version(text)?, text)));
+            capabilities.kube_version = versions.max().map(|(_, text)| text.to_string());
+        }
+        capabilities
+    }
+
+    pub fn set_capabilities(&mut self, capabilities: Capabilities) {
+        self.capabilities = Arc::new(capabilities);
+    }
+
+    pub fn set_plugins(&mut self, plugins: Plugins) {
+        self.given_plugins = Some(plugins);
+    }
+
+    pub fn attachments(&self) -> &Attachments {
+        &self.attachments
+    }
+
     pub fn coverage(&self, kind: Kind) -> Coverage {
         self.coverage[kind as usize]
     }
@@ -56,6 +84,15 @@ impl Cluster {
     /// Why objects of `kind` are not known, unless they are.
     pub fn why_unknown(&self, kind: Kind) -> Option<String> {
         self.coverage(kind).why_unknown(kind)
+    }
+
+    /// Like `why_unknown`, where files that hold none of `kind` are taken to mean that there are none.
+    pub fn why_withheld(&self, kind: Kind) -> Option<String> {
+        match self.coverage(kind) {
+            Coverage::Forbidden | Coverage::Skipped => self.why_unknown(kind),
+            Coverage::Absent if self.has_claim_users && kind == Kind::PersistentVolumeClaim => self.why_unknown(kind),
+            Coverage::Listed | Coverage::Absent | Coverage::NotServed => None,
+        }
     }
 
     /// Which fields the objects of `kind` are sure to hold, if they have them. See `Info::field_revision`.
@@ -73,7 +110,12 @@ impl Cluster {
 
     /// The cluster as `--rules node` sees it.
     pub fn nodes_only(&self) -> Self {
-        let mut view = Self { nodes: self.nodes.clone(), coverage: [Coverage::Skipped; _], ..Self::default() };
+        let mut view = Self {
+            nodes: self.nodes.clone(),
+            coverage: [Coverage::Skipped; _],
+            given_plugins: self.given_plugins,
+            ..Self::default()
+        };
         view.coverage[Kind::Node as usize] = self.coverage(Kind::Node);
         for (kind, key, unreadable) in self.catalog.unreadable().filter(|(kind, ..)| *kind == Kind::Node) {
             view.catalog.set_unreadable(kind, key, Some(Arc::new(unreadable.clone())));
@@ -101,6 +143,26 @@ impl Cluster {
         pods
     }
 
+    /// The pods that `workload` already has, sorted by name. An operator's are known by their labels.
+    pub fn pods_of_workload(&self, workload: &Workload) -> Vec<Arc<Pod>> {
+        let (WorkloadKind::Custom(_), Some(selector)) = (&workload.kind, &workload.selector) else {
+            return self.pods_of(&workload.namespace, &workload.as_owner());
+        };
+        let mut pods = Vec::from_iter(
+            self.pods_in(&workload.namespace)
+                .filter(|pod| pod.owner.is_some() && selector.matches(&pod.labels))
+                .cloned(),
+        );
+        pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        pods
+    }
+
+    /// In no particular order.
+    pub fn pods_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let controllers = self.pods.by_controller().iter().filter(move |(own, ..)| *own == namespace);
+        controllers.flat_map(|(.., owned)| self.pods.of_controller(owned)).map(|indexed| &indexed.pod)
+    }
+
     /// How many of `pods_of` are running.
     pub fn running_pods_of(&self, namespace: &Name, owner: &Owner) -> u32 {
         if owner.kind == Kind::Pod.as_str() {
@@ -115,18 +177,18 @@ impl Cluster {
         owner: &'a Owner,
     ) -> impl Iterator<Item = &'a ControllerPods> {
         let by_controller = self.pods.by_controller();
-        let below = self.catalog.children(namespace, owner).iter().chain(by_controller.replica_sets(namespace, owner));
-        let controllers: BTreeSet<&Owner> = below.chain([owner]).collect();
-        controllers.into_iter().filter_map(|controller| by_controller.get(namespace, controller))
-    }
-
-    /// The cluster as a workload finds it, if it replaces the pods that it already has.
-    pub fn without_pods_of(&self, workload: &Workload) -> Cow<'_, Self> {
-        let mut cluster = Cow::Borrowed(self);
-        for pod in self.pods_of(&workload.namespace, &workload.as_owner()) {
-            cluster.to_mut().remove_pod(&pod.key());
+        let mut controllers = BTreeSet::from([owner]);
+        controllers.extend(by_controller.replica_sets(namespace, owner));
+        for child in self.catalog.children(namespace, owner) {
+            controllers.insert(child);
+            // An operator's resource may own a Deployment.
+            if child.kind == Kind::Deployment.as_str() {
+                controllers.extend(
+                    self.catalog.children(namespace, child).iter().chain(by_controller.replica_sets(namespace, child)),
+                );
+            }
         }
-        cluster
+        controllers.into_iter().filter_map(|controller| by_controller.get(namespace, controller))
     }
 
     /// The workload that people would name for `pod`: its Deployment or CronJob, else its controller, else itself.
@@ -148,12 +210,17 @@ impl Cluster {
         is_between.then(above).flatten().unwrap_or_else(|| controller.clone())
     }
 
-    pub fn edit(&mut self) -> Edit<'_> {
-        Edit { cluster: self, changed: false }
+    /// Adds a simulated pod, and returns the one of the same name that it replaces.
+    pub fn put_pod(&mut self, pod: Arc<Pod>) -> Option<IndexedPod> {
+        let slot = pod.spec.has_storage().then(|| self.slot_under(&pod)).flatten();
+        let old = self.insert_pod(pod);
+        for slot in slot.into_iter().chain(old.as_ref().and_then(storage_slot)) {
+            self.follow_volumes(slot);
+        }
+        old
     }
 
-    /// Adds a pod, and returns the one of the same name that it replaces.
-    pub fn put_pod(&mut self, pod: Arc<Pod>) -> Option<IndexedPod> {
+    pub(super) fn insert_pod(&mut self, pod: Arc<Pod>) -> Option<IndexedPod> {
         let slot = self.slot_under(&pod);
         if let Some(slot) = slot {
             self.occupancy.add(slot, &pod);
@@ -169,6 +236,9 @@ impl Cluster {
     pub fn put_unnamed_pod(&mut self, pod: &Arc<Pod>, slot: Slot) {
         self.occupancy.add(slot, pod);
         self.pods.unnamed.push(Arc::clone(pod), slot);
+        if pod.spec.has_storage() {
+            self.follow_volumes(slot);
+        }
     }
 
     /// On each of `slots`, one running pod with the namespace and labels of `like` stops counting for spreads, as a
@@ -177,7 +247,25 @@ impl Cluster {
         self.occupancy.neighbours.deactivate(like, slots);
     }
 
+    /// Simulates a pod's leaving, and the detaching of its volumes.
     pub fn remove_pod(&mut self, key: &Key) -> Option<IndexedPod> {
+        let old = self.take_pod(key)?;
+        if let Some(slot) = storage_slot(&old) {
+            self.follow_volumes(slot);
+        }
+        Some(old)
+    }
+
+    fn follow_volumes(&mut self, slot: Slot) {
+        self.attachments.follow(&self.catalog, slot, self.pods.on_node(slot).map(|pod| &**pod));
+    }
+
+    /// Stores what a simulated controller writes. No node is counted again, so it must change no bound pod's volumes.
+    pub fn assume(&mut self, kind: Kind, key: &Key, object: Object) {
+        self.catalog.set(kind, key, Some(object));
+    }
+
+    pub(super) fn take_pod(&mut self, key: &Key) -> Option<IndexedPod> {
         let old = self.pods.remove(key)?;
         if let Some(slot) = old.slot {
             self.occupancy.remove(slot, &old);
@@ -189,107 +277,9 @@ impl Cluster {
     pub fn slot_under(&self, pod: &Pod) -> Option<Slot> {
         self.nodes.slot_of(pod.node.as_ref()?)
     }
-
-    fn set_node(&mut self, name: &str, new: Option<Arc<Node>>) -> bool {
-        let old = self.nodes.named(name).cloned();
-        if old == new {
-            return false;
-        }
-        let nothing = Node::default();
-        if let Some(new) = new {
-            let slot = self.nodes.put(Arc::clone(&new));
-            self.occupancy.resize(slot, old.as_deref().unwrap_or(&nothing), &new);
-            if old.is_none() {
-                self.pods.attach(name, slot);
-                self.pods.on_node(slot).for_each(|pod| self.occupancy.add(slot, pod));
-            }
-        } else if let Some((slot, old)) = self.nodes.slot_of(name).zip(old) {
-            self.pods.on_node(slot).for_each(|pod| self.occupancy.remove(slot, pod));
-            self.pods.detach(name, slot);
-            self.occupancy.resize(slot, &old, &nothing);
-            self.nodes.remove(name);
-        }
-        true
-    }
-
-    fn set_pod(&mut self, key: &Key, new: Option<Arc<Pod>>) -> bool {
-        if self.pods.get(key) == new.as_ref() {
-            return false;
-        }
-        match new {
-            Some(pod) => drop(self.put_pod(pod)),
-            None => drop(self.remove_pod(key)),
-        }
-        true
-    }
 }
 
-/// A batch of changes. The cluster can be queried again once this is dropped.
-pub struct Edit<'a> {
-    cluster: &'a mut Cluster,
-    changed: bool,
-}
-
-impl Edit<'_> {
-    /// Adds, replaces or, with `None`, deletes an object. An unreadable one takes the place of what was known.
-    pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) {
-        let (object, unreadable) = match object {
-            Some(Object::Unreadable(unreadable)) => (None, Some(unreadable)),
-            readable => (readable, None),
-        };
-        self.changed |= self.cluster.catalog.set_unreadable(kind, key, unreadable);
-        self.changed |= match (kind, object) {
-            (Kind::Node, Some(Object::Node(node))) => self.cluster.set_node(&key.name, Some(node)),
-            (Kind::Node, _) => self.cluster.set_node(&key.name, None),
-            (Kind::Pod, Some(Object::Pod(pod))) => self.cluster.set_pod(key, Some(pod)),
-            (Kind::Pod, _) => self.cluster.set_pod(key, None),
-            (_, object) => self.cluster.catalog.set(kind, key, object),
-        };
-    }
-
-    pub fn put_node(&mut self, node: Node) {
-        self.set(Kind::Node, &Key::new("", &node.name), Some(Object::Node(Arc::new(node))));
-    }
-
-    pub fn remove_node(&mut self, name: &str) {
-        self.set(Kind::Node, &Key::new("", name), None);
-    }
-
-    /// Makes `objects` the only ones of their kind.
-    pub fn replace(&mut self, kind: Kind, objects: Vec<(Key, Object)>) {
-        let Cluster { nodes, pods, catalog, .. } = &*self.cluster;
-        let mut held: Vec<Key> = match kind {
-            Kind::Node => nodes.all().iter().map(|slot| Key::new("", &nodes.node(slot).name)).collect(),
-            Kind::Pod => pods.iter().map(|pod| pod.key()).collect(),
-            _ => catalog.of_kind(kind).map(|(namespace, name, _)| Key::new(namespace, name)).collect(),
-        };
-        held.extend(catalog.unreadable().filter(|(other, ..)| *other == kind).map(|(_, key, _)| key.clone()));
-        if !held.is_empty() {
-            let staying: foldhash::HashSet<&Key> = objects.iter().map(|(key, _)| key).collect();
-            held.iter().filter(|key| !staying.contains(key)).for_each(|key| self.set(kind, key, None));
-        }
-        for (key, object) in objects {
-            self.set(kind, &key, Some(object));
-        }
-    }
-
-    pub fn cover(&mut self, kind: Kind, coverage: Coverage) {
-        self.changed |= std::mem::replace(&mut self.cluster.coverage[kind as usize], coverage) != coverage;
-    }
-
-    /// Records that some objects of `kind` hold only the fields of this revision.
-    pub fn limit_fields(&mut self, kind: Kind, revision: u8) {
-        self.cluster.field_revisions[kind as usize] = Some(revision.min(self.cluster.field_revision(kind)));
-    }
-
-    /// Whether anything differs from before. A status heartbeat changes nothing.
-    pub fn has_changed(&self) -> bool {
-        self.changed
-    }
-}
-
-impl Drop for Edit<'_> {
-    fn drop(&mut self) {
-        self.cluster.nodes.settle();
-    }
+/// The node whose attachments a pod counts in.
+pub(super) fn storage_slot(pod: &IndexedPod) -> Option<Slot> {
+    pod.slot.filter(|_| pod.spec.has_storage())
 }

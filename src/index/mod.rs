@@ -2,6 +2,7 @@
 //!
 //! Every part is copy-on-write, so a clone is an immutable snapshot or a private branch, and costs almost nothing.
 
+mod attachments;
 mod by_controller;
 mod by_selector;
 mod catalog;
@@ -10,6 +11,7 @@ mod columns;
 mod counter;
 mod cow_map;
 mod cow_vec;
+mod edit;
 mod interner;
 mod kernels;
 mod name_order;
@@ -25,15 +27,18 @@ mod properties;
 mod room;
 mod slot_set;
 mod slots;
+mod storage;
 mod unnamed;
 mod volume_users;
 
+pub use attachments::{NodeVolumes, future_handle, volume_id};
 pub use by_controller::ControllerPods;
 pub use by_selector::BySelector;
 pub use catalog::{Catalog, Coverage};
-pub use cluster::{Cluster, Edit};
+pub use cluster::Cluster;
 pub use columns::{Column, NumberedValues};
 pub use counter::Counter;
+pub use edit::Edit;
 pub use interner::Interner;
 pub use neighbours::NodeCount;
 pub use nodes::NodeIndex;

@@ -8,7 +8,7 @@ use super::name_order::NameOrder;
 use super::numbers::Numbers;
 use super::slots::Slots;
 use super::{Column, Counter, Posting, Slot, SlotSet};
-use crate::model::{Effect, Name, Node, Operator, Requirement};
+use crate::model::{Effect, Name, Node, Operator, Platform, Requirement};
 
 /// The nodes of a cluster, by label and by taint.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,9 @@ pub struct NodeIndex {
     /// By effect, how many taints each node has. Subtracting the tolerated ones needs no loop over taints.
     taint_counts: [Arc<Counter>; 3],
     cordoned: Posting,
+    /// How many nodes have each.
+    kubelet_versions: CowMap<Name, u32>,
+    platform: Option<Platform>,
     order: Arc<NameOrder>,
     /// Nodes have come or gone since `order` was made; these are the ones that came.
     unordered: Option<SlotSet>,
@@ -109,6 +112,15 @@ impl NodeIndex {
         &self.cordoned
     }
 
+    pub fn platform(&self) -> Option<Platform> {
+        self.platform
+    }
+
+    /// In no particular order.
+    pub fn kubelet_versions(&self) -> impl Iterator<Item = &Name> {
+        self.kubelet_versions.iter().map(|(version, _)| version)
+    }
+
     /// Leaves in `slots` the nodes whose labels pass `requirement`.
     pub fn narrow(&self, requirement: &Requirement, slots: &mut SlotSet) {
         let numbers = || self.numbers.get(requirement.key()).filter(|_| requirement.parses());
@@ -142,8 +154,12 @@ impl NodeIndex {
         self.unordered.get_or_insert_default();
     }
 
-    /// Brings the name order up to date: once for a batch of events, since it costs a pass over the slots.
+    /// Brings the platform and the name order up to date: once for a batch of events, since the order costs a pass over the slots.
     pub(super) fn settle(&mut self) {
+        self.platform = Platform::ALL.into_iter().find(|platform| {
+            platform.node_labels().iter().any(|key| self.label(key).is_some())
+                || self.kubelet_versions().any(|version| platform.has_built(version))
+        });
         if let Some(added) = self.unordered.take() {
             self.order = Arc::new(self.order.updated(self.all(), &added, |slot| &self.node(slot).name));
         }
@@ -172,6 +188,15 @@ impl NodeIndex {
             let count = |node: &Node| node.taints.iter().filter(|taint| taint.effect == effect).count();
             if count(old) != count(new) {
                 Arc::make_mut(&mut self.taint_counts[effect as usize]).set(slot, count(new));
+            }
+        }
+        if old.kubelet_version != new.kubelet_version {
+            self.kubelet_versions.shrink(&old.kubelet_version, |nodes| {
+                *nodes -= 1;
+                *nodes == 0
+            });
+            if !new.kubelet_version.is_empty() {
+                *self.kubelet_versions.entry(new.kubelet_version.clone()) += 1;
             }
         }
         match (old.unschedulable, new.unschedulable) {

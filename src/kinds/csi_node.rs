@@ -1,4 +1,4 @@
-//! CSINodes, which say how many volumes a node attaches.
+//! CSINodes, which say which drivers a node runs, and how many volumes each attaches there.
 
 use std::sync::LazyLock;
 
@@ -13,20 +13,34 @@ pub(super) static INFO: Info = Info {
     api_versions: &["storage.k8s.io/v1", "storage.k8s.io/v1beta1"],
     is_namespaced: false,
     supports_workloads: false,
-    field_revision: 1,
+    // 2: the topology keys.
+    field_revision: 2,
     snapshot_fields: LazyLock::new(|| {
-        Keep::object(Keep::name(), Keep::fields(&[]).with("drivers", Keep::fields(&["name", "allocatable"])))
+        Keep::object(
+            Keep::name(),
+            Keep::fields(&[]).with("drivers", Keep::fields(&["name", "allocatable", "topologyKeys"])),
+        )
     }),
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CsiNode {
-    /// The drivers that have a limit here.
-    pub limited_drivers: Vec<Name>,
+    pub drivers: Vec<NodeDriver>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeDriver {
+    pub name: Name,
+    pub limit: Option<u32>,
+    /// The labels by which its volumes are tied to some nodes.
+    pub topology_keys: Vec<Name>,
 }
 
 pub(super) fn read(object: Field<'_>, _: &Key) -> Option<CsiNode> {
-    let limited =
-        object.at(&["spec", "drivers"]).items().filter(|driver| driver.at(&["allocatable", "count"]).is_set());
-    Some(CsiNode { limited_drivers: limited.filter_map(|driver| driver.get("name").name()).collect() })
+    let driver = |driver: Field<'_>| NodeDriver {
+        name: driver.get("name").text().into(),
+        limit: driver.at(&["allocatable", "count"]).integer(),
+        topology_keys: driver.get("topologyKeys").items().filter_map(Field::name).collect(),
+    };
+    Some(CsiNode { drivers: object.at(&["spec", "drivers"]).items().map(driver).collect() })
 }

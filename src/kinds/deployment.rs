@@ -16,7 +16,8 @@ pub(super) static INFO: Info = Info {
     is_namespaced: true,
     supports_workloads: false,
     // 2: the selector. 3: which inline disks it names.
-    field_revision: 3,
+    // 4: claim templates, and what quotas and reports read.
+    field_revision: 4,
     snapshot_fields: LazyLock::new(|| {
         workload::snapshot_fields(&["replicas", "selector", "paused", "strategy"]).with(DIGEST_FIELD, Keep::All)
     }),

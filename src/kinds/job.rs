@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use super::info::Info;
-use super::keep::Keep;
 use super::workload;
 use crate::manifest::field::Field;
 use crate::model::{FailureAction, FailureTrigger, Job, Key, Workload, WorkloadKind};
@@ -15,7 +14,8 @@ pub(super) static INFO: Info = Info {
     is_namespaced: true,
     supports_workloads: false,
     // 2: the completion mode, the limits on failures, and the counts in the status. 3: which inline disks it names.
-    field_revision: 3,
+    // 4: claim templates, and what quotas and reports read.
+    field_revision: 4,
     snapshot_fields: LazyLock::new(|| {
         let spec = [
             "parallelism",
@@ -28,7 +28,7 @@ pub(super) static INFO: Info = Info {
             "podReplacementPolicy",
         ];
         workload::snapshot_fields(&spec)
-            .with("status", Keep::fields(&["failed", "succeeded", "uncountedTerminatedPods"]))
+            .with("status", workload::status_fields(&["failed", "succeeded", "uncountedTerminatedPods"]))
     }),
 };
 
@@ -77,6 +77,9 @@ fn job(spec: Field<'_>, status: Field<'_>) -> Job {
         backoff_limit: spec.get("backoffLimit").integer().unwrap_or(default_limit),
         backoff_limit_per_index: per_index,
         failed: count("failed"),
+        has_ended_pods: count("failed") > 0
+            || count("succeeded") > 0
+            || ["Complete", "Failed"].iter().any(|end| workload::condition(status, end).is_some()),
         failure_rules: policy.get("rules").items().filter_map(failure_rule).collect(),
         waits_for_termination: policy.is_set() || spec.get("podReplacementPolicy").text() == "Failed",
         is_winding_down: is_work_queue && count("succeeded") > 0,

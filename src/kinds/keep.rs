@@ -12,6 +12,8 @@ pub(super) enum Keep {
     All,
     /// That the field is there, and nothing of what it says.
     Presence,
+    /// The type, status and reason of each condition, and the message of those of this type. Others may name an image.
+    Conditions(Option<&'static str>),
     /// These fields of a map, or of each map in a list. A name that ends in `/` is a prefix.
     Fields(BTreeMap<&'static str, Keep>),
 }
@@ -54,6 +56,14 @@ impl Keep {
         match (self, &tree.value) {
             (Self::Presence, Value::Map(_)) => Json::Object(serde_json::Map::new()),
             (Self::Presence, Value::Text(_)) => "".into(),
+            (Self::Conditions(with_message), Value::List(items)) => {
+                let kept = |item: &Tree| {
+                    let brief = Self::fields(&["type", "status", "reason"]);
+                    let has_message = with_message.is_some() && item.text_at(&["type"]) == *with_message;
+                    if has_message { brief.with("message", Self::All) } else { brief }.apply(item)
+                };
+                items.iter().map(kept).collect()
+            }
             (Self::Fields(_), Value::List(items)) => items.iter().map(|item| self.apply(item)).collect(),
             (Self::Fields(fields), Value::Map(entries)) => {
                 let kept = entries.iter().filter_map(|(key, child)| {

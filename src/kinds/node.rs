@@ -14,11 +14,15 @@ pub(super) static INFO: Info = Info {
     api_versions: &["v1"],
     is_namespaced: false,
     supports_workloads: false,
-    field_revision: 1,
+    // 2: the kubelet's version.
+    field_revision: 2,
     snapshot_fields: LazyLock::new(|| {
         let metadata = Keep::name_and_labels().with("annotations", Keep::presence_of(&AUTOSCALER_ANNOTATIONS));
         let spec = Keep::fields(&["unschedulable"]).with("taints", Keep::fields(&["key", "value", "effect"]));
-        Keep::object(metadata, spec).with("status", Keep::fields(&["allocatable", "capacity"]))
+        Keep::object(metadata, spec).with(
+            "status",
+            Keep::fields(&["allocatable", "capacity"]).with("nodeInfo", Keep::fields(&["kubeletVersion"])),
+        )
     }),
 };
 
@@ -62,6 +66,7 @@ fn node(object: Field<'_>) -> Node {
             .into_iter()
             .map(|(name, quantity)| (name.clone(), to_units(&name, quantity)))
             .collect(),
+        kubelet_version: status.at(&["nodeInfo", "kubeletVersion"]).text().into(),
         autoscaler_annotated: metadata.get("annotations").entries().any(|(key, _)| is_autoscalers(key)),
     }
 }

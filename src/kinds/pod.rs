@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::info::{DEFAULT_NAMESPACE, Info};
 use super::keep::Keep;
 use super::pod_spec::{self, pod_spec};
-use super::workload::{owner, owner_fields};
+use super::workload::{condition, owner, owner_fields};
 use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_strictly};
 use crate::model::{Key, Pod, PodSpec, Problem, ResourceList};
@@ -17,13 +17,14 @@ pub(super) static INFO: Info = Info {
     is_namespaced: true,
     supports_workloads: false,
     // 2: which inline disks it names.
-    field_revision: 2,
+    // 3: claim templates, and what quotas and reports read.
+    field_revision: 3,
     snapshot_fields: LazyLock::new(|| {
         let metadata =
             Keep::name_and_labels().with("deletionTimestamp", Keep::All).with("ownerReferences", owner_fields());
         let metadata = metadata.with("annotations", Keep::presence_of(&[MIRROR_ANNOTATION]));
         let held = Keep::fields(&["name", "allocatedResources"]).with("resources", Keep::fields(&["requests"]));
-        let status = Keep::fields(&["phase"]).with("conditions", Keep::fields(&["type", "status", "reason"]));
+        let status = Keep::fields(&["phase"]).with("conditions", Keep::Conditions(Some("PodScheduled")));
         let status = status.with("containerStatuses", held.clone()).with("initContainerStatuses", held);
         Keep::object(metadata, pod_spec::snapshot_fields()).with("status", status)
     }),
@@ -81,14 +82,15 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
     };
     if pod.node.is_none() {
         pod.written = object.tree().map(|tree| INFO.snapshot_item(tree).to_string().into());
+        let refusal = condition(status, "PodScheduled").filter(|own| own.get("status").text() == "False");
+        let message = refusal
+            .filter(|own| own.get("reason").text() != "SchedulingGated")
+            .and_then(|own| own.get("message").name());
+        pod.scheduler_message = message.map(Into::into);
     } else if let Some(resized) = as_resized(&pod.spec, status) {
         pod.demand = Arc::new(resized.demand());
     }
     pod
-}
-
-fn condition<'a>(status: Field<'a>, kind: &str) -> Option<Field<'a>> {
-    status.get("conditions").items().find(|condition| condition.get("type").text() == kind)
 }
 
 /// During an in-place resize a container holds the larger of what it asks for and what it has.

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::info::Info;
 use super::keep::Keep;
-use super::pod_spec::label_selector;
+use super::selector::label_selector;
 use super::workload::amount;
 use crate::manifest::field::Field;
 use crate::model::{Amount, Key, LabelSelector};

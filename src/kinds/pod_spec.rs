@@ -1,12 +1,15 @@
 //! The pod spec, which pods and the templates of all controllers share.
 
+use std::sync::Arc;
+
+use super::claim_spec::{self, claim_spec};
 use super::keep::Keep;
+use super::selector::{label_selector, node_selector, node_term};
 use crate::manifest::field::Field;
 use crate::model::well_known::{INLINE_DISKS, PREFERRED, REQUIRED};
 use crate::model::{
-    AffinityTerm, Container, HostPort, InlineDisk, LabelSelector, Name, NodeTerm, Operator, PodSpec, Port,
-    PreferredTerm, Requirement, Resources, SpreadConstraint, Steering, Toleration, TolerationEffect,
-    TolerationOperator, Volume,
+    AffinityTerm, ClaimTemplate, Container, HostPort, InlineDisk, MigratedPlugin, Name, PodSpec, Port, PreferredTerm,
+    Resources, SpreadConstraint, Steering, Toleration, TolerationEffect, TolerationOperator, Volume,
 };
 
 /// `shadowed` names the volumes that a StatefulSet's claim templates replace (`updateStorage`).
@@ -31,7 +34,17 @@ pub(super) fn pod_spec(spec: Field<'_>, shadowed: &[Name]) -> PodSpec {
         scheduler_name: spec.get("schedulerName").name().filter(|name| name != "default-scheduler"),
         has_resource_claims: spec.get("resourceClaims").items().next().is_some(),
         has_scheduling_gates: spec.get("schedulingGates").items().next().is_some(),
+        has_deadline: spec.get("activeDeadlineSeconds").is_set(),
+        looks_across_namespaces: affinity.is_set() && looks_across_namespaces(affinity),
     }
+}
+
+fn looks_across_namespaces(affinity: Field<'_>) -> bool {
+    ["podAffinity", "podAntiAffinity"].into_iter().any(|side| {
+        let preferred = affinity.at(&[side, PREFERRED]).items().map(|entry| entry.get("podAffinityTerm"));
+        let mut terms = affinity.at(&[side, REQUIRED]).items().chain(preferred);
+        terms.any(|term| term.get("namespaceSelector").is_set() || term.get("namespaces").items().next().is_some())
+    })
 }
 
 fn steering(spec: Field<'_>) -> Steering {
@@ -60,32 +73,9 @@ pub(super) fn tolerations(list: Field<'_>) -> Vec<Toleration> {
         value: entry.get("value").text().to_owned(),
         effect: TolerationEffect::parse(entry.get("effect").text()),
         seconds: entry.get("tolerationSeconds").integer(),
+        is_operator_implied: entry.get("operator").text().is_empty(),
     };
     list.items().map(toleration).collect()
-}
-
-pub(super) fn node_selector(selector: Field<'_>) -> Option<Vec<NodeTerm>> {
-    Some(selector.set()?.get("nodeSelectorTerms").items().map(node_term).collect())
-}
-
-fn node_term(term: Field<'_>) -> NodeTerm {
-    NodeTerm { expressions: requirements(term.get("matchExpressions")), fields: requirements(term.get("matchFields")) }
-}
-
-fn requirements(list: Field<'_>) -> Vec<Requirement> {
-    let requirement = |entry: Field<'_>| {
-        let operator = Operator::parse(entry.get("operator").text());
-        Requirement::new(entry.get("key").text().to_owned(), operator, entry.get("values").strings())
-    };
-    list.items().map(requirement).collect()
-}
-
-pub fn label_selector(selector: Field<'_>) -> Option<LabelSelector> {
-    let labels = selector.set()?.get("matchLabels").labels();
-    Some(LabelSelector {
-        labels: labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect(),
-        expressions: requirements(selector.get("matchExpressions")),
-    })
 }
 
 fn container(container: Field<'_>) -> Container {
@@ -145,8 +135,9 @@ fn volume(volume: Field<'_>) -> Option<Volume> {
     if let Some(claim) = volume.get("persistentVolumeClaim").set() {
         return Some(Volume::Claim(claim.get("claimName").text().into()));
     }
-    if volume.get("ephemeral").is_set() {
-        return Some(Volume::Ephemeral);
+    if let Some(ephemeral) = volume.get("ephemeral").set() {
+        let spec = claim_spec(ephemeral.get("volumeClaimTemplate"));
+        return Some(Volume::Ephemeral(Arc::new(ClaimTemplate { name: volume.get("name").text().into(), spec })));
     }
     if volume.get("emptyDir").is_set() {
         return Some(Volume::EmptyDir);
@@ -168,7 +159,14 @@ fn inline_disk(source: &'static str, disk: Field<'_>) -> InlineDisk {
         }
         _ => None,
     };
-    InlineDisk { source, id, monitors: disk.get("monitors").strings(), is_read_only: disk.get("readOnly").flag() }
+    let handle = MigratedPlugin::of_source(source).and_then(|plugin| disk.get(plugin.handle_field).name());
+    InlineDisk {
+        source,
+        id,
+        handle,
+        monitors: disk.get("monitors").strings(),
+        is_read_only: disk.get("readOnly").flag(),
+    }
 }
 
 /// The fields that `pod_spec` reads.
@@ -178,11 +176,14 @@ pub(super) fn snapshot_fields() -> Keep {
     let volumes = Keep::presence_of(&INLINE_DISKS)
         .with("awsElasticBlockStore", Keep::fields(&["volumeID"]))
         .with("gcePersistentDisk", Keep::fields(&["pdName", "readOnly"]))
+        .with("azureDisk", Keep::fields(&["diskURI"]))
+        .with("cinder", Keep::fields(&["volumeID"]))
+        .with("portworxVolume", Keep::fields(&["volumeID"]))
         .with("iscsi", Keep::fields(&["iqn", "readOnly"]))
         .with("rbd", Keep::fields(&["pool", "image", "monitors", "readOnly"]))
         .with("name", Keep::All)
         .with("emptyDir", Keep::Presence)
-        .with("ephemeral", Keep::Presence)
+        .with("ephemeral", Keep::fields(&[]).with("volumeClaimTemplate", claim_spec::template_fields()))
         .with("persistentVolumeClaim", Keep::fields(&["claimName"]));
     Keep::fields(&[
         "nodeName",
@@ -199,6 +200,7 @@ pub(super) fn snapshot_fields() -> Keep {
         "runtimeClassName",
         "schedulerName",
         "schedulingGates",
+        "activeDeadlineSeconds",
     ])
     .with("resourceClaims", Keep::fields(&["name"]))
     .with("containers", container.clone())

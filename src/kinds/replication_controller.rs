@@ -14,7 +14,8 @@ pub(super) static INFO: Info = Info {
     is_namespaced: true,
     supports_workloads: false,
     // 2: which inline disks it names.
-    field_revision: 2,
+    // 3: claim templates, and what quotas and reports read.
+    field_revision: 3,
     snapshot_fields: LazyLock::new(|| workload::snapshot_fields(&["replicas"])),
 };
 

@@ -1,11 +1,11 @@
-//! ResourceQuotas. They are named in `notChecked`, and not yet evaluated.
+//! ResourceQuotas.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use super::info::Info;
 use super::keep::Keep;
 use crate::manifest::field::Field;
-use crate::model::Key;
+use crate::model::{Key, Operator, Requirement, ResourceList};
 
 pub(super) static INFO: Info = Info {
     kind: "ResourceQuota",
@@ -13,20 +13,32 @@ pub(super) static INFO: Info = Info {
     api_versions: &["v1"],
     is_namespaced: true,
     supports_workloads: true,
-    field_revision: 1,
-    snapshot_fields: LazyLock::new(|| Keep::object(Keep::name(), Keep::All)),
+    // 2: the status.
+    field_revision: 2,
+    snapshot_fields: LazyLock::new(|| Keep::object(Keep::name(), Keep::All).with("status", Keep::All)),
 };
 
-/// A quota that limits pods or what they request.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ResourceQuota;
-
-pub(super) fn read(object: Field<'_>, _: &Key) -> Option<ResourceQuota> {
-    object.at(&["spec", "hard"]).entries().any(|(name, _)| limits_pods(name)).then_some(ResourceQuota)
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ResourceQuota {
+    pub hard: Arc<ResourceList>,
+    /// All must hold. Each has the name of a scope for its key.
+    pub scopes: Arc<[Requirement]>,
+    /// It lacks what the controller has yet to count.
+    pub used: ResourceList,
 }
 
-fn limits_pods(quota: &str) -> bool {
-    let is_compute = ["requests.", "limits.", "hugepages-"].iter().any(|prefix| quota.starts_with(prefix));
-    (is_compute && quota != "requests.storage")
-        || matches!(quota, "pods" | "count/pods" | "cpu" | "memory" | "ephemeral-storage")
+/// Admission reads `status.hard`, to which the controller copies the spec within moments.
+pub(super) fn read(object: Field<'_>, _: &Key) -> Option<ResourceQuota> {
+    let (spec, status) = (object.get("spec"), object.get("status"));
+    let named =
+        spec.get("scopes").items().map(|scope| Requirement::new(scope.text().to_owned(), Operator::Exists, Vec::new()));
+    let selected = spec.at(&["scopeSelector", "matchExpressions"]).items().map(|entry| {
+        let operator = Operator::parse(entry.get("operator").text());
+        Requirement::new(entry.get("scopeName").text().to_owned(), operator, entry.get("values").strings())
+    });
+    Some(ResourceQuota {
+        hard: Arc::new(spec.get("hard").set().unwrap_or(status.get("hard")).quantities()),
+        scopes: named.chain(selected).collect(),
+        used: status.get("used").quantities(),
+    })
 }

@@ -1,13 +1,14 @@
 //! StatefulSets.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use super::claim_spec::{self, claim_spec};
 use super::digest::DIGEST_FIELD;
 use super::info::Info;
 use super::keep::Keep;
 use super::workload;
 use crate::manifest::field::Field;
-use crate::model::{Key, Name, RollingUpdate, Workload, WorkloadKind};
+use crate::model::{ClaimTemplate, Key, Name, RollingUpdate, Workload, WorkloadKind};
 
 pub(super) static INFO: Info = Info {
     kind: "StatefulSet",
@@ -16,13 +17,13 @@ pub(super) static INFO: Info = Info {
     is_namespaced: true,
     supports_workloads: false,
     // 2: the selector. 3: the revisions in the status. 4: which inline disks it names.
-    field_revision: 4,
+    // 5: claim templates, and what quotas and reports read.
+    field_revision: 5,
     snapshot_fields: LazyLock::new(|| {
-        let claims = Keep::fields(&[]).with("metadata", Keep::fields(&["name"]));
         let spec =
             workload::spec_fields(&["replicas", "selector", "updateStrategy", "ordinals", "podManagementPolicy"]);
-        workload::with_spec(spec.with("volumeClaimTemplates", claims))
-            .with("status", Keep::fields(&["currentRevision", "updateRevision"]))
+        workload::with_spec(spec.with("volumeClaimTemplates", claim_spec::template_fields()))
+            .with("status", workload::status_fields(&["currentRevision", "updateRevision"]))
             .with(DIGEST_FIELD, Keep::All)
     }),
 };
@@ -33,9 +34,9 @@ pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
 
 pub(super) fn stateful_set(object: Field<'_>, namespace: &str) -> Workload {
     let spec = object.get("spec");
-    let claim_name = |claim: Field<'_>| Name::from(claim.at(&["metadata", "name"]).text());
-    let claim_templates: Vec<Name> = spec.get("volumeClaimTemplates").items().map(claim_name).collect();
-    let common = workload::common(object, WorkloadKind::StatefulSet, namespace, &claim_templates);
+    let claim_templates = claim_templates(spec);
+    let names: Vec<Name> = claim_templates.iter().map(|template| template.name.clone()).collect();
+    let common = workload::common(object, WorkloadKind::StatefulSet, namespace, &names);
     Workload {
         replicas: spec.get("replicas").integer(),
         digest: workload::digest(object),
@@ -45,6 +46,14 @@ pub(super) fn stateful_set(object: Field<'_>, namespace: &str) -> Workload {
         rolling_update: rolling_update(spec.get("updateStrategy"), object.get("status")),
         ..common
     }
+}
+
+pub(super) fn claim_templates(spec: Field<'_>) -> Vec<Arc<ClaimTemplate>> {
+    let template = |claim: Field<'_>| ClaimTemplate {
+        name: claim.at(&["metadata", "name"]).text().into(),
+        spec: claim_spec(claim),
+    };
+    spec.get("volumeClaimTemplates").items().map(template).map(Arc::new).collect()
 }
 
 /// With the defaults of upstream's SetDefaults_StatefulSet.

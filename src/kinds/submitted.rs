@@ -1,11 +1,15 @@
 //! Workloads that someone means to deploy. Unlike those in a cluster, they have yet to pass the API server.
 
+use std::sync::Arc;
+
 use super::pod_spec::{self, affinity_term};
-use super::{daemon_set, deployment, job, selector, stateful_set, workload};
+use super::{daemon_set, deployment, job, stateful_set, workload, workload_selector};
 use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_with};
 use crate::model::well_known::PREFERRED;
-use crate::model::{Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate};
+use crate::model::{
+    AccessModes, ClaimTemplate, Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate,
+};
 
 pub const MAX_REPLICAS: u32 = 200_000;
 
@@ -50,6 +54,18 @@ pub fn read_tolerations(tree: &Tree) -> (Vec<Toleration>, Vec<Problem>) {
         }
         tolerations
     })
+}
+
+/// The claim templates in the tree of a `PodGroup`. Operators give them `ReadWriteOnce` where they name no mode, and
+/// make none where the pod brings a volume of that name.
+pub fn read_operator_claims(tree: &Tree) -> Vec<Arc<ClaimTemplate>> {
+    let volumes = tree.at(&["spec", "template", "spec", "volumes"]).map_or(&[][..], Tree::items);
+    let (mut templates, _) = read_with(tree, |object| stateful_set::claim_templates(object.get("spec")));
+    templates.retain(|template| !volumes.iter().any(|volume| volume.text_at(&["name"]) == Some(&template.name)));
+    for template in templates.iter_mut().filter(|template| template.spec.access_modes.count() == 0) {
+        Arc::make_mut(template).spec.access_modes = AccessModes::parse(["ReadWriteOnce"].into_iter());
+    }
+    templates
 }
 
 fn by_kind(object: Field<'_>, kind: &WorkloadKind, namespace: &str) -> Workload {
@@ -97,7 +113,7 @@ fn check_controller(object: Field<'_>, workload: &Workload) {
     if let Some(replicas) = workload.replicas.filter(|replicas| *replicas > MAX_REPLICAS) {
         spec.report(Problem::too_large("replicas", replicas as usize, MAX_REPLICAS as usize));
     }
-    selector::check(object, workload);
+    workload_selector::check(object, workload);
     job::check(object, workload);
     if let Strategy::Rolling { max_surge, max_unavailable } = workload.strategy {
         let field = if workload.kind == DaemonSet { "updateStrategy.rollingUpdate" } else { "strategy.rollingUpdate" };

@@ -81,11 +81,17 @@ kinds! {
         PersistentVolume: persistent_volume, super::PersistentVolume;
         PersistentVolumeClaim: persistent_volume_claim, super::PersistentVolumeClaim;
         CSINode: csi_node, super::CsiNode;
+        StorageClass: storage_class, super::StorageClass;
+        CSIDriver: csi_driver, super::CsiDriver;
+        CSIStorageCapacity: csi_storage_capacity, super::CsiStorageCapacity;
+        VolumeAttachment: volume_attachment, super::VolumeAttachment;
         PriorityClass: priority_class, super::PriorityClass;
         RuntimeClass: runtime_class, super::RuntimeClass;
         LimitRange: limit_range, super::LimitRange;
         ResourceQuota: resource_quota, super::ResourceQuota;
         PodDisruptionBudget: pod_disruption_budget, super::PodDisruptionBudget;
+        HorizontalPodAutoscaler: horizontal_pod_autoscaler, super::HorizontalPodAutoscaler;
+        ScaledObject: scaled_object, super::ScaledObject;
     }
     controllers {
         Deployment: deployment;

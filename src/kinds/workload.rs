@@ -2,7 +2,8 @@
 
 use super::digest::{DIGEST_FIELD, template_digest};
 use super::keep::Keep;
-use super::pod_spec::{self, label_selector, pod_spec};
+use super::pod_spec::{self, pod_spec};
+use super::selector::label_selector;
 use crate::manifest::Value;
 use crate::manifest::field::Field;
 use crate::model::{Amount, Name, Owner, Strategy, Template, Workload, WorkloadKind};
@@ -29,8 +30,19 @@ pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, cla
         selector: if kind.has_fixed_selector() { label_selector(object.at(&["spec", "selector"])) } else { None },
         is_suspended: false,
         job: None,
+        replica_failure: replica_failure(object, &kind),
         kind,
     }
+}
+
+fn replica_failure(object: Field<'_>, kind: &WorkloadKind) -> Option<Box<str>> {
+    // A custom resource's status has a shape of its own.
+    let failure = kind.api_version().and_then(|_| condition(object.get("status"), "ReplicaFailure"))?;
+    (failure.get("status").text() == "True").then(|| failure.get("message").text().into())
+}
+
+pub(super) fn condition<'a>(status: Field<'a>, kind: &str) -> Option<Field<'a>> {
+    status.get("conditions").items().find(|condition| condition.get("type").text() == kind)
 }
 
 /// A kind that has `spec.replicas`, and nothing more of its own.
@@ -102,5 +114,9 @@ pub(super) fn spec_fields(names: &[&'static str]) -> Keep {
 }
 
 pub(super) fn with_spec(spec: Keep) -> Keep {
-    Keep::object(Keep::name().with("ownerReferences", owner_fields()), spec)
+    Keep::object(Keep::name().with("ownerReferences", owner_fields()), spec).with("status", status_fields(&[]))
+}
+
+pub(super) fn status_fields(names: &[&'static str]) -> Keep {
+    Keep::fields(names).with("conditions", Keep::Conditions(None))
 }

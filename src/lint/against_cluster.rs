@@ -2,11 +2,11 @@
 
 use super::terms::terms_with_paths;
 use super::tolerations::not_kept_there;
-use crate::diagnose::{Code, Remark, near_miss};
+use crate::diagnose::{Code, Remark, near_miss, pitfalls};
 use crate::index::{Cluster, NodeIndex, SlotSet};
-use crate::model::well_known::{TaintRole, successor_of, taint_role};
+use crate::model::well_known::{TEMPLATE_HASH, TaintRole, successor_of, taint_role};
 use crate::model::words::count;
-use crate::model::{Effect, Operator, Steering, Taint, Toleration, Workload, WorkloadKind, is_extended};
+use crate::model::{Effect, Operator, Steering, Strategy, Taint, Toleration, Workload, WorkloadKind, is_extended};
 use crate::place::{Fit, node_rules};
 
 /// Generated manifests have more; each costs a search of the cluster's labels or taints.
@@ -24,6 +24,8 @@ pub fn against_cluster(cluster: &Cluster, workload: &Workload, fit: &Fit, known:
         remarks.extend(soft_tainted_only(nodes, fit, &feasible));
     }
     remarks.extend(shut_out_of_pool(cluster, steering, fit));
+    remarks.extend(pitfalls::may_land_on_windows(nodes, steering, fit.allowed()));
+    remarks.extend(skews_on_rollout(nodes, workload));
     if !known.iter().any(|remark| matches!(remark.code, Code::UselessPreference | Code::UnscorablePreference)) {
         remarks.extend(useless_preferences(nodes, steering, &feasible));
     }
@@ -155,6 +157,28 @@ fn shut_out_of_pool(cluster: &Cluster, steering: &Steering, fit: &Fit) -> Option
     let message =
         format!("the pod asks for {} that it may not enter: it does not tolerate {taint}", count(wanted.len(), "node"));
     Some(Remark::new(Code::AffinityWithoutToleration, field, message))
+}
+
+/// Old pods count while new ones are placed, so when they leave they can leave the new ones lopsided.
+fn skews_on_rollout(nodes: &NodeIndex, workload: &Workload) -> Option<Remark> {
+    if workload.kind != WorkloadKind::Deployment || workload.strategy == Strategy::Replace {
+        return None;
+    }
+    let (position, constraint) = workload.template.spec.hard_spread().find(|(_, own)| {
+        let counts_itself = own
+            .selector
+            .as_ref()
+            .is_some_and(|selector| !selector.is_empty() && selector.matches(&workload.template.labels));
+        let has_domains = nodes.label(&own.topology_key).is_some_and(|column| column.value_count() > 1);
+        let has_enough = workload.replicas.is_none_or(|replicas| i64::from(replicas) > own.max_skew.into());
+        counts_itself && has_domains && has_enough && own.match_label_keys.is_empty()
+    })?;
+    let message = format!(
+        "the spread over {} counts old and new pods together, so a rolling update can end more skewed than maxSkew allows; \
+add matchLabelKeys: [{TEMPLATE_HASH}]",
+        constraint.topology_key
+    );
+    Some(Remark::new(Code::SpreadSkewsOnRollout, format!("topologySpreadConstraints[{position}]"), message))
 }
 
 fn useless_preferences(nodes: &NodeIndex, steering: &Steering, feasible: &SlotSet) -> Option<Remark> {

@@ -1,7 +1,11 @@
 //! Reading what the user submitted, and finding the mistakes in it.
 
 mod against_cluster;
+mod custom;
+mod entry;
+mod faults;
 mod helm_values;
+mod inheritance;
 mod submission;
 mod terms;
 mod tolerations;
@@ -9,6 +13,8 @@ pub mod updates;
 mod workload;
 
 pub use against_cluster::against_cluster;
+pub use entry::{Entry, Hook};
+pub use faults::read_workload;
 pub use helm_values::Values;
-pub use submission::{Entry, Submission, for_each_object, inputs, read_workload};
+pub use submission::{Submission, Supporting, for_each_object, inputs};
 pub use workload::{on_its_own, without_cluster};

@@ -1,16 +1,18 @@
 //! The documents of a check or a lint, sorted into workloads, objects that they need, and the rest.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::custom::{self, GroupWorkload, Source};
+use super::entry::{Entry, locate};
+use super::faults::read_workload;
+use super::inheritance::{self, Resources};
 use crate::api::latest::{self};
-use crate::diagnose::{Allowed, Code, Finding, Location, Remark};
-use crate::kinds::{self, Identity, Kind, Object};
-use crate::manifest::{
-    Document, Input, InputError, SourceMap, Tree, Value, damage, diagnose, placement_field_in, stray_fields,
-    why_not_an_object,
-};
+use crate::diagnose::{Allowed, Code, Finding, Remark};
+use crate::kinds::{self, Identity, Kind, Object, PodGroup};
+use crate::manifest::{Document, Input, InputError, SourceMap, Tree, Value, damage, diagnose, why_not_an_object};
 use crate::model::words::{count, listing};
-use crate::model::{Key, NotChecked, Problem, ProblemKind, Rule, Workload, WorkloadKind};
+use crate::model::{Key, Problem, WorkloadKind};
 
 pub const MAX_WORKLOADS: usize = 50_000;
 /// Silences findings about one object, as a comma-separated list of codes.
@@ -19,27 +21,28 @@ const ALLOW_ANNOTATION: &str = "berth/allow";
 #[derive(Default)]
 pub struct Submission {
     pub entries: Vec<Entry>,
-    pub supporting: Vec<(Kind, Key, Object)>,
+    pub supporting: Vec<Supporting>,
     /// Objects that make no pods, the supporting ones included.
     pub skipped: u32,
+    /// Those of them that are custom resources, and might make some after all.
+    pub skipped_kinds: BTreeSet<String>,
+    /// The custom resources, while they are being read.
+    resources: Resources,
 }
 
-/// One workload as it was written.
-pub struct Entry {
-    pub workload: Workload,
-    pub tree: Tree,
-    /// What is wrong with how it is written. An error here makes it invalid.
-    pub remarks: Vec<Remark>,
-    /// Equal for two entries that are one object in a cluster. `None` for one whose name is generated.
-    pub stored_as: Option<String>,
-    /// Says that it takes the place of an earlier copy.
-    pub repeats: Option<Remark>,
-    /// Placement fields that a custom resource has outside a pod template.
-    pub unread_fields: Option<NotChecked>,
-    pub has_template: bool,
-    pub source: Arc<SourceMap>,
-    allowed: Allowed,
-    repeated_keys: Vec<(smol_str::SmolStr, u32)>,
+/// An object that takes effect for the workloads beside it.
+pub struct Supporting {
+    pub kind: Kind,
+    pub key: Key,
+    pub object: Object,
+    source: Arc<SourceMap>,
+    line: u32,
+}
+
+impl Supporting {
+    pub fn finding(&self, remark: Remark) -> Finding {
+        locate(&self.source, self.line, remark, format!("{}/{}", self.kind.as_str(), self.key))
+    }
 }
 
 pub fn inputs(documents: Vec<latest::Document>) -> impl Iterator<Item = Input> {
@@ -76,7 +79,9 @@ impl Submission {
             let source = Arc::new(SourceMap::new(input));
             for_each_object(source.input(), |document| submission.add(document, &source, namespace, allowed))?;
         }
-        if submission.entries.is_empty() {
+        let resources = std::mem::take(&mut submission.resources);
+        inheritance::resolve(&mut submission.entries, &resources, namespace)?;
+        if submission.entries.is_empty() && !allowed.has(Code::NoWorkloads) {
             let found = if submission.skipped == 0 {
                 "the input is empty".to_owned()
             } else {
@@ -84,7 +89,7 @@ impl Submission {
             };
             let file = if names.is_empty() { "documents".to_owned() } else { listing(names, 3) };
             let message = format!(
-                "no workload to check: {found}. Pass a Pod, Deployment, StatefulSet, DaemonSet, Job or CronJob; a cluster's own objects go to --from"
+                "no workload to check: {found}. Pass a Pod, Deployment, StatefulSet, DaemonSet, Job or CronJob; a cluster's own objects go to --from, and --allow no-workloads lets this pass"
             );
             return Err(InputError { file, line: None, message });
         }
@@ -110,24 +115,40 @@ impl Submission {
             return Err(input.error(Some(line), message));
         };
         let kind = identity.workload_kind(tree);
-        let template = kind.as_ref().and_then(|kind| tree.at(kind.template_path()));
-        let is_custom = identity.is_custom() || matches!(kind, Some(WorkloadKind::Custom(_)));
-        let elsewhere = is_custom.then(|| placement_field_in(tree, template)).flatten();
-        if kind.is_none() && elsewhere.is_none() {
-            if let Some(kind) = identity.cluster_kind().filter(|kind| kind.info().supports_workloads) {
-                let key = kind.key_of(tree, namespace);
-                self.supporting.extend(kind.read(&key, tree).map_err(at)?.map(|object| (kind, key, object)));
-            }
+        let is_custom = (identity.is_custom() || matches!(kind, Some(WorkloadKind::Custom(_))))
+            && identity.cluster_kind().is_none();
+        if is_custom && kinds::makes_no_pods(identity) {
             self.skipped += 1;
             return Ok(());
         }
-        if self.entries.len() == MAX_WORKLOADS {
+        if is_custom {
+            self.resources.add(identity, tree, namespace);
+        }
+        let groups = if identity.is_custom() && is_custom { kinds::pod_groups(identity, tree) } else { Vec::new() };
+        let unread_fields = match kind.as_ref().and_then(|kind| tree.at(kind.template_path())) {
+            _ if !is_custom || !groups.is_empty() => None,
+            Some(template) => custom::unread_fields(tree, &[template]),
+            None => custom::unread_resource(tree),
+        };
+        if kind.is_none() && groups.is_empty() && unread_fields.is_none() {
+            if let Some(kind) = identity.cluster_kind().filter(|kind| kind.info().supports_workloads) {
+                let (key, source) = (kind.key_of(tree, namespace), Arc::clone(source));
+                let object = kind.read(&key, tree).map_err(at)?;
+                self.supporting.extend(object.map(|object| Supporting { kind, key, object, source, line: tree.line }));
+            }
+            self.skipped_kinds.extend(is_custom.then(|| identity.kind.to_owned()));
+            self.skipped += 1;
+            return Ok(());
+        }
+        if self.entries.len() + groups.len().max(1) > MAX_WORKLOADS {
             return Err(input.error(Some(tree.line), format!("more than the limit of {MAX_WORKLOADS} workloads")));
         }
-
         let own_codes = tree.text_at(&["metadata", "annotations", ALLOW_ANNOTATION]).unwrap_or("").split(',');
         let field = format!("metadata.annotations[{ALLOW_ANNOTATION}]");
         let allowed = Allowed::parse(own_codes).map_err(|cause| at(Problem::invalid(field, cause)))?.and(allowed);
+        if !groups.is_empty() {
+            return self.add_groups(Arc::new(document), groups, source, namespace, &allowed);
+        }
         let has_template = kind.is_some();
         let kind = kind.unwrap_or_else(|| WorkloadKind::Custom(identity.kind.into()));
         let (workload, mut remarks) = read_workload(tree, &kind, namespace).map_err(at)?;
@@ -145,12 +166,6 @@ impl Submission {
             has_template
                 && !(matches!(remark.code, Code::UnknownField | Code::MisplacedField) && allowed.has(remark.code))
         });
-        let unread_fields = elsewhere.map(|path| {
-            NotChecked::new(
-                Rule::CustomResource,
-                format!("{path} is outside a pod template, and only its controller knows what pods follow"),
-            )
-        });
         let Document { tree, repeated_keys, .. } = document;
         self.entries.push(Entry {
             workload,
@@ -161,60 +176,61 @@ impl Submission {
             unread_fields,
             has_template,
             source: Arc::clone(source),
+            made_from: None,
             allowed,
             repeated_keys,
         });
         Ok(())
     }
-}
 
-/// A workload with its faults, or the one that is past a limit.
-pub fn read_workload(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> Result<(Workload, Vec<Remark>), Problem> {
-    let (workload, problems) = kinds::read_submitted(tree, kind, namespace);
-    let strays = stray_fields(tree, kind);
-    let remark = |code: Code, problem: &Problem| Remark::new(code, problem.field.clone(), problem.to_string());
-    let mut remarks: Vec<Remark> = strays
-        .iter()
-        .map(|stray| remark(if stray.is_misplaced { Code::MisplacedField } else { Code::UnknownField }, &stray.problem))
-        .collect();
-    for problem in problems {
-        match problem.kind {
-            ProblemKind::TooLarge => return Err(problem),
-            ProblemKind::WrongType => remarks.push(remark(Code::WrongType, &problem)),
-            ProblemKind::Invalid => remarks.push(remark(Code::InvalidField, &problem)),
+    fn add_groups(
+        &mut self,
+        resource: Arc<Document>,
+        groups: Vec<PodGroup>,
+        source: &Arc<SourceMap>,
+        namespace: &str,
+        allowed: &Allowed,
+    ) -> Result<(), InputError> {
+        let Some(identity) = Identity::of(&resource) else { return Ok(()) };
+        let read: Vec<&Tree> = groups.iter().flat_map(|group| group.sources(&resource.tree)).collect();
+        let (mut elsewhere, has_siblings) = (custom::unread_fields(&resource.tree, &read), groups.len() > 1);
+        let is_named = resource.tree.text_at(&["metadata", "name"]).is_some();
+        for (position, group) in groups.into_iter().enumerate() {
+            let too_large =
+                |problem: Problem| source.input().error(Some(group.tree.line), group.as_written(&problem.to_string()));
+            let GroupWorkload { workload, faults, not_checked, is_usable } =
+                custom::read_group(identity, &group, namespace).map_err(too_large)?;
+            self.entries.push(Entry {
+                stored_as: is_named.then(|| format!("{}/{}/{position}", identity.group().unwrap_or(""), workload.id())),
+                workload,
+                tree: group.tree.clone(),
+                remarks: faults,
+                repeats: None,
+                unread_fields: not_checked.or_else(|| elsewhere.take()),
+                has_template: is_usable,
+                source: Arc::clone(source),
+                made_from: Some(Source {
+                    resource: Arc::clone(&resource),
+                    position,
+                    group,
+                    has_siblings,
+                    inherited: Vec::new(),
+                }),
+                allowed: allowed.clone(),
+                repeated_keys: if position == 0 { resource.repeated_keys.clone() } else { Vec::new() },
+            });
         }
-    }
-    Ok((workload, remarks))
-}
-
-impl Entry {
-    pub fn is_valid(&self) -> bool {
-        self.remarks.is_empty()
+        Ok(())
     }
 
-    /// Its own faults and then `more`, each traced to its line, less those that are silenced.
-    pub fn findings(&self, more: Vec<Remark>) -> Vec<Finding> {
-        let repeats = self.repeated_keys.iter().map(|(key, line)| {
-            (Remark::new(Code::DuplicateKey, "", format!("`{key}` is given twice, and only this one counts")), *line)
-        });
-        let located = self.remarks.iter().chain(&self.repeats).cloned().chain(more).map(|remark| {
-            let line = self.tree.line_of(&remark.field);
-            (remark, line)
-        });
-        let audible = located.chain(repeats).filter(|(remark, _)| !self.allowed.has(remark.code));
-        audible.map(|(remark, line)| locate(&self.source, line, remark, self.workload.id())).collect()
-    }
-}
-
-pub fn locate(source: &SourceMap, line: u32, remark: Remark, object: String) -> Finding {
-    let place = source.place(line);
-    let template = place.template.map(str::to_owned);
-    let location = Location { file: place.file.to_owned(), line: place.line, excerpt: source.excerpt(line), template };
-    Finding {
-        code: remark.code,
-        severity: remark.severity,
-        object,
-        message: remark.message,
-        location: Some(location.into()),
+    /// The note that some custom resources were passed over.
+    pub fn skipped_custom_resources(&self) -> Option<Finding> {
+        let message = || {
+            format!(
+                "found no sign of pods in these custom resources, and did not check them: {}",
+                listing(&self.skipped_kinds, 8)
+            )
+        };
+        (!self.skipped_kinds.is_empty()).then(|| Code::SkippedCustomResources.about("", message()))
     }
 }

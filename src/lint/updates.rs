@@ -2,14 +2,13 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::submission::Entry;
+use super::entry::Entry;
 use crate::diagnose::{Code, Remark, Severity};
 use crate::index::Cluster;
 use crate::manifest::Tree;
 use crate::model::{LabelSelector, Name, NotChecked, Owner, Rule, Workload, WorkloadKind};
 
 const SELECTOR: &str = "spec.selector";
-const HOOKS: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
 
 /// Leaves one entry for each object, as applying them in order would: the last that is taken, where the first stood.
 pub fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
@@ -61,14 +60,16 @@ pub fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
 
 /// A hook is deleted before it is made again, so its copies never meet.
 fn is_immutable(entry: &Entry) -> bool {
-    let is_annotated = |key: &str| entry.tree.at(&["metadata", "annotations", key]).is_some();
-    matches!(entry.workload.kind, WorkloadKind::Pod | WorkloadKind::Job) && !HOOKS.into_iter().any(is_annotated)
+    matches!(entry.workload.kind, WorkloadKind::Pod | WorkloadKind::Job) && entry.hook().is_none()
 }
 
 /// Takes out the entries whose controller is in the input too, as in an export, and returns how many they were.
 pub fn drop_owned(entries: &mut Vec<Entry>) -> u32 {
-    let given: HashSet<(Name, Owner)> =
-        entries.iter().map(|entry| (entry.workload.namespace.clone(), entry.workload.as_owner())).collect();
+    let given: HashSet<(Name, Owner)> = entries
+        .iter()
+        .filter(|entry| entry.has_template)
+        .map(|entry| (entry.workload.namespace.clone(), entry.workload.as_owner()))
+        .collect();
     let count = entries.len();
     entries.retain(|entry| {
         let Workload { namespace, owner: Some(owner), template, .. } = &entry.workload else { return true };

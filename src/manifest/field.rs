@@ -102,7 +102,7 @@ impl<'a> Field<'a> {
         self.entries().map(|(name, amount)| (name.clone(), amount.quantity())).collect()
     }
 
-    fn quantity(self) -> Quantity {
+    pub fn quantity(self) -> Quantity {
         let text = self.expect("a quantity", |value| match value {
             Value::Number(text) | Value::Text(text) => Some(text),
             _ => None,

@@ -92,9 +92,9 @@ pub fn stray_fields(object: &Tree, kind: &WorkloadKind) -> Vec<Stray> {
 }
 
 /// The path of a placement field anywhere in `tree` but under `except`.
-pub fn placement_field_in(tree: &Tree, except: Option<&Tree>) -> Option<String> {
-    fn find<'a>(tree: &'a Tree, except: Option<&Tree>) -> Option<&'a Tree> {
-        if except.is_some_and(|except| std::ptr::eq(tree, except)) {
+pub fn placement_field_in(tree: &Tree, except: &[&Tree]) -> Option<String> {
+    fn find<'a>(tree: &'a Tree, except: &[&Tree]) -> Option<&'a Tree> {
+        if except.iter().any(|except| std::ptr::eq(tree, *except)) {
             return None;
         }
         let in_entry = |(key, child): &'a (smol_str::SmolStr, Tree)| {
@@ -104,7 +104,8 @@ pub fn placement_field_in(tree: &Tree, except: Option<&Tree>) -> Option<String> 
             );
             let is_filled = !child.entries().is_empty() || !child.items().is_empty();
             let is_pod_spec = key == "containers" && child.items().iter().any(|item| item.get("image").is_some());
-            if (steers && is_filled) || is_pod_spec { Some(child) } else { find(child, except) }
+            let is_read = except.iter().any(|except| std::ptr::eq(child, *except));
+            if !is_read && ((steers && is_filled) || is_pod_spec) { Some(child) } else { find(child, except) }
         };
         tree.entries().iter().find_map(in_entry).or_else(|| tree.items().iter().find_map(|item| find(item, except)))
     }

@@ -35,6 +35,13 @@ impl Tree {
         keys.iter().try_fold(self, |tree, key| tree.get(key))
     }
 
+    /// What a JSON pointer leads to, unless that is missing or null.
+    pub fn pointer(&self, pointer: &str) -> Option<&Self> {
+        pointer.split('/').skip(1).try_fold(self, |tree, step| {
+            tree.get(&step.replace("~1", "/")).or_else(|| tree.items().get(step.parse::<usize>().ok()?))
+        })
+    }
+
     pub fn text_at(&self, keys: &[&str]) -> Option<&str> {
         self.at(keys)?.as_text()
     }

@@ -23,6 +23,8 @@ pub struct Job {
     pub backoff_limit_per_index: Option<u32>,
     /// The pods that have failed so far.
     pub failed: u32,
+    /// Some pod has ended, or the whole Job has, so that having too few pods says nothing.
+    pub has_ended_pods: bool,
     pub failure_rules: Vec<(FailureTrigger, FailureAction)>,
     /// `podReplacementPolicy: Failed`: a pod is replaced only once its kubelet reports that it has stopped.
     pub waits_for_termination: bool,

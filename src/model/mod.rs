@@ -1,5 +1,6 @@
 //! What Kubernetes means by a taint, a selector, a pod or a workload, reduced to what placement needs.
 
+mod capabilities;
 mod job;
 mod key;
 mod label_selector;
@@ -7,6 +8,7 @@ pub mod names;
 mod node;
 mod node_selector;
 mod not_checked;
+mod platform;
 mod pod;
 mod problem;
 mod quantity;
@@ -14,26 +16,30 @@ mod resources;
 mod steering;
 mod taint;
 pub mod validate;
+mod volume;
 pub mod well_known;
 pub mod words;
 mod workload;
 
+pub use capabilities::{Capabilities, DEFAULT_KUBE_VERSION, parse_version};
 pub use job::{FailureAction, FailureTrigger, Job};
 pub use key::Key;
 pub use label_selector::LabelSelector;
 pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
 pub use not_checked::{NotChecked, Rule};
-pub use pod::{AffinityTerm, InlineDisk, Owner, Pod, PodSpec, SpreadConstraint, Volume};
+pub use platform::{Platform, Plugin, Plugins};
+pub use pod::{AffinityTerm, Owner, Pod, PodSpec, SpreadConstraint};
 pub use problem::{Problem, ProblemKind};
 pub use quantity::Quantity;
 pub use resources::{
-    CPU, Container, Demand, HostPort, MEMORY, PODS, Port, ResourceList, Resources, fill, format_amount, is_extended,
-    to_units,
+    CPU, Container, Demand, EPHEMERAL_STORAGE, HostPort, MEMORY, PODS, Port, ResourceList, Resources, fill,
+    format_amount, format_bytes, format_quantity, is_extended, to_units,
 };
 pub use steering::{Delay, Steering};
 pub use taint::{Effect, Taint, Toleration, TolerationEffect, TolerationOperator};
-pub use workload::{Amount, RollingUpdate, Strategy, Template, Workload, WorkloadKind};
+pub use volume::{AccessModes, ClaimSpec, ClaimTemplate, InlineDisk, MigratedPlugin, Volume, VolumeId};
+pub use workload::{Amount, RollingUpdate, ScaleBounds, Strategy, Template, Workload, WorkloadKind};
 
 /// A short, cheaply cloned name: of a node, a pod or a namespace.
 pub type Name = smol_str::SmolStr;

@@ -15,6 +15,8 @@ pub struct Node {
     pub allocatable: BTreeMap<Name, i64>,
     /// Whether an autoscaler has left its annotations on the node.
     pub autoscaler_annotated: bool,
+    /// Empty where a file leaves it out.
+    pub kubelet_version: Name,
 }
 
 impl Node {

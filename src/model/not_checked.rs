@@ -37,14 +37,19 @@ rules! {
     DefaultPreemption,
     Drain,
     DynamicResources,
+    Hook,
     InterPodAffinity,
     Job,
     LimitRanger,
+    MultiAttach,
     NodeAffinity,
     NodePorts,
     NodeResourcesFit,
     NodeVolumeLimits,
     PodDisruptionBudget,
+    PodNodeSelector,
+    PodScheduled,
+    PodTolerationRestriction,
     PodTopologySpread,
     Pods,
     Priority,
@@ -63,6 +68,10 @@ rules! {
 }
 
 impl Rule {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|rule| rule.as_str() == name)
+    }
+
     /// Whether a replacement that was found a node might still not run.
     pub fn casts_doubt(self) -> bool {
         match self {
@@ -71,6 +80,9 @@ impl Rule {
             | Self::InterPodAffinity
             | Self::Job
             | Self::LimitRanger
+            | Self::MultiAttach
+            | Self::PodNodeSelector
+            | Self::PodTolerationRestriction
             | Self::NodeAffinity
             | Self::NodePorts
             | Self::NodeResourcesFit
@@ -94,6 +106,8 @@ impl Rule {
             | Self::DaemonSet
             | Self::DefaultPreemption
             | Self::Drain
+            | Self::Hook
+            | Self::PodScheduled
             | Self::PodDisruptionBudget
             | Self::Selector => false,
         }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::resources::{add, fill, peak_requests};
+use super::resources::{add, fill, peak};
 use super::well_known::{IDENTITY_LABELS, REVISION_HASH, TEMPLATE_HASH};
 use super::{
-    CPU, Container, Demand, HostPort, Key, LabelSelector, Labels, MEMORY, Name, ResourceList, Resources, Steering,
+    CPU, Container, Demand, HostPort, InlineDisk, Key, LabelSelector, Labels, MEMORY, Name, ResourceList, Resources,
+    Steering, Volume,
 };
 
 /// The fields of a PodSpec that decide placement.
@@ -32,6 +33,10 @@ pub struct PodSpec {
     pub scheduler_name: Option<Name>,
     pub has_resource_claims: bool,
     pub has_scheduling_gates: bool,
+    /// It has `activeDeadlineSeconds`.
+    pub has_deadline: bool,
+    /// Some pod affinity term, required or preferred, names or selects namespaces.
+    pub looks_across_namespaces: bool,
 }
 
 impl PodSpec {
@@ -43,7 +48,7 @@ impl PodSpec {
     }
 
     pub fn container_requests(&self) -> ResourceList {
-        peak_requests(&self.init_containers, &self.containers)
+        peak(&self.init_containers, &self.containers, |resources| &resources.requests)
     }
 
     /// What the API server fills in for a pod, though not for a template (`SetDefaults_Pod`).
@@ -63,12 +68,47 @@ impl PodSpec {
         }
     }
 
-    pub fn demand(&self) -> Demand {
-        let mut requests = self.container_requests();
-        let pod_level = self.resources.requests.iter().filter(|(name, _)| Self::is_pod_level_resource(name));
-        requests.extend(pod_level.map(|(name, quantity)| (name.clone(), *quantity)));
+    /// The requests or the limits of the whole pod, without its overhead.
+    pub fn total(&self, side: fn(&Resources) -> &ResourceList) -> ResourceList {
+        let mut total = peak(&self.init_containers, &self.containers, side);
+        let pod_level = side(&self.resources).iter().filter(|(name, _)| Self::is_pod_level_resource(name));
+        total.extend(pod_level.map(|(name, quantity)| (name.clone(), *quantity)));
+        total
+    }
+
+    pub fn requests(&self) -> ResourceList {
+        let mut requests = self.total(|resources| &resources.requests);
         add(&mut requests, &self.overhead);
-        Demand::new(&requests)
+        requests
+    }
+
+    /// The overhead joins only a limit that there is (`PodLimits`).
+    pub fn limits(&self) -> ResourceList {
+        let mut limits = self.total(|resources| &resources.limits);
+        for (name, limit) in limits.iter_mut().filter(|(_, limit)| limit.millis() != 0) {
+            *limit += self.overhead.get(name).copied().unwrap_or_default();
+        }
+        limits
+    }
+
+    pub fn demand(&self) -> Demand {
+        Demand::new(&self.requests())
+    }
+
+    pub fn has_pod_level_resources(&self) -> bool {
+        self.resources.requests.keys().chain(self.resources.limits.keys()).any(|name| Self::is_pod_level_resource(name))
+    }
+
+    pub fn is_best_effort(&self) -> bool {
+        let asks = |resources: &Resources| {
+            let mut amounts = resources.requests.iter().chain(&resources.limits);
+            amounts.any(|(name, amount)| (name == CPU || name == MEMORY) && amount.millis() > 0)
+        };
+        if self.has_pod_level_resources() {
+            !asks(&self.resources)
+        } else {
+            !self.all_containers().any(|own| asks(&own.resources))
+        }
     }
 
     pub fn is_pod_level_resource(name: &str) -> bool {
@@ -81,12 +121,19 @@ impl PodSpec {
         running.flat_map(|container| &container.ports).map(|port| &port.host).filter(|host| host.port > 0)
     }
 
-    /// The claims that it names, and those that a StatefulSet would make for it.
+    /// The claims that it names, which its replicas share.
     pub fn claim_names(&self) -> impl Iterator<Item = &Name> {
-        self.volumes.iter().filter_map(|volume| match volume {
-            Volume::Claim(name) | Volume::FutureClaim(name) => Some(name),
-            Volume::Ephemeral | Volume::EmptyDir | Volume::InlineDisk(_) => None,
-        })
+        self.volumes.iter().filter_map(|volume| if let Volume::Claim(name) = volume { Some(name) } else { None })
+    }
+
+    /// Whether it has a claim or an inline disk.
+    pub fn has_storage(&self) -> bool {
+        self.volumes.iter().any(|volume| *volume != Volume::EmptyDir)
+    }
+
+    /// Whether each replica has a claim of its own.
+    pub fn has_own_claims(&self) -> bool {
+        self.volumes.iter().any(|volume| volume.template().is_some())
     }
 
     pub fn inline_disks(&self) -> impl Iterator<Item = &InlineDisk> {
@@ -164,30 +211,6 @@ impl AffinityTerm {
     }
 }
 
-/// The volumes that bear on placement or on a drain.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Volume {
-    Claim(Name),
-    /// A claim that a StatefulSet makes from a template, unless it is there already.
-    FutureClaim(Name),
-    /// A claim that is made with the pod, and goes with it.
-    Ephemeral,
-    EmptyDir,
-    InlineDisk(Box<InlineDisk>),
-}
-
-/// A disk that is named in the pod itself.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct InlineDisk {
-    /// The name of its field in the volume.
-    pub source: &'static str,
-    /// Tells it from the others of its source, where the scheduler does so. An older snapshot has dropped it.
-    pub id: Option<Name>,
-    /// Those of an RBD image.
-    pub monitors: Vec<String>,
-    pub is_read_only: bool,
-}
-
 /// The controller of an object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Owner {
@@ -221,6 +244,8 @@ pub struct Pod {
     pub is_mirror: bool,
     /// For a pod with no node: its placement fields as JSON, from which fixes are made.
     pub written: Option<Box<str>>,
+    /// For a pod with no node: the message of its `PodScheduled` condition.
+    pub scheduler_message: Option<Arc<str>>,
 }
 
 impl Pod {
@@ -238,6 +263,7 @@ impl Pod {
             is_ready: false,
             is_mirror: false,
             written: None,
+            scheduler_message: None,
         }
     }
 
@@ -257,6 +283,14 @@ impl Pod {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
     }
 
+    /// How a message names it. A simulated pod has a `#` after the name of its workload.
+    pub fn mention(&self) -> String {
+        match self.name.split_once('#') {
+            Some((workload, _)) => format!("a new pod of {}/{workload}", self.namespace),
+            None => format!("pod {}", self.key()),
+        }
+    }
+
     pub fn steering(&self) -> &Steering {
         &self.spec.steering
     }
@@ -268,6 +302,11 @@ impl Pod {
     /// The hash of the template that its controller made it from.
     pub fn revision(&self) -> Option<&str> {
         [TEMPLATE_HASH, REVISION_HASH].iter().find_map(|key| self.labels.get(*key)).map(String::as_str)
+    }
+
+    /// Whether it has been created, so that the claims which are made with it are there too.
+    pub fn is_stored(&self) -> bool {
+        self.node.is_some() || self.written.is_some()
     }
 
     /// Bound to a node, and not on its way out.

@@ -16,6 +16,14 @@ impl Quantity {
         self.0
     }
 
+    pub fn units(count: i64) -> Self {
+        Self(i128::from(count) * 1000)
+    }
+
+    pub fn times(self, count: i64) -> Self {
+        Self(self.0.saturating_mul(count.into()))
+    }
+
     pub fn is_whole(self) -> bool {
         self.0 % 1000 == 0
     }

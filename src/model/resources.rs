@@ -7,7 +7,7 @@ use super::{Name, Quantity};
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
 pub const PODS: &str = "pods";
-const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 
 pub type ResourceList = BTreeMap<Name, Quantity>;
 
@@ -102,6 +102,16 @@ pub fn format_amount(resource: &str, amount: i64) -> String {
     }
 }
 
+pub fn format_bytes(quantity: Quantity) -> String {
+    format_amount(MEMORY, to_units(MEMORY, quantity))
+}
+
+/// For any resource of a pod, a claim or a quota.
+pub fn format_quantity(resource: &str, quantity: Quantity) -> String {
+    let is_bytes = resource.ends_with(MEMORY) || resource.ends_with("storage") || resource.contains("hugepages-");
+    if is_bytes { format_bytes(quantity) } else { quantity.to_string() }
+}
+
 /// A resource that a device plugin or an operator advertises, such as `nvidia.com/gpu`.
 pub fn is_extended(resource: &str) -> bool {
     resource.contains('/') && !resource.contains("kubernetes.io/") && !resource.starts_with("requests.")
@@ -116,22 +126,26 @@ fn is_counted(resource: &str) -> bool {
         || resource.starts_with("attachable-volumes-")
 }
 
-/// The most that these containers request at any one time.
-pub(super) fn peak_requests(init_containers: &[Container], containers: &[Container]) -> ResourceList {
+/// The most that these containers have at any one time of their requests, or of their limits.
+pub(super) fn peak(
+    init_containers: &[Container],
+    containers: &[Container],
+    side: fn(&Resources) -> &ResourceList,
+) -> ResourceList {
     let mut sidecars = ResourceList::new();
     let mut peak = ResourceList::new();
     for container in init_containers {
         if container.is_sidecar {
-            add(&mut sidecars, &container.resources.requests);
+            add(&mut sidecars, side(&container.resources));
         } else {
             let mut step = sidecars.clone();
-            add(&mut step, &container.resources.requests);
+            add(&mut step, side(&container.resources));
             raise(&mut peak, &step);
         }
     }
     let mut running = sidecars;
     for container in containers {
-        add(&mut running, &container.resources.requests);
+        add(&mut running, side(&container.resources));
     }
     raise(&mut running, &peak);
     running

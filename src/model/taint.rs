@@ -117,6 +117,8 @@ pub struct Toleration {
     pub value: String,
     pub effect: TolerationEffect,
     pub seconds: Option<i64>,
+    /// Its `operator` is left out. That means `Equal`, though not to admission's comparisons.
+    pub is_operator_implied: bool,
 }
 
 impl Toleration {
@@ -141,6 +143,12 @@ impl Toleration {
                 TolerationOperator::Exists => true,
                 TolerationOperator::Unknown(_) => false,
             }
+    }
+
+    /// Upstream's isSuperset, by which admission merges tolerations and holds them to an allow-list.
+    pub fn is_superset_of(&self, other: &Self) -> bool {
+        self == other
+            || (self.covers(other) && (self.operator == TolerationOperator::Exists || !other.is_operator_implied))
     }
 
     /// Whether `other` adds nothing beside this toleration.

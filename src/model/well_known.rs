@@ -4,6 +4,8 @@ pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const OS: &str = "kubernetes.io/os";
+pub const BETA_OS: &str = "beta.kubernetes.io/os";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
@@ -51,10 +53,56 @@ pub const POOL_LABELS: &[&str] = &[
     "pool",
 ];
 
+/// Whether the kubelet, a provider, an autoscaler or a device's operator sets this label, to state a fact about the machine.
+pub fn is_managed_node_label(key: &str) -> bool {
+    const OWNERS: [&str; 20] = [
+        "kubernetes.io",
+        "k8s.io",
+        "karpenter.sh",
+        "k8s.aws",
+        "amazonaws.com",
+        "aws.com",
+        "eksctl.io",
+        "google.com",
+        "gke.io",
+        "azure.com",
+        "openshift.io",
+        "digitalocean.com",
+        "linode.com",
+        "scaleway.com",
+        "gardener.cloud",
+        "alibabacloud.com",
+        "oraclecloud.com",
+        "x-k8s.io",
+        "nvidia.com",
+        "spotinst.io",
+    ];
+    let Some((prefix, _)) = key.split_once('/') else {
+        return matches!(key, "agentpool" | "storageprofile" | "storagetier");
+    };
+    let is_under = |owner: &&str| prefix.strip_suffix(owner).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    !key.starts_with(ROLE_PREFIX) && (OWNERS.iter().any(is_under) || prefix.starts_with("topology."))
+}
+
+/// Whether a controller gives its pods this label.
+pub fn is_controller_label(key: &str) -> bool {
+    [TEMPLATE_HASH, REVISION_HASH, "pod-template-generation"]
+        .iter()
+        .chain(&IDENTITY_LABELS)
+        .chain(&JOB_NAME_LABELS)
+        .chain(&JOB_UID_LABELS)
+        .any(|own| *own == key)
+}
+
+/// Whether a node has a GPU or the like by having this resource.
+pub fn is_accelerator(resource: &str) -> bool {
+    resource.contains('/') && (resource.contains("gpu") || taint_role(resource).0 == TaintRole::Gpu)
+}
+
 /// The label that replaced a deprecated one.
 pub fn successor_of(label: &str) -> Option<&'static str> {
     Some(match label {
-        "beta.kubernetes.io/os" => "kubernetes.io/os",
+        BETA_OS => OS,
         "beta.kubernetes.io/arch" => "kubernetes.io/arch",
         "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
         BETA_ZONE => ZONE,
@@ -67,7 +115,7 @@ pub fn successor_of(label: &str) -> Option<&'static str> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TaintRole {
-    /// Says that the node is unhealthy, starting or leaving. Tolerating it fixes nothing.
+    /// Says that the node is unhealthy, starting, leaving or taken. Tolerating it fixes nothing.
     Condition,
     ControlPlane,
     Gpu,
@@ -97,6 +145,10 @@ pub fn taint_role(key: &str) -> (TaintRole, Option<&'static str>) {
         "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted" | "karpenter.sh/disruption" => {
             (Condition, "the autoscaler is removing the node")
         }
+        "eks.amazonaws.com/compute-type" => (
+            Condition,
+            "a Fargate node is made for one pod; a pod gets its own only if a Fargate profile matches it when it is created",
+        ),
         "DeletionCandidateOfClusterAutoscaler" => (Condition, "the autoscaler may soon remove the node"),
         _ if key.starts_with("aws-node-termination-handler/")
             || key == "cloud.google.com/impending-node-termination" =>

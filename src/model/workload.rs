@@ -1,6 +1,8 @@
 //! Anything that makes pods from a template.
 
-use super::{Job, Key, LabelSelector, Labels, Name, Owner, PodSpec};
+use std::sync::Arc;
+
+use super::{ClaimTemplate, Job, Key, LabelSelector, Labels, Name, Owner, PodSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WorkloadKind {
@@ -139,6 +141,25 @@ pub struct RollingUpdate {
     pub update_revision: Option<Name>,
 }
 
+/// What a HorizontalPodAutoscaler or a ScaledObject holds a workload's replicas to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScaleBounds {
+    pub target: Owner,
+    pub min: u32,
+    pub max: u32,
+    /// What the load asks for now, or 0 if the autoscaler has yet to say.
+    pub desired: u32,
+    /// An HPA leaves alone a workload that is scaled to 0.
+    pub wakes_from_zero: bool,
+}
+
+impl ScaleBounds {
+    /// How many pods run once it has acted on a workload that asks for `replicas`.
+    pub fn apply(&self, replicas: u32) -> u32 {
+        if replicas == 0 && !self.wakes_from_zero { 0 } else { replicas.max(self.desired).min(self.max).max(self.min) }
+    }
+}
+
 /// Anything that makes pods from a template; a bare Pod is a workload of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
@@ -152,8 +173,8 @@ pub struct Workload {
     pub digest: String,
     pub strategy: Strategy,
     pub owner: Option<Owner>,
-    /// A StatefulSet's `volumeClaimTemplates`, by name.
-    pub claim_templates: Vec<Name>,
+    /// A StatefulSet's `volumeClaimTemplates`.
+    pub claim_templates: Vec<Arc<ClaimTemplate>>,
     pub first_ordinal: u32,
     /// A StatefulSet that starts each pod only once the one before it runs.
     pub starts_in_order: bool,
@@ -165,6 +186,8 @@ pub struct Workload {
     pub is_suspended: bool,
     /// For a Job or a CronJob.
     pub job: Option<Job>,
+    /// Its controller reports `ReplicaFailure`, with this message. A snapshot drops the words.
+    pub replica_failure: Option<Box<str>>,
 }
 
 impl Workload {

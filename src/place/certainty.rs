@@ -11,7 +11,7 @@ use super::filters::{Coupling, EarlierPods};
 use super::fit::Fit;
 use super::topology::Topology;
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{Demand, Name};
+use crate::model::{Demand, Name, Volume};
 
 /// Whether the replicas of `fit`, none of which is placed yet, reach the same count in any order.
 ///
@@ -46,6 +46,16 @@ pub fn is_order_free(cluster: &Cluster, fit: &Fit, wanted: u32) -> bool {
     }
 }
 
+/// Whether `slots`, which are feasible, take `wanted` replicas in any order.
+pub fn surely_takes(cluster: &Cluster, fit: &Fit, slots: &SlotSet, wanted: u32) -> bool {
+    let mut left = u64::from(wanted);
+    (wanted <= 1 || couplings(fit).next().is_none())
+        && slots.iter().any(|slot| {
+            left = left.saturating_sub(capacity(cluster, fit, slot).max(1));
+            left == 0
+        })
+}
+
 fn couplings(fit: &Fit) -> impl Iterator<Item = Coupling<'_>> {
     fit.filters().flat_map(|filter| filter.couplings())
 }
@@ -61,7 +71,7 @@ fn capacity(cluster: &Cluster, fit: &Fit, slot: Slot) -> u64 {
 }
 
 /// The replicas placed earlier in the same check that could as well have gone elsewhere.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct EarlierReplicas {
     /// Everywhere that any of them could be.
     reach: SlotSet,
@@ -74,12 +84,14 @@ impl EarlierReplicas {
     /// Records the replicas that `fit` has just placed on `slots`.
     pub fn record(&mut self, fit: &Fit, slots: &[Slot], is_exact: bool) {
         let fills_all = couplings(fit).next().is_none() && fit.feasible().is_empty();
-        if is_exact && (slots.is_empty() || fills_all || fit.allowed().len() == 1) {
+        if is_exact && (slots.is_empty() || fills_all || fit.reach().len() == 1) {
             return;
         }
         // An inexact count could be higher too.
         let count = slots.len() as u64 + u64::from(!is_exact);
-        self.reach.union_with(fit.allowed());
+        self.reach.union_with(fit.reach());
+        let volumes = fit.pod().spec.volumes.iter().filter(|volume| **volume != Volume::EmptyDir);
+        self.pods.volumes += count * volumes.count() as u64;
         *self.by_demand.entry(Arc::clone(&fit.pod().demand)).or_default() += count;
         for (resource, amount) in fit.pod().demand.iter() {
             let total = self.total.entry(resource.clone()).or_default();
@@ -93,13 +105,13 @@ impl EarlierReplicas {
 
     /// Whether other choices for them could change how many replicas `fit` has just placed on `slots`.
     pub fn could_matter(&self, cluster: &Cluster, fit: &Fit, slots: &[Slot], all_placed: bool) -> bool {
-        if fit.rules() == Rules::Node || fit.allowed().is_empty() {
+        if fit.rules() == Rules::Node || fit.reach().is_empty() {
             return false;
         }
         if fit.filters().any(|filter| filter.is_related_to(fit.attempt(cluster), &self.pods)) {
             return true;
         }
-        let shared = self.reach.intersection(fit.allowed());
+        let shared = self.reach.intersection(fit.reach());
         if shared.is_empty() {
             return false;
         }

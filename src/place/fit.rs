@@ -7,9 +7,10 @@ use super::filters::{AnyFilter, Attempt, Cause, DependsOn, Description, Filters,
 use super::fit_cache::FitCache;
 use super::node_rule_sets::NodeRuleSets;
 use super::sample::Sample;
+use super::volumes::Landing;
 use super::{Policy, Ranking, Rules};
 use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
-use crate::model::Pod;
+use crate::model::{Name, Pod};
 
 /// What every filter says of one pod, kept up to date as other pods come and go.
 #[derive(Clone, Debug)]
@@ -86,6 +87,18 @@ impl Fit {
 
     pub fn spread(&self) -> &[Spread] {
         self.filters.pod_topology_spread.as_ref().map_or(&[], |filter| &filter.constraints)
+    }
+
+    /// The claims that get a volume with no regard to the pod, and where that may be.
+    pub fn landings(&self) -> &[(Name, Vec<Landing>)] {
+        self.filters.volume_binding.as_ref().map_or(&[], |filter| &filter.landings)
+    }
+
+    /// Where its replicas could have gone. Those that were placed may have bound claims, and so narrowed `allowed`.
+    pub fn reach(&self) -> &SlotSet {
+        let has_choices =
+            self.filters.volume_binding.as_ref().is_some_and(|filter| !filter.contested_classes.is_empty());
+        if has_choices { self.allowed_by_steering() } else { self.allowed() }
     }
 
     pub fn feasible(&self) -> SlotSet {

@@ -25,13 +25,17 @@ impl Fit {
         }
         for filter in self.filters() {
             let reaching = filter.gives_every_reason().then(|| undecided.clone());
+            let mut untold: BTreeMap<Cow<'_, str>, SlotSet> = BTreeMap::new();
             for (reason, refused) in filter.reasons(attempt) {
                 let words = match reason {
                     Reason::Nodes(words) => words,
                     Reason::Veto(words) => return message(&words),
                 };
-                let first = take(&mut undecided, refused);
-                *counts.entry(words).or_default() += reaching.clone().map_or(first, |mut all| take(&mut all, refused));
+                let mut nodes = take(&mut undecided, refused);
+                if let Some(reaching) = &reaching {
+                    nodes = take(untold.entry(words.clone()).or_insert_with(|| reaching.clone()), refused);
+                }
+                *counts.entry(words).or_default() += nodes;
             }
         }
         let counted = counts.iter().filter(|(_, count)| **count > 0);

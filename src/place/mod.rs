@@ -15,10 +15,11 @@ mod ranking;
 pub mod reference;
 mod sample;
 mod topology;
+pub mod volumes;
 
 pub use filters::{
     AffinityCause, BindingCause, Cause, Description, Impact, NodeInfo, Refused, SelectorCause, Shortage, Spread,
-    SpreadCause, existing_anti_affinity, failing_requirements, missing_claims,
+    SpreadCause, existing_anti_affinity, failing_requirements,
 };
 pub use fit::Fit;
 pub use fit_cache::FitCache;

@@ -1,12 +1,11 @@
 //! What could change a verdict and was not evaluated.
 
-use super::Rules;
-use super::filters::{Filters, bound_volumes};
+use super::certainty::surely_takes;
+use super::filters::Filters;
 use super::fit::Fit;
 use crate::index::Cluster;
 use crate::kinds::Kind;
-use crate::model::well_known::INLINE_DISKS;
-use crate::model::{NotChecked, Pod, Rule};
+use crate::model::{NotChecked, Rule};
 
 pub fn of_fit(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     [of_cluster(cluster), of_pod(cluster, fit)].concat()
@@ -15,10 +14,9 @@ pub fn of_fit(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
 /// Without those that every pod in the cluster has.
 pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     let (spec, mut not_checked) = (&fit.pod().spec, Vec::new());
-    if fit.rules() == Rules::All {
-        volume_limits(cluster, fit.pod(), &mut not_checked);
-    }
+
     Filters::not_checked(fit.attempt(cluster), &mut not_checked);
+    not_checked.extend(of_landings(cluster, fit, 1));
     if spec.has_resource_claims {
         not_checked.push(NotChecked::new(Rule::DynamicResources, "the pod has resource claims"));
     }
@@ -41,20 +39,20 @@ pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     not_checked
 }
 
-/// NodeVolumeLimits has no filter yet.
-fn volume_limits(cluster: &Cluster, pod: &Pod, not_checked: &mut Vec<NotChecked>) {
-    for disk in pod.spec.inline_disks() {
-        let message = format!("nodes may limit how many {} disks they attach", disk.source);
-        not_checked.push(NotChecked::new(Rule::NodeVolumeLimits, message));
-    }
-    for driver in bound_volumes(cluster, pod).filter_map(|(_, volume)| volume.driver.as_ref()) {
-        // An in-tree plugin's limits are filed under the CSI driver that replaced it.
-        let is_in_tree = INLINE_DISKS.contains(&driver.as_str());
-        if is_in_tree || cluster.catalog().limits_volumes_of(driver) || cluster.why_unknown(Kind::CSINode).is_some() {
-            let message = format!("nodes may limit how many {driver} volumes they attach");
-            not_checked.push(NotChecked::new(Rule::NodeVolumeLimits, message));
-        }
-    }
+/// A volume that is bound at once may come to be anywhere, so `wanted` replicas must fit in each such place.
+pub fn of_landings(cluster: &Cluster, fit: &Fit, wanted: u32) -> Option<NotChecked> {
+    fit.landings().iter().find_map(|(claim, landings)| {
+let feasible = fit.feasible();
+// Two volumes that land apart leave the pod no node at all.
+let is_alone = fit.landings().len() == 1;
+let tight = landings.iter().find(|landing| !is_alone || !surely_takes(cluster, fit, &feasible.intersection(&landing.nodes), wanted));
+let message = format!(
+"claim {claim} is bound with no regard to its pod, and may end up at {}, where not every replica is sure to fit; \
+a class with volumeBindingMode: WaitForFirstConsumer avoids that",
+tight.filter(|_| !feasible.is_empty())?.place
+);
+Some(NotChecked::new(Rule::VolumeBinding, message))
+})
 }
 
 /// The objects that could not be read: one entry for each kind.

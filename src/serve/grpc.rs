@@ -17,6 +17,7 @@ use super::workers::{WorkError, Workers};
 use crate::advise::query::{Batch, ManifestCache};
 use crate::advise::{self, Context, Error};
 use crate::api::latest;
+use crate::model::Capabilities;
 use crate::simulate::Cancel;
 use crate::source::store::State;
 
@@ -64,14 +65,16 @@ impl Service {
         request: Request<BatchRequest>,
         answer: fn(&Batch<'_>, &[u8]) -> Result<Encoded, Error>,
     ) -> Result<Response<BatchResponse>, Status> {
-        let BatchRequest { queries, limit, all_nodes, rules } = request.into_inner();
+        let BatchRequest { queries, limit, all_nodes, rules, admission_plugins } = request.into_inner();
+        let plugins = admission_plugins.clone();
         let (state, policy, manifests) =
             (self.synced_state()?, self.shared.policy.load_full(), Arc::clone(&self.manifests));
         let (revision, stale) = (state.revision.clone(), state.is_stale());
         let limit = if all_nodes { Some(u32::MAX) } else { limit };
         let is_small = cost(&queries, state.cluster.nodes().len(), limit) <= INLINE_COST;
         let run = move |cancel: Option<&Cancel>| -> Result<Vec<Encoded>, Error> {
-            let batch = Batch::new(&state.cluster, &policy, &manifests, queries.len(), rules, limit)?;
+            let cluster = advise::with_plugins(&state.cluster, &plugins)?;
+            let batch = Batch::new(&cluster, &policy, &manifests, queries.len(), rules, limit)?;
             match cancel {
                 None => queries.iter().map(|query| answer(&batch, query)).collect(),
                 Some(cancel) => queries
@@ -86,6 +89,7 @@ impl Service {
             results: results.into_iter().map(|result| result.bytes).collect(),
             revision,
             stale,
+            admission_plugins,
         }))
     }
 
@@ -168,6 +172,20 @@ impl Placement for Service {
     async fn audit(&self, request: Request<latest::AuditRequest>) -> Result<Response<latest::AuditResponse>, Status> {
         let (report, state) = self.report(request, advise::audit).await?;
         stamped!(AuditResponse, state, report)
+    }
+
+    async fn capabilities(
+        &self,
+        _: Request<latest::CapabilitiesRequest>,
+    ) -> Result<Response<latest::CapabilitiesResponse>, Status> {
+        let Capabilities { kube_version, api_versions } = match &self.shared.discovery {
+            Some(discovery) => discovery.capabilities().await.map_err(Status::unavailable)?,
+            None => self.synced_state()?.cluster.capabilities(),
+        };
+        Ok(Response::new(latest::CapabilitiesResponse {
+            kube_version: kube_version.unwrap_or_default(),
+            api_versions: api_versions.into_iter().collect(),
+        }))
     }
 }
 

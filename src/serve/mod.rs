@@ -34,8 +34,10 @@ use self::telemetry::Telemetry;
 use self::tls::{ServerTls, TlsFiles};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::Kind;
+use crate::model::Plugins;
 use crate::place::Rules;
 use crate::source::api_server::Access;
+use crate::source::discovery::Discovery;
 use crate::source::reload::Followed;
 use crate::source::store::Store;
 use crate::source::{kinds, policy_file, watch};
@@ -53,6 +55,8 @@ pub struct Options {
     pub extender_addr: SocketAddr,
     pub ops_addr: SocketAddr,
     pub policy: Option<PathBuf>,
+    /// For requests that name none.
+    pub plugins: Option<Plugins>,
     pub tls: Option<TlsFiles>,
     pub allow_unauthenticated: bool,
     /// How long to go on serving after SIGTERM, while load balancers notice that readiness has dropped.
@@ -91,15 +95,19 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build()
     };
     let (main, side) = (runtime("grpc", workers::cores())?, runtime("extender", 1)?);
-    let (cluster, watched) = match source {
+    let (mut cluster, watched) = match source {
         Source::Fixed(cluster) => (*cluster, None),
         Source::Watch(access, rules) => (skipping_all_but(kinds(rules)), Some((access, rules))),
     };
+    if let Some(plugins) = options.plugins {
+        cluster.set_plugins(plugins);
+    }
     let store = Store::new(cluster, watched.as_ref().map_or(&[], |(_, rules)| kinds(*rules)));
     let telemetry = side.block_on(async { Telemetry::from_env(&store) })?;
     let shared = Arc::new(Shared {
         store,
         policy: ArcSwap::default(),
+        discovery: watched.as_ref().map(|(access, _)| Discovery::new(access.clone())),
         metrics: telemetry.metrics(),
         is_draining: AtomicBool::new(false),
     });

@@ -6,10 +6,13 @@ use arc_swap::ArcSwap;
 
 use super::telemetry::Metrics;
 use crate::place::Policy;
+use crate::source::discovery::Discovery;
 use crate::source::store::Store;
 
 pub(super) struct Shared {
     pub store: Store,
+    /// For a live cluster.
+    pub discovery: Option<Discovery>,
     pub policy: ArcSwap<Policy>,
     pub metrics: Metrics,
     pub is_draining: AtomicBool,

@@ -16,6 +16,8 @@ pub struct BatchRequest {
     pub all_nodes: bool,
     #[prost(int32, tag = "4")]
     pub rules: i32,
+    #[prost(string, tag = "5")]
+    pub admission_plugins: String,
 }
 
 /// A `FilterResponse` or a `ScoreResponse`.
@@ -27,6 +29,8 @@ pub struct BatchResponse {
     pub revision: String,
     #[prost(bool, tag = "3")]
     pub stale: bool,
+    #[prost(string, tag = "4")]
+    pub admission_plugins: String,
 }
 
 #[cfg(test)]

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::cancel::{Cancel, Cancelled};
-use crate::admit::{self, Ground, Refusal, Replica};
+use crate::admit::quota::{self, Charge};
+use crate::admit::{self, Admitted, Ground, Refusal, Replica};
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
 use crate::kinds::{Kind, Object};
-use crate::model::{Key, Node, NotChecked, Pod, Workload};
+use crate::model::{Key, Name, Node, NotChecked, Pod, Workload};
 use crate::place::{Fit, FitCache, Policy, Rules};
 
 pub struct Branch<'a> {
@@ -17,6 +18,7 @@ pub struct Branch<'a> {
     cache: FitCache,
     /// The nodes whose kubelets are gone. A pod that is deleted there stays Terminating, so none can be evicted.
     lost: SlotSet,
+    names_given: u64,
 }
 
 /// Where a workload was read.
@@ -27,17 +29,12 @@ pub enum Origin {
     Cluster,
 }
 
-/// A pod that the API server has taken. It has no node yet, and is not in the branch.
+/// A pod as the API server would store it. It has no node yet, and is not in the branch.
 pub struct NewPod {
     pub pod: Arc<Pod>,
-    pub not_checked: Vec<NotChecked>,
-}
-
-/// A pod that the API server would not create.
-pub struct Refused {
-    pub pod: Arc<Pod>,
-    /// There is at least one.
+    /// Why it would not be created, however much room its quotas have.
     pub refusals: Vec<Refusal>,
+    pub not_checked: Vec<NotChecked>,
 }
 
 impl<'a> Branch<'a> {
@@ -47,12 +44,17 @@ impl<'a> Branch<'a> {
             Rules::Node => cluster.nodes_only(),
             Rules::All => cluster.clone(),
         };
-        Self { cluster, rules, policy, cancel, cache: FitCache::default(), lost: SlotSet::default() }
+        Self { cluster, rules, policy, cancel, cache: FitCache::default(), lost: SlotSet::default(), names_given: 0 }
     }
 
     /// Another branch from this point. It costs almost nothing, and starts with empty caches.
     pub fn fork(&self) -> Self {
         Self { cluster: self.cluster.clone(), cache: FitCache::default(), lost: self.lost.clone(), ..*self }
+    }
+
+    /// Undoes all changes since `fork` was made.
+    pub fn return_to(&mut self, fork: &Branch<'_>) {
+        (self.cluster, self.lost, self.cache) = (fork.cluster.clone(), fork.lost.clone(), FitCache::default());
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -86,16 +88,22 @@ impl<'a> Branch<'a> {
         self.cluster.edit().set(kind, key, Some(object));
     }
 
+    /// Stores a claim or a volume that has been bound. No cache reads those.
+    pub(super) fn assume(&mut self, kind: Kind, key: &Key, object: Object) {
+        self.cluster.assume(kind, key, object);
+    }
+
+    /// A name that no real pod, and no other simulated one, has.
+    pub(super) fn new_name(&mut self, stem: &str) -> Name {
+        self.names_given += 1;
+        smol_str::format_smolstr!("{stem}#{}", self.names_given)
+    }
+
     /// Makes a pod as its controller and the API server would.
-    pub fn create_pod(&self, workload: &Workload, replica: Replica<'_>, origin: Origin) -> Result<NewPod, Refused> {
-        let mut admitted = admit::admit(&self.cluster, workload, replica);
-        admitted.refusals.retain(|refusal| origin == Origin::Input || refusal.ground != Ground::NoClassInFiles);
-        let pod = Arc::new(admitted.pod);
-        if admitted.refusals.is_empty() {
-            Ok(NewPod { pod, not_checked: admitted.not_checked })
-        } else {
-            Err(Refused { pod, refusals: admitted.refusals })
-        }
+    pub fn create_pod(&self, workload: &Workload, replica: Replica<'_>, origin: Origin) -> NewPod {
+        let Admitted { pod, mut refusals, not_checked } = admit::admit(&self.cluster, workload, replica);
+        refusals.retain(|refusal| origin == Origin::Input || refusal.ground != Ground::NoClassInFiles);
+        NewPod { pod: Arc::new(pod), refusals, not_checked }
     }
 
     /// What the filters say of `pod` now. To place it, use a `Scheduler`.
@@ -108,6 +116,7 @@ impl<'a> Branch<'a> {
         if self.is_on_lost_node(key) {
             return None;
         }
+        self.give_back_quota(key);
         let old = self.cluster.remove_pod(key)?;
         self.record_leaving(&old);
         Some(old.pod)
@@ -123,6 +132,8 @@ impl<'a> Branch<'a> {
         {
             self.cache.counts.record(&pod, slot, 1, (!pod.is_terminating).into());
         }
+        self.give_back_quota(&pod.key());
+        quota::charge_pod(&mut self.cluster, &pod, 1);
         if let Some(old) = self.cluster.put_pod(pod) {
             self.record_leaving(&old);
         }
@@ -131,7 +142,21 @@ impl<'a> Branch<'a> {
     /// Puts in a pod that takes its room for good, and is found by no name or owner. That costs less than a name.
     pub(super) fn put_unnamed_pod(&mut self, pod: &Arc<Pod>, slot: Slot) {
         self.cache.counts.record(pod, slot, 1, (!pod.is_terminating).into());
+        quota::charge_pod(&mut self.cluster, pod, 1);
         self.cluster.put_unnamed_pod(pod, slot);
+    }
+
+    /// For objects that take no room on a node: claims, workloads, and pods that stay Pending.
+    pub fn charge_quota(&mut self, namespace: &Name, charges: &[Charge<'_>], times: u32) {
+        quota::charge(&mut self.cluster, namespace, charges, times.into());
+    }
+
+    fn give_back_quota(&mut self, pod: &Key) {
+        if self.cluster.catalog().has(Kind::ResourceQuota, &pod.namespace)
+            && let Some(pod) = self.cluster.pods().get(pod).cloned()
+        {
+            quota::charge_pod(&mut self.cluster, &pod, -1);
+        }
     }
 
     /// Deletes running pods whose nodes are lost, so that they stay Terminating. All have the same labels.
@@ -142,6 +167,7 @@ impl<'a> Branch<'a> {
             self.cache.counts.record(like, slot, 0, -1);
         }
         self.cluster.terminate(like, slots());
+        quota::charge(&mut self.cluster, &like.namespace, &[Charge::PodExceptObject(&like.spec)], -(pods.len() as i64));
     }
 
     /// Runs `trial` with `pods` evicted, and then puts them back, over any pod that it gave one of their names.
@@ -158,7 +184,7 @@ impl<'a> Branch<'a> {
     /// A fork as a workload finds it, if it replaces the pods that it already has.
     pub fn without_pods_of(&self, workload: &Workload) -> Self {
         let mut fork = self.fork();
-        for pod in self.cluster.pods_of(&workload.namespace, &workload.as_owner()) {
+        for pod in self.cluster.pods_of_workload(workload) {
             fork.evict(&pod.key());
         }
         fork

@@ -13,6 +13,9 @@ use crate::index::{Cluster, Coverage, Slot};
 use crate::kinds::Kind;
 use crate::model::{LabelSelector, Pod, Volume};
 
+/// Of the pods that use a budget up.
+const MOST_NAMED: usize = 3;
+
 /// kubectl's flags.
 #[derive(Clone, Debug, Default)]
 pub struct DrainOptions {
@@ -190,7 +193,15 @@ impl Drainer<'_> {
         if is_dispensable || status.allowed() > 0 {
             return None;
         }
-        Some(Blocker::Budget { name: status.key.name.clone(), healthy: status.healthy, desired: status.desired })
+        let unreplaced =
+            self.unreplaced.get(&budget).into_iter().flatten().map(|&index| &replay.departures()[index].pod.name);
+        let unhealthy = status.unready.iter().chain(unreplaced).take(MOST_NAMED).cloned().collect();
+        Some(Blocker::Budget {
+            name: status.key.name.clone(),
+            healthy: status.healthy,
+            desired: status.desired,
+            unhealthy,
+        })
     }
 
     fn evict<'a>(&mut self, replay: &mut Replay<'a>, pod: &'a Pod, round: u32) {

@@ -13,9 +13,10 @@ mod record;
 mod replay;
 mod scheduler;
 pub mod successor;
+pub mod unmade;
 pub mod workloads;
 
-pub use branch::{Branch, NewPod, Origin, Refused};
+pub use branch::{Branch, NewPod, Origin};
 pub use cancel::{Cancel, Cancelled};
 pub use change::{Change, change_nodes};
 pub use drain::DrainOptions;
@@ -23,4 +24,4 @@ pub use outcome::{
     AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnose, Diagnosis, Doubt, Event, Fate, Loss,
     Outcome, Pace, Reason, Stay, Stranded, TaintEviction, Unasked,
 };
-pub use scheduler::{Order, Scheduler};
+pub use scheduler::{Attachment, Order, Scheduler};

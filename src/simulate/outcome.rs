@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::branch::Branch;
+use crate::admit::Injected;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::{Key, Name, NotChecked, Owner, Pod, Problem, Taint, Workload};
 use crate::place::Fit;
+use crate::place::volumes::SharedDisk;
 
 /// The caller's account of why a pod has no node. The simulator only carries it.
 pub type Diagnosis = Arc<str>;
@@ -76,6 +78,8 @@ pub enum Stranded {
     UntilNodesAreDeleted(Diagnosis),
     /// The API server would not create it.
     Refused(Arc<Problem>),
+    /// It gets a node, and never starts there: another pod keeps its disk attached elsewhere.
+    DiskIsHeld(SharedDisk),
     /// Its StatefulSet makes it only once this pod, which has a lower ordinal, is Ready.
     BehindOrdinal(Name),
     /// The old pod never stops on its lost node, and its controller waits for that.
@@ -86,6 +90,8 @@ pub enum Stranded {
 #[derive(Clone)]
 pub enum AfterDeletion {
     Replaced,
+    /// The replacement has been made, and can then attach the disk of this claim.
+    Detached(Name),
     NoNode(Diagnosis),
 }
 
@@ -123,6 +129,8 @@ pub enum Doubt {
     StatefulSetOrder(Name),
     /// This pod with a lower ordinal is missing or terminating, and whether it comes back is not known.
     StatefulSetGap(Name),
+    /// The replacement starts only if it lands on the node that has this disk.
+    MayMissDisk(SharedDisk),
     BudgetsUnknown,
     DaemonSetsUnknown,
     /// kubectl refuses over this terminating pod, unless it has been so for this many seconds.
@@ -142,7 +150,8 @@ impl Doubt {
             | Self::JobIndexMayFail(_)
             | Self::StatefulSetRevision(_)
             | Self::StatefulSetOrder(_)
-            | Self::StatefulSetGap(_) => true,
+            | Self::StatefulSetGap(_)
+            | Self::MayMissDisk(_) => true,
             // A dump of nodes and pods has no controllers, and a running pod shows well what its controller makes.
             Self::ControllersUnknown(_) => false,
             Self::BudgetsUnknown | Self::DaemonSetsUnknown | Self::MayStillBeAwaited(..) => false,
@@ -162,6 +171,8 @@ pub enum Event<'a> {
         evicted_after: Option<u32>,
     },
     LosesLocalData(&'a Pod),
+    /// The replacements of this pod and its like are taken to get what webhooks gave it.
+    Inherits(&'a Pod, Injected),
     BypassesBudget {
         by: Unasked,
         budget: Key,
@@ -208,7 +219,13 @@ pub enum Blocker {
     DaemonSetIsGone,
     LocalData,
     NoController,
-    Budget { name: Name, healthy: u32, desired: u32 },
+    /// `unhealthy` are the pods that use the budget up: those that are not Ready, and those with no replacement.
+    Budget {
+        name: Name,
+        healthy: u32,
+        desired: u32,
+        unhealthy: Vec<Name>,
+    },
     SeveralBudgets(Vec<Name>),
 }
 

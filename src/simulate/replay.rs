@@ -11,8 +11,9 @@ use super::controllers::stateful_set::{self, Wait};
 use super::outcome::{Arrival, Departure, Diagnose, Doubt, Event, Fate, Outcome, Reason, Stranded};
 use super::queue::Queue;
 use super::record::{Progress, Record};
-use super::scheduler::{Order, Scheduler};
+use super::scheduler::{Attachment, Order, Scheduler};
 use super::successor::{self, Successor};
+use crate::admit::quota;
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::{Name, Owner, Pod};
@@ -182,7 +183,10 @@ impl<'a> Replay<'a> {
     fn replace(&mut self, run: &[usize]) -> Result<(), Cancelled> {
         let old = self.departures()[run[0]].pod;
         let (mut next, doubts) = match successor::of(&self.after, old) {
-            Successor::Made(next, doubts) => (next, doubts),
+            Successor::Made(next, doubts, injected) => {
+                self.record.events.extend(injected.map(|injected| Event::Inherits(old, injected)));
+                (next, doubts)
+            }
             Successor::Refused(problem) => {
                 self.settle(run, &Fate::Stranded(Stranded::Refused(Arc::new(problem))));
                 return Ok(());
@@ -210,13 +214,27 @@ impl<'a> Replay<'a> {
                 }
                 Some(Wait::Possible(doubt)) => self.record.take_doubts(vec![doubt], Vec::new()),
             };
+            // Either may be lifted by a pod that leaves later.
+            if let Some(stranded) = held_back(&scheduler) {
+                self.record.set(index, Fate::Stranded(stranded), true);
+                continue;
+            }
             let feasible = may_return.then(|| scheduler.feasible().clone());
             // A replica that finds no node changes nothing, so the next finds none either.
             if let Some(to) = if stranded.is_none() { scheduler.schedule(None, None) } else { None } {
                 if let Some(feasible) = feasible {
                     self.record.note_return(scheduler.cluster(), old, scheduler.fit().pod(), &feasible);
                 }
-                self.record.replaced(index, to, doubt);
+                match scheduler.latest_attachment().clone() {
+                    Attachment::Sure => self.record.replaced(index, to, doubt),
+                    Attachment::Lucky(disk) => {
+                        let doubt = self.record.take_doubts(vec![Doubt::MayMissDisk(disk)], Vec::new());
+                        self.record.replaced(index, to, doubt);
+                    }
+                    Attachment::Blocked(disk) => {
+                        self.record.set(index, Fate::Stranded(Stranded::DiskIsHeld(disk)), false)
+                    }
+                }
             } else {
                 let fate =
                     stranded.get_or_insert_with(|| self.record.no_node(scheduler.cluster(), scheduler.fit())).clone();
@@ -239,7 +257,9 @@ impl<'a> Replay<'a> {
         daemon_set::for_each_node(&mut self.after, next, homes.iter().map(|(_, slot)| *slot), |scheduler, slot| {
             let Some(&(index, _)) = turns.next() else { return };
             let old = record.departures[index].pod;
-            if daemon_set::bind(scheduler, slot, || Some(format!("{}#next", old.name).into())) {
+            if let Some(refusal) = quota::refusal(scheduler.cluster(), next) {
+                record.set(index, Fate::Stranded(Stranded::Refused(Arc::new(refusal.problem))), true);
+            } else if daemon_set::bind(scheduler, slot, || Some(format!("{}#next", old.name).into())) {
                 record.note_return(scheduler.cluster(), old, next, &scheduler.cluster().nodes().set_of([slot]));
                 record.replaced(index, slot, doubt.clone());
             } else {
@@ -282,4 +302,16 @@ impl<'a> Replay<'a> {
             }
         }
     }
+}
+
+/// Why the next replica would not run, whichever feasible node it got.
+fn held_back(scheduler: &Scheduler<'_, '_>) -> Option<Stranded> {
+    if let Some(refusal) = quota::refusal(scheduler.cluster(), scheduler.fit().pod()) {
+        return Some(Stranded::Refused(Arc::new(refusal.problem)));
+    }
+    scheduler
+        .contested_disk()
+        .filter(|disk| !scheduler.feasible().contains(disk.node))
+        .cloned()
+        .map(Stranded::DiskIsHeld)
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::branch::Branch;
+use super::controllers::persistent_volume;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{CPU, MEMORY, Name, Pod};
+use crate::place::volumes::{SharedDisk, shared_disk};
 use crate::place::{Fit, Impact, NodeInfo, Rules};
 
 /// Like the scheduler on a large cluster, compare only some of the feasible nodes.
@@ -20,6 +22,18 @@ pub enum Order {
     /// Always the first node by name, or the last: to see whether the choice matters.
     First,
     Last,
+}
+
+/// What a `ReadWriteOnce` disk that another pod has means for a replica that has been bound.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Attachment {
+    /// There is no such disk, or no other node would have taken the replica.
+    #[default]
+    Sure,
+    /// It went to the disk's node, and could as well have gone to another.
+    Lucky(SharedDisk),
+    /// It went to another node, where it never starts.
+    Blocked(SharedDisk),
 }
 
 /// It holds the branch for as long as it lives, so nothing else can change under its fit.
@@ -37,6 +51,8 @@ pub struct Scheduler<'b, 'a> {
     /// Where in the name order the next sample starts.
     cursor: usize,
     is_unscorable: bool,
+    disk: Option<SharedDisk>,
+    latest_attachment: Attachment,
 }
 
 impl<'b, 'a> Scheduler<'b, 'a> {
@@ -44,8 +60,11 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         // Workloads start their samples in different places, or all would crowd the first nodes.
         let cursor = pod.name.bytes().fold(0_usize, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
         let is_unscorable = pod.steering().unscorable().is_some();
+        let disk = shared_disk(branch.cluster(), &pod);
         let fit = branch.fit(pod);
         Self {
+            disk,
+            latest_attachment: Attachment::Sure,
             feasible: fit.feasible(),
             branch,
             fit,
@@ -75,6 +94,16 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         &self.feasible
     }
 
+    /// For the replica that was bound last.
+    pub fn latest_attachment(&self) -> &Attachment {
+        &self.latest_attachment
+    }
+
+    /// The disk that the next replica might be bound away from.
+    pub fn contested_disk(&self) -> Option<&SharedDisk> {
+        self.disk.as_ref().filter(|disk| self.feasible.iter().any(|slot| slot != disk.node))
+    }
+
     pub fn into_fit(self) -> Fit {
         self.fit
     }
@@ -84,21 +113,38 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         if self.is_unscorable && self.feasible.len() > 1 {
             return None;
         }
+        let preferred_node = preferred_node.or_else(|| self.hoped_for_node());
         let slot = preferred_node.filter(|&slot| self.feasible.contains(slot)).or_else(|| self.choose())?;
+        self.latest_attachment = match self.contested_disk() {
+            None => Attachment::Sure,
+            Some(disk) if disk.node == slot => Attachment::Lucky(disk.clone()),
+            Some(disk) => Attachment::Blocked(disk.clone()),
+        };
         self.bind(name, slot);
         Some(slot)
     }
 
+    /// A pod may well land beside another workload's disk. Beside a replica of its own it will not, since the default
+    /// scores spread those.
+    fn hoped_for_node(&mut self) -> Option<Slot> {
+        let (node, pod) = (self.disk.as_ref()?.node, self.fit.pod());
+        let is_replica = |other: &&Arc<Pod>| (&other.namespace, &other.labels) == (&pod.namespace, &pod.labels);
+        let replicas = self.branch.cluster().pods().on_node(node).filter(is_replica).count() as u32;
+        self.replicas_on.insert(node, replicas);
+        (replicas == 0).then_some(node)
+    }
+
     fn bind(&mut self, name: Option<Name>, slot: Slot) {
         let pod = Arc::clone(self.fit.pod());
-        match name {
-            _ if self.branch.rules() == Rules::Node => {}
-            None => self.branch.put_unnamed_pod(&pod, slot),
-            Some(name) => {
-                let node = Some(self.cluster().nodes().node(slot).name.clone());
-                let bound = Pod { name, node, has_started: true, is_ready: true, written: None, ..Pod::clone(&pod) };
-                self.branch.put_pod(Arc::new(bound));
-            }
+        let has_bound_claims = self.branch.rules() == Rules::All && self.store(&pod, name, slot);
+        *self.replicas_on.entry(slot).or_default() += 1;
+        if self.disk.is_none() {
+            self.disk = shared_disk(self.branch.cluster(), &pod);
+        }
+        if has_bound_claims {
+            self.fit = self.branch.fit(pod);
+            (self.feasible, self.tiers, self.best.0) = (self.fit.feasible(), None, 0);
+            return;
         }
         match self.fit.add(NodeInfo { cluster: self.branch.cluster(), slot, absent: &[] }, &pod) {
             Impact::None => {}
@@ -110,7 +156,31 @@ impl<'b, 'a> Scheduler<'b, 'a> {
             }
             Impact::ReachesOthers => (self.feasible, self.best.0) = (self.fit.feasible(), 0),
         }
-        *self.replicas_on.entry(slot).or_default() += 1;
+    }
+
+    /// Puts the replica and its volumes in the branch. Returns whether that bound a claim.
+    fn store(&mut self, pod: &Arc<Pod>, name: Option<Name>, slot: Slot) -> bool {
+        let is_named = name.is_some();
+        if !is_named && !pod.spec.has_storage() {
+            self.branch.put_unnamed_pod(pod, slot);
+            return false;
+        }
+        // Its own claims are told from those of other replicas by its name.
+        let name = name.unwrap_or_else(|| self.branch.new_name(&pod.name));
+        let objects = persistent_volume::bind_claims(self.cluster(), pod, &name, slot);
+        let has_bound_claims = !objects.is_empty();
+        for (kind, key, object) in objects {
+            self.branch.assume(kind, &key, object);
+        }
+        let node = Some(self.cluster().nodes().node(slot).name.clone());
+        let has_started = !matches!(self.latest_attachment, Attachment::Blocked(_));
+        let bound = Arc::new(Pod { name, node, has_started, is_ready: has_started, written: None, ..Pod::clone(pod) });
+        if is_named {
+            self.branch.put_pod(bound);
+        } else {
+            self.branch.put_unnamed_pod(&bound, slot);
+        }
+        has_bound_claims
     }
 
     fn choose(&mut self) -> Option<Slot> {

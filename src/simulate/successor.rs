@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::branch::{Branch, Origin};
 use super::controllers::stateful_set::{self, Revision};
 use super::outcome::{Doubt, Loss};
-use crate::admit::{self, Replica};
+use crate::admit::{self, Injected, Replica, quota};
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::model::well_known::COMPLETION_INDEX;
-use crate::model::{Owner, Pod, Problem, Workload, WorkloadKind};
+use crate::model::{Pod, Problem, Workload, WorkloadKind};
 
 pub enum Successor {
-    Made(Arc<Pod>, Vec<Doubt>),
+    Made(Arc<Pod>, Vec<Doubt>, Option<Injected>),
     /// The API server would refuse it.
     Refused(Problem),
     None(Loss),
@@ -29,7 +29,10 @@ pub struct Next {
 impl Next {
     pub fn after(branch: &Branch<'_>, old: &Arc<Pod>) -> Self {
         match of(branch, old) {
-            Successor::Made(pod, _) => Self { pod, refusal: None },
+            Successor::Made(pod, ..) => {
+                let refusal = quota::refusal_in_place_of(branch.cluster(), &pod, Some(old));
+                Self { pod, refusal: refusal.map(|refusal| refusal.problem) }
+            }
             Successor::None(_) => Self { pod: Arc::clone(old), refusal: None },
             Successor::Refused(problem) => Self { pod: Arc::clone(old), refusal: Some(problem) },
         }
@@ -42,22 +45,23 @@ pub fn of(branch: &Branch<'_>, pod: &Pod) -> Successor {
     let Some(kind) = Kind::named(&owner.kind).filter(|kind| WorkloadKind::built_in("", kind.as_str()).is_some()) else {
         return like(cluster, pod, Some(Doubt::ForeignController(owner.clone())));
     };
-    let Some(workload) = workload_of(cluster, pod) else {
+    let Some(workload) = admit::controller_of(cluster, pod) else {
         return match cluster.why_unknown(kind) {
             Some(_) => like(cluster, pod, Some(Doubt::ControllersUnknown(kind))),
             None => Successor::None(Loss::ControllerIsGone),
         };
     };
-    let replica =
-        Replica { index: index_of(workload, pod), revision: pod.revision().unwrap_or(Replica::FIRST.revision) };
     match stateful_set::revision_for(workload, pod) {
-        Revision::Latest => match branch.create_pod(workload, replica, Origin::Cluster) {
-            Err(mut refused) => Successor::Refused(refused.refusals.remove(0).problem),
-            Ok(mut new) => {
-                Arc::make_mut(&mut new.pod).owner.clone_from(&pod.owner);
-                Successor::Made(new.pod, new.not_checked.into_iter().map(Doubt::NotChecked).collect())
+        Revision::Latest => {
+            let (injected, revision) = (Injected::of(cluster, pod), pod.revision().unwrap_or(Replica::FIRST.revision));
+            let replica = Replica { index: index_of(workload, pod), revision, injected: injected.as_ref() };
+            let mut new = branch.create_pod(workload, replica, Origin::Cluster);
+            if !new.refusals.is_empty() {
+                return Successor::Refused(new.refusals.remove(0).problem);
             }
-        },
+            Arc::make_mut(&mut new.pod).owner.clone_from(&pod.owner);
+            Successor::Made(new.pod, new.not_checked.into_iter().map(Doubt::NotChecked).collect(), injected)
+        }
         Revision::SameAsPod => like(cluster, pod, None),
         Revision::Unknown => like(cluster, pod, Some(Doubt::StatefulSetRevision(workload.name.clone()))),
     }
@@ -70,13 +74,7 @@ fn like(cluster: &Cluster, pod: &Pod, doubt: Option<Doubt>) -> Successor {
     // No more than a doubt: the refused value may have been a default, which admission would now fill in anew.
     doubts.extend(refusals.into_iter().next().map(|refusal| Doubt::MayBeRefused(refusal.problem)));
     doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
-    Successor::Made(Arc::new(Pod { node: None, demand: Arc::new(pod.spec.demand()), ..pod.clone() }), doubts)
-}
-
-/// The controller of `pod`, or where that is not known, the one above it.
-fn workload_of<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a Workload> {
-    let known = |owner: &Owner| cluster.catalog().workload(&pod.namespace, owner).map(|workload| &**workload);
-    known(pod.owner.as_ref()?).or_else(|| known(&cluster.top_owner(pod)))
+    Successor::Made(Arc::new(Pod { node: None, demand: Arc::new(pod.spec.demand()), ..pod.clone() }), doubts, None)
 }
 
 fn index_of(workload: &Workload, pod: &Pod) -> u32 {

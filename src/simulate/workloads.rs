@@ -38,10 +38,8 @@ impl<'a> RunningWorkload<'a> {
             return Some(Next::after(branch, &indexed.pod));
         }
         let workload = branch.cluster().catalog().workload(&self.namespace, &self.owner)?;
-        Some(match branch.create_pod(workload, Replica::FIRST, Origin::Cluster) {
-            Ok(new) => Next { pod: new.pod, refusal: None },
-            Err(mut refused) => Next { pod: refused.pod, refusal: Some(refused.refusals.remove(0).problem) },
-        })
+        let new = branch.create_pod(workload, Replica::FIRST, Origin::Cluster);
+        Some(Next { pod: new.pod, refusal: new.refusals.into_iter().next().map(|refusal| refusal.problem) })
     }
 }
 

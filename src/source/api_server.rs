@@ -108,8 +108,8 @@ pub struct Listing {
 #[derive(Clone)]
 pub struct Connection {
     pub(super) client: Client,
-    url: String,
-    request_timeout: Duration,
+    pub(super) url: String,
+    pub(super) request_timeout: Duration,
 }
 
 impl Connection {

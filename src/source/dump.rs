@@ -6,8 +6,10 @@ use super::{convert, kinds, snapshot};
 use crate::index::{Cluster, Coverage, Edit, Interner};
 use crate::kinds::{Identity, Kind, Object};
 use crate::manifest::{Document, Input, InputError, Tree, damage, diagnose};
+use crate::model::Capabilities;
 use crate::model::words::listing;
 use crate::place::Rules;
+use crate::source::discovery;
 
 /// An object that comes twice is taken as it comes last. `observe` sees each one that is kept.
 pub fn load(
@@ -17,7 +19,8 @@ pub fn load(
 ) -> Result<Cluster, InputError> {
     let mut cluster = Cluster::default();
     let (edit, interner, pages) = (cluster.edit(), Interner::default(), Pages::default());
-    let mut loader = Loader { edit, interner, kinds: kinds(rules), observe, pages };
+    let mut loader =
+        Loader { edit, interner, kinds: kinds(rules), observe, pages, capabilities: Capabilities::default() };
     let mut names = Vec::new();
     for input in inputs {
         let mut input = input?;
@@ -30,7 +33,9 @@ pub fn load(
         names.push(input.name);
     }
     loader.pages.check()?;
+    let capabilities = std::mem::take(&mut loader.capabilities);
     drop(loader);
+    cluster.set_capabilities(capabilities);
     if cluster.coverage(Kind::Node) != Coverage::Listed {
         let message =
             "holds no Node; make a file with `berth snapshot`, or `kubectl get nodes,pods -A -o yaml`".to_owned();
@@ -57,6 +62,7 @@ struct Loader<'a> {
     kinds: &'static [Kind],
     observe: &'a mut dyn FnMut(Kind, &Tree),
     pages: Pages,
+    capabilities: Capabilities,
 }
 
 impl Loader<'_> {
@@ -82,6 +88,7 @@ impl Loader<'_> {
     fn add_header(&mut self, input: &Input, header: &Tree) -> Result<(), InputError> {
         let holdings = snapshot::holdings(header)
             .map_err(|problem| input.error(Some(header.line_of(&problem.field)), problem.to_string()))?;
+        snapshot::add_capabilities(header, &mut self.capabilities);
         for holding in holdings {
             if self.kinds.contains(&holding.kind) {
                 self.edit.cover(holding.kind, holding.coverage);
@@ -120,6 +127,7 @@ impl Loader<'_> {
         let cut = identity.cluster_kind().and_then(|kind| cut_object(document, kind));
         faults.unfinished = cut.map(|cause| input.error(Some(tree.line), cause));
         let Some(kind) = identity.cluster_kind() else {
+            discovery::note_object(&mut self.capabilities, identity, tree);
             let Some(problem) = identity.doubt(tree) else { return Ok(()) };
             return Err(input.error(Some(tree.line_of(&problem.field)), problem.to_string()));
         };

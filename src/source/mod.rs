@@ -2,6 +2,7 @@
 
 pub mod api_server;
 mod cluster_info;
+pub mod discovery;
 pub mod dump;
 pub mod files;
 mod pages;

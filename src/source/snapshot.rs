@@ -9,7 +9,7 @@ use crate::kinds::Kind;
 use crate::manifest::Tree;
 use crate::manifest::field::read_with;
 use crate::model::well_known::{SNAPSHOT_API_VERSION, SNAPSHOT_KIND};
-use crate::model::{Key, Problem};
+use crate::model::{Capabilities, Key, Problem};
 
 const LISTED: &str = "listed";
 const FORBIDDEN: &str = "forbidden";
@@ -37,6 +37,13 @@ impl Snapshot {
         let listed = Kind::ALL.iter().filter(|&&kind| cluster.coverage(kind) == Coverage::Listed);
         let fields: serde_json::Value = listed.map(|&kind| (kind.as_str(), cluster.field_revision(kind))).collect();
         write!(out, r#"{{"apiVersion":"{SNAPSHOT_API_VERSION}","kind":"{SNAPSHOT_KIND}","#)?;
+        let Capabilities { kube_version, api_versions } = cluster.capabilities();
+        write!(
+            out,
+            r#""kubeVersion":{},"apiVersions":{},"#,
+            serde_json::json!(kube_version),
+            serde_json::json!(api_versions)
+        )?;
         write!(out, r#""coverage":{coverage},"fields":{fields},"items":["#)?;
         for (index, item) in self.items.values().enumerate() {
             write!(out, "{}\n{item}", if index == 0 { "" } else { "," })?;
@@ -48,6 +55,15 @@ impl Snapshot {
 pub(super) fn is_header(tree: &Tree) -> bool {
     tree.text_at(&["kind"]) == Some(SNAPSHOT_KIND)
         && tree.text_at(&["apiVersion"]).is_some_and(|version| version.starts_with("berth/"))
+}
+
+/// The first snapshots say nothing of these.
+pub(super) fn add_capabilities(header: &Tree, capabilities: &mut Capabilities) {
+    if let Some(version) = header.text_at(&["kubeVersion"]) {
+        capabilities.kube_version = Some(version.to_owned());
+    }
+    let served = header.get("apiVersions").map_or(&[][..], Tree::items);
+    capabilities.api_versions.extend(served.iter().filter_map(|entry| entry.text_at(&[])).map(str::to_owned));
 }
 
 /// What a snapshot says of one kind.

@@ -9,7 +9,7 @@ use crate::support::objects::list;
 use crate::support::oracle::Oracle;
 use crate::support::parity::disagreements;
 use crate::support::plane::Plane;
-use crate::support::populate::{add_running_pods, clear, populate};
+use crate::support::populate::{add_running_pods, add_storage, clear, populate};
 use crate::support::rule_cases::cases;
 use crate::support::shapes::Shape;
 use crate::support::{items, project_file, text};
@@ -66,6 +66,40 @@ fn all_filters_agree_with_the_scheduler_on_300_clusters_of_one_to_six_nodes() {
     }
     let (nowhere, several) = summarise("small clusters", &answers, &wrong);
     assert!(nowhere * 5 >= answers.len() && several * 5 >= answers.len());
+}
+
+#[test]
+fn storage_agrees_with_the_scheduler_on_1400_pods_with_volumes() {
+    let plane = with_fixtures();
+    let _claims = plane.controllers("ephemeral-volume-controller", &[]);
+    let (mut wrong, mut answers) = (Vec::new(), Vec::new());
+    let clusters = [(30, 200), (30, 200), (12, 100)].into_iter().chain((0..36).map(|seed| (1 + seed % 6, 25)));
+    for (seed, (size, count)) in clusters.enumerate() {
+        let mut generator = Generator::sized(2000 + seed as u64, size);
+        plane.api.create_all(generator.shaped_nodes(Shape::ALL[(seed + 3) % 4]));
+        add_storage(&plane, &[generator.storage(), generator.storage_tenants()].concat());
+        let pods: Vec<Value> =
+            (0..count).map(|index| generator.pod_with_volumes(&format!("p{seed}-{index}"))).collect();
+        let expected = compare(&plane, &pods, &mut wrong);
+        if seed == 0 && std::env::var_os("BERTH_RECORD").is_some() {
+            record(&plane, "volumes", &pods, &expected);
+        }
+        answers.extend(expected.as_object().unwrap().values().cloned());
+        clear(&plane);
+    }
+    let (nowhere, several) = summarise("volumes", &answers, &wrong);
+    assert!(answers.len() == 1400 && nowhere * 5 >= answers.len() && several * 5 >= answers.len());
+    let messages: String = answers.iter().map(|answer| text(&answer["message"])).collect();
+    for reason in [
+        "max volume count",
+        "available persistent volumes",
+        "free storage",
+        "node affinity",
+        "unbound immediate",
+        "not found",
+    ] {
+        assert!(messages.contains(reason), "the generator never provoked {reason:?}");
+    }
 }
 
 #[test]

@@ -25,6 +25,8 @@ struct Twins {
     reference: Reference,
     generator: Generator,
     nodes: Vec<Value>,
+    /// Its pods are steered by their volumes alone.
+    has_storage: bool,
     /// How often each plugin was a node's only refusal, and under "" how often there was none.
     decided_by: BTreeMap<&'static str, usize>,
 }
@@ -40,6 +42,7 @@ impl Twins {
             reference: Reference::default(),
             generator,
             nodes: Vec::new(),
+            has_storage: false,
             decided_by: BTreeMap::new(),
         };
         for &kind in Kind::ALL {
@@ -48,6 +51,17 @@ impl Twins {
         twins.put(&nodes);
         twins.put(&others);
         twins.nodes = nodes;
+        twins
+    }
+
+    fn with_storage(seed: u64, size: usize, shape: Shape) -> Self {
+        let mut twins = Self { has_storage: true, ..Self::new(seed, size, shape) };
+        let mut objects = [twins.generator.storage(), twins.generator.storage_tenants()].concat();
+        // Watches deliver a pod, its claim and its volume in any order, and in separate batches.
+        twins.generator.random.shuffle(&mut objects);
+        for batch in objects.chunks(7) {
+            twins.put(batch);
+        }
         twins
     }
 
@@ -73,6 +87,9 @@ impl Twins {
     }
 
     fn next_pod(&mut self) -> Arc<Pod> {
+        if self.has_storage {
+            return Arc::new(as_pod(&self.generator.pod_with_volumes("p")));
+        }
         let mut pod = as_pod(&self.generator.pod_for("p", &self.nodes));
         if self.generator.chance(5) {
             let name = format!("n{}", self.generator.random.usize(..=self.generator.size));
@@ -130,6 +147,33 @@ fn clusters_of_one_to_six_nodes_agree_with_the_reference() {
     }
     // Eleven plugins, and the nodes that none refuses.
     assert!(decided_by.len() == 12 && decided_by.values().all(|count| *count >= 20), "{decided_by:?}");
+}
+
+#[test]
+fn storage_agrees_with_the_reference_as_each_kind_of_object_goes_and_comes_back() {
+    let mut decided_by: BTreeMap<&str, usize> = BTreeMap::new();
+    for (seed, size) in (0..240).map(|seed| 1 + seed / 4 % 6).chain([63, 64, 65, 130]).enumerate() {
+        let mut twins = Twins::with_storage(seed as u64, size, Shape::ALL[seed % 4]);
+        twins.assert_agree(10, &format!("seed {seed}"));
+        let goes: Goes = twins.generator.pick(&[
+            (|object| matches!(object, Object::PersistentVolume(_))) as Goes,
+            |object| matches!(object, Object::PersistentVolumeClaim(_)),
+            |object| matches!(object, Object::StorageClass(_)),
+            |object| matches!(object, Object::CSINode(_)),
+            |object| matches!(object, Object::VolumeAttachment(_)),
+            |object| matches!(object, Object::Pod(_)),
+            |object| matches!(object, Object::Node(_)),
+        ]);
+        twins.remove(goes);
+        twins.assert_agree(4, &format!("seed {seed}, with a kind gone"));
+        let objects = [twins.nodes.clone(), twins.generator.storage(), twins.generator.storage_tenants()].concat();
+        twins.put(&objects);
+        twins.assert_agree(4, &format!("seed {seed}, with other storage"));
+        for (plugin, count) in twins.decided_by {
+            *decided_by.entry(plugin).or_default() += count;
+        }
+    }
+    assert!(["", "NodeVolumeLimits", "VolumeBinding"].iter().all(|plugin| decided_by[plugin] >= 500), "{decided_by:?}");
 }
 
 fn assert_agree_around(boundary: usize, rounds: u64, pods: usize) {
@@ -220,8 +264,9 @@ fn each_replica_that_is_placed_leaves_the_filters_as_the_reference_has_them() {
 #[test]
 fn taking_pods_away_from_a_fit_and_adding_them_back_one_by_one_agrees_with_the_reference() {
     let mut opened = 0;
-    for seed in 0..400 {
-        let mut twins = Twins::new(seed, 1 + seed as usize / 4 % 4, Shape::ALL[seed as usize % 4]);
+    for seed in 0..600 {
+        let make = if seed < 400 { Twins::new } else { Twins::with_storage };
+        let mut twins = make(seed, 1 + seed as usize / 4 % 4, Shape::ALL[seed as usize % 4]);
         let cluster = twins.index.clone();
         for _ in 0..6 {
             let mut fit = Fit::new(&cluster, twins.next_pod(), Rules::All);

@@ -239,11 +239,13 @@ fn an_edit_says_whether_anything_changed_so_that_revisions_move_only_then() {
 
 #[test]
 fn a_driver_is_limited_for_as_long_as_some_node_limits_it() {
-    let mut cluster = Cluster::default();
-    let limiting = Object::CSINode(Arc::new(berth::kinds::CsiNode { limited_drivers: vec!["disk".into()] }));
+    let mut cluster =
+        Cluster::of_nodes(["a", "b"].map(|name| berth::model::Node { name: name.into(), ..Default::default() }));
+    let driver = berth::kinds::NodeDriver { name: "disk".into(), limit: Some(1), topology_keys: Vec::new() };
+    let limiting = Object::CSINode(Arc::new(berth::kinds::CsiNode { drivers: vec![driver] }));
     for (node, is_there, is_limited) in [("a", true, true), ("b", true, true), ("a", false, true), ("b", false, false)]
     {
         cluster.edit().set(Kind::CSINode, &Key::new("", node), is_there.then(|| limiting.clone()));
-        assert_eq!(cluster.catalog().limits_volumes_of("disk"), is_limited);
+        assert_eq!(cluster.attachments().has_limits_for("disk"), is_limited);
     }
 }

@@ -33,3 +33,8 @@ fn the_node_rules_give_the_schedulers_answers() {
 fn all_filters_give_the_schedulers_answers() {
     replay("fit", "all");
 }
+
+#[test]
+fn pods_with_volumes_get_the_schedulers_answers() {
+    replay("volumes", "all");
+}

@@ -267,9 +267,10 @@ impl Generator {
             self.maybe(8, |_| json!({"hostNetwork": true})),
             self.maybe(8, |this| json!({"runtimeClassName": this.pick(&["sandbox", "pinned"])})),
         ]);
-        let has_huge_pages = spec.to_string().contains("hugepages");
+        // The API server rounds a tenth of a millicore up in each container only after it has summed them for the pod.
+        let has_no_total = ["hugepages", "0.0001"].iter().any(|word| spec.to_string().contains(word));
         let pod_level = |this: &mut Self| json!({"resources": {this.pick(&["requests", "limits"]): {"cpu": this.pick(&["6", "7500m"]), "memory": "9Gi"}}});
-        merged(spec, &self.maybe(if has_huge_pages { 0 } else { 6 }, pod_level))
+        merged(spec, &self.maybe(if has_no_total { 0 } else { 6 }, pod_level))
     }
 
     /// A pod that may use any filter.

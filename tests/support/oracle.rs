@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
@@ -13,7 +14,7 @@ use super::api::{path, refusal};
 use super::berth::RUNTIME;
 use super::plane::Plane;
 use super::process::Process;
-use super::{eventually, items, name, text};
+use super::{eventually, items, merged, name, text, until};
 
 /// Serves HTTP on loopback for as long as the process lives. `answer` gets each request's path and body.
 pub fn serve_http(answer: impl Fn(&str, Bytes) -> String + Send + Sync + 'static) -> String {
@@ -56,9 +57,11 @@ impl<'a> Oracle<'a> {
             noted.lock().unwrap().insert(name(&request["Pod"]).to_owned(), request["NodeNames"].clone());
             json!({"NodeNames": request["NodeNames"]}).to_string()
         });
+        // It must evict no pod and bind no claim.
+        let none = json!({"disabled": [{"name": "*"}]});
         let config = json!({
             "percentageOfNodesToScore": 100, "podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600,
-            "profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
+            "profiles": [{"plugins": {"postFilter": none, "reserve": none, "preBind": none}}],
             "extenders": [{"urlPrefix": url, "filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": true, "httpTimeout": "60s"}],
         });
         Self {
@@ -68,13 +71,34 @@ impl<'a> Oracle<'a> {
         }
     }
 
+    /// A pod with ephemeral volumes is held back until their controller has made the claims.
+    fn create(&self, pod: &Value) {
+        let api = &self.plane.api;
+        let ephemeral: Vec<&Value> =
+            items(&pod["spec"]["volumes"]).iter().filter(|volume| volume.get("ephemeral").is_some()).collect();
+        if ephemeral.is_empty() {
+            api.create(pod);
+            return;
+        }
+        api.create(&merged(pod.clone(), &json!({"spec": {"schedulingGates": [{"name": "claims"}]}})));
+        for volume in ephemeral {
+            let claim =
+                format!("/api/v1/namespaces/default/persistentvolumeclaims/{}-{}", name(pod), text(&volume["name"]));
+            until("an ephemeral claim", || api.try_get_text(&claim).is_ok());
+        }
+        // Nothing tells when the scheduler has seen them too.
+        std::thread::sleep(Duration::from_millis(200));
+        api.patch(pod, &json!({"spec": {"schedulingGates": null}}));
+    }
+
     /// By pod name: `feasible`; `scores` where several nodes are; `message` where none is; `unscorable` where scoring failed.
     pub fn ask(&self, pods: &[Value]) -> Value {
         let mut answers = json!({});
         for pod in pods {
-            self.plane.api.create(pod);
+            self.create(pod);
             let (reason, message) = eventually("the scheduler's verdict", || {
                 refusal(&self.plane.api.get(&path(pod)))
+                    .filter(|(reason, _)| *reason != "SchedulingGated")
                     .map(|(reason, message)| (reason.to_owned(), message.to_owned()))
             });
             self.plane.api.delete(pod);

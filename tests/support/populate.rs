@@ -36,7 +36,25 @@ pub fn add_running_pods(plane: &Plane, generator: &mut Generator, pods: &[Value]
     }
 }
 
+/// Creates objects, with the phases that the PersistentVolume controller would give volumes and claims.
+pub fn add_storage(plane: &Plane, objects: &[Value]) {
+    for object in objects {
+        plane.api.create(object);
+        if object["kind"] != "Pod"
+            && let Some(phase) = object["status"].get("phase")
+        {
+            let status = json!({"status": {"phase": phase}});
+            plane.api.try_send("PATCH", &format!("{}/status", path(object)), Some(&status)).unwrap();
+        }
+    }
+}
+
 pub fn clear(plane: &Plane) {
+    for kind in
+        ["storageclasses", "csidrivers", "csinodes", "volumeattachments", "namespaces/default/csistoragecapacities"]
+    {
+        plane.api.delete_all(&format!("/apis/storage.k8s.io/v1/{kind}"));
+    }
     for namespace in NAMESPACES.iter() {
         plane.api.delete_all(&format!("/api/v1/namespaces/{namespace}/pods"));
     }

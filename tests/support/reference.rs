@@ -3,9 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth::kinds::{Kind, Object, PersistentVolume};
-use berth::model::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE};
-use berth::model::{AffinityTerm, Key, Labels, Node, NodeTerm, Operator, Pod, SpreadConstraint, Volume};
+use berth::kinds::{Kind, Object};
+use berth::model::{AffinityTerm, Key, Labels, Node, Operator, Pod, SpreadConstraint};
+
+use super::reference_storage::Storage;
 
 /// A cluster with every kind listed.
 #[derive(Clone, Default)]
@@ -35,13 +36,13 @@ impl Reference {
         let spreads: Vec<Spread> =
             pod.spec.hard_spread().map(|(_, own)| Spread::new(own, pod, &nodes, &bound)).collect();
         let affinity = Affinity::new(self, pod, &bound);
-        let (volumes, has_its_claims) = (self.volumes(pod), self.has_its_claims(pod, &bound));
+        let (storage, has_its_claims) = (Storage(&self.objects), self.has_its_claims(pod, &bound));
 
         let mut refusals = BTreeMap::new();
         for node in nodes {
             let residents: Vec<&Pod> =
                 bound.iter().filter(|(_, on)| on.name == node.name).map(|(pod, _)| *pod).collect();
-            let found = volumes.iter().flatten();
+
             let outcomes = [
                 ("NodeUnschedulable", !(node.unschedulable && steering.is_stopped_by_cordon())),
                 ("NodeName", steering.node_name.as_ref().is_none_or(|name| *name == node.name)),
@@ -50,11 +51,9 @@ impl Reference {
                 ("NodePorts", has_free_ports(pod, &residents)),
                 ("NodeResourcesFit", has_room(pod, node, &residents)),
                 ("VolumeRestrictions", !is_scheduled || (has_its_claims && has_its_disks(pod, &residents))),
-                (
-                    "VolumeBinding",
-                    volumes.iter().all(Option::is_some) && found.clone().all(|volume| is_in_affinity(volume, node)),
-                ),
-                ("VolumeZone", found.clone().all(|volume| is_in_zone(volume, node))),
+                ("NodeVolumeLimits", !is_scheduled || storage.attaches(pod, node, &residents)),
+                ("VolumeBinding", storage.binds(pod, node)),
+                ("VolumeZone", storage.is_in_zone(pod, node)),
                 ("PodTopologySpread", !is_scheduled || spreads.iter().all(|spread| spread.allows(node))),
                 ("InterPodAffinity", !is_scheduled || affinity.allows(node)),
             ];
@@ -92,32 +91,11 @@ impl Reference {
         pod.spec.claim_names().all(|name| {
             let claim = self.get(Kind::PersistentVolumeClaim, &pod.namespace, name);
             let is_exclusive =
-                matches!(claim, Some(Object::PersistentVolumeClaim(claim)) if claim.is_read_write_once_pod);
+                matches!(claim, Some(Object::PersistentVolumeClaim(claim)) if claim.spec.access_modes.is_for_one_pod());
             let names_it =
                 |other: &Pod| other.namespace == pod.namespace && other.spec.claim_names().any(|own| own == name);
             !is_exclusive || !bound.iter().any(|(other, _)| names_it(other))
         })
-    }
-
-    /// The volume of each claim of `pod`, or `None` where the claim or its volume is missing.
-    fn volumes(&self, pod: &Pod) -> Vec<Option<&PersistentVolume>> {
-        let volume_of = |name: &str| {
-            let Object::PersistentVolumeClaim(claim) = self.get(Kind::PersistentVolumeClaim, &pod.namespace, name)?
-            else {
-                return None;
-            };
-            let Object::PersistentVolume(volume) = self.get(Kind::PersistentVolume, "", claim.volume.as_ref()?)? else {
-                return None;
-            };
-            Some(&**volume)
-        };
-        let mut volumes = Vec::new();
-        for volume in &pod.spec.volumes {
-            if let Volume::Claim(name) = volume {
-                volumes.push(volume_of(name));
-            }
-        }
-        volumes
     }
 }
 
@@ -148,27 +126,6 @@ fn has_room(pod: &Pod, node: &Node, residents: &[&Pod]) -> bool {
     pod.demand.iter().all(|(resource, amount)| {
         let taken: i64 = residents.iter().map(|resident| resident.demand.of(resource)).sum();
         taken + amount <= node.allocatable(resource)
-    })
-}
-
-/// Upstream's CheckNodeAffinity has only the node's labels, so `matchFields` always holds.
-fn is_in_affinity(volume: &PersistentVolume, node: &Node) -> bool {
-    let matches = |term: &NodeTerm| !term.is_empty() && term.expressions.iter().all(|own| own.matches(&node.labels));
-    volume.node_affinity.as_ref().is_none_or(|terms| terms.iter().any(matches))
-}
-
-fn is_in_zone(volume: &PersistentVolume, node: &Node) -> bool {
-    if [ZONE, REGION, BETA_ZONE, BETA_REGION].iter().all(|key| node.label(key).is_none()) {
-        return true;
-    }
-    volume.topology_labels.iter().all(|(key, values)| {
-        let successor = match key.as_str() {
-            BETA_ZONE => ZONE,
-            BETA_REGION => REGION,
-            current => current,
-        };
-        let own = node.label(key).or(node.label(successor));
-        values.split("__").any(|value| Some(value) == own)
     })
 }
 

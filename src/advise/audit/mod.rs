@@ -1,36 +1,49 @@
 //! `berth audit`: what runs today and is waiting to go wrong.
 
 mod audited;
+mod budgets;
 mod pools;
 mod reach;
 mod workloads;
 
 use self::audited::AuditedWorkload;
+use self::budgets::BlockingBudgets;
 use self::pools::PoolUsage;
 use self::reach::Reaches;
 use super::request::{Context, Error, allowed, rules_or};
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
-use crate::diagnose::{Pools, reports, require_pods};
+use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods};
 use crate::place::{Rules, not_checked};
+use crate::simulate::controllers::horizontal_pod_autoscaler;
+use crate::simulate::unmade;
 use crate::simulate::workloads::{RunningWorkload, running};
 
 pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditResponse, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
-    let mut branch = context.branch(rules);
+    let mut branch = context.branch(rules, &request.admission_plugins)?;
     let cluster = branch.cluster().clone();
     let pools = Pools::new(cluster.nodes());
 
     let (mut reaches, mut usage) = (Reaches::new(cluster.nodes(), &pools), PoolUsage::default());
     let (mut findings, mut grid) = (Vec::new(), Vec::new());
-    for workload in running(&cluster).filter(|own| request.namespace.is_empty() || own.namespace == request.namespace) {
+    let is_in_scope = |namespace: &str| request.namespace.is_empty() || namespace == request.namespace;
+    let unmade = unmade::find(&branch, is_in_scope);
+    let mut budgets = BlockingBudgets::new(&cluster);
+    findings.extend(unmade.iter().filter_map(limits::unmade));
+    for workload in running(&cluster).filter(|own| is_in_scope(&own.namespace)) {
         branch.go_on()?;
         let Some(audited) = AuditedWorkload::new(&branch, &mut reaches, workload) else { continue };
         findings.extend(workloads::findings(&mut branch, &pools, &mut reaches, &audited));
+        let RunningWorkload { namespace, owner, .. } = &audited.workload;
+        let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut branch, namespace, owner, nearest_miss)?;
+        findings
+            .extend(shortfall.map(|shortfall| limits::shortfall(&cluster, &shortfall).about(audited.workload.id())));
+        findings.extend(budgets.findings(&audited.workload));
         grid.push(row(&pools, &audited));
         usage.add(audited);
     }
-    if grid.is_empty() && !request.namespace.is_empty() {
+    if grid.is_empty() && unmade.is_empty() && !request.namespace.is_empty() {
         return Err(Error::NotFound(format!("namespace {:?} has no workloads", request.namespace)));
     }
 
@@ -44,6 +57,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         pools: pools.all.iter().map(|pool| pool.name.clone()).collect(),
         grid,
         not_checked: reports::not_checked(not_checked::of_cluster(&cluster).into_iter().chain(missing_pods).collect()),
+        admission: reports::admission(&cluster),
         ..AuditResponse::default()
     })
 }

@@ -7,7 +7,7 @@ use super::audited::AuditedWorkload;
 use super::reach::Reach;
 use crate::diagnose::{Code, Finding, Pool, Pools};
 use crate::index::{NodeIndex, SlotSet};
-use crate::model::well_known::{POOL_LABELS, TaintRole, taint_role};
+use crate::model::well_known::{POOL_LABELS, TaintRole, is_accelerator, taint_role};
 use crate::model::words::{count, listing};
 use crate::model::{Node, Steering, Taint, is_extended};
 
@@ -71,8 +71,7 @@ fn names(nodes: &NodeIndex, slots: &SlotSet) -> String {
 fn untainted_members(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet) -> Option<(Code, String)> {
     let (tainted, open) = (pool.slots.intersection(reserved), pool.slots.without(reserved));
     let first_open = nodes.node(*nodes.first_by_name(&open, 1).first()?);
-    let is_accelerator =
-        |name: &str| is_extended(name) && (name.contains("gpu") || taint_role(name).0 == TaintRole::Gpu);
+
     let why = if tainted.len() >= open.len() {
         let taint = reserving_taints(nodes.node(nodes.first_by_name(&tainted, 1)[0])).next()?;
         format!("the rest of the pool has the taint {taint}")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::audited::AuditedWorkload;
 use super::reach::Reaches;
-use crate::diagnose::{Code, Describer, Finding, Pool, Pools, Severity, nearest_miss};
+use crate::diagnose::{Code, Describer, Finding, Pool, Pools, Severity, nearest_miss, pitfalls};
 use crate::index::{IndexedPod, NodeIndex, SlotSet};
 use crate::kinds::Kind;
 use crate::model::Pod;
@@ -22,7 +22,12 @@ pub(super) fn findings(
     reaches: &mut Reaches<'_>,
     audited: &AuditedWorkload<'_>,
 ) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(pending(branch, audited));
+    let mut findings = pending(branch, audited);
+    let cluster = branch.cluster();
+    let windows = pitfalls::may_land_on_windows(cluster.nodes(), audited.next.pod.steering(), &audited.reach.slots);
+    let waiting =
+        audited.workload.bound().filter(|pod| !pod.has_started).find_map(|pod| pitfalls::waits_for_disk(cluster, pod));
+    findings.extend(windows.into_iter().chain(waiting).map(|remark| remark.about(audited.workload.id())));
     if audited.workload.is_daemon_set() {
         findings.extend(missed_pools(branch.cluster().nodes(), pools, audited));
         let strays = outside(&audited.workload.pods, &audited.reach.slots);
@@ -62,22 +67,29 @@ fn at_node(pod: &Pod) -> String {
     format!("{} on {}", pod.name, pod.node.as_deref().unwrap_or(""))
 }
 
-fn pending(branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Option<Finding> {
+fn pending(branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Vec<Finding> {
     let pods: Vec<&IndexedPod> = audited.workload.pods.iter().copied().filter(|pod| pod.node.is_none()).collect();
-    let fit = branch.fit(Arc::clone(&pods.first()?.pod));
+    let Some(first) = pods.first() else { return Vec::new() };
+    let fit = branch.fit(Arc::clone(&first.pod));
     let cluster = branch.cluster();
     let names = format!("{} Pending ({})", count(pods.len(), "pod"), listing(pods.iter().map(|pod| &pod.name), 3));
     let id = audited.workload.id();
     if fit.feasible().is_empty() {
-        return Some(Code::PendingPod.about(id, format!("{names}; {}", nearest_miss(cluster, &fit))));
+        let mut findings = vec![Code::PendingPod.about(&id, format!("{names}; {}", nearest_miss(cluster, &fit)))];
+        let priority =
+            audited.workload.is_daemon_set().then(|| pitfalls::needs_priority(cluster, &fit, cluster.nodes().all()));
+        let remarks = pitfalls::claims_that_never_bind(cluster, &fit).into_iter().chain(priority.flatten());
+        findings.extend(remarks.map(|remark| remark.about(&id)));
+        return findings;
     }
     let cause = fit.pod().steering().unscorable().map(|problem| problem.message);
     let cause = cause.or_else(|| Some(not_checked::of_fit(cluster, &fit).into_iter().next()?.message));
+    let cause = cause.or_else(|| Some(format!("its own condition says: {}", first.scheduler_message.as_ref()?)));
     let message = format!(
         "{names}, though a node fits: {}",
         cause.as_deref().unwrap_or("the scheduler may not have come to it yet")
     );
-    Some(Code::PendingPod.about(id, message).with_severity(Severity::Warning))
+    vec![Code::PendingPod.about(id, message).with_severity(Severity::Warning)]
 }
 
 /// What a restart of `pods` would meet, whose successor is `next` and may use the `allowed` nodes.

@@ -2,20 +2,21 @@
 
 use serde_json::Value as Json;
 
+use super::draft::{Checked, Draft};
+use super::first_replica::FirstReplica;
 use super::{daemon_set, remarks};
-use crate::admit::{Refusal, Replica};
-use crate::api::latest::WorkloadReport;
-use crate::diagnose::fix::{self, Subject, Trial};
-use crate::diagnose::{Autoscaler, Code, Pools, Remark, Verdict, misses, nearest_miss, reports};
+use crate::admit::{Ground, Refusal};
+use crate::api::latest::{Fix, WorkloadReport};
+use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
+use crate::diagnose::{Autoscaler, Miss, Pools, Remark, Verdict, misses, pitfalls, reports};
 use crate::index::SlotSet;
-use crate::lint::{self, Entry, Values, read_workload, updates};
+use crate::lint::{self, Entry, Values, updates};
 use crate::manifest::Tree;
-use crate::model::words::count;
-use crate::model::{NotChecked, Rule, Strategy, Workload};
+use crate::model::Strategy;
 use crate::place::certainty::EarlierReplicas;
-use crate::place::{Fit, not_checked, preemption};
-use crate::simulate::controllers::replicas::{Apply, Deployed, Interruption, Placed};
-use crate::simulate::{Branch, Cancelled, Order, Origin};
+use crate::place::preemption;
+use crate::simulate::controllers::replicas::{Apply, Placed};
+use crate::simulate::{Branch, Cancelled, Order};
 
 pub(super) struct Checker<'a> {
     /// With no workload of the input placed.
@@ -29,50 +30,26 @@ pub(super) struct Checker<'a> {
     pub reads_identity: bool,
 }
 
-pub(super) struct Checked {
-    pub report: WorkloadReport,
-    pub remarks: Vec<Remark>,
-    /// Kept only for a workload that rolls.
-    pub placed: Option<Placed>,
+/// The cluster with some workloads of the input placed.
+pub(super) struct Stage<'a> {
+    pub branch: Branch<'a>,
+    earlier: EarlierReplicas,
 }
 
-/// A report as it is being made.
-#[derive(Default)]
-struct Draft {
-    report: WorkloadReport,
-    remarks: Vec<Remark>,
-    not_checked: Vec<NotChecked>,
-}
+impl<'a> Stage<'a> {
+    pub fn new(base: &Branch<'a>) -> Self {
+        Self { branch: base.fork(), earlier: EarlierReplicas::default() }
+    }
 
-/// A workload's first replica, with the rest of the input and its own deployed pods left out.
-struct FirstReplica<'a> {
-    branch: Branch<'a>,
-    fit: Fit,
-    not_checked: Vec<NotChecked>,
-}
-
-impl<'a> FirstReplica<'a> {
-    fn new(base: &Branch<'a>, workload: &Workload) -> Result<Self, Vec<Refusal>> {
-        let revision = Deployed::of(base.cluster(), workload).revision;
-        let new = base.create_pod(workload, Replica { index: 0, revision: &revision }, Origin::Input);
-        let new = new.map_err(|refused| refused.refusals)?;
-        let mut branch = base.without_pods_of(workload);
-        let fit = branch.fit(new.pod);
-        let not_checked = [new.not_checked, not_checked::of_fit(branch.cluster(), &fit)].concat();
-        Ok(Self { branch, fit, not_checked })
+    pub fn fork(&self) -> Self {
+        Self { branch: self.branch.fork(), earlier: self.earlier.clone() }
     }
 }
 
 impl Checker<'_> {
-    /// Places the workload in `shared`, which holds the workloads before it.
-    pub fn check(
-        &self,
-        entry: &Entry,
-        position: usize,
-        shared: &mut Branch<'_>,
-        earlier: &mut EarlierReplicas,
-    ) -> Result<Checked, Cancelled> {
-        shared.go_on()?;
+    /// Places the workload on `stage`.
+    pub fn check(&self, entry: &Entry, position: usize, stage: &mut Stage<'_>) -> Result<Checked, Cancelled> {
+        stage.branch.go_on()?;
         let workload = &entry.workload;
         if !entry.has_template || !entry.is_valid() {
             let verdict = if entry.has_template { Verdict::Invalid } else { Verdict::Unknown };
@@ -86,12 +63,19 @@ impl Checker<'_> {
             Ok(doubt) => doubt,
             Err(refusal) => return invalid(vec![refusal]),
         };
-        let apply = Apply { position, order: Order::Likely, reads_identity: self.reads_identity };
-        match self.place(entry, apply, own_remarks.clone(), shared, earlier, selector_doubt) {
-            Ok(checked) => Ok(checked),
-            Err(Interruption::Refused(refusals)) => invalid(remarks::refusals(workload, refusals)),
-            Err(Interruption::Cancelled) => Err(Cancelled),
+        let first = FirstReplica::new(self.base, workload);
+        // What a quota refuses is still a pod that the scheduler could judge.
+        let is_malformed =
+            |refusal: &Refusal| matches!(refusal.ground, Ground::Field | Ground::MissingClass | Ground::NoClassInFiles);
+        if !first.is_deployed && first.refusals.iter().any(is_malformed) {
+            return invalid(remarks::refusals(workload, &first.refusals));
         }
+        let mut draft = self.draft(entry, &first, own_remarks);
+        draft.not_checked.extend(selector_doubt);
+        let apply = Apply { position, order: Order::Likely, reads_identity: self.reads_identity };
+        let (verdict, placed) = self.place(entry, apply, &first, stage, &mut draft)?;
+        let scales = self.base.cluster().catalog().scale_bounds(&workload.namespace, &workload.as_owner()).is_some();
+        Ok(draft.finish(entry, verdict, (scales || workload.strategy != Strategy::Replace).then_some(placed)))
     }
 
     fn unplaced(&self, entry: &Entry, verdict: Verdict, remarks: Vec<Remark>) -> Checked {
@@ -101,65 +85,82 @@ impl Checker<'_> {
             placeable_exact: verdict == Verdict::Invalid,
             total_nodes: cluster.nodes().len() as u32,
             nodes: if self.lists_nodes { reports::unevaluated_nodes(cluster) } else { Vec::new() },
+            not_evaluated: !entry.has_template,
             ..WorkloadReport::default()
         };
         Draft { report, remarks, not_checked: Vec::from_iter(entry.unread_fields.clone()) }.finish(entry, verdict, None)
+    }
+
+    /// All that the first replica shows.
+    fn draft(&self, entry: &Entry, first: &FirstReplica<'_>, mut remarks: Vec<Remark>) -> Draft {
+        let (workload, alone) = (&entry.workload, first.branch.cluster());
+        let mut not_checked = first.not_checked.clone();
+        not_checked.extend(entry.unread_fields.clone());
+        remarks.extend(lint::against_cluster(alone, workload, &first.fit, &remarks));
+        remarks.extend(remarks::first_replica(alone, workload, &first.fit, self.added));
+        remarks.extend(remarks::operator_pods(alone, entry, first.fit.pod(), &mut not_checked));
+        let report = reports::first_replica(alone, &first.fit, first.branch.policy(), self.lists_nodes);
+        Draft { report, remarks, not_checked }
     }
 
     fn place(
         &self,
         entry: &Entry,
         apply: Apply,
-        mut remarks: Vec<Remark>,
-        shared: &mut Branch<'_>,
-        earlier: &mut EarlierReplicas,
-        selector_doubt: Option<NotChecked>,
-    ) -> Result<Checked, Interruption> {
-        let workload = &entry.workload;
-        let FirstReplica { branch: alone, fit: first, mut not_checked } =
-            FirstReplica::new(self.base, workload).map_err(Interruption::Refused)?;
-        let (alone, policy) = (alone.cluster(), alone.policy());
-        not_checked.extend(entry.unread_fields.iter().cloned().chain(selector_doubt));
-        remarks.extend(lint::against_cluster(alone, workload, &first, &remarks));
-        remarks.extend(remarks::first_replica(alone, workload, &first, self.added));
-        let mut draft =
-            Draft { report: reports::first_replica(alone, &first, policy, self.lists_nodes), remarks, not_checked };
-
-        let before = shared.fork();
-        let placed = apply.run(shared, workload)?;
+        first: &FirstReplica<'_>,
+        stage: &mut Stage<'_>,
+        draft: &mut Draft,
+    ) -> Result<(Verdict, Placed), Cancelled> {
+        let (workload, before) = (&entry.workload, stage.branch.fork());
+        let placed = apply.run(&mut stage.branch, workload)?;
+        let cluster = stage.branch.cluster();
         draft.not_checked.extend(placed.not_checked.iter().cloned());
         (draft.report.replicas, draft.report.placeable) = (placed.replicas, placed.placeable());
-        let has_nothing_to_place = placed.is_complete() && placed.slots.is_empty();
+        let has_nothing_to_place = placed.slots.is_empty() && !placed.lacks_nodes;
         let is_contested = !has_nothing_to_place
-            && earlier.could_matter(shared.cluster(), &placed.next, &placed.slots, placed.is_complete());
+            && stage.earlier.could_matter(cluster, &placed.next, &placed.slots, !placed.lacks_nodes);
         draft.report.placeable_exact = placed.is_order_free && !is_contested;
-        earlier.record(&placed.next, &placed.slots, draft.report.placeable_exact);
+        stage.earlier.record(&placed.next, &placed.slots, draft.report.placeable_exact);
         if !draft.report.placeable_exact {
             draft.add_order_dependence(&before, workload, apply, &placed)?;
         }
+        draft.add_attachment(cluster, &placed);
+        draft.remarks.extend(remarks::refusals(workload, &placed.refusals));
+        draft.remarks.extend(remarks::injected(&placed));
 
-        let has_no_node = draft.report.feasible_nodes == 0;
-        let all_fit = placed.is_complete() && (placed.replicas > 0 || !has_no_node);
-        if !placed.deployed.is_idle && !all_fit {
-            let (cluster, placeable) = (shared.cluster().clone(), placed.placeable());
-            let now = Trial { cluster, next: placed.next.clone(), feasible: first.feasible(), placeable };
-            self.diagnose(entry, apply, &before, &placed, &now, &mut draft);
-            let verdict = if placeable > 0 { Verdict::Partial } else { Verdict::Unschedulable };
-            return Ok(draft.finish(entry, verdict, Some(placed)));
-        }
-        draft.report.pools = reports::open_pools(alone, &first, self.pools, policy);
-        if placed.deployed.is_idle {
-            draft.remarks.push(remarks::suspended(workload, alone, &first, &mut draft.not_checked));
+        let could_not_scale_up = placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.deployed.is_idle;
+        if placed.lacks_nodes || could_not_scale_up {
+            let now = Trial {
+                cluster: cluster.clone(),
+                next: placed.next.clone(),
+                feasible: first.fit.feasible(),
+                placeable: placed.placeable(),
+            };
+            self.diagnose(entry, apply, &before, &placed, &now, draft);
         } else {
-            draft.report.daemon_set = daemon_set::coverage(shared.cluster(), workload, &placed, &[]);
-            if has_no_node {
-                let message =
-                    format!("its pods run, but a replacement would have no node; {}", nearest_miss(alone, &first));
-                draft.remarks.push(Remark::new(Code::NowhereToGo, "", message));
-            }
+            draft.report.daemon_set = daemon_set::coverage(cluster, workload, &placed, &[]);
         }
-        let verdict = Verdict::unless(&draft.not_checked);
-        Ok(draft.finish(entry, verdict, Some(placed)))
+        if placed.is_complete() && !could_not_scale_up {
+            let alone = first.branch.cluster();
+            draft.report.pools = reports::open_pools(alone, &first.fit, self.pools, first.branch.policy());
+            draft.remarks.extend(remarks::next_pod(workload, first, &placed, &mut draft.not_checked));
+            return Ok((Verdict::unless(&draft.not_checked), placed));
+        }
+        let verdict = if placed.placeable() > 0 {
+            Verdict::Partial
+        } else if placed.slots.is_empty()
+            && !placed.lacks_nodes
+            && placed.refusals.iter().any(|refusal| refusal.ground != Ground::EphemeralClaim)
+        {
+            Verdict::Invalid
+        } else {
+            Verdict::Unschedulable
+        };
+        // No new pod is made, so the old ones keep their room.
+        if verdict == Verdict::Invalid {
+            stage.branch.return_to(&before);
+        }
+        Ok((verdict, placed))
     }
 
     /// Fills in why the next replica has no node, and what would give it one.
@@ -174,23 +175,40 @@ impl Checker<'_> {
     ) {
         let (workload, cluster) = (&entry.workload, &now.cluster);
         draft.not_checked.extend(preemption::not_checked(cluster, &now.next));
-        if placed.daemon.is_none() {
+        let dead_claims = pitfalls::claims_that_never_bind(cluster, &now.next);
+        let unserved = placed.daemon.as_ref().map(|daemon| &daemon.pending).filter(|pending| !pending.is_empty());
+        if let Some(unserved) = unserved {
+            draft.remarks.extend(pitfalls::needs_priority(cluster, &now.next, unserved));
+        } else if placed.daemon.is_none() && dead_claims.is_empty() {
             draft.remarks.extend(self.autoscaler.remark());
         }
-        let unserved = placed.daemon.as_ref().map(|daemon| &daemon.pending).filter(|pending| !pending.is_empty());
+        draft.remarks.extend(dead_claims);
         let misses = misses(cluster, &now.next, unserved.unwrap_or(cluster.nodes().all()));
         draft.report.pools = reports::closed_pools(cluster, &now.next, self.pools, &misses);
         draft.report.daemon_set = daemon_set::coverage(cluster, workload, placed, &misses);
+        draft.report.fixes = self.fixes(entry, apply, before, placed.replicas, now, &misses);
+        draft.remarks.extend(self.values.not_received(workload, &misses));
+    }
 
+    fn fixes(
+        &self,
+        entry: &Entry,
+        apply: Apply,
+        before: &Branch<'_>,
+        replicas: u32,
+        now: &Trial,
+        misses: &[Miss],
+    ) -> Vec<Fix> {
         let evaluate = |object: &Json, changed: Option<&Branch<'_>>| {
-            let (edited, faults) = read_workload(&Tree::from_json(object), &workload.kind, &workload.namespace).ok()?;
-            if faults.iter().any(|fault| matches!(fault.code, Code::InvalidField | Code::WrongType)) {
-                return None;
-            }
+            let edited = entry.read_again(&Tree::from_json(object))?;
             // Like the report's own count, a fix's feasible nodes leave the rest of the input aside.
-            let feasible = FirstReplica::new(changed.unwrap_or(self.base), &edited).ok()?.fit.feasible();
+            let first = Some(FirstReplica::new(changed.unwrap_or(self.base), &edited))
+                .filter(|first| first.refusals.is_empty())?;
             let mut branch = changed.unwrap_or(before).fork();
             let placed = apply.run(&mut branch, &edited).ok()?;
+            // A replica may have a node that the first has not: its own disk's, or one beside a workload of the input.
+            let mut feasible = first.fit.feasible();
+            feasible.extend(placed.slots.iter().copied());
             Some(Trial {
                 cluster: branch.cluster().clone(),
                 feasible,
@@ -200,62 +218,14 @@ impl Checker<'_> {
         };
         let subject = Subject {
             object: entry.tree.to_json(),
-            kind: &workload.kind,
+            kind: &entry.workload.kind,
+            resource: entry.made_from.as_ref().map(|source| (source.resource.tree.to_json(), &source.group)),
+            untouchable: Untouchable::of_workload(&entry.workload),
             branch: before,
             pools: self.pools,
-            replicas: placed.replicas,
+            replicas,
             evaluate: &evaluate,
         };
-        draft.report.fixes = fix::fixes(&subject, now, &misses);
-        draft.remarks.extend(self.values.not_received(workload, &misses));
-    }
-}
-
-impl Draft {
-    /// Tries the two most lopsided orders. If one of them strands replicas, "fits" would be a guess.
-    fn add_order_dependence(
-        &mut self,
-        before: &Branch<'_>,
-        workload: &Workload,
-        apply: Apply,
-        placed: &Placed,
-    ) -> Result<(), Interruption> {
-        const FIRST_PICKS: &str = "on the nodes that the scheduler picks first";
-        let mut remark = |how: String| {
-            self.remarks.push(Remark::new(Code::OrderDependent, "", format!("how many replicas fit {how}")));
-        };
-        if placed.is_order_free {
-            remark("may depend on where the scheduler puts the workloads before this one".to_owned());
-            return Ok(());
-        }
-        let (mut fewest, mut most) = (placed.placeable(), placed.placeable());
-        for order in [Order::First, Order::Last] {
-            let other = Apply { order, ..apply }.run(&mut before.fork(), workload)?.placeable();
-            (fewest, most) = (fewest.min(other), most.max(other));
-        }
-        if fewest == most {
-            remark(format!("may depend {FIRST_PICKS}, though three orders agreed"));
-        } else {
-            remark(format!("depends {FIRST_PICKS}: from {fewest} to {most} in three orders"));
-            let message = format!("in some orders only {} fit", count(fewest, "replica"));
-            self.not_checked.push(NotChecked::new(Rule::SchedulingOrder, message));
-        }
-        Ok(())
-    }
-
-    fn finish(self, entry: &Entry, verdict: Verdict, placed: Option<Placed>) -> Checked {
-        let (workload, place) = (&entry.workload, entry.source.place(entry.tree.line));
-        let report = WorkloadReport {
-            kind: workload.kind.as_str().to_owned(),
-            namespace: workload.namespace.to_string(),
-            name: workload.name.to_string(),
-            verdict: verdict.as_str().to_owned(),
-            not_checked: reports::not_checked(self.not_checked),
-            file: Some(place.file.to_owned()),
-            line: Some(place.line),
-            source: place.template.map(str::to_owned),
-            ..self.report
-        };
-        Checked { report, remarks: self.remarks, placed: placed.filter(|_| workload.strategy != Strategy::Replace) }
+        fix::fixes(&subject, now, misses)
     }
 }

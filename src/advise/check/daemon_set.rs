@@ -18,7 +18,7 @@ pub(super) fn coverage(
     placed: &Placed,
     pending: &[Miss],
 ) -> Option<DaemonCoverage> {
-    let DaemonPlacement { wanted, pending: unserved } = placed.daemon.as_ref()?;
+    let DaemonPlacement { wanted, pending: unserved, refused } = placed.daemon.as_ref()?;
     let nodes = cluster.nodes();
     // The controller ignores cordons and minds NoSchedule even for a named node, as if the pod had no nodeName.
     let steering = Steering { node_name: None, ..admit::daemon_steering(&workload.template.spec) };
@@ -36,7 +36,7 @@ pub(super) fn coverage(
         &misses(cluster, &placed.next, &skipped.intersection(&controller.feasible())),
     ));
     Some(DaemonCoverage {
-        covered: names(cluster, &nodes.first_by_name(&wanted.without(unserved), usize::MAX)),
+        covered: names(cluster, &nodes.first_by_name(&wanted.without(unserved).without(refused), usize::MAX)),
         skipped: groups,
         pending: if unserved.is_empty() { Vec::new() } else { node_groups(cluster, &placed.next, pending) },
     })

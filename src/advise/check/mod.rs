@@ -1,22 +1,28 @@
 //! `berth check`: places every workload of an input, in order, in the room that is left.
 
 mod added_nodes;
+mod assumptions;
 mod checker;
 mod daemon_set;
+mod draft;
+mod first_replica;
 mod remarks;
 
-use self::checker::{Checked, Checker};
+use std::collections::BTreeMap;
+
+use self::checker::{Checker, Stage};
+use self::draft::Checked;
 use crate::advise::request::{Context, Error, allowed, namespace_or_default, rules_or};
 use crate::api::latest::{CheckRequest, CheckResponse};
-use crate::diagnose::{Autoscaler, Code, Pools, nearest_miss};
-use crate::index::{Cluster, Coverage};
-use crate::kinds::{Kind, Object};
-use crate::lint::{Submission, Values, updates};
-use crate::model::{Key, Workload, WorkloadKind};
+use crate::diagnose::{Autoscaler, Code, Finding, Pools, Remark, limits, nearest_miss, reports};
+use crate::index::Cluster;
+use crate::kinds::Kind;
+use crate::lint::{Entry, Hook, Submission, Supporting, Values, updates};
+use crate::model::{Workload, WorkloadKind};
 use crate::place::Rules;
-use crate::place::certainty::EarlierReplicas;
-use crate::simulate::Branch;
-use crate::simulate::controllers::rollout;
+use crate::simulate::controllers::replicas::Placed;
+use crate::simulate::controllers::{applied_objects, horizontal_pod_autoscaler, rollout};
+use crate::simulate::{Branch, Cancelled};
 
 /// Replicas in one check, and entries in its `nodes` lists.
 const MAX_TOTAL: u64 = 2_000_000;
@@ -29,9 +35,9 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
     submission.entries = updates::merge_copies(submission.entries);
     let values = Values::read(request.values)?;
 
-    let mut base = context.branch(rules);
+    let mut base = context.branch(rules, &request.admission_plugins)?;
     let added = added_nodes::add(&mut base, request.add_nodes)?;
-    add_supporting(&mut base, &submission.supporting);
+    let mut findings = store_supporting(&mut base, &submission.supporting);
     let cluster = base.cluster();
     refuse_excess(&submission, cluster, request.nodes)?;
 
@@ -44,49 +50,83 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
         lists_nodes: request.nodes,
         reads_identity: submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity()),
     };
-    let (mut shared, mut earlier, mut checked) = (base.fork(), EarlierReplicas::default(), Vec::new());
-    for (position, entry) in submission.entries.iter().enumerate() {
-        checked.push(checker.check(entry, position, &mut shared, &mut earlier)?);
-    }
-
-    let (mut workloads, mut findings) = (Vec::new(), Vec::new());
+    let mut stage = Stage::new(&base);
+    let checked = check_in_phases(&checker, &submission.entries, &mut stage)?;
+    let mut workloads = Vec::new();
     for (entry, Checked { report, mut remarks, placed }) in submission.entries.iter().zip(checked) {
-        // A rollout has only the room that the whole input leaves.
-        if let Some(placed) = &placed
-            && let Some(stall) = rollout::stall(&shared, &entry.workload, placed, nearest_miss)?
-        {
-            remarks.push(remarks::stall(&stall, placed.deployed.is_updated()));
+        if let Some(placed) = placed.filter(Placed::is_complete) {
+            remarks.extend(growth(&mut stage.branch, &entry.workload, &placed)?);
         }
         findings.extend(entry.findings(remarks));
         workloads.push(report);
     }
     findings.extend(values.unrendered(cluster.nodes(), &submission.entries));
-    if let Some(why) = cluster.why_unknown(Kind::Pod).filter(|_| cluster.coverage(Kind::Pod) != Coverage::Skipped) {
-        findings.push(Code::NoPodsKnown.about("", format!("{why}, so every node was taken to be empty")));
-    }
+    findings.extend(assumptions::findings(cluster, &submission.entries));
+    findings.extend(submission.skipped_custom_resources());
     Ok(CheckResponse {
         workloads,
         findings: allowed.report(findings),
         skipped: submission.skipped,
+        admission: reports::admission(cluster),
         ..CheckResponse::default()
     })
 }
 
-fn add_supporting(branch: &mut Branch<'_>, objects: &[(Kind, Key, Object)]) {
-    for (kind, key, object) in objects {
-        // Applying a claim or a volume again leaves it bound as it is.
-        let is_storage = matches!(kind, Kind::PersistentVolume | Kind::PersistentVolumeClaim);
-        if !(is_storage && branch.cluster().catalog().object(*kind, &key.namespace, &key.name).is_some()) {
-            branch.put_object(*kind, key, object.clone());
+/// A hook has the room that there is in its own phase, and holds none after it.
+fn check_in_phases(checker: &Checker<'_>, entries: &[Entry], stage: &mut Stage<'_>) -> Result<Vec<Checked>, Cancelled> {
+    let mut order: Vec<(usize, &Entry)> = entries.iter().enumerate().collect();
+    order.sort_by_cached_key(|(_, entry)| entry.hook());
+    let mut checked = BTreeMap::new();
+    for (position, entry) in order {
+        let outcome = match entry.hook() {
+            None => checker.check(entry, position, stage),
+            Some(Hook::Before) => checker.check(entry, position, &mut Stage::new(checker.base)),
+            Some(Hook::After | Hook::OnRequest) => checker.check(entry, position, &mut stage.fork()),
+        };
+        checked.insert(position, outcome?);
+    }
+    Ok(checked.into_values().collect())
+}
+
+/// What stops a rollout or a scale-up, in the room that the whole input leaves.
+fn growth(branch: &mut Branch<'_>, workload: &Workload, placed: &Placed) -> Result<Vec<Remark>, Cancelled> {
+    let mut remarks = Vec::new();
+    if let Some(stall) = rollout::stall(branch, workload, placed, nearest_miss)? {
+        remarks.push(remarks::stall(branch.cluster(), &stall, placed.deployed.is_updated()));
+    }
+    let next = |branch: &Branch<'_>| Some(placed.deployed.create_pod(branch, workload, placed.replicas).pod);
+    let target = (&workload.namespace, &workload.as_owner());
+    if let Some(shortfall) = horizontal_pod_autoscaler::shortfall(branch, target, placed.replicas, next, nearest_miss)?
+    {
+        remarks.push(limits::shortfall(branch.cluster(), &shortfall));
+    }
+    Ok(remarks)
+}
+
+/// Claims come last, as they do with Helm, so that the quotas and classes beside them count.
+fn store_supporting(branch: &mut Branch<'_>, objects: &[Supporting]) -> Vec<Finding> {
+    let (claims, others): (Vec<_>, Vec<_>) =
+        objects.iter().partition(|object| object.kind == Kind::PersistentVolumeClaim);
+    let mut findings = Vec::new();
+    for given in others.into_iter().chain(claims) {
+        if let Err(refusal) = applied_objects::store(branch, given.kind, &given.key, given.object.clone()) {
+            findings.push(given.finding(Remark::new(Code::ClaimRefused, "", refusal.problem.to_string())));
         }
     }
+    findings
 }
 
 fn refuse_excess(submission: &Submission, cluster: &Cluster, lists_nodes: bool) -> Result<(), Error> {
     let nodes = cluster.nodes().len() as u64;
     let pods_of = |workload: &Workload| match workload.kind {
         WorkloadKind::DaemonSet => nodes,
-        _ => workload.replicas.unwrap_or(1).into(),
+        _ => {
+            let (asked, autoscaler) = (
+                workload.replicas.unwrap_or(1),
+                cluster.catalog().scale_bounds(&workload.namespace, &workload.as_owner()),
+            );
+            autoscaler.map_or(asked, |(_, bounds)| bounds.apply(asked)).into()
+        }
     };
     let replicas: u64 = submission.entries.iter().map(|entry| pods_of(&entry.workload)).sum();
     let rows = if lists_nodes { submission.entries.len() as u64 * nodes } else { 0 };

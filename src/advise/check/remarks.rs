@@ -1,20 +1,78 @@
 //! What a check remarks on, besides the findings of `lint`.
 
-use crate::admit::{Ground, Refusal};
-use crate::diagnose::{Code, Remark, Severity, nearest_miss};
+use super::first_replica::FirstReplica;
+use crate::admit::{Ground, Refusal, quota};
+use crate::diagnose::{Code, Remark, Severity, limits, nearest_miss};
 use crate::index::{Cluster, SlotSet};
+use crate::lint::Entry;
 use crate::model::words::count;
-use crate::model::{NotChecked, Rule, Workload};
-use crate::place::{Fit, missing_claims};
+use crate::model::{NotChecked, Pod, Rule, Workload};
+use crate::place::Fit;
+use crate::place::volumes::missing_claims;
+use crate::simulate::controllers::horizontal_pod_autoscaler::Limit;
+use crate::simulate::controllers::replicas::Placed;
 use crate::simulate::controllers::rollout::Stall;
 
-pub(super) fn refusals(workload: &Workload, refusals: Vec<Refusal>) -> Vec<Remark> {
-    let remark = |refusal: Refusal| {
-        let code = if refusal.ground == Ground::MissingClass { Code::MissingReference } else { Code::PodRefused };
-        let problem = refusal.problem.under(&workload.kind.spec_path());
+pub(super) fn refusals(workload: &Workload, refusals: &[Refusal]) -> Vec<Remark> {
+    let remark = |refusal: &Refusal| {
+        let problem = refusal.problem.clone();
+        let problem = if problem.field.is_empty() { problem } else { problem.under(&workload.kind.spec_path()) };
+        let code = match refusal.ground {
+            Ground::MissingClass => Code::MissingReference,
+            Ground::Quota => Code::QuotaExceeded,
+            Ground::EphemeralClaim => Code::ClaimRefused,
+            Ground::Field | Ground::QuotaDemand | Ground::NoClassInFiles => Code::PodRefused,
+        };
         Remark::new(code, problem.field.clone(), problem.to_string())
     };
-    refusals.into_iter().map(remark).collect()
+    refusals.iter().map(remark).collect()
+}
+
+pub(super) fn injected(placed: &Placed) -> Option<Remark> {
+    Some(Remark::new(Code::Injected, "", limits::injected(placed.deployed.injected.as_ref()?)))
+}
+
+/// For pods that were worked out from a custom resource. Any container that its operator adds may break a quota.
+pub(super) fn operator_pods(
+    cluster: &Cluster,
+    entry: &Entry,
+    pod: &Pod,
+    not_checked: &mut Vec<NotChecked>,
+) -> Option<Remark> {
+    let source = entry.made_from.as_ref()?;
+    if source.group.selector.is_some()
+        && let Some(quota) = quota::on_containers(cluster, pod)
+    {
+        let message =
+            format!("ResourceQuota {quota} also counts the containers that the operator adds, which are not known");
+        not_checked.push(NotChecked::new(Rule::ResourceQuota, message));
+    }
+    let message =
+        "its pods were worked out from the resource; the operator may add more, such as containers, Jobs or other pods";
+    (source.position == 0).then(|| Remark::new(Code::OperatorPods, "", message))
+}
+
+/// For a workload that lacks no replica now: what would stop the next one that it makes.
+pub(super) fn next_pod(
+    workload: &Workload,
+    first: &FirstReplica<'_>,
+    placed: &Placed,
+    not_checked: &mut Vec<NotChecked>,
+) -> Vec<Remark> {
+    let cluster = first.branch.cluster();
+    let mut remarks = Vec::new();
+    if let Some(refusal) = first.refusals.first() {
+        let message = format!("it needs no new pod now, but the API server would refuse one: {}", refusal.problem);
+        remarks.push(Remark::new(Code::NowhereToGo, "", message));
+    }
+    if placed.deployed.is_idle {
+        remarks.push(suspended(workload, cluster, &first.fit, not_checked));
+    } else if first.fit.feasible().is_empty() && placed.slots.is_empty() {
+        let message =
+            format!("its pods run, but a replacement would have no node; {}", nearest_miss(cluster, &first.fit));
+        remarks.push(Remark::new(Code::NowhereToGo, "", message));
+    }
+    remarks
 }
 
 /// `added` are the nodes of `--add-nodes`.
@@ -34,12 +92,7 @@ pub(super) fn first_replica(cluster: &Cluster, workload: &Workload, first: &Fit,
 }
 
 /// Nothing waits for a node while a workload is suspended, and a queue may yet change its pods before resuming it.
-pub(super) fn suspended(
-    workload: &Workload,
-    cluster: &Cluster,
-    first: &Fit,
-    not_checked: &mut Vec<NotChecked>,
-) -> Remark {
+fn suspended(workload: &Workload, cluster: &Cluster, first: &Fit, not_checked: &mut Vec<NotChecked>) -> Remark {
     let (field, state) = if workload.job.is_some() { ("spec.suspend", "suspended") } else { ("spec.paused", "paused") };
     let idle = format!("it is {state}, so it makes no pods and takes no room");
     if !first.feasible().is_empty() {
@@ -54,20 +107,25 @@ pub(super) fn suspended(
 }
 
 /// `is_due` says that this input starts the rollout.
-pub(super) fn stall(stall: &Stall, is_due: bool) -> Remark {
+pub(super) fn stall(cluster: &Cluster, stall: &Stall, is_due: bool) -> Remark {
     let (field, cause) = match stall {
         Stall::Crowded(nodes) => {
             let nodes = count(*nodes, "node");
             let advice = "Set maxSurge: 0 and maxUnavailable: 1";
             ("spec.updateStrategy", format!("on {nodes} the surge pod does not fit beside the old one. {advice}"))
         }
-        Stall::NoSurge { diagnosis, max_unavailable, enough } => {
-            let advice = match enough {
-                Some(enough) => format!("Set strategy.rollingUpdate.maxUnavailable: {enough}"),
-                None => "Use strategy.type: Recreate, or make room".to_owned(),
+        Stall::OverQuota(problem) => (
+            "spec.updateStrategy",
+            format!("the surge pod is refused ({problem}). Set maxSurge: 0 and maxUnavailable: 1"),
+        ),
+        Stall::NoSurge { limit, max_unavailable, enough } => {
+            let advice = match (limit, enough) {
+                (Limit::Disk(_), _) => "Use strategy.type: Recreate".to_owned(),
+                (_, Some(enough)) => format!("Set strategy.rollingUpdate.maxUnavailable: {enough}"),
+                (_, None) => "Use strategy.type: Recreate, or make room".to_owned(),
             };
             let held = format!("with maxUnavailable at {max_unavailable} no old pod may leave");
-            ("spec.strategy", format!("the surge pod has no node ({diagnosis}), and {held}. {advice}"))
+            ("spec.strategy", format!("the surge pod {}, and {held}. {advice}", limits::limit(cluster, limit)))
         }
     };
     let (when, severity) =

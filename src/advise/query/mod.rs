@@ -2,21 +2,23 @@
 
 mod typed_pod;
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 
 use super::request::{Error, namespace_or_default, rules_or};
-use crate::admit::{self, Replica};
+use crate::admit::{self, Injected, Replica, quota};
 use crate::api::latest::query::Subject;
 use crate::api::latest::{self};
-use crate::diagnose::reports;
+use crate::diagnose::{limits, reports};
 use crate::index::{Cluster, SlotSet};
 use crate::kinds::{DEFAULT_NAMESPACE, Identity};
 use crate::lint::{for_each_object, read_workload};
 use crate::manifest::{Input, why_not_an_object};
 use crate::model::{Labels, Name, NotChecked, Pod, PodSpec, Problem, ProblemKind, Rule, Steering, Workload, validate};
+use crate::place::volumes::shared_disk;
 use crate::place::{Fit, Policy, Ranking, Rules, node_rules, not_checked, preemption};
 
 pub const MAX_QUERIES: usize = 10_000;
@@ -273,15 +275,26 @@ impl<'a> Batch<'a> {
     ) -> Result<(), Problem> {
         let workload = self.manifests.read(text).map_err(|problem| problem.under("manifest"))?;
         let path = format!("manifest.{}", workload.kind.spec_path());
-        let admitted = admit::admit(self.view(), &workload, Replica::FIRST);
-        if let Some(refusal) = admitted.refusals.into_iter().next() {
+        let (mut cluster, deployed) = (Cow::Borrowed(self.view()), self.view().pods_of_workload(&workload));
+        let injected = deployed.first().and_then(|pod| Injected::of(&cluster, pod));
+        let admitted = admit::admit(&cluster, &workload, Replica { injected: injected.as_ref(), ..Replica::FIRST });
+        for pod in deployed {
+            quota::charge_pod(cluster.to_mut(), &pod, -1);
+            cluster.to_mut().remove_pod(&pod.key());
+        }
+        if let Some(refusal) = admitted.refusals.into_iter().next().or_else(|| quota::refusal(&cluster, &admitted.pod))
+        {
             return Err(refusal.problem.under(&path));
         }
-        let cluster = self.view().without_pods_of(&workload);
         let fit = Fit::new(&cluster, Arc::new(admitted.pod), self.rules);
         let feasible = fit.feasible();
         answer.not_checked = admitted.not_checked;
         answer.not_checked.extend(not_checked::of_fit(&cluster, &fit));
+        if let Some(disk) =
+            shared_disk(&cluster, fit.pod()).filter(|disk| feasible.iter().any(|slot| slot != disk.node))
+        {
+            answer.not_checked.push(NotChecked::new(Rule::MultiAttach, limits::disk(&cluster, &disk)));
+        }
         if feasible.is_empty() {
             answer.scheduler_message = fit.scheduler_message(&cluster);
             answer.not_checked.extend(preemption::not_checked(&cluster, &fit));

@@ -23,6 +23,7 @@ pub(super) fn take_steering(pod: &mut latest::Pod) -> Steering {
 
 fn toleration(wire: latest::Toleration) -> Toleration {
     Toleration {
+        is_operator_implied: wire.operator.is_empty(),
         key: wire.key,
         operator: TolerationOperator::parse(&wire.operator),
         value: wire.value,

@@ -23,7 +23,7 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
         .change
         .as_ref()
         .ok_or_else(|| Error::Refused("change: set one of taint, label, cordon, drain and remove".into()))?;
-    let before = context.branch(rules);
+    let before = context.branch(rules, &request.admission_plugins)?;
     let slots = choose_nodes(before.cluster().nodes(), &request)?;
     let nodes = || slots.iter().map(|&slot| Node::clone(before.cluster().nodes().node(slot))).collect::<Vec<_>>();
     let mut notices = Vec::new();
@@ -45,6 +45,7 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
     Ok(WhatIfResponse {
         findings: allowed.report(findings),
         drain: echo_of(asked),
+        admission: reports::admission(before.cluster()),
         nodes: reports::names(before.cluster(), &slots),
         ..response
     })

@@ -10,7 +10,7 @@ use crate::kinds::Kind;
 use crate::model::words::{count, listing};
 use crate::model::{Key, NotChecked, Pod};
 use crate::place::{node_rules, not_checked};
-use crate::simulate::successor::Next;
+use crate::simulate::successor::{self, Next};
 use crate::simulate::workloads::{RunningWorkload, running};
 use crate::simulate::{Branch, Cancelled, Diagnosis, Order, Outcome, Scheduler};
 
@@ -40,7 +40,7 @@ pub(super) fn findings(
             || (next.spec.pod_selectors().next().is_some() && workload.hosts(cluster).intersects(&outcome.changed));
         if is_affected && workload.bound().next().is_some() && !workload.bound().any(|pod| evicted.contains(&pod.key()))
         {
-            findings.extend(on_restart(&mut branches, &workload, &next, &closed, &outcome.changed, &mut unchecked));
+            findings.extend(on_restart(&mut branches, &workload, &closed, &outcome.changed, &mut unchecked));
         }
     }
     if !entrants.is_empty() {
@@ -62,7 +62,6 @@ fn lost_a_hard_taint(old: &NodeIndex, new: &NodeIndex, changed: &SlotSet) -> Slo
 fn on_restart(
     [before, after]: &mut [Branch<'_>; 2],
     workload: &RunningWorkload<'_>,
-    next: &Arc<Pod>,
     closed: &SlotSet,
     changed: &SlotSet,
     unchecked: &mut Vec<NotChecked>,
@@ -73,8 +72,8 @@ fn on_restart(
     let shut_out = on(closed);
     let restarting = if shut_out.is_empty() { on(changed) } else { shut_out.clone() };
     let names = || listing(restarting.iter().map(|pod| &pod.name), 3);
-    if let (placed, Some(miss)) = restart(after, next, &restarting, unchecked)
-        && placed < restart(before, next, &restarting, unchecked).0
+    if let (placed, Some(miss)) = restart(after, &restarting, Some(unchecked))
+        && placed < restart(before, &restarting, None).0
     {
         let running = workload.bound().count();
         let message = format!(
@@ -96,16 +95,26 @@ fn on_restart(
 /// How many of `pods` get a node again if they are deleted, and why not the next. `branch` is left as it was.
 fn restart(
     branch: &mut Branch<'_>,
-    next: &Arc<Pod>,
     pods: &[&IndexedPod],
-    unchecked: &mut Vec<NotChecked>,
+    mut unchecked: Option<&mut Vec<NotChecked>>,
 ) -> (usize, Option<Diagnosis>) {
+    let runs = pods.chunk_by(|a, b| successor::are_alike(branch.cluster(), a, b));
+    let runs: Vec<(Arc<Pod>, &[&IndexedPod])> =
+        runs.map(|alike| (Next::after(branch, &alike[0].pod).pod, alike)).collect();
     branch.try_without(pods.iter().map(|indexed| &*indexed.pod), |branch| {
-        let mut scheduler = Scheduler::new(branch, Arc::clone(next), Order::Likely);
-        if !pods.is_empty() {
-            unchecked.extend(not_checked::of_pod(scheduler.cluster(), scheduler.fit()));
+        let (mut placed, mut miss) = (0, None);
+        for (next, alike) in runs {
+            let mut scheduler = Scheduler::new(branch, next, Order::Likely);
+            if let Some(unchecked) = &mut unchecked {
+                unchecked.extend(not_checked::of_pod(scheduler.cluster(), scheduler.fit()));
+            }
+            let bound =
+                alike.iter().take_while(|pod| scheduler.schedule(Some(pod.name.clone()), None).is_some()).count();
+            placed += bound;
+            if bound < alike.len() && miss.is_none() {
+                miss = Some(nearest_miss(scheduler.cluster(), scheduler.fit()));
+            }
         }
-        let placed = pods.iter().take_while(|pod| scheduler.schedule(Some(pod.name.clone()), None).is_some()).count();
-        (placed, (placed < pods.len()).then(|| nearest_miss(scheduler.cluster(), scheduler.fit())))
+        (placed, miss)
     })
 }

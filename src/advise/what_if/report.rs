@@ -5,7 +5,7 @@ use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
 use crate::diagnose::{Code, EvictionOutcome, Finding, doubt_entry, reports, require_pods};
 use crate::index::Cluster;
 use crate::model::words::{count, listing};
-use crate::model::{Name, Owner, Pod};
+use crate::model::{Name, Owner, Pod, Rule};
 use crate::simulate::{Departure, Event, Fate, Outcome, Reason};
 
 /// Some replicas that a workload gains or loses.
@@ -49,6 +49,7 @@ pub(super) fn report(before: &Cluster, outcome: &Outcome<'_>, notices: Vec<Findi
             _ => {}
         }
     }
+    findings.extend(words::inheritances(before, &outcome.events));
     (response, findings)
 }
 
@@ -104,6 +105,12 @@ fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Evi
         reason,
         to_node: departure.to().map(|slot| cluster.nodes().node(slot).name.as_str().to_owned()),
         detail: words::detail(cluster, departure),
+        not_checked: match &departure.fate {
+            Fate::Replaced { doubt: Some(doubt), .. } => {
+                Some(doubt_entry(cluster, doubt).map_or(Rule::Controller, |entry| entry.rule).as_str().to_owned())
+            }
+            _ => None,
+        },
     }
 }
 

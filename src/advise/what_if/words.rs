@@ -1,6 +1,8 @@
 //! The outcome of a what-if, in words.
 
-use crate::diagnose::{Code, Finding, Severity, doubt_message};
+use std::collections::BTreeSet;
+
+use crate::diagnose::{Code, Finding, Severity, doubt_message, limits};
 use crate::index::{Cluster, Slot};
 use crate::model::words::{count, listing};
 use crate::model::{Pod, Workload};
@@ -29,18 +31,24 @@ pub(super) fn reason(reason: &Reason) -> String {
 pub(super) fn detail(cluster: &Cluster, Departure { pod, fate, .. }: &Departure<'_>) -> Option<String> {
     match fate {
         Fate::Replaced { doubt, .. } => doubt.as_ref().map(|doubt| doubt_message(cluster, doubt)),
-        Fate::Stranded(why) => stranded(pod, why),
+        Fate::Stranded(why) => stranded(cluster, pod, why),
         Fate::Lost(why) => Some(loss(*why)),
     }
 }
 
-fn stranded(pod: &Pod, stranded: &Stranded) -> Option<String> {
+fn stranded(cluster: &Cluster, pod: &Pod, stranded: &Stranded) -> Option<String> {
     let controller = || pod.owner.as_ref().map_or("", |owner| &owner.kind);
     Some(match stranded {
         Stranded::Queued | Stranded::Terminating(None) => return None,
         Stranded::NoNode(diagnosis) => str::to_owned(diagnosis),
         Stranded::UntilNodesAreDeleted(diagnosis) => format!("until the Nodes are deleted, {diagnosis}"),
         Stranded::Refused(problem) => format!("the API server would refuse its replacement: {problem}"),
+        Stranded::DiskIsHeld(disk) => limits::disk(cluster, disk),
+        Stranded::Terminating(Some(AfterDeletion::Detached(claim))) => {
+            format!(
+                "it stays Terminating, and keeps the ReadWriteOnce disk of claim {claim} from its replacement until the Node is deleted"
+            )
+        }
         Stranded::BehindOrdinal(lower) => {
             format!("its StatefulSet starts pods in order, and makes it again only once {lower} is Ready")
         }
@@ -88,8 +96,15 @@ pub(super) fn blocker(blocker: &Blocker) -> String {
         Blocker::DaemonSetIsGone => "its DaemonSet no longer exists (use --force to delete it)".to_owned(),
         Blocker::LocalData => "it has local storage in an emptyDir (use --delete-emptydir-data to lose it)".to_owned(),
         Blocker::NoController => "it has no controller (use --force to delete it for good)".to_owned(),
-        Blocker::Budget { name, healthy, desired } => {
-            format!("PodDisruptionBudget {name} allows no disruption: {healthy} healthy, and it needs {desired}")
+        Blocker::Budget { name, healthy, desired, unhealthy } => {
+            let culprits = if unhealthy.is_empty() {
+                String::new()
+            } else {
+                format!("; not Ready or not replaced: {}", unhealthy.join(", "))
+            };
+            format!(
+                "PodDisruptionBudget {name} allows no disruption: {healthy} healthy, and it needs {desired}{culprits}"
+            )
         }
         Blocker::SeveralBudgets(names) => {
             format!(
@@ -121,7 +136,7 @@ pub(super) fn add_findings(
         Event::Stays(pod, why @ Stay::ToleratesLostNode) => Code::WaitsForNodeDeletion
             .about(pod_id(pod), format!("{} {}", pod.name, stay(*why)))
             .with_severity(Severity::Error),
-        Event::Stays(..) | Event::Blocks(..) | Event::Arrives(..) => return,
+        Event::Stays(..) | Event::Blocks(..) | Event::Arrives(..) | Event::Inherits(..) => return,
         Event::Returns { pod, node, is_certain, evicted_after } => {
             let (will, node) = (if *is_certain { "will" } else { "may" }, name(node));
             let start = format!("the replacement of {} {will}", pod.name);
@@ -176,6 +191,23 @@ pub(super) fn add_findings(
         }
         Event::DaemonSetChanges(workload, change) => return findings.extend(daemon_set(cluster, workload, change)),
     });
+}
+
+/// One note for all, since in a service mesh every pod has a sidecar.
+pub(super) fn inheritances(cluster: &Cluster, events: &[Event<'_>]) -> Option<Finding> {
+    let mut heirs = events
+        .iter()
+        .filter_map(|event| if let Event::Inherits(pod, injected) = event { Some((pod, injected)) } else { None });
+    let (pod, injected) = heirs.next()?;
+    let workload = |pod: &Pod| (pod.namespace.clone(), cluster.top_owner(pod));
+    let others: BTreeSet<_> = heirs.map(|(other, _)| workload(other)).filter(|other| *other != workload(pod)).collect();
+    let more = if others.is_empty() {
+        String::new()
+    } else {
+        format!(". The like holds for {}", count(others.len(), "more workload"))
+    };
+    let (namespace, owner) = workload(pod);
+    Some(Code::Injected.about(format!("{}/{namespace}/{}", owner.kind, owner.name), limits::injected(injected) + &more))
 }
 
 fn pace(pace: &Pace) -> Finding {

@@ -15,6 +15,7 @@ pub fn audit(page: &mut Page, report: &AuditResponse) {
     page.gap();
     page.not_checked(0, &report.not_checked);
     page.gap();
+    page.admission(report.admission.as_ref());
     page.line(0, findings::tally(&report.findings));
 }
 

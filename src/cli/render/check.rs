@@ -11,20 +11,19 @@ const MOST_WORKLOADS: usize = 20;
 const MOST_POOLS: usize = 5;
 const MOST_REASONS: usize = 4;
 
-pub fn check(page: &mut Page, report: &CheckResponse) {
+pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     if report.workloads.is_empty() {
-        return page.line(0, "No pod is Pending here. Use -A for every namespace, or name a pod.");
+        page.line(0, if_none);
+        return findings::all(page, &report.findings);
     }
     let has_sources = report.workloads.iter().any(|workload| workload.source.is_some());
     let row = |workload: &WorkloadReport| {
         let about = if workload.placeable_exact || workload.placeable == 0 { "" } else { "~" };
-        let replicas = format!("{about}{}/{}", workload.placeable, workload.replicas);
-        let cells = [
-            name(workload),
-            workload.verdict.clone(),
-            replicas,
-            format!("{}/{}", workload.feasible_nodes, workload.total_nodes),
-        ];
+        let mut cells = [name(workload), workload.verdict.clone(), "not checked".to_owned(), "-".to_owned()];
+        if !workload.not_evaluated {
+            cells[2] = format!("{about}{}/{}", workload.placeable, workload.replicas);
+            cells[3] = format!("{}/{}", workload.feasible_nodes, workload.total_nodes);
+        }
         cells.into_iter().chain(workload.source.clone()).collect()
     };
     let header = ["WORKLOAD", "VERDICT", "REPLICAS", "NODES", "SOURCE"];
@@ -53,6 +52,7 @@ pub fn check(page: &mut Page, report: &CheckResponse) {
     page.and_more(0, &stories, most, "workload");
     findings::all(page, &report.findings);
     page.gap();
+    page.admission(report.admission.as_ref());
     let fitting = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Fits)).count();
     let unknown = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Unknown)).count();
     let unknown = if unknown == 0 { String::new() } else { format!(", {unknown} unknown") };
@@ -89,12 +89,12 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
         ERROR
     };
     let others = if twins == 0 { String::new() } else { format!(" and {} like it", count(twins, "pod")) };
-    page.styled(
-        0,
-        style,
-        &format!("{}{others}", name(workload)),
-        &format!(": {} of {} placeable", workload.placeable, count(workload.replicas, "replica")),
-    );
+    let outcome = if workload.not_evaluated {
+        String::new()
+    } else {
+        format!(": {} of {} placeable", workload.placeable, count(workload.replicas, "replica"))
+    };
+    page.styled(0, style, &format!("{}{others}", name(workload)), &outcome);
     if let Some(message) = &workload.scheduler_message {
         page.line(2, message);
     }

@@ -91,6 +91,17 @@ impl Page {
         }
     }
 
+    fn admission(&mut self, admission: Option<&crate::api::latest::Admission>) {
+        let Some(admission) = admission else { return };
+        let plugins = if admission.plugins.is_empty() { "none".to_owned() } else { admission.plugins.join(", ") };
+        let origin = admission
+            .platform
+            .as_ref()
+            .filter(|_| !admission.given)
+            .map_or_else(|| "as given".to_owned(), |platform| format!("as on {platform}"));
+        self.line(0, format!("optional admission plugins, {origin}: {plugins}"));
+    }
+
     fn not_checked(&mut self, indent: usize, not_checked: &[NotChecked]) {
         for entry in self.some_of(not_checked, 6) {
             self.styled(indent, WARNING, "not checked", &format!(" {}: {}", entry.rule, entry.message));

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
+use super::harm::{Risk, Untouchable};
 use crate::diagnose::near_miss;
 use crate::index::{Cluster, NodeIndex, Slot};
 use crate::model::well_known::{PREFERRED, REQUIRED, TaintRole, taint_role};
@@ -12,26 +13,6 @@ use crate::model::{
 use crate::place::{AffinityCause, Cause, Fit, SelectorCause, Shortage, SpreadCause, existing_anti_affinity};
 
 const MEBIBYTE: i64 = 1 << 20;
-
-/// Why a fix deserves a second thought, least first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Risk {
-    None,
-    Shrinks,
-    Loosens,
-    ControlPlane,
-}
-
-impl Risk {
-    pub fn caution(self) -> Option<&'static str> {
-        match self {
-            Self::None => None,
-            Self::Shrinks => Some("gives the pod less than it asked for"),
-            Self::Loosens => Some("last resort: loosens a required term"),
-            Self::ControlPlane => Some("last resort: puts the pod on the control plane"),
-        }
-    }
-}
 
 /// Whether an edit to the pod can, and should, remove `cause`.
 pub(super) fn has_edit(cause: &Cause) -> bool {
@@ -53,12 +34,13 @@ pub(super) struct Draft<'a> {
     pub object: Json,
     pub risk: Risk,
     kind: &'a WorkloadKind,
+    untouchable: &'a Untouchable,
     steps: Vec<String>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(object: Json, kind: &'a WorkloadKind) -> Self {
-        Self { object, risk: Risk::None, kind, steps: Vec::new() }
+    pub fn new(object: Json, kind: &'a WorkloadKind, untouchable: &'a Untouchable) -> Self {
+        Self { object, risk: Risk::None, kind, untouchable, steps: Vec::new() }
     }
 
     pub fn summary(&self) -> String {
@@ -75,6 +57,9 @@ impl<'a> Draft<'a> {
         }
         // Backwards, so that removing an item leaves the positions of the earlier ones as they were.
         let first_step = self.steps.len();
+        if !fit.allowed().contains(target) {
+            self.risk = self.risk.max(Risk::of_entering(pod, node));
+        }
         for cause in causes.iter().rev() {
             let (risk, step) = match cause {
                 _ if !has_edit(cause) => return None,
@@ -120,7 +105,6 @@ impl<'a> Draft<'a> {
     }
 
     fn tolerate(&mut self, nodes: &NodeIndex, pod: &Pod, taint: &Taint) -> Option<(Risk, String)> {
-        let risk = if taint_role(&taint.key).0 == TaintRole::ControlPlane { Risk::ControlPlane } else { Risk::None };
         let mut toleration =
             json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect.as_str()});
         if taint.value.is_empty() {
@@ -148,16 +132,19 @@ impl<'a> Draft<'a> {
         Some(match near_miss.filter(is_as_written) {
             Some(position) => {
                 list[position] = toleration;
-                (risk, format!("correct tolerations[{position}] to {taint}"))
+                (Risk::of_tolerating(pod, &taint.key, true), format!("correct tolerations[{position}] to {taint}"))
             }
             None => {
                 list.push(toleration);
-                (risk, format!("tolerate {taint}"))
+                (Risk::of_tolerating(pod, &taint.key, false), format!("tolerate {taint}"))
             }
         })
     }
 
     fn reselect(&mut self, nodes: &NodeIndex, node: &Node, (key, value): &(String, String)) -> Option<(Risk, String)> {
+        if self.untouchable.has_node_selector(key) {
+            return None;
+        }
         let selector = self.spec()?.get_mut("nodeSelector")?.as_object_mut()?;
         selector.remove(key)?;
         Some(match meant(nodes, node, &Requirement::equals(key, value)) {
@@ -183,7 +170,11 @@ impl<'a> Draft<'a> {
         index: usize,
         failing: &[usize],
     ) -> Option<(Risk, String)> {
-        let term = pod.steering().required_terms().get(index)?;
+        let term = pod
+            .steering()
+            .required_terms()
+            .get(index)
+            .filter(|_| !self.untouchable.node_affinity && !self.untouchable.pin)?;
         let affinity = self.spec()?.get_mut("affinity")?.get_mut("nodeAffinity")?;
         let written = affinity.get_mut(REQUIRED)?.get_mut("nodeSelectorTerms")?.get_mut(index)?;
         let (mut risk, mut steps, mut left) = (Risk::None, Vec::new(), term.expressions.len() + term.fields.len());
@@ -326,10 +317,11 @@ impl<'a> Draft<'a> {
 
     /// Changes the labels by which other pods' anti-affinity picks this pod out.
     fn relabel(&mut self, cluster: &Cluster, fit: &Fit, target: Slot) -> Option<(Risk, String)> {
+        let untouchable = self.untouchable;
         let labels = map_at(map_at(self.template()?.as_object_mut()?, "metadata")?, "labels")?;
         let mut keys = Vec::new();
         for (_, term) in existing_anti_affinity(cluster, fit.pod(), target) {
-            let requirement = term.selector.as_ref()?.requirements().next()?;
+            let requirement = term.selector.as_ref()?.requirements().find(|own| !untouchable.has_label(own.key()))?;
             match (requirement.operator(), requirement.values().first()) {
                 (Operator::In | Operator::Exists, _) => labels.remove(requirement.key()),
                 (_, value) => labels.insert(requirement.key().to_owned(), value.map_or("true", String::as_str).into()),

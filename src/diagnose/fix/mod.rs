@@ -1,17 +1,21 @@
 //! The smallest changes that let a pod in. Each is checked again before it is offered.
 
 mod edits;
+mod harm;
 mod merge_patch;
 mod node_commands;
 
+pub use harm::Untouchable;
 use serde_json::Value as Json;
 
 use self::edits::Draft;
+use self::harm::Risk;
 use super::misses::Miss;
 use super::pools::Pools;
 use crate::api::latest::Fix;
 use crate::api::patch;
 use crate::index::{Cluster, Slot};
+use crate::kinds::{Link, PodGroup};
 use crate::model::WorkloadKind;
 use crate::model::words::listing;
 use crate::place::{Cause, Fit, Shortage};
@@ -36,15 +40,32 @@ pub struct Trial {
 
 /// The object to fix.
 pub struct Subject<'a> {
-    /// The object as written.
+    /// The object as written, or for an operator's resource, one group of its pods in the shape of a workload.
     pub object: Json,
     pub kind: &'a WorkloadKind,
+    /// For such a group: the resource as written, and how the group comes from it.
+    pub resource: Option<(Json, &'a PodGroup)>,
+    pub untouchable: Untouchable,
     /// Before it is placed.
     pub branch: &'a Branch<'a>,
     pub pools: &'a Pools,
     pub replicas: u32,
-    /// Tries a version of the object, on `branch` or on a fork with changed nodes; `None` if it would be refused.
+    /// Tries a version of the object as written, on `branch` or on a fork with changed nodes; `None` if it would be refused.
     pub evaluate: &'a dyn Fn(&Json, Option<&Branch<'_>>) -> Option<Trial>,
+}
+
+impl Subject<'_> {
+    /// What was written, with the edits that make `object` into `edited`.
+    fn as_written(&self, edited: &Json) -> Json {
+        let Some((resource, group)) = &self.resource else { return edited.clone() };
+        let mut resource = resource.clone();
+        let changed: Vec<&Link> =
+            group.links.iter().filter(|link| self.object.pointer(&link.to) != edited.pointer(&link.to)).collect();
+        for link in changed.iter().filter(|link| !changed.iter().any(|other| other.is_within(link))) {
+            merge_patch::carry_over(&mut resource, &link.from, self.object.pointer(&link.to), edited.pointer(&link.to));
+        }
+        resource
+    }
 }
 
 /// `misses` are those of `now.next`.
@@ -52,16 +73,18 @@ pub fn fixes(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
     let mut patches = patches(subject, now, misses);
     patches.sort_by_key(|(risk, fix)| (*risk, fix.placeable < subject.replicas));
     patches.truncate(MAX_PATCHES);
-    let (safe, risky): (Vec<_>, Vec<_>) =
-        patches.into_iter().map(|(_, fix)| fix).partition(|fix| fix.caution.is_none());
     // Where a harmless change does it all, one alternative that is not harmless is enough.
-    let most_risky = if safe.iter().any(|fix| fix.placeable >= subject.replicas) { 1 } else { MAX_PATCHES };
+    let harmless = patches.iter().filter(|(risk, _)| *risk == Risk::None);
+    if harmless.clone().any(|(_, fix)| fix.placeable >= subject.replicas) {
+        patches.truncate(harmless.count() + 1);
+    }
+    let (mild, last_resorts): (Vec<_>, Vec<_>) = patches.into_iter().partition(|(risk, _)| *risk < Risk::Loosens);
     let commands = misses.iter().take(MAX_TARGETS).filter_map(|miss| command(subject, now, miss)).take(MAX_COMMANDS);
-    safe.into_iter().chain(commands).chain(risky.into_iter().take(most_risky)).collect()
+    mild.into_iter().map(|(_, fix)| fix).chain(commands).chain(last_resorts.into_iter().map(|(_, fix)| fix)).collect()
 }
 
-fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(edits::Risk, Fix)> {
-    let mut found: Vec<(edits::Risk, Vec<&str>, Fix)> = Vec::new();
+fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(Risk, Fix)> {
+    let mut found: Vec<(Risk, Vec<&str>, Fix)> = Vec::new();
     let editable = misses.iter().filter(|miss| miss.causes.iter().all(edits::has_edit));
     // A pod that has feasible nodes and still gets none is one that the scheduler cannot score.
     let unscored = now.cluster.nodes().first_by_name(&now.next.feasible(), 1);
@@ -72,13 +95,13 @@ fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(edits::R
         let Some((draft, trial)) = open(subject, now, target) else { continue };
         // A later change is a bigger one, and is worth showing only if it opens something new or is safer.
         let opened = opened_pools(subject, now, &trial);
-        let is_outdone = |(risk, pools, known): &(edits::Risk, Vec<&str>, Fix)| {
+        let is_outdone = |(risk, pools, known): &(Risk, Vec<&str>, Fix)| {
             *risk <= draft.risk && (opened.is_empty() || *pools == opened) && known.placeable >= trial.placeable
         };
         if found.iter().any(is_outdone) {
             continue;
         }
-        let changes = merge_patch::between(&subject.object, &draft.object);
+        let changes = merge_patch::between(&subject.as_written(&subject.object), &subject.as_written(&draft.object));
         let fix = Fix {
             summary: if opened.is_empty() {
                 draft.summary()
@@ -107,13 +130,13 @@ fn roomiest(now: &Trial, miss: &Miss) -> Slot {
 }
 
 /// Edits the object until `target` takes one more replica.
-fn open<'a>(subject: &Subject<'a>, now: &Trial, target: Slot) -> Option<(Draft<'a>, Trial)> {
-    let mut draft = Draft::new(subject.object.clone(), subject.kind);
+fn open<'a>(subject: &'a Subject<'_>, now: &Trial, target: Slot) -> Option<(Draft<'a>, Trial)> {
+    let mut draft = Draft::new(subject.object.clone(), subject.kind, &subject.untouchable);
     let mut latest: Option<Trial> = None;
     for _ in 0..MAX_ROUNDS {
         let current = latest.as_ref().unwrap_or(now);
         draft.edit_for(&current.cluster, &current.next, target)?;
-        let trial = (subject.evaluate)(&draft.object, None)?;
+        let trial = (subject.evaluate)(&subject.as_written(&draft.object), None)?;
         if improves(subject, now, &trial) {
             return Some((draft, trial));
         }
@@ -134,11 +157,12 @@ fn command(subject: &Subject<'_>, now: &Trial, miss: &Miss) -> Option<Fix> {
     let wanted = subject.replicas.saturating_sub(now.placeable).clamp(1, 3) as usize;
     let slots = &miss.slots[..wanted.min(miss.slots.len())];
     let change = node_commands::plan(subject.branch, now.next.pod().steering(), &miss.causes, slots)?;
-    let trial =
-        (subject.evaluate)(&subject.object, Some(&change.branch)).filter(|trial| improves(subject, now, trial))?;
+    let trial = (subject.evaluate)(&subject.as_written(&subject.object), Some(&change.branch))
+        .filter(|trial| improves(subject, now, trial))?;
     Some(Fix {
         summary: change.summary,
         command: Some(change.command),
+        caution: Some(harm::CHANGES_NODES.to_owned()),
         feasible_nodes: trial.feasible.len() as u32,
         placeable: trial.placeable,
         ..Fix::default()

@@ -2,7 +2,7 @@
 
 use crate::diagnose::near_miss;
 use crate::index::{Cluster, Slot};
-use crate::model::well_known::{TaintRole, taint_role};
+use crate::model::well_known::{TaintRole, is_managed_node_label, taint_role};
 use crate::model::words::listing;
 use crate::model::{Node, Operator, Requirement, Steering};
 use crate::place::{Cause, SelectorCause};
@@ -74,15 +74,12 @@ pub(super) fn plan<'a>(
 /// Labels that state a fact about the machine are not for changing, and neither is a node's pool for the sake of a typo.
 fn label_step(cluster: &Cluster, requirement: &Requirement, nodes: &[Node]) -> Option<Step> {
     let key = requirement.key();
-    let is_a_fact = key
-        .split_once('/')
-        .is_some_and(|(prefix, _)| prefix.ends_with("kubernetes.io") && prefix != "node-role.kubernetes.io");
     let is_control_plane = taint_role(key).0 == TaintRole::ControlPlane;
     let is_typo = |value: &String| {
         nodes.iter().any(|node| node.label(key).is_some_and(|real| near_miss::resembles(value, real)))
             || (cluster.nodes().label(key).is_none() && near_miss::label_key(cluster.nodes(), key).is_some())
     };
-    if is_a_fact || is_control_plane || !requirement.parses() {
+    if is_managed_node_label(key) || is_control_plane || !requirement.parses() {
         return None;
     }
     let value = match requirement.operator() {

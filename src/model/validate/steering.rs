@@ -49,7 +49,7 @@ pub fn tolerations(tolerations: &[Toleration]) -> Vec<Problem> {
 
 fn toleration(toleration: &Toleration) -> Option<Problem> {
     let fault = |field: &str, message: String| Some(Problem::invalid(field, message));
-    let Toleration { key, operator, value, effect, seconds } = toleration;
+    let Toleration { key, operator, value, effect, seconds, .. } = toleration;
     if let TolerationOperator::Unknown(word) = operator {
         return fault("operator", format!("unknown operator {word:?}; use Equal or Exists"));
     }

@@ -22,7 +22,7 @@ pub trait Filter: Sized {
     /// The name that reports give it.
     const PLUGIN: &'static str;
     const DEPENDS_ON: DependsOn;
-    /// Whether the scheduler counts a node under each refusal of this plugin, and not only under the first.
+    /// Whether the scheduler counts a node under each reason of this plugin, and not only under the first.
     const GIVES_EVERY_REASON: bool = false;
 
     /// Upstream's PreFilter. `None` skips the filter for this pod.
@@ -91,7 +91,7 @@ pub trait Filter: Sized {
 pub enum DependsOn {
     /// The pod's `Steering` and the nodes, so that pods which steer alike share the result.
     Steering,
-    /// Objects that no placing or evicting of a pod changes.
+    /// Objects that no evicting of a pod changes. Binding a claim does, and the pod is then fitted afresh.
     Objects,
     Pods,
 }
@@ -253,8 +253,10 @@ pub enum Coupling<'a> {
 }
 
 /// One pod of each workload that was placed earlier in the same check.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct EarlierPods {
     pub all: Vec<Arc<Pod>>,
     pub with_anti_affinity: Vec<Arc<Pod>>,
+    /// How many volumes all their replicas have.
+    pub volumes: u64,
 }

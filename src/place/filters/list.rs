@@ -77,6 +77,7 @@ filters! {
     node_ports::NodePorts,
     node_resources_fit::NodeResourcesFit,
     volume_restrictions::VolumeRestrictions,
+    node_volume_limits::NodeVolumeLimits,
     volume_binding::VolumeBinding,
     volume_zone::VolumeZone,
     pod_topology_spread::PodTopologySpread,

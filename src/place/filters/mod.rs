@@ -1,6 +1,5 @@
 //! The scheduler's filters: a file for each upstream plugin, behind one trait.
 
-mod claims;
 mod filter;
 mod inter_pod_affinity;
 mod list;
@@ -9,6 +8,7 @@ mod node_name;
 mod node_ports;
 mod node_resources_fit;
 mod node_unschedulable;
+mod node_volume_limits;
 mod pod_topology_spread;
 mod taint_toleration;
 mod unreadable_pods;
@@ -16,7 +16,6 @@ mod volume_binding;
 mod volume_restrictions;
 mod volume_zone;
 
-pub use claims::{bound_volumes, missing_claims};
 pub use filter::{Attempt, Coupling, DependsOn, Description, EarlierPods, Impact, NodeInfo, Prepare, Reason, Refused};
 pub use inter_pod_affinity::{AffinityCause, existing_anti_affinity};
 pub use list::{AnyFilter, Cause, Filters};

@@ -42,8 +42,22 @@ impl Filter for NodePorts {
         causes.extend(attempt.pod.spec.host_ports().filter(|own| held().any(|other| other.clashes_with(own))).cloned());
     }
 
-    fn describe(&self, _: Attempt<'_>, cause: &Self::Cause, _: &[Slot]) -> Description {
-        Description::keyed(&cause.port.to_string(), format!("host port {}/{} is taken", cause.port, cause.protocol))
+    fn describe(&self, Attempt { cluster, .. }: Attempt<'_>, cause: &Self::Cause, slots: &[Slot]) -> Description {
+        let holders = cluster
+            .pods()
+            .on_node(slots[0])
+            .filter(|other| other.spec.host_ports().any(|held| held.clashes_with(cause)));
+        let holder =
+            holders.min_by_key(|other| &other.name).map_or_else(|| "another pod".to_owned(), |other| other.mention());
+        let place = if slots.len() > 1 {
+            format!(" on {}, and by other pods elsewhere", cluster.nodes().node(slots[0]).name)
+        } else {
+            String::new()
+        };
+        Description::keyed(
+            &cause.port.to_string(),
+            format!("host port {}/{} is taken by {holder}{place}", cause.port, cause.protocol),
+        )
     }
 
     fn distance(_: &Self::Cause) -> u32 {

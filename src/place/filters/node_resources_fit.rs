@@ -64,7 +64,7 @@ impl Filter for NodeResourcesFit {
         let at_most = if slots.len() > 1 { "at most " } else { "" };
         let message = match (resource, cause.is_too_small, allocatable) {
             (PODS, _, 0) => "allows no pods: status.allocatable has no `pods`".to_owned(),
-            (PODS, ..) => format!("is full, at {at_most}{}", count(allocatable, "pod")),
+            (PODS, ..) => format!("is full, with room for {at_most}{}", count(allocatable, "pod")),
             (_, _, 0) => format!("needs {wanted} {resource}, and has none"),
             (_, true, _) => {
                 format!("needs {wanted} {resource}, and has {at_most}{} in all", format_amount(resource, allocatable))

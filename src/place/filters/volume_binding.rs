@@ -1,70 +1,119 @@
-//! VolumeBinding, for claims that are already bound: each must exist, and its volume's affinity must match the node.
+//! VolumeBinding: a node must reach the volume of each bound claim, and find or be able to get one for each of the others.
 
-use super::claims::{bound_volumes, claims, missing_claims};
-use super::filter::{Attempt, DependsOn, Description, Filter, Prepare, Reason, Refused};
-use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
-use crate::kinds::{Kind, PersistentVolume, PersistentVolumeClaim};
-use crate::model::{Name, NodeTerm, NotChecked, Pod, Rule, Volume};
-use crate::place::{Rules, node_rules};
+use super::filter::{Attempt, Coupling, DependsOn, Description, EarlierPods, Filter, Prepare, Reason, Refused};
+use crate::index::{Cluster, Slot, SlotSet};
+use crate::kinds::{Kind, PersistentVolumeClaim};
+use crate::model::words::listing;
+use crate::model::{Name, NotChecked, Pod, Rule, Volume, format_bytes};
+use crate::place::Rules;
+use crate::place::volumes::{self, Binding, Candidate, Claim, Landing, Provisioner, Unbound};
 
-const UNMADE_CLAIMS: &str = "the pod's own claims have yet to be made and bound";
+const UNBOUND_IMMEDIATE: &str = "pod has unbound immediate PersistentVolumeClaims";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct VolumeBinding {
-    /// Each with the nodes that it leaves.
-    limits: Vec<(BindingCause, SlotSet)>,
+    /// Each with the nodes that it refuses.
+    refusals: Vec<(BindingCause, SlotSet)>,
+    /// The claims that get a volume with no regard to the pod, and where that may be.
+    pub landings: Vec<(Name, Vec<Landing>)>,
+    /// The classes of the claims whose volumes are chosen by the pods that come first, this one or earlier ones.
+    pub contested_classes: Vec<Name>,
+    /// How many `Coupling::CountsAgainst` that amounts to.
+    couplings: usize,
+    /// Each replica uses up volumes that exist already.
+    takes_volumes: bool,
 }
 
+/// All but `Veto` have the name of a claim.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum BindingCause {
-    /// The scheduler's words when it refuses the pod over a claim before it looks at any node.
+    /// The scheduler's words when it refuses the pod before it looks at any node.
     Veto(String),
-    /// The volume of this claim cannot be reached from the node.
+    Unbound(Name, Unbound),
+    /// Its volume cannot be reached from the node.
     Unreachable(Name),
+    /// It is being provisioned for this other node.
+    Promised(Name, Name),
+    /// No free volume suits it, and its class makes none.
+    NoVolume(Name),
+    OutsideTopology(Name),
+    NoRoom(Name),
 }
 
 impl Filter for VolumeBinding {
-    /// A position in `limits`.
+    /// A position in `refusals`.
     type Part = usize;
     type Cause = BindingCause;
 
     const PLUGIN: &'static str = "VolumeBinding";
     const DEPENDS_ON: DependsOn = DependsOn::Objects;
+    const GIVES_EVERY_REASON: bool = true;
 
     fn prepare(prepare: &mut Prepare<'_>) -> Option<Self> {
         let Attempt { cluster, pod, .. } = prepare.attempt;
-        let mut limits =
-            Vec::from_iter(veto(cluster, pod).map(|words| (BindingCause::Veto(words), SlotSet::default())));
-        for (claim, volume) in bound_volumes(cluster, pod) {
-            if let Some(terms) = &volume.node_affinity {
-                limits.push((BindingCause::Unreachable(claim.clone()), in_affinity(cluster.nodes(), terms)));
+        if !pod.spec.has_storage() {
+            return None;
+        }
+        let (mut filter, bindings) = (Self::default(), volumes::bindings(cluster, pod));
+        filter
+            .refusals
+            .extend(vetoes(cluster, pod, &bindings).into_iter().map(|cause| (cause, cluster.nodes().all().clone())));
+        let mut delayed = Vec::new();
+        for (claim, binding) in &bindings {
+            let is_settled =
+                matches!(binding, Binding::Bound(bound) if !(claim.is_new() && bound.volume.node_affinity.is_some()));
+            if !is_settled {
+                filter.contested_classes.push(cluster.catalog().class_of(claim.spec));
+            }
+            match binding {
+                Binding::Bound(bound) if bound.volume.node_affinity.is_some() => {
+                    filter.keep_to(cluster, claim, &volumes::in_affinity(cluster.nodes(), bound.volume));
+                }
+                Binding::Matched(tied) => filter.add_matched(cluster, claim, tied),
+                Binding::Provisioned(provisioner) => filter.add_landings(cluster, claim, provisioner.landings(cluster)),
+                Binding::Delayed(provisioner) => delayed.push((claim, provisioner)),
+                Binding::Bound(_) | Binding::Dangling(_) | Binding::Unbound(_) | Binding::Unknown(_) => {}
             }
         }
-        (!limits.is_empty()).then_some(Self { limits })
+        if !delayed.is_empty() {
+            filter.add_delayed(cluster, pod, delayed);
+        }
+        (!filter.refusals.is_empty() || !filter.contested_classes.is_empty()).then_some(filter)
     }
 
     fn refusals(&self) -> impl Iterator<Item = (usize, Refused<'_>)> {
-        self.limits.iter().map(|(_, left)| Refused::Outside(left)).enumerate()
+        self.refusals.iter().map(|(_, refused)| Refused::Inside(refused)).enumerate()
     }
 
     fn reason(&self, _: Attempt<'_>, part: usize) -> Reason {
-        match &self.limits[part].0 {
+        match &self.refusals[part].0 {
             BindingCause::Veto(words) => Reason::Veto(words.clone()),
+            BindingCause::Unbound(..) => Reason::Veto(UNBOUND_IMMEDIATE.to_owned()),
             BindingCause::Unreachable(_) => Reason::nodes("node(s) didn't match PersistentVolume's node affinity"),
+            BindingCause::Promised(..) | BindingCause::NoVolume(_) | BindingCause::OutsideTopology(_) => {
+                Reason::nodes("node(s) didn't find available persistent volumes to bind")
+            }
+            BindingCause::NoRoom(_) => Reason::nodes("node(s) did not have enough free storage"),
         }
     }
 
     fn causes(&self, _: Attempt<'_>, part: usize, _: Slot, causes: &mut Vec<BindingCause>) {
-        causes.push(self.limits[part].0.clone());
+        causes.push(self.refusals[part].0.clone());
     }
 
-    fn describe(&self, _: Attempt<'_>, cause: &BindingCause, _: &[Slot]) -> Description {
-        match cause {
-            BindingCause::Veto(words) => Description::new(words),
-            BindingCause::Unreachable(claim) => {
-                Description::keyed(claim, format!("the volume of claim {claim} cannot be reached from here"))
-            }
-        }
+    fn describe(&self, Attempt { cluster, pod, .. }: Attempt<'_>, cause: &BindingCause, _: &[Slot]) -> Description {
+        let name = match cause {
+            BindingCause::Veto(words) => return Description::new(words),
+            BindingCause::Unbound(name, _)
+            | BindingCause::Unreachable(name)
+            | BindingCause::Promised(name, _)
+            | BindingCause::NoVolume(name)
+            | BindingCause::OutsideTopology(name)
+            | BindingCause::NoRoom(name) => name,
+        };
+        let own = volumes::bindings(cluster, pod).into_iter().find(|(claim, _)| claim.name == *name);
+        let message = own.map(|(claim, binding)| describe(cluster, cause, &claim, &binding));
+        Description::keyed(name, message.unwrap_or_else(|| format!("claim {name} has no volume here")))
     }
 
     fn distance(_: &BindingCause) -> u32 {
@@ -72,61 +121,230 @@ impl Filter for VolumeBinding {
     }
 
     fn not_checked(Attempt { cluster, pod, rules }: Attempt<'_>, not_checked: &mut Vec<NotChecked>) {
-        let disks = pod.spec.volumes.iter().filter(|volume| **volume != Volume::EmptyDir);
-        for volume in disks {
-            let message = match rules {
-                Rules::Node => Some("the pod has volumes, and only the node rules were asked for".to_owned()),
-                Rules::All => why_not_checked(cluster, pod, volume),
+        if !pod.spec.has_storage() {
+            return;
+        }
+        let messages = match rules {
+            Rules::Node => vec!["the pod has volumes, and only the node rules were asked for".to_owned()],
+            Rules::All => doubts(cluster, pod),
+        };
+        not_checked.extend(messages.into_iter().map(|message| NotChecked::new(Rule::VolumeBinding, message)));
+    }
+
+    fn couplings(&self) -> Vec<Coupling<'_>> {
+        vec![Coupling::CountsAgainst; self.couplings]
+    }
+
+    fn capacity(&self, _: Attempt<'_>, _: Slot) -> Option<u64> {
+        // It may be more, and too low a number only costs a proof.
+        self.takes_volumes.then_some(1)
+    }
+
+    fn is_related_to(&self, Attempt { cluster, pod, .. }: Attempt<'_>, earlier: &EarlierPods) -> bool {
+        if self.contested_classes.is_empty() || earlier.volumes == 0 {
+            return false;
+        }
+        let competes = |other: &Pod, claim: Claim<'_>| {
+            let is_shared =
+                other.namespace == pod.namespace && claim.stored.is_some() && pod.spec.volumes.contains(claim.volume);
+            is_shared
+                || (self.takes_volumes && self.contested_classes.contains(&cluster.catalog().class_of(claim.spec)))
+        };
+        earlier.all.iter().any(|other| volumes::claims(cluster, other).any(|claim| competes(other, claim)))
+    }
+}
+
+impl VolumeBinding {
+    fn refuse(&mut self, cause: BindingCause, slots: SlotSet) {
+        if !slots.is_empty() {
+            self.refusals.push((cause, slots));
+        }
+    }
+
+    fn keep_to(&mut self, cluster: &Cluster, claim: &Claim<'_>, reached: &SlotSet) {
+        self.refuse(BindingCause::Unreachable(claim.name.clone()), cluster.nodes().all().without(reached));
+    }
+
+    fn add_matched(&mut self, cluster: &Cluster, claim: &Claim<'_>, tied: &[Candidate<'_>]) {
+        let landing = |own: &Candidate<'_>| Landing {
+            place: format!("volume {}", own.name),
+            nodes: volumes::reach_of(cluster.nodes(), own.volume),
+        };
+        let mut landings: Vec<Landing> = tied.iter().map(landing).collect();
+        landings.dedup_by(|a, b| a.nodes == b.nodes);
+        self.takes_volumes |= claim.stored.is_none();
+        self.add_landings(cluster, claim, landings);
+    }
+
+    fn add_landings(&mut self, cluster: &Cluster, claim: &Claim<'_>, landings: Vec<Landing>) {
+        let mut reached = SlotSet::default();
+        for landing in &landings {
+            reached.union_with(&landing.nodes);
+        }
+        self.keep_to(cluster, claim, &reached);
+        if landings.len() > 1 {
+            self.landings.push((claim.name.clone(), landings));
+        }
+    }
+
+    /// Upstream's FindPodVolumes. A node is refused for the first claim that fails there.
+    fn add_delayed(&mut self, cluster: &Cluster, pod: &Pod, mut delayed: Vec<(&Claim<'_>, &Provisioner<'_>)>) {
+        let nodes = cluster.nodes();
+        let promise = |claim: &Claim<'_>| claim.stored.and_then(|stored| stored.selected_node.clone());
+        delayed.sort_by_key(|(claim, _)| promise(claim).is_none().then_some(claim.spec.storage));
+        let mut undecided = nodes.all().clone();
+        let mut candidates: Vec<Vec<Candidate<'_>>> = Vec::new();
+        for (claim, _) in &delayed {
+            let Some(node) = promise(claim) else {
+                candidates.push(volumes::candidates(cluster, pod, claim));
+                continue;
             };
-            not_checked.extend(message.map(|message| NotChecked::new(Rule::VolumeBinding, message)));
+            let others = undecided.without(&nodes.set_of(nodes.slot_of(&node)));
+            undecided.subtract(&others);
+            self.refuse(BindingCause::Promised(claim.name.clone(), node), others);
+            candidates.push(Vec::new());
         }
-    }
-}
-
-fn veto(cluster: &Cluster, pod: &Pod) -> Option<String> {
-    if let Some(name) = missing_claims(cluster, pod).next() {
-        return Some(format!("persistentvolumeclaim {name:?} not found"));
-    }
-    for (name, claim) in claims(cluster, pod) {
-        if claim.is_terminating {
-            return Some(format!("persistentvolumeclaim {name:?} is being deleted"));
-        }
-        if let Some(volume) = &claim.volume
-            && cluster.catalog().get::<PersistentVolume>("", volume).is_none()
-            && cluster.why_unknown(Kind::PersistentVolume).is_none()
+        for (((claim, provisioner), unmatched), candidates) in
+            delayed.iter().zip(volumes::unmatched(nodes, &candidates)).zip(&candidates)
         {
-            return Some(format!("persistentvolume {volume:?} not found"));
+            self.add_couplings(cluster, claim, provisioner, candidates);
+            let mut needy = unmatched.intersection(&undecided);
+            let mut require = |cause: fn(Name) -> BindingCause, passing: &SlotSet| {
+                let failing = needy.without(passing);
+                needy.subtract(&failing);
+                undecided.subtract(&failing);
+                self.refuse(cause(claim.name.clone()), failing);
+            };
+            if provisioner.class.provisioner.is_none() {
+                require(BindingCause::NoVolume, &SlotSet::default());
+                continue;
+            }
+            require(BindingCause::OutsideTopology, &provisioner.allowed_nodes(cluster));
+            if let Some(roomy) = provisioner.nodes_with_room(cluster, claim.spec) {
+                require(BindingCause::NoRoom, &roomy);
+            }
         }
     }
-    None
-}
 
-/// Upstream's CheckNodeAffinity has only a node's labels, so `matchFields` always holds.
-fn in_affinity(nodes: &NodeIndex, terms: &[NodeTerm]) -> SlotSet {
-    let mut inside = nodes.all().clone();
-    if !terms.iter().any(|term| term.expressions.is_empty() && !term.fields.is_empty()) {
-        let by_labels: Vec<NodeTerm> =
-            terms.iter().map(|term| NodeTerm { expressions: term.expressions.clone(), fields: Vec::new() }).collect();
-        node_rules::keep_any(nodes, &by_labels, &mut inside);
-    }
-    inside
-}
-
-fn why_not_checked(cluster: &Cluster, pod: &Pod, volume: &Volume) -> Option<String> {
-    let name = match volume {
-        Volume::Claim(name) | Volume::FutureClaim(name) => name,
-        Volume::Ephemeral => return Some(UNMADE_CLAIMS.to_owned()),
-        Volume::EmptyDir | Volume::InlineDisk(_) => return None,
-    };
-    let Some(claim) = cluster.catalog().get::<PersistentVolumeClaim>(&pod.namespace, name) else {
-        if matches!(volume, Volume::FutureClaim(_)) {
-            return Some(UNMADE_CLAIMS.to_owned());
+    /// Two couplings are what no proof gets past.
+    fn add_couplings(
+        &mut self,
+        cluster: &Cluster,
+        claim: &Claim<'_>,
+        provisioner: &Provisioner<'_>,
+        candidates: &[Candidate<'_>],
+    ) {
+        let is_anywhere = |candidate: &Candidate<'_>| candidate.volume.node_affinity.is_none();
+        if claim.stored.is_some() {
+            // The first replica chooses the volume for all the others.
+            let is_tied = |key: &Name| cluster.nodes().label(key).is_some_and(|column| column.value_count() > 1);
+            let may_be_tied =
+                provisioner.class.provisioner.is_some() && provisioner.topology_keys(cluster).iter().any(is_tied);
+            self.couplings += if may_be_tied || !candidates.iter().all(is_anywhere) { 2 } else { 0 };
+            return;
         }
-        return Some(format!("claim {name} was not looked up: {}", cluster.why_unknown(Kind::PersistentVolumeClaim)?));
-    };
-    let Some(bound) = &claim.volume else { return Some(format!("claim {name} is not bound yet")) };
-    if cluster.catalog().get::<PersistentVolume>("", bound).is_some() {
-        return None;
+        self.takes_volumes |= provisioner.class.provisioner.is_none() || !candidates.is_empty();
+        if !candidates.iter().all(|candidate| volumes::only_node(cluster.nodes(), candidate.volume).is_some()) {
+            self.couplings += if candidates.iter().all(is_anywhere) { 1 } else { 2 };
+        }
     }
-    Some(format!("the volume of claim {name} was not looked up: {}", cluster.why_unknown(Kind::PersistentVolume)?))
+}
+
+/// In the order in which the PreFilters of VolumeRestrictions, VolumeBinding and VolumeZone find them.
+fn vetoes(cluster: &Cluster, pod: &Pod, bindings: &[(Claim<'_>, Binding<'_>)]) -> Vec<BindingCause> {
+    if let Some(name) = volumes::missing_claims(cluster, pod).next() {
+        return vec![BindingCause::Veto(format!("persistentvolumeclaim {name:?} not found"))];
+    }
+    if let Some(words) = pod.spec.volumes.iter().find_map(|volume| why_unusable(cluster, pod, volume)) {
+        return vec![BindingCause::Veto(words)];
+    }
+    let mut causes = Vec::new();
+    for (claim, binding) in bindings {
+        if let Binding::Unbound(why) = binding {
+            causes.push(BindingCause::Unbound(claim.name.clone(), why.clone()));
+        }
+    }
+    for (_, binding) in bindings {
+        if let Binding::Dangling(volume) = binding {
+            causes.push(BindingCause::Veto(format!("persistentvolume {volume:?} not found")));
+        }
+    }
+    causes
+}
+
+/// Upstream's podHasPVCs.
+fn why_unusable(cluster: &Cluster, pod: &Pod, volume: &Volume) -> Option<String> {
+    let name = volume.claim_name(&pod.name).filter(|_| volume.template().is_none() || pod.is_stored())?;
+    match cluster.catalog().get::<PersistentVolumeClaim>(&pod.namespace, &name) {
+        None if pod.node.is_none() && cluster.why_unknown(Kind::PersistentVolumeClaim).is_none() => {
+            Some(format!("waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}"))
+        }
+        Some(claim) if claim.is_lost => {
+            let volume = claim.spec.volume_name.as_deref().unwrap_or("");
+            Some(format!("persistentvolumeclaim {name:?} bound to non-existent persistentvolume {volume:?}"))
+        }
+        Some(claim) if claim.is_terminating => Some(format!("persistentvolumeclaim {name:?} is being deleted")),
+        _ => None,
+    }
+}
+
+fn describe(cluster: &Cluster, cause: &BindingCause, claim: &Claim<'_>, binding: &Binding<'_>) -> String {
+    let (name, class) = (&claim.name, cluster.catalog().class_of(claim.spec));
+    let size = format_bytes(claim.spec.storage.unwrap_or_default());
+    match (cause, binding) {
+        (BindingCause::Unbound(_, why), _) => why.explain(cluster, claim),
+        (BindingCause::Promised(_, node), _) => format!("the volume of claim {name} is being made for {node}"),
+        (BindingCause::NoVolume(_), _) => {
+            format!("no free volume of {size} here suits claim {name}, and StorageClass {class} has no provisioner")
+        }
+        (BindingCause::NoRoom(_), _) => {
+            format!("StorageClass {class} reports no room here for the {size} of claim {name}")
+        }
+        (_, Binding::Delayed(own) | Binding::Provisioned(own)) if !own.class.allowed_topologies.is_empty() => {
+            format!(
+                "StorageClass {class} makes the volume of claim {name} only for {}",
+                listing(&own.class.allowed_topologies, 2)
+            )
+        }
+        (_, Binding::Bound(bound)) => {
+            format!("the volume of claim {name} is tied to {}", volumes::ties(cluster.nodes(), bound.volume))
+        }
+        (_, Binding::Matched(tied)) => {
+            format!(
+                "claim {name} binds at once to {}, which is tied to {}",
+                tied[0].name,
+                volumes::ties(cluster.nodes(), tied[0].volume)
+            )
+        }
+        _ => format!("the volume of claim {name} cannot be reached from here"),
+    }
+}
+
+fn doubts(cluster: &Cluster, pod: &Pod) -> Vec<String> {
+    let mut doubts = Vec::new();
+    for volume in &pod.spec.volumes {
+        let Some(name) = volume.claim_name(&pod.name) else { continue };
+        let why = match volume {
+            Volume::FutureClaim(_) if !pod.is_stored() => cluster.why_withheld(Kind::PersistentVolumeClaim),
+            Volume::Ephemeral(_) if !pod.is_stored() => None,
+            _ if cluster.catalog().get::<PersistentVolumeClaim>(&pod.namespace, &name).is_some() => None,
+            _ => cluster.why_unknown(Kind::PersistentVolumeClaim),
+        };
+        doubts.extend(why.map(|why| format!("claim {name} was not looked up: {why}")));
+    }
+    for (claim, binding) in volumes::bindings(cluster, pod) {
+        match binding {
+            Binding::Unknown(why) => doubts.push(why),
+            Binding::Unbound(why) if !why.is_for_ever() => {
+                doubts.push(format!("{}, which may yet happen", why.explain(cluster, &claim)))
+            }
+            Binding::Delayed(provisioner) | Binding::Provisioned(provisioner) => {
+                doubts.extend(
+                    provisioner.doubt(cluster).map(|why| format!("claim {} has no volume yet, and {why}", claim.name)),
+                );
+            }
+            Binding::Bound(_) | Binding::Matched(_) | Binding::Dangling(_) | Binding::Unbound(_) => {}
+        }
+    }
+    doubts
 }

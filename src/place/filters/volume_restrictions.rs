@@ -1,7 +1,6 @@
 //! VolumeRestrictions: one pod in the cluster at most uses a `ReadWriteOncePod` claim, and pods on one node cannot
 //! share an inline disk.
 
-use super::claims::claims;
 use super::filter::{
     Attempt, Coupling, DependsOn, Description, EarlierPods, Filter, Impact, NodeInfo, Prepare, Reason, Refused,
 };
@@ -9,6 +8,7 @@ use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::{InlineDisk, Key, Name, NotChecked, Pod, Rule};
 use crate::place::Rules;
+use crate::place::volumes::claims;
 
 /// The revision of a snapshot's pods from which they say which inline disks they name.
 const WITH_DISK_IDS: u8 = 2;
@@ -47,7 +47,7 @@ impl Filter for VolumeRestrictions {
             filter.disks.push((disk.clone(), cluster.nodes().set_of(taken)));
         }
         for name in exclusive_claims(cluster, pod) {
-            filter.claims.push((name.clone(), users(cluster, pod, name).map(|(_, uses)| uses).sum()));
+            filter.claims.push((name.clone(), users(cluster, pod, &name).map(|(_, uses)| uses).sum()));
         }
         let applies = !filter.disks.is_empty() || !filter.claims.is_empty();
         (applies && prepare.attempt.is_scheduled()).then_some(filter)
@@ -166,8 +166,9 @@ impl Filter for VolumeRestrictions {
     }
 }
 
-fn exclusive_claims<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Name> {
-    claims(cluster, pod).filter(|(_, claim)| claim.is_read_write_once_pod).map(|(name, _)| name)
+fn exclusive_claims<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = Name> {
+    let named = claims(cluster, pod).filter(|claim| claim.volume.template().is_none());
+    named.filter(|claim| claim.spec.access_modes.is_for_one_pod()).map(|claim| claim.name)
 }
 
 /// The nodes whose pods name a claim of `pod`. A view without some nodes still has their pods, which do not count.

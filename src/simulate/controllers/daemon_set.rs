@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::admit::{self, Replica};
+use crate::admit::{self, Injected, Replica, quota};
 use crate::index::{NodeIndex, Slot, SlotSet};
 use crate::model::{Effect, Name, NotChecked, Pod, PodSpec, Workload};
 use crate::place::{node_rules, not_checked};
@@ -88,7 +88,9 @@ pub fn sync(branch: &mut Branch<'_>, before: &NodeIndex, workload: &Workload) ->
     }
     let dropped = old.should_continue.without(&new.should_continue);
     let mut gained = new.should_run.without(&old.should_run);
-    for pod in branch.cluster().pods_of(&workload.namespace, &workload.as_owner()) {
+    let pods = branch.cluster().pods_of(&workload.namespace, &workload.as_owner());
+    let sample = pods.first().cloned();
+    for pod in pods {
         let Some(slot) = branch.cluster().slot_under(&pod) else { continue };
         gained.remove(slot);
         if dropped.contains(slot) && !pod.is_terminating {
@@ -99,16 +101,19 @@ pub fn sync(branch: &mut Branch<'_>, before: &NodeIndex, workload: &Workload) ->
     if gained.is_empty() {
         return Ok(sync);
     }
-    let new = match branch.create_pod(workload, Replica::FIRST, Origin::Cluster) {
-        Ok(new) => new,
-        Err(mut refused) => {
-            sync.change.refused = Some((refused.refusals.remove(0).problem, gained));
-            return Ok(sync);
-        }
-    };
+    let injected = sample.and_then(|pod| Injected::of(branch.cluster(), &pod));
+    let mut new =
+        branch.create_pod(workload, Replica { injected: injected.as_ref(), ..Replica::FIRST }, Origin::Cluster);
+    if !new.refusals.is_empty() {
+        sync.change.refused = Some((new.refusals.remove(0).problem, gained));
+        return Ok(sync);
+    }
     let fit = branch.fit(Arc::clone(&new.pod));
     sync.not_checked = [new.not_checked, not_checked::of_pod(branch.cluster(), &fit)].concat();
     for_each_node(branch, &new.pod, gained, |scheduler, slot| {
+        if let Some(refusal) = quota::refusal(scheduler.cluster(), &new.pod) {
+            return sync.change.refused.get_or_insert_with(|| (refusal.problem, Vec::new())).1.push(slot);
+        }
         let list = if bind(scheduler, slot, || None) { &mut sync.change.added } else { &mut sync.change.pending };
         list.push(slot);
     })?;

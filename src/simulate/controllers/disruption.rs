@@ -14,6 +14,11 @@ pub struct Status {
     pub key: Key,
     pub healthy: u32,
     pub desired: u32,
+    /// The pods that it covers and that are not on their way out, and those of them that are not Ready.
+    pub pods: u32,
+    pub unready: Vec<Name>,
+    /// The replicas that their workloads ask for, where the budget is a share of that.
+    expected: Option<u32>,
     pub always_allows_unhealthy: bool,
     /// The controller finds no scale to take a share of, and then allows nothing.
     is_uncountable: bool,
@@ -22,6 +27,11 @@ pub struct Status {
 impl Status {
     pub fn allowed(&self) -> u32 {
         if self.is_uncountable { 0 } else { self.healthy.saturating_sub(self.desired) }
+    }
+
+    /// Whether it would allow no eviction even with all its pods Ready.
+    pub fn never_allows(&self) -> bool {
+        self.is_uncountable || self.desired >= self.pods.max(self.expected.unwrap_or(0))
     }
 }
 
@@ -40,6 +50,8 @@ pub struct Budgets<'a> {
 #[derive(Clone, Default)]
 struct Covered {
     healthy: u32,
+    pods: u32,
+    unready: Vec<Name>,
     /// The workloads of those that have a controller.
     workloads: BTreeSet<Owner>,
 }
@@ -118,20 +130,28 @@ impl Covered {
     /// `pods` have one controller and the same labels.
     fn add(&mut self, cluster: &Cluster, pods: &[&Pod]) {
         self.healthy += pods.iter().filter(|pod| pod.is_ready && !pod.is_terminating).count() as u32;
+        self.pods += pods.iter().filter(|pod| !pod.is_terminating).count() as u32;
+        self.unready.extend(pods.iter().filter(|pod| !pod.is_ready && !pod.is_terminating).map(|pod| pod.name.clone()));
         self.workloads.extend(pods[0].owner.is_some().then(|| cluster.top_owner(pods[0])));
     }
 }
 
 fn status(cluster: &Cluster, key: Key, budget: &PodDisruptionBudget, pods: &Covered) -> Status {
-    let scale = || scale(cluster, &key.namespace, &pods.workloads);
+    let is_a_share = budget.max_unavailable.is_some() || matches!(budget.min_available, Some(Amount::Percent(_)));
+    let expected = is_a_share.then(|| scale(cluster, &key.namespace, &pods.workloads)).flatten();
     let desired = match (budget.max_unavailable, budget.min_available) {
-        (Some(unavailable), _) => scale().map(|scale| scale.saturating_sub(unavailable.rounded_up(scale))),
+        (Some(unavailable), _) => expected.map(|scale| scale.saturating_sub(unavailable.rounded_up(scale))),
         (None, Some(Amount::Count(available))) => Some(available),
-        (None, Some(share)) => scale().map(|scale| share.rounded_up(scale)),
+        (None, Some(share)) => expected.map(|scale| share.rounded_up(scale)),
         (None, None) => None,
     };
+    let mut unready = pods.unready.clone();
+    unready.sort_unstable();
     Status {
         key,
+        pods: pods.pods,
+        unready,
+        expected,
         healthy: pods.healthy,
         desired: desired.unwrap_or(0),
         always_allows_unhealthy: budget.always_allows_unhealthy,

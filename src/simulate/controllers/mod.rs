@@ -1,9 +1,13 @@
 //! A file for each of Kubernetes' controllers.
 
+pub mod applied_objects;
 pub mod daemon_set;
-pub(super) mod disruption;
+pub mod deployed;
+pub mod disruption;
+pub mod horizontal_pod_autoscaler;
 pub(super) mod job;
 pub(super) mod node_lifecycle;
+pub(super) mod persistent_volume;
 pub mod replicas;
 pub mod rollout;
 pub(super) mod stateful_set;

@@ -60,7 +60,7 @@ fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     for run in replay.runs(&stranded) {
         replay.after().go_on()?;
         let first = &replay.departures()[run[0]];
-        let Successor::Made(next, _) = successor::of(replay.after(), first.pod) else { continue };
+        let Successor::Made(next, ..) = successor::of(replay.after(), first.pod) else { continue };
         let fit = later.fit(next);
         let would_bind = fit.would_bind();
         let stranded = match (&first.fate, would_bind) {
@@ -69,6 +69,9 @@ fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
                 Stranded::Terminating(Some(AfterDeletion::NoNode(replay.diagnose()(later.cluster(), &fit))))
             }
             (Fate::Stranded(Stranded::NoNode(diagnosis)), true) => Stranded::UntilNodesAreDeleted(diagnosis.clone()),
+            (Fate::Stranded(Stranded::DiskIsHeld(disk)), true) if replay.changed().contains(disk.node) => {
+                Stranded::Terminating(Some(AfterDeletion::Detached(disk.claim.clone())))
+            }
             _ => continue,
         };
         replay.settle(&run, &Fate::Stranded(stranded));

@@ -2,16 +2,21 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
+use super::applied_objects;
 use super::daemon_set::{self, DaemonNodes};
-use crate::admit::{self, Refusal, Replica};
+use super::deployed::Deployed;
+use crate::admit::{self, Refusal, quota};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::kinds::PersistentVolumeClaim;
-use crate::model::{Key, Name, NotChecked, Pod, Volume, Workload, WorkloadKind};
+use crate::kinds::VolumeState;
+use crate::model::{Key, Name, NotChecked, Volume, Workload, WorkloadKind};
 use crate::place::certainty::is_order_free;
 use crate::place::{Fit, not_checked};
-use crate::simulate::branch::{Branch, Origin};
+use crate::simulate::branch::Branch;
 use crate::simulate::cancel::Cancelled;
 use crate::simulate::scheduler::{Order, Scheduler};
+use crate::simulate::{Attachment, NewPod};
 
 /// How to apply one workload of an input.
 #[derive(Clone, Copy)]
@@ -21,68 +26,6 @@ pub struct Apply {
     pub order: Order,
     /// Some workload of the input may tell one pod of a StatefulSet or an Indexed Job from another.
     pub reads_identity: bool,
-}
-
-/// Why a workload was not applied to the end.
-pub enum Interruption {
-    Cancelled,
-    /// The API server would not create one of its pods.
-    Refused(Vec<Refusal>),
-}
-
-impl From<Cancelled> for Interruption {
-    fn from(_: Cancelled) -> Self {
-        Self::Cancelled
-    }
-}
-
-/// What a workload already has in the cluster.
-#[derive(Clone, Debug, Default)]
-pub struct Deployed {
-    /// Its pods that hold a node and are not on their way out.
-    pub running: Vec<Arc<Pod>>,
-    /// The cluster has another template for it.
-    pub is_changed: bool,
-    /// The running pods come from this very template, so they stay.
-    pub is_current: bool,
-    /// The hash that its pods carry or would carry.
-    pub revision: String,
-    /// The input suspends it, so that its controller makes no pod.
-    pub is_idle: bool,
-    replicas: Option<u32>,
-}
-
-impl Deployed {
-    pub fn of(cluster: &Cluster, workload: &Workload) -> Self {
-        let owner = workload.as_owner();
-        let mut pods = cluster.pods_of(&workload.namespace, &owner);
-        pods.retain(|pod| !pod.is_terminating);
-        let existing = cluster.catalog().workload(&workload.namespace, &owner);
-        let is_same =
-            existing.filter(|_| !workload.digest.is_empty()).map(|existing| existing.digest == workload.digest);
-        let has_pods = !pods.is_empty();
-        let is_rolling = pods.windows(2).any(|pair| pair[0].revision() != pair[1].revision());
-        let is_current = is_same == Some(true) && !is_rolling;
-        Self {
-            revision: pods
-                .first()
-                .and_then(|pod| pod.revision())
-                .filter(|_| is_current)
-                .unwrap_or(Replica::FIRST.revision)
-                .to_owned(),
-            running: pods.into_iter().filter(|pod| cluster.slot_under(pod).is_some()).collect(),
-            is_changed: is_same == Some(false),
-            is_current,
-            // A Deployment that is paused still scales the ReplicaSets that it has.
-            is_idle: workload.is_suspended && (workload.job.is_some() || (existing.is_none() && !has_pods)),
-            replicas: existing.and_then(|existing| existing.replicas),
-        }
-    }
-
-    /// Whether applying the input starts a rollout.
-    pub fn is_updated(&self) -> bool {
-        self.is_changed && !self.running.is_empty()
-    }
 }
 
 /// The outcome for one workload.
@@ -99,15 +42,28 @@ pub struct Placed {
     pub daemon: Option<DaemonPlacement>,
     pub is_order_free: bool,
     pub not_checked: Vec<NotChecked>,
+    /// Some replica was made, and found no node.
+    pub lacks_nodes: bool,
+    /// Why the API server did not make the first replica that it refused.
+    pub refusals: Vec<Refusal>,
+    /// The worst that a shared disk meant for a replica, and how many of `pods` never start for it.
+    pub attachment: Attachment,
+    pub blocked: u32,
 }
 
 impl Placed {
     pub fn placeable(&self) -> u32 {
-        self.replicas.min(self.pods.len() as u32)
+        self.replicas.min(self.pods.len() as u32) - self.blocked
     }
 
     pub fn is_complete(&self) -> bool {
         self.placeable() == self.replicas
+    }
+
+    fn refuse(&mut self, refusals: impl IntoIterator<Item = Refusal>) {
+        if self.refusals.is_empty() {
+            self.refusals.extend(refusals);
+        }
     }
 }
 
@@ -115,15 +71,16 @@ impl Placed {
 pub struct DaemonPlacement {
     /// The nodes that should have a pod.
     pub wanted: SlotSet,
-    /// Those of them that get none.
+    /// Those of them whose pod stays Pending, and those whose pod is never made.
     pub pending: SlotSet,
+    pub refused: SlotSet,
 }
 
 impl Apply {
-    pub fn run(self, branch: &mut Branch<'_>, workload: &Workload) -> Result<Placed, Interruption> {
+    pub fn run(self, branch: &mut Branch<'_>, workload: &Workload) -> Result<Placed, Cancelled> {
         let deployed = Deployed::of(branch.cluster(), workload);
-        let first = create(branch, workload, &deployed, 0)?;
-        let replicas = if deployed.is_idle { 0 } else { workload.replicas.or(deployed.replicas).unwrap_or(1) };
+        let (mut first, replicas) = (deployed.create_pod(branch, workload, 0), deployed.replicas);
+        first.refusals.extend(applied_objects::store_workload(branch, workload, &deployed));
         let is_daemon = workload.kind == WorkloadKind::DaemonSet;
         let staying = match (deployed.is_current, is_daemon) {
             (false, _) => 0,
@@ -134,7 +91,7 @@ impl Apply {
         let mut vacated = Vec::new();
         // Suspending a CronJob leaves the Jobs that it has started.
         let keeps_all = deployed.is_idle && workload.kind == WorkloadKind::CronJob;
-        for pod in branch.cluster().pods_of(&workload.namespace, &workload.as_owner()) {
+        for pod in branch.cluster().pods_of_workload(workload) {
             if !keeps_all && pods.binary_search(&pod.key()).is_err() {
                 vacated.extend(branch.cluster().slot_under(&pod));
                 branch.evict(&pod.key());
@@ -145,15 +102,19 @@ impl Apply {
             replicas,
             pods,
             slots: Vec::new(),
-            next: branch.fit(first),
+            next: branch.fit(Arc::clone(&first.pod)),
             daemon: None,
             is_order_free: true,
             not_checked: Vec::new(),
+            lacks_nodes: false,
+            refusals: Vec::new(),
+            attachment: Attachment::Sure,
+            blocked: 0,
         };
         if is_daemon {
-            self.place_daemons(branch, workload, &mut placed)?;
+            self.place_daemons(branch, workload, first, &mut placed)?;
         } else {
-            self.place_replicas(branch, workload, vacated, &mut placed)?;
+            self.place_replicas(branch, workload, first, vacated, &mut placed)?;
         }
         Ok(placed)
     }
@@ -163,65 +124,103 @@ impl Apply {
         self,
         branch: &mut Branch<'_>,
         workload: &Workload,
+        first: NewPod,
         vacated: Vec<Slot>,
         placed: &mut Placed,
-    ) -> Result<(), Interruption> {
-        let (first, runs) = (Arc::clone(placed.next.pod()), self.runs(branch.cluster(), workload, placed));
-        let mut vacated = vacated.into_iter();
+    ) -> Result<(), Cancelled> {
+        let runs = self.runs(branch.cluster(), workload, placed);
+        let (mut first, mut vacated) = (Some(first), vacated.into_iter());
         for &(index, length) in &runs {
-            let pod = if index == 0 { Arc::clone(&first) } else { create(branch, workload, &placed.deployed, index)? };
-            let mut scheduler = Scheduler::new(branch, pod, self.order);
-            let wanted = if runs.len() > 1 { placed.replicas } else { length };
+            let NewPod { pod, refusals, .. } = first
+                .take()
+                .filter(|_| index == 0)
+                .unwrap_or_else(|| placed.deployed.create_pod(branch, workload, index));
+            let charges = quota::charges_of(&pod);
+            let made = if refusals.is_empty() {
+                length.min(quota::room(branch.cluster(), &pod.namespace, &charges))
+            } else {
+                0
+            };
+            let mut scheduler = Scheduler::new(branch, Arc::clone(&pod), self.order);
+            let wanted = if runs.len() > 1 { placed.replicas } else { made };
             placed.is_order_free &= is_order_free(scheduler.cluster(), scheduler.fit(), wanted);
             placed.not_checked.extend(not_checked::of_fit(scheduler.cluster(), scheduler.fit()));
-            let mut left = length;
-            while left > 0 {
+            placed.not_checked.extend(not_checked::of_landings(scheduler.cluster(), scheduler.fit(), wanted));
+            let mut pending = made;
+            while pending > 0 && !(workload.starts_in_order && placed.blocked > 0) {
                 scheduler.branch().go_on()?;
-                let Some(slot) = scheduler.schedule(Some(self.next_name(placed)), vacated.next()) else { break };
-                self.record(placed, workload, slot);
-                left -= 1;
+                let Some(slot) = scheduler.schedule(Some(self.next_name(workload, placed)), vacated.next()) else {
+                    placed.lacks_nodes = true;
+                    break;
+                };
+                self.record(placed, workload, slot, scheduler.latest_attachment());
+                pending -= 1;
             }
             // Replicas that differ can take each other's nodes, unless this one never had any.
-            placed.is_order_free &= runs.len() == 1 || left == 0 || scheduler.fit().allowed().is_empty();
-            if left > 0 || placed.is_complete() {
+            placed.is_order_free &= runs.len() == 1 || pending == 0 || scheduler.fit().reach().is_empty();
+            if pending > 0 || !placed.lacks_nodes {
                 placed.next = scheduler.into_fit();
             }
-            if left > 0 && workload.starts_in_order {
+            let is_held_up = workload.starts_in_order && (pending > 0 || placed.blocked > 0);
+            branch.charge_quota(&pod.namespace, &charges, if is_held_up { placed.lacks_nodes.into() } else { pending });
+            if made < length && !is_held_up {
+                placed.refuse(refusals);
+                placed.refuse(quota::refusal(branch.cluster(), &pod));
+            }
+            if workload.starts_in_order && (is_held_up || made < length) {
                 break;
             }
         }
         Ok(())
     }
 
-    fn place_daemons(self, branch: &mut Branch<'_>, workload: &Workload, placed: &mut Placed) -> Result<(), Cancelled> {
-        let (cluster, pod) = (branch.cluster(), Arc::clone(placed.next.pod()));
+    fn place_daemons(
+        self,
+        branch: &mut Branch<'_>,
+        workload: &Workload,
+        first: NewPod,
+        placed: &mut Placed,
+    ) -> Result<(), Cancelled> {
+        let (cluster, NewPod { pod, refusals, .. }) = (branch.cluster(), first);
         let nodes = cluster.nodes();
         let held = nodes.set_of(placed.pods.iter().filter_map(|key| cluster.slot_under(cluster.pods().get(key)?)));
         let mut wanted = DaemonNodes::new(nodes, &workload.template.spec).should_run;
         wanted.union_with(&held);
         placed.not_checked = not_checked::of_fit(cluster, &placed.next);
-        let (missing, mut pending) = (nodes.first_by_name(&wanted.without(&held), usize::MAX), nodes.none());
+        let (mut missing, mut pending) = (nodes.first_by_name(&wanted.without(&held), usize::MAX), nodes.none());
+        let charges = quota::charges_of(&pod);
+        let room = if refusals.is_empty() { quota::room(cluster, &pod.namespace, &charges) } else { 0 };
+        let refused = nodes.set_of(missing.split_off(missing.len().min(room as usize)));
         daemon_set::for_each_node(branch, &pod, missing, |scheduler, slot| {
-            if daemon_set::bind(scheduler, slot, || Some(self.next_name(placed))) {
-                self.record(placed, workload, slot);
+            if daemon_set::bind(scheduler, slot, || Some(self.next_name(workload, placed))) {
+                self.record(placed, workload, slot, scheduler.latest_attachment());
             } else {
                 pending.insert(slot);
             }
         })?;
-        placed.replicas = wanted.len() as u32;
-        placed.next = branch.fit(pod);
-        placed.daemon = Some(DaemonPlacement { wanted, pending });
+        branch.charge_quota(&pod.namespace, &charges, pending.len() as u32);
+        if !refused.is_empty() {
+            placed.refuse(refusals);
+            placed.refuse(quota::refusal(branch.cluster(), &pod));
+        }
+        (placed.replicas, placed.lacks_nodes) = (wanted.len() as u32, !pending.is_empty());
+        placed.next = branch.fit(Arc::clone(&pod));
+        placed.daemon = Some(DaemonPlacement { wanted, pending, refused });
         Ok(())
     }
 
     /// A name that no real pod can have.
-    fn next_name(self, placed: &Placed) -> Name {
-        smol_str::format_smolstr!("#{}-{}", self.position, placed.slots.len() + 1)
+    fn next_name(self, workload: &Workload, placed: &Placed) -> Name {
+        smol_str::format_smolstr!("{}#{}-{}", workload.name, self.position, placed.slots.len() + 1)
     }
 
-    fn record(self, placed: &mut Placed, workload: &Workload, slot: Slot) {
-        placed.pods.push(Key { namespace: workload.namespace.clone(), name: self.next_name(placed) });
+    fn record(self, placed: &mut Placed, workload: &Workload, slot: Slot, attachment: &Attachment) {
+        placed.pods.push(Key { namespace: workload.namespace.clone(), name: self.next_name(workload, placed) });
         placed.slots.push(slot);
+        placed.blocked += u32::from(matches!(attachment, Attachment::Blocked(_)));
+        if *attachment != Attachment::Sure && !matches!(placed.attachment, Attachment::Blocked(_)) {
+            placed.attachment = attachment.clone();
+        }
     }
 
     /// The replicas still to place, as runs of pods that are alike: the index of the first, and how many.
@@ -229,18 +228,25 @@ impl Apply {
         let missing = placed.replicas - placed.placeable();
         let all_differ =
             (self.reads_identity && workload.has_indexed_pods()) || admit::has_own_placement(cluster, workload);
-        if workload.kind != WorkloadKind::StatefulSet && !all_differ {
+        if workload.kind != WorkloadKind::StatefulSet && workload.claim_templates.is_empty() && !all_differ {
             return Vec::from_iter((missing > 0).then_some((0, missing)));
         }
         let mut runs: Vec<(u32, u32)> = Vec::new();
+        let reserved = reserved_claims(cluster, workload);
         let mut last_stood_alone = true;
         for index in 0..placed.replicas {
             let name = admit::stateful_name(workload, index);
             if placed.pods.binary_search(&Key::new(&workload.namespace, &name)).is_ok() {
                 continue;
             }
-            let has_claim = |claim: Volume| matches!(claim, Volume::FutureClaim(name) if cluster.catalog().get::<PersistentVolumeClaim>(&workload.namespace, &name).is_some());
-            let stands_alone = all_differ || admit::stateful_claims(workload, &name).any(has_claim);
+            // A volume may be kept for the very claim that this pod would get.
+            let has_claim = |volume: Volume| {
+                matches!(volume, Volume::Claim(_))
+                    || volume.claim_name(&name).is_some_and(|claim| reserved.contains(&claim))
+            };
+            let stands_alone = all_differ
+                || placed.deployed.bequeather(workload, index).is_some()
+                || admit::stateful_claims(cluster, workload, &name).any(has_claim);
             match runs.last_mut() {
                 Some((_, length)) if !stands_alone && !last_stood_alone => *length += 1,
                 _ => runs.push((index, 1)),
@@ -251,9 +257,17 @@ impl Apply {
     }
 }
 
-fn create(branch: &Branch<'_>, workload: &Workload, deployed: &Deployed, index: u32) -> Result<Arc<Pod>, Interruption> {
-    match branch.create_pod(workload, Replica { index, revision: &deployed.revision }, Origin::Input) {
-        Ok(new) => Ok(new.pod),
-        Err(refused) => Err(Interruption::Refused(refused.refusals)),
+/// The claims in the workload's namespace that volumes of its classes are kept for.
+fn reserved_claims<'a>(cluster: &'a Cluster, workload: &Workload) -> HashSet<&'a Name> {
+    let (catalog, mut claims) = (cluster.catalog(), HashSet::default());
+    for template in &workload.claim_templates {
+        for (_, volume) in catalog.storage().unbound_volumes(&catalog.class_of(&template.spec)) {
+            if let VolumeState::Reserved(holder) = &volume.state
+                && holder.0.namespace == workload.namespace
+            {
+                claims.insert(&holder.0.name);
+            }
+        }
     }
+    claims
 }

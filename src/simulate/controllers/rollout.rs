@@ -3,21 +3,24 @@
 use std::sync::Arc;
 
 use super::daemon_set;
+use super::horizontal_pod_autoscaler::Limit;
 use super::replicas::Placed;
-use crate::admit::Replica;
-use crate::model::{Pod, Strategy, Workload, WorkloadKind};
+use crate::admit::quota;
+use crate::model::{Pod, Problem, Strategy, Workload, WorkloadKind};
 use crate::place::Rules;
-use crate::simulate::branch::{Branch, Origin};
+use crate::simulate::branch::Branch;
 use crate::simulate::cancel::Cancelled;
-use crate::simulate::outcome::{Diagnose, Diagnosis};
+use crate::simulate::outcome::Diagnose;
 use crate::simulate::scheduler::{Order, Scheduler};
 
 pub enum Stall {
     /// On this many nodes, a DaemonSet's surge pod does not fit beside the old one.
     Crowded(usize),
-    /// A Deployment's surge pod has no node, and no old pod may leave.
+    /// A quota has no room for a DaemonSet's surge pod.
+    OverQuota(Problem),
+    /// A Deployment's surge pod does not run, and no old pod may leave.
     NoSurge {
-        diagnosis: Diagnosis,
+        limit: Limit,
         max_unavailable: u32,
         /// A higher `maxUnavailable` that would get it through.
         enough: Option<u32>,
@@ -36,10 +39,10 @@ pub fn stall(
     if branch.rules() == Rules::Node || !placed.is_complete() || placed.replicas == 0 {
         return Ok(None);
     }
-    // `placed` has all its pods, so the API server takes this template.
-    let Ok(new) = branch.create_pod(workload, Replica { index: 0, revision: "next" }, Origin::Input) else {
+    let new = placed.deployed.create_revision(branch, workload, 0, "next");
+    if !new.refusals.is_empty() {
         return Ok(None);
-    };
+    }
     let mut start = branch.fork();
     let mut old: Vec<Arc<Pod>> =
         placed.pods.iter().filter_map(|key| branch.cluster().pods().get(key)).cloned().collect();
@@ -52,18 +55,23 @@ pub fn stall(
         }
     }
     if workload.kind == WorkloadKind::DaemonSet {
-        return if max_surge.is_zero() { Ok(None) } else { crowded_nodes(&mut start, &old, &new.pod) };
+        return match quota::refusal(start.cluster(), &new.pod) {
+            _ if max_surge.is_zero() => Ok(None),
+            Some(refusal) => Ok(Some(Stall::OverQuota(refusal.problem))),
+            None => crowded_nodes(&mut start, &old, &new.pod),
+        };
     }
     let surge = max_surge.rounded_up(placed.replicas);
     let max_unavailable = max_unavailable.rounded_down(placed.replicas).max(u32::from(surge == 0));
     let rollout = Rollout { start, old, new: new.pod, replicas: placed.replicas, surge };
     let Some(mut stuck) = rollout.run(max_unavailable)? else { return Ok(None) };
-    let fit = stuck.fit(Arc::clone(&rollout.new));
-    Ok(Some(Stall::NoSurge {
-        diagnosis: diagnose(stuck.cluster(), &fit),
-        max_unavailable,
-        enough: rollout.enough(max_unavailable)?,
-    }))
+    let scheduler = Scheduler::new(&mut stuck, Arc::clone(&rollout.new), Order::Likely);
+    let limit = match (quota::refusal(scheduler.cluster(), &rollout.new), scheduler.contested_disk()) {
+        (Some(refusal), _) => Limit::Quota(refusal.problem),
+        (None, Some(disk)) => Limit::Disk(disk.clone()),
+        (None, None) => Limit::NoNode(diagnose(scheduler.cluster(), scheduler.fit())),
+    };
+    Ok(Some(Stall::NoSurge { limit, max_unavailable, enough: rollout.enough(max_unavailable)? }))
 }
 
 fn crowded_nodes(branch: &mut Branch<'_>, old: &[Arc<Pod>], new: &Pod) -> Result<Option<Stall>, Cancelled> {
@@ -103,7 +111,12 @@ impl<'a> Rollout<'a> {
         loop {
             let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&self.new), Order::Likely);
             let allowed = self.replicas.min(self.replicas.saturating_add(self.surge).saturating_sub(old.len() as u32));
-            while updated < allowed && scheduler.schedule(None, None).is_some() {
+            // Nothing steers a surge pod to the node that has its disk, and on any other it never starts.
+            while updated < allowed
+                && scheduler.contested_disk().is_none()
+                && quota::refusal(scheduler.cluster(), &self.new).is_none()
+                && scheduler.schedule(None, None).is_some()
+            {
                 scheduler.branch().go_on()?;
                 updated += 1;
             }

@@ -1,104 +1,58 @@
-//! `berth explain`: the report of a check, for pods that are in the cluster. They are not admitted again.
+//! The report on one pod that is in the cluster, or that a controller fails to make.
 
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::request::{Context, Error, allowed, namespace_or_default, rules_or};
-use crate::api::latest::{CheckResponse, ExplainRequest, Fix, WorkloadReport};
+use crate::api::latest::{Fix, WorkloadReport};
 use crate::api::patch;
-use crate::diagnose::fix::{self, Subject, Trial};
-use crate::diagnose::{Autoscaler, Code, Describer, Finding, Miss, Pools, Verdict, misses, reports};
-use crate::index::{Cluster, Coverage, Slot};
+use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
+use crate::diagnose::{
+    Autoscaler, Code, Describer, Finding, Miss, Pools, Remark, Verdict, limits, misses, pitfalls, reports,
+};
+use crate::index::{Cluster, Slot};
 use crate::kinds::{self, Kind};
 use crate::manifest::Tree;
 use crate::model::words::{count, listing};
-use crate::model::{Key, Pod, WorkloadKind};
-use crate::place::{Fit, Rules, not_checked, preemption};
+use crate::model::{NotChecked, Pod, Rule, WorkloadKind};
+use crate::place::{Fit, not_checked, preemption};
 use crate::simulate::Branch;
+use crate::simulate::unmade::Unmade;
 
-/// Entries in the `nodes` lists of one report.
-const MAX_NODE_REPORTS: usize = 2_000_000;
-
-pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckResponse, Error> {
-    let rules = rules_or(Rules::All, request.rules)?;
-    let allowed = allowed(&request.allow)?;
-    let pods = chosen_pods(context.cluster, &request)?;
-    if request.nodes && pods.len() * context.cluster.nodes().len() > MAX_NODE_REPORTS {
-        return Err(Error::TooLarge(format!(
-            "nodes: more than Berth's limit of {MAX_NODE_REPORTS} node reports; name one pod"
-        )));
-    }
-    let branch = context.branch(rules);
-    let explainer =
-        Explainer { branch: &branch, pools: Pools::new(branch.cluster().nodes()), lists_nodes: request.nodes };
-    let autoscaler = Autoscaler::new(context.cluster);
-    let (mut workloads, mut findings) = (Vec::new(), Vec::new());
-    let mut previous: Option<(&Arc<Pod>, WorkloadReport)> = None;
-    for pod in &pods {
-        branch.go_on()?;
-        let object = format!("Pod/{}", pod.key());
-        // The replicas of one workload are Pending for the same reasons.
-        let is_twin = |other: &Pod| {
-            other.node.is_none()
-                && (&other.namespace, &other.labels, &other.spec) == (&pod.namespace, &pod.labels, &pod.spec)
-        };
-        let report = match previous.filter(|(other, _)| is_twin(other)) {
-            Some((_, report)) => report,
-            None if pod.node.is_some() => explainer.running(pod, &object, &mut findings),
-            None => {
-                let report = explainer.pending(pod, &object, &mut findings);
-                let scale_up = autoscaler.remark().filter(|_| report.placeable == 0);
-                findings.extend(scale_up.map(|remark| remark.code.about(&object, remark.message)));
-                report
-            }
-        };
-        let (kind, namespace, name) = (Kind::Pod.as_str().to_owned(), pod.namespace.to_string(), pod.name.to_string());
-        workloads.push(WorkloadReport { kind, namespace, name, replicas: 1, ..report.clone() });
-        previous = Some((pod, report));
-    }
-    Ok(CheckResponse { workloads, findings: allowed.report(findings), ..CheckResponse::default() })
-}
-
-fn chosen_pods(cluster: &Cluster, request: &ExplainRequest) -> Result<Vec<Arc<Pod>>, Error> {
-    if let Some(why) = cluster.why_unknown(Kind::Pod) {
-        return Err(Error::NotFound(format!("there are no pods to explain: {why}")));
-    }
-    let namespace = namespace_or_default(&request.namespace);
-    let is_in_scope = |pod: &Pod| request.all_namespaces || pod.namespace == namespace;
-    let name =
-        ["pod/", "pods/", "po/"].iter().find_map(|prefix| request.pod.strip_prefix(prefix)).unwrap_or(&request.pod);
-    let mut pods: Vec<Arc<Pod>> = match (name, request.all_namespaces) {
-        ("", _) => cluster.pods().pending().filter(|pod| is_in_scope(pod)).cloned().collect(),
-        (_, false) => cluster.pods().get(&Key::new(namespace, name)).cloned().into_iter().collect(),
-        (_, true) => cluster.pods().iter().filter(|pod| pod.name == name).cloned().collect(),
-    };
-    if pods.is_empty() && !name.is_empty() {
-        let elsewhere = cluster.pods().iter().filter(|pod| pod.name == name).map(|pod| &pod.namespace).min();
-        let advice = elsewhere.map(|other| format!("; there is one in {other}")).unwrap_or_default();
-        let scope = if request.all_namespaces { "any namespace".to_owned() } else { format!("namespace {namespace}") };
-        return Err(Error::NotFound(format!("no unfinished pod {name:?} is in {scope}{advice}")));
-    }
-    let is_unknown = cluster.coverage(Kind::Namespace) == Coverage::Listed
-        && cluster.catalog().object(Kind::Namespace, "", namespace).is_none();
-    if is_unknown
-        && !request.all_namespaces
-        && !cluster.pods().iter().any(|pod| is_in_scope(pod))
-        && namespace != kinds::DEFAULT_NAMESPACE
-    {
-        return Err(Error::NotFound(format!("there is no namespace {namespace:?}")));
-    }
-    pods.sort_unstable_by_key(|pod| pod.key());
-    Ok(pods)
-}
-
-struct Explainer<'a> {
-    branch: &'a Branch<'a>,
-    pools: Pools,
-    lists_nodes: bool,
+pub(super) struct Explainer<'a> {
+    pub branch: &'a Branch<'a>,
+    pub pools: Pools,
+    pub autoscaler: Autoscaler<'a>,
+    pub lists_nodes: bool,
 }
 
 impl Explainer<'_> {
+    pub fn pod(&self, pod: &Arc<Pod>, findings: &mut Vec<Finding>) -> WorkloadReport {
+        let object = format!("Pod/{}", pod.key());
+        if pod.node.is_some() { self.running(pod, &object, findings) } else { self.pending(pod, &object, findings) }
+    }
+
+    /// A row for the pods that a controller lacks.
+    pub fn unmade(&self, unmade: &Unmade, findings: &mut Vec<Finding>) -> WorkloadReport {
+        let (cluster, fit) = (self.branch.cluster(), self.branch.fork().fit(Arc::clone(&unmade.pod)));
+        let mut report = reports::first_replica(cluster, &fit, self.branch.policy(), self.lists_nodes);
+        let finding = limits::unmade(unmade);
+        if finding.is_none() {
+            let message = "Berth finds no reason why these pods are not made; the controller may wait for an earlier one, or its events may say";
+            report.not_checked = reports::not_checked(vec![NotChecked::new(Rule::Controller, message)]);
+        }
+        let verdict = if finding.is_some() { Verdict::Invalid } else { Verdict::Unknown };
+        findings.extend(finding);
+        WorkloadReport {
+            kind: unmade.workload.kind.to_string(),
+            namespace: unmade.namespace.to_string(),
+            name: unmade.workload.name.to_string(),
+            verdict: verdict.as_str().to_owned(),
+            replicas: unmade.missing,
+            ..report
+        }
+    }
+
     fn pending(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> WorkloadReport {
         let (cluster, now) = (self.branch.cluster(), trial(self.branch, Arc::clone(pod)));
         let mut report = reports::first_replica(cluster, &now.next, self.branch.policy(), self.lists_nodes);
@@ -109,12 +63,19 @@ impl Explainer<'_> {
         // An operator that we do not know matches nothing here, which says nothing of the real scheduler.
         let verdict = if now.placeable > 0 || pod.steering().unknown_word().is_some() {
             report.pools = reports::open_pools(cluster, &now.next, &self.pools, self.branch.policy());
+            if let Some(message) = &pod.scheduler_message {
+                not_checked.push(NotChecked::new(
+                    Rule::PodScheduled,
+                    format!("Berth finds no cause, and the pod's own condition says: {message}"),
+                ));
+            }
             Verdict::unless(&not_checked)
         } else {
             let misses = misses(cluster, &now.next, cluster.nodes().all());
             report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses);
             report.fixes = self.fixes(pod, &now, &misses);
             not_checked.extend(preemption::not_checked(cluster, &now.next));
+            findings.extend(self.remedies(&now.next).into_iter().map(|remark| remark.about(object)));
             Verdict::Unschedulable
         };
         WorkloadReport {
@@ -123,6 +84,18 @@ impl Explainer<'_> {
             not_checked: reports::not_checked(not_checked),
             ..report
         }
+    }
+
+    /// What else there is to say of a pod that no node takes.
+    fn remedies(&self, fit: &Fit) -> Vec<Remark> {
+        let cluster = self.branch.cluster();
+        let mut remarks = pitfalls::claims_that_never_bind(cluster, fit);
+        if fit.pod().is_owned_by(Kind::DaemonSet.as_str()) {
+            remarks.extend(pitfalls::needs_priority(cluster, fit, cluster.nodes().all()));
+        } else if remarks.is_empty() {
+            remarks.extend(self.autoscaler.remark());
+        }
+        remarks
     }
 
     fn fixes(&self, pod: &Pod, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
@@ -135,6 +108,8 @@ impl Explainer<'_> {
         let subject = Subject {
             object,
             kind: &WorkloadKind::Pod,
+            resource: None,
+            untouchable: Untouchable::of_pod(self.branch.cluster(), pod),
             branch: self.branch,
             pools: &self.pools,
             replicas: 1,
@@ -168,6 +143,12 @@ impl Explainer<'_> {
                 Code::CannotReturn.about(object, message)
             }
         });
+        findings.extend(pitfalls::waits_for_disk(self.branch.cluster(), pod).map(|remark| remark.about(object)));
+        if let Some(slot) = without.slot_under(pod).filter(|_| !pod.has_started) {
+            let windows =
+                pitfalls::may_land_on_windows(without.nodes(), pod.steering(), &without.nodes().set_of([slot]));
+            findings.extend(windows.map(|remark| remark.about(object)));
+        }
         let not_checked = not_checked::of_cluster(without);
         WorkloadReport {
             verdict: Verdict::unless(&not_checked).as_str().to_owned(),

@@ -1,0 +1,30 @@
+//! What a check took for granted, since it could not read it.
+
+use crate::diagnose::{Code, Finding};
+use crate::index::{Cluster, Coverage};
+use crate::kinds::Kind;
+use crate::lint::Entry;
+use crate::model::WorkloadKind;
+
+pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut add = |code: Code, kind: Kind, consequence: &str| {
+        let why = cluster.why_unknown(kind).filter(|_| cluster.coverage(kind) != Coverage::Skipped);
+        findings.extend(why.map(|why| code.about("", format!("{why}, so {consequence}"))));
+    };
+    add(Code::NoPodsKnown, Kind::Pod, "every node was taken to be empty");
+
+    let workloads = || entries.iter().map(|entry| &entry.workload);
+    let has_claims = workloads().any(|own| own.template.spec.has_storage() || !own.claim_templates.is_empty());
+    if has_claims
+        && cluster.coverage(Kind::CSINode) == Coverage::Absent
+        && cluster.coverage(Kind::StorageClass) == Coverage::Listed
+    {
+        add(Code::Assumed, Kind::CSINode, "a node was taken to attach any number of volumes");
+    }
+    let may_scale = workloads().any(|own| matches!(own.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet));
+    if may_scale && cluster.coverage(Kind::HorizontalPodAutoscaler) == Coverage::Forbidden {
+        add(Code::Assumed, Kind::HorizontalPodAutoscaler, "none in the cluster was taken to change the replicas");
+    }
+    findings
+}

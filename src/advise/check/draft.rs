@@ -1,0 +1,107 @@
+//! The report on one workload, as it is being made.
+
+use crate::api::latest::WorkloadReport;
+use crate::diagnose::{Code, Remark, Severity, Verdict, limits, reports};
+use crate::index::Cluster;
+use crate::lint::{Entry, Hook};
+use crate::model::words::count;
+use crate::model::{NotChecked, Rule, Workload};
+use crate::simulate::controllers::replicas::{Apply, Placed};
+use crate::simulate::{Attachment, Branch, Cancelled, Order};
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub report: WorkloadReport,
+    pub remarks: Vec<Remark>,
+    pub not_checked: Vec<NotChecked>,
+}
+
+pub(super) struct Checked {
+    pub report: WorkloadReport,
+    pub remarks: Vec<Remark>,
+    /// Kept only for a workload that rolls or scales.
+    pub placed: Option<Placed>,
+}
+
+impl Draft {
+    /// Tries the two most lopsided orders. If one of them strands replicas, "fits" would be a guess.
+    pub fn add_order_dependence(
+        &mut self,
+        before: &Branch<'_>,
+        workload: &Workload,
+        apply: Apply,
+        placed: &Placed,
+    ) -> Result<(), Cancelled> {
+        const FIRST_PICKS: &str = "on the nodes that the scheduler picks first";
+        let mut remark = |how: String| {
+            self.remarks.push(Remark::new(Code::OrderDependent, "", format!("how many replicas fit {how}")));
+        };
+        if placed.is_order_free {
+            remark("may depend on where the scheduler puts the workloads before this one".to_owned());
+            return Ok(());
+        }
+        let (mut fewest, mut most) = (placed.placeable(), placed.placeable());
+        for order in [Order::First, Order::Last] {
+            let other = Apply { order, ..apply }.run(&mut before.fork(), workload)?.placeable();
+            (fewest, most) = (fewest.min(other), most.max(other));
+        }
+        if fewest == most {
+            remark(format!("may depend {FIRST_PICKS}, though three orders agreed"));
+        } else {
+            remark(format!("depends {FIRST_PICKS}: from {fewest} to {most} in three orders"));
+            let message = format!("in some orders only {} fit", count(fewest, "replica"));
+            self.not_checked.push(NotChecked::new(Rule::SchedulingOrder, message));
+        }
+        Ok(())
+    }
+
+    pub fn add_attachment(&mut self, cluster: &Cluster, placed: &Placed) {
+        const ADVICE: &str =
+            "give each replica a claim of its own, use ReadWriteMany, or keep the pods together by pod affinity";
+        match &placed.attachment {
+            Attachment::Sure => return,
+            Attachment::Blocked(disk) => {
+                let message = format!(
+                    "{} would go to other nodes: {}; {ADVICE}",
+                    count(placed.blocked, "replica"),
+                    limits::disk(cluster, disk)
+                );
+                self.remarks.push(Remark::new(Code::MultiAttach, "", message));
+            }
+            Attachment::Lucky(disk) => {
+                let message = format!("{}, and nothing keeps this one there; {ADVICE}", limits::disk(cluster, disk));
+                self.remarks.push(Remark::new(Code::MultiAttach, "", message).with_severity(Severity::Warning));
+                let message = format!("it starts only if the scheduler picks the node that has claim {}", disk.claim);
+                self.not_checked.push(NotChecked::new(Rule::MultiAttach, message));
+            }
+        }
+        self.report.placeable_exact = false;
+    }
+
+    pub fn finish(mut self, entry: &Entry, mut verdict: Verdict, placed: Option<Placed>) -> Checked {
+        if entry.hook() == Some(Hook::OnRequest)
+            && entry.is_valid()
+            && !matches!(verdict, Verdict::Fits | Verdict::Unknown)
+        {
+            let message = "it could not run now, but no install or upgrade waits for this hook";
+            self.not_checked.push(NotChecked::new(Rule::Hook, message));
+            for remark in &mut self.remarks {
+                remark.severity = remark.severity.max(Severity::Warning);
+            }
+            verdict = Verdict::Unknown;
+        }
+        let (workload, place) = (&entry.workload, entry.source.place(entry.tree.line));
+        let report = WorkloadReport {
+            kind: workload.kind.as_str().to_owned(),
+            namespace: workload.namespace.to_string(),
+            name: entry.name(),
+            verdict: verdict.as_str().to_owned(),
+            not_checked: reports::not_checked(self.not_checked),
+            file: Some(place.file.to_owned()),
+            line: Some(place.line),
+            source: place.template.map(str::to_owned),
+            ..self.report
+        };
+        Checked { report, remarks: self.remarks, placed }
+    }
+}

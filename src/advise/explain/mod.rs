@@ -1,0 +1,98 @@
+//! `berth explain`: the report of a check, for pods that are in the cluster. They are not admitted again.
+
+mod explainer;
+mod subjects;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use self::explainer::Explainer;
+use self::subjects::Subjects;
+use super::request::{Context, Error, allowed, rules_or};
+use crate::api::latest::{CheckResponse, ExplainRequest, WorkloadReport};
+use crate::diagnose::{Autoscaler, Finding, Pools, limits, nearest_miss, reports};
+use crate::kinds::Kind;
+use crate::model::Pod;
+use crate::place::Rules;
+use crate::simulate::controllers::horizontal_pod_autoscaler;
+use crate::simulate::{Branch, Cancelled};
+
+/// Entries in the `nodes` lists of one report.
+const MAX_NODE_REPORTS: usize = 2_000_000;
+/// Each takes a search of its own, where Pending replicas share one.
+const MAX_RUNNING_PODS: usize = 5000;
+
+pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckResponse, Error> {
+    let rules = rules_or(Rules::All, request.rules)?;
+    let allowed = allowed(&request.allow)?;
+    let branch = context.branch(rules, &request.admission_plugins)?;
+    let subjects = subjects::choose(context.cluster, &branch, &request)?;
+    refuse_excess(&subjects, if request.nodes { context.cluster.nodes().len() } else { 0 })?;
+    let explainer = Explainer {
+        branch: &branch,
+        pools: Pools::new(branch.cluster().nodes()),
+        autoscaler: Autoscaler::new(context.cluster),
+        lists_nodes: request.nodes,
+    };
+
+    let (mut workloads, mut findings) = (Vec::new(), Vec::new());
+    for twins in subjects.pods.chunk_by(|a, b| are_twins(a, b)) {
+        branch.go_on()?;
+        let report = explainer.pod(&twins[0], &mut findings);
+        for pod in twins {
+            let (kind, namespace, name) =
+                (Kind::Pod.as_str().to_owned(), pod.namespace.to_string(), pod.name.to_string());
+            workloads.push(WorkloadReport { kind, namespace, name, replicas: 1, ..report.clone() });
+        }
+    }
+    for unmade in &subjects.unmade {
+        branch.go_on()?;
+        workloads.push(explainer.unmade(unmade, &mut findings));
+    }
+    findings.extend(shortfalls(&branch, &subjects.pods)?);
+    Ok(CheckResponse {
+        workloads,
+        findings: allowed.report(findings),
+        admission: reports::admission(branch.cluster()),
+        selector: Some(request.selector).filter(|selector| !selector.is_empty()),
+        ..CheckResponse::default()
+    })
+}
+
+/// The replicas of one workload are Pending for the same reasons, unless each has claims of its own.
+fn are_twins(a: &Pod, b: &Pod) -> bool {
+    a.node.is_none()
+        && b.node.is_none()
+        && !a.spec.has_own_claims()
+        && (&a.namespace, &a.labels, &a.spec, &a.scheduler_message)
+            == (&b.namespace, &b.labels, &b.spec, &b.scheduler_message)
+}
+
+/// For each workload of `pods` that runs in full and could not reach its autoscaler's maximum.
+fn shortfalls(branch: &Branch<'_>, pods: &[Arc<Pod>]) -> Result<Vec<Finding>, Cancelled> {
+    let cluster = branch.cluster();
+    let owners: BTreeSet<_> =
+        pods.iter().filter(|pod| pod.is_running()).map(|pod| (&pod.namespace, cluster.top_owner(pod))).collect();
+    let (mut fork, mut findings) = (branch.fork(), Vec::new());
+    for (namespace, owner) in owners {
+        let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut fork, namespace, &owner, nearest_miss)?;
+        findings.extend(shortfall.map(|shortfall| {
+            limits::shortfall(cluster, &shortfall).about(format!("{}/{namespace}/{}", owner.kind, owner.name))
+        }));
+    }
+    Ok(findings)
+}
+
+fn refuse_excess(subjects: &Subjects, nodes_listed: usize) -> Result<(), Error> {
+    if (subjects.pods.len() + subjects.unmade.len()) * nodes_listed > MAX_NODE_REPORTS {
+        return Err(Error::TooLarge(format!(
+            "nodes: more than Berth's limit of {MAX_NODE_REPORTS} node reports; name one pod"
+        )));
+    }
+    if subjects.pods.iter().filter(|pod| pod.node.is_some()).count() > MAX_RUNNING_PODS {
+        return Err(Error::TooLarge(format!(
+            "that is more than Berth's limit of {MAX_RUNNING_PODS} running pods; choose fewer"
+        )));
+    }
+    Ok(())
+}

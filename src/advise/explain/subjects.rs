@@ -1,0 +1,128 @@
+//! Which pods a request is about.
+
+use std::sync::Arc;
+
+use crate::advise::request::{Error, namespace_or_default};
+use crate::api::latest::ExplainRequest;
+use crate::index::{Cluster, Coverage};
+use crate::kinds::{self, Kind};
+use crate::model::{LabelSelector, Name, Owner, Pod};
+use crate::simulate::Branch;
+use crate::simulate::unmade::{self, Unmade};
+
+/// What kubectl takes in place of a kind's name.
+const SHORT_NAMES: [(&str, &str); 7] = [
+    ("po", "pod"),
+    ("deploy", "deployment"),
+    ("rs", "replicaset"),
+    ("sts", "statefulset"),
+    ("ds", "daemonset"),
+    ("cj", "cronjob"),
+    ("rc", "replicationcontroller"),
+];
+/// A pod, its ReplicaSet, the Deployment of that, and an operator's resource.
+const MAX_OWNERS: usize = 4;
+
+pub(super) struct Subjects {
+    /// Sorted by namespace and name.
+    pub pods: Vec<Arc<Pod>>,
+    pub unmade: Vec<Unmade>,
+}
+
+/// A name, with the kind that was typed before it.
+struct Target<'a> {
+    kind: String,
+    name: &'a str,
+}
+
+impl<'a> Target<'a> {
+    fn parse(text: &'a str) -> Self {
+        let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
+        let kind = kind.split('.').next().unwrap_or(kind).to_lowercase();
+        let long = SHORT_NAMES.iter().find(|(short, _)| *short == kind);
+        Self { kind: long.map_or(kind, |(_, long)| (*long).to_owned()), name }
+    }
+
+    fn is_of_kind(&self, kind: &str) -> bool {
+        self.kind.strip_prefix(&kind.to_lowercase()).is_some_and(|plural| matches!(plural, "" | "s" | "es"))
+    }
+
+    /// Whether it is `owner`, or a controller above that.
+    fn controls(&self, cluster: &Cluster, namespace: &Name, owner: &Owner) -> bool {
+        let owners =
+            std::iter::successors(Some(owner), |owner| cluster.catalog().workload(namespace, owner)?.owner.as_ref());
+        owners.take(MAX_OWNERS).any(|owner| owner.name == self.name && self.is_of_kind(&owner.kind))
+    }
+
+    fn has(&self, cluster: &Cluster, pod: &Pod) -> bool {
+        if self.is_of_kind(Kind::Pod.as_str()) {
+            return pod.name == self.name;
+        }
+        let controls = |owner: &Owner| self.controls(cluster, &pod.namespace, owner);
+        !pod.is_terminating
+            && pod.owner.as_ref().is_some_and(|owner| controls(owner) || controls(&cluster.top_owner(pod)))
+    }
+}
+
+/// `cluster` has the pods, which a `branch` for the node rules lacks.
+pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRequest) -> Result<Subjects, Error> {
+    if let Some(why) = cluster.why_unknown(Kind::Pod) {
+        return Err(Error::NotFound(format!("there are no pods to explain: {why}")));
+    }
+    let namespace = namespace_or_default(&request.namespace);
+    let is_in_scope = |own: &str| request.all_namespaces || own == namespace;
+    let scope = if request.all_namespaces { "any namespace".to_owned() } else { format!("namespace {namespace}") };
+    let pods_where = |is_wanted: &dyn Fn(&Pod) -> bool| -> Vec<Arc<Pod>> {
+        let controllers = cluster.pods().by_controller().iter().filter(|(own, ..)| is_in_scope(own));
+        let pods = controllers.flat_map(|(.., owned)| cluster.pods().of_controller(owned));
+        pods.filter(|pod| is_wanted(pod)).map(|indexed| Arc::clone(&indexed.pod)).collect()
+    };
+    let (mut pods, mut unmade);
+    match (request.pod.as_str(), request.selector.as_str()) {
+        ("", "") => {
+            if !request.all_namespaces && is_unknown_namespace(cluster, namespace) {
+                return Err(Error::NotFound(format!("there is no namespace {namespace:?}")));
+            }
+            pods = cluster.pods().pending().filter(|pod| is_in_scope(&pod.namespace)).cloned().collect();
+            unmade = unmade::find(branch, is_in_scope);
+            // With no cause, the controller may be waiting its turn, or not have come to it yet.
+            unmade.retain(|unmade| unmade.cause.is_some());
+        }
+        ("", text) => {
+            let selector = LabelSelector::parse(text).map_err(|cause| Error::Refused(format!("selector: {cause}")))?;
+            pods = pods_where(&|pod| !pod.is_terminating && selector.matches(&pod.labels));
+            unmade = unmade::find(branch, is_in_scope);
+            unmade.retain(|unmade| selector.matches(&unmade.pod.labels));
+            if pods.is_empty() && unmade.is_empty() {
+                return Err(Error::NotFound(format!("the selector {text:?} matches no unfinished pod in {scope}")));
+            }
+        }
+        (text, "") => {
+            let target = Target::parse(text);
+            pods = pods_where(&|pod| target.has(cluster, pod));
+            unmade = if target.is_of_kind(Kind::Pod.as_str()) { Vec::new() } else { unmade::find(branch, is_in_scope) };
+            unmade.retain(|unmade| target.controls(cluster, &unmade.namespace, &unmade.controller));
+            if pods.is_empty() && unmade.is_empty() {
+                return Err(not_found(cluster, &target, &scope));
+            }
+        }
+        _ => return Err(Error::Refused("a name and a selector exclude each other".to_owned())),
+    }
+    pods.sort_unstable_by_key(|pod| pod.key());
+    Ok(Subjects { pods, unmade })
+}
+
+fn not_found(cluster: &Cluster, target: &Target<'_>, scope: &str) -> Error {
+    let Target { kind, name } = target;
+    let elsewhere = cluster.pods().iter().filter(|pod| target.has(cluster, pod)).map(|pod| &pod.namespace).min();
+    let advice = elsewhere.map(|other| format!("; there is one in {other}")).unwrap_or_default();
+    let what = if target.is_of_kind(Kind::Pod.as_str()) { format!("{name:?}") } else { format!("of {kind} {name:?}") };
+    Error::NotFound(format!("no unfinished pod {what} is in {scope}{advice}"))
+}
+
+fn is_unknown_namespace(cluster: &Cluster, namespace: &str) -> bool {
+    cluster.coverage(Kind::Namespace) == Coverage::Listed
+        && cluster.catalog().object(Kind::Namespace, "", namespace).is_none()
+        && cluster.pods_in(namespace).next().is_none()
+        && namespace != kinds::DEFAULT_NAMESPACE
+}

@@ -1,0 +1,56 @@
+//! Whether a report passes, which decides the exit status.
+
+use super::args::OutputArgs;
+use super::output::warn;
+use crate::api::latest::{CheckResponse, Eviction, Finding, NotChecked, WhatIfResponse, WorkloadReport};
+use crate::diagnose::{EvictionOutcome, Severity, Verdict};
+use crate::model::Rule;
+
+impl OutputArgs {
+    /// What a request takes of `--allow`. The rules are for this side alone.
+    pub(super) fn allowed_codes(&self) -> Vec<String> {
+        self.allow.iter().filter(|name| Rule::named(name.trim()).is_none()).cloned().collect()
+    }
+
+    fn allows(&self, not_checked: &[NotChecked]) -> bool {
+        !self.strict || not_checked.iter().all(|entry| self.allows_rule(&entry.rule))
+    }
+
+    fn allows_rule(&self, rule: &str) -> bool {
+        self.allow.iter().any(|name| name.trim() == rule)
+    }
+
+    pub(super) fn passes(&self, findings: &[Finding], not_checked: &[NotChecked]) -> bool {
+        let tolerated = if self.strict { Severity::Note } else { Severity::Warning };
+        findings.iter().all(|finding| Severity::of(finding) >= tolerated) && self.allows(not_checked)
+    }
+
+    pub(super) fn passes_check(&self, report: &CheckResponse) -> bool {
+        let passes = |workload: &WorkloadReport| match Verdict::of(workload) {
+            Some(Verdict::Fits) => true,
+            Some(Verdict::Unknown) => self.allows(&workload.not_checked),
+            Some(Verdict::Partial | Verdict::Unschedulable | Verdict::Invalid) | None => false,
+        };
+        self.heed_staleness(report.stale) && report.workloads.iter().all(passes) && self.passes(&report.findings, &[])
+    }
+
+    pub(super) fn passes_what_if(&self, report: &WhatIfResponse) -> bool {
+        let is_harmless = |eviction: &Eviction| match EvictionOutcome::of(eviction) {
+            Some(EvictionOutcome::Rescheduled) => true,
+            Some(EvictionOutcome::Unknown) => {
+                !self.strict || eviction.not_checked.as_deref().is_some_and(|rule| self.allows_rule(rule))
+            }
+            Some(EvictionOutcome::Stranded | EvictionOutcome::Lost) | None => false,
+        };
+        let is_safe = report.blocked.is_empty() && report.evictions.iter().all(is_harmless);
+        self.heed_staleness(report.stale) && is_safe && self.passes(&report.findings, &report.not_checked)
+    }
+
+    /// Warns of a stale answer, and returns whether it may still pass.
+    pub(super) fn heed_staleness(&self, is_stale: bool) -> bool {
+        if is_stale {
+            warn("the server has lost its watch, and answered from the cluster as it last saw it");
+        }
+        !(is_stale && self.strict)
+    }
+}

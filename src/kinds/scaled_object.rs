@@ -1,0 +1,41 @@
+//! KEDA's ScaledObjects. KEDA makes an HPA for each, and itself scales to and from zero.
+
+use std::sync::LazyLock;
+
+use super::info::Info;
+use super::keep::Keep;
+use crate::manifest::field::Field;
+use crate::model::{Key, Name, Owner, ScaleBounds};
+
+pub(super) static INFO: Info = Info {
+    kind: "ScaledObject",
+    plural: "scaledobjects",
+    api_versions: &["keda.sh/v1alpha1"],
+    is_namespaced: true,
+    supports_workloads: true,
+    field_revision: 1,
+    snapshot_fields: LazyLock::new(|| {
+        let spec = Keep::fields(&["minReplicaCount", "maxReplicaCount"])
+            .with("scaleTargetRef", Keep::fields(&["kind", "name"]));
+        Keep::object(Keep::name().with("annotations", Keep::fields(&[PAUSED_AT])), spec)
+    }),
+};
+
+const PAUSED_AT: &str = "autoscaling.keda.sh/paused-replicas";
+const DEFAULT_MAX: u32 = 100;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScaledObject(pub ScaleBounds);
+
+pub(super) fn read(object: Field<'_>, _: &Key) -> Option<ScaledObject> {
+    let (spec, target) = (object.get("spec"), object.at(&["spec", "scaleTargetRef"]));
+    let paused_at: Option<u32> = object.at(&["metadata", "annotations", PAUSED_AT]).text().parse().ok();
+    let kind = target.get("kind").name().unwrap_or(Name::new_static("Deployment"));
+    Some(ScaledObject(ScaleBounds {
+        target: Owner { kind, name: target.get("name").name()? },
+        min: paused_at.or(spec.get("minReplicaCount").integer()).unwrap_or(0),
+        max: paused_at.or(spec.get("maxReplicaCount").integer()).unwrap_or(DEFAULT_MAX),
+        desired: 0,
+        wakes_from_zero: true,
+    }))
+}

@@ -1,0 +1,91 @@
+//! A custom resource of the input, as one workload for each group of its pods.
+
+use std::sync::Arc;
+
+use super::faults::read_workload;
+use crate::diagnose::{Code, Remark};
+use crate::kinds::{self, Identity, PodGroup};
+use crate::manifest::{Document, Tree, placement_field_in};
+use crate::model::{LabelSelector, NotChecked, Problem, Requirement, Rule, Workload, WorkloadKind};
+
+/// Where a workload comes from, if not from an object of its own shape.
+pub struct Source {
+    pub resource: Arc<Document>,
+    /// Among the resource's groups.
+    pub position: usize,
+    pub group: PodGroup,
+    /// Its row is named after the group too.
+    pub has_siblings: bool,
+    /// The fields of its `spec` that `resource` has from a parent.
+    pub inherited: Vec<&'static str>,
+}
+
+pub struct GroupWorkload {
+    pub workload: Workload,
+    pub faults: Vec<Remark>,
+    pub not_checked: Option<NotChecked>,
+    /// Its template could be read well enough to place.
+    pub is_usable: bool,
+}
+
+pub fn read_group(identity: Identity<'_>, group: &PodGroup, namespace: &str) -> Result<GroupWorkload, Problem> {
+    let (mut workload, remarks) = read_workload(&group.tree, &WorkloadKind::Custom(identity.kind.into()), namespace)?;
+    let Some(labels) = &group.selector else {
+        // What only looks like a template may be a pattern or a patch, and its faults prove nothing.
+        let fault = remarks
+            .first()
+            .map(|fault| unread(format!("its pod template cannot be used: {}", group.as_written(&fault.message))));
+        return Ok(GroupWorkload {
+            workload,
+            faults: Vec::new(),
+            is_usable: fault.is_none(),
+            not_checked: fault.or_else(|| uncounted(group)),
+        });
+    };
+    let labels = labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect();
+    workload.selector = Some(LabelSelector { labels, expressions: Vec::new() });
+    workload.claim_templates = kinds::read_operator_claims(&group.tree);
+    // An operator may know fields that a pod does not.
+    let (faults, strays): (Vec<Remark>, Vec<Remark>) =
+        remarks.into_iter().partition(|remark| matches!(remark.code, Code::InvalidField | Code::WrongType));
+    let stray = strays
+        .first()
+        .map(|stray| unread(format!("{} is no field of a pod, and was left out", group.as_written(&stray.field))));
+    Ok(GroupWorkload { workload, faults, not_checked: stray.or_else(|| uncounted(group)), is_usable: true })
+}
+
+fn uncounted(group: &PodGroup) -> Option<NotChecked> {
+    Some(unread(format!("{} may change its pods or their number, and was not read", group.uncounted.as_ref()?)))
+}
+
+/// Placement fields of `object` that lie outside all that was `read`.
+pub fn unread_fields(object: &Tree, read: &[&Tree]) -> Option<NotChecked> {
+    let path = placement_field_in(object, read)?;
+    Some(unread(format!("{path} is outside a pod template, and only its controller knows what pods follow")))
+}
+
+/// For a resource in which no pods were found.
+pub fn unread_resource(object: &Tree) -> Option<NotChecked> {
+    unread_fields(object, &[]).or_else(|| {
+        let path = kinds::shows_signs_of_pods(object)?;
+        Some(unread(format!("{path} suggests that it makes pods, and only its controller knows which")))
+    })
+}
+
+fn unread(message: String) -> NotChecked {
+    NotChecked::new(Rule::CustomResource, message)
+}
+
+impl Source {
+    /// The group's workload in an edited copy of the resource, unless that would be refused.
+    pub fn read_again(&self, edited: &Tree, namespace: &str) -> Option<Workload> {
+        // A patch to part of such a field would cut it off from the rest.
+        let field = |tree: &Tree, name: &str| tree.at(&["spec", name]).map(Tree::to_json);
+        if self.inherited.iter().any(|name| field(edited, name) != field(&self.resource.tree, name)) {
+            return None;
+        }
+        let identity = Identity::of(&self.resource)?;
+        let read = read_group(identity, kinds::pod_groups(identity, edited).get(self.position)?, namespace).ok()?;
+        (read.is_usable && read.faults.is_empty()).then_some(read.workload)
+    }
+}

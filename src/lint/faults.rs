@@ -1,0 +1,25 @@
+//! A workload as it was written, with all that the API server would refuse in it.
+
+use crate::diagnose::{Code, Remark};
+use crate::kinds;
+use crate::manifest::{Tree, stray_fields};
+use crate::model::{Problem, ProblemKind, Workload, WorkloadKind};
+
+/// A workload with its faults, or the one that is past a limit.
+pub fn read_workload(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> Result<(Workload, Vec<Remark>), Problem> {
+    let (workload, problems) = kinds::read_submitted(tree, kind, namespace);
+    let strays = stray_fields(tree, kind);
+    let remark = |code: Code, problem: &Problem| Remark::new(code, problem.field.clone(), problem.to_string());
+    let mut remarks: Vec<Remark> = strays
+        .iter()
+        .map(|stray| remark(if stray.is_misplaced { Code::MisplacedField } else { Code::UnknownField }, &stray.problem))
+        .collect();
+    for problem in problems {
+        match problem.kind {
+            ProblemKind::TooLarge => return Err(problem),
+            ProblemKind::WrongType => remarks.push(remark(Code::WrongType, &problem)),
+            ProblemKind::Invalid => remarks.push(remark(Code::InvalidField, &problem)),
+        }
+    }
+    Ok((workload, remarks))
+}

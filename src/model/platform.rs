@@ -1,0 +1,127 @@
+//! Managed Kubernetes services, and the optional admission plugins that each has on.
+
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Platform {
+    Aks,
+    Eks,
+    Gke,
+    OpenShift,
+}
+
+impl Platform {
+    pub const ALL: [Self; 4] = [Self::OpenShift, Self::Aks, Self::Eks, Self::Gke];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Aks => "AKS",
+            Self::Eks => "EKS",
+            Self::Gke => "GKE",
+            Self::OpenShift => "OpenShift",
+        }
+    }
+
+    /// Labels that only its nodes have.
+    pub fn node_labels(self) -> &'static [&'static str] {
+        match self {
+            Self::Aks => &["kubernetes.azure.com/cluster", "kubernetes.azure.com/agentpool"],
+            Self::Eks => {
+                &["eks.amazonaws.com/nodegroup", "eks.amazonaws.com/compute-type", "alpha.eksctl.io/cluster-name"]
+            }
+            Self::Gke => &["cloud.google.com/gke-nodepool"],
+            Self::OpenShift => &["node.openshift.io/os_id"],
+        }
+    }
+
+    pub fn has_built(self, kubelet_version: &str) -> bool {
+        match self {
+            Self::Eks => kubelet_version.contains("-eks-"),
+            Self::Gke => kubelet_version.contains("-gke."),
+            Self::Aks | Self::OpenShift => false,
+        }
+    }
+
+    pub fn plugins(self) -> Plugins {
+        use Plugin::{ExtendedResourceToleration, OriginPodNodeEnvironment, PodNodeSelector, PodTolerationRestriction};
+        Plugins::of(match self {
+            Self::Aks => &[ExtendedResourceToleration, PodNodeSelector, PodTolerationRestriction],
+            Self::Eks | Self::Gke => &[ExtendedResourceToleration],
+            Self::OpenShift => &[OriginPodNodeEnvironment, PodNodeSelector, PodTolerationRestriction],
+        })
+    }
+}
+
+/// An admission plugin that is off unless the API server is told otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plugin {
+    ExtendedResourceToleration,
+    /// OpenShift's project node selector.
+    OriginPodNodeEnvironment,
+    PodNodeSelector,
+    PodTolerationRestriction,
+}
+
+impl Plugin {
+    const ALL: [Self; 4] = [
+        Self::ExtendedResourceToleration,
+        Self::OriginPodNodeEnvironment,
+        Self::PodNodeSelector,
+        Self::PodTolerationRestriction,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ExtendedResourceToleration => "ExtendedResourceToleration",
+            Self::OriginPodNodeEnvironment => "OriginPodNodeEnvironment",
+            Self::PodNodeSelector => "PodNodeSelector",
+            Self::PodTolerationRestriction => "PodTolerationRestriction",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Plugins(u8);
+
+impl Plugins {
+    pub fn of(plugins: &[Plugin]) -> Self {
+        Self(plugins.iter().fold(0, |bits, &plugin| bits | 1 << plugin as u8))
+    }
+
+    pub fn has(self, plugin: Plugin) -> bool {
+        self.0 & 1 << plugin as u8 != 0
+    }
+
+    pub fn names(self) -> Vec<String> {
+        Plugin::ALL.into_iter().filter(|&plugin| self.has(plugin)).map(|plugin| plugin.as_str().to_owned()).collect()
+    }
+}
+
+impl FromStr for Plugins {
+    type Err = String;
+
+    /// Names with commas between them, or `none`.
+    fn from_str(list: &str) -> Result<Self, String> {
+        if list.trim().eq_ignore_ascii_case("none") {
+            return Ok(Self::default());
+        }
+        let mut plugins = Vec::new();
+        for name in list.split(',').map(str::trim) {
+            let bare = name.strip_prefix("scheduling.openshift.io/").unwrap_or(name);
+            let Some(plugin) = Plugin::ALL.into_iter().find(|plugin| plugin.as_str().eq_ignore_ascii_case(bare)) else {
+                let known = Plugin::ALL.map(Plugin::as_str).join(", ");
+                return Err(format!(
+                    "{name:?} is no optional plugin that bears on placement; use some of {known}, or none"
+                ));
+            };
+            plugins.push(plugin);
+        }
+        Ok(Self::of(&plugins))
+    }
+}
+
+impl std::fmt::Display for Plugins {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.0 == 0 { out.write_str("none") } else { out.write_str(&self.names().join(",")) }
+    }
+}
