@@ -5,6 +5,7 @@
 pub mod applications;
 pub mod entangled;
 pub mod mixed;
+pub mod storage;
 
 use berth::index::Cluster;
 use berth::manifest::Tree;

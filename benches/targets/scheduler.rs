@@ -6,6 +6,7 @@ use berth::v1;
 use serde_json::{Value, json};
 
 use crate::fleet::applications::*;
+use crate::fleet::storage::{CLASS, claimed_disk, pods_with_disks, quotas};
 use crate::fleet::*;
 use crate::measure::{Target, medians, megabytes, multiple, rate, speed_up, timed};
 use crate::service::{Client, hundreds, top_ten};
@@ -14,7 +15,8 @@ use crate::support::berth::{Server, manifest, sum_of_series};
 use crate::support::objects::*;
 use crate::support::oracle::serve_http;
 use crate::support::plane::{Plane, Scheduler, WORKLOAD_CONTROLLERS, shipped};
-use crate::support::{merged, until};
+use crate::support::storage::{DISK, storage_class};
+use crate::support::{merged, text, until};
 
 fn metric(scheduler: &Scheduler, prefix: &str) -> f64 {
     sum_of_series(&scheduler.api.try_get_text("/metrics").unwrap(), prefix).unwrap_or(0.0)
@@ -152,12 +154,18 @@ pub fn tiers() {
     );
 }
 
+const SPARE_DISKS: usize = 50;
+
 pub fn all_rules() {
     let (mut plane, nodes) = fleet_plane();
     plane.api.create_all(
         (0..50).map(|app| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace_of(app)}})),
     );
-    plane.preload_pods(bound_pods(&nodes));
+    plane.api.create(&storage_class(CLASS, DISK));
+    let zone = |number: usize| text(&nodes[number]["metadata"]["labels"][ZONE]);
+    let spare_disks = (0..SPARE_DISKS)
+        .flat_map(|number| claimed_disk(&namespace_of(number), &format!("spare-{number}"), zone(number)));
+    plane.preload(pods_with_disks(&nodes).chain(spare_disks).chain(quotas()));
     let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
     assert_eq!(server.metric("berth_index_pods"), (NODES * REPLICAS) as f64);
     let scheduler = plane.scheduler(&json!({"percentageOfNodesToScore": 100}), &[]);
@@ -171,21 +179,34 @@ pub fn all_rules() {
             &json!({"metadata": {"namespace": namespace_of(app), "labels": {"app": name}}}),
         )
     };
+    // Its disk chooses the zone, so the spread is loose.
+    let with_disk = |number: usize| {
+        let loose = spread(&format!("app-{}", number % NODES), ZONE, json!({"maxSkew": REPLICAS}));
+        merged(replica(number), &json!({"spec": all(&[mounting(&format!("spare-{}", number % SPARE_DISKS)), loose])}))
+    };
     let (client, mut asked, mut created) = (Client::new(&server), NODES.., 0..);
-    let request =
-        |number: usize| v1::ScoreRequest { rules: v1::Rules::All.into(), ..top_ten(vec![manifest(&replica(number))]) };
-    let asking = &mut || client.batches(asked.by_ref().take(500).map(request));
-    let times =
-        medians(5, [asking, &mut || algorithm_time(&plane, &scheduler, created.by_ref().take(20).map(replica))]);
-    speed_up(
-        "All rules with 150,000 pods, one manifest per gRPC call, against the scheduler's algorithm",
-        times,
-        Target::AtLeast(100.0),
+    let mut compare = |what: &str, pod: &dyn Fn(usize) -> Value, pods_each_round: usize| {
+        let request =
+            |number: usize| v1::ScoreRequest { rules: v1::Rules::All.into(), ..top_ten(vec![manifest(&pod(number))]) };
+        let answer = server.score(request(NODES - 1)).unwrap().results.remove(0);
+        assert!(answer.feasible_nodes > 1 && answer.not_checked.is_empty(), "{answer:?}");
+        let asking = &mut || client.batches(asked.by_ref().take(500).map(request));
+        let times = medians(
+            5,
+            [asking, &mut || algorithm_time(&plane, &scheduler, created.by_ref().take(pods_each_round).map(pod))],
+        );
+        speed_up(what, times, Target::AtLeast(300.0));
+    };
+    compare(
+        "All rules with 150,000 pods, volumes and quotas, one manifest per gRPC call, against the scheduler's algorithm",
+        &replica,
+        20,
     );
+    compare("The same for a pod with a disk", &with_disk, 4);
     multiple(
         "Memory with 150,000 pods, against the scheduler's",
         [server.process.resident_bytes(), scheduler.process.resident_bytes()],
         megabytes,
-        Target::AtMost(0.25),
+        Target::AtMost(0.1),
     );
 }

@@ -83,6 +83,7 @@ codes! {
     BudgetBlocksDrain: "budget-blocks-drain", Warning;
     NeedsPriority: "needs-priority", Note;
     AutoscalerMaximum: "autoscaler-maximum", Note;
+    AutoscaledReplicas: "autoscaled-replicas", Note;
     Injected: "injected", Note;
     Assumed: "assumed", Note;
     OperatorPods: "operator-pods", Note;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::index::{NodeIndex, Slot, SlotSet};
-use crate::model::well_known::{INSTANCE_TYPE, POOL_LABELS, ROLE_PREFIX, TaintRole, taint_role};
+use crate::model::well_known::{FARGATE, INSTANCE_TYPE, POOL_LABELS, ROLE_PREFIX, TaintRole, taint_role};
 use crate::model::{Node, is_extended};
 
 /// A taint with more values than this tells nodes apart, not pools.
@@ -59,7 +59,8 @@ impl Pools {
 fn likeness(nodes: &NodeIndex, node: &Node) -> String {
     let mut traits: Vec<String> =
         node.labels.keys().filter_map(|key| key.strip_prefix(ROLE_PREFIX)).map(str::to_owned).collect();
-    let lasting = node.taints.iter().filter(|taint| taint_role(&taint.key).0 != TaintRole::Condition);
+    let lasting =
+        node.taints.iter().filter(|taint| taint.key == FARGATE || taint_role(&taint.key).0 != TaintRole::Condition);
     let mut taints: Vec<String> = lasting
         .map(|taint| {
             let key = taint.key.strip_prefix(ROLE_PREFIX).unwrap_or(&taint.key);

@@ -6,6 +6,7 @@ pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
 pub const BETA_OS: &str = "beta.kubernetes.io/os";
+pub const FARGATE: &str = "eks.amazonaws.com/compute-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
@@ -145,7 +146,7 @@ pub fn taint_role(key: &str) -> (TaintRole, Option<&'static str>) {
         "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted" | "karpenter.sh/disruption" => {
             (Condition, "the autoscaler is removing the node")
         }
-        "eks.amazonaws.com/compute-type" => (
+        FARGATE => (
             Condition,
             "a Fargate node is made for one pod; a pod gets its own only if a Fargate profile matches it when it is created",
         ),

@@ -1,11 +1,12 @@
 //! `--chart`, with the real helm, on a chart whose components fall back on `global.tolerations`.
 
+use crate::support::plane::Plane;
 use serde_json::{Value, json};
 
-use crate::support::berth::{command, finding, findings};
-use crate::support::objects::{list, node};
+use crate::support::berth::{Server, command, finding, findings};
+use crate::support::objects::{list, node, pod};
 use crate::support::process::{Folder, Output, run};
-use crate::support::{items, text, tools};
+use crate::support::{items, merged, text, tools, until, yaml};
 
 const CHART: &str = "tests/data/chart";
 const SPOT: &str = "[{key: spot, operator: Exists}]";
@@ -96,4 +97,45 @@ fn a_boolean_from_set_is_an_error_in_its_template_and_helms_own_errors_come_thro
     let report = check(&[], &["--set", "global.tolerations[0].key=a,global.tolerations[0].value=true"]).json();
     assert_eq!(findings(&report, "wrong-type")[0]["source"], "platform/templates/api.yaml");
     check(&["not: [yaml"], &[]).refused(&["helm template failed"]);
+}
+
+/// A chart whose one pod is named after the version, and after whether the cluster serves a custom kind.
+fn capable_chart(folder: &Folder) -> String {
+    std::fs::create_dir_all(folder.path().join("chart/templates")).unwrap();
+    folder.write("chart/Chart.yaml", "{apiVersion: v2, name: probe, version: 0.0.0}");
+    let name = r#"v{{ .Capabilities.KubeVersion.Minor }}-{{ .Capabilities.APIVersions.Has `example.com/v1/Widget` }}"#;
+    folder.write("chart/templates/pod.yaml", pod(name, json!({})).to_string());
+    folder.file("chart")
+}
+
+#[test]
+fn a_chart_is_rendered_for_the_version_and_apis_of_every_source() {
+    let (plane, folder) = (Plane::start(), Folder::new());
+    let chart = capable_chart(&folder);
+    let rendered = |source: &[&str]| {
+        let mut berth = command();
+        berth.env("HELM_BIN", tools::path("helm")).args(["check", "--chart", &chart, "-o", "json"]).args(source);
+        text(&run(&mut berth, "").json()["workloads"][0]["name"]).to_owned()
+    };
+    let old_node =
+        merged(node("a", json!({}), &[]), &json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.4-eks-2d5f260"}}}));
+    let definition = yaml(
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com}, spec: {group: example.com, \
+         scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}",
+    );
+    plane.api.create(&old_node);
+    let (live, server) = (["--kubeconfig", &plane.kubeconfig], Server::ready(&["--kubeconfig", &plane.kubeconfig]));
+    assert_eq!([rendered(&live), rendered(&["--remote", &server.url()])], ["v34-false"; 2]);
+    plane.api.create(&definition);
+    until("the kind to be served", || {
+        rendered(&live) == "v34-true" && rendered(&["--remote", &server.url()]) == "v34-true"
+    });
+    let snapshot = folder.write("snapshot.json", plane.berth(&["snapshot"], "").succeeded().stdout);
+    assert_eq!(rendered(&["--from", &snapshot]), "v34-true");
+    assert_eq!(rendered(&["--from", &snapshot, "--kube-version", "1.30"]), "v30-true");
+    assert_eq!(
+        rendered(&["--from", &folder.write("dump.json", list(&[old_node, definition]).to_string())]),
+        "v31-true"
+    );
+    assert_eq!(rendered(&["--demo"]), "v34-false");
 }

@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod admission;
 mod chart;
 mod clients;
 mod controllers;
@@ -14,6 +15,7 @@ mod faults;
 mod fixes;
 mod helm;
 mod parity;
+mod production;
 mod replicas;
 mod validation;
 mod what_if;

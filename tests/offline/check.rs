@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::berth::{check, finding, findings, on};
+use crate::support::berth::{check, finding, findings, on, outcomes, unchecked_rules};
 use crate::support::objects::*;
 use crate::support::process::Folder;
 use crate::support::{items, merged, text, yaml};
@@ -10,17 +10,6 @@ use crate::support::{items, merged, text, yaml};
 /// Two nodes, with a pod so that pods are known.
 fn small_cluster() -> Vec<Value> {
     vec![node("a", json!({ZONE: "a"}), &[]), node("b", json!({ZONE: "b"}), &[]), running("tiny", "a", json!({}))]
-}
-
-fn outcomes(report: &Value) -> Vec<(&str, u64)> {
-    items(&report["workloads"])
-        .iter()
-        .map(|workload| (text(&workload["verdict"]), workload["placeable"].as_u64().unwrap()))
-        .collect()
-}
-
-fn unchecked_rules(report: &Value) -> Vec<&str> {
-    items(&report["workloads"][0]["notChecked"]).iter().map(|gap| text(&gap["rule"])).collect()
 }
 
 #[test]
@@ -82,16 +71,9 @@ fn every_kind_with_a_pod_template_is_checked() {
 fn what_applies_and_was_not_evaluated_makes_the_verdict_unknown() {
     let [_, bound] = zonal_claim("data", "a");
     let unbound = merged(bound, &json!({"spec": {"volumeName": null}}));
-    let on_csi = bound_claim("data", json!({"spec": {"csi": {"driver": "disk.example.com"}}}));
-    let limits = yaml(
-        "{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: a}, spec: {drivers: [{name: disk.example.com, allocatable: {count: 1}}]}}",
-    );
-    let quota = yaml("{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {pods: 1}}}");
     let cases = [
         (vec![unbound], mounting("data"), "VolumeBinding"),
         (vec![], mounting("data"), "VolumeBinding"),
-        ([&on_csi[..], &[limits]].concat(), mounting("data"), "NodeVolumeLimits"),
-        (vec![quota], json!({}), "ResourceQuota"),
         (vec![], json!({"resourceClaims": [{"name": "gpu"}]}), "DynamicResources"),
         (vec![], json!({"schedulerName": "volcano"}), "SchedulerName"),
         (vec![], json!({"schedulingGates": [{"name": "wait"}]}), "SchedulingGates"),
@@ -181,10 +163,8 @@ fn preemption_can_clear_a_rival_from_its_own_node_and_from_no_other() {
 
 #[test]
 fn a_custom_resource_with_placement_fields_elsewhere_is_not_checked() {
-    let prometheus = yaml(
-        "{apiVersion: monitoring.coreos.com/v1, kind: Prometheus, metadata: {name: p}, spec: {nodeSelector: {pool: x}}}",
-    );
-    let report = check(&small_cluster(), &[prometheus]).succeeded().json();
+    let cache = yaml("{apiVersion: example.com/v1, kind: Cache, metadata: {name: p}, spec: {nodeSelector: {pool: x}}}");
+    let report = check(&small_cluster(), &[cache]).succeeded().json();
     assert_eq!((outcomes(&report), unchecked_rules(&report)), (vec![("unknown", 0)], vec!["CustomResource"]));
 }
 

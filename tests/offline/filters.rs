@@ -158,7 +158,8 @@ fn storage_agrees_with_the_reference_as_each_kind_of_object_goes_and_comes_back(
         let goes: Goes = twins.generator.pick(&[
             (|object| matches!(object, Object::PersistentVolume(_))) as Goes,
             |object| matches!(object, Object::PersistentVolumeClaim(_)),
-            |object| matches!(object, Object::StorageClass(_)),
+            // The reference has no PersistentVolume controller, which would bind a claim whose class is gone.
+            |object| matches!(object, Object::StorageClass(_) | Object::PersistentVolume(_)),
             |object| matches!(object, Object::CSINode(_)),
             |object| matches!(object, Object::VolumeAttachment(_)),
             |object| matches!(object, Object::Pod(_)),

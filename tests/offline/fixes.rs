@@ -62,7 +62,7 @@ fn a_toleration_that_is_almost_right_is_pointed_out_and_corrected() {
     for (toleration, fault) in slips {
         let web = deployment("web", 2, json!({"tolerations": [{"key": "kept", "operator": "Exists"}, toleration]}));
         assert!(finding(&check(&cluster, std::slice::from_ref(&web)).json(), "near-miss-toleration").contains(fault));
-        assert_eq!(patches(&cluster, &web), ["correct tolerations[1] to dedicated=db:NoExecute"]);
+        assert_eq!(patches(&cluster, &web), ["correct tolerations[1] to dedicated=db:NoExecute (!)"]);
     }
 }
 
@@ -107,7 +107,11 @@ fn conditions_are_never_tolerated_and_the_control_plane_and_loosening_come_last(
     let pod = pod("p", json!({"nodeSelector": {"disk": "ssd"}}));
     assert_eq!(
         patches(&cluster, &pod),
-        ["tolerate team=a:NoSchedule; tolerate spot:NoExecute", "change nodeSelector to disk=\"hdd\" (!)"]
+        [
+            "tolerate team=a:NoSchedule; tolerate spot:NoExecute (!)",
+            "change nodeSelector to disk=\"hdd\" (!)",
+            "tolerate node-role.kubernetes.io/control-plane:NoSchedule (!)"
+        ]
     );
     assert_eq!(
         patches(&cluster[..3], &pod),
@@ -121,7 +125,7 @@ fn a_hook_job_a_merged_selector_a_tainted_domain_and_a_zonal_volume_each_get_the
     let tainted = node("t", json!({ZONE: "b"}), &["infra=true:NoSchedule"]);
     assert_eq!(
         patches(std::slice::from_ref(&tainted), &workload("CronJob", "setup", 1, json!({}))),
-        ["tolerate infra=true:NoSchedule"]
+        ["tolerate infra=true:NoSchedule (!)"]
     );
     let halves = [node("a", json!({"x": "1"}), &[]), node("b", json!({"y": "1"}), &[])];
     assert_eq!(
@@ -183,4 +187,52 @@ fn a_workload_that_fits_shows_which_pools_it_prefers_and_why() {
         json!(pools),
         json!([["fast", 500, ["+7 pool In [fast]"]], ["plain", 300, []], ["spot", 0, ["-1 spot:PreferNoSchedule"]]])
     );
+}
+
+#[test]
+fn entering_a_gpu_pool_and_every_change_to_nodes_carry_a_caution() {
+    let gpu = json!({"status": {"allocatable": {"memory": "64Gi", "nvidia.com/gpu": "1"}}});
+    let cluster =
+        [node("gen", json!({}), &[]), merged(node("gpu", json!({}), &["nvidia.com/gpu=true:NoSchedule"]), &gpu)];
+    let big = pod("big", json!({"containers": [container(json!({"resources": {"requests": {"memory": "20Gi"}}}))]}));
+    let report = check(&cluster, &[big]).json();
+    let fixes = items(&report["workloads"][0]["fixes"]);
+    assert!(
+        fixes.iter().any(|fix| text(&fix["caution"]).contains("GPU"))
+            && fixes.iter().any(|fix| fix["command"].is_string())
+    );
+    assert!(fixes.iter().all(|fix| fix["caution"].is_string()), "{fixes:#?}");
+}
+
+#[test]
+fn no_fix_relabels_what_a_provider_owns_tolerates_fargate_or_drops_a_selectors_label() {
+    let fixes = |cluster: &[Value], input: Value| check(cluster, &[input]).json()["workloads"][0]["fixes"].to_string();
+    for (key, may_relabel) in
+        [("karpenter.sh/capacity-type", false), (ZONE, false), ("cloud.google.com/gke-nodepool", false), ("team", true)]
+    {
+        let offered = fixes(&[node("a", json!({key: "x"}), &[])], pod("p", json!({"nodeSelector": {key: "other"}})));
+        assert_eq!(offered.contains("kubectl label"), may_relabel, "{key}");
+    }
+    assert_eq!(
+        fixes(&[node("f", json!({}), &["eks.amazonaws.com/compute-type=fargate:NoSchedule"])], pod("p", json!({}))),
+        "[]"
+    );
+    let guarded = [node("a", json!({}), &[]), running("guard", "a", apart("web", HOSTNAME))];
+    assert_eq!(fixes(&guarded, deployment("web", 1, json!({}))), "[]");
+}
+
+#[test]
+fn lowering_requests_spares_small_containers() {
+    let asking = |name: &str, cpu: &str| container(json!({"name": name, "resources": {"requests": {"cpu": cpu}}}));
+    let lowered = |containers: Vec<Value>| {
+        let spec = json!({"containers": containers, "initContainers": [asking("init", "50m")]});
+        let patch = check(&two_zones(), &[pod("p", spec)]).json()["workloads"][0]["fixes"][0]["patch"]["spec"].take();
+        assert!(patch["initContainers"].is_null());
+        items(&patch["containers"])
+            .iter()
+            .map(|own| text(&own["resources"]["requests"]["cpu"]).to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(lowered(vec![asking("app", "40"), asking("proxy", "100m")]), ["3900m", "100m"]);
+    assert_eq!(lowered(vec![asking("app", "4"), asking("twin", "4")]), ["2", "2"]);
 }

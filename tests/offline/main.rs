@@ -3,16 +3,20 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod admission;
 mod audit;
+mod autoscaling;
 mod check;
 mod cli;
 mod connections;
 mod dumps;
+mod explain;
 mod extender;
 mod filters;
 mod fixes;
 mod fuzz;
 mod grpc;
+mod hooks;
 mod index;
 mod inputs;
 mod layers;
@@ -20,10 +24,13 @@ mod lint;
 mod manual;
 mod neighbours;
 mod operations;
+mod operators;
 mod pod_index;
 mod policy;
+mod quotas;
 mod recorded;
 mod released;
 mod rules;
+mod storage;
 mod what_if;
 mod workloads;

@@ -2,22 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::berth::{berth, finding, findings, on};
+use crate::support::berth::{berth, evictions, finding, findings, what_if};
 use crate::support::eviction_cases::{JOB_EVICTIONS, job};
 use crate::support::objects::*;
-use crate::support::process::Output;
 use crate::support::{items, merged, text};
-
-fn what_if(cluster: &[Value], command: &str) -> Output {
-    on(cluster, &[&["whatif"], &command.split(' ').collect::<Vec<_>>()[..]].concat(), "")
-}
-
-fn evictions(report: &Value) -> Vec<String> {
-    items(&report["evictions"])
-        .iter()
-        .map(|entry| format!("{} {} {}", text(&entry["name"]), entry["afterSeconds"], text(&entry["outcome"])))
-        .collect()
-}
 
 fn two_nodes() -> Vec<Value> {
     vec![node("a", json!({"pool": "web", ZONE: "a"}), &[]), node("b", json!({"pool": "web", ZONE: "b"}), &[])]
@@ -237,17 +225,6 @@ fn a_drain_is_refused_over_a_terminating_bare_pod_and_takes_kubectls_other_flags
         assert_eq!(Vec::from_iter(items(&report["blocked"]).iter().map(|pod| text(&pod["name"]))), blocked, "{flags}");
         assert_eq!(evictions(&report), evicted, "{flags}");
     }
-}
-
-#[test]
-fn a_quota_may_refuse_a_replacement() {
-    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"limits.memory": "1Gi"}}});
-    let cluster = [two_nodes(), deployed(&deployment("web", 1, json!({})), &["a"]), vec![quota]].concat();
-    let report = what_if(&cluster, "drain a").json();
-    assert_eq!(
-        json!([evictions(&report), report["notChecked"][1]["rule"]]),
-        json!([["web-0 0 unknown"], "ResourceQuota"])
-    );
 }
 
 #[test]

@@ -45,6 +45,42 @@ pub fn check(cluster: &[Value], input: &[Value]) -> Output {
     on(cluster, &["check", "-f", "-"], list(input).to_string())
 }
 
+pub fn what_if(cluster: &[Value], command: &str) -> Output {
+    on(cluster, &[&["whatif"], &command.split(' ').collect::<Vec<_>>()[..]].concat(), "")
+}
+
+/// Each as `NAME SECONDS OUTCOME`.
+pub fn evictions(report: &Value) -> Vec<String> {
+    items(&report["evictions"])
+        .iter()
+        .map(|entry| format!("{} {} {}", text(&entry["name"]), entry["afterSeconds"], text(&entry["outcome"])))
+        .collect()
+}
+
+/// Each workload's verdict, and how many of its replicas are placeable.
+pub fn outcomes(report: &Value) -> Vec<(&str, u64)> {
+    items(&report["workloads"])
+        .iter()
+        .map(|workload| (text(&workload["verdict"]), workload["placeable"].as_u64().unwrap()))
+        .collect()
+}
+
+/// Those of the first workload.
+pub fn unchecked_rules(report: &Value) -> Vec<&str> {
+    items(&report["workloads"][0]["notChecked"]).iter().map(|gap| text(&gap["rule"])).collect()
+}
+
+/// The messages of all that the first workload's pools refuse it for, and their hints.
+pub fn reasons(report: &Value) -> String {
+    let reasons = items(&report["workloads"][0]["pools"]).iter().flat_map(|pool| items(&pool["reasons"]));
+    reasons.map(|reason| format!("{} {}\n", text(&reason["message"]), text(&reason["hint"]))).collect()
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "wanted {parts:?} in: {text}");
+}
+
 /// The findings of a report that have `code`. A misspelt code would always be absent, so it fails the test.
 #[track_caller]
 pub fn findings<'a>(report: &'a Value, code: &str) -> Vec<&'a Value> {

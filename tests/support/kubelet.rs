@@ -20,10 +20,22 @@ impl Kubelets {
     }
 
     pub fn start_for(api: &Api, is_alive: impl Fn(&str) -> bool + Send + 'static) -> Self {
+        Self::spawn(api, is_alive, false)
+    }
+
+    /// With the driver `DISK` beside them. A pod starts only once its disks are attached.
+    pub fn with_disks(api: &Api) -> Self {
+        Self::spawn(api, |_| true, true)
+    }
+
+    fn spawn(api: &Api, is_alive: impl Fn(&str) -> bool + Send + 'static, has_disks: bool) -> Self {
         let (api, stop) = (api.clone(), Arc::new(AtomicBool::new(false)));
         let stopped = Arc::clone(&stop);
         let thread = std::thread::spawn(move || {
             while !stopped.load(Ordering::Relaxed) {
+                if has_disks {
+                    super::csi::serve_once(&api);
+                }
                 // A pod may be gone by the time that we get to it.
                 for pod in api.pods().iter().filter(|pod| node_of(pod).is_some_and(&is_alive)) {
                     if is_terminating(pod) {
@@ -38,7 +50,8 @@ impl Kubelets {
                             Some(&json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}})),
                         )
                         .ok();
-                    } else if pod["status"]["phase"] == "Pending" {
+                    } else if pod["status"]["phase"] == "Pending" && (!has_disks || super::csi::is_attached(&api, pod))
+                    {
                         let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
                         api.try_send("PATCH", &format!("{}/status", path(pod)), Some(&status)).ok();
                     }

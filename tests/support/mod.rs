@@ -5,8 +5,10 @@
 pub mod api;
 pub mod berth;
 pub mod certificates;
+pub mod csi;
 pub mod eviction_cases;
 pub mod generate;
+pub mod generate_admission;
 pub mod generate_storage;
 pub mod in_process;
 pub mod kubelet;

@@ -161,3 +161,54 @@ pub fn deployed(workload: &Value, nodes: &[&str]) -> Vec<Value> {
     });
     pods.chain([workload.clone()]).collect()
 }
+
+/// An object of the default namespace.
+fn namespaced(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, "spec": spec})
+}
+
+pub fn in_namespace(namespace: &str, object: Value) -> Value {
+    merged(object, &json!({"metadata": {"namespace": namespace}}))
+}
+
+pub fn namespace(name: &str, annotations: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}})
+}
+
+pub fn quota(name: &str, hard: Value) -> Value {
+    namespaced("v1", "ResourceQuota", name, json!({"hard": hard}))
+}
+
+pub fn limit_range(name: &str, limits: Value) -> Value {
+    namespaced("v1", "LimitRange", name, json!({"limits": limits}))
+}
+
+/// A HorizontalPodAutoscaler for the Deployment of the same name.
+pub fn autoscaler(name: &str, min: u32, max: u32) -> Value {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+    namespaced(
+        "autoscaling/v2",
+        "HorizontalPodAutoscaler",
+        name,
+        json!({"scaleTargetRef": target, "minReplicas": min, "maxReplicas": max}),
+    )
+}
+
+/// The workload with another image, so that applying it starts a rollout.
+pub fn upgraded(mut workload: Value) -> Value {
+    let image = &mut workload["spec"]["template"]["spec"]["containers"][0]["image"];
+    *image = format!("{}1", super::text(image)).into();
+    workload
+}
+
+/// The objects, with each pod among them Running and Ready.
+pub fn started(objects: Vec<Value>) -> Vec<Value> {
+    let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+    objects.into_iter().map(|object| if object["kind"] == "Pod" { merged(object, &status) } else { object }).collect()
+}
+
+/// A node in each of the zones a and b, named after it, and a pod, so that pods are known.
+pub fn two_zones() -> Vec<Value> {
+    let other = in_namespace("other", running("tiny", "a", json!({})));
+    vec![node("a", json!({ZONE: "a"}), &[]), node("b", json!({ZONE: "b"}), &[]), other]
+}

@@ -99,15 +99,25 @@ impl Plane {
         self.api_server = Some(process);
     }
 
-    /// Stores pods as if they had been running for a while. Creating each through the API server takes many times as long.
-    pub fn preload_pods(&mut self, pods: impl Iterator<Item = Value>) {
+    /// Stores objects with their status, and pods as if they had been running for a while. Creating each through the API server takes many times as long.
+    pub fn preload(&mut self, objects: impl Iterator<Item = Value>) {
         self.api_server = None;
-        let put = |(index, pod): (usize, Value)| {
-            let metadata = json!({"uid": format!("pod-{index}"), "creationTimestamp": "2026-01-01T00:00:00Z"});
-            let pod = merged(pod, &json!({"metadata": metadata, "status": {"phase": "Running"}}));
-            format!("put /registry/pods/{}/{} {:?}\n", text(&pod["metadata"]["namespace"]), name(&pod), pod.to_string())
+        let put = |(index, object): (usize, Value)| {
+            let metadata = json!({"uid": format!("object-{index}"), "creationTimestamp": "2026-01-01T00:00:00Z"});
+            let mut object = merged(object, &json!({"metadata": metadata}));
+            if object["kind"] == "Pod" {
+                object["status"]["phase"] = "Running".into();
+            }
+            let scope =
+                object["metadata"]["namespace"].as_str().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+            format!(
+                "put /registry/{}s/{scope}{} {:?}\n",
+                text(&object["kind"]).to_lowercase(),
+                name(&object),
+                object.to_string()
+            )
         };
-        for puts in pods.enumerate().map(put).collect::<Vec<_>>().chunks(1000) {
+        for puts in objects.enumerate().map(put).collect::<Vec<_>>().chunks(1000) {
             run(
                 tools::command("etcdctl").args(["--endpoints", &self.etcd_url, "--command-timeout=60s", "txn"]),
                 format!("\n{}\n\n", puts.concat()),

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::objects::{PREFERRED, REQUIRED, all, bound_claim, constraint, container, node, pod};
+use super::objects::{HOSTNAME, PREFERRED, REQUIRED, all, bound_claim, constraint, container, node, pod};
+use super::storage::{DISK, claim, csi_node, storage_class, tied_to, volume};
 use super::{merged, project_file};
 
 #[derive(Deserialize)]
@@ -18,6 +19,17 @@ pub struct Case {
     /// Each is bound to a claim of the same name.
     #[serde(default)]
     volumes: BTreeMap<String, VolumeRow>,
+    /// By name: fields for a class of the driver `DISK` that waits for the first consumer.
+    #[serde(default)]
+    classes: BTreeMap<String, Map<String, Value>>,
+    /// Volumes that no claim has, and claims that have no volume.
+    #[serde(default)]
+    free: BTreeMap<String, StorageRow>,
+    #[serde(default)]
+    unbound: BTreeMap<String, StorageRow>,
+    /// Any others, in full.
+    #[serde(default)]
+    objects: Vec<Value>,
     #[serde(default)]
     pod: PodRow,
     fits: Vec<String>,
@@ -35,6 +47,8 @@ struct NodeRow {
     taints: Vec<String>,
     cordoned: bool,
     allocatable: Map<String, Value>,
+    /// How many volumes of the driver `DISK` it attaches.
+    attaches: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,6 +58,19 @@ struct VolumeRow {
     labels: Map<String, Value>,
     required: Option<Value>,
     missing: bool,
+    /// Of the driver `DISK`.
+    disk: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StorageRow {
+    class: String,
+    size: String,
+    /// The only node that reaches a volume.
+    node: Option<String>,
+    #[serde(default)]
+    more: Map<String, Value>,
 }
 
 /// A pod with the label `app=web`. `spec` takes any field that has no short form here.
@@ -111,15 +138,29 @@ impl Case {
             let taints: Vec<&str> = row.taints.iter().map(String::as_str).collect();
             let rest = json!({"spec": {"unschedulable": row.cordoned}, "status": {"allocatable": row.allocatable}});
             objects.push(merged(node(name, json!(row.labels), &taints), &rest));
+            objects.extend(row.attaches.map(|limit| csi_node(name, &[(DISK, Some(limit))])));
         }
         for (name, row) in &self.volumes {
             let affinity = row.required.as_ref().map(|terms| json!({"required": {"nodeSelectorTerms": terms}}));
             let fields = json!({"metadata": {"labels": row.labels}, "spec": {"nodeAffinity": affinity}});
+            let source = json!({"spec": {"nfs": null, "csi": {"driver": DISK, "volumeHandle": name}}});
+            let [volume, claim] = bound_claim(name, fields);
+            let pair = [if row.disk { merged(volume, &source) } else { volume }, claim];
             let modes = json!({"spec": {"accessModes": [row.access_mode.as_deref().unwrap_or("ReadWriteMany")]}});
-            objects.extend(
-                bound_claim(name, fields).into_iter().skip(row.missing.into()).map(|object| merged(object, &modes)),
-            );
+            objects.extend(pair.into_iter().skip(row.missing.into()).map(|object| merged(object, &modes)));
         }
+        objects.extend(self.classes.iter().map(|(name, fields)| merged(storage_class(name, DISK), &json!(fields))));
+        for (name, row) in &self.free {
+            let free = merged(volume(name, &row.class, &row.size), &json!(row.more));
+            objects.push(match &row.node {
+                Some(node) => tied_to(free, HOSTNAME, node),
+                None => free,
+            });
+        }
+        objects.extend(
+            self.unbound.iter().map(|(name, row)| merged(claim(name, Some(&row.class), &row.size), &json!(row.more))),
+        );
+        objects.extend(self.objects.iter().cloned());
         for (index, row) in self.running.iter().enumerate() {
             objects.push(row.object(&format!("running-{index}")));
         }

@@ -127,6 +127,7 @@ impl Checker<'_> {
         draft.add_attachment(cluster, &placed);
         draft.remarks.extend(remarks::refusals(workload, &placed.refusals));
         draft.remarks.extend(remarks::injected(&placed));
+        draft.remarks.extend(remarks::autoscaled(cluster, workload, &placed));
 
         let could_not_scale_up = placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.deployed.is_idle;
         if placed.lacks_nodes || could_not_scale_up {

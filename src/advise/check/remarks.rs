@@ -6,7 +6,7 @@ use crate::diagnose::{Code, Remark, Severity, limits, nearest_miss};
 use crate::index::{Cluster, SlotSet};
 use crate::lint::Entry;
 use crate::model::words::count;
-use crate::model::{NotChecked, Pod, Rule, Workload};
+use crate::model::{NotChecked, Owner, Pod, Rule, Workload};
 use crate::place::Fit;
 use crate::place::volumes::missing_claims;
 use crate::simulate::controllers::horizontal_pod_autoscaler::Limit;
@@ -30,6 +30,19 @@ pub(super) fn refusals(workload: &Workload, refusals: &[Refusal]) -> Vec<Remark>
 
 pub(super) fn injected(placed: &Placed) -> Option<Remark> {
     Some(Remark::new(Code::Injected, "", limits::injected(placed.deployed.injected.as_ref()?)))
+}
+
+/// Where the number of replicas is not the one that the input gives.
+pub(super) fn autoscaled(cluster: &Cluster, workload: &Workload, placed: &Placed) -> Option<Remark> {
+    let (Owner { kind, name }, bounds) = cluster.catalog().scale_bounds(&workload.namespace, &workload.as_owner())?;
+    let message = format!(
+        "{kind} {name} keeps it between {} and {}, so it was checked with {}",
+        bounds.min,
+        bounds.max,
+        count(placed.replicas, "replica")
+    );
+    (workload.replicas != Some(placed.replicas) && !placed.deployed.is_idle && placed.daemon.is_none())
+        .then(|| Remark::new(Code::AutoscaledReplicas, "", message))
 }
 
 /// For pods that were worked out from a custom resource. Any container that its operator adds may break a quota.

@@ -3,16 +3,14 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::harm::{Risk, Untouchable};
+use super::requests::lower_requests;
 use crate::diagnose::near_miss;
 use crate::index::{Cluster, NodeIndex, Slot};
 use crate::model::well_known::{PREFERRED, REQUIRED, TaintRole, taint_role};
 use crate::model::{
-    Container, HostPort, Node, Operator, PODS, Pod, Quantity, Requirement, Taint, WorkloadKind, format_amount,
-    is_extended, to_units,
+    HostPort, Node, Operator, PODS, Pod, Requirement, Taint, WorkloadKind, format_amount, is_extended, to_units,
 };
 use crate::place::{AffinityCause, Cause, Fit, SelectorCause, Shortage, SpreadCause, existing_anti_affinity};
-
-const MEBIBYTE: i64 = 1 << 20;
 
 /// Whether an edit to the pod can, and should, remove `cause`.
 pub(super) fn has_edit(cause: &Cause) -> bool {
@@ -237,17 +235,8 @@ impl<'a> Draft<'a> {
     /// Scales every request for `resource` down until the pod takes no more than `free`.
     fn shrink(&mut self, pod: &Pod, resource: &str, free: i64) -> Option<(Risk, String)> {
         let overhead = pod.spec.overhead.get(resource).map_or(0, |quantity| to_units(resource, *quantity));
-        let (room, wanted) =
-            (free.saturating_sub(overhead).max(0), pod.demand.of(resource).saturating_sub(overhead).max(1));
+        let room = free.saturating_sub(overhead).max(0);
         let is_exact = is_extended(resource) || resource.starts_with("hugepages-");
-        let scaled = |request: Quantity| {
-            let amount = (i128::from(to_units(resource, request)) * i128::from(room) / i128::from(wanted)) as i64;
-            match resource {
-                _ if resource.starts_with("hugepages-") => 0,
-                "memory" | "ephemeral-storage" => amount / MEBIBYTE * MEBIBYTE,
-                _ => amount,
-            }
-        };
         let set = |holder: &mut Map<String, Json>, amount: i64| {
             let resources = map_at(holder, "resources")?;
             for side in ["requests", "limits"].into_iter().take(if is_exact { 2 } else { 1 }) {
@@ -256,20 +245,15 @@ impl<'a> Draft<'a> {
             Some(())
         };
         let spec = self.spec()?;
-        let request_of = |container: &Container| container.resources.requests.get(resource).copied();
-        for (field, containers) in [("containers", &pod.spec.containers), ("initContainers", &pod.spec.init_containers)]
-        {
-            for (index, request) in
-                containers.iter().enumerate().filter_map(|(index, own)| Some((index, request_of(own)?)))
-            {
-                set(spec.get_mut(field)?.get_mut(index)?.as_object_mut()?, scaled(request))?;
-            }
+        let lowered = lower_requests(&pod.spec, resource, room);
+        for (field, index, amount) in lowered.containers {
+            set(spec.get_mut(field)?.get_mut(index)?.as_object_mut()?, amount)?;
         }
-        if let Some(request) = pod.spec.resources.requests.get(resource) {
-            set(spec, scaled(*request))?;
+        if let Some(amount) = lowered.pod_level {
+            set(spec, amount)?;
         }
         Some(match room {
-            0 => (Risk::Loosens, format!("request no {resource}")),
+            0 => (Risk::DropsRequest, format!("request no {resource}")),
             _ => (
                 Risk::Shrinks,
                 format!("lower the {resource} requests to at most {} in all", format_amount(resource, room)),

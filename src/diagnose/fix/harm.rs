@@ -20,6 +20,7 @@ pub(super) enum Risk {
     Shrinks,
     Accelerator,
     Loosens,
+    DropsRequest,
     ControlPlane,
 }
 
@@ -35,6 +36,7 @@ impl Risk {
                 "lets a pod that uses no GPU take room on GPU nodes, which cost more and which GPU pods need"
             }
             Self::Loosens => "last resort: loosens a required term",
+            Self::DropsRequest => "last resort: the pod is then promised none of it, and may not work without",
             Self::ControlPlane => "last resort: puts the pod on the control plane",
         })
     }

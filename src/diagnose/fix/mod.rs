@@ -4,6 +4,7 @@ mod edits;
 mod harm;
 mod merge_patch;
 mod node_commands;
+mod requests;
 
 pub use harm::Untouchable;
 use serde_json::Value as Json;
