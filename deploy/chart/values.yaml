@@ -25,6 +25,10 @@ tls:
   # The second scheduler's own Secret, with the same keys. Needed with secretName.
   clientSecretName: ""
 
+# The optional admission plugins that the API server has on, with commas between them, or "none".
+# When empty, they follow from the platform that the nodes show.
+admissionPlugins: ""
+
 # softTaints and preferences, as in a policy file. A change reaches running pods without a restart.
 policy: {}
 

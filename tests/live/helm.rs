@@ -1,10 +1,10 @@
 //! `--chart`, with the real helm, on a chart whose components fall back on `global.tolerations`.
 
-use crate::support::plane::Plane;
 use serde_json::{Value, json};
 
 use crate::support::berth::{Server, command, finding, findings};
 use crate::support::objects::{list, node, pod};
+use crate::support::plane::Plane;
 use crate::support::process::{Folder, Output, run};
 use crate::support::{items, merged, text, tools, until, yaml};
 

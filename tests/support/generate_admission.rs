@@ -51,9 +51,9 @@ impl Generator {
             {"key": "team", "operator": "Equal", "value": "a"},
         ]);
         let annotations = json!({
-            "scheduler.alpha.kubernetes.io/node-selector": self.maybe(30, |own| own.pick(&["team=a", "team=b", ""]).into()),
-            "scheduler.alpha.kubernetes.io/defaultTolerations": self.maybe(25, |_| defaults.to_string().into()),
-            "scheduler.alpha.kubernetes.io/tolerationsWhitelist": self.maybe(25, |_| allowed.to_string().into()),
+            "scheduler.alpha.kubernetes.io/node-selector": self.or_null(30, |own| own.pick(&["team=a", "team=b", ""]).into()),
+            "scheduler.alpha.kubernetes.io/defaultTolerations": self.or_null(25, |_| defaults.to_string().into()),
+            "scheduler.alpha.kubernetes.io/tolerationsWhitelist": self.or_null(25, |_| allowed.to_string().into()),
         });
         let mut objects = Vec::new();
         if self.chance(65) {
@@ -67,13 +67,17 @@ impl Generator {
         objects
     }
 
+    fn or_null(&mut self, percent: u8, make: impl FnOnce(&mut Self) -> Value) -> Value {
+        if self.chance(percent) { make(self) } else { Value::Null }
+    }
+
     fn limit_range(&mut self) -> Value {
         let mut limits = Vec::new();
         let amounts = |index: usize| json!({"cpu": CPUS[index], "memory": MEMORY[index]});
         let container = json!({
-            "type": "Container", "min": self.maybe(25, |_| amounts(1)), "defaultRequest": self.maybe(60, |own| amounts(own.random.usize(1..=2))),
-            "default": self.maybe(70, |own| amounts(own.random.usize(3..=4))), "max": self.maybe(25, |_| amounts(4)),
-            "maxLimitRequestRatio": self.maybe(15, |_| json!({"cpu": "5"})),
+            "type": "Container", "min": self.or_null(25, |_| amounts(1)), "defaultRequest": self.or_null(60, |own| amounts(own.random.usize(1..=2))),
+            "default": self.or_null(70, |own| amounts(own.random.usize(3..=4))), "max": self.or_null(25, |_| amounts(4)),
+            "maxLimitRequestRatio": self.or_null(15, |_| json!({"cpu": "5"})),
         });
         limits.push(merged(json!({}), &container));
         if self.chance(25) {
@@ -131,13 +135,13 @@ impl Generator {
     }
 
     fn governed_container(&mut self, name: &str) -> Value {
-        let request = self.random.usize(..4);
+        let request = self.random.usize(..5);
         let limit = self.random.usize(request..6);
-        let mut side = |index: usize, percent: u8| json!({"cpu": self.maybe(percent, |_| CPUS[index].into()), "memory": self.maybe(percent, |_| MEMORY[index].into())});
+        let mut side = |index: usize, percent: u8| json!({"cpu": self.or_null(percent, |_| CPUS[index].into()), "memory": self.or_null(percent, |_| MEMORY[index].into())});
         let mut resources = json!({"requests": side(request, 80), "limits": side(limit, 70)});
-        resources["limits"][GPU] = self.maybe(15, |_| "1".into());
-        resources["requests"]["ephemeral-storage"] = self.maybe(20, |_| "1Gi".into());
-        container(json!({"name": name, "resources": self.maybe(88, |_| resources)}))
+        resources["limits"][GPU] = self.or_null(15, |_| "1".into());
+        resources["requests"]["ephemeral-storage"] = self.or_null(20, |_| "1Gi".into());
+        container(json!({"name": name, "resources": self.or_null(88, |_| resources)}))
     }
 
     pub fn governed_pod(&mut self, namespace: &str, name: &str) -> Value {
@@ -146,7 +150,7 @@ impl Generator {
         let init = |own: &mut Self| {
             json!([merged(
                 own.governed_container("init"),
-                &json!({"restartPolicy": own.maybe(40, |_| "Always".into())})
+                &json!({"restartPolicy": own.or_null(40, |_| "Always".into())})
             )])
         };
         let tolerations = [
@@ -157,12 +161,12 @@ impl Generator {
         ];
         let across = json!({"podAntiAffinity": {REQUIRED: [{"topologyKey": HOSTNAME, "namespaces": ["elsewhere"], "labelSelector": {"matchLabels": {"app": "none"}}}]}});
         let spec = json!({
-            "containers": containers, "initContainers": self.maybe(25, init),
-            "resources": self.maybe(6, |_| json!({"requests": {"cpu": "2", "memory": "2Gi"}, "limits": {"cpu": "3", "memory": "3Gi"}})),
-            "tolerations": self.maybe(30, |own| json!([own.pick(&tolerations)])),
-            "nodeSelector": self.maybe(15, |own| json!({"team": own.pick(&["a", "b"])})),
-            "priorityClassName": self.maybe(30, |_| "high".into()), "runtimeClassName": self.maybe(12, |_| "heavy".into()),
-            "activeDeadlineSeconds": self.maybe(25, |_| 9000.into()), "affinity": self.maybe(15, |_| across),
+            "containers": containers, "initContainers": self.or_null(25, init),
+            "resources": self.or_null(6, |_| json!({"requests": {"cpu": "2", "memory": "2Gi"}, "limits": {"cpu": "3", "memory": "3Gi"}})),
+            "tolerations": self.or_null(30, |own| json!([own.pick(&tolerations)])),
+            "nodeSelector": self.or_null(15, |own| json!({"team": own.pick(&["a", "b"])})),
+            "priorityClassName": self.or_null(30, |_| "high".into()), "runtimeClassName": self.or_null(12, |_| "heavy".into()),
+            "activeDeadlineSeconds": self.or_null(25, |_| 9000.into()), "affinity": self.or_null(15, |_| across),
         });
         in_namespace(namespace, pod(name, spec))
     }

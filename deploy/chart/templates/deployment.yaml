@@ -28,6 +28,9 @@ spec:
             - --extender-addr={{ $host }}:8888
             - --ops-addr=0.0.0.0:9464
             - --drain-delay=5s
+            {{- with .Values.admissionPlugins }}
+            - {{ printf "--admission-plugins=%s" . | quote }}
+            {{- end }}
             {{- if .Values.policy }}
             - --policy=/etc/berth/policy/policy.yaml
             {{- end }}
