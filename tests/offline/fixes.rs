@@ -107,11 +107,7 @@ fn conditions_are_never_tolerated_and_the_control_plane_and_loosening_come_last(
     let pod = pod("p", json!({"nodeSelector": {"disk": "ssd"}}));
     assert_eq!(
         patches(&cluster, &pod),
-        [
-            "tolerate team=a:NoSchedule; tolerate spot:NoExecute (!)",
-            "change nodeSelector to disk=\"hdd\" (!)",
-            "tolerate node-role.kubernetes.io/control-plane:NoSchedule (!)"
-        ]
+        ["tolerate team=a:NoSchedule; tolerate spot:NoExecute (!)", "change nodeSelector to disk=\"hdd\" (!)"]
     );
     assert_eq!(
         patches(&cluster[..3], &pod),

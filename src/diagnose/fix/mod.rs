@@ -79,7 +79,10 @@ pub fn fixes(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
     if harmless.clone().any(|(_, fix)| fix.placeable >= subject.replicas) {
         patches.truncate(harmless.count() + 1);
     }
-    let (mild, last_resorts): (Vec<_>, Vec<_>) = patches.into_iter().partition(|(risk, _)| *risk < Risk::Loosens);
+    let (mild, mut last_resorts): (Vec<_>, Vec<_>) = patches.into_iter().partition(|(risk, _)| *risk < Risk::Loosens);
+    if mild.iter().any(|(_, fix)| fix.placeable >= subject.replicas) {
+        last_resorts.truncate(1);
+    }
     let commands = misses.iter().take(MAX_TARGETS).filter_map(|miss| command(subject, now, miss)).take(MAX_COMMANDS);
     mild.into_iter().map(|(_, fix)| fix).chain(commands).chain(last_resorts.into_iter().map(|(_, fix)| fix)).collect()
 }

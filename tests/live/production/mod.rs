@@ -44,7 +44,7 @@ fn no_verdict_is_wrong_on_a_cluster_as_people_run_one() {
     }
     let controllers =
         format!("{WORKLOAD_CONTROLLERS},resourcequota,horizontalpodautoscaling,persistentvolume-binder,attachdetach");
-    let _running = (
+    let running = (
         plane.scheduler(&json!({"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1}), &[]),
         plane.controllers(
             &controllers,
@@ -71,7 +71,7 @@ fn no_verdict_is_wrong_on_a_cluster_as_people_run_one() {
         }
 
         let chosen = generator.random.usize(..installed.len());
-        if round % 4 != 3
+        if round % 2 == 0
             && let Some(upgrade) = sound_upgrade(&mut generator, &installed[chosen])
         {
             installed.remove(chosen);
@@ -81,6 +81,7 @@ fn no_verdict_is_wrong_on_a_cluster_as_people_run_one() {
             uninstall(&run.plane.api, &installed.remove(0));
         }
     }
+    drop(running);
     let Run { checked, harmful, unknown, wrong, .. } = &run;
     println!("production: {checked} checked, {harmful} harmful, {unknown} unknown, {} wrong", wrong.len());
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
