@@ -49,6 +49,7 @@ fn main() -> Outcome<()> {
     client(&out_dir.join("latest"), &latest, &[REPORTS, LATER_REPORTS].concat())?
         .type_attribute(".", "#[non_exhaustive]")
         .field_attribute(".berth.v1.WorkloadReport.not_evaluated", skip_if("std::ops::Not::not"))
+        .field_attribute(".berth.v1.CheckResponse.is_upgrade", skip_if("std::ops::Not::not"))
         .compile_fds(latest)?;
 
     // The server is generated apart, with its own view of the batch messages; src/serve/wire.rs says why.

@@ -7,13 +7,18 @@ use super::review::Review;
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::model::words::listing;
-use crate::model::{Container, Name, NodeTerm, Pod, PodSpec, Strategy, Toleration, Workload, WorkloadKind};
+use crate::model::{
+    Container, Name, NodeTerm, Pod, PodSpec, Quantity, ResourceList, Resources, Strategy, Toleration, Workload,
+    WorkloadKind,
+};
 
 /// What a pod has that neither its template nor the built-in plugins gave it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Injected {
     containers: Vec<Container>,
     init_containers: Vec<Container>,
+    /// The template's own containers that have larger requests, each with those and their limits.
+    raised: Vec<(Name, Resources)>,
     tolerations: Vec<Toleration>,
     node_selector: Vec<(String, String)>,
     required: Option<Vec<NodeTerm>>,
@@ -31,6 +36,21 @@ impl Injected {
         expected.apply_defaults();
         plugins::mutate(cluster, &pod.namespace, &mut expected, None, &mut Review::default());
         let mut injected = Self::between(&expected, &pod.spec, workload);
+        // A default of a LimitRange that has changed since is nobody's doing.
+        for (name, raised) in &mut injected.raised {
+            let asked = |spec: &PodSpec, resource: &Name| {
+                spec.all_containers().any(|own| {
+                    own.name == *name
+                        && [&own.resources.requests, &own.resources.limits]
+                            .iter()
+                            .any(|side| side.contains_key(resource))
+                })
+            };
+            raised
+                .requests
+                .retain(|resource, _| asked(&workload.template.spec, resource) || !asked(&expected, resource));
+        }
+        injected.raised.retain(|(_, raised)| !raised.requests.is_empty());
         let mut siblings = cluster.pods_of(&pod.namespace, &workload.as_owner());
         siblings.retain(|other| other.owner.is_some());
         if !is_made_from(workload, pod, &siblings)? {
@@ -54,6 +74,7 @@ impl Injected {
         let is_unselected = |(key, _): &&(String, String)| !before.node_selector.iter().any(|(other, _)| other == key);
         let may_gain_terms = before.required.is_none() && workload.kind != WorkloadKind::DaemonSet;
         Self {
+            raised: pod.all_containers().filter_map(|own| raised(template, own)).collect(),
             containers: extra(&pod.containers),
             init_containers: extra(&pod.init_containers),
             tolerations: after.tolerations.iter().filter(is_added).cloned().collect(),
@@ -65,6 +86,17 @@ impl Injected {
 
     fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Without the containers of an injector that a template opts out of by one of these `keys`.
+    pub fn unless_declined(mut self, keys: &[Name]) -> Option<Self> {
+        let is_wanted = |container: &Container| {
+            let injector = container.name.split('-').next().unwrap_or("");
+            !keys.iter().any(|key| key.split(['.', '/']).any(|word| word == injector))
+        };
+        self.containers.retain(is_wanted);
+        self.init_containers.retain(is_wanted);
+        (!self.is_empty()).then_some(self)
     }
 
     pub fn adds_selector(&self, key: &str) -> bool {
@@ -82,6 +114,19 @@ impl Injected {
             .map(|added| added.iter().filter(lacks).cloned().collect::<Vec<_>>());
         spec.containers.extend(containers);
         spec.init_containers.extend(init_containers);
+        for (name, raised) in &self.raised {
+            let Some(own) = spec.containers.iter_mut().chain(&mut spec.init_containers).find(|own| own.name == *name)
+            else {
+                continue;
+            };
+            for (resource, amount) in &raised.requests {
+                let request = own.resources.requests.entry(resource.clone()).or_default();
+                *request = (*request).max(*amount);
+                if let Some(limit) = own.resources.limits.get_mut(resource) {
+                    *limit = (*limit).max(raised.limits.get(resource).copied().unwrap_or(*amount));
+                }
+            }
+        }
         let steering = &mut spec.steering;
         for toleration in &self.tolerations {
             if !steering.tolerations.contains(toleration) {
@@ -105,6 +150,7 @@ impl Injected {
             .chain(&self.init_containers)
             .map(|own| format!("the container {}", own.name))
             .collect();
+        parts.extend(self.raised.iter().map(|(name, _)| format!("larger requests for {name}")));
         for Toleration { key, .. } in &self.tolerations {
             parts.push(format!("a toleration of {}", if key.is_empty() { "every taint" } else { key }));
         }
@@ -113,6 +159,23 @@ impl Injected {
         parts.extend(self.scheduler_name.as_ref().map(|name| format!("the scheduler {name}")));
         listing(parts, 6)
     }
+}
+
+/// The requests that `container` has above those of its namesake in `template`, as a VerticalPodAutoscaler sets them.
+fn raised(template: &PodSpec, container: &Container) -> Option<(Name, Resources)> {
+    let asked = &template.all_containers().find(|own| own.name == container.name)?.resources;
+    let is_above = |(resource, amount): &(&Name, &Quantity)| {
+        asked.requests.get(*resource).or(asked.limits.get(*resource)) < Some(*amount)
+    };
+    let requests: ResourceList = container
+        .resources
+        .requests
+        .iter()
+        .filter(is_above)
+        .map(|(resource, amount)| (resource.clone(), *amount))
+        .collect();
+    (!requests.is_empty())
+        .then(|| (container.name.as_str().into(), Resources { requests, limits: container.resources.limits.clone() }))
 }
 
 /// The controller of `pod`, or where that is not known, the one above it.

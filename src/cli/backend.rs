@@ -110,18 +110,20 @@ impl ClusterArgs {
 }
 
 pub(super) enum Backend {
-    Local { cluster: Box<Cluster>, policy: Policy },
+    /// The process soon ends, and taking a large index apart would only delay that, so it is leaked.
+    Local {
+        cluster: &'static Cluster,
+        policy: Policy,
+    },
     Remote(Box<Remote>),
 }
 
 macro_rules! calls {
     ($($call:ident($request:ident) -> $response:ident;)*) => {
-        $(pub fn $call(self, request: latest::$request) -> anyhow::Result<latest::$response> {
+        $(pub fn $call(&self, request: latest::$request) -> anyhow::Result<latest::$response> {
             match self {
                 Self::Local { cluster, policy } => {
-                    // The process is about to end, and taking a large index apart would only delay that.
-                    let cluster = Box::leak(cluster);
-                    Ok(advise::$call(Context { cluster, policy: &policy, cancel: &Cancel::default() }, request)?)
+                    Ok(advise::$call(Context { cluster, policy, cancel: &Cancel::default() }, request)?)
                 }
                 Self::Remote(remote) => remote.call(request, async |client, request| client.$call(request).await),
             }
@@ -138,7 +140,7 @@ impl Backend {
             return Ok(Self::Remote(Box::new(Remote::new(args)?)));
         }
         let policy = args.policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
-        Ok(Self::Local { cluster: Box::new(args.load(rules, &mut |_, _| {})?), policy })
+        Ok(Self::Local { cluster: Box::leak(Box::new(args.load(rules, &mut |_, _| {})?)), policy })
     }
 
     pub fn capabilities(&self, args: &ClusterArgs) -> anyhow::Result<Capabilities> {

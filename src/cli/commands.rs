@@ -7,7 +7,7 @@ use super::args::{
     AuditArgs, Change, CheckArgs, ClusterArgs, EditArgs, ExplainArgs, Format, InputArgs, NodeArgs, OutputArgs,
 };
 use super::backend::Backend;
-use super::helm;
+use super::helm::Chart;
 use super::output::{ignoring_broken_pipe, print, print_json};
 use super::render::{self, Page};
 use crate::advise::{self};
@@ -24,7 +24,7 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
         [&cluster.from, &args.input.files, &args.add_nodes, &args.input.values].into_iter().flatten().filter(is_stdin);
     anyhow::ensure!(readers.count() <= 1, "standard input can be read only once; give `-` for one flag");
     cluster.check_one_source()?;
-    let mut request = latest::CheckRequest {
+    let request = latest::CheckRequest {
         rules: cluster.wire_rules(),
         admission_plugins: cluster.wire_plugins(),
         nodes: args.nodes,
@@ -32,14 +32,35 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
         ..submission(&args.input, cluster.namespace()?, output)?
     };
     let backend = Backend::open(cluster, cluster.rules())?;
-    add_chart(&mut request, cluster, &args.input, || backend.capabilities(cluster))?;
-    report_workloads(&backend.check(request)?, cluster, output, "The input has no workloads.")
+    let capabilities =
+        if args.input.chart.is_some() { backend.capabilities(cluster)? } else { Capabilities::default() };
+    let chart = Chart::new(cluster, &args.input, capabilities);
+    let report = match chart {
+        None => backend.check(request)?,
+        Some(chart) => {
+            let report = backend.check(chart.add_to(request.clone(), false)?)?;
+            // Only the workloads of an install tell whether the release is there already.
+            match report.is_upgrade.then(|| chart.add_to(request, true)) {
+                None => report,
+                Some(Ok(upgrade)) => backend.check(upgrade)?,
+                Some(Err(cause)) => {
+                    super::output::warn(&format!(
+                        "the chart was checked as for an install, since as an upgrade {cause:#}"
+                    ));
+                    report
+                }
+            }
+        }
+    };
+    report_workloads(&report, cluster, output, "The input has no workloads.")
 }
 
 pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) -> anyhow::Result<bool> {
     let namespace = cluster.namespace.clone().unwrap_or_else(|| crate::kinds::DEFAULT_NAMESPACE.to_owned());
     let mut request = submission(&args, namespace, output)?;
-    add_chart(&mut request, cluster, &args, || Ok(Capabilities::default()))?;
+    if let Some(chart) = Chart::new(cluster, &args, Capabilities::default()) {
+        request = chart.add_to(request, false)?;
+    }
     let (findings, skipped) = advise::lint(request)?;
     let json = serde_json::json!({"findings": findings, "skipped": skipped});
     emit(output, &json, || findings.clone(), |page| render::lint(page, &findings, skipped))?;
@@ -191,23 +212,6 @@ fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyho
         namespace,
         ..Default::default()
     })
-}
-
-/// Renders `--chart`, if there is one, for the cluster that `capabilities` describes.
-fn add_chart(
-    request: &mut latest::CheckRequest,
-    cluster: &ClusterArgs,
-    args: &InputArgs,
-    capabilities: impl FnOnce() -> anyhow::Result<Capabilities>,
-) -> anyhow::Result<()> {
-    let Some(chart) = &args.chart else { return Ok(()) };
-    let mut capabilities = capabilities()?;
-    capabilities.kube_version = cluster.kube_version.clone().or(capabilities.kube_version);
-    let rendered = helm::render(chart, args, &request.namespace, &capabilities)?;
-    request.documents.push(document(rendered.manifests));
-    request.values.insert(0, document(rendered.defaults));
-    request.values.extend(rendered.overrides.map(document));
-    Ok(())
 }
 
 fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<latest::Document>> {

@@ -6,41 +6,58 @@ use std::process::{Command, Stdio};
 use anyhow::Context;
 
 use super::args::InputArgs;
+use crate::api::latest::{CheckRequest, Document};
 use crate::manifest::Input;
 use crate::model::{Capabilities, DEFAULT_KUBE_VERSION};
 
-pub(super) struct Rendered {
-    pub manifests: Input,
-    /// The chart's own values, which every values file overrides.
-    pub defaults: Input,
-    /// What the `--set` flags say, which overrides every values file.
-    pub overrides: Option<Input>,
+pub(super) struct Chart<'a> {
+    name: &'a str,
+    args: &'a InputArgs,
+    cluster: Capabilities,
 }
 
-pub(super) fn render(
-    chart: &str,
-    args: &InputArgs,
-    namespace: &str,
-    cluster: &Capabilities,
-) -> anyhow::Result<Rendered> {
-    let flags = |name: &str, values: &[String]| {
-        values.iter().map(|value| OsString::from(format!("--{name}={value}"))).collect::<Vec<_>>()
-    };
-    let sets =
-        [flags("set", &args.set), flags("set-string", &args.set_string), flags("set-json", &args.set_json)].concat();
-    let version = flags("version", args.chart_version.as_slice());
-    let files = args.values.iter().flat_map(|path| [OsString::from("--values"), path.into()]);
-    let mut options: Vec<OsString> = files.chain(sets.clone()).chain(version.clone()).collect();
-    options.push(format!("--namespace={namespace}").into());
-    options.push(format!("--kube-version={}", cluster.kube_version.as_deref().unwrap_or(DEFAULT_KUBE_VERSION)).into());
-    options.extend(flags("api-versions", &Vec::from_iter(cluster.api_versions.iter().cloned())));
-    let manifests = helm(&["template"], &options, &[args.release.as_ref(), chart.as_ref()])?;
-    let defaults = helm(&["show", "values"], &version, &[chart.as_ref()])?;
-    Ok(Rendered {
-        manifests: Input::read(format!("<helm template {chart}>"), manifests.as_slice())?,
-        defaults: Input::read(format!("{}/values.yaml", chart.trim_end_matches('/')), defaults.as_slice())?,
-        overrides: (!sets.is_empty()).then(|| parse_sets(&sets)).transpose()?,
-    })
+fn flags<'v>(name: &str, values: impl IntoIterator<Item = &'v String>) -> Vec<OsString> {
+    values.into_iter().map(|value| format!("--{name}={value}").into()).collect()
+}
+
+impl<'a> Chart<'a> {
+    /// `None` without `--chart`.
+    pub fn new(
+        cluster: &super::args::ClusterArgs,
+        args: &'a InputArgs,
+        mut capabilities: Capabilities,
+    ) -> Option<Self> {
+        capabilities.kube_version = cluster.kube_version.clone().or(capabilities.kube_version);
+        Some(Self { name: args.chart.as_ref()?, args, cluster: capabilities })
+    }
+
+    /// Adds its manifests to `request`. Its own values go before the files, and the `--set` flags after them.
+    pub fn add_to(&self, mut request: CheckRequest, is_upgrade: bool) -> anyhow::Result<CheckRequest> {
+        let Self { name, args, cluster } = self;
+        let sets = [flags("set", &args.set), flags("set-string", &args.set_string), flags("set-json", &args.set_json)]
+            .concat();
+        let version = flags("version", &args.chart_version);
+        let files = args.values.iter().flat_map(|path| [OsString::from("--values"), path.into()]);
+        let mut options: Vec<OsString> = files.chain(sets.clone()).chain(version.clone()).collect();
+        options.push(format!("--namespace={}", request.namespace).into());
+        options
+            .push(format!("--kube-version={}", cluster.kube_version.as_deref().unwrap_or(DEFAULT_KUBE_VERSION)).into());
+        options.extend(flags("api-versions", &cluster.api_versions));
+        options.extend(is_upgrade.then(|| "--is-upgrade".into()));
+
+        let document = |input: Input| Document { name: input.name, text: input.text };
+        let manifests = helm(&["template"], &options, &[args.release.as_ref(), name.as_ref()])?;
+        request.documents.push(document(Input::read(format!("<helm template {name}>"), manifests.as_slice())?));
+        let defaults = helm(&["show", "values"], &version, &[name.as_ref()])?;
+        request.values.insert(
+            0,
+            document(Input::read(format!("{}/values.yaml", name.trim_end_matches('/')), defaults.as_slice())?),
+        );
+        if !sets.is_empty() {
+            request.values.push(document(parse_sets(&sets)?));
+        }
+        Ok(request)
+    }
 }
 
 /// Has helm itself read the `--set` syntax, through a chart that prints its values.

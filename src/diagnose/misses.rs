@@ -8,7 +8,7 @@ use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::well_known::{TaintRole, taint_role};
 use crate::model::words::{count, listing};
 use crate::model::{Node, Pod};
-use crate::place::{Cause, Fit, SelectorCause};
+use crate::place::{Cause, Fit, Rules, SelectorCause, volumes};
 use crate::simulate::Diagnosis;
 
 /// Nodes that refuse a pod for exactly the same causes.
@@ -76,5 +76,14 @@ pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
         name if nearest.slots.len() == 1 => name,
         name => format!("{name} and {}", count(nearest.slots.len() - 1, "other node")),
     };
-    format!("nearest is {place}: {}", listing(reasons, 3)).into()
+    let mut diagnosis = format!("nearest is {place}: {}", listing(reasons, 3));
+    // A disk that closes the other nodes is the real culprit.
+    let is_named = nearest.causes.iter().any(|cause| matches!(cause, Cause::VolumeBinding(_) | Cause::VolumeZone(_)));
+    let mut disks = volumes::bound_volumes(cluster, fit.pod()).filter(|_| !is_named && fit.rules() == Rules::All);
+    if let Some((claim, volume)) =
+        disks.find(|(_, volume)| volumes::reach_of(cluster.nodes(), volume).len() < cluster.nodes().len())
+    {
+        diagnosis += &format!("; claim {} ties it to {}", claim.name, volumes::ties(cluster.nodes(), volume));
+    }
+    diagnosis.into()
 }

@@ -5,7 +5,7 @@ use super::limits;
 use crate::index::{Cluster, NodeIndex, SlotSet};
 use crate::model::well_known::{BETA_OS, OS};
 use crate::model::words::listing;
-use crate::model::{Pod, Steering};
+use crate::model::{Platform, Pod, Steering};
 use crate::place::volumes::{self, Binding};
 use crate::place::{Cause, Fit, Shortage, node_rules};
 
@@ -68,9 +68,11 @@ pub fn needs_priority(cluster: &Cluster, fit: &Fit, pending: &SlotSet) -> Option
         let causes = fit.causes(cluster, slot);
         !causes.is_empty() && causes.iter().all(is_full)
     })?;
+    // GKE admits the system classes only under a quota.
+    let example = if nodes.platform() == Some(Platform::Gke) { "a class of your own" } else { "system-node-critical" };
     let message = format!(
         "{} is full, and a DaemonSet's pod can use no other node; a priorityClassName above that of the pods there, \
-         such as system-node-critical, lets it evict one",
+         such as {example}, lets it evict one of them",
         nodes.node(slot).name
     );
     (fit.pod().priority() < HIGHEST_PRIORITY).then(|| Remark::new(Code::NeedsPriority, "", message))

@@ -21,6 +21,31 @@ pub(super) fn claim_spec(claim: Field<'_>) -> ClaimSpec {
     }
 }
 
+/// Reports what the API server would refuse in a claim that someone means to make.
+pub(super) fn check(claim: Field<'_>) {
+    let known = [
+        "accessModes",
+        "dataSource",
+        "dataSourceRef",
+        "resources",
+        "selector",
+        "storageClassName",
+        "volumeAttributesClassName",
+        "volumeMode",
+        "volumeName",
+    ];
+    let spec = claim.get("spec").only(&known);
+    if spec.get("accessModes").items().next().is_none() {
+        claim.refuse("spec.accessModes", "at least one is required");
+    }
+    for mode in spec.get("accessModes").items() {
+        mode.one_of(&AccessModes::NAMES);
+    }
+    if !spec.at(&["resources", "requests", "storage"]).is_set() {
+        claim.refuse("spec.resources.requests.storage", "is required");
+    }
+}
+
 /// Of a claim or a volume. The old annotation wins (`GetPersistentVolumeClaimClass`).
 pub(super) fn class_of(object: Field<'_>) -> Option<Name> {
     let annotation = object.at(&["metadata", "annotations", CLASS_ANNOTATION]).set();

@@ -25,6 +25,27 @@ const CORE_KINDS: [&str; 17] = [
     "ServiceAccount",
 ];
 
+/// Each ends in `.k8s.io`, as the groups of some custom resources do too.
+const BUILT_IN_GROUPS: [&str; 17] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
 #[derive(Clone, Copy, Debug)]
 pub struct Identity<'a> {
     api_version: Option<&'a str>,
@@ -60,7 +81,9 @@ impl<'a> Identity<'a> {
 
     /// Whether it is outside Kubernetes' own API groups.
     pub fn is_custom(self) -> bool {
-        self.group().is_some_and(|group| group.contains('.') && !group.ends_with(".k8s.io"))
+        self.group().is_some_and(|group| {
+            group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
+        })
     }
 
     /// The group of a CustomResourceDefinition must have a dot, so the others have a fixed set of kinds.

@@ -57,6 +57,6 @@ pub use runtime_class::RuntimeClass;
 pub use scaled_object::ScaledObject;
 pub use selector::label_selector;
 pub use storage_class::StorageClass;
-pub use submitted::{MAX_REPLICAS, read_operator_claims, read_submitted, read_tolerations};
+pub use submitted::{MAX_REPLICAS, read_operator_claims, read_submitted, read_tolerations, supporting_fault};
 pub use table::{Kind, Object, Tracked, Unreadable};
 pub use volume_attachment::VolumeAttachment;

@@ -17,7 +17,8 @@ pub(super) static INFO: Info = Info {
     snapshot_fields: LazyLock::new(|| {
         let metadata =
             Keep::fields(&["name", "creationTimestamp"]).with("annotations", Keep::fields(&DEFAULT_ANNOTATIONS));
-        Keep::fields(&["provisioner", "volumeBindingMode", "allowedTopologies"]).with("metadata", metadata)
+        Keep::fields(&["provisioner", "volumeBindingMode", "allowedTopologies", "allowVolumeExpansion"])
+            .with("metadata", metadata)
     }),
 };
 
@@ -33,6 +34,7 @@ pub struct StorageClass {
     /// Alternatives. With none, every node is allowed.
     pub allowed_topologies: Vec<NodeTerm>,
     pub is_default: bool,
+    pub allows_expansion: bool,
     /// In RFC 3339, which sorts as time does.
     pub created: Option<Name>,
     /// It comes with an input, so no controller has seen it yet.
@@ -57,6 +59,7 @@ pub(super) fn read(object: Field<'_>, _: &Key) -> Option<StorageClass> {
         allowed_topologies: object.get("allowedTopologies").items().map(term).collect(),
         is_default: DEFAULT_ANNOTATIONS.iter().any(|key| metadata.at(&["annotations", key]).text() == "true"),
         created: metadata.get("creationTimestamp").name(),
+        allows_expansion: object.get("allowVolumeExpansion").flag(),
         is_new: false,
     })
 }

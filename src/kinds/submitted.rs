@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::pod_spec::{self, affinity_term};
-use super::{daemon_set, deployment, job, stateful_set, workload, workload_selector};
+use super::{claim_spec, daemon_set, deployment, job, stateful_set, workload, workload_selector};
 use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_with};
 use crate::model::well_known::PREFERRED;
 use crate::model::{
-    AccessModes, ClaimTemplate, Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate,
+    AccessModes, ClaimTemplate, Name, Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate,
 };
 
 pub const MAX_REPLICAS: u32 = 200_000;
@@ -16,8 +16,9 @@ pub const MAX_REPLICAS: u32 = 200_000;
 /// Reads a workload, with all that the API server would refuse in its placement fields.
 pub fn read_submitted(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> (Workload, Vec<Problem>) {
     read_with(tree, |object| {
-        let workload = by_kind(object, kind, namespace);
+        let mut workload = by_kind(object, kind, namespace);
         let template = object.at(kind.template_path());
+        workload.declined_injections = declined_injections(template);
         let spec_path = kind.spec_path();
         if workload.template.spec.containers.is_empty() {
             object.refuse(&format!("{spec_path}.containers"), "a pod needs at least one container");
@@ -40,6 +41,7 @@ pub fn read_submitted(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> (Wor
         }
         check_preferred_pod_terms(template.at(&["spec", "affinity"]));
         check_admitted_fields(template.get("spec"), kind);
+        check_claims(object, kind);
         check_controller(object, &workload);
         workload
     })
@@ -79,6 +81,48 @@ fn by_kind(object: Field<'_>, kind: &WorkloadKind, namespace: &str) -> Workload 
             workload::replicated(object, kind.clone(), namespace)
         }
     }
+}
+
+/// Such as `sidecar.istio.io/inject: "false"` and `linkerd.io/inject: disabled`.
+fn declined_injections(template: Field<'_>) -> Vec<Name> {
+    let marks = ["labels", "annotations"]
+        .into_iter()
+        .filter_map(|side| template.tree()?.at(&["metadata", side]))
+        .flat_map(Tree::entries);
+    let declines =
+        |key: &str, value: &Tree| key.contains("inject") && matches!(value.as_text(), Some("false" | "disabled"));
+    marks.filter(|(key, value)| declines(key, value)).map(|(key, _)| key.clone()).collect()
+}
+
+/// An operator fills in what its claims leave out.
+fn check_claims(object: Field<'_>, kind: &WorkloadKind) {
+    if *kind == WorkloadKind::StatefulSet {
+        for template in object.at(&["spec", "volumeClaimTemplates"]).items() {
+            claim_spec::check(template);
+        }
+    }
+    for volume in
+        object.at(kind.template_path()).at(&["spec", "volumes"]).items().filter(|_| kind.api_version().is_some())
+    {
+        if let Some(template) = volume.at(&["ephemeral", "volumeClaimTemplate"]).set() {
+            claim_spec::check(template);
+        }
+    }
+}
+
+/// What the API server would refuse in a claim or an autoscaler of the input.
+pub fn supporting_fault(kind: super::Kind, tree: &Tree) -> Option<Problem> {
+    let ((), problems) = read_with(tree, |object| match kind {
+        super::Kind::PersistentVolumeClaim => claim_spec::check(object),
+        super::Kind::HorizontalPodAutoscaler => {
+            let bound = |key: &str| object.at(&["spec", key]).integer::<u32>();
+            if bound("maxReplicas") < bound("minReplicas").or(Some(1)) {
+                object.refuse("spec.maxReplicas", "is required, and may not be below minReplicas");
+            }
+        }
+        _ => {}
+    });
+    problems.into_iter().next()
 }
 
 fn check_preferred_pod_terms(affinity: Field<'_>) {

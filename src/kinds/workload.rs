@@ -30,6 +30,7 @@ pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, cla
         selector: if kind.has_fixed_selector() { label_selector(object.at(&["spec", "selector"])) } else { None },
         is_suspended: false,
         job: None,
+        declined_injections: Vec::new(),
         replica_failure: replica_failure(object, &kind),
         kind,
     }

@@ -30,6 +30,7 @@ pub struct GroupWorkload {
 
 pub fn read_group(identity: Identity<'_>, group: &PodGroup, namespace: &str) -> Result<GroupWorkload, Problem> {
     let (mut workload, remarks) = read_workload(&group.tree, &WorkloadKind::Custom(identity.kind.into()), namespace)?;
+    workload.claim_templates = kinds::read_operator_claims(&group.tree);
     let Some(labels) = &group.selector else {
         // What only looks like a template may be a pattern or a patch, and its faults prove nothing.
         let fault = remarks
@@ -44,7 +45,7 @@ pub fn read_group(identity: Identity<'_>, group: &PodGroup, namespace: &str) -> 
     };
     let labels = labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect();
     workload.selector = Some(LabelSelector { labels, expressions: Vec::new() });
-    workload.claim_templates = kinds::read_operator_claims(&group.tree);
+
     // An operator may know fields that a pod does not.
     let (faults, strays): (Vec<Remark>, Vec<Remark>) =
         remarks.into_iter().partition(|remark| matches!(remark.code, Code::InvalidField | Code::WrongType));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::custom::Source;
+use super::hook::Hook;
 use crate::diagnose::{Allowed, Code, Finding, Location, Remark};
 use crate::manifest::{SourceMap, Tree};
 use crate::model::{NotChecked, Workload, WorkloadKind};
@@ -26,15 +27,6 @@ pub struct Entry {
     pub(super) repeated_keys: Vec<(smol_str::SmolStr, u32)>,
 }
 
-/// When the pods of a hook run, and so hold room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hook {
-    Before,
-    After,
-    /// Not as part of an install or an upgrade: for a test, a rollback or a deletion.
-    OnRequest,
-}
-
 impl Entry {
     /// The name of its row.
     pub fn name(&self) -> String {
@@ -48,27 +40,9 @@ impl Entry {
         format!("{}/{}/{}", self.workload.kind.as_str(), self.workload.namespace, self.name())
     }
 
-    /// For a Job or a Pod that Helm or Argo CD runs to its end. Of several phases, the one with the least room.
+    /// For a Job or a Pod that Helm or Argo CD runs to its end.
     pub fn hook(&self) -> Option<Hook> {
-        if !matches!(self.workload.kind, WorkloadKind::Pod | WorkloadKind::Job) {
-            return None;
-        }
-        let lists =
-            ["helm.sh/hook", "argocd.argoproj.io/hook"].map(|key| self.tree.text_at(&["metadata", "annotations", key]));
-        let phases: Vec<String> = lists
-            .into_iter()
-            .flatten()
-            .flat_map(|list| list.split(','))
-            .map(|phase| phase.trim().to_lowercase())
-            .collect();
-        let has = |names: &[&str]| phases.iter().any(|phase| names.contains(&phase.as_str()));
-        if has(&["post-install", "post-upgrade", "postsync", "sync"]) {
-            Some(Hook::After)
-        } else if has(&["pre-install", "pre-upgrade", "presync"]) {
-            Some(Hook::Before)
-        } else {
-            (!phases.is_empty()).then_some(Hook::OnRequest)
-        }
+        matches!(self.workload.kind, WorkloadKind::Pod | WorkloadKind::Job).then(|| Hook::of(&self.tree)).flatten()
     }
 
     /// Its workload in an edited copy of what was written, unless that would be refused.

@@ -5,6 +5,7 @@ mod custom;
 mod entry;
 mod faults;
 mod helm_values;
+mod hook;
 mod inheritance;
 mod submission;
 mod terms;
@@ -13,8 +14,9 @@ pub mod updates;
 mod workload;
 
 pub use against_cluster::against_cluster;
-pub use entry::{Entry, Hook};
+pub use entry::Entry;
 pub use faults::read_workload;
 pub use helm_values::Values;
+pub use hook::{Hook, Phase};
 pub use submission::{Submission, Supporting, for_each_object, inputs};
 pub use workload::{on_its_own, without_cluster};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::custom::{self, GroupWorkload, Source};
 use super::entry::{Entry, locate};
 use super::faults::read_workload;
+use super::hook::Hook;
 use super::inheritance::{self, Resources};
 use crate::api::latest::{self};
 use crate::diagnose::{Allowed, Code, Finding, Remark};
@@ -35,6 +36,9 @@ pub struct Supporting {
     pub kind: Kind,
     pub key: Key,
     pub object: Object,
+    pub hook: Option<Hook>,
+    /// Why the API server would refuse it.
+    pub fault: Option<Problem>,
     source: Arc<SourceMap>,
     line: u32,
 }
@@ -134,7 +138,15 @@ impl Submission {
             if let Some(kind) = identity.cluster_kind().filter(|kind| kind.info().supports_workloads) {
                 let (key, source) = (kind.key_of(tree, namespace), Arc::clone(source));
                 let object = kind.read(&key, tree).map_err(at)?;
-                self.supporting.extend(object.map(|object| Supporting { kind, key, object, source, line: tree.line }));
+                self.supporting.extend(object.map(|object| Supporting {
+                    kind,
+                    key,
+                    object,
+                    hook: Hook::of(tree),
+                    fault: kinds::supporting_fault(kind, tree),
+                    source,
+                    line: tree.line,
+                }));
             }
             self.skipped_kinds.extend(is_custom.then(|| identity.kind.to_owned()));
             self.skipped += 1;

@@ -99,6 +99,27 @@ pub fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<Option<N
     }
 }
 
+/// Refuses a change to the other fields of a deployed StatefulSet that bear on placement, and are fixed.
+pub fn check_stateful_set(cluster: &Cluster, workload: &Workload) -> Result<(), Remark> {
+    let deployed = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
+    let Some(deployed) = deployed.filter(|_| workload.kind == WorkloadKind::StatefulSet) else { return Ok(()) };
+    // An older snapshot has only the names of the templates.
+    let is_known = deployed.claim_templates.iter().all(|template| template.spec.storage.is_some());
+    let field = if is_known && deployed.claim_templates != workload.claim_templates {
+        "spec.volumeClaimTemplates"
+    } else if deployed.starts_in_order != workload.starts_in_order {
+        "spec.podManagementPolicy"
+    } else {
+        return Ok(());
+    };
+    let advice = "keep it as it is, or first delete the StatefulSet with --cascade=orphan";
+    Err(Remark::new(
+        Code::InvalidField,
+        field,
+        format!("{field}: cannot change, and differs from the one in the cluster; {advice}"),
+    ))
+}
+
 fn cannot_change(holder: &str, old: Option<&LabelSelector>) -> Remark {
     let old = old.map_or_else(|| "another".to_owned(), LabelSelector::to_string);
     let message = format!("{SELECTOR}: cannot change, and {holder} has {old}; keep that, or delete the workload first");

@@ -59,7 +59,7 @@ pub struct ClaimSpec {
 pub struct AccessModes(u8);
 
 impl AccessModes {
-    const NAMES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
+    pub const NAMES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
     const MANY: u8 = 0b0110;
     const ONCE_POD: u8 = 0b1000;
 

@@ -188,6 +188,8 @@ pub struct Workload {
     pub job: Option<Job>,
     /// Its controller reports `ReplicaFailure`, with this message. A snapshot drops the words.
     pub replica_failure: Option<Box<str>>,
+    /// For one in an input: the labels and annotations of its template that turn an injector off.
+    pub declined_injections: Vec<Name>,
 }
 
 impl Workload {

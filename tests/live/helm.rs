@@ -139,3 +139,20 @@ fn a_chart_is_rendered_for_the_version_and_apis_of_every_source() {
     );
     assert_eq!(rendered(&["--demo"]), "v34-false");
 }
+
+#[test]
+fn a_release_that_is_deployed_is_rendered_as_an_upgrade() {
+    let (folder, probe) = (Folder::new(), pod("probe", json!({})));
+    let chart = capable_chart(&folder);
+    folder.write(
+        "chart/templates/pod.yaml",
+        format!("{probe}\n---\n{}", pod("upgrade-{{ .Release.IsUpgrade }}", json!({}))),
+    );
+    for (other, expected) in [("other", "upgrade-false"), ("probe", "upgrade-true")] {
+        let cluster = folder
+            .write("cluster.json", list(&[node("a", json!({}), &[]), running(other, "a", json!({}))]).to_string());
+        let mut berth = command();
+        berth.env("HELM_BIN", tools::path("helm")).args(["check", "--chart", &chart, "-o", "json", "--from", &cluster]);
+        assert_eq!(run(&mut berth, "").json()["workloads"][1]["name"], expected);
+    }
+}

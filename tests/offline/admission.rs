@@ -148,3 +148,25 @@ fn a_toleration_that_the_running_pods_have_counts_for_their_successors() {
         [("fits", 1), ("unschedulable", 0)]
     );
 }
+
+#[test]
+fn requests_that_a_webhook_has_raised_count_for_the_successors() {
+    let web = deployment("web", 1, cpu("1"));
+    let cluster =
+        [&two_zones()[..2], &mutated(&web, |spec| spec["containers"] = cpu("3")["containers"].take())].concat();
+    let report = check(&cluster, &[merged(web, &json!({"spec": {"replicas": 5}}))]).json();
+    assert_eq!(outcomes(&report), [("partial", 2)]);
+    assert_mentions(&finding(&report, "injected"), &["larger requests for app"]);
+}
+
+#[test]
+fn a_template_that_opts_out_of_an_injector_loses_its_containers_alone() {
+    let web = deployment("web", 1, cpu("1"));
+    let sidecars = ["istio-proxy", "vault-agent"]
+        .map(|name| container(json!({"name": name, "resources": {"requests": {"cpu": "1"}}})));
+    let cluster =
+        [&two_zones()[..2], &mutated(&web, |spec| spec["containers"].as_array_mut().unwrap().extend(sidecars.clone()))]
+            .concat();
+    let spec = json!({"replicas": 8, "template": {"metadata": {"annotations": {"sidecar.istio.io/inject": "false"}}}});
+    assert_eq!(outcomes(&check(&cluster, &[merged(web, &json!({"spec": spec}))]).json()), [("partial", 4)]);
+}

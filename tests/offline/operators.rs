@@ -218,3 +218,63 @@ fn what_stays_unknown_reads_as_not_checked_and_nothing_is_skipped_in_silence() {
     );
     assert!(finding(&check(&two_zones(), &input).json(), "skipped-custom-resources").ends_with(": Route"));
 }
+
+#[test]
+fn minimums_and_claims_beside_a_template_count_and_a_pod_for_each_node_is_unknown() {
+    let template = json!({"spec": cpu("3")});
+    let cases = [
+        (
+            "ray.io/v1",
+            "RayCluster",
+            format!("{{workerGroupSpecs: [{{replicas: 1, minReplicas: 8, template: {template}}}]}}"),
+            "x partial 2/8",
+        ),
+        (
+            "actions.github.com/v1alpha1",
+            "AutoscalingRunnerSet",
+            format!("{{minRunners: 3, template: {template}}}"),
+            "x partial 2/3",
+        ),
+        (
+            "serving.knative.dev/v1",
+            "Service",
+            format!(
+                "{{template: {}}}",
+                merged(
+                    template.clone(),
+                    &json!({"metadata": {"annotations": {"autoscaling.knative.dev/min-scale": "4"}}})
+                )
+            ),
+            "x partial 2/4",
+        ),
+        ("apps.kruise.io/v1alpha1", "DaemonSet", format!("{{template: {template}}}"), "x unknown 1/1"),
+        (
+            "apps.kruise.io/v1alpha1",
+            "CloneSet",
+            format!(
+                "{{template: {template}, volumeClaimTemplates: [{{metadata: {{name: d}}, spec: {}}}]}}",
+                claim_spec(Some("absent"), "1Gi")
+            ),
+            "x unschedulable 0/1",
+        ),
+        (
+            "sparkoperator.k8s.io/v1beta2",
+            "SparkApplication",
+            "{executor: {instances: 20, cores: 3}}".to_owned(),
+            "x unknown 0/1",
+        ),
+        (
+            "flink.apache.org/v1beta1",
+            "FlinkDeployment",
+            "{taskManager: {resource: {cpu: 16, memory: 2g}}}".to_owned(),
+            "x unknown 0/1",
+        ),
+    ];
+    for (api_version, kind, spec, row) in cases {
+        assert_eq!(
+            rows(&[two_zones(), vec![storage_class("fast", DISK)]].concat(), &[resource(api_version, kind, &spec)]),
+            [row],
+            "{kind}"
+        );
+    }
+}

@@ -134,3 +134,11 @@ fn explain_and_audit_cover_pods_that_were_never_made() {
         );
     }
 }
+
+#[test]
+fn room_that_a_later_workload_gives_back_goes_to_one_that_was_refused() {
+    let cluster = with(&[started(deployed(&deployment("old", 1, cpu("500m")), &["a"])), vec![cpus("1")]].concat());
+    let report =
+        check(&cluster, &[deployment("new", 1, cpu("700m")), deployment("old", 1, cpu("200m"))]).succeeded().json();
+    assert_eq!(outcomes(&report), [("fits", 1); 2]);
+}

@@ -71,6 +71,10 @@ fn replicas_and_later_workloads_use_up_local_volumes() {
         local("small", "b", "1Gi"),
     ]);
     assert_eq!(outcomes(&check(&cluster, &[database(3, Some("local"), json!({}))]).json()), [("partial", 2)]);
+    assert_mentions(
+        &finding(&check(&cluster, &[database(3, Some("local"), json!({}))]).json(), "claim-never-binds"),
+        &["data-db-2"],
+    );
     let other = with_claims(workload("StatefulSet", "other", 1, json!({})), Some("local"), "5Gi");
     assert_eq!(
         outcomes(&check(&cluster, &[database(2, Some("local"), json!({})), other]).json()),
@@ -162,8 +166,57 @@ fn a_drained_pod_follows_its_disk_or_is_stranded() {
     let mut cluster =
         [&two_zones()[..2], &disk("data", "fast", "a"), &wiki, &[csi_node("a", &[(DISK, Some(9))])]].concat();
     assert_eq!(evictions(&what_if(&cluster, "drain a").json()), ["wiki-0 0 stranded"]);
+    assert_mentions(
+        text(&what_if(&cluster, "drain a").json()["evictions"][0]["detail"]),
+        &["claim data", "zone In [a] (a)"],
+    );
     cluster.push(node("a2", json!({ZONE: "a"}), &[]));
     assert_eq!(evictions(&what_if(&cluster, "drain a").json()), ["wiki-0 0 rescheduled"]);
     cluster.push(csi_node("a2", &[(DISK, Some(0))]));
     assert_eq!(evictions(&what_if(&cluster, "drain a").json()), ["wiki-0 0 stranded"]);
+}
+
+#[test]
+fn what_the_api_server_refuses_in_a_claim_or_a_change_to_one_is_an_error() {
+    let db = database(1, Some("fast"), json!({}));
+    let cluster = with(&[&disk("data", "fast", "a")[..], &[default_class("fast"), db.clone()]].concat());
+    let template = |patch: Value| {
+        let mut set = merged(db.clone(), &json!({"metadata": {"name": "new"}}));
+        set["spec"]["volumeClaimTemplates"][0]["spec"] = merged(claim_spec(None, "1Gi"), &patch);
+        set
+    };
+    let cases = [
+        (template(json!({"storageClass": "local"})), "storageClass"),
+        (template(json!({"accessModes": ["ReadWriteOne"]})), "ReadWriteOne"),
+        (template(json!({"accessModes": null})), "accessModes"),
+        (template(json!({"resources": null})), "storage"),
+        (with_claims(db.clone(), Some("fast"), "9Gi"), "volumeClaimTemplates: cannot change"),
+        (
+            merged(db.clone(), &json!({"spec": {"podManagementPolicy": "Parallel"}})),
+            "podManagementPolicy: cannot change",
+        ),
+        (claim("data", Some("slow"), "1Gi"), "storageClassName: cannot change"),
+        (claim("data", None, "1Mi"), "cannot shrink"),
+        (claim("data", None, "2Gi"), "allowVolumeExpansion"),
+        (autoscaler("web", 9, 3), "maxReplicas"),
+    ];
+    for (object, words) in cases {
+        let output = check(&cluster, &[pod("p", json!({})), object]);
+        assert_eq!(output.code, 1, "{words}");
+        assert_mentions(text(&output.json()["findings"][0]["message"]), &[words]);
+    }
+    check(&cluster, &[db, claim("data", None, "1Gi")]).succeeded();
+}
+
+#[test]
+fn a_volume_that_its_provisioner_would_not_make_is_unknown() {
+    let cluster = with(&[storage_class("gp3", "ebs.csi.aws.com")]);
+    for spec in [json!({"accessModes": ["ReadWriteMany"]}), json!({"selector": {"matchLabels": {"a": "b"}}})] {
+        let report = check(
+            &cluster,
+            &[merged(claim("data", Some("gp3"), "1Gi"), &json!({"spec": spec})), pod("p", mounting("data"))],
+        )
+        .json();
+        assert_eq!((outcomes(&report), unchecked_rules(&report)), (vec![("unknown", 1)], vec!["VolumeBinding"]));
+    }
 }

@@ -93,7 +93,7 @@ fn each_pod_of_an_indexed_job_has_its_index_as_a_label() {
 
 #[test]
 fn a_claim_template_takes_the_place_of_the_volume_of_its_name() {
-    let templates = |name: &str| json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": name}}]}});
+    let templates = |name: &str| json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": name}, "spec": crate::support::storage::claim_spec(None, "1Gi")}]}});
     let db = workload("StatefulSet", "db", 1, mounting("absent"));
     let cluster = [one_node(), bound_claim("data-db-0", json!({})).to_vec()].concat();
     assert_eq!(verdicts(&check(&cluster, &[merged(db.clone(), &templates("data"))]).json()), ["db fits 1"]);

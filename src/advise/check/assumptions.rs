@@ -1,10 +1,12 @@
 //! What a check took for granted, since it could not read it.
 
+use std::collections::BTreeSet;
+
 use crate::diagnose::{Code, Finding};
 use crate::index::{Cluster, Coverage};
-use crate::kinds::Kind;
+use crate::kinds::{DEFAULT_NAMESPACE, Kind};
 use crate::lint::Entry;
-use crate::model::WorkloadKind;
+use crate::model::{Name, WorkloadKind};
 
 pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -26,5 +28,14 @@ pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
     if may_scale && cluster.coverage(Kind::HorizontalPodAutoscaler) == Coverage::Forbidden {
         add(Code::Assumed, Kind::HorizontalPodAutoscaler, "none in the cluster was taken to change the replicas");
     }
+    let is_missing = |namespace: &&Name| {
+        cluster.coverage(Kind::Namespace) == Coverage::Listed
+            && *namespace != DEFAULT_NAMESPACE
+            && cluster.catalog().object(Kind::Namespace, "", namespace).is_none()
+    };
+    let missing: BTreeSet<&Name> = workloads().map(|own| &own.namespace).filter(is_missing).collect();
+    findings.extend(missing.into_iter().map(|name| {
+        Code::Assumed.about("", format!("there is no namespace {name:?}, so it was taken to be made first"))
+    }));
     findings
 }

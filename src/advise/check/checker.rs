@@ -22,7 +22,7 @@ pub(super) struct Checker<'a> {
     /// With no workload of the input placed.
     pub base: &'a Branch<'a>,
     pub pools: &'a Pools,
-    pub autoscaler: Autoscaler<'a>,
+    pub autoscaler: &'a Autoscaler<'a>,
     pub added: &'a SlotSet,
     pub values: &'a Values,
     pub lists_nodes: bool,
@@ -59,7 +59,10 @@ impl Checker<'_> {
         let invalid = |refusals: Vec<Remark>| {
             Ok(self.unplaced(entry, Verdict::Invalid, [refusals, own_remarks.clone()].concat()))
         };
-        let selector_doubt = match updates::check_selector(self.base.cluster(), workload) {
+        let cluster = self.base.cluster();
+        let selector_doubt = match updates::check_stateful_set(cluster, workload)
+            .and_then(|()| updates::check_selector(cluster, workload))
+        {
             Ok(doubt) => doubt,
             Err(refusal) => return invalid(vec![refusal]),
         };

@@ -3,7 +3,7 @@
 use crate::api::latest::WorkloadReport;
 use crate::diagnose::{Code, Remark, Severity, Verdict, limits, reports};
 use crate::index::Cluster;
-use crate::lint::{Entry, Hook};
+use crate::lint::Entry;
 use crate::model::words::count;
 use crate::model::{NotChecked, Rule, Workload};
 use crate::simulate::controllers::replicas::{Apply, Placed};
@@ -78,18 +78,7 @@ impl Draft {
         self.report.placeable_exact = false;
     }
 
-    pub fn finish(mut self, entry: &Entry, mut verdict: Verdict, placed: Option<Placed>) -> Checked {
-        if entry.hook() == Some(Hook::OnRequest)
-            && entry.is_valid()
-            && !matches!(verdict, Verdict::Fits | Verdict::Unknown)
-        {
-            let message = "it could not run now, but no install or upgrade waits for this hook";
-            self.not_checked.push(NotChecked::new(Rule::Hook, message));
-            for remark in &mut self.remarks {
-                remark.severity = remark.severity.max(Severity::Warning);
-            }
-            verdict = Verdict::Unknown;
-        }
+    pub fn finish(self, entry: &Entry, verdict: Verdict, placed: Option<Placed>) -> Checked {
         let (workload, place) = (&entry.workload, entry.source.place(entry.tree.line));
         let report = WorkloadReport {
             kind: workload.kind.as_str().to_owned(),
@@ -103,5 +92,20 @@ impl Draft {
             ..self.report
         };
         Checked { report, remarks: self.remarks, placed }
+    }
+}
+
+impl Checked {
+    /// For a hook that this install or upgrade does not run.
+    pub fn excuse(&mut self) {
+        if matches!(Verdict::of(&self.report), Some(Verdict::Fits | Verdict::Unknown)) {
+            return;
+        }
+        let message = "it could not run now, but this install or upgrade does not wait for the hook";
+        self.report.not_checked.extend(reports::not_checked(vec![NotChecked::new(Rule::Hook, message)]));
+        Verdict::Unknown.as_str().clone_into(&mut self.report.verdict);
+        for remark in &mut self.remarks {
+            remark.severity = remark.severity.max(Severity::Warning);
+        }
     }
 }

@@ -6,7 +6,7 @@ use crate::diagnose::{Code, Remark, Severity, limits, nearest_miss};
 use crate::index::{Cluster, SlotSet};
 use crate::lint::Entry;
 use crate::model::words::count;
-use crate::model::{NotChecked, Owner, Pod, Rule, Workload};
+use crate::model::{NotChecked, Owner, Pod, Rule, Workload, WorkloadKind};
 use crate::place::Fit;
 use crate::place::volumes::missing_claims;
 use crate::simulate::controllers::horizontal_pod_autoscaler::Limit;
@@ -52,8 +52,11 @@ pub(super) fn operator_pods(
     pod: &Pod,
     not_checked: &mut Vec<NotChecked>,
 ) -> Option<Remark> {
-    let source = entry.made_from.as_ref()?;
-    if source.group.selector.is_some()
+    if !matches!(entry.workload.kind, WorkloadKind::Custom(_)) {
+        return None;
+    }
+    let source = entry.made_from.as_ref();
+    if source.is_some_and(|source| source.group.selector.is_some())
         && let Some(quota) = quota::on_containers(cluster, pod)
     {
         let message =
@@ -62,7 +65,7 @@ pub(super) fn operator_pods(
     }
     let message =
         "its pods were worked out from the resource; the operator may add more, such as containers, Jobs or other pods";
-    (source.position == 0).then(|| Remark::new(Code::OperatorPods, "", message))
+    source.is_none_or(|source| source.position == 0).then(|| Remark::new(Code::OperatorPods, "", message))
 }
 
 /// For a workload that lacks no replica now: what would stop the next one that it makes.
@@ -119,8 +122,10 @@ fn suspended(workload: &Workload, cluster: &Cluster, first: &Fit, not_checked: &
     Remark::new(Code::Suspended, field, message).with_severity(Severity::Warning)
 }
 
-/// `is_due` says that this input starts the rollout.
-pub(super) fn stall(cluster: &Cluster, stall: &Stall, is_due: bool) -> Remark {
+/// An error if this input starts the rollout.
+pub(super) fn stall(cluster: &Cluster, stall: &Stall, placed: &Placed) -> Remark {
+    const OUTAGE: &str = ", which means a short outage at each update";
+    let (replicas, is_due) = (placed.replicas, placed.deployed.is_updated());
     let (field, cause) = match stall {
         Stall::Crowded(nodes) => {
             let nodes = count(*nodes, "node");
@@ -133,9 +138,12 @@ pub(super) fn stall(cluster: &Cluster, stall: &Stall, is_due: bool) -> Remark {
         ),
         Stall::NoSurge { limit, max_unavailable, enough } => {
             let advice = match (limit, enough) {
-                (Limit::Disk(_), _) => "Use strategy.type: Recreate".to_owned(),
+                (Limit::Disk(_), _) => format!("Use strategy.type: Recreate{OUTAGE}"),
+                (_, Some(enough)) if *enough >= replicas => {
+                    format!("Set strategy.rollingUpdate.maxUnavailable: {enough}{OUTAGE}")
+                }
                 (_, Some(enough)) => format!("Set strategy.rollingUpdate.maxUnavailable: {enough}"),
-                (_, None) => "Use strategy.type: Recreate, or make room".to_owned(),
+                (_, None) => format!("Make room, or use strategy.type: Recreate{OUTAGE}"),
             };
             let held = format!("with maxUnavailable at {max_unavailable} no old pod may leave");
             ("spec.strategy", format!("the surge pod {}, and {held}. {advice}", limits::limit(cluster, limit)))

@@ -1,5 +1,7 @@
 //! The edit to a manifest that removes each cause.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value as Json, json};
 
 use super::harm::{Risk, Untouchable};
@@ -30,7 +32,8 @@ pub(super) fn has_edit(cause: &Cause) -> bool {
 /// An object with some edits made.
 pub(super) struct Draft<'a> {
     pub object: Json,
-    pub risk: Risk,
+    /// Least first.
+    pub risks: BTreeSet<Risk>,
     kind: &'a WorkloadKind,
     untouchable: &'a Untouchable,
     steps: Vec<String>,
@@ -38,7 +41,7 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(object: Json, kind: &'a WorkloadKind, untouchable: &'a Untouchable) -> Self {
-        Self { object, risk: Risk::None, kind, untouchable, steps: Vec::new() }
+        Self { object, risks: BTreeSet::from([Risk::None]), kind, untouchable, steps: Vec::new() }
     }
 
     pub fn summary(&self) -> String {
@@ -56,7 +59,7 @@ impl<'a> Draft<'a> {
         // Backwards, so that removing an item leaves the positions of the earlier ones as they were.
         let first_step = self.steps.len();
         if !fit.allowed().contains(target) {
-            self.risk = self.risk.max(Risk::of_entering(pod, node));
+            self.risks.insert(Risk::of_entering(pod, node));
         }
         for cause in causes.iter().rev() {
             let (risk, step) = match cause {
@@ -88,7 +91,7 @@ impl<'a> Draft<'a> {
                 Cause::InterPodAffinity(AffinityCause::Existing) => self.relabel(cluster, fit, target)?,
                 _ => return None,
             };
-            self.risk = self.risk.max(risk);
+            self.risks.insert(risk);
             self.steps.insert(first_step, step);
         }
         Some(())

@@ -35,9 +35,9 @@ impl Risk {
             Self::Accelerator => {
                 "lets a pod that uses no GPU take room on GPU nodes, which cost more and which GPU pods need"
             }
-            Self::Loosens => "last resort: loosens a required term",
-            Self::DropsRequest => "last resort: the pod is then promised none of it, and may not work without",
-            Self::ControlPlane => "last resort: puts the pod on the control plane",
+            Self::Loosens => "loosens a required term",
+            Self::DropsRequest => "the pod is then promised none of it, and may not work without",
+            Self::ControlPlane => "puts the pod on the control plane",
         })
     }
 

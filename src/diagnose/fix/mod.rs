@@ -99,8 +99,10 @@ fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(Risk, Fi
         let Some((draft, trial)) = open(subject, now, target) else { continue };
         // A later change is a bigger one, and is worth showing only if it opens something new or is safer.
         let opened = opened_pools(subject, now, &trial);
+        let worst = draft.risks.last().copied().unwrap_or(Risk::None);
+        let cautions: Vec<&str> = draft.risks.iter().rev().filter_map(|risk| risk.caution()).collect();
         let is_outdone = |(risk, pools, known): &(Risk, Vec<&str>, Fix)| {
-            *risk <= draft.risk && (opened.is_empty() || *pools == opened) && known.placeable >= trial.placeable
+            *risk <= worst && (opened.is_empty() || *pools == opened) && known.placeable >= trial.placeable
         };
         if found.iter().any(is_outdone) {
             continue;
@@ -117,9 +119,11 @@ fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(Risk, Fi
             command: None,
             feasible_nodes: trial.feasible.len() as u32,
             placeable: trial.placeable,
-            caution: draft.risk.caution().map(str::to_owned),
+            caution: (!cautions.is_empty()).then(|| {
+                format!("{}{}", if worst >= Risk::Loosens { "last resort: " } else { "" }, cautions.join("; "))
+            }),
         };
-        found.push((draft.risk, opened, fix));
+        found.push((worst, opened, fix));
     }
     found.into_iter().map(|(risk, _, fix)| (risk, fix)).collect()
 }

@@ -286,6 +286,10 @@ parents:
 
 # Groups, and kinds with their group, that stand for no pods though some hold patterns of them.
 noPods:
+  - autoscaling.k8s.io
+  - config.k8s.io
+  - gateway.networking.k8s.io
+  - snapshot.storage.k8s.io
   - cert-manager.io
   - cilium.io
   - external-secrets.io

@@ -340,7 +340,9 @@ fn doubts(cluster: &Cluster, pod: &Pod) -> Vec<String> {
             }
             Binding::Delayed(provisioner) | Binding::Provisioned(provisioner) => {
                 doubts.extend(
-                    provisioner.doubt(cluster).map(|why| format!("claim {} has no volume yet, and {why}", claim.name)),
+                    provisioner
+                        .doubt(cluster, claim.spec)
+                        .map(|why| format!("claim {} has no volume yet, and {why}", claim.name)),
                 );
             }
             Binding::Bound(_) | Binding::Matched(_) | Binding::Dangling(_) | Binding::Unbound(_) => {}

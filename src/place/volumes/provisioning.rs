@@ -4,7 +4,7 @@ use super::reach::Landing;
 use crate::index::{Cluster, Slot, SlotSet, future_handle};
 use crate::kinds::{CsiDriver, CsiStorageCapacity, Kind, Object, PersistentVolume, StorageClass};
 use crate::model::well_known::{HOSTNAME, ZONE};
-use crate::model::{ClaimSpec, Key, MigratedPlugin, Name, NodeTerm, Requirement, VolumeId};
+use crate::model::{AccessModes, ClaimSpec, Key, MigratedPlugin, Name, NodeTerm, Requirement, VolumeId};
 use crate::place::node_rules;
 
 /// Provisioners that are no CSI drivers, and make a folder on the node.
@@ -58,8 +58,19 @@ impl Provisioner<'_> {
     }
 
     /// Why a volume might not be made where the scheduler's rules say that it can.
-    pub fn doubt(&self, cluster: &Cluster) -> Option<String> {
+    pub fn doubt(&self, cluster: &Cluster, claim: &ClaimSpec) -> Option<String> {
         let (driver, storage) = (self.class.driver()?, cluster.catalog().storage());
+        if claim.selector.is_some() {
+            return Some("provisioners make none for a claim with a selector".to_owned());
+        }
+        let makes_disks =
+            MigratedPlugin::ALL.iter().any(|plugin| plugin.driver == driver && plugin.source != "portworxVolume");
+        if makes_disks
+            && !claim.is_block
+            && claim.access_modes.includes(AccessModes::parse(["ReadWriteMany"].into_iter()))
+        {
+            return Some(format!("{driver} makes disks, which several nodes cannot write to as a file system"));
+        }
         let unknown_room =
             self.reports_capacity(cluster).then(|| cluster.why_unknown(Kind::CSIStorageCapacity)).flatten();
         if let Some(why) = cluster.why_withheld(Kind::CSIDriver).or(unknown_room) {

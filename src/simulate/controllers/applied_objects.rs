@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::deployed::Deployed;
 use crate::admit::quota::{self, Charge};
 use crate::admit::{self, Ground, Refusal};
-use crate::kinds::{HorizontalPodAutoscaler, Kind, Object, PersistentVolumeClaim, ResourceQuota};
-use crate::model::{Key, Problem, Quantity, Workload, WorkloadKind};
+use crate::index::Cluster;
+use crate::kinds::{HorizontalPodAutoscaler, Kind, Object, PersistentVolumeClaim, ResourceQuota, StorageClass};
+use crate::model::{ClaimSpec, Key, Problem, Quantity, Workload, WorkloadKind, format_bytes};
 use crate::simulate::branch::Branch;
 
 /// Stores an object that workloads may need. Only a claim is ever refused.
@@ -46,6 +47,9 @@ pub fn store(branch: &mut Branch<'_>, kind: Kind, key: &Key, mut object: Object)
 fn store_claim(branch: &mut Branch<'_>, key: &Key, claim: &PersistentVolumeClaim) -> Result<(), Refusal> {
     let cluster = branch.cluster();
     let old = cluster.catalog().get::<PersistentVolumeClaim>(&key.namespace, &key.name).cloned();
+    if let Some(problem) = old.as_ref().and_then(|old| forbidden_change(cluster, old, &claim.spec)) {
+        return Err(Refusal { problem, ground: Ground::Field });
+    }
     let charge = match &old {
         // The files may have left out a claim that the quota already counts.
         None if cluster.why_withheld(Kind::PersistentVolumeClaim).is_some() => None,
@@ -73,6 +77,31 @@ fn store_claim(branch: &mut Branch<'_>, key: &Key, claim: &PersistentVolumeClaim
         branch.put_object(Kind::PersistentVolumeClaim, key, Object::PersistentVolumeClaim(Arc::new(new)));
     }
     Ok(())
+}
+
+fn forbidden_change(cluster: &Cluster, old: &PersistentVolumeClaim, new: &ClaimSpec) -> Option<Problem> {
+    let (size, old_size) = new.storage.zip(old.spec.storage)?;
+    let class = old.spec.class.as_ref();
+    let is_fixed = class
+        .and_then(|name| cluster.catalog().get::<StorageClass>("", name))
+        .is_some_and(|class| !class.allows_expansion);
+    let (field, message) = if let Some((class, new)) = class.zip(new.class.as_ref())
+        && class != new
+    {
+        ("spec.storageClassName", format!("cannot change, and the claim in the cluster has {class:?}"))
+    } else if new.access_modes != old.spec.access_modes {
+        ("spec.accessModes", "cannot change, and the claim in the cluster has others".to_owned())
+    } else if size < old_size {
+        ("spec.resources", format!("a claim cannot shrink, and the one in the cluster has {}", format_bytes(old_size)))
+    } else if size > old_size && is_fixed {
+        (
+            "spec.resources",
+            "the claim cannot grow, since its StorageClass does not have allowVolumeExpansion".to_owned(),
+        )
+    } else {
+        return None;
+    };
+    Some(Problem::invalid(field, message))
 }
 
 /// Charges the quotas that count workloads, or says which has no room for this one or for its new ReplicaSet.

@@ -43,7 +43,9 @@ impl Deployed {
         let asked = workload.replicas.or(existing.and_then(|existing| existing.replicas)).unwrap_or(1);
         let autoscaler = cluster.catalog().scale_bounds(&workload.namespace, &owner).filter(|_| workload.job.is_none());
         Self {
-            injected: pods.first().and_then(|pod| Injected::of(cluster, pod)),
+            injected: pods
+                .first()
+                .and_then(|pod| Injected::of(cluster, pod)?.unless_declined(&workload.declined_injections)),
             revision: pods
                 .first()
                 .and_then(|pod| pod.revision())

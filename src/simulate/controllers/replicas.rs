@@ -160,6 +160,10 @@ impl Apply {
             placed.is_order_free &= runs.len() == 1 || pending == 0 || scheduler.fit().reach().is_empty();
             if pending > 0 || !placed.lacks_nodes {
                 placed.next = scheduler.into_fit();
+                // Its claims are named after the pod that is left over.
+                if pending > 0 && pending < made && !workload.claim_templates.is_empty() {
+                    placed.next = branch.fit(placed.deployed.create_pod(branch, workload, index + made - pending).pod);
+                }
             }
             let is_held_up = workload.starts_in_order && (pending > 0 || placed.blocked > 0);
             branch.charge_quota(&pod.namespace, &charges, if is_held_up { placed.lacks_nodes.into() } else { pending });

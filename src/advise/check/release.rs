@@ -1,0 +1,132 @@
+//! The order in which the workloads of an input get their room.
+
+use std::collections::BTreeMap;
+
+use super::checker::{Checker, Stage};
+use super::draft::Checked;
+use super::remarks;
+use crate::admit::quota::Charge;
+use crate::diagnose::{Code, Remark, limits, nearest_miss};
+use crate::index::Cluster;
+use crate::kinds::Kind;
+use crate::lint::{Entry, Phase};
+use crate::model::{Workload, WorkloadKind};
+use crate::simulate::controllers::replicas::Placed;
+use crate::simulate::controllers::{horizontal_pod_autoscaler, rollout};
+use crate::simulate::{Branch, Cancelled};
+
+pub(super) struct Release<'a> {
+    pub entries: &'a [Entry],
+    pub is_upgrade: bool,
+    pub checker: Checker<'a>,
+    /// For the hooks that run before the other objects of the input are there.
+    pub early_base: &'a Branch<'a>,
+}
+
+pub(super) fn is_deployed(cluster: &Cluster, entry: &Entry) -> bool {
+    let workload = &entry.workload;
+    entry.hook().is_none()
+        && (cluster.catalog().workload(&workload.namespace, &workload.as_owner()).is_some()
+            || !cluster.pods_of_workload(workload).is_empty())
+}
+
+impl Release<'_> {
+    /// In the order of the entries.
+    pub fn check(&self) -> Result<Vec<Checked>, Cancelled> {
+        let mut phases: BTreeMap<Option<Phase>, Vec<usize>> = BTreeMap::new();
+        for (position, entry) in self.entries.iter().enumerate() {
+            phases.entry(entry.hook().map(|hook| hook.phase(self.is_upgrade))).or_default().push(position);
+        }
+        let mut take = |phase: Option<Phase>| phases.remove(&phase).unwrap_or_default();
+        let (mut checked, mut stage) = (BTreeMap::new(), Stage::new(self.checker.base));
+
+        // A hook has the room that there is in its own phase, and holds none after it.
+        let (early, mut early_stage) = (Checker { base: self.early_base, ..self.checker }, Stage::new(self.early_base));
+        for position in take(Some(Phase::Before)) {
+            checked.insert(position, early.check(&self.entries[position], position, &mut early_stage.fork())?);
+            self.keep_job(position, &mut early_stage);
+            self.keep_job(position, &mut stage);
+        }
+        let refused = self.place(&take(None), true, &mut stage, &mut checked)?;
+        self.place(&refused, false, &mut stage, &mut checked)?;
+        for position in take(Some(Phase::After)) {
+            checked.insert(position, self.checker.check(&self.entries[position], position, &mut stage.fork())?);
+            self.keep_job(position, &mut stage);
+        }
+        for position in take(Some(Phase::Never)) {
+            let mut outcome = self.checker.check(&self.entries[position], position, &mut stage.fork())?;
+            if self.entries[position].is_valid() {
+                outcome.excuse();
+            }
+            checked.insert(position, outcome);
+        }
+        Ok(checked.into_values().collect())
+    }
+
+    /// A controller whose pods a quota refuses tries again, and a later workload may give room back by then. With
+    /// `may_defer`, such workloads are returned, and not placed.
+    fn place(
+        &self,
+        positions: &[usize],
+        may_defer: bool,
+        stage: &mut Stage<'_>,
+        checked: &mut BTreeMap<usize, Checked>,
+    ) -> Result<Vec<usize>, Cancelled> {
+        let cluster = self.checker.base.cluster();
+        let has_quota =
+            |entry: &Entry| may_defer && cluster.catalog().has(Kind::ResourceQuota, &entry.workload.namespace);
+        let entries = || positions.iter().map(|&position| (position, &self.entries[position]));
+        let deployed = entries().filter(|(_, entry)| has_quota(entry) && is_deployed(cluster, entry));
+        let last_deployed: BTreeMap<_, _> =
+            deployed.map(|(position, entry)| (&entry.workload.namespace, position)).collect();
+        let mut deferred = Vec::new();
+        for (position, entry) in entries() {
+            let may_gain = entry.workload.kind != WorkloadKind::Pod
+                && last_deployed.get(&entry.workload.namespace) > Some(&position);
+            let before = may_gain.then(|| stage.fork());
+            let outcome = self.checker.check(entry, position, stage)?;
+            match before.filter(|_| outcome.remarks.iter().any(|remark| remark.code == Code::QuotaExceeded)) {
+                Some(before) => {
+                    *stage = before;
+                    deferred.push(position);
+                }
+                None => drop(checked.insert(position, outcome)),
+            }
+        }
+        for (position, entry) in entries() {
+            if let Some(outcome) = checked.get_mut(&position)
+                && let Some(placed) = outcome.placed.take().filter(Placed::is_complete)
+            {
+                outcome.remarks.extend(growth(&mut stage.branch, &entry.workload, &placed)?);
+            }
+        }
+        Ok(deferred)
+    }
+
+    /// A Job that has ended still counts against a quota on Jobs, until it is deleted.
+    fn keep_job(&self, position: usize, stage: &mut Stage<'_>) {
+        let (entry, catalog) = (&self.entries[position], self.checker.base.cluster().catalog());
+        let Workload { kind, namespace, name, .. } = &entry.workload;
+        if *kind == WorkloadKind::Job
+            && entry.hook().is_some_and(|hook| !hook.is_deleted)
+            && catalog.object(Kind::Job, namespace, name).is_none()
+        {
+            stage.branch.charge_quota(namespace, &[Charge::Object(Kind::Job)], 1);
+        }
+    }
+}
+
+/// What stops a rollout or a scale-up, in the room that the whole input leaves.
+fn growth(branch: &mut Branch<'_>, workload: &Workload, placed: &Placed) -> Result<Vec<Remark>, Cancelled> {
+    let mut remarks = Vec::new();
+    if let Some(stall) = rollout::stall(branch, workload, placed, nearest_miss)? {
+        remarks.push(remarks::stall(branch.cluster(), &stall, placed));
+    }
+    let next = |branch: &Branch<'_>| Some(placed.deployed.create_pod(branch, workload, placed.replicas).pod);
+    let target = (&workload.namespace, &workload.as_owner());
+    if let Some(shortfall) = horizontal_pod_autoscaler::shortfall(branch, target, placed.replicas, next, nearest_miss)?
+    {
+        remarks.push(limits::shortfall(branch.cluster(), &shortfall));
+    }
+    Ok(remarks)
+}
