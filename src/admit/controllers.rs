@@ -56,7 +56,7 @@ pub(super) fn instantiate(cluster: &Cluster, workload: &Workload, replica: Repli
             }
         }
         WorkloadKind::Custom(_) => {
-            spec.volumes.extend(workload.claim_templates.iter().cloned().map(Volume::FutureClaim))
+            spec.volumes.extend(workload.claim_templates.iter().cloned().map(Volume::FutureClaim));
         }
         _ => {}
     }

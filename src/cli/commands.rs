@@ -197,7 +197,7 @@ pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
     match args.capabilities(&cluster) {
         Ok(capabilities) => cluster.set_capabilities(capabilities),
         Err(cause) => {
-            super::output::warn(&format!("the snapshot will not say which APIs the cluster serves: {cause:#}"))
+            super::output::warn(&format!("the snapshot will not say which APIs the cluster serves: {cause:#}"));
         }
     }
     let mut out = BufWriter::new(std::io::stdout().lock());

@@ -9,6 +9,9 @@ use crate::kinds::{Kind, Namespace, Object, StorageClass, Tracked, Unreadable};
 use crate::model::well_known::NAMESPACE_NAME;
 use crate::model::{ClaimSpec, Key, Labels, Name, Owner, ScaleBounds, Workload};
 
+/// An object within a namespace.
+type ObjectName = (Kind, Name);
+
 /// How much is known of one kind of object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Coverage {
@@ -45,7 +48,7 @@ pub struct Catalog {
     /// The ReplicaSets and Jobs that each owner has made.
     children: CowMap<(Name, Owner), Arc<Vec<Owner>>>,
     /// The HPAs and ScaledObjects that aim at each workload, the latest last.
-    autoscalers: CowMap<(Name, Owner), Arc<Vec<(Kind, Name)>>>,
+    autoscalers: CowMap<(Name, Owner), Arc<Vec<ObjectName>>>,
     storage: Storage,
     unreadable: CowMap<(Kind, Key), Arc<Unreadable>>,
 }

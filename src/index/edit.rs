@@ -107,7 +107,7 @@ impl Edit<'_> {
         match kind {
             Kind::CSINode => self.uncounted.extend(self.cluster.nodes.slot_of(&key.name)),
             Kind::VolumeAttachment => {
-                self.uncounted.extend(was_attached_to.into_iter().chain(attached_to(self.cluster)))
+                self.uncounted.extend(was_attached_to.into_iter().chain(attached_to(self.cluster)));
             }
             Kind::PersistentVolume | Kind::PersistentVolumeClaim | Kind::StorageClass => {
                 self.changed_sources.insert(Source::of(kind, &key.namespace, &key.name));

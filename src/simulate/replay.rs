@@ -232,7 +232,7 @@ impl<'a> Replay<'a> {
                         self.record.replaced(index, to, doubt);
                     }
                     Attachment::Blocked(disk) => {
-                        self.record.set(index, Fate::Stranded(Stranded::DiskIsHeld(disk)), false)
+                        self.record.set(index, Fate::Stranded(Stranded::DiskIsHeld(disk)), false);
                     }
                 }
             } else {

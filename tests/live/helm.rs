@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::berth::{Server, command, finding, findings};
-use crate::support::objects::{list, node, pod};
+use crate::support::objects::{list, node, pod, running};
 use crate::support::plane::Plane;
 use crate::support::process::{Folder, Output, run};
 use crate::support::{items, merged, text, tools, until, yaml};

@@ -163,7 +163,7 @@ impl<'a> Scope<'a> {
                 Some(count) => replicas = replicas.saturating_mul(count),
                 None => {
                     uncounted =
-                        Some(factor.trim_matches(['{', '}', '@', '.']).split('|').next().unwrap_or("").to_owned())
+                        Some(factor.trim_matches(['{', '}', '@', '.']).split('|').next().unwrap_or("").to_owned());
                 }
             }
         }

@@ -74,7 +74,7 @@ impl Above {
         for key in COUNTS {
             match tree.get(key).and_then(whole_number) {
                 own if key == "replicas" && least > own.unwrap_or(1) => {
-                    self.counts.push((MINIMUMS[0].to_owned(), least))
+                    self.counts.push((MINIMUMS[0].to_owned(), least));
                 }
                 own => self.counts.extend(own.map(|count| (key.to_owned(), count))),
             }

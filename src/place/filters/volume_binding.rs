@@ -336,7 +336,7 @@ fn doubts(cluster: &Cluster, pod: &Pod) -> Vec<String> {
         match binding {
             Binding::Unknown(why) => doubts.push(why),
             Binding::Unbound(why) if !why.is_for_ever() => {
-                doubts.push(format!("{}, which may yet happen", why.explain(cluster, &claim)))
+                doubts.push(format!("{}, which may yet happen", why.explain(cluster, &claim)));
             }
             Binding::Delayed(provisioner) | Binding::Provisioned(provisioner) => {
                 doubts.extend(

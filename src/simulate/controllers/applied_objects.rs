@@ -20,7 +20,7 @@ pub fn store(branch: &mut Branch<'_>, kind: Kind, key: &Key, mut object: Object)
         (Object::PersistentVolume(_), Some(_)) => return Ok(()),
         (Object::PersistentVolume(volume), None) => Arc::make_mut(volume).is_new = true,
         (Object::StorageClass(class), Some(Object::StorageClass(old))) => {
-            Arc::make_mut(class).created.clone_from(&old.created)
+            Arc::make_mut(class).created.clone_from(&old.created);
         }
         (Object::StorageClass(class), _) => Arc::make_mut(class).is_new = true,
         (Object::HorizontalPodAutoscaler(new), Some(Object::HorizontalPodAutoscaler(old))) => {
