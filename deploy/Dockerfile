@@ -11,4 +11,5 @@ COPY --from=build /src/target/release/berth /berth
 USER 65532:65532
 EXPOSE 50051 8888 9464
 ENTRYPOINT ["/berth"]
-CMD ["serve"]
+# Probes and metrics are reachable from outside. gRPC and the extender are only once you say who may call them.
+CMD ["serve", "--ops-addr=0.0.0.0:9464"]

@@ -22,8 +22,15 @@ tls:
   # A Secret with tls.crt, tls.key and ca.crt, for RELEASE.NAMESPACE.svc. When empty, the chart makes an
   # authority and two Secrets: RELEASE-tls for Berth and RELEASE-client for its callers.
   secretName: ""
-  # The second scheduler's own Secret, with the same keys. Needed with secretName.
+  # The second scheduler's own Secret, with the same keys. Set it with secretName, since Berth's authority must have signed it.
   clientSecretName: ""
+  # Has cert-manager make the two Secrets. Under Argo CD, or any tool that runs `helm template`, use this or
+  # secretName: there the chart cannot see its old authority, and makes a new one at each rendering.
+  certManager:
+    enabled: false
+    # An issuer whose Secrets hold ca.crt, and that signs for nobody who should not call Berth.
+    # When empty, the chart has cert-manager keep an authority of its own.
+    issuerRef: {}
 
 # The optional admission plugins that the API server has on, with commas between them, or "none".
 # When empty, they follow from the platform that the nodes show.
@@ -68,7 +75,7 @@ scheduler:
   replicas: 2
   image:
     repository: registry.k8s.io/kube-scheduler
-    # The cluster's own version when empty.
+    # The cluster's own version when empty. Give `helm template` its --kube-version.
     tag: ""
   resources:
     requests:

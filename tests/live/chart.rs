@@ -275,3 +275,49 @@ fn the_chart_takes_the_released_values() {
     let objects = render(&["--values", project_file("tests/released/chart-values.yaml").to_str().unwrap()]);
     assert!(find(&objects, "Deployment", "berth")["spec"]["template"].is_object());
 }
+
+#[test]
+fn rendering_again_changes_nothing_where_the_certificates_are_not_the_charts() {
+    let with = |values: &str| render(&["--set", "scheduler.enabled=true", "--set", values]);
+    for values in ["tls.certManager.enabled=true", "tls.secretName=own,tls.clientSecretName=caller"] {
+        let objects = with(values);
+        assert!(objects == with(values) && objects.iter().all(|object| object["kind"] != "Secret"), "{values}");
+    }
+    // Each Secret that a pod mounts is one that cert-manager makes, from an issuer that is there.
+    let objects = with("tls.certManager.enabled=true");
+    for (deployment, certificate) in [("berth", "berth-tls"), ("berth-scheduler", "berth-client")] {
+        let spec = &find(&objects, "Certificate", certificate)["spec"];
+        let volumes = items(&find(&objects, "Deployment", deployment)["spec"]["template"]["spec"]["volumes"]);
+        assert!(volumes.iter().any(|volume| volume["secret"]["secretName"] == spec["secretName"]));
+        let issuer = find(&objects, "Issuer", text(&spec["issuerRef"]["name"]));
+        assert_eq!(issuer["spec"]["ca"]["secretName"], find(&objects, "Certificate", "berth-ca")["spec"]["secretName"]);
+    }
+    let objects = with("tls.certManager.enabled=true,tls.certManager.issuerRef.name=own");
+    assert_eq!(find(&objects, "Certificate", "berth-tls")["spec"]["issuerRef"]["name"], "own");
+    assert!(objects.iter().all(|object| object["kind"] != "Issuer"));
+}
+
+#[test]
+fn a_new_authority_restarts_the_scheduler_and_its_tag_is_the_clusters() {
+    let scheduler = |flags: &[&str]| {
+        let objects = render(&[&["--set", "scheduler.enabled=true"], flags].concat());
+        let authorities = ["berth-tls", "berth-client"].map(|name| &find(&objects, "Secret", name)["data"]["ca.crt"]);
+        assert_eq!(authorities[0], authorities[1]);
+        find(&objects, "Deployment", "berth-scheduler")["spec"]["template"].clone()
+    };
+    assert_ne!(scheduler(&[])["metadata"]["annotations"], scheduler(&[])["metadata"]["annotations"]);
+    let tag = |flags: &[&str]| {
+        text(&scheduler(flags)["spec"]["containers"][0]["image"]).rsplit(':').next().unwrap().to_owned()
+    };
+    assert!(tag(&[]).starts_with("v1.34."));
+    assert_eq!(tag(&["--kube-version", "v1.33.4-gke.100"]), "v1.33.4");
+}
+
+#[test]
+fn the_images_default_command_answers_probes_from_outside() {
+    let dockerfile = std::fs::read_to_string(project_file("deploy/Dockerfile")).unwrap();
+    let args: Vec<String> = serde_json::from_str(dockerfile.rsplit_once("CMD").unwrap().1).unwrap();
+    let here: Vec<String> = args.iter().map(|arg| arg.replace("0.0.0.0:9464", "127.0.0.1:0")).collect();
+    assert_ne!(args, here);
+    Server::start_with(berth::command().args(here).arg("--demo")).wait_until_ready();
+}

@@ -11,6 +11,36 @@
 {{- ternary "mutualTLS" .Values.access (and .Values.scheduler.enabled (eq .Values.access "loopback")) -}}
 {{- end }}
 
+{{/* Who makes the certificates, if there are any. */}}
+{{- define "berth.certificateSource" -}}
+{{- $hasCertManager := (.Values.tls.certManager).enabled -}}
+{{- if and $hasCertManager (or .Values.tls.secretName .Values.tls.clientSecretName) -}}
+{{- fail "tls.certManager makes its own Secrets; leave tls.secretName and tls.clientSecretName empty" -}}
+{{- else if ne (include "berth.access" .) "mutualTLS" -}}
+none
+{{- else if .Values.tls.secretName -}}
+user
+{{- else if $hasCertManager -}}
+certManager
+{{- else -}}
+chart
+{{- end -}}
+{{- end }}
+
+{{/*
+The cluster's version. With no cluster and no --kube-version, helm gives the .0 of a release of its own choosing,
+so such a version counts only within the releases that the chart knows.
+*/}}
+{{- define "berth.schedulerTag" -}}
+{{- $version := semver (regexFind "^v[0-9]+(\\.[0-9]+){1,2}" .Capabilities.KubeVersion.Version) -}}
+{{- $isKnown := and (ge $version.Minor 30) (le $version.Minor 34) -}}
+{{- if or $isKnown (gt $version.Patch 0) (lookup "v1" "Namespace" "" .Release.Namespace) -}}
+v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
+{{- else -}}
+v1.34.3
+{{- end -}}
+{{- end }}
+
 {{/* Takes a list: the root context, and a component. */}}
 {{- define "berth.selector" -}}
 app.kubernetes.io/name: berth

@@ -1,7 +1,8 @@
-{{- if and (eq (include "berth.access" .) "mutualTLS") (not .Values.tls.secretName) }}
+{{/* The data of both Secrets as YAML. It is made once for each rendering, and an upgrade keeps what clients hold. */}}
+{{- define "berth.certificates" -}}
+{{- if not (hasKey .Release "berthCertificates") }}
 {{- $name := include "berth.name" . }}
 {{- $service := printf "%s.%s.svc" $name .Release.Namespace }}
-{{- /* An upgrade keeps the certificates that clients already hold. */}}
 {{- $server := (lookup "v1" "Secret" .Release.Namespace (printf "%s-tls" $name)).data }}
 {{- $client := (lookup "v1" "Secret" .Release.Namespace (printf "%s-client" $name)).data }}
 {{- if not (and $server $client) }}
@@ -11,7 +12,13 @@
 {{- $server = dict "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $serving.Cert) "tls.key" (b64enc $serving.Key) }}
 {{- $client = dict "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $calling.Cert) "tls.key" (b64enc $calling.Key) }}
 {{- end }}
-{{- range $suffix, $data := dict "-tls" $server "-client" $client }}
+{{- $_ := set .Release "berthCertificates" (dict "-tls" $server "-client" $client) }}
+{{- end }}
+{{- toYaml .Release.berthCertificates }}
+{{- end }}
+
+{{- if eq (include "berth.certificateSource" .) "chart" }}
+{{- range $suffix, $data := include "berth.certificates" . | fromYaml }}
 ---
 apiVersion: v1
 kind: Secret

@@ -34,7 +34,6 @@ extenders:
 {{- if and $hasTLS .Values.tls.secretName (not .Values.tls.clientSecretName) }}
 {{- fail "with tls.secretName, the scheduler needs tls.clientSecretName too" }}
 {{- end }}
-{{- $version := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -59,12 +58,16 @@ spec:
       annotations:
         # kube-scheduler reads its configuration once.
         checksum/config: {{ include "berth.schedulerConfig" . | sha256sum }}
+        {{- if eq (include "berth.certificateSource" .) "chart" }}
+        # And its certificates, which `helm template` makes anew each time.
+        checksum/certificates: {{ include "berth.certificates" . | sha256sum }}
+        {{- end }}
     spec:
       serviceAccountName: {{ $name }}
       {{- include "berth.podSettings" (list . "scheduler") | nindent 6 }}
       containers:
         - name: kube-scheduler
-          image: {{ printf "%s:%s" .Values.scheduler.image.repository (.Values.scheduler.image.tag | default $version) | quote }}
+          image: {{ printf "%s:%s" .Values.scheduler.image.repository (.Values.scheduler.image.tag | default (include "berth.schedulerTag" .)) | quote }}
           command: [kube-scheduler]
           args:
             - --config=/etc/berth/scheduler/config.yaml
