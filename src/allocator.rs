@@ -13,6 +13,12 @@ use libmimalloc_sys::{
 /// no power of two that means a slow path and a block of the next size up.
 pub struct Allocator;
 
+/// Hands this thread's free memory back to the system. mimalloc does that by itself only while a thread allocates.
+pub fn release() {
+    // SAFETY: it takes no pointer, and may be called from any thread at any time.
+    unsafe { libmimalloc_sys::mi_collect(true) }
+}
+
 /// Every mimalloc block is aligned to a word at least.
 fn is_plain(layout: Layout) -> bool {
     layout.align() <= align_of::<usize>()

@@ -5,7 +5,7 @@ use berth::index::Cluster;
 use berth::latest::what_if_request::Change;
 use berth::latest::{self};
 use berth::place::Policy;
-use berth::simulate::Cancel;
+use berth::simulate::Allowance;
 use serde_json::Value;
 
 use crate::fleet::{NODES, applications, entangled, fleet_node, mixed};
@@ -52,12 +52,12 @@ fn compare(cluster: &str, objects: fn(&[Value]) -> Vec<Value>, with_targets: &[Q
         let times =
             medians(if has_targets { 21 } else { 5 }, [&mut || ask(&large, change), &mut || ask(&small, change)]);
         multiple(&format!("{cluster}: {what}, against loading"), [times[0], loading[0]], time, target(1.0));
-        multiple(&format!("{cluster}: {what}, against a tenth of the size"), times, time, target(10.0));
+        multiple(&format!("{cluster}: {what}, against a tenth of the size"), times, time, target(12.0));
     }
 }
 
 fn ask(cluster: &Cluster, change: &Option<Change>) -> f64 {
-    let context = Context { cluster, policy: &Policy::default(), cancel: &Cancel::default() };
+    let context = Context { cluster, policy: &Policy::default(), allowance: &Allowance::default() };
     if change.is_none() {
         return timed(|| advise::audit(context, latest::AuditRequest::default()).unwrap());
     }

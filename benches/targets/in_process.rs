@@ -75,8 +75,11 @@ pub fn queries() {
 pub fn extender() {
     let (cluster, nodes) = after_churn(NODES, fleet_node);
     let names: Vec<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
-    let bodies: Vec<String> =
-        (0..50).map(|number| json!({"Pod": pod("p", ordinary_spec(number)), "NodeNames": names}).to_string()).collect();
+    let bodies: Vec<String> = (0..50)
+        .map(|number| {
+            format!(r#"{{"Pod":{},"Nodes":null,"NodeNames":{}}}"#, pod("p", ordinary_spec(number)), json!(names))
+        })
+        .collect();
     let state = Store::new(cluster, &[]).state();
     let answering = &mut || {
         each(&bodies, 10, |body| {
@@ -88,7 +91,7 @@ pub fn extender() {
         "`/prioritize` of 5,000 names, against only parsing the body with serde_json",
         medians(9, [answering, parsing]),
         time,
-        Target::None,
+        Target::AtMost(1.0),
     );
 }
 
@@ -103,7 +106,7 @@ pub fn time_loading(file: &Input) -> f64 {
 }
 
 pub fn load(file: Input) -> Cluster {
-    dump::load([Ok(file)], Rules::All, &mut |_, _| {}).unwrap()
+    dump::load([Ok(file.into())], Rules::All, &mut |_, _| {}).unwrap()
 }
 
 pub fn scale() {

@@ -4,11 +4,13 @@
 
 mod advice;
 mod api_stand_in;
+mod as_bytes;
 #[path = "../fleet/mod.rs"]
 mod fleet;
 mod in_process;
 mod measure;
 mod plot;
+mod reading;
 mod scheduler;
 mod service;
 #[path = "../../tests/support/mod.rs"]
@@ -17,7 +19,7 @@ mod support;
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
-const SECTIONS: [(&str, fn()); 13] = [
+const SECTIONS: [(&str, fn()); 16] = [
     ("query", in_process::queries),
     ("extender", in_process::extender),
     ("scale", in_process::scale),
@@ -27,6 +29,9 @@ const SECTIONS: [(&str, fn()); 13] = [
     ("calls", service::calls),
     ("latency", service::latency),
     ("memory", service::memory),
+    ("dumps", reading::dumps),
+    ("pending", reading::pending),
+    ("command", reading::live_command),
     ("scheduler", scheduler::node_rules),
     ("throughput", scheduler::throughput),
     ("tiers", scheduler::tiers),

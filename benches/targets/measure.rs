@@ -9,15 +9,22 @@ pub enum Target {
 }
 
 /// Runs each contender once in every round, so that a machine whose speed drifts treats them alike.
-pub fn medians<const N: usize>(rounds: usize, mut contenders: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+pub fn samples<const N: usize>(rounds: usize, mut contenders: [&mut dyn FnMut() -> f64; N]) -> [Vec<f64>; N] {
     let mut samples = [const { Vec::new() }; N];
     for _ in 0..rounds {
         contenders.iter_mut().zip(&mut samples).for_each(|(contender, samples)| samples.push(contender()));
     }
-    samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[samples.len() / 2]
-    })
+    samples
+}
+
+pub fn medians<const N: usize>(rounds: usize, contenders: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+    samples(rounds, contenders).map(|samples| quartiles(&samples)[1])
+}
+
+fn quartiles(samples: &[f64]) -> [f64; 3] {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| sorted[sorted.len() * quarter / 4])
 }
 
 /// The seconds that `work` takes, without dropping what it returns.
@@ -69,4 +76,12 @@ pub fn speed_up(what: &str, [berth, peer]: [f64; 2], target: Target) {
 /// A row for Berth's figure as a multiple of the peer's.
 pub fn multiple(what: &str, [berth, peer]: [f64; 2], show: fn(f64) -> String, target: Target) {
     row(what, [show(berth), show(peer)], berth / peer, target);
+}
+
+/// The same for a noisy figure: the median of the rounds' ratios, and the range of their middle half.
+pub fn noisy_multiple(what: &str, rounds: [&[f64]; 2], show: fn(f64) -> String, target: Target) {
+    let ratios: Vec<f64> = rounds[0].iter().zip(rounds[1]).map(|(berth, peer)| berth / peer).collect();
+    let [low, median, high] = quartiles(&ratios);
+    let what = format!("{what} (middle half of {} rounds: {low:.2}x to {high:.2}x)", ratios.len());
+    row(&what, rounds.map(|samples| show(quartiles(samples)[1])), median, target);
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::fleet::applications::*;
 use crate::fleet::storage::{CLASS, claimed_disk, pods_with_disks, quotas};
 use crate::fleet::*;
-use crate::measure::{Target, medians, megabytes, multiple, rate, speed_up, timed};
+use crate::measure::{Target, medians, megabytes, multiple, noisy_multiple, rate, samples, speed_up, timed};
 use crate::service::{Client, hundreds, top_ten};
 use crate::support::api::node_of;
 use crate::support::berth::{Server, manifest, sum_of_series};
@@ -65,17 +65,20 @@ pub fn node_rules() {
     let scheduler = plane.scheduler(&config, &[]);
     let (client, queries) = (Client::new(&server), typed_pods());
     let mut pods = (0..QUERIES).map(|number| pod(&format!("p{number}"), ordinary_spec(number)));
-    let times = medians(
-        5,
-        [&mut || client.batches(hundreds(&queries, 600)), &mut || {
-            algorithm_time(&plane, &scheduler, pods.by_ref().take(QUERIES / 5))
-        }],
+    let [encoded, coded, algorithm] = medians(
+        15,
+        [
+            &mut || client.encoded_batches(hundreds(&queries, 600)),
+            &mut || client.batches(hundreds(&queries, 600)),
+            &mut || algorithm_time(&plane, &scheduler, pods.by_ref().take(QUERIES / 15)),
+        ],
     );
     speed_up(
-        "Typed queries over gRPC in batches of 100, against the scheduler's algorithm",
-        times,
-        Target::AtLeast(2500.0),
+        "Typed `Score` in batches of 100, encoded ahead and decoded after, against the scheduler's algorithm",
+        [encoded, algorithm],
+        Target::AtLeast(3000.0),
     );
+    speed_up("The same with the client's coding", [coded, algorithm], Target::AtLeast(2000.0));
 }
 
 pub fn throughput() {
@@ -105,19 +108,19 @@ pub fn throughput() {
                     / timed(|| {
                         plane.api.create_all(pods);
                         while metric(scheduler, "scheduler_pod_scheduling_attempts_count") < done as f64 {
-                            std::thread::sleep(Duration::from_millis(40));
+                            std::thread::sleep(Duration::from_millis(20));
                         }
                     })
             }
         });
-        let [berth, constant, none] = medians(5, runs.each_mut().map(|run| run as &mut dyn FnMut() -> f64));
-        multiple(
+        let [berth, constant, none] = samples(21, runs.each_mut().map(|run| run as &mut dyn FnMut() -> f64));
+        noisy_multiple(
             &format!("The scheduler's pods a second with Berth ({mode}), against an extender that answers `[]`"),
-            [berth, constant],
+            [&berth, &constant],
             rate,
             Target::AtLeast(0.95),
         );
-        multiple("The same, against no extender", [berth, none], rate, Target::None);
+        noisy_multiple("The same, against no extender", [&berth, &none], rate, Target::None);
     }
 }
 

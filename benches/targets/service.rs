@@ -6,14 +6,17 @@ use std::time::{Duration, Instant};
 use berth::cli::load::{grpc, open_loop};
 use berth::v1::placement_client::PlacementClient;
 use berth::v1::{self, ScoreRequest};
+use bytes::Bytes;
+use prost::Message;
 use serde_json::{Value, json};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
 use crate::api_stand_in::{ApiStandIn, event};
+use crate::as_bytes::AsBytes;
 use crate::fleet::applications::*;
 use crate::fleet::*;
-use crate::measure::{Target, medians, megabytes, multiple, rate, time};
+use crate::measure::{Target, medians, megabytes, multiple, noisy_multiple, rate, samples, time};
 use crate::support::berth::{Server, typed};
 use crate::support::{merged, until};
 
@@ -66,6 +69,28 @@ impl Client {
                 self.runtime.block_on(PlacementClient::new(self.channel.clone()).score(request)).unwrap().into_inner();
             spent += started.elapsed();
             assert!(response.results.iter().all(|result| result.nodes.len() == TOP), "{:?}", response.results[0]);
+        }
+        spent.as_secs_f64() / queries as f64
+    }
+
+    /// The same with each request encoded ahead, and each response decoded after.
+    pub fn encoded_batches(&self, requests: impl Iterator<Item = ScoreRequest>) -> f64 {
+        let (mut queries, mut spent, mut grpc) = (0, Duration::ZERO, tonic::client::Grpc::new(self.channel.clone()));
+        let requests: Vec<Bytes> = requests.map(|request| request.encode_to_vec().into()).collect();
+        let mut responses = Vec::new();
+        for request in requests {
+            let started = Instant::now();
+            responses.push(self.runtime.block_on(async {
+                grpc.ready().await.unwrap();
+                let path = hyper::http::uri::PathAndQuery::from_static("/berth.v1.Placement/Score");
+                grpc.unary(tonic::Request::new(request), path, AsBytes).await.unwrap().into_inner()
+            }));
+            spent += started.elapsed();
+        }
+        for response in responses {
+            let results = v1::ScoreResponse::decode(response).unwrap().results;
+            assert!(results.iter().all(|result| result.nodes.len() == TOP), "{:?}", results[0]);
+            queries += results.len();
         }
         spent.as_secs_f64() / queries as f64
     }
@@ -157,11 +182,11 @@ pub fn latency() {
             p99 / 1000.0
         })
     };
-    let p99s = medians(7, [&mut stormy, &mut || at(0.5).latency_ms.p99 / 1000.0]);
+    let [stormy, quiet] = samples(21, [&mut stormy, &mut || at(0.5).latency_ms.p99 / 1000.0]);
     assert!(server.metric("berth_watch_events_total{event=\"change\"") > 13_000.0);
-    multiple(
+    noisy_multiple(
         &format!("p99 at half of peak ({}) under 1,000 events a second, against quiet", rate(peak / 2.0)),
-        p99s,
+        [&stormy, &quiet],
         time,
         Target::AtMost(2.0),
     );

@@ -5,7 +5,26 @@ use crate::index::Cluster;
 use crate::kinds::{Bounded, Bounds, LimitRange};
 use crate::model::{ClaimSpec, NotChecked, PodSpec, Quantity, ResourceList, Resources, Rule, fill, format_quantity};
 
+/// Containers, times LimitRanges, times their amounts. A real pod comes to a few hundred.
+const MAX_COMPARISONS: usize = 200_000;
+
+fn is_past_limit(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> bool {
+    let (ranges, mut amounts) = (cluster.catalog().list::<LimitRange>(namespace), 0);
+    for (_, range) in &ranges {
+        amounts += 1 + range.defaults.limits.len() + range.defaults.requests.len();
+        amounts +=
+            range.bounds.iter().map(|own| 1 + own.min.len() + own.max.len() + own.max_ratio.len()).sum::<usize>();
+    }
+    (spec.containers.len() + spec.init_containers.len()) * ranges.len() * amounts > MAX_COMPARISONS
+}
+
 pub(super) fn apply_defaults(cluster: &Cluster, namespace: &str, spec: &mut PodSpec, review: &mut Review) {
+    if is_past_limit(cluster, namespace, spec) {
+        let message = format!(
+            "the pod's containers and the namespace's LimitRanges are past Berth's limit of {MAX_COMPARISONS} comparisons"
+        );
+        return review.not_checked.push(NotChecked::new(Rule::LimitRanger, message));
+    }
     let ranges = cluster.catalog().list::<LimitRange>(namespace);
     for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
         let own = &mut container.resources;
@@ -30,6 +49,9 @@ pub(super) fn apply_defaults(cluster: &Cluster, namespace: &str, spec: &mut PodS
 }
 
 pub(super) fn validate(cluster: &Cluster, namespace: &str, spec: &PodSpec, review: &mut Review) {
+    if is_past_limit(cluster, namespace, spec) {
+        return;
+    }
     for (name, range) in cluster.catalog().list::<LimitRange>(namespace) {
         let of = |subject: Bounded| range.bounds.iter().filter(move |bounds| bounds.subject == subject);
         for (field, containers) in [("containers", &spec.containers), ("initContainers", &spec.init_containers)] {

@@ -1,13 +1,19 @@
 //! `berth lint`: what can be said of an input with no cluster.
 
-use super::request::{Error, allowed, namespace_or_default};
+use super::request::{Error, allowed, namespace_of_input};
 use crate::api::latest::{CheckRequest, Finding};
 use crate::lint::{self, Submission};
+use crate::simulate::Allowance;
 
 /// The findings, and how many objects were not workloads.
 pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
     let allowed = allowed(&request.allow)?;
-    let submission = Submission::read(request.documents, namespace_or_default(&request.namespace), &allowed)?;
+    let submission = Submission::read(
+        request.documents,
+        namespace_of_input(&request.namespace)?,
+        &allowed,
+        &mut Allowance::default().hold(),
+    )?;
     let mut findings = Vec::new();
     for entry in &submission.entries {
         let remarks =

@@ -4,13 +4,15 @@ mod audit;
 mod check;
 mod explain;
 mod lint;
+mod packed;
 pub mod query;
 mod request;
 mod what_if;
 
 pub use audit::audit;
-pub use check::check;
-pub use explain::explain;
+pub use check::{check, check_packed, uses_volumes};
+pub use explain::{explain, explain_packed};
 pub use lint::lint;
+pub use packed::{MAX_RESPONSE_BYTES, Packed};
 pub use request::{Context, Error, with_plugins};
 pub use what_if::{echo_of, is_label_spec, is_taint_spec, what_if};

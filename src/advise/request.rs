@@ -7,7 +7,7 @@ use crate::diagnose::Allowed;
 use crate::index::Cluster;
 use crate::manifest::InputError;
 use crate::place::{Policy, Rules};
-use crate::simulate::{Branch, Cancel, Cancelled};
+use crate::simulate::{Allowance, Branch, Cancelled};
 
 /// Why a request has no report.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,7 +30,7 @@ pub enum Error {
 pub struct Context<'a> {
     pub cluster: &'a Cluster,
     pub policy: &'a Policy,
-    pub cancel: &'a Cancel,
+    pub allowance: &'a Allowance,
 }
 
 impl From<Cancelled> for Error {
@@ -43,7 +43,7 @@ impl<'a> Context<'a> {
     /// `plugins` is the request's `admission_plugins`.
     pub(super) fn branch(&self, rules: Rules, plugins: &str) -> Result<Branch<'a>, Error> {
         let cluster = with_plugins(self.cluster, plugins)?;
-        Ok(Branch::new(&cluster, rules, self.policy, self.cancel))
+        Ok(Branch::new(&cluster, rules, self.policy, self.allowance))
     }
 }
 
@@ -69,6 +69,14 @@ pub(super) fn rules_or(default: Rules, wire: i32) -> Result<Rules, Error> {
         Ok(latest::Rules::All) => Ok(Rules::All),
         Err(_) => Err(Error::Refused(format!("rules: unknown value {wire}; use RULES_NODE or RULES_ALL"))),
     }
+}
+
+/// The namespace for objects that name none. Each of them gets a copy of it.
+pub(super) fn namespace_of_input(namespace: &str) -> Result<&str, Error> {
+    if namespace.len() > 63 {
+        return Err(Error::Refused("namespace: a namespace's name has at most 63 characters".into()));
+    }
+    Ok(namespace_or_default(namespace))
 }
 
 pub(super) fn namespace_or_default(namespace: &str) -> &str {

@@ -99,6 +99,8 @@ pub struct ClusterArgs {
     pub kube_version: Option<String>,
     #[command(flatten)]
     pub tls: TlsArgs,
+    #[arg(skip)]
+    pub connection: std::sync::OnceLock<crate::source::connection::Connection>,
 }
 
 #[derive(Args)]
@@ -135,6 +137,8 @@ pub struct OutputArgs {
     /// Leave out findings with this code, or let --strict pass with this rule not checked; repeatable, or comma-separated
     #[arg(long, global = true, value_name = "CODE|RULE", value_delimiter = ',', help_heading = OUTPUT)]
     pub allow: Vec<String>,
+    #[arg(skip)]
+    pub files: super::render::sarif::Files,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -13,9 +13,10 @@ use crate::kinds::Kind;
 use crate::manifest::Tree;
 use crate::model::Capabilities;
 use crate::place::{Policy, Rules};
-use crate::simulate::Cancel;
-use crate::source::api_server::Access;
-use crate::source::{self, dump, files, policy_file};
+use crate::simulate::Allowance;
+use crate::source::access::Access;
+use crate::source::connection::Connection;
+use crate::source::{self, discovery, dump, files, list, policy_file};
 
 const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
 /// A load that ends sooner shows no progress.
@@ -54,7 +55,7 @@ impl ClusterArgs {
     /// Of the cluster that `load` has returned.
     pub(super) fn capabilities(&self, cluster: &Cluster) -> anyhow::Result<Capabilities> {
         if self.is_live() {
-            return runtime()?.block_on(async { self.access().connect().await?.capabilities().await });
+            return runtime()?.block_on(discovery::capabilities(self.connection()?));
         }
         Ok(cluster.capabilities())
     }
@@ -71,19 +72,31 @@ impl ClusterArgs {
         }
     }
 
+    /// One for the whole command, so that a credential plugin runs once.
+    fn connection(&self) -> anyhow::Result<&Connection> {
+        if let Some(connection) = self.connection.get() {
+            return Ok(connection);
+        }
+        let connection = runtime()?.block_on(Connection::open(self.access()))?;
+        Ok(self.connection.get_or_init(|| connection))
+    }
+
     /// The namespace of objects that name none.
     pub(super) fn namespace(&self) -> anyhow::Result<String> {
         match &self.namespace {
             Some(namespace) => Ok(namespace.clone()),
-            None if self.is_live() => {
-                runtime()?.block_on(async { Ok(self.access().connect().await?.default_namespace().to_owned()) })
-            }
+            None if self.is_live() => Ok(self.connection()?.default_namespace().to_owned()),
             None => Ok(crate::kinds::DEFAULT_NAMESPACE.to_owned()),
         }
     }
 
-    /// Reads the cluster once. `observe` sees each object.
-    pub(super) fn load(&self, rules: Rules, observe: &mut dyn FnMut(Kind, &Tree)) -> anyhow::Result<Cluster> {
+    /// Reads the cluster once. A live one is not asked for the `unused` kinds. `observe` sees each object.
+    pub(super) fn load(
+        &self,
+        rules: Rules,
+        unused: &[Kind],
+        observe: &mut dyn FnMut(Kind, &Tree),
+    ) -> anyhow::Result<Cluster> {
         self.check_one_source()?;
         anyhow::ensure!(self.remote.is_none(), "this command reads a cluster itself, and takes no --remote");
         let progress = ProgressBar::new_spinner()
@@ -97,11 +110,12 @@ impl ClusterArgs {
             observe(kind, tree);
         };
         let cluster = if self.demo {
-            dump::load([Ok(source::demo())], rules, &mut observe).map_err(Into::into)
+            dump::load([Ok(source::demo().into())], rules, &mut observe).map_err(Into::into)
         } else if self.is_live() {
-            runtime()?.block_on(async { self.access().connect().await?.load(rules, &mut observe).await })
+            let kinds: Vec<Kind> = source::kinds(rules).iter().copied().filter(|kind| !unused.contains(kind)).collect();
+            runtime()?.block_on(list::load(self.connection()?, &kinds, &mut observe))
         } else {
-            dump::load(files::expand(&self.from)?.iter().map(|path| files::read(path)), rules, &mut observe)
+            dump::load(files::expand(&self.from)?.iter().map(|path| files::open(path)), rules, &mut observe)
                 .map_err(Into::into)
         };
         progress.finish_and_clear();
@@ -123,7 +137,7 @@ macro_rules! calls {
         $(pub fn $call(&self, request: latest::$request) -> anyhow::Result<latest::$response> {
             match self {
                 Self::Local { cluster, policy } => {
-                    Ok(advise::$call(Context { cluster, policy, cancel: &Cancel::default() }, request)?)
+                    Ok(advise::$call(Context { cluster, policy, allowance: &Allowance::default() }, request)?)
                 }
                 Self::Remote(remote) => remote.call(request, async |client, request| client.$call(request).await),
             }
@@ -132,15 +146,15 @@ macro_rules! calls {
 }
 
 impl Backend {
-    /// `rules` says how much of the cluster the command needs.
-    pub fn open(args: &ClusterArgs, rules: Rules) -> anyhow::Result<Self> {
+    /// `rules` and `unused` say how much of the cluster the command needs.
+    pub fn open(args: &ClusterArgs, rules: Rules, unused: &[Kind]) -> anyhow::Result<Self> {
         args.check_one_source()?;
         if args.remote.is_some() {
             anyhow::ensure!(args.policy.is_none(), "--policy has no effect with --remote: the server applies its own");
             return Ok(Self::Remote(Box::new(Remote::new(args)?)));
         }
         let policy = args.policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
-        Ok(Self::Local { cluster: Box::leak(Box::new(args.load(rules, &mut |_, _| {})?)), policy })
+        Ok(Self::Local { cluster: Box::leak(Box::new(args.load(rules, unused, &mut |_, _| {})?)), policy })
     }
 
     pub fn capabilities(&self, args: &ClusterArgs) -> anyhow::Result<Capabilities> {

@@ -12,11 +12,24 @@ use super::output::{ignoring_broken_pipe, print, print_json};
 use super::render::{self, Page};
 use crate::advise::{self};
 use crate::api::latest::{self, Finding, what_if_request};
+use crate::kinds::Kind;
 use crate::manifest::Input;
 use crate::model::Capabilities;
 use crate::place::Rules;
 use crate::source::files;
 use crate::source::snapshot::Snapshot;
+
+/// The kinds that some commands can do without.
+const BUDGETS: &[Kind] = &[Kind::PodDisruptionBudget];
+const AUTOSCALERS: &[Kind] = &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject];
+const VOLUMES: &[Kind] = &[
+    Kind::PersistentVolume,
+    Kind::StorageClass,
+    Kind::CSINode,
+    Kind::CSIDriver,
+    Kind::CSIStorageCapacity,
+    Kind::VolumeAttachment,
+];
 
 pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs) -> anyhow::Result<bool> {
     let is_stdin = |path: &&PathBuf| *path == Path::new("-");
@@ -31,7 +44,10 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
         add_nodes: documents(&args.add_nodes)?,
         ..submission(&args.input, cluster.namespace()?, output)?
     };
-    let backend = Backend::open(cluster, cluster.rules())?;
+    // A chart is rendered only once the cluster is known.
+    let has_no_volumes = cluster.is_live() && args.input.chart.is_none() && !advise::uses_volumes(&request)?;
+    let backend =
+        Backend::open(cluster, cluster.rules(), &[BUDGETS, if has_no_volumes { VOLUMES } else { &[] }].concat())?;
     let capabilities =
         if args.input.chart.is_some() { backend.capabilities(cluster)? } else { Capabilities::default() };
     let chart = Chart::new(cluster, &args.input, capabilities);
@@ -79,7 +95,7 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
         allow: output.allowed_codes(),
     };
     // Whatever the rules, the pods to explain must be read.
-    let report = Backend::open(cluster, Rules::All)?.explain(request)?;
+    let report = Backend::open(cluster, Rules::All, BUDGETS)?.explain(request)?;
     anyhow::ensure!(
         report.selector == args.selector.filter(|selector| !selector.is_empty()),
         "the server is an older Berth, which ignores --selector"
@@ -134,7 +150,7 @@ pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
     };
-    let report = Backend::open(cluster, cluster.rules())?.what_if(request)?;
+    let report = Backend::open(cluster, cluster.rules(), AUTOSCALERS)?.what_if(request)?;
     anyhow::ensure!(
         report.drain == echo,
         "the server is an older Berth, which ignores --pod-selector, --disable-eviction and --skip-wait-for-delete-timeout"
@@ -185,7 +201,7 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
     };
-    let report = Backend::open(cluster, cluster.rules())?.audit(request)?;
+    let report = Backend::open(cluster, cluster.rules(), &[])?.audit(request)?;
     check_echo(cluster, report.admission.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
     Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked))
@@ -193,7 +209,7 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
 
 pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
     let mut snapshot = Snapshot::default();
-    let mut cluster = args.load(args.rules(), &mut |kind, tree| snapshot.add(kind, tree))?;
+    let mut cluster = args.load(args.rules(), &[], &mut |kind, tree| snapshot.add(kind, tree))?;
     match args.capabilities(&cluster) {
         Ok(capabilities) => cluster.set_capabilities(capabilities),
         Err(cause) => {
@@ -225,6 +241,20 @@ fn document(input: Input) -> latest::Document {
     latest::Document { name: input.name, text: input.text }
 }
 
+pub(super) fn files(command: &super::args::Command, cluster: &ClusterArgs) -> render::sarif::Files {
+    let input = match command {
+        super::args::Command::Check(args) => Some(&args.input),
+        super::args::Command::Lint(input) => Some(input),
+        _ => None,
+    };
+    let chart = input.and_then(|input| input.chart.as_ref()).map(PathBuf::from).filter(|path| path.is_dir());
+    let given =
+        input.into_iter().flat_map(|input| &input.files).chain(&cluster.from).filter(|path| *path != Path::new("-"));
+    let first =
+        || given.into_iter().find_map(|path| files::expand(std::slice::from_ref(path)).ok()?.into_iter().next());
+    render::sarif::Files { first: chart.as_ref().map(|chart| chart.join("Chart.yaml")).or_else(first), chart }
+}
+
 fn emit(
     output: &OutputArgs,
     report: &impl serde::Serialize,
@@ -233,7 +263,7 @@ fn emit(
 ) -> anyhow::Result<()> {
     match output.format {
         Format::Json => print_json(report),
-        Format::Sarif => print_json(&render::sarif::log(&findings())),
+        Format::Sarif => print_json(&render::sarif::log(&findings(), &output.files)),
         Format::Table | Format::Wide => {
             let mut page = Page::new(output.format == Format::Wide);
             table(&mut page);

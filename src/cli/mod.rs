@@ -23,7 +23,10 @@ use self::output::print;
 const UNUSABLE: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let Cli { command, cluster, output } = Cli::parse();
+    let Cli { command, cluster, mut output } = Cli::parse();
+    if output.format == args::Format::Sarif {
+        output.files = commands::files(&command, &cluster);
+    }
     let outcome = match command {
         Command::Serve(args) => serve::run(&cluster, args),
         Command::Check(args) => commands::check(&cluster, &output, args),

@@ -1,21 +1,23 @@
 //! The client side of `--remote`.
 
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Context;
+use tokio::runtime::Runtime;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 use tonic::{Code, Request, Response, Status};
 
 use super::args::{ClusterArgs, TlsArgs};
 use super::output::warn;
+use crate::advise::MAX_RESPONSE_BYTES;
 use crate::api::latest;
 use crate::api::latest::placement_client::PlacementClient;
 use crate::model::Capabilities;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const ANSWER_WITHIN: Duration = Duration::from_secs(300);
-pub(super) const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
 pub(super) struct Remote {
     url: String,
@@ -116,7 +118,12 @@ impl Remote {
     }
 }
 
-/// For the one call or list that a command makes.
-pub(super) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+/// For the few calls or lists that a command makes. A connection lives only as long as its runtime.
+pub(super) fn runtime() -> std::io::Result<&'static Runtime> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    if let Some(runtime) = RUNTIME.get() {
+        return Ok(runtime);
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    Ok(RUNTIME.get_or_init(|| runtime))
 }

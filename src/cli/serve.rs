@@ -32,7 +32,7 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
     let source = if cluster.is_live() {
         Source::Watch(cluster.access(), cluster.rules())
     } else {
-        Source::Fixed(Box::new(cluster.load(cluster.rules(), &mut |_, _| {})?))
+        Source::Fixed(Box::new(cluster.load(cluster.rules(), &[], &mut |_, _| {})?))
     };
     serve::run(source, &options, |addresses| {
         if cluster.demo && options.tls.is_none() {

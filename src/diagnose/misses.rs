@@ -9,7 +9,7 @@ use crate::model::well_known::{TaintRole, taint_role};
 use crate::model::words::{count, listing};
 use crate::model::{Node, Pod};
 use crate::place::{Cause, Fit, Rules, SelectorCause, volumes};
-use crate::simulate::Diagnosis;
+use crate::simulate::{Allowance, Cancelled, Diagnosis};
 
 /// Nodes that refuse a pod for exactly the same causes.
 pub struct Miss {
@@ -21,20 +21,31 @@ pub struct Miss {
 }
 
 /// The nodes among `slots` that refuse the pod, nearest miss first.
-pub fn misses(cluster: &Cluster, fit: &Fit, slots: &SlotSet) -> Vec<Miss> {
-    misses_among(cluster, fit, &cluster.nodes().first_by_name(&slots.without(&fit.feasible()), usize::MAX))
+pub fn misses(cluster: &Cluster, fit: &Fit, slots: &SlotSet, allowance: &Allowance) -> Result<Vec<Miss>, Cancelled> {
+    let (mut groups, mut held) = (Groups::default(), allowance.hold());
+    // A few at a time, so that the causes of a whole cluster are never held at once.
+    for slots in cluster.nodes().first_by_name(&slots.without(&fit.feasible()), usize::MAX).chunks(128) {
+        held.add(group(cluster, fit, slots, &mut groups) * size_of::<Cause>())?;
+    }
+    Ok(nearest_first(cluster, fit, groups))
 }
 
-/// `slots` are in name order.
-fn misses_among(cluster: &Cluster, fit: &Fit, slots: &[Slot]) -> Vec<Miss> {
-    let nodes = cluster.nodes();
-    let mut groups: foldhash::HashMap<Vec<Cause>, Vec<Slot>> = foldhash::HashMap::default();
-    // A few at a time, so that the causes of a whole cluster are never held at once.
-    for slots in slots.chunks(128) {
-        for (causes, &slot) in fit.causes_of_each(cluster, slots).into_iter().zip(slots) {
-            groups.entry(causes).or_default().push(slot);
-        }
+type Groups = foldhash::HashMap<Vec<Cause>, Vec<Slot>>;
+
+/// `slots` are in name order. Returns how many causes the new groups have.
+fn group(cluster: &Cluster, fit: &Fit, slots: &[Slot], groups: &mut Groups) -> usize {
+    let mut added = 0;
+    for (causes, &slot) in fit.causes_of_each(cluster, slots).into_iter().zip(slots) {
+        let count = causes.len();
+        let members = groups.entry(causes).or_default();
+        added += if members.is_empty() { count } else { 0 };
+        members.push(slot);
     }
+    added
+}
+
+fn nearest_first(cluster: &Cluster, fit: &Fit, mut groups: Groups) -> Vec<Miss> {
+    let nodes = cluster.nodes();
     groups.retain(|causes, _| !causes.is_empty());
     let miss = |(causes, slots): (Vec<Cause>, Vec<Slot>)| {
         let distance = causes.iter().map(|cause| distance(fit.pod(), cause, nodes.node(slots[0]))).sum();
@@ -67,7 +78,9 @@ fn distance(pod: &Pod, cause: &Cause, node: &Node) -> u32 {
 /// The nearest miss in one sentence: `gpu-a, gpu-b: taint ... is not tolerated`.
 pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
     let sample = fit.sample(cluster.nodes());
-    let misses = misses_among(cluster, fit, &sample.slots);
+    let mut groups = Groups::default();
+    group(cluster, fit, &sample.slots, &mut groups);
+    let misses = nearest_first(cluster, fit, groups);
     let Some(nearest) = misses.first() else { return "there are no nodes".into() };
     let describer = Describer::new(cluster, fit);
     let reasons = nearest.causes.iter().map(|cause| describer.message(cause, &nearest.slots));

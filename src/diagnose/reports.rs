@@ -10,6 +10,7 @@ use crate::api::latest::{self, NodeGroup, NodeReport, PoolReport, Reason, Worklo
 use crate::index::{Cluster, Slot};
 use crate::model::{Effect, Node, NotChecked, Pod};
 use crate::place::{Cause, Fit, Policy, Ranking};
+use crate::simulate::{Allowance, Branch, Cancelled};
 
 const EXAMPLES: usize = 3;
 const MAX_REASONS_PER_POOL: usize = 20;
@@ -19,7 +20,8 @@ pub fn ranking(cluster: &Cluster, fit: &Fit, policy: &Policy) -> Ranking {
     Ranking::new(cluster.nodes(), fit.feasible(), pod.steering(), policy, &pod.namespace, &pod.labels)
 }
 
-pub fn node_reports(cluster: &Cluster, fit: &Fit, policy: &Policy) -> Vec<NodeReport> {
+fn node_reports(branch: &Branch<'_>, fit: &Fit) -> Result<Vec<NodeReport>, Cancelled> {
+    let (cluster, policy) = (branch.cluster(), branch.policy());
     let (nodes, feasible) = (cluster.nodes(), fit.feasible());
     let (ranking, describer) = (ranking(cluster, fit, policy), Describer::new(cluster, fit));
     let report = |&slot: &Slot| {
@@ -36,7 +38,13 @@ pub fn node_reports(cluster: &Cluster, fit: &Fit, policy: &Policy) -> Vec<NodeRe
             reasons: Vec::new(),
         }
     };
-    nodes.in_name_order().iter().map(report).collect()
+    charged(nodes.in_name_order().iter().map(report), branch.allowance())
+}
+
+/// Stops making `parts` once they are too many, or nobody waits for them.
+fn charged<T: prost::Message>(parts: impl Iterator<Item = T>, allowance: &Allowance) -> Result<Vec<T>, Cancelled> {
+    let mut held = allowance.hold();
+    parts.map(|part| held.add_message(&part).map(|()| part)).collect()
 }
 
 /// Every node, for a workload of which no pod could be made.
@@ -47,17 +55,28 @@ pub fn unevaluated_nodes(cluster: &Cluster) -> Vec<NodeReport> {
     names(cluster, cluster.nodes().in_name_order()).into_iter().map(report).collect()
 }
 
-pub fn node_groups(cluster: &Cluster, fit: &Fit, misses: &[Miss]) -> Vec<NodeGroup> {
+pub fn node_groups(
+    cluster: &Cluster,
+    fit: &Fit,
+    misses: &[Miss],
+    allowance: &Allowance,
+) -> Result<Vec<NodeGroup>, Cancelled> {
     let describer = Describer::new(cluster, fit);
     let group = |miss: &Miss| NodeGroup {
         nodes: names(cluster, &miss.slots),
         reasons: miss.causes.iter().map(|cause| describer.reason(cause, &miss.slots)).collect(),
     };
-    misses.iter().map(group).collect()
+    charged(misses.iter().map(group), allowance)
 }
 
 /// Each pool's reasons, in the order of `misses`.
-pub fn closed_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, misses: &[Miss]) -> Vec<PoolReport> {
+pub fn closed_pools(
+    cluster: &Cluster,
+    fit: &Fit,
+    pools: &Pools,
+    misses: &[Miss],
+    allowance: &Allowance,
+) -> Result<Vec<PoolReport>, Cancelled> {
     #[derive(Default)]
     struct Refusals<'a> {
         arrival: usize,
@@ -94,11 +113,12 @@ pub fn closed_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, misses: &[Miss]
             ..PoolReport::default()
         }
     };
-    by_pool.into_iter().map(report).collect()
+    charged(by_pool.into_iter().map(report), allowance)
 }
 
 /// The pools with a feasible node, the most preferred first.
-pub fn open_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, policy: &Policy) -> Vec<PoolReport> {
+pub fn open_pools(branch: &Branch<'_>, fit: &Fit, pools: &Pools) -> Result<Vec<PoolReport>, Cancelled> {
+    let (cluster, policy, mut held) = (branch.cluster(), branch.policy(), branch.allowance().hold());
     let (nodes, feasible) = (cluster.nodes(), fit.feasible());
     let mut unreported = feasible.clone();
     let mut reports = Vec::new();
@@ -106,7 +126,7 @@ pub fn open_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, policy: &Policy) 
         for pool in pools.touching(&tier.intersection(&unreported)) {
             unreported.subtract(&pool.slots);
             let examples = nodes.first_by_name(&pool.slots.intersection(&tier), EXAMPLES);
-            reports.push(PoolReport {
+            let report = PoolReport {
                 name: pool.name.clone(),
                 nodes: pool.slots.len() as u32,
                 feasible_nodes: pool.slots.intersection(&feasible).len() as u32,
@@ -114,13 +134,15 @@ pub fn open_pools(cluster: &Cluster, fit: &Fit, pools: &Pools, policy: &Policy) 
                 score: Some(score),
                 preferences: preferences(fit.pod(), policy, nodes.node(examples[0])),
                 examples: names(cluster, &examples),
-            });
+            };
+            held.add_message(&report)?;
+            reports.push(report);
         }
         if unreported.is_empty() {
             break;
         }
     }
-    reports
+    Ok(reports)
 }
 
 /// What each preferred term, soft taint and policy rule adds to the raw scores of `node`.
@@ -145,16 +167,16 @@ pub fn names(cluster: &Cluster, slots: &[Slot]) -> Vec<String> {
 }
 
 /// The part of a report that is about the first replica.
-pub fn first_replica(cluster: &Cluster, fit: &Fit, policy: &Policy, lists_nodes: bool) -> WorkloadReport {
-    let feasible = fit.feasible().len() as u32;
-    WorkloadReport {
+pub fn first_replica(branch: &Branch<'_>, fit: &Fit, lists_nodes: bool) -> Result<WorkloadReport, Cancelled> {
+    let (cluster, feasible) = (branch.cluster(), fit.feasible().len() as u32);
+    Ok(WorkloadReport {
         feasible_nodes: feasible,
         total_nodes: cluster.nodes().len() as u32,
         scheduler_message: (feasible == 0).then(|| fit.scheduler_message(cluster)),
-        nodes: if lists_nodes { node_reports(cluster, fit, policy) } else { Vec::new() },
+        nodes: if lists_nodes { node_reports(branch, fit)? } else { Vec::new() },
         placeable_exact: true,
         ..WorkloadReport::default()
-    }
+    })
 }
 
 /// Sorted, and each once.

@@ -135,6 +135,10 @@ impl Catalog {
         defaults.rev().max_by_key(|(_, class)| (class.is_new, &class.created)).map(|(name, _)| name.clone())
     }
 
+    pub(super) fn is_unreadable(&self, kind: Kind, key: &Key) -> bool {
+        self.unreadable.get(&(kind, key.clone())).is_some()
+    }
+
     pub fn has_unreadable(&self) -> bool {
         !self.unreadable.is_empty()
     }

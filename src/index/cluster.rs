@@ -273,6 +273,16 @@ impl Cluster {
         Some(old)
     }
 
+    /// Whether the object is here, readable or not.
+    pub fn holds(&self, kind: Kind, key: &Key) -> bool {
+        let is_readable = match kind {
+            Kind::Node => self.nodes.slot_of(&key.name).is_some(),
+            Kind::Pod => self.pods.get(key).is_some(),
+            _ => self.catalog.object(kind, &key.namespace, &key.name).is_some(),
+        };
+        is_readable || self.catalog.is_unreadable(kind, key)
+    }
+
     /// The node that `pod` is bound to, if the index has it.
     pub fn slot_under(&self, pod: &Pod) -> Option<Slot> {
         self.nodes.slot_of(pod.node.as_ref()?)

@@ -15,6 +15,7 @@ mod edit;
 mod interner;
 mod kernels;
 mod name_order;
+mod name_table;
 mod namespaces;
 mod neighbours;
 mod nodes;

@@ -1,10 +1,11 @@
 //! Nodes by name, label and taint.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::columns::Columns;
 use super::cow_map::CowMap;
 use super::name_order::NameOrder;
+use super::name_table::NameTable;
 use super::numbers::Numbers;
 use super::slots::Slots;
 use super::{Column, Counter, Posting, Slot, SlotSet};
@@ -26,6 +27,8 @@ pub struct NodeIndex {
     kubelet_versions: CowMap<Name, u32>,
     platform: Option<Platform>,
     order: Arc<NameOrder>,
+    /// Made when first asked for, and dropped with `order`.
+    names: Arc<OnceLock<NameTable>>,
     /// Nodes have come or gone since `order` was made; these are the ones that came.
     unordered: Option<SlotSet>,
 }
@@ -64,6 +67,12 @@ impl NodeIndex {
 
     pub fn named(&self, name: &str) -> Option<&Arc<Node>> {
         self.slots.get(self.slot_of(name)?)
+    }
+
+    /// For a caller that goes through many names, on an index that it does not change.
+    pub fn names(&self) -> &NameTable {
+        let named = |slot: Slot| (slot, self.node(slot).name.as_str());
+        self.names.get_or_init(|| NameTable::new(self.len(), self.all().iter().map(named)))
     }
 
     /// Every slot, in the order of the nodes' names.
@@ -162,6 +171,7 @@ impl NodeIndex {
         });
         if let Some(added) = self.unordered.take() {
             self.order = Arc::new(self.order.updated(self.all(), &added, |slot| &self.node(slot).name));
+            self.names = Arc::default();
         }
     }
 

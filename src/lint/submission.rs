@@ -14,6 +14,7 @@ use crate::kinds::{self, Identity, Kind, Object, PodGroup};
 use crate::manifest::{Document, Input, InputError, SourceMap, Tree, Value, damage, diagnose, why_not_an_object};
 use crate::model::words::{count, listing};
 use crate::model::{Key, Problem, WorkloadKind};
+use crate::simulate::Held;
 
 pub const MAX_WORKLOADS: usize = 50_000;
 /// Silences findings about one object, as a comma-separated list of codes.
@@ -75,13 +76,23 @@ pub fn for_each_object(
 }
 
 impl Submission {
-    pub fn read(documents: Vec<latest::Document>, namespace: &str, allowed: &Allowed) -> Result<Self, InputError> {
+    pub fn read(
+        documents: Vec<latest::Document>,
+        namespace: &str,
+        allowed: &Allowed,
+        held: &mut Held,
+    ) -> Result<Self, InputError> {
         let mut submission = Self::default();
         let mut names = Vec::new();
         for input in inputs(documents) {
             names.push(input.name.clone());
             let source = Arc::new(SourceMap::new(input));
-            for_each_object(source.input(), |document| submission.add(document, &source, namespace, allowed))?;
+            for_each_object(source.input(), |document| {
+                // Its tree is kept, and the workload that is read from it is about as large.
+                held.add(2 * document.tree.bytes())
+                    .map_err(|_| source.input().error(Some(document.tree.line), "reading was stopped"))?;
+                submission.add(document, &source, namespace, allowed)
+            })?;
         }
         let resources = std::mem::take(&mut submission.resources);
         inheritance::resolve(&mut submission.entries, &resources, namespace)?;

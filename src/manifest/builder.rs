@@ -43,12 +43,36 @@ pub(super) struct Builder<'a> {
     repeated_keys: Vec<(SmolStr, u32)>,
     pub values: usize,
     pub(super) handed_over: usize,
+    /// How many more values anchors and aliases may copy. Each byte that is read adds one.
+    pub(super) copy_budget: usize,
     pub(super) is_open_ended: bool,
 }
 
 impl<'a> Builder<'a> {
     pub(super) fn new(visit: &'a mut dyn FnMut(Document)) -> Self {
-        Self { visit, repeated_keys: Vec::new(), values: 0, handed_over: 0, is_open_ended: false }
+        Self {
+            visit,
+            repeated_keys: Vec::new(),
+            values: 0,
+            handed_over: 0,
+            copy_budget: MAX_VALUES,
+            is_open_ended: false,
+        }
+    }
+
+    /// What `return_to` needs to forget a value that has to be parsed again.
+    pub(super) fn checkpoint(&self) -> (usize, usize) {
+        (self.values, self.repeated_keys.len())
+    }
+
+    pub(super) fn return_to(&mut self, (values, repeated_keys): (usize, usize)) {
+        self.values = values;
+        self.repeated_keys.truncate(repeated_keys);
+    }
+
+    /// Whether `item` would be handed over at once.
+    pub(super) fn has_kind(item: &Tree, head: &[(SmolStr, Tree)]) -> bool {
+        item_kind(head).is_some() || item.get("kind").is_some()
     }
 
     pub(super) fn count(&mut self, values: usize, depth: usize) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Document, Tree, diagnose, for_each_document};
+use super::{Document, SyntaxError, Tree, diagnose, for_each_document};
 
 /// A file's text, or text that arrived some other way, with the name to report it under.
 #[derive(Clone, Debug)]
@@ -45,22 +45,28 @@ impl Input {
         Self { name: name.into(), text }
     }
 
-    /// Decodes as kubectl does: UTF-8 unless a byte order mark says UTF-16, with U+FFFD for what is neither.
     pub fn read(name: impl Into<String>, bytes: impl Read) -> io::Result<Self> {
         let mut text = String::new();
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes).read_to_string(&mut text)?;
+        decoded(bytes).read_to_string(&mut text)?;
         Ok(Self::new(name, text))
     }
 
-    /// Hands each object to `visit` as soon as it is parsed, so that a large dump is never whole in memory.
+    /// Hands each object to `visit` as soon as it is parsed.
     pub fn for_each_document(&self, visit: &mut dyn FnMut(Document)) -> Result<(), InputError> {
+        self.parse(|visit| for_each_document(&self.text, visit), visit)
+    }
+
+    pub(super) fn parse(
+        &self,
+        parser: impl FnOnce(&mut dyn FnMut(Document)) -> Result<(), SyntaxError>,
+        visit: &mut dyn FnMut(Document),
+    ) -> Result<(), InputError> {
         let mut visit = |document: Document| {
             if !is_helm_preamble(&document.tree) {
                 visit(document);
             }
         };
-        for_each_document(&self.text, &mut visit).map_err(|error| {
+        parser(&mut visit).map_err(|error| {
             let (line, message) = diagnose(&self.text).unwrap_or((error.line, error.message));
             self.error(Some(line), message)
         })
@@ -69,6 +75,11 @@ impl Input {
     pub fn error(&self, line: Option<u32>, message: impl Into<String>) -> InputError {
         InputError { file: self.name.clone(), line, message: message.into() }
     }
+}
+
+/// As kubectl decodes: UTF-8 unless a byte order mark says UTF-16, with U+FFFD for what is neither.
+pub(super) fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes)
 }
 
 /// helm prints `Pulled:` and `Digest:` before the manifests of a chart from a registry.

@@ -14,48 +14,31 @@ pub fn parse(text: &str) -> Result<Tree, SyntaxError> {
     let mut builder = Builder::new(&mut ignore);
     let mut parser = Parser { text, offset: 0, line: 1, builder: &mut builder };
     let mut deserializer = serde_json::Deserializer::from_str(text);
-    let tree = Seed { parser: &mut parser, depth: 0, role: Role::Plain }.deserialize(&mut deserializer);
-    tree.and_then(|tree| deserializer.end().map(|()| tree)).map_err(|error| syntax_error(&error))
+    let tree = Seed { parser: &mut parser, depth: 0 }.deserialize(&mut deserializer);
+    tree.and_then(|tree| deserializer.end().map(|()| tree)).map_err(|error| syntax_error(&error, (1, 0)))
 }
 
-pub(super) struct Failure {
-    pub error: SyntaxError,
-    /// Where the failed document starts, if nothing of it has been handed over.
-    pub resume_at: Option<usize>,
-}
-
-pub(super) fn parse_stream(text: &str, builder: &mut Builder<'_>) -> Result<(), Failure> {
-    let mut parser = Parser { text, offset: 0, line: 1, builder };
+/// The value that `text` begins with, and its length. `text` begins in `line`.
+pub(super) fn parse_first(
+    text: &str,
+    line: u32,
+    depth: usize,
+    builder: &mut Builder<'_>,
+) -> serde_json::Result<(Tree, usize)> {
     let mut deserializer = serde_json::Deserializer::from_str(text);
-    let mut documents = 0;
-    while deserializer.end().is_err() {
-        let handed_over = parser.builder.handed_over;
-        match (Seed { parser: &mut parser, depth: 0, role: Role::Document }).deserialize(&mut deserializer) {
-            Ok(tree) => parser.builder.finish(tree),
-            Err(error) => {
-                let untouched = handed_over == parser.builder.handed_over && error.is_syntax();
-                return Err(Failure {
-                    error: syntax_error(&error),
-                    resume_at: untouched.then(|| end_of(text, documents)),
-                });
-            }
-        }
-        documents += 1;
-    }
-    Ok(())
+    let tree = Seed { parser: &mut Parser { text, offset: 0, line, builder }, depth }.deserialize(&mut deserializer)?;
+    Ok((tree, deserializer.into_iter::<IgnoredAny>().byte_offset()))
 }
 
-/// The offset just past the first `documents` values.
-fn end_of(text: &str, documents: usize) -> usize {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    stream.by_ref().take(documents).for_each(drop);
-    stream.byte_offset()
-}
-
-fn syntax_error(error: &serde_json::Error) -> SyntaxError {
+/// For a text that began at this line and column.
+pub(super) fn syntax_error(error: &serde_json::Error, (line, column): (u32, usize)) -> SyntaxError {
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
-    SyntaxError { line: error.line() as u32, message: format!("invalid JSON at column {}: {cause}", error.column()) }
+    let column = error.column() + if error.line() <= 1 { column } else { 0 };
+    SyntaxError {
+        line: line + (error.line() as u32).saturating_sub(1),
+        message: format!("invalid JSON at column {column}: {cause}"),
+    }
 }
 
 struct Parser<'t, 'b, 'v> {
@@ -75,23 +58,14 @@ impl Parser<'_, '_, '_> {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Role<'h> {
-    Document,
-    /// The `items` of a document, with the fields before them.
-    Items(&'h [(SmolStr, Tree)]),
-    Plain,
-}
-
 struct Seed<'p, 't, 'b, 'v> {
     parser: &'p mut Parser<'t, 'b, 'v>,
     depth: usize,
-    role: Role<'p>,
 }
 
 impl<'t, 'b, 'v> Seed<'_, 't, 'b, 'v> {
-    fn child<'c>(&'c mut self, role: Role<'c>) -> Seed<'c, 't, 'b, 'v> {
-        Seed { parser: self.parser, depth: self.depth + 1, role }
+    fn child(&mut self) -> Seed<'_, 't, 'b, 'v> {
+        Seed { parser: self.parser, depth: self.depth + 1 }
     }
 
     fn leaf<E>(self, value: Value) -> Result<Tree, E> {
@@ -147,26 +121,20 @@ impl<'de> Visitor<'de> for Seed<'_, '_, '_, '_> {
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Tree, A::Error> {
         let line = self.parser.line;
         let mut items = Vec::new();
-        while let Some(item) = access.next_element_seed(self.child(Role::Plain))? {
-            match self.role {
-                Role::Items(head) => self.parser.builder.item(item, head, &mut items),
-                Role::Document if item.is_map() => self.parser.builder.item(item, &[], &mut items),
-                _ => items.push(item),
-            }
+        while let Some(item) = access.next_element_seed(self.child())? {
+            items.push(item);
         }
         Ok(Tree { line, value: Value::List(items) })
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Tree, A::Error> {
         let mut entries: Vec<(SmolStr, Tree)> = Vec::new();
-        while let Some(Tree { line, value: Value::Text(key) }) = access.next_key_seed(self.child(Role::Plain))? {
+        while let Some(Tree { line, value: Value::Text(key) }) = access.next_key_seed(self.child())? {
             if key == "managedFields" {
                 access.next_value::<IgnoredAny>()?;
                 continue;
             }
-            let is_items = matches!(self.role, Role::Document) && key == "items";
-            let role = if is_items { Role::Items(&entries) } else { Role::Plain };
-            let value = access.next_value_seed(self.child(role))?.value;
+            let value = access.next_value_seed(self.child())?.value;
             entries.push((key, Tree { line, value }));
         }
         let line = entries.first().map_or(self.parser.line, |(_, first)| first.line);

@@ -58,6 +58,14 @@ impl Tree {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let entries = self.entries().iter().map(|(key, child)| size_of_val(key) + key.len() + child.bytes());
+        size_of::<Self>()
+            + self.as_text().map_or(0, str::len)
+            + entries.chain(self.items().iter().map(Self::bytes)).sum::<usize>()
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(self.value, Value::Map(_))
     }

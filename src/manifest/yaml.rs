@@ -7,14 +7,43 @@ use super::builder::Builder;
 use super::yaml_events::Events;
 use super::{MAX_VALUES, SyntaxError, Tree, Value};
 
-pub(super) fn parse(text: &str, lines_before: u32, builder: &mut Builder<'_>) -> Result<(), SyntaxError> {
+/// Where a text stands in its file.
+#[derive(Clone, Copy)]
+pub(super) struct Lines {
+    pub first: u32,
+    /// After this many of its lines, this many of the file's are left out.
+    pub gap: (u32, u32),
+}
+
+impl Lines {
+    pub fn from(first: u32) -> Self {
+        Self { first, gap: (0, 0) }
+    }
+
+    fn in_file(self, line: usize) -> u32 {
+        let (line, (before, skipped)) = (line as u32, self.gap);
+        self.first + line + if line > before { skipped } else { 0 } - 1
+    }
+}
+
+/// The one item of the list in `text`, unless it has a fault, or an anchor that later items may need.
+pub(super) fn parse_item(text: &str, first_line: u32, builder: &mut Builder<'_>) -> Option<Tree> {
     let mut reader = Reader {
         events: Events::new(text),
         builder,
-        lines_before,
+        lines: Lines::from(first_line),
         anchors: foldhash::HashMap::default(),
-        copy_budget: MAX_VALUES + text.len(),
     };
+    let (event, line) = std::iter::from_fn(|| reader.next().ok())
+        .find(|(event, _)| !matches!(event, Event::StreamStart | Event::DocumentStart(..)))?;
+    let Value::List(mut items) = reader.tree(event, line, 1, None).ok()?.value else { return None };
+    let is_whole = matches!(reader.next().ok()?.0, Event::DocumentEnd) && reader.anchors.is_empty();
+    items.pop().filter(|_| is_whole && items.is_empty())
+}
+
+pub(super) fn parse(text: &str, lines: Lines, builder: &mut Builder<'_>) -> Result<(), SyntaxError> {
+    builder.copy_budget += text.len();
+    let mut reader = Reader { events: Events::new(text), builder, lines, anchors: foldhash::HashMap::default() };
     loop {
         match reader.next()? {
             (Event::StreamEnd, _) => return Ok(()),
@@ -34,10 +63,8 @@ pub(super) fn parse(text: &str, lines_before: u32, builder: &mut Builder<'_>) ->
 struct Reader<'t, 'b, 'v> {
     events: Events<'t>,
     builder: &'b mut Builder<'v>,
-    lines_before: u32,
+    lines: Lines,
     anchors: foldhash::HashMap<usize, Anchored>,
-    /// How many more values anchors and aliases may copy.
-    copy_budget: usize,
 }
 
 struct Anchored {
@@ -49,9 +76,9 @@ struct Anchored {
 impl<'t> Reader<'t, '_, '_> {
     fn next(&mut self) -> Result<(Event<'t>, u32), SyntaxError> {
         match self.events.next() {
-            Some(Ok((event, span))) => Ok((event, self.lines_before + span.start.line() as u32)),
+            Some(Ok((event, span))) => Ok((event, self.lines.in_file(span.start.line()))),
             Some(Err(error)) => Err(SyntaxError {
-                line: self.lines_before + error.marker().line() as u32,
+                line: self.lines.in_file(error.marker().line()),
                 message: format!("invalid YAML at column {}: {}", error.marker().col() + 1, error.info()),
             }),
             None => Ok((Event::StreamEnd, 0)),
@@ -100,8 +127,8 @@ impl<'t> Reader<'t, '_, '_> {
     }
 
     fn spend(&mut self, size: usize) -> Result<(), String> {
-        let left = self.copy_budget.checked_sub(size);
-        self.copy_budget =
+        let left = self.builder.copy_budget.checked_sub(size);
+        self.builder.copy_budget =
             left.ok_or_else(|| format!("aliases expand to more than the limit of {MAX_VALUES} values"))?;
         Ok(())
     }
@@ -172,7 +199,7 @@ fn measure(tree: &Tree) -> (usize, usize) {
     children.map(measure).fold((own, 0), |(size, depth), (more, below)| (size + more, depth.max(below + 1)))
 }
 
-fn plain_scalar(text: &str) -> Value {
+pub(super) fn plain_scalar(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Value::Bool(true),

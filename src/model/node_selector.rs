@@ -8,8 +8,9 @@ use super::{Labels, Node};
 /// The one field that `matchFields` can test.
 pub const NAME_FIELD: &str = "metadata.name";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Operator {
+    #[default]
     In,
     NotIn,
     Exists,
@@ -47,7 +48,7 @@ impl Operator {
 }
 
 /// One expression of a node selector term or a label selector.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Requirement {
     key: String,
     operator: Operator,
@@ -74,6 +75,10 @@ impl Requirement {
 
     pub fn equals(key: &str, value: &str) -> Self {
         Self::new(key.to_owned(), Operator::In, vec![value.to_owned()])
+    }
+
+    pub fn into_key_and_values(self) -> (String, Vec<String>) {
+        (self.key, self.values)
     }
 
     pub fn key(&self) -> &str {
@@ -173,7 +178,7 @@ impl fmt::Display for NodeTerm {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PreferredTerm {
     pub weight: i32,
     pub term: NodeTerm,

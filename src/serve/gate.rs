@@ -17,6 +17,7 @@ use tower::ServiceExt;
 
 use super::delivery::Permit;
 use super::http::{BodyBudget, BodyError};
+use super::packed_body::{self, FRAME_HEADER};
 use super::shared::Shared;
 use crate::api;
 
@@ -27,8 +28,6 @@ const MAX_CALLS_IN_FLIGHT: usize = 2048;
 const MAX_FIELDS: usize = 1_000_000;
 const MAX_NESTING: usize = 12;
 const LONGEST_DEADLINE: Duration = Duration::from_secs(300);
-/// The flag and the length before each gRPC message.
-const FRAME_HEADER: usize = 5;
 /// Health and reflection stream, and must answer however busy Berth is. Every other path is held to the limits.
 const UNLIMITED: [&str; 3] =
     ["/grpc.health.v1.Health/", "/grpc.reflection.v1.ServerReflection/", "/grpc.reflection.v1alpha.ServerReflection/"];
@@ -76,7 +75,8 @@ impl Gate {
                 "the request has more than Berth's limit of {MAX_FIELDS} fields; send fewer queries"
             )));
         }
-        let mut response = self.route(Request::from_parts(head, Body::new(Full::new(bytes)))).await;
+        let mut response =
+            packed_body::expand(self.route(Request::from_parts(head, Body::new(Full::new(bytes)))).await).await?;
         Permit::attach(permit, &mut response);
         Ok(response)
     }

@@ -2,41 +2,45 @@
 
 use std::sync::Arc;
 
-use prost::Message;
-use rayon::prelude::*;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
+use super::batch::Job;
 use super::gate::MAX_REQUEST_BYTES;
+use super::memory::{MemoryGuard, blame_memory};
+use super::packed_body;
 use super::shared::Shared;
 use super::wire::placement_server::{Placement, PlacementServer};
 use super::wire::{BatchRequest, BatchResponse};
-use super::workers::{WorkError, Workers};
-use crate::advise::query::{Batch, ManifestCache};
-use crate::advise::{self, Context, Error};
+use super::workers::{WorkError, Workers, cores};
+use crate::advise::query::{Call, ManifestCache};
+use crate::advise::{self, Context, Error, Packed};
 use crate::api::latest;
 use crate::model::Capabilities;
-use crate::simulate::Cancel;
 use crate::source::store::State;
 
-const MAX_RESPONSE_BYTES: usize = 256 << 20;
-/// A batch that should take less than this, in microseconds, is answered on the thread that read it.
-const INLINE_COST: usize = 300;
+/// Each may hold, for a moment, more than it is charged.
+const MAX_REPORT_THREADS: usize = 4;
 const BATCHES_IN_FLIGHT: usize = 64;
 const REPORTS_IN_FLIGHT: usize = 16;
 
-pub(super) fn routes(shared: Arc<Shared>, health: HealthReporter) -> anyhow::Result<Routes> {
-    let service = Service {
+pub(super) fn routes(
+    shared: Arc<Shared>,
+    health: HealthReporter,
+    runtime: &tokio::runtime::Handle,
+) -> anyhow::Result<Routes> {
+    let service = Arc::new(Service {
         shared,
         manifests: Arc::default(),
-        batches: Workers::new("batch", BATCHES_IN_FLIGHT, 5)?,
-        reports: Workers::new("report", REPORTS_IN_FLIGHT, 10)?,
-    };
-    let placement = PlacementServer::new(service)
-        .max_decoding_message_size(MAX_REQUEST_BYTES)
-        .max_encoding_message_size(MAX_RESPONSE_BYTES);
+        memory: MemoryGuard::new(),
+        batches: Workers::new("batch", cores(), BATCHES_IN_FLIGHT, 5)?,
+        reports: Workers::new("report", cores().min(MAX_REPORT_THREADS), REPORTS_IN_FLIGHT, 10)?,
+    });
+    let own = Arc::clone(&service);
+    runtime.spawn(async move { own.memory.keep_releasing(&own.batches, &own.reports).await });
+    let placement = PlacementServer::from_arc(service).max_decoding_message_size(MAX_REQUEST_BYTES);
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(crate::api::DESCRIPTORS);
@@ -49,6 +53,7 @@ pub(super) fn routes(shared: Arc<Shared>, health: HealthReporter) -> anyhow::Res
 struct Service {
     shared: Arc<Shared>,
     manifests: Arc<ManifestCache>,
+    memory: MemoryGuard,
     batches: Workers,
     reports: Workers,
 }
@@ -60,125 +65,93 @@ impl Service {
             .ok_or_else(|| Status::unavailable("Berth has not listed the cluster yet"))
     }
 
-    async fn batch(
-        &self,
-        request: Request<BatchRequest>,
-        answer: fn(&Batch<'_>, &[u8]) -> Result<Encoded, Error>,
-    ) -> Result<Response<BatchResponse>, Status> {
-        let BatchRequest { queries, limit, all_nodes, rules, admission_plugins } = request.into_inner();
-        let plugins = admission_plugins.clone();
-        let (state, policy, manifests) =
-            (self.synced_state()?, self.shared.policy.load_full(), Arc::clone(&self.manifests));
-        let (revision, stale) = (state.revision.clone(), state.is_stale());
-        let limit = if all_nodes { Some(u32::MAX) } else { limit };
-        let is_small = cost(&queries, state.cluster.nodes().len(), limit) <= INLINE_COST;
-        let run = move |cancel: Option<&Cancel>| -> Result<Vec<Encoded>, Error> {
-            let cluster = advise::with_plugins(&state.cluster, &plugins)?;
-            let batch = Batch::new(&cluster, &policy, &manifests, queries.len(), rules, limit)?;
-            match cancel {
-                None => queries.iter().map(|query| answer(&batch, query)).collect(),
-                Some(cancel) => queries
-                    .par_iter()
-                    .map(|query| cancel.check().map_err(Into::into).and_then(|()| answer(&batch, query)))
-                    .collect(),
-            }
+    async fn batch(&self, request: Request<BatchRequest>, call: Call) -> Result<Response<BatchResponse>, Status> {
+        let (request, state, allowance) = (request.into_inner(), self.synced_state()?, self.memory.allowance());
+        let rest = BatchResponse {
+            revision: state.revision.clone(),
+            stale: state.is_stale(),
+            admission_plugins: request.admission_plugins.clone(),
         };
-        let results = if is_small { run(None) } else { self.batches.run(move |cancel| run(Some(cancel))).await? }?;
-        self.shared.metrics.queries(results.len(), results.iter().filter(|result| result.is_refusal).count());
-        Ok(Response::new(BatchResponse {
-            results: results.into_iter().map(|result| result.bytes).collect(),
-            revision,
-            stale,
-            admission_plugins,
-        }))
+        let (queries, policy, manifests) =
+            (request.queries.len(), self.shared.policy.load_full(), Arc::clone(&self.manifests));
+        let job = Job { request, call, state, policy, manifests, allowance: allowance.clone() };
+        let (packed, refusals) = job.run(&self.batches).await.map_err(|status| blame_memory(status, &allowance))?;
+        self.shared.metrics.queries(queries, refusals);
+        Ok(packed_body::response(packed, rest))
     }
 
-    async fn report<Q: Send + 'static, R: Send + 'static>(
+    async fn report<Q: Send + 'static>(
         &self,
         request: Request<Q>,
-        answer: fn(Context<'_>, Q) -> Result<R, Error>,
-    ) -> Result<(R, Arc<State>), Status> {
-        let (state, policy) = (self.synced_state()?, self.shared.policy.load_full());
-        let run = move |cancel: &Cancel| {
-            answer(Context { cluster: &state.cluster, policy: &policy, cancel }, request.into_inner())
-                .map(|report| (report, state))
+        answer: fn(Context<'_>, Q) -> Result<Packed, Error>,
+    ) -> Result<(Packed, Arc<State>), Status> {
+        let (state, policy, allowance) =
+            (self.synced_state()?, self.shared.policy.load_full(), self.memory.allowance());
+        let own = allowance.clone();
+        let run = move || {
+            answer(Context { cluster: &state.cluster, policy: &policy, allowance: &own }, request.into_inner())
+                .map(|packed| (packed, state))
         };
-        Ok(self.reports.run(run).await??)
+        let outcome = tokio::select! {
+            outcome = self.reports.run(&allowance, run) => outcome,
+            never = self.memory.watch(&allowance) => match never {},
+        };
+        outcome.map_err(Status::from).and_then(|answer| Ok(answer?)).map_err(|status| blame_memory(status, &allowance))
     }
 }
 
-/// One query's result.
-struct Encoded {
-    bytes: Vec<u8>,
-    is_refusal: bool,
-}
-
-fn decode(query: &[u8]) -> Result<latest::Query, Error> {
-    latest::Query::decode(query).map_err(|cause| Error::Refused(format!("queries: {cause}")))
-}
-
-/// A rough number of microseconds.
-fn cost(queries: &[Vec<u8>], nodes: usize, limit: Option<u32>) -> usize {
-    let names = nodes.min(limit.unwrap_or(100) as usize) / 20;
-    queries.iter().map(|query| (2 + query.len() / 60) * (1 + nodes / 4000) + names).sum()
-}
-
-/// Sets what every response says of the state that it was answered from.
+/// Adds what every response says of the state that it was answered from.
 macro_rules! stamped {
-    ($message:ident, $state:expr, $rest:expr) => {
-        Ok(Response::new(latest::$message { revision: $state.revision.clone(), stale: $state.is_stale(), ..$rest }))
-    };
+    ($message:ident, $report:expr) => {{
+        let (packed, state) = $report;
+        Ok(packed_body::response(
+            packed,
+            latest::$message { revision: state.revision.clone(), stale: state.is_stale(), ..Default::default() },
+        ))
+    }};
 }
 
 #[tonic::async_trait]
 impl Placement for Service {
     async fn filter(&self, request: Request<BatchRequest>) -> Result<Response<BatchResponse>, Status> {
-        self.batch(request, |batch, query| {
-            let result = batch.filter(decode(query)?)?;
-            Ok(Encoded { bytes: result.encode_to_vec(), is_refusal: result.error.is_some() })
-        })
-        .await
+        self.batch(request, Call::Filter).await
     }
 
     async fn score(&self, request: Request<BatchRequest>) -> Result<Response<BatchResponse>, Status> {
-        self.batch(request, |batch, query| {
-            let result = batch.score(decode(query)?)?;
-            Ok(Encoded { bytes: result.encode_to_vec(), is_refusal: result.error.is_some() })
-        })
-        .await
+        self.batch(request, Call::Score).await
     }
 
     async fn check(&self, request: Request<latest::CheckRequest>) -> Result<Response<latest::CheckResponse>, Status> {
-        let (report, state) = self.report(request, advise::check).await?;
-        stamped!(CheckResponse, state, report)
+        stamped!(CheckResponse, self.report(request, advise::check_packed).await?)
     }
 
     async fn explain(
         &self,
         request: Request<latest::ExplainRequest>,
     ) -> Result<Response<latest::CheckResponse>, Status> {
-        let (report, state) = self.report(request, advise::explain).await?;
-        stamped!(CheckResponse, state, report)
+        stamped!(CheckResponse, self.report(request, advise::explain_packed).await?)
     }
 
     async fn what_if(
         &self,
         request: Request<latest::WhatIfRequest>,
     ) -> Result<Response<latest::WhatIfResponse>, Status> {
-        let (report, state) = self.report(request, advise::what_if).await?;
-        stamped!(WhatIfResponse, state, report)
+        let answer =
+            |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::what_if(context, request)?);
+        stamped!(WhatIfResponse, self.report(request, answer).await?)
     }
 
     async fn audit(&self, request: Request<latest::AuditRequest>) -> Result<Response<latest::AuditResponse>, Status> {
-        let (report, state) = self.report(request, advise::audit).await?;
-        stamped!(AuditResponse, state, report)
+        let answer =
+            |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::audit(context, request)?);
+        stamped!(AuditResponse, self.report(request, answer).await?)
     }
 
     async fn capabilities(
         &self,
         _: Request<latest::CapabilitiesRequest>,
     ) -> Result<Response<latest::CapabilitiesResponse>, Status> {
-        let Capabilities { kube_version, api_versions } = match &self.shared.discovery {
+        let Capabilities { kube_version, api_versions } = match self.shared.discovery.get() {
             Some(discovery) => discovery.capabilities().await.map_err(Status::unavailable)?,
             None => self.synced_state()?.cluster.capabilities(),
         };

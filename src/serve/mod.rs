@@ -1,12 +1,15 @@
 //! `berth serve`: gRPC, the scheduler extender and the ops endpoints, over one store.
 
+mod batch;
 mod delivery;
 mod extender;
 mod gate;
 mod grpc;
 mod http;
 mod listener;
+mod memory;
 mod ops;
+mod packed_body;
 pub mod pem;
 mod shared;
 pub mod telemetry;
@@ -16,8 +19,8 @@ mod workers;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -32,15 +35,14 @@ use self::listener::{Listener, service};
 use self::shared::Shared;
 use self::telemetry::Telemetry;
 use self::tls::{ServerTls, TlsFiles};
-use crate::index::{Cluster, Coverage};
-use crate::kinds::Kind;
+use crate::index::Cluster;
 use crate::model::Plugins;
 use crate::place::Rules;
-use crate::source::api_server::Access;
+use crate::source::access::Access;
 use crate::source::discovery::Discovery;
 use crate::source::reload::Followed;
 use crate::source::store::Store;
-use crate::source::{kinds, policy_file, watch};
+use crate::source::{kinds, policy_file, skipping_all_but, watch};
 
 /// How long requests that were accepted get to finish, at shutdown.
 const FINISH_WITHIN: Duration = Duration::from_secs(20);
@@ -107,7 +109,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     let shared = Arc::new(Shared {
         store,
         policy: ArcSwap::default(),
-        discovery: watched.as_ref().map(|(access, _)| Discovery::new(access.clone())),
+        discovery: OnceLock::new(),
         metrics: telemetry.metrics(),
         is_draining: AtomicBool::new(false),
     });
@@ -125,7 +127,8 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     let ops = bind(&side, "ops", options.ops_addr, None)?;
     let addresses = Addresses { grpc: grpc.address(), extender: extender.address(), ops: ops.address() };
     if let Some((access, rules)) = watched {
-        watch::spawn(access, rules, shared.store.feed(shared.metrics.clone())?)?;
+        let connection = watch::spawn(access, rules, shared.store.feed(shared.metrics.clone())?)?;
+        shared.discovery.get_or_init(|| Discovery::new(connection));
     }
 
     let health = HealthReporter::new();
@@ -134,7 +137,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         grpc.serve(
             main.handle(),
             service(
-                gate::Gate::new(Arc::clone(&shared), grpc::routes(Arc::clone(&shared), health.clone())?),
+                gate::Gate::new(Arc::clone(&shared), grpc::routes(Arc::clone(&shared), health.clone(), main.handle())?),
                 gate::Gate::handle,
             ),
         ),
@@ -168,15 +171,6 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     telemetry.flush();
     [main, side].into_iter().for_each(Runtime::shutdown_background);
     Ok(())
-}
-
-fn skipping_all_but(watched: &[Kind]) -> Cluster {
-    let mut cluster = Cluster::default();
-    Kind::ALL
-        .iter()
-        .filter(|kind| !watched.contains(kind))
-        .for_each(|&kind| cluster.edit().cover(kind, Coverage::Skipped));
-    cluster
 }
 
 fn follow_policy(path: PathBuf, shared: Arc<Shared>) -> anyhow::Result<()> {

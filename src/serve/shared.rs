@@ -1,5 +1,6 @@
 //! What all handlers read.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
@@ -12,7 +13,7 @@ use crate::source::store::Store;
 pub(super) struct Shared {
     pub store: Store,
     /// For a live cluster.
-    pub discovery: Option<Discovery>,
+    pub discovery: OnceLock<Discovery>,
     pub policy: ArcSwap<Policy>,
     pub metrics: Metrics,
     pub is_draining: AtomicBool,

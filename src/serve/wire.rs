@@ -8,8 +8,8 @@ include!(concat!(env!("OUT_DIR"), "/server/berth.v1.rs"));
 /// A `FilterRequest` or a `ScoreRequest`.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct BatchRequest {
-    #[prost(bytes = "vec", repeated, tag = "1")]
-    pub queries: Vec<Vec<u8>>,
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    pub queries: Vec<bytes::Bytes>,
     #[prost(uint32, optional, tag = "2")]
     pub limit: Option<u32>,
     #[prost(bool, tag = "3")]
@@ -20,11 +20,9 @@ pub struct BatchRequest {
     pub admission_plugins: String,
 }
 
-/// A `FilterResponse` or a `ScoreResponse`.
+/// A `FilterResponse` or a `ScoreResponse`, without the results, which are sent packed.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct BatchResponse {
-    #[prost(bytes = "vec", repeated, tag = "1")]
-    pub results: Vec<Vec<u8>>,
     #[prost(string, tag = "2")]
     pub revision: String,
     #[prost(bool, tag = "3")]
@@ -65,7 +63,7 @@ mod tests {
     fn the_batch_messages_have_every_field_of_the_protos() {
         for call in ["Filter", "Score"] {
             assert_eq!(dropped::<BatchRequest>(&format!("{call}Request")), [""; 0]);
-            assert_eq!(dropped::<BatchResponse>(&format!("{call}Response")), [""; 0]);
+            assert_eq!(dropped::<BatchResponse>(&format!("{call}Response")), ["results"]);
         }
         assert!(dropped::<BatchRequest>("CheckRequest").contains(&"allow".to_owned()));
     }

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::simulate::Cancel;
+use crate::simulate::Allowance;
 
 pub(super) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    // Asking reads several files.
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -26,36 +29,51 @@ pub(super) struct Workers {
 
 impl Workers {
     /// `limit` counts jobs running and waiting. With a `niceness`, the threads yield the processor to small calls.
-    pub fn new(name: &'static str, limit: usize, niceness: i32) -> anyhow::Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(cores()).thread_name(move |_| name.to_owned());
+    pub fn new(name: &'static str, threads: usize, limit: usize, niceness: i32) -> anyhow::Result<Self> {
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(move |_| name.to_owned());
         let builder = builder.start_handler(move |_| lower_priority(niceness)).panic_handler(|_| {});
         Ok(Self { pool: builder.build()?, places: Arc::new(Semaphore::new(limit)), limit })
     }
 
-    /// Runs `job`, and tells it to stop if this future is dropped, as it is when a deadline passes or the caller leaves.
+    /// Runs `job`, and calls off `allowance` if this future is dropped, as it is when a deadline passes or the caller leaves.
     pub async fn run<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Cancel) -> T + Send + 'static,
+        allowance: &Allowance,
+        job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, WorkError> {
         let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| WorkError::Overloaded(self.limit))?;
-        let guard = CancelOnDrop(Cancel::default());
-        let cancel = guard.0.clone();
+        let (mut guard, allowance) = (CancelOnDrop(Some(allowance.clone())), allowance.clone());
         let (sender, receiver) = oneshot::channel();
         self.pool.spawn_fifo(move || {
-            if cancel.check().is_ok() {
-                sender.send(job(&cancel)).ok();
+            if allowance.check().is_ok() {
+                sender.send(job()).ok();
             }
             drop(place);
         });
-        receiver.await.map_err(|_| WorkError::Panicked)
+        let outcome = receiver.await.map_err(|_| WorkError::Panicked);
+        guard.0 = None;
+        outcome
     }
-}
 
-struct CancelOnDrop(Cancel);
+    /// For a job that nobody waits for. It is dropped if the threads are busy.
+    pub fn offer(&self, job: impl FnOnce() + Send + 'static) {
+        if self.limit - self.places.available_permits() < self.pool.current_num_threads()
+            && let Ok(place) = Arc::clone(&self.places).try_acquire_owned()
+        {
+            self.pool.spawn(move || {
+                job();
+                drop(place);
+            });
+        }
+    }
 
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
+    pub fn is_idle(&self) -> bool {
+        self.places.available_permits() == self.limit
+    }
+
+    /// Has each thread hand its free memory back, once it is done with what it is doing.
+    pub fn release_memory(&self) {
+        self.pool.spawn_broadcast(|_| crate::allocator::release());
     }
 }
 
@@ -63,5 +81,13 @@ impl Drop for CancelOnDrop {
 fn lower_priority(niceness: i32) {
     if cfg!(target_os = "linux") {
         rustix::process::nice(niceness).ok();
+    }
+}
+
+struct CancelOnDrop(Option<Allowance>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.as_ref().inspect(|allowance| allowance.cancel());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cancel::{Cancel, Cancelled};
+use super::allowance::{Allowance, Cancelled};
 use crate::admit::quota::{self, Charge};
 use crate::admit::{self, Admitted, Ground, Refusal, Replica};
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
@@ -14,7 +14,7 @@ pub struct Branch<'a> {
     cluster: Cluster,
     rules: Rules,
     policy: &'a Policy,
-    cancel: &'a Cancel,
+    allowance: &'a Allowance,
     cache: FitCache,
     /// The nodes whose kubelets are gone. A pod that is deleted there stays Terminating, so none can be evicted.
     lost: SlotSet,
@@ -39,12 +39,12 @@ pub struct NewPod {
 
 impl<'a> Branch<'a> {
     /// Of as much of `cluster` as `rules` read.
-    pub fn new(cluster: &Cluster, rules: Rules, policy: &'a Policy, cancel: &'a Cancel) -> Self {
+    pub fn new(cluster: &Cluster, rules: Rules, policy: &'a Policy, allowance: &'a Allowance) -> Self {
         let cluster = match rules {
             Rules::Node => cluster.nodes_only(),
             Rules::All => cluster.clone(),
         };
-        Self { cluster, rules, policy, cancel, cache: FitCache::default(), lost: SlotSet::default(), names_given: 0 }
+        Self { cluster, rules, policy, allowance, cache: FitCache::default(), lost: SlotSet::default(), names_given: 0 }
     }
 
     /// Another branch from this point. It costs almost nothing, and starts with empty caches.
@@ -69,9 +69,13 @@ impl<'a> Branch<'a> {
         self.policy
     }
 
+    pub fn allowance(&self) -> &'a Allowance {
+        self.allowance
+    }
+
     /// Every long loop asks this.
     pub fn go_on(&self) -> Result<(), Cancelled> {
-        self.cancel.check()
+        self.allowance.check()
     }
 
     /// Adds nodes, or replaces those of the same names.

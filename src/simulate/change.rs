@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::allowance::Cancelled;
 use super::branch::Branch;
-use super::cancel::Cancelled;
 use super::controllers::{daemon_set, node_lifecycle, taint_eviction};
 use super::drain::{self, DrainOptions};
 use super::outcome::{Arrival, Diagnose, Doubt, Event, Fate, Outcome, Stranded};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::cancel::Cancelled;
+use super::allowance::Cancelled;
 use super::controllers::disruption::Budgets;
 use super::controllers::job::Exit;
 use super::outcome::{Blocker, Doubt, Event, Reason, Stay, Unasked};

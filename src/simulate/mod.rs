@@ -2,8 +2,8 @@
 //!
 //! Outcomes are types. Putting them in words, or in messages of the API, is for the modules that follow.
 
+mod allowance;
 mod branch;
-mod cancel;
 mod change;
 pub mod controllers;
 mod drain;
@@ -16,8 +16,8 @@ pub mod successor;
 pub mod unmade;
 pub mod workloads;
 
+pub use allowance::{Allowance, Cancelled, Held, Memory};
 pub use branch::{Branch, NewPod, Origin};
-pub use cancel::{Cancel, Cancelled};
 pub use change::{Change, change_nodes};
 pub use drain::DrainOptions;
 pub use outcome::{

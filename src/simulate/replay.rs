@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::allowance::Cancelled;
 use super::branch::Branch;
-use super::cancel::Cancelled;
 use super::controllers::daemon_set;
 use super::controllers::job::{Exit, FailedPods, Response};
 use super::controllers::stateful_set::{self, Wait};

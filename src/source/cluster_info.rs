@@ -5,7 +5,8 @@ use smol_str::SmolStr;
 
 use crate::manifest::{Document, Input, InputError};
 
-const LOG_START: &str = "\n==== START logs for container ";
+const LOG_START: &str = "==== START logs for container ";
+const LAST_LINE: &str = "Cluster info dumped to ";
 /// The kinds that come between a namespace's events and its pods.
 const BEFORE_PODS: [&str; 5] = ["ReplicationController", "Service", "DaemonSet", "Deployment", "ReplicaSet"];
 
@@ -13,53 +14,72 @@ const BEFORE_PODS: [&str; 5] = ["ReplicationController", "Service", "DaemonSet",
 #[derive(Default)]
 pub(super) struct Sections {
     has_events: bool,
+    /// The last list is of events that open a namespace. In a folder they have a file of their own.
+    is_after_events: bool,
     last_list: Option<SmolStr>,
-    /// Each as `namespace/name`.
+    /// As `namespace/name`.
     last_pod: Option<String>,
-    last_logged_pod: Option<String>,
+}
+
+/// The logs between the lists.
+#[derive(Default)]
+pub(super) struct Logs {
+    lines: u32,
+    /// The line where a log has begun, and the words that will end it.
+    open: Option<(u32, String)>,
+    /// As `namespace/name`.
+    last_pod: Option<String>,
+}
+
+impl Logs {
+    /// Blanks the logs in the next block of a file, and keeps the numbers of the other lines.
+    pub fn blank(&mut self, block: String) -> String {
+        let has = |words: &str| memchr::memmem::find(block.as_bytes(), words.as_bytes()).is_some();
+        if self.open.is_none() && !has(LOG_START) && !has(LAST_LINE) {
+            self.lines += memchr::memchr_iter(b'\n', block.as_bytes()).count() as u32;
+            return block;
+        }
+        let mut kept = String::new();
+        for line in block.split_inclusive('\n') {
+            let is_log = self.open.is_some() || line.starts_with(LOG_START);
+            match &self.open {
+                Some((_, closing)) if line.contains(closing) => self.open = None,
+                None if is_log => {
+                    self.open = Some((self.lines + 1, line.trim_end().replacen("START", "END", 1)));
+                    self.last_pod = line.trim_end().split(' ').nth_back(1).map(str::to_owned);
+                }
+                _ => {}
+            }
+            kept +=
+                if is_log || line.starts_with(LAST_LINE) { &line[line.trim_end_matches('\n').len()..] } else { line };
+            self.lines += u32::from(line.ends_with('\n'));
+        }
+        kept
+    }
 }
 
 impl Sections {
-    /// Blanks the logs in `input`, and keeps the numbers of the other lines.
-    pub fn take_logs(input: &mut Input) -> Result<Self, InputError> {
-        let (mut sections, mut kept) = (Self::default(), String::new());
-        let mut rest = input.text.as_str();
-        while let Some(at) = rest.find(LOG_START) {
-            let (before, section) = rest.split_at(at + 1);
-            kept.push_str(before);
-            let closing = section.lines().next().unwrap_or("").replacen("START", "END", 1);
-            let Some(end) = section.find(&closing) else {
-                let line = kept.matches('\n').count() as u32 + 1;
-                return Err(input.error(Some(line), "this log has no end, so the dump is cut short; save it again"));
-            };
-            sections.last_logged_pod = closing.split(' ').nth_back(1).map(str::to_owned);
-            kept.extend(section[..end].matches('\n'));
-            rest = &section[end + closing.len()..];
-        }
-        let last_line = rest.trim_end().rsplit('\n').next().unwrap_or("");
-        if last_line.starts_with("Cluster info dumped to ") {
-            rest = &rest[..rest.trim_end().len() - last_line.len()];
-        }
-        if rest.len() < input.text.len() {
-            input.text = kept + rest;
-        }
-        Ok(sections)
-    }
-
     pub fn add(&mut self, document: &Document) {
         let text = |field: &str| document.tree.text_at(&["metadata", field]).unwrap_or("");
         if document.is_list {
+            let is_events = document.item_kind.as_deref() == Some("Event");
+            self.is_after_events = is_events && (self.has_events || self.last_list.as_deref() == Some("Node"));
             self.last_list.clone_from(&document.item_kind);
-            self.has_events |= document.item_kind.as_deref() == Some("Event");
-        } else if self.last_logged_pod.is_some() && document.tree.at(&["spec", "containers"]).is_some() {
+            self.has_events |= is_events;
+        } else if self.has_events && document.tree.at(&["spec", "containers"]).is_some() {
             self.last_pod = Some(format!("{}/{}", text("namespace"), text("name")));
         }
     }
 
-    pub fn check(&self, input: &Input) -> Result<(), InputError> {
+    pub fn check(&self, logs: &Logs, input: &Input) -> Result<(), InputError> {
+        if let Some((line, _)) = logs.open {
+            return Err(input.error(Some(line), "this log has no end, so the dump is cut short; save it again"));
+        }
         let missing = match self.last_list.as_deref() {
-            Some(kind) if self.has_events && BEFORE_PODS.contains(&kind) => "the pods",
-            Some("Pod") if self.has_events && self.last_pod != self.last_logged_pod => "the last logs",
+            Some(kind) if self.is_after_events || (self.has_events && BEFORE_PODS.contains(&kind)) => "the pods",
+            Some("Pod") if self.has_events && logs.last_pod.is_some() && self.last_pod != logs.last_pod => {
+                "the last logs"
+            }
             _ => return Ok(()),
         };
         Err(input

@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
-use super::api_server::{Access, Connection, Failure};
+use super::connection::{Connection, JSON};
 use crate::kinds::Identity;
 use crate::manifest::Tree;
 use crate::model::Capabilities;
@@ -13,33 +14,43 @@ use crate::model::Capabilities;
 /// How long a server goes by one answer.
 const FRESH_FOR: Duration = Duration::from_secs(10);
 
-impl Connection {
-    pub async fn capabilities(&self) -> anyhow::Result<Capabilities> {
-        let answer = tokio::time::timeout(self.request_timeout, self.discover()).await;
-        let answer = answer.map_err(|_| Failure::Silent(self.request_timeout)).and_then(|answer| Ok(answer?));
-        answer.with_context(|| format!("cannot ask {} for its version and APIs", self.url))
-    }
+/// It names every kind in one answer. A server that is too old for it names only the groups.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
-    async fn discover(&self) -> kube::Result<Capabilities> {
-        let client = &self.client;
-        let (version, core, groups) = futures::future::try_join3(
-            client.apiserver_version(),
-            client.list_core_api_versions_aggregated(),
-            client.list_api_groups_aggregated(),
-        )
-        .await?;
-        let mut capabilities = Capabilities { kube_version: Some(version.git_version), ..Capabilities::default() };
-        for group in core.items.into_iter().chain(groups.items) {
-            let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-            for version in group.versions {
-                let api_version = format!("{name}/{}", version.version.unwrap_or_default());
-                for kind in version.resources.into_iter().filter_map(|resource| resource.response_kind?.kind) {
-                    capabilities.add_kind(api_version.trim_start_matches('/'), &kind);
-                }
+pub async fn capabilities(connection: &Connection) -> anyhow::Result<Capabilities> {
+    let get = async |path: &str, accept: &str| -> anyhow::Result<Json> {
+        Ok(serde_json::from_slice(&connection.get(path, accept).await?)?)
+    };
+    let answers =
+        futures::future::try_join3(get("/version", JSON), get("/api", AGGREGATED), get("/apis", AGGREGATED)).await;
+    let (version, core, groups) =
+        answers.with_context(|| format!("cannot ask {} for its version and APIs", connection.url()))?;
+    let mut capabilities =
+        Capabilities { kube_version: version["gitVersion"].as_str().map(str::to_owned), ..Capabilities::default() };
+    for group in items(&core["items"]).iter().chain(items(&groups["items"])) {
+        for version in items(&group["versions"]) {
+            let api_version = format!(
+                "{}/{}",
+                group["metadata"]["name"].as_str().unwrap_or(""),
+                version["version"].as_str().unwrap_or("")
+            );
+            for kind in
+                items(&version["resources"]).iter().filter_map(|resource| resource["responseKind"]["kind"].as_str())
+            {
+                capabilities.add_kind(api_version.trim_start_matches('/'), kind);
             }
         }
-        Ok(capabilities)
     }
+    let versions = items(&groups["groups"]).iter().flat_map(|group| items(&group["versions"]));
+    capabilities
+        .api_versions
+        .extend(versions.filter_map(|version| version["groupVersion"].as_str()).map(str::to_owned));
+    Ok(capabilities)
+}
+
+fn items(list: &Json) -> &[Json] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Adds what one object of a dump shows: a custom resource its own API, and a definition those that it serves.
@@ -63,13 +74,13 @@ pub(super) fn note_object(capabilities: &mut Capabilities, identity: Identity<'_
 
 /// Asks on behalf of a server's callers, at most once in a while however many they are.
 pub struct Discovery {
-    access: Access,
+    connection: Connection,
     latest: Mutex<Option<(Instant, Result<Capabilities, String>)>>,
 }
 
 impl Discovery {
-    pub fn new(access: Access) -> Self {
-        Self { access, latest: Mutex::new(None) }
+    pub fn new(connection: Connection) -> Self {
+        Self { connection, latest: Mutex::new(None) }
     }
 
     pub async fn capabilities(&self) -> Result<Capabilities, String> {
@@ -77,8 +88,7 @@ impl Discovery {
         if let Some((_, answer)) = latest.as_ref().filter(|(asked, _)| asked.elapsed() < FRESH_FOR) {
             return answer.clone();
         }
-        let answer =
-            async { self.access.connect().await?.capabilities().await }.await.map_err(|cause| format!("{cause:#}"));
+        let answer = capabilities(&self.connection).await.map_err(|cause| format!("{cause:#}"));
         *latest = Some((Instant::now(), answer.clone()));
         answer
     }

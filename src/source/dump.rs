@@ -1,11 +1,11 @@
 //! A cluster from saved objects: `kubectl get` output, `kubectl cluster-info dump`, or snapshots.
 
-use super::cluster_info::Sections;
+use super::cluster_info::{Logs, Sections};
 use super::pages::Pages;
 use super::{convert, kinds, snapshot};
 use crate::index::{Cluster, Coverage, Edit, Interner};
 use crate::kinds::{Identity, Kind, Object};
-use crate::manifest::{Document, Input, InputError, Tree, damage, diagnose};
+use crate::manifest::{Document, Input, InputError, Stream, Tree, damage, diagnose};
 use crate::model::Capabilities;
 use crate::model::words::listing;
 use crate::place::Rules;
@@ -13,7 +13,7 @@ use crate::source::discovery;
 
 /// An object that comes twice is taken as it comes last. `observe` sees each one that is kept.
 pub fn load(
-    inputs: impl IntoIterator<Item = Result<Input, InputError>>,
+    inputs: impl IntoIterator<Item = Result<Stream, InputError>>,
     rules: Rules,
     observe: &mut dyn FnMut(Kind, &Tree),
 ) -> Result<Cluster, InputError> {
@@ -23,14 +23,14 @@ pub fn load(
         Loader { edit, interner, kinds: kinds(rules), observe, pages, capabilities: Capabilities::default() };
     let mut names = Vec::new();
     for input in inputs {
-        let mut input = input?;
-        if input.text.trim().is_empty() {
-            return Err(input.error(None, "is empty, as a command that failed leaves it; save it again, or remove it"));
+        let stream = input?;
+        if stream.head.text.trim().is_empty() {
+            return Err(stream
+                .head
+                .error(None, "is empty, as a command that failed leaves it; save it again, or remove it"));
         }
-        let mut sections = Sections::take_logs(&mut input)?;
-        loader.add(&input, &mut sections)?;
-        sections.check(&input)?;
-        names.push(input.name);
+        names.push(stream.head.name.clone());
+        loader.add(stream)?;
     }
     loader.pages.check()?;
     let capabilities = std::mem::take(&mut loader.capabilities);
@@ -66,9 +66,9 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn add(&mut self, input: &Input, sections: &mut Sections) -> Result<(), InputError> {
-        let mut faults = Faults::default();
-        input.for_each_document(&mut |document| {
+    fn add(&mut self, stream: Stream) -> Result<(), InputError> {
+        let (mut faults, mut sections, mut logs) = (Faults::default(), Sections::default(), Logs::default());
+        let input = stream.for_each_document(&mut |block| logs.blank(block), &mut |input, document| {
             sections.add(&document);
             if snapshot::is_header(&document.tree) {
                 faults.header = Some(self.add_header(input, &document.tree));
@@ -82,7 +82,7 @@ impl Loader<'_> {
         if faults.header.transpose()?.is_some() {
             faults.unreadable = None;
         }
-        faults.fatal.or(faults.unfinished).or(faults.unreadable).map_or(Ok(()), Err)
+        faults.fatal.or(faults.unfinished).or(faults.unreadable).map_or_else(|| sections.check(&logs, &input), Err)
     }
 
     fn add_header(&mut self, input: &Input, header: &Tree) -> Result<(), InputError> {

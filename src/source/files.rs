@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::manifest::{Input, InputError};
+use crate::manifest::{Input, InputError, Stream};
 
 const STDIN: &str = "<stdin>";
 const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -58,22 +58,43 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), Inp
     Ok(())
 }
 
-/// Reads a file, or for `-` standard input.
+/// Reads a file whole, or for `-` standard input.
 pub fn read(path: &Path) -> Result<Input, InputError> {
-    let too_large = || error(path, format!("larger than the limit of {} GiB", MAX_FILE_BYTES >> 30));
+    let (name, bytes) = bytes_of(path)?;
+    Input::read(name, bytes).map_err(|cause| error(path, cause))
+}
+
+/// The same, for one that may be too large to hold.
+pub fn open(path: &Path) -> Result<Stream, InputError> {
+    let (name, bytes) = bytes_of(path)?;
+    Stream::read(name, bytes).map_err(|cause| error(path, cause))
+}
+
+fn bytes_of(path: &Path) -> Result<(String, impl Read + use<>), InputError> {
     let (name, reader): (String, Box<dyn Read>) = if path == Path::new("-") {
         (STDIN.to_owned(), Box::new(std::io::stdin()))
     } else {
         let file = std::fs::File::open(path).map_err(|cause| error(path, cause))?;
-        let size = file.metadata().map_or(0, |metadata| metadata.len());
-        if size > MAX_FILE_BYTES {
-            return Err(too_large());
+        if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
+            return Err(error(path, too_large()));
         }
         (path.display().to_string(), Box::new(file))
     };
-    let mut reader = reader.take(MAX_FILE_BYTES + 1);
-    let input = Input::read(name, &mut reader).map_err(|cause| error(path, cause))?;
-    if reader.limit() == 0 { Err(too_large()) } else { Ok(input) }
+    Ok((name, Limited(reader.take(MAX_FILE_BYTES + 1))))
+}
+
+/// Fails past the limit, where `Take` would seem to end.
+struct Limited<R>(std::io::Take<R>);
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        if self.0.limit() == 0 { Err(too_large()) } else { Ok(length) }
+    }
+}
+
+fn too_large() -> std::io::Error {
+    std::io::Error::other(format!("larger than the limit of {} GiB", MAX_FILE_BYTES >> 30))
 }
 
 fn error(path: &Path, cause: impl ToString) -> InputError {

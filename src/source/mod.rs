@@ -1,10 +1,13 @@
 //! Where a cluster comes from: files, the built-in demo, or the API server.
 
-pub mod api_server;
+pub mod access;
 mod cluster_info;
+pub mod connection;
+mod credential_plugin;
 pub mod discovery;
 pub mod dump;
 pub mod files;
+pub mod list;
 mod pages;
 pub mod policy_file;
 pub mod reload;
@@ -15,7 +18,7 @@ pub mod watch;
 
 use std::sync::Arc;
 
-use crate::index::Interner;
+use crate::index::{Cluster, Coverage, Interner};
 use crate::kinds;
 use crate::kinds::{Kind, Object, Unreadable};
 use crate::manifest::{Input, Tree};
@@ -33,6 +36,15 @@ pub fn kinds(rules: Rules) -> &'static [Kind] {
         Rules::Node => &[Kind::Node],
         Rules::All => Kind::ALL,
     }
+}
+
+/// An empty cluster that is to hold only `kinds`.
+pub fn skipping_all_but(kinds: &[Kind]) -> Cluster {
+    let mut cluster = Cluster::default();
+    for &kind in Kind::ALL.iter().filter(|kind| !kinds.contains(kind)) {
+        cluster.edit().cover(kind, Coverage::Skipped);
+    }
+    cluster
 }
 
 /// Reads an object of a cluster. One that cannot be read is kept as such, so that it is never taken for absent.

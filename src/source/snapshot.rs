@@ -45,7 +45,8 @@ impl Snapshot {
             serde_json::json!(api_versions)
         )?;
         write!(out, r#""coverage":{coverage},"fields":{fields},"items":["#)?;
-        for (index, item) in self.items.values().enumerate() {
+        // A list that had to start again may have seen objects that have gone since.
+        for (index, (_, item)) in self.items.iter().filter(|((kind, key), _)| cluster.holds(*kind, key)).enumerate() {
             write!(out, "{}\n{item}", if index == 0 { "" } else { "," })?;
         }
         writeln!(out, "\n]}}")

@@ -54,8 +54,10 @@ pub enum Event {
     Listed(Vec<(Key, Object)>),
     /// `None` for one that is gone.
     Changed(Key, Option<Object>),
-    /// What is known of the kind stays, and is stale until it is listed again.
+    /// What is known of the kind stays, and is stale until it has caught up or is listed again.
     Broken,
+    /// A resumed watch has brought all that was missed.
+    CaughtUp,
     Forbidden,
     NotServed,
 }
@@ -140,6 +142,10 @@ fn apply(state: &mut State, events: impl Iterator<Item = (Kind, Event)>) -> bool
             }
             Event::Broken => {
                 state.broken.entry(kind).or_insert_with(Instant::now);
+                continue;
+            }
+            Event::CaughtUp => {
+                state.broken.remove(&kind);
                 continue;
             }
             Event::Listed(objects) => (Coverage::Listed, objects),

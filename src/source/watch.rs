@@ -1,14 +1,16 @@
-//! Keeps the store fresh: for each kind a list, then watches, and after any fault a new list.
+//! Keeps the store fresh: for each kind a list, and then watches that each go on from where the last one ended.
 //!
-//! This drives kube's client directly. Its `watcher` resumes without a word, so a caller cannot tell when it
-//! has caught up; here a kind is stale from a fault until the next list is in.
+//! kube's own `watcher` resumes without a word, so a caller cannot tell when it has caught up. Here a kind is stale
+//! from a fault until then.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::{AsyncBufReadExt, StreamExt};
+use http_body_util::BodyExt;
 
-use super::api_server::{Access, Connection, Failure, escape, get};
+use super::access::Access;
+use super::connection::{Connection, Failure, JSON};
+use super::list::{self, EXPIRED, coverage_after};
 use super::store::{Event, Feed};
 use super::{convert, kinds, vital};
 use crate::index::{Coverage, Interner};
@@ -19,9 +21,11 @@ use crate::place::Rules;
 
 /// The server is asked to end each watch after this long, so one that outlasts it has gone silent.
 const WATCH_SECONDS: u64 = 25;
-const SILENT_AFTER: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+/// After a fault. The server sends a bookmark two seconds before the end, which shows that all before it has come.
+const CATCH_UP_SECONDS: u64 = 3;
+const GRACE: Duration = Duration::from_secs(10);
 /// A watch that ends sooner than this counts as a failure, or a server that hangs up at once would be hammered.
-const HEALTHY_AFTER: Duration = Duration::from_secs(5);
+const HEALTHY_AFTER: Duration = Duration::from_secs(1);
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(16);
 /// A kind that was listed is given up only after it has been refused for this long, since a restart of the API
@@ -29,27 +33,40 @@ const LONGEST_DELAY: Duration = Duration::from_secs(16);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
 
 /// Starts the watches on a thread of their own, so that reading a large list delays no request.
-pub fn spawn(access: Access, rules: Rules, feed: Feed) -> anyhow::Result<()> {
+pub fn spawn(access: Access, rules: Rules, feed: Feed) -> anyhow::Result<Connection> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let connection = runtime.block_on(access.connect())?;
-    let interner = Arc::new(Interner::default());
+    let connection = runtime.block_on(Connection::open(access))?;
+    runtime.block_on(connection.authenticate())?;
+    let (interner, shared) = (Arc::new(Interner::default()), connection.clone());
     let watchers = kinds(rules).iter().map(move |&kind| {
-        let (access, connection, feed, interner) =
-            (access.clone(), connection.clone(), feed.clone(), Arc::clone(&interner));
-        Watcher { kind, access, connection, feed, interner, failures: 0, refusals: Refusals::default() }.run()
+        let (connection, feed, interner) = (shared.clone(), feed.clone(), Arc::clone(&interner));
+        Watcher {
+            kind,
+            connection,
+            feed,
+            interner,
+            position: None,
+            is_behind: false,
+            failures: 0,
+            refusals: Refusals::default(),
+        }
+        .run()
     });
     vital::spawn("watch", move || {
         runtime.block_on(futures::future::join_all(watchers));
     })?;
-    Ok(())
+    Ok(connection)
 }
 
 struct Watcher {
     kind: Kind,
-    access: Access,
     connection: Connection,
     feed: Feed,
     interner: Arc<Interner>,
+    /// The API version that was listed, and the resourceVersion to watch from.
+    position: Option<(&'static str, String)>,
+    /// The store has been told that the watch is broken.
+    is_behind: bool,
     /// In a row.
     failures: u32,
     refusals: Refusals,
@@ -87,78 +104,121 @@ impl Watcher {
     async fn run(mut self) {
         loop {
             let Err(failure) = self.follow().await;
-            let refusal = failure.coverage(self.kind);
+            let refusal = coverage_after(&failure, self.kind);
             let is_first_refusal = refusal.is_some() && self.refusals.since.is_none();
             let event = self.refusals.event_after(refusal, Instant::now());
             if self.failures == 0 || self.kind == Kind::Node {
                 tracing::warn!(kind = self.kind.plural(), cause = %failure, "cannot follow the cluster; retrying");
             }
+            // The second is what a server says once its etcd has been restored from a backup.
+            let is_gone = failure.code() == Some(EXPIRED) || failure.to_string().contains("Too large resource version");
+            if is_gone || refusal == Some(Coverage::NotServed) || !self.refusals.is_listed {
+                self.position = None;
+            }
+            self.is_behind = true;
             self.feed.send(self.kind, event).await;
             // Half of the delay is random, so that replicas do not all come back at once.
             let doublings = if is_first_refusal { 0 } else { self.failures.min(16) };
             let delay = FIRST_DELAY.saturating_mul(1 << doublings).min(LONGEST_DELAY);
-            tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0) + failure.retry_after().unwrap_or_default())
+                .await;
             self.failures += 1;
-            // The token or the certificate may have been rotated on disk.
-            if failure.code() == Some(401)
-                && let Ok(connection) = self.access.connect().await
-            {
-                self.connection = connection;
-            }
         }
     }
 
     async fn follow(&mut self) -> Result<std::convert::Infallible, Failure> {
-        let listing = self.connection.list(self.kind, &self.interner, &|_| {}).await?;
-        listing.objects.iter().for_each(|(key, object)| self.log_if_unreadable(key, Some(object)));
-        tracing::debug!(kind = self.kind.plural(), objects = listing.objects.len(), "listed");
-        self.feed.send(self.kind, Event::Listed(listing.objects)).await;
-        self.refusals = Refusals { is_listed: true, since: None };
-        let mut version = listing.resource_version;
+        if self.position.is_none() {
+            let listing = list::list(&self.connection, self.kind, &self.interner, &|_| {}).await?;
+            listing.objects.iter().for_each(|(key, object)| self.log_if_unreadable(key, Some(object)));
+            tracing::debug!(kind = self.kind.plural(), objects = listing.objects.len(), "listed");
+            self.feed.send(self.kind, Event::Listed(listing.objects)).await;
+            self.refusals = Refusals { is_listed: true, since: None };
+            (self.position, self.is_behind) = (Some((listing.api_version, listing.resource_version)), false);
+        }
         loop {
-            let started = Instant::now();
-            let outcome = tokio::time::timeout(SILENT_AFTER, self.watch(listing.api_version, &mut version)).await;
+            let (started, seconds) = (Instant::now(), if self.is_behind { CATCH_UP_SECONDS } else { WATCH_SECONDS });
+            let limit = Duration::from_secs(seconds) + GRACE;
+            let outcome = self.watch(seconds, limit).await;
             let was_healthy = started.elapsed() >= HEALTHY_AFTER;
-            if was_healthy {
+            if was_healthy && !self.is_behind {
                 self.failures = 0;
             }
-            outcome.map_err(|_| Failure::Silent(SILENT_AFTER))??;
+            outcome?;
             if !was_healthy {
                 return Err(Failure::Broken("the server ended the watch at once".into()));
             }
+            self.catch_up().await;
         }
     }
 
-    async fn watch(&self, api_version: &str, version: &mut String) -> Result<(), Failure> {
-        let query = format!(
-            "watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
-            escape(version)
-        );
-        let mut lines =
-            std::pin::pin!(self.connection.client.request_stream(get(self.kind, api_version, &query)?).await?.lines());
-        while let Some(line) = lines.next().await {
-            let broken = |cause: &dyn std::fmt::Display| Failure::Broken(format!("the watch broke: {cause}"));
-            let event = json::parse(&line.map_err(|cause| broken(&cause))?).map_err(|cause| broken(&cause))?;
-            let tree = event.get("object").ok_or_else(|| broken(&"an event has no object"))?;
-            match event.text_at(&["type"]).unwrap_or("") {
-                "ERROR" => {
-                    let code = tree.get("code").and_then(|code| code.to_json().as_u64()).unwrap_or(500) as u16;
-                    return Err(Failure::Refused {
-                        code,
-                        message: tree.text_at(&["message"]).unwrap_or("").to_owned(),
-                    });
-                }
-                "BOOKMARK" => {}
-                change => {
-                    let (key, object) = convert(self.kind, tree, &self.interner);
-                    let object = object.filter(|_| change != "DELETED");
-                    self.log_if_unreadable(&key, object.as_ref());
-                    self.feed.send(self.kind, Event::Changed(key, object)).await;
-                }
+    async fn catch_up(&mut self) {
+        if std::mem::take(&mut self.is_behind) {
+            self.refusals.since = None;
+            self.feed.send(self.kind, Event::CaughtUp).await;
+        }
+    }
+
+    /// The server ends it after `seconds`, so one that says nothing for `limit` has gone silent.
+    async fn watch(&mut self, seconds: u64, limit: Duration) -> Result<(), Failure> {
+        let (api_version, version) = self.position.clone().unwrap_or_default();
+        let parameters = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &seconds.to_string()),
+            ("resourceVersion", &version),
+        ];
+        let (path, started) = (list::path(self.kind, api_version, &parameters), Instant::now());
+        let mut body = tokio::time::timeout(limit, self.connection.stream(&path, JSON))
+            .await
+            .map_err(|_| Failure::Silent(limit))??;
+        let mut unread = Vec::new();
+        loop {
+            let patience = limit.saturating_sub(started.elapsed()).max(GRACE);
+            let frame = match tokio::time::timeout(patience, body.frame()).await {
+                Ok(Some(frame)) => frame?,
+                Ok(None) if unread.is_empty() => return Ok(()),
+                Ok(None) => return Err(Failure::Dropped("the watch ended inside an event".into())),
+                Err(_) => return Err(Failure::Silent(limit)),
+            };
+            let mut rest = frame.data_ref().map_or(&[][..], |data| data);
+            while let Some(end) = memchr::memchr(b'\n', rest) {
+                unread.extend_from_slice(&rest[..end]);
+                self.take(&unread).await?;
+                unread.clear();
+                rest = &rest[end + 1..];
             }
-            if let Some(latest) = tree.text_at(&["metadata", "resourceVersion"]) {
-                latest.clone_into(version);
+            unread.extend_from_slice(rest);
+        }
+    }
+
+    async fn take(&mut self, line: &[u8]) -> Result<(), Failure> {
+        let event = std::str::from_utf8(line).ok().and_then(|text| json::parse(text).ok());
+        let Some((change, tree)) = event.as_ref().and_then(|event| event.text_at(&["type"]).zip(event.get("object")))
+        else {
+            // Resuming would only meet it again.
+            self.position = None;
+            return Err(Failure::Broken("an event of the watch cannot be read".into()));
+        };
+        match change {
+            "ERROR" => {
+                let number = |path: &[&str]| tree.at(path)?.to_json().as_u64();
+                return Err(Failure::Refused {
+                    code: number(&["code"]).unwrap_or(500) as u16,
+                    message: tree.text_at(&["message"]).unwrap_or("").to_owned(),
+                    retry_after: number(&["details", "retryAfterSeconds"]).map(Duration::from_secs),
+                });
             }
+            "BOOKMARK" => self.catch_up().await,
+            _ => {
+                let (key, object) = convert(self.kind, tree, &self.interner);
+                let object = object.filter(|_| change != "DELETED");
+                self.log_if_unreadable(&key, object.as_ref());
+                self.feed.send(self.kind, Event::Changed(key, object)).await;
+            }
+        }
+        if let Some(((_, version), latest)) = self.position.as_mut().zip(tree.text_at(&["metadata", "resourceVersion"]))
+        {
+            latest.clone_into(version);
         }
         Ok(())
     }
@@ -181,7 +241,7 @@ mod tests {
             Event::Broken => "stale",
             Event::Forbidden => "forbidden",
             Event::NotServed => "not served",
-            Event::Listed(_) | Event::Changed(..) => "objects",
+            Event::Listed(_) | Event::Changed(..) | Event::CaughtUp => "objects",
         };
         failures.iter().map(event).collect()
     }

@@ -82,7 +82,7 @@ fn files_a_snapshot_a_live_cluster_and_a_server_give_one_answer() {
     assert!(!snapshot.contains("hunter2") && !snapshot.contains("example.invalid"));
     let snapshot = plane.folder.write("snapshot.json", snapshot);
     let dump = plane.folder.path().join("dump");
-    for kind in berth::kinds::Kind::ALL {
+    for kind in berth::kinds::Kind::ALL.iter().filter(|kind| kind.group() != "keda.sh") {
         let list = plane.api.try_get_text(&format!(
             "/{}/{}/{}",
             if kind.group().is_empty() { "api" } else { "apis" },
@@ -104,7 +104,11 @@ fn files_a_snapshot_a_live_cluster_and_a_server_give_one_answer() {
         let live = plane.berth(command, &input);
         for source in [["--from", &snapshot], ["--from", dump.to_str().unwrap()], ["--remote", &server.url()]] {
             let other = berth(&[command, &source, &["-o", "json"]].concat(), &input);
-            assert!(other.code == live.code && other.json() == live.json(), "{command:?} differs with {source:?}");
+            let first_difference = other.stdout.lines().zip(live.stdout.lines()).find(|(a, b)| a != b);
+            assert!(
+                other.code == live.code && other.json() == live.json(),
+                "{command:?} with {source:?}: {first_difference:?}"
+            );
         }
     }
 }

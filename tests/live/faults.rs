@@ -8,6 +8,7 @@ use berth::v1;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::support::api::Api;
 use crate::support::berth::{RUNTIME, Server, berth, manifest};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS, shipped};
@@ -180,9 +181,10 @@ fn the_token_rotates_and_rbac_is_taken_away_and_given_back() {
     );
 
     allow(&["*"]);
+    let with_old_token = Api::new(&plane.url, &std::fs::read_to_string(plane.folder.file("token")).unwrap());
     plane.api.delete(&account);
     new_token();
-    until("the old token to be refused", || server.process.log().contains("(401)"));
+    until("the old token to be refused", || with_old_token.try_get_text("/api/v1/nodes").is_err());
     becomes(&server, &[], false);
 
     // A kind that was listed stays for a while, so that a brief refusal does not empty the nodes.

@@ -156,3 +156,15 @@ fn a_release_that_is_deployed_is_rendered_as_an_upgrade() {
         assert_eq!(run(&mut berth, "").json()["workloads"][1]["name"], expected);
     }
 }
+
+#[test]
+fn sarif_names_a_template_by_its_path_in_the_repository() {
+    let folder = Folder::new();
+    folder.write("charts/web-chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    folder.write("charts/web-chart/templates/pod.yaml", pod("p", json!({"nodeSelector": {"no": "node"}})).to_string());
+    let mut berth = command();
+    berth.current_dir(folder.path()).env("PATH", tools::path("helm").parent().unwrap());
+    let log = run(berth.args(["check", "--demo", "--chart", "charts/web-chart", "-o", "sarif"]), "").json();
+    let place = &log["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
+    assert_eq!(place["artifactLocation"]["uri"], "charts/web-chart/templates/pod.yaml");
+}

@@ -6,6 +6,7 @@
 mod support;
 
 mod admission;
+mod api_client;
 mod chart;
 mod clients;
 mod controllers;
@@ -14,6 +15,7 @@ mod extender;
 mod faults;
 mod fixes;
 mod helm;
+mod kubeconfig;
 mod parity;
 mod production;
 mod replicas;

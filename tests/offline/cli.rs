@@ -1,11 +1,13 @@
 //! How the command behaves in a terminal, a pipe and CI.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::support::berth::{Server, berth, command};
-use crate::support::items;
 use crate::support::objects::*;
 use crate::support::process::{Folder, run};
+use crate::support::{items, text};
 
 #[test]
 fn no_cluster_or_two_is_refused_with_what_to_do() {
@@ -120,4 +122,31 @@ fn load_reports_latency_and_checks_answers_on_every_path() {
         "",
     );
     assert_eq!((misdirected.code, &misdirected.json()["errors"]), (1, &json!(1)));
+}
+
+#[test]
+fn every_sarif_result_has_a_file() {
+    let (folder, nodes) = (Folder::new(), [node("a", json!({}), &[]), pod("stuck", cpu("9"))]);
+    folder.write("cluster.json", list(&nodes).to_string());
+    let cases: [(&[&str], &str); 3] = [
+        (&["explain", "--from", "cluster.json"], "cluster.json"),
+        (&["check", "-f", "-", "--from", "./cluster.json"], "cluster.json"),
+        (&["audit", "--demo"], "cluster"),
+    ];
+    for (args, expected) in cases {
+        let log =
+            run(command().current_dir(folder.path()).args(args).args(["-o", "sarif"]), nodes[1].to_string()).json();
+        let files = items(&log["runs"][0]["results"]).iter().map(|result| &result["locations"][0]["physicalLocation"]);
+        assert_eq!(BTreeSet::from_iter(files.map(|place| text(&place["artifactLocation"]["uri"]))), [expected].into());
+    }
+}
+
+#[test]
+fn in_a_pod_a_broken_kubeconfig_is_an_error_and_not_the_pods_own_cluster() {
+    let folder = Folder::new();
+    let in_pod = [("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("KUBERNETES_SERVICE_PORT", "1")];
+    for text in ["clusters: 3", "current-context: gone"] {
+        let path = folder.write("kubeconfig", text);
+        run(command().arg("audit").envs(in_pod).env("KUBECONFIG", &path), "").refused(&[&path]);
+    }
 }

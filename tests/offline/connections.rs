@@ -63,7 +63,9 @@ fn a_client_that_takes_no_response_is_dropped() {
     let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", proxy.local_addr().unwrap());
     let request = FilterRequest { queries: vec![typed(Default::default()); 1500], ..Default::default() };
-    let call = RUNTIME.spawn(async move { PlacementClient::connect(url).await.unwrap().filter(request).await.is_ok() });
+    let call = RUNTIME.spawn(async move {
+        PlacementClient::connect(url).await.unwrap().max_decoding_message_size(usize::MAX).filter(request).await.is_ok()
+    });
     let (client, grpc) = (proxy.accept().unwrap().0, TcpStream::connect(&server.grpc).unwrap());
     let (mut from, mut to) = (client.try_clone().unwrap(), grpc.try_clone().unwrap());
     std::thread::spawn(move || std::io::copy(&mut from, &mut to));

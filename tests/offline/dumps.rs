@@ -13,7 +13,8 @@ use crate::support::objects::*;
 use crate::support::process::Folder;
 
 fn load(text: &str) -> Result<Cluster, String> {
-    dump::load([Ok(Input::new("dump", text.to_owned()))], Rules::All, &mut |_, _| {}).map_err(|error| error.to_string())
+    dump::load([Ok(Input::new("dump", text.to_owned()).into())], Rules::All, &mut |_, _| {})
+        .map_err(|error| error.to_string())
 }
 
 #[track_caller]
@@ -127,7 +128,8 @@ fn a_cluster_info_dump_is_read_around_its_logs_unless_it_ends_inside_a_namespace
     sections.push(mark("END", "p"));
     sections.extend(["q", "r"].map(|pod| mark("START", pod) + &mark("END", pod)));
     assert!(is_whole(&load(&sections.concat()).unwrap()));
-    for end in 2..sections.len() {
+    assert_refused(&(sections.concat() + &typed("EventList", &[])), "cut short");
+    for end in 1..sections.len() {
         assert_refused(&sections[..end].concat(), "cut short");
     }
 }

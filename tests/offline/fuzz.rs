@@ -5,7 +5,7 @@ use berth::index::Cluster;
 use berth::model::{LabelSelector, Quantity};
 use berth::place::{Policy, Rules};
 use berth::serve::{Verb, extender_answer};
-use berth::simulate::Cancel;
+use berth::simulate::Allowance;
 use berth::source::store::Store;
 use berth::v1;
 use proptest::prelude::*;
@@ -16,7 +16,7 @@ use crate::support::generate::Generator;
 use crate::support::{as_latest, merged, seeded};
 
 static DEMO: std::sync::LazyLock<Cluster> = std::sync::LazyLock::new(|| {
-    berth::source::dump::load([Ok(berth::source::demo())], Rules::All, &mut |_, _| {}).unwrap()
+    berth::source::dump::load([Ok(berth::source::demo().into())], Rules::All, &mut |_, _| {}).unwrap()
 });
 
 /// `text` with a few pieces cut out, repeated or replaced.
@@ -115,7 +115,7 @@ fn a_taint_is_accepted_only_in_kubectls_shape() {
             rules: v1::Rules::Node.into(),
             ..Default::default()
         };
-        let context = Context { cluster: &DEMO, policy: &Policy::default(), cancel: &Cancel::default() };
+        let context = Context { cluster: &DEMO, policy: &Policy::default(), allowance: &Allowance::default() };
         if advise::what_if(context, as_latest(&request)).is_err() {
             return false;
         }
@@ -153,7 +153,7 @@ fn a_mangled_manifest_gets_a_report_or_an_error_that_names_its_file() {
         let text = String::from_utf8_lossy(&mutated(&text, seed)).into_owned();
         let request =
             v1::CheckRequest { documents: vec![v1::Document { name: "f.yaml".into(), text }], ..Default::default() };
-        let context = Context { cluster: &DEMO, policy: &Policy::default(), cancel: &Cancel::default() };
+        let context = Context { cluster: &DEMO, policy: &Policy::default(), allowance: &Allowance::default() };
         let outcome = advise::check(context, as_latest(&request));
         match &outcome {
             Ok(report) => assert!(!report.workloads.is_empty()),

@@ -9,9 +9,11 @@ use berth::model::{Key, Labels, Node, Operator, Requirement};
 use berth::place::{Fit, Policy, Ranking, Rules, node_rules, reference};
 use berth::simulate::{Order, Scheduler};
 use proptest::prelude::*;
+use serde_json::json;
 
 use crate::support::generate::Generator;
 use crate::support::in_process::{as_node, as_pod, branch_of, feasible_names, with_empty_nodes, with_pods_known};
+use crate::support::objects::node;
 use crate::support::seeded;
 
 fn assert_agrees(cluster: &Cluster, nodes: &[Node], generator: &mut Generator) {
@@ -247,5 +249,28 @@ fn a_driver_is_limited_for_as_long_as_some_node_limits_it() {
     {
         cluster.edit().set(Kind::CSINode, &Key::new("", node), is_there.then(|| limiting.clone()));
         assert_eq!(cluster.attachments().has_limits_for("disk"), is_limited);
+    }
+}
+
+#[test]
+fn the_table_of_names_follows_every_change_and_an_old_state_keeps_its_own() {
+    let (mut cluster, mut random) = (Cluster::default(), fastrand::Rng::with_seed(1));
+    let (names, mut states) =
+        (Vec::from_iter((0..70).map(|index| "n".repeat(index % 40) + &index.to_string())), Vec::new());
+    for _ in 0..400 {
+        let name = &names[random.usize(..names.len())];
+        if random.bool() {
+            cluster.edit().put_node(as_node(&node(name, json!({}), &[])));
+        } else {
+            cluster.edit().remove_node(name);
+        }
+        cluster.nodes().names();
+        states.push(cluster.clone());
+    }
+    for nodes in states.iter().map(Cluster::nodes) {
+        for name in &names {
+            assert_eq!(nodes.names().slot_of(name), nodes.slot_of(name));
+            assert!(nodes.slot_of(name).is_none_or(|slot| nodes.names().name(slot) == name.as_bytes()));
+        }
     }
 }

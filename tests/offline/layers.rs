@@ -188,7 +188,8 @@ fn no_question_imports_another_and_the_simulator_knows_no_message_or_wording() {
     let modules = modules();
     let question = |module: &str| Some(module.strip_prefix("crate::advise::")?.split("::").next()?.to_owned());
     for (module, used) in imports(&modules) {
-        let others = used.iter().filter_map(|other| question(other)).filter(|other| other != "request");
+        let others =
+            used.iter().filter_map(|other| question(other)).filter(|other| other != "request" && other != "packed");
         if let Some(own) = question(module) {
             assert!(others.clone().all(|other| other == own), "{module} imports {used:?}");
         }

@@ -1,15 +1,13 @@
-//! Access, telemetry and shutdown.
+//! Access and shutdown.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::net::TcpStream;
 
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::berth::{RUNTIME, Server, berth, command, typed};
+use crate::support::berth::{Server, berth, typed};
 use crate::support::certificates::Authority;
-use crate::support::oracle::serve_http;
 use crate::support::process::Folder;
 use crate::support::until;
 
@@ -52,72 +50,6 @@ fn mutual_tls_admits_only_the_authoritys_clients_and_follows_a_rotation() {
     folder.write("server.key", "half written");
     until("the bad key to be counted", || server.metric("berth_config_valid") == 0.0);
     assert_eq!(call(&new_client), 0);
-}
-
-#[test]
-fn the_ops_address_counts_requests_and_names_nothing_of_the_cluster_or_the_caller() {
-    let server = Server::ready(&["--demo"]);
-    server.score(one_query()).unwrap();
-    server.post("/secret-path", "");
-    server.post("/filter", "{");
-    let metrics = server.get("/metrics").1;
-    for line in [
-        "berth_index_nodes 12",
-        "berth_stale 0",
-        "_count{code=\"OK\",method=\"Score\"} 1",
-        "_count{code=\"INVALID_ARGUMENT\",method=\"/filter\"} 1",
-    ] {
-        assert!(metrics.contains(line), "{line} is not in\n{metrics}");
-    }
-    assert!(["gen-a", "nvidia", "trainer", "secret"].iter().all(|word| !metrics.contains(word)));
-    assert_eq!(server.get("/filter").0, 404);
-}
-
-#[test]
-fn traces_continue_the_callers_and_go_out_with_the_metrics_over_otlp() {
-    let received = Arc::new(Mutex::new(Vec::new()));
-    let log = Arc::clone(&received);
-    let collector = serve_http(move |path, body| {
-        log.lock().unwrap().push((path.to_owned(), body));
-        String::new()
-    });
-    let settings = [
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.as_str()),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
-        ("OTEL_BSP_SCHEDULE_DELAY", "50"),
-        ("OTEL_METRIC_EXPORT_INTERVAL", "100"),
-    ];
-    let server = Server::start_with(command().args(["serve", "--demo"]).envs(settings));
-    let mut request = tonic::Request::new(one_query());
-    request
-        .metadata_mut()
-        .insert("traceparent", format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8)).parse().unwrap());
-    RUNTIME.block_on(server.client().score(request)).unwrap();
-    let has = |path: &str, part: &[u8]| {
-        received.lock().unwrap().iter().any(|(to, body)| to == path && memchr::memmem::find(body, part).is_some())
-    };
-    until("the span", || {
-        has("/v1/traces", &[0xab; 16])
-            && has("/v1/traces", &[0xcd; 8])
-            && has("/v1/traces", b"berth.v1.Placement/Score")
-    });
-    until("the metrics", || has("/v1/metrics", b"berth.request.duration"));
-}
-
-#[test]
-fn a_collector_that_never_answers_holds_up_no_request_and_no_exit() {
-    let collector = TcpListener::bind("127.0.0.1:0").unwrap();
-    let settings = [
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", collector.local_addr().unwrap())),
-        ("OTEL_BSP_SCHEDULE_DELAY", "1".into()),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000".into()),
-    ];
-    let mut server = Server::start_with(command().args(["serve", "--demo", "--drain-delay", "0"]).envs(settings));
-    server.score(one_query()).unwrap();
-    let _stalled_export = collector.accept().unwrap();
-    (0..20).for_each(|_| drop(server.score(one_query()).unwrap()));
-    server.process.signal(Signal::TERM);
-    assert!(server.process.wait().success());
 }
 
 #[test]

@@ -8,7 +8,7 @@ use berth::kinds::Kind;
 use berth::manifest::Tree;
 use berth::model::{Node, Pod};
 use berth::place::{Fit, Policy, Rules};
-use berth::simulate::{Branch, Cancel};
+use berth::simulate::{Allowance, Branch};
 use serde_json::Value;
 
 use super::generate::Generator;
@@ -28,7 +28,7 @@ pub fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {
 
 /// Under all rules, with no policy.
 pub fn branch_of(cluster: &Cluster) -> Branch<'static> {
-    static DEFAULTS: LazyLock<(Policy, Cancel)> = LazyLock::new(Default::default);
+    static DEFAULTS: LazyLock<(Policy, Allowance)> = LazyLock::new(Default::default);
     Branch::new(cluster, Rules::All, &DEFAULTS.0, &DEFAULTS.1)
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::process::{Folder, Output, Process, free_port, run};
+use super::relay::Relay;
 use super::{merged, name, project_file, text, tools, until, yaml};
 
 pub const WORKLOAD_CONTROLLERS: &str =
@@ -19,7 +20,7 @@ pub struct Plane {
     _etcd: Process,
     etcd_url: String,
     api_server_args: Vec<String>,
-    token: String,
+    pub token: String,
     logs: AtomicU32,
     pub folder: Folder,
 }
@@ -117,7 +118,7 @@ impl Plane {
                 object.to_string()
             )
         };
-        for puts in objects.enumerate().map(put).collect::<Vec<_>>().chunks(1000) {
+        for puts in objects.enumerate().map(put).collect::<Vec<_>>().chunks(250) {
             run(
                 tools::command("etcdctl").args(["--endpoints", &self.etcd_url, "--command-timeout=60s", "txn"]),
                 format!("\n{}\n\n", puts.concat()),
@@ -128,9 +129,27 @@ impl Plane {
     }
 
     pub fn kubeconfig_for(&self, name: &str, user: Value) -> String {
+        self.kubeconfig_with(name, user, &json!({}))
+    }
+
+    /// The admin's, through `relay`.
+    pub fn kubeconfig_through(&self, relay: &Relay) -> String {
+        self.kubeconfig_with(
+            "relayed",
+            json!({"token": self.token}),
+            &json!({"server": format!("https://{}", relay.address)}),
+        )
+    }
+
+    /// `cluster` is merged into the cluster's entry.
+    pub fn kubeconfig_with(&self, name: &str, user: Value, cluster: &Value) -> String {
+        let cluster = merged(
+            json!({"server": self.url, "certificate-authority": self.folder.file("certs/apiserver.crt")}),
+            cluster,
+        );
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": name,
-            "clusters": [{"name": name, "cluster": {"server": self.url, "certificate-authority": self.folder.file("certs/apiserver.crt")}}],
+            "clusters": [{"name": name, "cluster": cluster}],
             "users": [{"name": name, "user": user}],
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         });

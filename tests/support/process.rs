@@ -39,6 +39,19 @@ impl Process {
         super::eventually("the process to end", || self.child.try_wait().unwrap())
     }
 
+    /// The most that has been resident so far.
+    pub fn peak_bytes(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+        kilobytes.unwrap().parse::<f64>().unwrap() * 1024.0
+    }
+
+    /// The processor time that it has used, in hundredths of a second.
+    pub fn ticks(&self) -> u64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
+        stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2).map(|n| n.parse::<u64>().unwrap()).sum()
+    }
+
     pub fn resident_bytes(&self) -> f64 {
         let output = run(Command::new("ps").args(["-o", "rss=", "-p", &self.child.id().to_string()]), "");
         output.stdout.trim().parse::<f64>().unwrap() * 1024.0

@@ -26,13 +26,15 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     let pools = Pools::new(cluster.nodes());
 
     let (mut reaches, mut usage) = (Reaches::new(cluster.nodes(), &pools), PoolUsage::default());
-    let (mut findings, mut grid) = (Vec::new(), Vec::new());
+    let (mut findings, mut grid, mut held) = (Vec::new(), Vec::new(), context.allowance.hold());
     let is_in_scope = |namespace: &str| request.namespace.is_empty() || namespace == request.namespace;
     let unmade = unmade::find(&branch, is_in_scope);
     let mut budgets = BlockingBudgets::new(&cluster);
     findings.extend(unmade.iter().filter_map(limits::unmade));
     for workload in running(&cluster).filter(|own| is_in_scope(&own.namespace)) {
-        branch.go_on()?;
+        // Its row of the grid, and its reach.
+        held.add(2 * pools.all.len() + cluster.nodes().len() / 8)?;
+        let known = findings.len();
         let Some(audited) = AuditedWorkload::new(&branch, &mut reaches, workload) else { continue };
         findings.extend(workloads::findings(&mut branch, &pools, &mut reaches, &audited));
         let RunningWorkload { namespace, owner, .. } = &audited.workload;
@@ -40,6 +42,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         findings
             .extend(shortfall.map(|shortfall| limits::shortfall(&cluster, &shortfall).about(audited.workload.id())));
         findings.extend(budgets.findings(&audited.workload));
+        held.add(findings[known..].iter().map(|finding| 400 + 2 * finding.message.len()).sum())?;
         grid.push(row(&pools, &audited));
         usage.add(audited);
     }

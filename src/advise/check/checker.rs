@@ -73,7 +73,7 @@ impl Checker<'_> {
         if !first.is_deployed && first.refusals.iter().any(is_malformed) {
             return invalid(remarks::refusals(workload, &first.refusals));
         }
-        let mut draft = self.draft(entry, &first, own_remarks);
+        let mut draft = self.draft(entry, &first, own_remarks)?;
         draft.not_checked.extend(selector_doubt);
         let apply = Apply { position, order: Order::Likely, reads_identity: self.reads_identity };
         let (verdict, placed) = self.place(entry, apply, &first, stage, &mut draft)?;
@@ -95,15 +95,15 @@ impl Checker<'_> {
     }
 
     /// All that the first replica shows.
-    fn draft(&self, entry: &Entry, first: &FirstReplica<'_>, mut remarks: Vec<Remark>) -> Draft {
+    fn draft(&self, entry: &Entry, first: &FirstReplica<'_>, mut remarks: Vec<Remark>) -> Result<Draft, Cancelled> {
         let (workload, alone) = (&entry.workload, first.branch.cluster());
         let mut not_checked = first.not_checked.clone();
         not_checked.extend(entry.unread_fields.clone());
         remarks.extend(lint::against_cluster(alone, workload, &first.fit, &remarks));
         remarks.extend(remarks::first_replica(alone, workload, &first.fit, self.added));
         remarks.extend(remarks::operator_pods(alone, entry, first.fit.pod(), &mut not_checked));
-        let report = reports::first_replica(alone, &first.fit, first.branch.policy(), self.lists_nodes);
-        Draft { report, remarks, not_checked }
+        let report = reports::first_replica(&first.branch, &first.fit, self.lists_nodes)?;
+        Ok(Draft { report, remarks, not_checked })
     }
 
     fn place(
@@ -140,13 +140,12 @@ impl Checker<'_> {
                 feasible: first.fit.feasible(),
                 placeable: placed.placeable(),
             };
-            self.diagnose(entry, apply, &before, &placed, &now, draft);
+            self.diagnose(entry, apply, &before, &placed, &now, draft)?;
         } else {
-            draft.report.daemon_set = daemon_set::coverage(cluster, workload, &placed, &[]);
+            draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance(), workload, &placed, &[])?;
         }
         if placed.is_complete() && !could_not_scale_up {
-            let alone = first.branch.cluster();
-            draft.report.pools = reports::open_pools(alone, &first.fit, self.pools, first.branch.policy());
+            draft.report.pools = reports::open_pools(&first.branch, &first.fit, self.pools)?;
             draft.remarks.extend(remarks::next_pod(workload, first, &placed, &mut draft.not_checked));
             return Ok((Verdict::unless(&draft.not_checked), placed));
         }
@@ -176,7 +175,7 @@ impl Checker<'_> {
         placed: &Placed,
         now: &Trial,
         draft: &mut Draft,
-    ) {
+    ) -> Result<(), Cancelled> {
         let (workload, cluster) = (&entry.workload, &now.cluster);
         draft.not_checked.extend(preemption::not_checked(cluster, &now.next));
         let dead_claims = pitfalls::claims_that_never_bind(cluster, &now.next);
@@ -187,11 +186,12 @@ impl Checker<'_> {
             draft.remarks.extend(self.autoscaler.remark());
         }
         draft.remarks.extend(dead_claims);
-        let misses = misses(cluster, &now.next, unserved.unwrap_or(cluster.nodes().all()));
-        draft.report.pools = reports::closed_pools(cluster, &now.next, self.pools, &misses);
-        draft.report.daemon_set = daemon_set::coverage(cluster, workload, placed, &misses);
+        let misses = misses(cluster, &now.next, unserved.unwrap_or(cluster.nodes().all()), before.allowance())?;
+        draft.report.pools = reports::closed_pools(cluster, &now.next, self.pools, &misses, before.allowance())?;
+        draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance(), workload, placed, &misses)?;
         draft.report.fixes = self.fixes(entry, apply, before, placed.replicas, now, &misses);
         draft.remarks.extend(self.values.not_received(workload, &misses));
+        before.go_on()
     }
 
     fn fixes(

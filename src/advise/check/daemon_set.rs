@@ -6,19 +6,21 @@ use crate::admit;
 use crate::api::latest::DaemonCoverage;
 use crate::diagnose::reports::{names, node_groups};
 use crate::diagnose::{Miss, misses};
-use crate::index::Cluster;
+use crate::index::{Cluster, SlotSet};
 use crate::model::{Pod, PodSpec, Steering, Workload};
 use crate::place::{Fit, Rules};
 use crate::simulate::controllers::replicas::{DaemonPlacement, Placed};
+use crate::simulate::{Allowance, Cancelled};
 
 /// `pending` are the misses of `placed.next` on the nodes that get no pod.
 pub(super) fn coverage(
     cluster: &Cluster,
+    allowance: &Allowance,
     workload: &Workload,
     placed: &Placed,
     pending: &[Miss],
-) -> Option<DaemonCoverage> {
-    let DaemonPlacement { wanted, pending: unserved, refused } = placed.daemon.as_ref()?;
+) -> Result<Option<DaemonCoverage>, Cancelled> {
+    let Some(DaemonPlacement { wanted, pending: unserved, refused }) = &placed.daemon else { return Ok(None) };
     let nodes = cluster.nodes();
     // The controller ignores cordons and minds NoSchedule even for a named node, as if the pod had no nodeName.
     let steering = Steering { node_name: None, ..admit::daemon_steering(&workload.template.spec) };
@@ -29,15 +31,12 @@ pub(super) fn coverage(
         Rules::Node,
     );
     let skipped = nodes.all().without(wanted);
-    let mut groups = node_groups(cluster, &controller, &misses(cluster, &controller, &skipped));
-    groups.extend(node_groups(
-        cluster,
-        &placed.next,
-        &misses(cluster, &placed.next, &skipped.intersection(&controller.feasible())),
-    ));
-    Some(DaemonCoverage {
+    let groups =
+        |fit: &Fit, slots: &SlotSet| node_groups(cluster, fit, &misses(cluster, fit, slots, allowance)?, allowance);
+    Ok(Some(DaemonCoverage {
         covered: names(cluster, &nodes.first_by_name(&wanted.without(unserved).without(refused), usize::MAX)),
-        skipped: groups,
-        pending: if unserved.is_empty() { Vec::new() } else { node_groups(cluster, &placed.next, pending) },
-    })
+        skipped: [groups(&controller, &skipped)?, groups(&placed.next, &skipped.intersection(&controller.feasible()))?]
+            .concat(),
+        pending: if unserved.is_empty() { Vec::new() } else { node_groups(cluster, &placed.next, pending, allowance)? },
+    }))
 }

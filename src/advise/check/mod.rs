@@ -10,33 +10,42 @@ mod release;
 mod remarks;
 
 use self::checker::Checker;
-use self::draft::Checked;
 use self::release::Release;
-use crate::advise::request::{Context, Error, allowed, namespace_or_default, rules_or};
+use crate::advise::packed::Packed;
+use crate::advise::request::{Context, Error, allowed, namespace_of_input, rules_or};
 use crate::api::latest::{CheckRequest, CheckResponse};
 use crate::diagnose::{Autoscaler, Code, Finding, Pools, Remark, reports};
-use crate::index::Cluster;
+use crate::index::{Cluster, Coverage};
 use crate::kinds::Kind;
 use crate::lint::{Phase, Submission, Supporting, Values, updates};
 use crate::model::{Workload, WorkloadKind};
 use crate::place::Rules;
-use crate::simulate::Branch;
 use crate::simulate::controllers::applied_objects;
+use crate::simulate::{Allowance, Branch};
 
 /// Replicas in one check, and entries in its `nodes` lists.
 const MAX_TOTAL: u64 = 2_000_000;
+/// What a simulated replica takes, and about how many sets of nodes are kept for a workload.
+const REPLICA_BYTES: usize = 500;
+const SETS_FOR_EACH_WORKLOAD: usize = 12;
 
 pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckResponse, Error> {
+    check_packed(context, request)?.unpack()
+}
+
+pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packed, Error> {
+    let mut held = context.allowance.hold();
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
-    let mut submission = Submission::read(request.documents, namespace_or_default(&request.namespace), &allowed)?;
+    let mut submission =
+        Submission::read(request.documents, namespace_of_input(&request.namespace)?, &allowed, &mut held)?;
     submission.skipped += updates::drop_owned(&mut submission.entries);
     submission.entries = updates::merge_copies(submission.entries);
     let values = Values::read(request.values)?;
 
     let mut base = context.branch(rules, &request.admission_plugins)?;
     let added = added_nodes::add(&mut base, request.add_nodes)?;
-    let is_upgrade = submission.entries.iter().any(|entry| release::is_deployed(context.cluster, entry));
+    let is_upgrade = submission.entries.iter().any(|entry| release::is_deployed(base.cluster(), entry));
     let is_early =
         |object: &&Supporting| object.hook.as_ref().is_some_and(|hook| hook.phase(is_upgrade) == Phase::Before);
     let (early, others): (Vec<_>, Vec<_>) = submission.supporting.iter().partition(is_early);
@@ -44,7 +53,9 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
     let early_base = base.fork();
     findings.extend(store_supporting(&mut base, others));
     let cluster = base.cluster();
-    refuse_excess(&submission, cluster, request.nodes)?;
+    let replicas = count_replicas(&submission, cluster, request.nodes)?;
+    let set_bytes = cluster.nodes().len() / 8;
+    held.add(replicas * REPLICA_BYTES + submission.entries.len() * SETS_FOR_EACH_WORKLOAD * set_bytes)?;
 
     let checker = Checker {
         base: &base,
@@ -56,22 +67,32 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
         reads_identity: submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity()),
     };
     let checked = Release { entries: &submission.entries, is_upgrade, checker, early_base: &early_base }.check()?;
-    let mut workloads = Vec::new();
-    for (entry, Checked { report, remarks, .. }) in submission.entries.iter().zip(checked) {
+    for (entry, remarks) in submission.entries.iter().zip(checked.remarks.into_values()) {
+        context.allowance.check()?;
         findings.extend(entry.findings(remarks));
-        workloads.push(report);
     }
     findings.extend(values.unrendered(cluster.nodes(), &submission.entries));
     findings.extend(assumptions::findings(cluster, &submission.entries));
     findings.extend(submission.skipped_custom_resources());
-    Ok(CheckResponse {
-        workloads,
+    checked.packed.with(&CheckResponse {
         findings: allowed.report(findings),
         skipped: submission.skipped,
         admission: reports::admission(cluster),
         is_upgrade,
         ..CheckResponse::default()
     })
+}
+
+/// Whether checking `request` would look at any volume or storage class.
+pub fn uses_volumes(request: &CheckRequest) -> Result<bool, Error> {
+    let submission =
+        Submission::read(request.documents.clone(), "", &allowed(&request.allow)?, &mut Allowance::default().hold())?;
+    let has_claims = |workload: &Workload| workload.template.spec.has_storage() || !workload.claim_templates.is_empty();
+    Ok(submission.entries.iter().any(|entry| has_claims(&entry.workload))
+        || submission
+            .supporting
+            .iter()
+            .any(|object| matches!(object.kind, Kind::PersistentVolumeClaim | Kind::ResourceQuota)))
 }
 
 /// Claims come last, as they do with Helm, so that the quotas and classes beside them count.
@@ -89,7 +110,8 @@ fn store_supporting(branch: &mut Branch<'_>, objects: Vec<&Supporting>) -> Vec<F
     findings
 }
 
-fn refuse_excess(submission: &Submission, cluster: &Cluster, lists_nodes: bool) -> Result<(), Error> {
+/// Those that could be placed at most. Refuses an input that is past the limits.
+fn count_replicas(submission: &Submission, cluster: &Cluster, lists_nodes: bool) -> Result<usize, Error> {
     let nodes = cluster.nodes().len() as u64;
     let pods_of = |workload: &Workload| match workload.kind {
         WorkloadKind::DaemonSet => nodes,
@@ -107,6 +129,14 @@ fn refuse_excess(submission: &Submission, cluster: &Cluster, lists_nodes: bool) 
         Some((what, total)) => Err(Error::TooLarge(format!(
             "the input makes {total} {what}, more than Berth's limit of {MAX_TOTAL}; check it in parts"
         ))),
-        None => Ok(()),
+        None => {
+            let room = cluster
+                .nodes()
+                .all()
+                .iter()
+                .map(|slot| cluster.nodes().node(slot).allocatable(crate::model::PODS).max(0) as u64)
+                .fold(0, u64::saturating_add);
+            Ok(if cluster.coverage(Kind::Pod) == Coverage::Skipped { replicas } else { replicas.min(room) } as usize)
+        }
     }
 }

@@ -6,6 +6,8 @@ use super::checker::{Checker, Stage};
 use super::draft::Checked;
 use super::remarks;
 use crate::admit::quota::Charge;
+use crate::advise::packed::Packed;
+use crate::advise::request::Error;
 use crate::diagnose::{Code, Remark, limits, nearest_miss};
 use crate::index::Cluster;
 use crate::kinds::Kind;
@@ -13,7 +15,7 @@ use crate::lint::{Entry, Phase};
 use crate::model::{Workload, WorkloadKind};
 use crate::simulate::controllers::replicas::Placed;
 use crate::simulate::controllers::{horizontal_pod_autoscaler, rollout};
-use crate::simulate::{Branch, Cancelled};
+use crate::simulate::{Branch, Cancelled, Held};
 
 pub(super) struct Release<'a> {
     pub entries: &'a [Entry],
@@ -30,27 +32,45 @@ pub(super) fn is_deployed(cluster: &Cluster, entry: &Entry) -> bool {
             || !cluster.pods_of_workload(workload).is_empty())
 }
 
+/// What has been found so far. Each report is packed at once, since there may be thousands, each with hundreds of pools.
+pub(super) struct Outcomes {
+    pub packed: Packed,
+    /// By the position of the entry.
+    pub remarks: BTreeMap<usize, Vec<Remark>>,
+    held: Held,
+}
+
+impl Outcomes {
+    fn add(&mut self, position: usize, Checked { report, remarks, placed }: Checked) -> Result<Option<Placed>, Error> {
+        self.packed.add_report(position, report)?;
+        // Each becomes a finding, with a line of the file, and then a message.
+        self.held.add(remarks.iter().map(|remark| 1000 + 3 * remark.message.len()).sum())?;
+        self.remarks.insert(position, remarks);
+        Ok(placed)
+    }
+}
+
 impl Release<'_> {
-    /// In the order of the entries.
-    pub fn check(&self) -> Result<Vec<Checked>, Cancelled> {
+    pub fn check(&self) -> Result<Outcomes, Error> {
         let mut phases: BTreeMap<Option<Phase>, Vec<usize>> = BTreeMap::new();
         for (position, entry) in self.entries.iter().enumerate() {
             phases.entry(entry.hook().map(|hook| hook.phase(self.is_upgrade))).or_default().push(position);
         }
         let mut take = |phase: Option<Phase>| phases.remove(&phase).unwrap_or_default();
-        let (mut checked, mut stage) = (BTreeMap::new(), Stage::new(self.checker.base));
+        let (mut stage, allowance) = (Stage::new(self.checker.base), self.checker.base.allowance());
+        let mut checked = Outcomes { packed: Packed::new(allowance), remarks: BTreeMap::new(), held: allowance.hold() };
 
         // A hook has the room that there is in its own phase, and holds none after it.
         let (early, mut early_stage) = (Checker { base: self.early_base, ..self.checker }, Stage::new(self.early_base));
         for position in take(Some(Phase::Before)) {
-            checked.insert(position, early.check(&self.entries[position], position, &mut early_stage.fork())?);
+            checked.add(position, early.check(&self.entries[position], position, &mut early_stage.fork())?)?;
             self.keep_job(position, &mut early_stage);
             self.keep_job(position, &mut stage);
         }
         let refused = self.place(&take(None), true, &mut stage, &mut checked)?;
         self.place(&refused, false, &mut stage, &mut checked)?;
         for position in take(Some(Phase::After)) {
-            checked.insert(position, self.checker.check(&self.entries[position], position, &mut stage.fork())?);
+            checked.add(position, self.checker.check(&self.entries[position], position, &mut stage.fork())?)?;
             self.keep_job(position, &mut stage);
         }
         for position in take(Some(Phase::Never)) {
@@ -58,9 +78,9 @@ impl Release<'_> {
             if self.entries[position].is_valid() {
                 outcome.excuse();
             }
-            checked.insert(position, outcome);
+            checked.add(position, outcome)?;
         }
-        Ok(checked.into_values().collect())
+        Ok(checked)
     }
 
     /// A controller whose pods a quota refuses tries again, and a later workload may give room back by then. With
@@ -70,8 +90,8 @@ impl Release<'_> {
         positions: &[usize],
         may_defer: bool,
         stage: &mut Stage<'_>,
-        checked: &mut BTreeMap<usize, Checked>,
-    ) -> Result<Vec<usize>, Cancelled> {
+        checked: &mut Outcomes,
+    ) -> Result<Vec<usize>, Error> {
         let cluster = self.checker.base.cluster();
         let has_quota =
             |entry: &Entry| may_defer && cluster.catalog().has(Kind::ResourceQuota, &entry.workload.namespace);
@@ -79,7 +99,7 @@ impl Release<'_> {
         let deployed = entries().filter(|(_, entry)| has_quota(entry) && is_deployed(cluster, entry));
         let last_deployed: BTreeMap<_, _> =
             deployed.map(|(position, entry)| (&entry.workload.namespace, position)).collect();
-        let mut deferred = Vec::new();
+        let (mut deferred, mut growing) = (Vec::new(), Vec::new());
         for (position, entry) in entries() {
             let may_gain = entry.workload.kind != WorkloadKind::Pod
                 && last_deployed.get(&entry.workload.namespace) > Some(&position);
@@ -90,15 +110,17 @@ impl Release<'_> {
                     *stage = before;
                     deferred.push(position);
                 }
-                None => drop(checked.insert(position, outcome)),
+                None => growing.extend(
+                    checked.add(position, outcome)?.filter(Placed::is_complete).map(|placed| (position, placed)),
+                ),
             }
         }
-        for (position, entry) in entries() {
-            if let Some(outcome) = checked.get_mut(&position)
-                && let Some(placed) = outcome.placed.take().filter(Placed::is_complete)
-            {
-                outcome.remarks.extend(growth(&mut stage.branch, &entry.workload, &placed)?);
-            }
+        for (position, placed) in growing {
+            checked.remarks.entry(position).or_default().extend(growth(
+                &mut stage.branch,
+                &self.entries[position].workload,
+                &placed,
+            )?);
         }
         Ok(deferred)
     }

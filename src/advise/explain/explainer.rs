@@ -16,8 +16,8 @@ use crate::manifest::Tree;
 use crate::model::words::{count, listing};
 use crate::model::{NotChecked, Pod, Rule, WorkloadKind};
 use crate::place::{Fit, not_checked, preemption};
-use crate::simulate::Branch;
 use crate::simulate::unmade::Unmade;
+use crate::simulate::{Branch, Cancelled};
 
 pub(super) struct Explainer<'a> {
     pub branch: &'a Branch<'a>,
@@ -27,15 +27,20 @@ pub(super) struct Explainer<'a> {
 }
 
 impl Explainer<'_> {
-    pub fn pod(&self, pod: &Arc<Pod>, findings: &mut Vec<Finding>) -> WorkloadReport {
+    pub fn pod(&self, pod: &Arc<Pod>, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
         let object = format!("Pod/{}", pod.key());
-        if pod.node.is_some() { self.running(pod, &object, findings) } else { self.pending(pod, &object, findings) }
+        let report = if pod.node.is_some() {
+            self.running(pod, &object, findings)
+        } else {
+            self.pending(pod, &object, findings)
+        };
+        Ok(WorkloadReport { replicas: 1, ..report? })
     }
 
     /// A row for the pods that a controller lacks.
-    pub fn unmade(&self, unmade: &Unmade, findings: &mut Vec<Finding>) -> WorkloadReport {
-        let (cluster, fit) = (self.branch.cluster(), self.branch.fork().fit(Arc::clone(&unmade.pod)));
-        let mut report = reports::first_replica(cluster, &fit, self.branch.policy(), self.lists_nodes);
+    pub fn unmade(&self, unmade: &Unmade, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
+        let fit = self.branch.fork().fit(Arc::clone(&unmade.pod));
+        let mut report = reports::first_replica(self.branch, &fit, self.lists_nodes)?;
         let finding = limits::unmade(unmade);
         if finding.is_none() {
             let message = "Berth finds no reason why these pods are not made; the controller may wait for an earlier one, or its events may say";
@@ -43,26 +48,26 @@ impl Explainer<'_> {
         }
         let verdict = if finding.is_some() { Verdict::Invalid } else { Verdict::Unknown };
         findings.extend(finding);
-        WorkloadReport {
+        Ok(WorkloadReport {
             kind: unmade.workload.kind.to_string(),
             namespace: unmade.namespace.to_string(),
             name: unmade.workload.name.to_string(),
             verdict: verdict.as_str().to_owned(),
             replicas: unmade.missing,
             ..report
-        }
+        })
     }
 
-    fn pending(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> WorkloadReport {
+    fn pending(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
         let (cluster, now) = (self.branch.cluster(), trial(self.branch, Arc::clone(pod)));
-        let mut report = reports::first_replica(cluster, &now.next, self.branch.policy(), self.lists_nodes);
+        let mut report = reports::first_replica(self.branch, &now.next, self.lists_nodes)?;
         let mut not_checked = not_checked::of_fit(cluster, &now.next);
         findings.extend(
             pod.steering().unscorable().map(|problem| Code::UnscorablePreference.about(object, problem.to_string())),
         );
         // An operator that we do not know matches nothing here, which says nothing of the real scheduler.
         let verdict = if now.placeable > 0 || pod.steering().unknown_word().is_some() {
-            report.pools = reports::open_pools(cluster, &now.next, &self.pools, self.branch.policy());
+            report.pools = reports::open_pools(self.branch, &now.next, &self.pools)?;
             if let Some(message) = &pod.scheduler_message {
                 not_checked.push(NotChecked::new(
                     Rule::PodScheduled,
@@ -71,19 +76,19 @@ impl Explainer<'_> {
             }
             Verdict::unless(&not_checked)
         } else {
-            let misses = misses(cluster, &now.next, cluster.nodes().all());
-            report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses);
+            let misses = misses(cluster, &now.next, cluster.nodes().all(), self.branch.allowance())?;
+            report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses, self.branch.allowance())?;
             report.fixes = self.fixes(pod, &now, &misses);
             not_checked.extend(preemption::not_checked(cluster, &now.next));
             findings.extend(self.remedies(&now.next).into_iter().map(|remark| remark.about(object)));
             Verdict::Unschedulable
         };
-        WorkloadReport {
+        Ok(WorkloadReport {
             verdict: verdict.as_str().to_owned(),
             placeable: now.placeable,
             not_checked: reports::not_checked(not_checked),
             ..report
-        }
+        })
     }
 
     /// What else there is to say of a pod that no node takes.
@@ -128,7 +133,7 @@ impl Explainer<'_> {
         fixes
     }
 
-    fn running(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> WorkloadReport {
+    fn running(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
         let mut branch = self.branch.fork();
         branch.evict(&pod.key());
         let fit = branch.fit(Arc::clone(pod));
@@ -150,13 +155,13 @@ impl Explainer<'_> {
             findings.extend(windows.map(|remark| remark.about(object)));
         }
         let not_checked = not_checked::of_cluster(without);
-        WorkloadReport {
+        Ok(WorkloadReport {
             verdict: Verdict::unless(&not_checked).as_str().to_owned(),
             placeable: 1,
-            pools: reports::open_pools(without, &fit, &self.pools, self.branch.policy()),
+            pools: reports::open_pools(&branch, &fit, &self.pools)?,
             not_checked: reports::not_checked(not_checked),
-            ..reports::first_replica(without, &fit, self.branch.policy(), self.lists_nodes)
-        }
+            ..reports::first_replica(&branch, &fit, self.lists_nodes)?
+        })
     }
 
     fn why_here(&self, cluster: &Cluster, fit: &Fit, slot: Slot) -> String {

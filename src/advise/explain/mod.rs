@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use self::explainer::Explainer;
 use self::subjects::Subjects;
+use super::packed::Packed;
 use super::request::{Context, Error, allowed, rules_or};
-use crate::api::latest::{CheckResponse, ExplainRequest, WorkloadReport};
+use crate::api::latest::{CheckResponse, ExplainRequest};
 use crate::diagnose::{Autoscaler, Finding, Pools, limits, nearest_miss, reports};
 use crate::kinds::Kind;
 use crate::model::Pod;
@@ -23,6 +24,10 @@ const MAX_NODE_REPORTS: usize = 2_000_000;
 const MAX_RUNNING_PODS: usize = 5000;
 
 pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckResponse, Error> {
+    explain_packed(context, request)?.unpack()
+}
+
+pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<Packed, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
     let branch = context.branch(rules, &request.admission_plugins)?;
@@ -35,23 +40,19 @@ pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckRes
         lists_nodes: request.nodes,
     };
 
-    let (mut workloads, mut findings) = (Vec::new(), Vec::new());
+    let (mut packed, mut findings, mut position) = (Packed::new(context.allowance), Vec::new(), 0);
     for twins in subjects.pods.chunk_by(|a, b| are_twins(a, b)) {
-        branch.go_on()?;
-        let report = explainer.pod(&twins[0], &mut findings);
+        let body = packed.body(explainer.pod(&twins[0], &mut findings)?)?;
         for pod in twins {
-            let (kind, namespace, name) =
-                (Kind::Pod.as_str().to_owned(), pod.namespace.to_string(), pod.name.to_string());
-            workloads.push(WorkloadReport { kind, namespace, name, replicas: 1, ..report.clone() });
+            packed.add_workload(position, [Kind::Pod.as_str(), &pod.namespace, &pod.name], &body)?;
+            position += 1;
         }
     }
-    for unmade in &subjects.unmade {
-        branch.go_on()?;
-        workloads.push(explainer.unmade(unmade, &mut findings));
+    for (position, unmade) in (position..).zip(&subjects.unmade) {
+        packed.add_report(position, explainer.unmade(unmade, &mut findings)?)?;
     }
     findings.extend(shortfalls(&branch, &subjects.pods)?);
-    Ok(CheckResponse {
-        workloads,
+    packed.with(&CheckResponse {
         findings: allowed.report(findings),
         admission: reports::admission(branch.cluster()),
         selector: Some(request.selector).filter(|selector| !selector.is_empty()),

@@ -1,23 +1,24 @@
 //! Filter and Score: one pod in, nodes out.
 
+mod encoded;
+mod manifests;
 mod typed_pod;
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use dashmap::DashMap;
+pub use manifests::ManifestCache;
+use prost::Message;
 
+pub use self::typed_pod::TypedPod;
 use super::request::{Error, namespace_or_default, rules_or};
 use crate::admit::{self, Injected, Replica, quota};
 use crate::api::latest::query::Subject;
 use crate::api::latest::{self};
 use crate::diagnose::{limits, reports};
-use crate::index::{Cluster, SlotSet};
-use crate::kinds::{DEFAULT_NAMESPACE, Identity};
-use crate::lint::{for_each_object, read_workload};
-use crate::manifest::{Input, why_not_an_object};
-use crate::model::{Labels, Name, NotChecked, Pod, PodSpec, Problem, ProblemKind, Rule, Steering, Workload, validate};
+use crate::index::{Cluster, Slot, SlotSet};
+use crate::model::{Effect, Labels, Name, NotChecked, Pod, PodSpec, Problem, ProblemKind, Rule, Steering, validate};
 use crate::place::volumes::shared_disk;
 use crate::place::{Fit, Policy, Ranking, Rules, node_rules, not_checked, preemption};
 
@@ -25,60 +26,6 @@ pub const MAX_QUERIES: usize = 10_000;
 /// Node names in one response.
 pub const MAX_NAMES: usize = 1_000_000;
 const DEFAULT_LIMIT: u32 = 100;
-const MAX_MANIFEST_BYTES: usize = 3 << 20;
-
-/// Manifests that were read before. Reading one costs far more than answering it.
-#[derive(Debug, Default)]
-pub struct ManifestCache(DashMap<String, Arc<Workload>, foldhash::fast::RandomState>);
-
-impl ManifestCache {
-    const MAX_ENTRIES: usize = 2048;
-    const MAX_TEXT_BYTES: usize = 16 << 10;
-
-    fn read(&self, text: String) -> Result<Arc<Workload>, Problem> {
-        if let Some(workload) = self.0.get(&text) {
-            return Ok(Arc::clone(&workload));
-        }
-        let input = Input::new("manifest", text);
-        let workload = Arc::new(read_manifest(&input)?);
-        if input.text.len() <= Self::MAX_TEXT_BYTES {
-            if self.0.len() >= Self::MAX_ENTRIES {
-                self.0.clear();
-            }
-            self.0.insert(input.text, Arc::clone(&workload));
-        }
-        Ok(workload)
-    }
-}
-
-fn read_manifest(input: &Input) -> Result<Workload, Problem> {
-    if input.text.len() > MAX_MANIFEST_BYTES {
-        return Err(Problem::too_large("", input.text.len(), MAX_MANIFEST_BYTES));
-    }
-    let mut only = None;
-    let read = for_each_object(input, |document| match only.replace(document) {
-        Some(_) => Err(input.error(None, "holds more than one object; send one query for each, or call Check")),
-        None => Ok(()),
-    });
-    read.map_err(|error| {
-        Problem::invalid(
-            "",
-            error.line.map_or_else(|| error.message.clone(), |line| format!("line {line}: {}", error.message)),
-        )
-    })?;
-    let document = only.ok_or_else(|| Problem::invalid("", "is empty"))?;
-    let identity = Identity::of(&document).ok_or_else(|| Problem::invalid("", why_not_an_object(&document.tree)))?;
-    let kind = identity.workload_kind(&document.tree);
-    let kind = kind.ok_or_else(|| Problem::invalid("kind", format!("a {} has no pod template", identity.kind)))?;
-    if let Some(fault) = identity.kind_fault(&document.tree).or_else(|| identity.version_fault(&kind)) {
-        return Err(fault);
-    }
-    let (workload, remarks) = read_workload(&document.tree, &kind, DEFAULT_NAMESPACE)?;
-    match remarks.into_iter().next() {
-        Some(remark) => Err(Problem::invalid(remark.field, remark.message)),
-        None => Ok(workload),
-    }
-}
 
 /// What the queries of one request share.
 pub struct Batch<'a> {
@@ -94,15 +41,33 @@ pub struct Batch<'a> {
     names: Option<AtomicUsize>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    Filter,
+    Score,
+}
+
 /// What a Filter and a Score result have in common.
 #[derive(Default)]
-struct Answer<T> {
+struct Answer {
     feasible_nodes: u32,
-    nodes: Vec<T>,
+    /// Each with its score, or 0 for a Filter.
+    nodes: Vec<(Slot, u32)>,
     unknown_nodes: Vec<String>,
     not_checked: Vec<NotChecked>,
     error: Option<latest::QueryError>,
     scheduler_message: String,
+}
+
+pub struct Answered {
+    pub is_refusal: bool,
+}
+
+/// What a query is about.
+enum Asked<'p> {
+    Pod(&'p mut TypedPod),
+    Manifest(String),
+    Nothing,
 }
 
 /// A pod, and the nodes that it fits.
@@ -113,20 +78,6 @@ struct Fitted<'p> {
     feasible: SlotSet,
     /// Where the pod spec is in the query.
     path: &'p str,
-}
-
-macro_rules! into_result {
-    ($result:ident, $answer:expr) => {{
-        let Answer { feasible_nodes, nodes, unknown_nodes, not_checked, error, scheduler_message } = $answer;
-        latest::$result {
-            feasible_nodes,
-            nodes,
-            unknown_nodes,
-            not_checked: reports::not_checked(not_checked),
-            error,
-            scheduler_message,
-        }
-    }};
 }
 
 impl<'a> Batch<'a> {
@@ -177,45 +128,71 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    pub fn filter(&self, query: latest::Query) -> Result<latest::FilterResult, Error> {
-        let nodes = self.cluster.nodes();
-        let answer = self.answer(query, |fitted, not_checked| {
-            not_checked.extend(
-                fitted.steering.unscorable().map(|problem| NotChecked::new(Rule::NodeAffinity, problem.to_string())),
-            );
-            let first = nodes.first_by_name(&fitted.feasible, self.limit);
-            Ok(first.into_iter().map(|slot| nodes.node(slot).name.as_str().to_owned()).collect())
-        });
-        self.count_names(answer.nodes.len())?;
-        Ok(into_result!(FilterResult, answer))
-    }
-
-    pub fn score(&self, query: latest::Query) -> Result<latest::ScoreResult, Error> {
-        let nodes = self.cluster.nodes();
-        let answer = self.answer(query, |fitted, _| {
-            if let Some(problem) = fitted.steering.unscorable().filter(|_| fitted.feasible.len() > 1) {
-                return Err(problem.under(fitted.path));
-            }
-            let ranking =
-                Ranking::new(nodes, fitted.feasible, fitted.steering, self.policy, fitted.namespace, fitted.labels);
-            let best = ranking.best(nodes, self.limit).into_iter();
-            Ok(best
-                .map(|(slot, score)| latest::ScoredNode { name: nodes.node(slot).name.as_str().to_owned(), score })
-                .collect())
-        });
-        self.count_names(answer.nodes.len())?;
-        Ok(into_result!(ScoreResult, answer))
-    }
-
-    fn answer<T: Default>(
+    /// Reads one `Query`, and adds its result to the encoded response in `out`. `pod` is only room to read into.
+    pub fn answer_encoded(
         &self,
-        query: latest::Query,
-        list: impl FnOnce(Fitted<'_>, &mut Vec<NotChecked>) -> Result<Vec<T>, Problem>,
-    ) -> Answer<T> {
+        call: Call,
+        query: &[u8],
+        pod: &mut TypedPod,
+        out: &mut Vec<u8>,
+    ) -> Result<Answered, Error> {
+        let (asked, candidates) = if encoded::read_plain_pod(query, pod) {
+            (Asked::Pod(pod), None)
+        } else {
+            let query = latest::Query::decode(query).map_err(|cause| Error::Refused(format!("queries: {cause}")))?;
+            let asked = match query.subject {
+                Some(Subject::Pod(decoded)) => {
+                    *pod = decoded.into();
+                    Asked::Pod(pod)
+                }
+                Some(Subject::Manifest(text)) => Asked::Manifest(text),
+                None => Asked::Nothing,
+            };
+            (asked, query.candidates)
+        };
+        let Answer { feasible_nodes, nodes, unknown_nodes, not_checked, error, scheduler_message } =
+            self.answer(call, asked, candidates);
+        self.count_names(nodes.len())?;
+        let (is_refusal, not_checked) = (error.is_some(), reports::not_checked(not_checked));
+        // The two results differ in their nodes alone.
+        let rest = latest::ScoreResult {
+            feasible_nodes,
+            nodes: Vec::new(),
+            unknown_nodes,
+            not_checked,
+            error,
+            scheduler_message,
+        };
+        let named = nodes
+            .iter()
+            .map(|&(slot, score)| (self.cluster.nodes().names().name(slot), (call == Call::Score).then_some(score)));
+        encoded::write_result(&rest, named, out);
+        Ok(Answered { is_refusal })
+    }
+
+    fn list(
+        &self,
+        call: Call,
+        fitted: Fitted<'_>,
+        not_checked: &mut Vec<NotChecked>,
+    ) -> Result<Vec<(Slot, u32)>, Problem> {
+        let (nodes, unscorable) = (self.cluster.nodes(), fitted.steering.unscorable());
+        if call == Call::Filter {
+            not_checked.extend(unscorable.map(|problem| NotChecked::new(Rule::NodeAffinity, problem.to_string())));
+            return Ok(nodes.first_by_name(&fitted.feasible, self.limit).into_iter().map(|slot| (slot, 0)).collect());
+        }
+        if let Some(problem) = unscorable.filter(|_| fitted.feasible.len() > 1) {
+            return Err(problem.under(fitted.path));
+        }
+        Ok(Ranking::new(nodes, fitted.feasible, fitted.steering, self.policy, fitted.namespace, fitted.labels)
+            .best(nodes, self.limit))
+    }
+
+    fn answer(&self, call: Call, asked: Asked<'_>, candidates: Option<latest::Candidates>) -> Answer {
         let mut answer = Answer::default();
         let nodes = self.cluster.nodes();
-        let finish = |mut fitted: Fitted<'_>, answer: &mut Answer<T>| {
-            if let Some(candidates) = query.candidates {
+        let finish = |mut fitted: Fitted<'_>, answer: &mut Answer| {
+            if let Some(candidates) = candidates {
                 let mut listed = nodes.none();
                 for name in candidates.names {
                     match nodes.slot_of(&name) {
@@ -226,12 +203,12 @@ impl<'a> Batch<'a> {
                 fitted.feasible.intersect_with(&listed);
             }
             answer.feasible_nodes = fitted.feasible.len() as u32;
-            list(fitted, &mut answer.not_checked).map(|listed| answer.nodes = listed)
+            self.list(call, fitted, &mut answer.not_checked).map(|listed| answer.nodes = listed)
         };
-        let outcome = match query.subject {
-            Some(Subject::Pod(pod)) => self.fit_typed(pod, &mut answer, finish),
-            Some(Subject::Manifest(text)) => self.fit_manifest(text, &mut answer, finish),
-            None => Err(Problem::invalid("pod", "a query needs a pod or a manifest")),
+        let outcome = match asked {
+            Asked::Pod(pod) => self.fit_typed(pod, &mut answer, finish),
+            Asked::Manifest(text) => self.fit_manifest(text, &mut answer, finish),
+            Asked::Nothing => Err(Problem::invalid("pod", "a query needs a pod or a manifest")),
         };
         match outcome {
             Ok(()) => answer,
@@ -239,11 +216,11 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn fit_typed<T>(
+    fn fit_typed(
         &self,
-        mut pod: latest::Pod,
-        answer: &mut Answer<T>,
-        finish: impl FnOnce(Fitted<'_>, &mut Answer<T>) -> Result<(), Problem>,
+        pod: &mut TypedPod,
+        answer: &mut Answer,
+        finish: impl FnOnce(Fitted<'_>, &mut Answer) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         if self.rules == Rules::All {
             return Err(Problem::invalid(
@@ -251,12 +228,15 @@ impl<'a> Batch<'a> {
                 "RULES_ALL needs a manifest, since a typed pod has only the fields of the node rules",
             ));
         }
-        let mut steering = typed_pod::take_steering(&mut pod);
-        if let Some(problem) = validate::steering(&steering).into_iter().next() {
+        let steering = &mut pod.steering;
+        if let Some(problem) = validate::steering(steering).into_iter().next() {
             return Err(problem.under("pod"));
         }
-        admit::add_default_tolerations(&mut steering);
-        let feasible = node_rules::feasible(self.cluster.nodes(), &steering);
+        // They tolerate only NoExecute taints.
+        if !self.cluster.nodes().taint_counts(Effect::NoExecute).is_unused() {
+            admit::add_default_tolerations(steering);
+        }
+        let feasible = node_rules::feasible(self.cluster.nodes(), steering);
         if feasible.is_empty() {
             let spec = PodSpec { steering: steering.clone(), ..PodSpec::default() };
             let bare = Arc::new(Pod::new(Name::default(), Name::default(), Labels::new(), spec));
@@ -264,14 +244,14 @@ impl<'a> Batch<'a> {
         }
         answer.not_checked.clone_from(&self.cluster_gaps);
         let namespace = namespace_or_default(&pod.namespace);
-        finish(Fitted { steering: &steering, namespace, labels: &pod.labels, feasible, path: "pod" }, answer)
+        finish(Fitted { steering, namespace, labels: &pod.labels, feasible, path: "pod" }, answer)
     }
 
-    fn fit_manifest<T>(
+    fn fit_manifest(
         &self,
         text: String,
-        answer: &mut Answer<T>,
-        finish: impl FnOnce(Fitted<'_>, &mut Answer<T>) -> Result<(), Problem>,
+        answer: &mut Answer,
+        finish: impl FnOnce(Fitted<'_>, &mut Answer) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         let workload = self.manifests.read(text).map_err(|problem| problem.under("manifest"))?;
         let path = format!("manifest.{}", workload.kind.spec_path());

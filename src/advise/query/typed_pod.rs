@@ -5,8 +5,20 @@ use crate::model::{
     NodeTerm, Operator, PreferredTerm, Requirement, Steering, Toleration, TolerationEffect, TolerationOperator,
 };
 
-/// Takes the steering fields out of `pod`.
-pub(super) fn take_steering(pod: &mut latest::Pod) -> Steering {
+#[derive(Debug, Default, PartialEq)]
+pub struct TypedPod {
+    pub steering: Steering,
+    pub namespace: String,
+    pub labels: crate::model::Labels,
+}
+
+impl From<latest::Pod> for TypedPod {
+    fn from(mut pod: latest::Pod) -> Self {
+        Self { steering: take_steering(&mut pod), namespace: pod.namespace, labels: pod.labels }
+    }
+}
+
+fn take_steering(pod: &mut latest::Pod) -> Steering {
     let affinity = pod.affinity.take().and_then(|affinity| affinity.node_affinity).unwrap_or_default();
     let required = affinity.required_during_scheduling_ignored_during_execution;
     let preferred = affinity.preferred_during_scheduling_ignored_during_execution.into_iter();

@@ -10,8 +10,9 @@ use anyhow::Context;
 use self::open_loop::{Summary, run};
 use super::args::{ClusterArgs, Format, LoadArgs, OutputArgs};
 use super::output::{print, print_json};
-use super::remote::{MAX_RESPONSE_BYTES, Remote};
+use super::remote::Remote;
 use super::render::Page;
+use crate::advise::MAX_RESPONSE_BYTES;
 use crate::api::v1::placement_client::PlacementClient;
 
 pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArgs) -> anyhow::Result<bool> {

@@ -1,6 +1,7 @@
 //! SARIF 2.1.0, which code-scanning services show beside the line at fault.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value as Json, json};
 
@@ -39,7 +40,34 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
     unsettled.map(finding).chain(report.findings.iter().cloned()).collect()
 }
 
-pub fn log(findings: &[Finding]) -> Json {
+/// Where the files of a run are. Code scanning refuses a whole log over one result that has no file.
+#[derive(Clone, Default)]
+pub struct Files {
+    /// The first that was given, which stands for findings about no file.
+    pub first: Option<PathBuf>,
+    /// The folder of `--chart`. Helm names a template by the chart's name in its place.
+    pub chart: Option<PathBuf>,
+}
+
+impl Files {
+    fn uri(&self, finding: &Finding) -> String {
+        let file = finding.file.as_deref().filter(|file| !file.starts_with(['<', '-']));
+        let in_chart = || {
+            let template = self.chart.as_ref()?.join(file?.split_once('/')?.1);
+            // A subchart that is packed or has an alias has no such file.
+            if template.exists() {
+                Some(template)
+            } else {
+                self.first.clone().filter(|_| !file.is_some_and(|file| Path::new(file).exists()))
+            }
+        };
+        let path = in_chart().or(file.map(PathBuf::from)).or(self.first.clone()).unwrap_or_else(|| "cluster".into());
+        let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(&path);
+        uri(&relative.strip_prefix(".").unwrap_or(relative).to_string_lossy())
+    }
+}
+
+pub fn log(findings: &[Finding], files: &Files) -> Json {
     let codes: BTreeSet<&str> = findings.iter().map(|finding| finding.code.as_str()).collect();
     let rules: Vec<Json> = codes
         .into_iter()
@@ -50,17 +78,14 @@ pub fn log(findings: &[Finding]) -> Json {
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "berth", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "results": findings.iter().map(result).collect::<Vec<_>>(),
+            "results": findings.iter().map(|finding| result(finding, files)).collect::<Vec<_>>(),
         }],
     })
 }
 
-fn result(finding: &Finding) -> Json {
-    let mut location = json!({"logicalLocations": [{"fullyQualifiedName": finding.object}]});
-    if let Some(file) = &finding.file {
-        location["physicalLocation"] =
-            json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": finding.line.unwrap_or(1).max(1)}});
-    }
+fn result(finding: &Finding, files: &Files) -> Json {
+    let place = json!({"artifactLocation": {"uri": files.uri(finding)}, "region": {"startLine": finding.line.unwrap_or(1).max(1)}});
+    let location = json!({"logicalLocations": [{"fullyQualifiedName": finding.object}], "physicalLocation": place});
     let text = if finding.object.is_empty() {
         finding.message.clone()
     } else {

@@ -69,7 +69,7 @@ impl Subject<'_> {
     }
 }
 
-/// `misses` are those of `now.next`.
+/// `misses` are those of `now.next`. It gives up early once the work is called off.
 pub fn fixes(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
     let mut patches = patches(subject, now, misses);
     patches.sort_by_key(|(risk, fix)| (*risk, fix.placeable < subject.replicas));
@@ -93,7 +93,7 @@ fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(Risk, Fi
     // A pod that has feasible nodes and still gets none is one that the scheduler cannot score.
     let unscored = now.cluster.nodes().first_by_name(&now.next.feasible(), 1);
     for (tried, target) in unscored.into_iter().chain(editable.map(|miss| roomiest(now, miss))).enumerate() {
-        if tried >= MAX_TARGETS * if found.is_empty() { 10 } else { 1 } {
+        if subject.branch.go_on().is_err() || tried >= MAX_TARGETS * if found.is_empty() { 10 } else { 1 } {
             break;
         }
         let Some((draft, trial)) = open(subject, now, target) else { continue };
@@ -162,6 +162,7 @@ fn opened_pools<'a>(subject: &Subject<'a>, now: &Trial, trial: &Trial) -> Vec<&'
 }
 
 fn command(subject: &Subject<'_>, now: &Trial, miss: &Miss) -> Option<Fix> {
+    subject.branch.go_on().ok()?;
     let wanted = subject.replicas.saturating_sub(now.placeable).clamp(1, 3) as usize;
     let slots = &miss.slots[..wanted.min(miss.slots.len())];
     let change = node_commands::plan(subject.branch, now.next.pod().steering(), &miss.causes, slots)?;

@@ -40,16 +40,16 @@ impl Filter for NodeAffinity {
 
     fn causes(&self, attempt: Attempt<'_>, (): (), slot: Slot, causes: &mut Vec<Self::Cause>) {
         let (steering, node) = (attempt.pod.steering(), attempt.cluster.nodes().node(slot));
-        for (position, (key, value)) in steering.node_selector.iter().enumerate() {
-            if node.label(key) != Some(value) {
-                causes.push(SelectorCause::Entry(position));
-            }
-        }
+        let unmet =
+            steering.node_selector.iter().enumerate().filter(|(_, (key, value))| node.label(key) != Some(value));
+        causes.extend(unmet.take(MAX_BLAMED).map(|(position, _)| SelectorCause::Entry(position)));
         if let Some(terms) = steering.required.as_ref().filter(|terms| !terms.iter().any(|term| term.matches(node))) {
             let failures = terms.iter().map(|term| failing_parts(term, node)).enumerate();
             // An empty term fails with no part to blame, and is the least useful to point at.
-            let (term, failing) =
+            let (term, mut failing) =
                 failures.min_by_key(|(_, failing)| (failing.is_empty(), failing.len())).unwrap_or_default();
+            failing.truncate(MAX_BLAMED);
+            failing.shrink_to_fit();
             causes.push(SelectorCause::RequiredTerm { term, failing });
         }
     }
@@ -79,6 +79,9 @@ impl Filter for NodeAffinity {
         Some(nodes.set_of(named_nodes(attempt.pod.steering())?.iter().filter_map(|name| nodes.slot_of(name))))
     }
 }
+
+/// Entries of `nodeSelector`, or parts of a term, that one node is refused for. A pod may have thousands.
+const MAX_BLAMED: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum SelectorCause {

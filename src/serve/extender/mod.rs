@@ -17,7 +17,8 @@ pub use self::verbs::{Verb, answer};
 use super::delivery::Permit;
 use super::http::{BodyBudget, BodyError, reply};
 use super::shared::Shared;
-use super::workers::{WorkError, Workers};
+use super::workers::{WorkError, Workers, cores};
+use crate::simulate::Allowance;
 
 /// A real node is about 20 kB of JSON, and a `Nodes` request may hold 5,000 of them.
 const MAX_BODY_BYTES: usize = 256 << 20;
@@ -39,7 +40,7 @@ impl Extender {
         Ok(Self {
             shared,
             bodies: BodyBudget::new(MAX_BODY_BYTES, 2 * MAX_BODY_BYTES),
-            workers: Workers::new("nodes", LARGE_IN_FLIGHT, 0)?,
+            workers: Workers::new("nodes", LARGE_IN_FLIGHT.min(cores()), LARGE_IN_FLIGHT, 0)?,
         })
     }
 
@@ -58,7 +59,9 @@ impl Extender {
         let answered = if is_small {
             job()
         } else {
-            self.workers.run(move |_| job()).await.map_err(|error| match error {
+            let answered = self.workers.run(&Allowance::default(), job).await;
+            self.workers.release_memory();
+            answered.map_err(|error| match error {
                 WorkError::Overloaded(_) => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, error.to_string()),
                 WorkError::Panicked => (StatusCode::INTERNAL_SERVER_ERROR, Code::Internal, error.to_string()),
             })?

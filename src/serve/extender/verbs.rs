@@ -22,7 +22,8 @@ pub enum Verb {
 }
 
 pub fn answer(verb: Verb, body: &[u8], state: &State, policy: &Policy) -> Result<Vec<u8>, Problem> {
-    let Args { pod, candidates } = Args::parse(body)?;
+    let mut spare = String::new();
+    let Args { pod, candidates } = Args::parse(body, &mut spare)?;
     let pod = read_pod(pod).map_err(|problem| problem.under("Pod"))?;
     // The scheduler's pods passed the API server, so what we do not know comes from a newer Kubernetes.
     let doubt =
@@ -89,7 +90,7 @@ fn filter(
         br#"{"Nodes":null,"NodeNames":["#
     });
     for (index, name) in names.iter().enumerate() {
-        match (nodes.slot_of(&name.0).and_then(reason), objects) {
+        match (nodes.names().slot_of(&name.0).and_then(reason), objects) {
             (Some(words), _) => {
                 failed.insert(&name.0, words);
                 continue;
@@ -111,7 +112,8 @@ fn filter(
 
 /// The scheduler gives 0 to a host that is left out, so zeros are, and so is everything when all are equal.
 fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'_>]) -> Vec<u8> {
-    let slots: Vec<Option<Slot>> = names.iter().map(|name| nodes.slot_of(&name.0)).collect();
+    let table = nodes.names();
+    let slots: Vec<Option<Slot>> = names.iter().map(|name| table.slot_of(&name.0)).collect();
     let among = nodes.set_of(slots.iter().flatten().copied());
     let tiers = scale::by_tier(&Ranking::new(nodes, among, pod.steering(), policy, &pod.namespace, &pod.labels));
     if tiers.len() <= 1 && !slots.contains(&None) {
@@ -140,6 +142,7 @@ fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'
     out
 }
 
+#[inline]
 fn write_name(out: &mut Vec<u8>, name: &NodeName<'_>) {
     match &name.0 {
         // It stood in the request between quotes just like this.

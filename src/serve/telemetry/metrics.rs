@@ -92,6 +92,7 @@ impl Observer for Metrics {
             Event::Listed(_) => "list",
             Event::Changed(..) => "change",
             Event::Broken => "error",
+            Event::CaughtUp => "resume",
             Event::Forbidden => "forbidden",
             Event::NotServed => "not_served",
         };

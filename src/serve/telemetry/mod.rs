@@ -55,11 +55,11 @@ impl Telemetry {
         let scraped =
             opentelemetry_prometheus::exporter().with_registry(registry.clone()).scope_info_enabled(false).build()?;
         let mut meters = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(scraped);
-        if let Some(exporter) = otlp::metric_exporter()? {
+        if let Some(exporter) = otlp::metric_exporter() {
             meters = meters.with_periodic_exporter(exporter);
         }
         let meters = meters.build();
-        let tracers = otlp::span_exporter()?
+        let tracers = otlp::span_exporter()
             .map(|exporter| SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter).build());
         let metrics =
             Metrics::new(&meters.meter("berth"), tracers.as_ref().map(|tracers| tracers.tracer("berth")), store);

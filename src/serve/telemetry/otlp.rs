@@ -1,7 +1,9 @@
 //! OTLP exporters, as the standard `OTEL_*` variables describe them. They run on threads of their own.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{Request, Response};
@@ -10,9 +12,10 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use opentelemetry_http::{HttpClient, HttpError};
-use opentelemetry_otlp::{MetricExporter, SpanExporter, WithHttpConfig};
+use opentelemetry_otlp::{MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
 use tokio::runtime::Handle;
 use tokio_rustls::rustls::RootCertStore;
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 use crate::serve::pem;
 
@@ -28,38 +31,98 @@ enum Transport {
     Http,
 }
 
-/// `signal` is `TRACES` or `METRICS`. It is exported once it has an endpoint, unless it is switched off.
-fn transport(signal: &str) -> anyhow::Result<Option<Transport>> {
-    let setting = |name: &str| {
-        variable(&format!("OTEL_EXPORTER_OTLP_{signal}_{name}"))
+/// `TRACES` or `METRICS`.
+#[derive(Clone, Copy)]
+struct Signal(&'static str);
+
+impl Signal {
+    fn setting(self, name: &str) -> Option<String> {
+        variable(&format!("OTEL_EXPORTER_OTLP_{}_{name}", self.0))
             .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
-    };
-    let (endpoint, exporter) = (setting("ENDPOINT"), variable(&format!("OTEL_{signal}_EXPORTER")));
-    let is_on = exporter.map_or(endpoint.is_some(), |exporters| exporters.split(',').any(|name| name.trim() == "otlp"));
-    if !is_on || variable("OTEL_SDK_DISABLED").is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
-        return Ok(None);
     }
-    match setting("PROTOCOL").as_deref() {
-        None if endpoint.is_some_and(|url| url.contains(":4318") || url.contains("/v1/")) => Ok(Some(Transport::Http)),
-        None | Some("grpc") => Ok(Some(Transport::Grpc)),
-        Some("http/protobuf") => Ok(Some(Transport::Http)),
-        Some(other) => anyhow::bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}; Berth speaks grpc and http/protobuf"),
+
+    /// It is exported once it has an endpoint, unless it is switched off.
+    fn transport(self) -> Option<Transport> {
+        let (endpoint, exporter) = (self.setting("ENDPOINT"), variable(&format!("OTEL_{}_EXPORTER", self.0)));
+        let is_on =
+            exporter.map_or(endpoint.is_some(), |exporters| exporters.split(',').any(|name| name.trim() == "otlp"));
+        if !is_on || variable("OTEL_SDK_DISABLED").is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
+            return None;
+        }
+        let protocol = self.setting("PROTOCOL").map(|protocol| protocol.to_lowercase());
+        if let Some(protocol) =
+            protocol.as_ref().filter(|protocol| !["grpc", "http/protobuf"].contains(&protocol.as_str()))
+        {
+            tracing::warn!(?protocol, "ignoring OTEL_EXPORTER_OTLP_PROTOCOL; Berth speaks grpc and http/protobuf");
+        }
+        Some(match protocol.as_deref() {
+            Some("grpc") => Transport::Grpc,
+            Some(protocol) if protocol.starts_with("http") => Transport::Http,
+            _ if endpoint.is_some_and(|url| url.contains(":4318") || url.contains("/v1/")) => Transport::Http,
+            _ => Transport::Grpc,
+        })
+    }
+
+    fn file(self, name: &str) -> Option<PathBuf> {
+        self.setting(name).map(PathBuf::from)
+    }
+
+    fn identity(self) -> Option<(PathBuf, PathBuf)> {
+        self.file("CLIENT_CERTIFICATE").zip(self.file("CLIENT_KEY"))
+    }
+
+    /// `builder`, with TLS unless the endpoint is in plain text.
+    fn secured<B: WithTonicConfig + WithExportConfig>(self, builder: B) -> anyhow::Result<B> {
+        let is_insecure = self.setting("INSECURE").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+        let builder = builder.with_protocol(Protocol::Grpc);
+        if !self
+            .setting("ENDPOINT")
+            .is_some_and(|url| url.starts_with("https://") || !(url.contains("://") || is_insecure))
+        {
+            return Ok(builder);
+        }
+        let read = |path: PathBuf| std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()));
+        let mut tls = match self.file("CERTIFICATE") {
+            Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),
+            None => ClientTlsConfig::new().with_native_roots(),
+        };
+        if let Some((certificate, key)) = self.identity() {
+            tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
+        }
+        Ok(builder.with_tls_config(tls))
+    }
+
+    /// Telemetry that is set up wrongly must not keep Berth from serving.
+    fn exporter<T>(self, build: impl FnOnce(Transport) -> anyhow::Result<T>) -> Option<T> {
+        build(self.transport()?)
+            .inspect_err(
+                |cause| tracing::error!(signal = self.0, cause = ?format!("{cause:#}"), "not exporting over OTLP"),
+            )
+            .ok()
     }
 }
 
-pub(super) fn span_exporter() -> anyhow::Result<Option<SpanExporter>> {
-    Ok(match transport("TRACES")? {
-        Some(Transport::Grpc) => Some(SpanExporter::builder().with_tonic().build()?),
-        Some(Transport::Http) => Some(SpanExporter::builder().with_http().with_http_client(Poster::new()?).build()?),
-        None => None,
+pub(super) fn span_exporter() -> Option<SpanExporter> {
+    let signal = Signal("TRACES");
+    signal.exporter(|transport| match transport {
+        Transport::Grpc => Ok(signal.secured(SpanExporter::builder().with_tonic())?.build()?),
+        Transport::Http => Ok(SpanExporter::builder()
+            .with_http()
+            .with_protocol(Protocol::HttpBinary)
+            .with_http_client(Poster::new(signal)?)
+            .build()?),
     })
 }
 
-pub(super) fn metric_exporter() -> anyhow::Result<Option<MetricExporter>> {
-    Ok(match transport("METRICS")? {
-        Some(Transport::Grpc) => Some(MetricExporter::builder().with_tonic().build()?),
-        Some(Transport::Http) => Some(MetricExporter::builder().with_http().with_http_client(Poster::new()?).build()?),
-        None => None,
+pub(super) fn metric_exporter() -> Option<MetricExporter> {
+    let signal = Signal("METRICS");
+    signal.exporter(|transport| match transport {
+        Transport::Grpc => Ok(signal.secured(MetricExporter::builder().with_tonic())?.build()?),
+        Transport::Http => Ok(MetricExporter::builder()
+            .with_http()
+            .with_protocol(Protocol::HttpBinary)
+            .with_http_client(Poster::new(signal)?)
+            .build()?),
     })
 }
 
@@ -71,10 +134,19 @@ struct Poster {
 }
 
 impl Poster {
-    fn new() -> anyhow::Result<Self> {
+    fn new(signal: Signal) -> anyhow::Result<Self> {
         // A machine with no trusted roots can still reach a collector in plain text.
         let no_roots = pem::client_builder()?.with_root_certificates(RootCertStore::empty());
-        let config = pem::client_builder()?.with_native_roots().unwrap_or(no_roots).with_no_client_auth();
+        let config = match signal.file("CERTIFICATE") {
+            Some(path) => pem::client_builder()?.with_root_certificates(pem::roots(&path)?),
+            None => pem::client_builder()?.with_native_roots().unwrap_or(no_roots),
+        };
+        let config = match signal.identity() {
+            Some((certificate, key)) => {
+                config.with_client_auth_cert(pem::certificates(&certificate)?, pem::private_key(&key)?)?
+            }
+            None => config.with_no_client_auth(),
+        };
         let connector = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http().enable_http1().build();
         Ok(Self { client: Client::builder(TokioExecutor::new()).build(connector), runtime: Handle::current() })
     }

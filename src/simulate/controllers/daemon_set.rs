@@ -6,8 +6,8 @@ use crate::admit::{self, Injected, Replica, quota};
 use crate::index::{NodeIndex, Slot, SlotSet};
 use crate::model::{Effect, Name, NotChecked, Pod, PodSpec, Workload};
 use crate::place::{node_rules, not_checked};
+use crate::simulate::allowance::Cancelled;
 use crate::simulate::branch::{Branch, Origin};
-use crate::simulate::cancel::Cancelled;
 use crate::simulate::outcome::DaemonSetChange;
 use crate::simulate::scheduler::{Order, Scheduler};
 

@@ -7,7 +7,7 @@ use crate::index::NodeIndex;
 use crate::kinds::Kind;
 use crate::model::well_known::{BETA_ZONE, NOT_READY, UNREACHABLE, UNSCHEDULABLE, ZONE};
 use crate::model::{Effect, Node};
-use crate::simulate::cancel::Cancelled;
+use crate::simulate::allowance::Cancelled;
 use crate::simulate::outcome::{AfterDeletion, Event, Fate, Pace, Stay, Stranded};
 use crate::simulate::replay::Replay;
 use crate::simulate::successor::{self, Successor};

@@ -13,8 +13,8 @@ use crate::kinds::VolumeState;
 use crate::model::{Key, Name, NotChecked, Volume, Workload, WorkloadKind};
 use crate::place::certainty::is_order_free;
 use crate::place::{Fit, not_checked};
+use crate::simulate::allowance::Cancelled;
 use crate::simulate::branch::Branch;
-use crate::simulate::cancel::Cancelled;
 use crate::simulate::scheduler::{Order, Scheduler};
 use crate::simulate::{Attachment, NewPod};
 

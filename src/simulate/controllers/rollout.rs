@@ -8,8 +8,8 @@ use super::replicas::Placed;
 use crate::admit::quota;
 use crate::model::{Pod, Problem, Strategy, Workload, WorkloadKind};
 use crate::place::Rules;
+use crate::simulate::allowance::Cancelled;
 use crate::simulate::branch::Branch;
-use crate::simulate::cancel::Cancelled;
 use crate::simulate::outcome::Diagnose;
 use crate::simulate::scheduler::{Order, Scheduler};
 

@@ -11,7 +11,7 @@ use super::job::Exit;
 use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
 use crate::model::{Delay, Effect, Node, Pod, Taint};
-use crate::simulate::cancel::Cancelled;
+use crate::simulate::allowance::Cancelled;
 use crate::simulate::outcome::{Event, Fate, Loss, Reason, Stay, TaintEviction, Unasked};
 use crate::simulate::replay::{EvictionBatch, Replay};
 use crate::simulate::{successor, workloads};

@@ -1,0 +1,109 @@
+//! What it takes to read a cluster of real-size objects, from an API server or a file, and to report on one.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::process::Command;
+
+use berth::v1::ExplainRequest;
+use serde_json::{Value, json};
+
+use crate::fleet::applications::{REPLICAS, bound_pods, namespace_of};
+use crate::fleet::{NODES, fleet_node};
+use crate::measure::{Target, medians, megabytes, multiple, time, timed};
+use crate::support::berth::{RUNTIME, Server, berth};
+use crate::support::objects::pod;
+use crate::support::plane::Plane;
+use crate::support::process::{Folder, run};
+use crate::support::real_size::{pending_on_300_pools, with_real_size};
+use crate::support::relay::Relay;
+use crate::support::tools;
+
+fn real_pods(nodes: &[Value]) -> impl Iterator<Item = Value> {
+    bound_pods(nodes).enumerate().map(|(serial, pod)| with_real_size(pod, serial))
+}
+
+pub fn live_command() {
+    let (mut plane, nodes) = (Plane::start(), (0..NODES).map(fleet_node).collect::<Vec<_>>());
+    plane.api.create_all(nodes.clone());
+    plane.api.create_all(
+        (0..50).map(|app| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace_of(app)}})),
+    );
+    plane.preload(real_pods(&nodes).take(10_000));
+    let relay = Relay::to(&plane.url);
+    let (kubeconfig, asked) = (plane.kubeconfig_through(&relay), pod("asked", json!({})).to_string());
+    let own = || berth(&["check", "-f", "-", "--kubeconfig", &kubeconfig], &asked).succeeded();
+    let peer = || {
+        let args = ["get", "nodes,pods", "-A", "-o", "json", "--cache-dir", &plane.folder.file("cache")];
+        run(tools::command("kubectl").args(args).args(["--kubeconfig", &kubeconfig]), "").succeeded()
+    };
+    let times = medians(3, [&mut || timed(own), &mut || timed(peer)]);
+    relay.take_bytes();
+    let bytes = [&own as &dyn Fn() -> _, &peer].map(|command| {
+        command();
+        relay.take_bytes() as f64
+    });
+    let what = "A live `check` on 10,000 real-size pods, against `kubectl get nodes,pods -A -o json`: bytes";
+    multiple(what, bytes, megabytes, Target::AtMost(1.5));
+    multiple("The same: time", times, time, Target::AtMost(1.0));
+}
+
+/// As kubectl writes it.
+fn write_dump(path: &str, objects: impl Iterator<Item = Value>) {
+    let mut file = BufWriter::new(File::create(path).unwrap());
+    if path.ends_with(".yaml") {
+        writeln!(file, "apiVersion: v1\nitems:").unwrap();
+        for object in objects {
+            writeln!(file, "- {}", serde_saphyr::to_string(&object).unwrap().trim_end().replace('\n', "\n  ")).unwrap();
+        }
+        return writeln!(file, "kind: List").unwrap();
+    }
+    for (index, object) in objects.enumerate() {
+        let before = if index == 0 { "{\"apiVersion\": \"v1\", \"items\": [" } else { "," };
+        write!(file, "{before}\n{object:#}").unwrap();
+    }
+    writeln!(file, "], \"kind\": \"List\"}}").unwrap();
+}
+
+pub fn dumps() {
+    let (folder, nodes) = (Folder::new(), (0..NODES).map(fleet_node).collect::<Vec<_>>());
+    let (dump, pipe) = (folder.file("dump.json"), folder.file("pipe"));
+    write_dump(&dump, nodes.iter().cloned().chain(real_pods(&nodes)));
+    let snapshot = folder.write("snapshot.json", berth(&["snapshot", "--from", &dump], "").succeeded().stdout);
+    let peak = |source: &str| {
+        let server = Server::ready(&["--from", source]);
+        assert_eq!(server.metric("berth_index_pods"), (NODES * REPLICAS) as f64);
+        server.process.peak_bytes()
+    };
+    run(Command::new("mkfifo").arg(&pipe), "").succeeded();
+    let piped = std::thread::scope(|scope| {
+        scope.spawn(|| std::io::copy(&mut File::open(&dump).unwrap(), &mut File::create(&pipe).unwrap()).unwrap());
+        peak(&pipe)
+    });
+    let (size, least) = (megabytes(std::fs::metadata(&dump).unwrap().len() as f64), peak(&snapshot));
+    let what = format!("Peak memory reading a dump of {size}, against its snapshot");
+    multiple(&what, [peak(&dump), least], megabytes, Target::AtMost(2.0));
+    multiple("The same from a pipe", [piped, least], megabytes, Target::AtMost(2.0));
+
+    let files = ["part.yaml", "part.json"].map(|name| folder.file(name));
+    let [mut yaml, mut json] = files.each_ref().map(|path| {
+        write_dump(path, nodes.iter().cloned().chain(real_pods(&nodes).take(30_000)));
+        move || timed(|| berth(&["check", "--from", path, "-f", "-"], pod("asked", json!({})).to_string()).succeeded())
+    });
+    multiple(
+        "Reading a YAML dump of 30,000 pods, against the same as JSON",
+        medians(5, [&mut yaml, &mut json]),
+        time,
+        Target::AtMost(2.5),
+    );
+}
+
+pub fn pending() {
+    for (what, workloads) in [("in 100 workloads", 100), ("no two alike", 4000)] {
+        let server = Server::of(&pending_on_300_pools(4000, workloads), &[]);
+        let request = ExplainRequest { all_namespaces: true, ..Default::default() };
+        assert_eq!(RUNTIME.block_on(server.client().explain(request)).unwrap().get_ref().workloads.len(), 4000);
+        let what =
+            format!("The server's peak for `explain -A`, 4,000 Pending pods on 300 pools, {what}, against 400 MB");
+        multiple(&what, [server.process.peak_bytes(), 400e6], megabytes, Target::AtMost(1.0));
+    }
+}

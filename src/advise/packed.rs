@@ -1,0 +1,118 @@
+//! A response that is encoded as it is made. That takes a quarter of the memory, and lets equal reports share their bytes.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
+
+use super::request::Error;
+use crate::api::latest::WorkloadReport;
+use crate::simulate::{Allowance, Held};
+
+/// What a server sends at most, and its clients take.
+pub const MAX_RESPONSE_BYTES: usize = 256 << 20;
+/// The number of `CheckResponse.workloads`.
+const WORKLOADS: u32 = 1;
+/// For each piece: its handle, and its place in the maps.
+const OVERHEAD: usize = 128;
+
+/// Protobuf messages that are joined read as one, so the pieces are sent as they are.
+#[derive(Debug)]
+pub struct Packed {
+    /// By their place in the response.
+    pieces: BTreeMap<(usize, u8), Bytes>,
+    bodies: foldhash::HashSet<Bytes>,
+    length: usize,
+    limit: usize,
+    held: Held,
+}
+
+/// A workload's report without its kind, namespace and name.
+pub(super) struct ReportBody(Bytes);
+
+impl Packed {
+    pub fn new(allowance: &Allowance) -> Self {
+        let limit = if allowance.is_limited() { MAX_RESPONSE_BYTES } else { usize::MAX };
+        Self { pieces: BTreeMap::new(), bodies: Default::default(), length: 0, limit, held: allowance.hold() }
+    }
+
+    pub(super) fn body(&mut self, report: WorkloadReport) -> Result<ReportBody, Error> {
+        let bytes = WorkloadReport { kind: String::new(), namespace: String::new(), name: String::new(), ..report }
+            .encode_to_vec();
+        if let Some(known) = self.bodies.get(bytes.as_slice()) {
+            return Ok(ReportBody(known.clone()));
+        }
+        self.held.add(bytes.len())?;
+        let bytes = Bytes::from(bytes);
+        self.bodies.insert(bytes.clone());
+        Ok(ReportBody(bytes))
+    }
+
+    /// `id` has the kind, the namespace and the name.
+    pub(super) fn add_workload(
+        &mut self,
+        position: usize,
+        id: [&str; 3],
+        ReportBody(body): &ReportBody,
+    ) -> Result<(), Error> {
+        let [kind, namespace, name] = id.map(str::to_owned);
+        let (id, mut head) = (WorkloadReport { kind, namespace, name, ..WorkloadReport::default() }, Vec::new());
+        encode_key(WORKLOADS, WireType::LengthDelimited, &mut head);
+        encode_varint((id.encoded_len() + body.len()) as u64, &mut head);
+        id.encode_raw(&mut head);
+        self.held.add(head.len() + 2 * OVERHEAD)?;
+        self.put((position, 0), head.into())?;
+        self.put((position, 1), body.clone())
+    }
+
+    pub(super) fn add_report(&mut self, position: usize, report: WorkloadReport) -> Result<(), Error> {
+        let id = [&report.kind, &report.namespace, &report.name].map(String::clone);
+        let body = self.body(report)?;
+        self.add_workload(position, id.each_ref().map(String::as_str), &body)
+    }
+
+    /// Fields that are encoded already. They follow the workloads, in the order of these calls.
+    pub fn add_bytes(&mut self, bytes: Vec<u8>) -> Result<(), Error> {
+        self.held.add(bytes.capacity() + OVERHEAD)?;
+        self.put((usize::MAX / 2 + self.pieces.len(), 0), bytes.into())
+    }
+
+    /// With the other fields of the response.
+    pub fn with(mut self, rest: &impl Message) -> Result<Self, Error> {
+        self.make_room(rest.encoded_len())?;
+        self.add_bytes(rest.encode_to_vec()).map(|()| self)
+    }
+
+    fn make_room(&self, more: usize) -> Result<(), Error> {
+        if self.length + more > self.limit {
+            let limit = MAX_RESPONSE_BYTES >> 20;
+            return Err(Error::TooLarge(format!(
+                "the response would be larger than Berth's limit of {limit} MiB; ask for less at a time"
+            )));
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, place: (usize, u8), piece: Bytes) -> Result<(), Error> {
+        self.make_room(piece.len())?;
+        self.length += piece.len();
+        self.pieces.insert(place, piece);
+        Ok(())
+    }
+
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = &Bytes> {
+        self.pieces.values()
+    }
+
+    pub fn unpack<T: Message + Default>(self) -> Result<T, Error> {
+        let mut bytes = Vec::with_capacity(self.length);
+        self.pieces().for_each(|piece| bytes.extend_from_slice(piece));
+        T::decode(bytes.as_slice())
+            .map_err(|cause| Error::TooLarge(format!("a fix is too deeply nested to report: {cause}")))
+    }
+}

@@ -1,0 +1,182 @@
+//! Who answers a batch of queries: the thread that read it, that thread with help, or the batch threads.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+use tokio::sync::Notify;
+use tonic::Status;
+
+use super::wire::BatchRequest;
+use super::workers::{WorkError, Workers, cores};
+use crate::advise::query::{Batch, Call, ManifestCache, TypedPod};
+use crate::advise::{self, Error, Packed};
+use crate::index::Cluster;
+use crate::place::Policy;
+use crate::simulate::Allowance;
+use crate::source::store::State;
+
+/// A batch that should take less than this, in microseconds, is not worth waking another thread for.
+const ALONE_COST: usize = 150;
+/// Past this it would hold up the other calls of the thread that read it.
+const SHARED_COST: usize = 2500;
+const QUERIES_IN_A_PART: usize = 8;
+const MAX_HELPERS: usize = 3;
+
+pub(super) struct Job {
+    pub request: BatchRequest,
+    pub call: Call,
+    pub state: Arc<State>,
+    pub policy: Arc<Policy>,
+    pub manifests: Arc<ManifestCache>,
+    pub allowance: Allowance,
+}
+
+/// The encoded results of some queries, and how many of them are refusals.
+type Part = (Vec<u8>, usize);
+
+impl Job {
+    /// With the number of refusals.
+    pub async fn run(self, workers: &Workers) -> Result<(Packed, usize), Status> {
+        let allowance = self.allowance.clone();
+        match self.cost() {
+            ..=ALONE_COST => Ok(self.pack([
+                self.with_batch(|batch| self.answer(batch, &self.request.queries, &mut TypedPod::default()))
+            ])?),
+            cost if cost <= SHARED_COST => self.share(workers).await,
+            _ => Ok(workers.run(&allowance, move || self.spread()).await??),
+        }
+    }
+
+    fn limit(&self) -> Option<u32> {
+        if self.request.all_nodes { Some(u32::MAX) } else { self.request.limit }
+    }
+
+    /// A rough number of microseconds.
+    fn cost(&self) -> usize {
+        let nodes = self.state.cluster.nodes().len();
+        let names = nodes.min(self.limit().unwrap_or(100) as usize) / 20;
+        self.request.queries.iter().map(|query| (2 + query.len() / 60) * (1 + nodes / 4000) + names).sum()
+    }
+
+    fn with_batch<T>(&self, work: impl FnOnce(&Batch<'_>) -> Result<T, Error>) -> Result<T, Error> {
+        let cluster: &Cluster = &*advise::with_plugins(&self.state.cluster, &self.request.admission_plugins)?;
+        work(&Batch::new(
+            cluster,
+            &self.policy,
+            &self.manifests,
+            self.request.queries.len(),
+            self.request.rules,
+            self.limit(),
+        )?)
+    }
+
+    fn answer(&self, batch: &Batch<'_>, queries: &[bytes::Bytes], pod: &mut TypedPod) -> Result<Part, Error> {
+        let (mut results, mut refusals) = (Vec::with_capacity(640 * queries.len()), 0);
+        for query in queries {
+            self.allowance.check()?;
+            refusals += usize::from(batch.answer_encoded(self.call, query, pod, &mut results)?.is_refusal);
+        }
+        Ok((results, refusals))
+    }
+
+    fn pack(&self, parts: impl IntoIterator<Item = Result<Part, Error>>) -> Result<(Packed, usize), Error> {
+        let (mut packed, mut refusals) = (Packed::new(&self.allowance), 0);
+        for part in parts {
+            let (results, refused) = part?;
+            packed.add_bytes(results)?;
+            refusals += refused;
+        }
+        Ok((packed, refusals))
+    }
+
+    fn spread(&self) -> Result<(Packed, usize), Error> {
+        let charged = |part: Part| {
+            let mut held = self.allowance.hold();
+            held.add(part.0.capacity()).map(|()| (part, held)).map_err(Error::from)
+        };
+        let parts: Vec<_> = self.with_batch(|batch| {
+            self.request
+                .queries
+                .par_chunks(QUERIES_IN_A_PART)
+                .map_init(TypedPod::default, |pod, queries| charged(self.answer(batch, queries, pod)?))
+                .collect()
+        })?;
+        self.pack(parts.into_iter().map(|(part, _)| Ok(part)))
+    }
+
+    /// Waking a thread takes as long as a dozen queries, so this one starts at once, and helpers take what is left.
+    async fn share(self, workers: &Workers) -> Result<(Packed, usize), Status> {
+        let parts = self.request.queries.chunks(QUERIES_IN_A_PART).map(|_| OnceLock::new()).collect();
+        let shared = Arc::new(Shared { job: self, parts, taken: AtomicUsize::new(0), helper_is_done: Notify::new() });
+        for _ in 1..cores().min(MAX_HELPERS + 1).min(shared.parts.len()) {
+            let helper = Helper(Arc::clone(&shared));
+            workers.offer(move || helper.work());
+        }
+        shared.work()?;
+        // The last part is nearly done, and sleeping for it would take longer.
+        let started = std::time::Instant::now();
+        while shared.parts.iter().any(|part| part.get().is_none()) {
+            if started.elapsed().as_micros() < 60 {
+                std::hint::spin_loop();
+            } else {
+                shared.helper_is_done.notified().await;
+                shared.job.allowance.check().map_err(|_| WorkError::Panicked)?;
+            }
+        }
+        let mut whole: Part = (
+            Vec::with_capacity(
+                shared.parts.iter().filter_map(|part| part.get()?.as_ref().ok()).map(|part| part.0.len()).sum(),
+            ),
+            0,
+        );
+        for part in shared.parts.iter().filter_map(OnceLock::get) {
+            let (results, refusals) = part.as_ref().map_err(Error::clone)?;
+            whole.0.extend_from_slice(results);
+            whole.1 += refusals;
+        }
+        Ok(shared.job.pack([Ok(whole)])?)
+    }
+}
+
+struct Shared {
+    job: Job,
+    parts: Vec<OnceLock<Result<Part, Error>>>,
+    /// How many parts some thread has begun.
+    taken: AtomicUsize,
+    helper_is_done: Notify,
+}
+
+impl Shared {
+    fn work(&self) -> Result<(), Error> {
+        let mut pod = TypedPod::default();
+        self.job.with_batch(|batch| {
+            loop {
+                let number = self.taken.fetch_add(1, Ordering::Relaxed);
+                let Some(queries) = self.job.request.queries.chunks(QUERIES_IN_A_PART).nth(number) else {
+                    return Ok(());
+                };
+                self.parts[number].get_or_init(|| self.job.answer(batch, queries, &mut pod));
+            }
+        })
+    }
+}
+
+/// It wakes the thread that waits for it, even if it panics.
+struct Helper(Arc<Shared>);
+
+impl Helper {
+    fn work(self) {
+        // The thread that it helps has the same error.
+        self.0.work().ok();
+    }
+}
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.job.allowance.cancel();
+        }
+        self.0.helper_is_done.notify_one();
+    }
+}

@@ -1,0 +1,210 @@
+//! Requests to an API server, with credentials that are renewed and retries as client-go makes them. Each is a GET.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Context;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
+use hyper::{Request, StatusCode};
+use kube::Client;
+use kube::client::Body;
+use kube::config::AuthInfo;
+use tokio::sync::Mutex;
+
+use super::access::Access;
+use super::credential_plugin;
+
+pub(super) const JSON: &str = "application/json";
+const MAX_RETRIES: u32 = 10;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+/// Credentials serve at least this long, so that many failing requests cannot keep a plugin running.
+const RENEW_AFTER: Duration = Duration::from_secs(5);
+const REREAD_TOKEN_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{message} ({code})")]
+    Refused { code: u16, message: String, retry_after: Option<Duration> },
+    #[error("no answer in {} s", .0.as_secs())]
+    Silent(Duration),
+    /// The connection was lost in the middle.
+    #[error("{0}")]
+    Dropped(String),
+    #[error("{0}")]
+    Broken(String),
+}
+
+impl Failure {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// How long the server has asked us to stay away.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Refused { code: 429, retry_after, .. } => retry_after.or(Some(RETRY_DELAY)),
+            Self::Refused { code: 500.., retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+        let error = anyhow::Error::new(error);
+        let is_dropped = error.chain().any(|cause| {
+            cause
+                .downcast_ref::<hyper::Error>()
+                .is_some_and(|cause| cause.is_incomplete_message() || cause.is_canceled())
+                || cause.downcast_ref::<std::io::Error>().is_some_and(|cause| {
+                    let inner =
+                        cause.get_ref().and_then(|inner| inner.downcast_ref::<std::io::Error>()).unwrap_or(cause);
+                    matches!(inner.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
+                })
+        });
+        let message = error.root_cause().to_string();
+        if is_dropped { Self::Dropped(message) } else { Self::Broken(message) }
+    }
+}
+
+/// Clones share their credentials.
+#[derive(Clone)]
+pub struct Connection {
+    access: Arc<Access>,
+    session: Arc<Mutex<Option<Arc<Session>>>>,
+    url: String,
+    namespace: String,
+}
+
+/// One set of credentials, or why there is none.
+struct Session {
+    client: Result<Client, Failure>,
+    started: Instant,
+    expires: Option<SystemTime>,
+    is_refused: AtomicBool,
+}
+
+impl Session {
+    async fn start(access: &Access) -> Self {
+        let made = async {
+            let mut config = access.config().await?;
+            let resolve = move || credential_plugin::resolve(&mut config.auth_info).map(|expires| (config, expires));
+            let (mut config, expires) = tokio::task::spawn_blocking(resolve).await??;
+            let expires = expires.or(read_token_file(&mut config.auth_info)?);
+            anyhow::Ok((Client::try_from(config).context("cannot set up a client")?, expires))
+        };
+        let made = made.await.map_err(|cause| Failure::Broken(format!("{cause:#}")));
+        let expires = made.as_ref().ok().and_then(|(_, expires)| *expires);
+        Self {
+            is_refused: made.is_err().into(),
+            client: made.map(|(client, _)| client),
+            started: Instant::now(),
+            expires,
+        }
+    }
+
+    fn is_spent(&self) -> bool {
+        let has_expired = self.expires.is_some_and(|expires| expires <= SystemTime::now());
+        (has_expired || self.is_refused.load(Ordering::Relaxed)) && self.started.elapsed() >= RENEW_AFTER
+    }
+}
+
+/// As in client-go, the file wins over `token` and is trimmed. Returns when to read it again.
+fn read_token_file(user: &mut AuthInfo) -> anyhow::Result<Option<SystemTime>> {
+    let Some(path) = user.token_file.take() else { return Ok(None) };
+    match std::fs::read_to_string(&path) {
+        Ok(token) => user.token = Some(token.trim().to_owned().into()),
+        Err(_) if user.token.is_some() => {}
+        Err(cause) => anyhow::bail!("cannot read the token file {path}: {cause}"),
+    }
+    Ok(Some(SystemTime::now() + REREAD_TOKEN_AFTER))
+}
+
+impl Connection {
+    /// Credentials are fetched with the first request.
+    pub async fn open(access: Access) -> anyhow::Result<Self> {
+        let config = access.config().await?;
+        Ok(Self {
+            access: Arc::new(access),
+            session: Arc::default(),
+            url: config.cluster_url.to_string(),
+            namespace: config.default_namespace,
+        })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// A token or a certificate may have been rotated on disk, so a new session reads the kubeconfig again.
+    async fn session(&self) -> Arc<Session> {
+        let mut current = self.session.lock().await;
+        match current.as_ref().filter(|session| !session.is_spent()) {
+            Some(session) => Arc::clone(session),
+            None => Arc::clone(current.insert(Arc::new(Session::start(&self.access).await))),
+        }
+    }
+
+    /// Fails now if there are no credentials to be had.
+    pub async fn authenticate(&self) -> Result<(), Failure> {
+        self.session().await.client.clone().map(drop)
+    }
+
+    /// One try, as far as the head of the response.
+    pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<Body, Failure> {
+        let session = self.session().await;
+        let request =
+            Request::get(path).header(USER_AGENT, concat!("berth/", env!("CARGO_PKG_VERSION"))).header(ACCEPT, accept);
+        let request = request.body(Body::empty()).map_err(|cause| Failure::Broken(cause.to_string()))?;
+        let (head, body) = session.client.clone()?.send(request).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        session.is_refused.fetch_or(head.status == StatusCode::UNAUTHORIZED, Ordering::Relaxed);
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+        let status: serde_json::Value =
+            serde_json::from_slice(&whole(body).await.unwrap_or_default()).unwrap_or_default();
+        Err(Failure::Refused {
+            code: head.status.as_u16(),
+            message: status["message"].as_str().or(head.status.canonical_reason()).unwrap_or("").to_owned(),
+            retry_after: seconds.map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER)),
+        })
+    }
+
+    /// The whole body. It is asked for again when the server says to, or the connection drops.
+    pub(super) async fn get(&self, path: &str, accept: &str) -> Result<Bytes, Failure> {
+        // A plugin may wait for a person, which is no part of the request's time.
+        self.authenticate().await?;
+        let (limit, mut retries) = (self.access.request_timeout, 0);
+        loop {
+            let attempt = tokio::time::timeout(limit, async { whole(self.stream(path, accept).await?).await });
+            let failure = match attempt.await.map_err(|_| Failure::Silent(limit))? {
+                // Without a length, the end of the connection passes for the end of the body.
+                Ok(body) if body.starts_with(b"{") && !body.trim_ascii_end().ends_with(b"}") => {
+                    Failure::Dropped("the answer is cut short".into())
+                }
+                Ok(body) => return Ok(body),
+                Err(failure) => failure,
+            };
+            let delay = if let Failure::Dropped(_) = failure { Some(RETRY_DELAY) } else { failure.retry_after() };
+            let Some(delay) = delay.filter(|_| retries < MAX_RETRIES) else { return Err(failure) };
+            tokio::time::sleep(delay).await;
+            retries += 1;
+        }
+    }
+}
+
+async fn whole(body: Body) -> Result<Bytes, Failure> {
+    let collected = body.collect().await.map_err(|cause| Failure::Dropped(Failure::from(cause).to_string()))?;
+    Ok(collected.to_bytes())
+}
