@@ -45,18 +45,18 @@ pub fn live_command() {
     let what = "A live `check` on 10,000 real-size pods, against `kubectl get nodes,pods -A -o json`: bytes";
     multiple(what, bytes, megabytes, Target::AtMost(1.5));
     multiple("The same: time", times, time, Target::AtMost(1.0));
+
+    let [mut yaml, mut json] = ["yaml", "json"].map(|format| {
+        let dump = plane.kubectl(&["get", "nodes,pods", "-A", "-o", format], "").succeeded().stdout;
+        let (path, asked) = (plane.folder.write(&format!("dump.{format}"), dump), &asked);
+        move || timed(|| berth(&["check", "--from", &path, "-f", "-"], asked).succeeded())
+    });
+    let what = "Reading kubectl's YAML dump of that cluster, against its JSON dump";
+    multiple(what, medians(9, [&mut yaml, &mut json]), time, Target::AtMost(2.5));
 }
 
-/// As kubectl writes it.
 fn write_dump(path: &str, objects: impl Iterator<Item = Value>) {
     let mut file = BufWriter::new(File::create(path).unwrap());
-    if path.ends_with(".yaml") {
-        writeln!(file, "apiVersion: v1\nitems:").unwrap();
-        for object in objects {
-            writeln!(file, "- {}", serde_saphyr::to_string(&object).unwrap().trim_end().replace('\n', "\n  ")).unwrap();
-        }
-        return writeln!(file, "kind: List").unwrap();
-    }
     for (index, object) in objects.enumerate() {
         let before = if index == 0 { "{\"apiVersion\": \"v1\", \"items\": [" } else { "," };
         write!(file, "{before}\n{object:#}").unwrap();
@@ -83,18 +83,6 @@ pub fn dumps() {
     let what = format!("Peak memory reading a dump of {size}, against its snapshot");
     multiple(&what, [peak(&dump), least], megabytes, Target::AtMost(2.0));
     multiple("The same from a pipe", [piped, least], megabytes, Target::AtMost(2.0));
-
-    let files = ["part.yaml", "part.json"].map(|name| folder.file(name));
-    let [mut yaml, mut json] = files.each_ref().map(|path| {
-        write_dump(path, nodes.iter().cloned().chain(real_pods(&nodes).take(30_000)));
-        move || timed(|| berth(&["check", "--from", path, "-f", "-"], pod("asked", json!({})).to_string()).succeeded())
-    });
-    multiple(
-        "Reading a YAML dump of 30,000 pods, against the same as JSON",
-        medians(5, [&mut yaml, &mut json]),
-        time,
-        Target::AtMost(2.5),
-    );
 }
 
 pub fn pending() {
