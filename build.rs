@@ -33,7 +33,7 @@ const REPORTS: &[&str] = &[
     "GridRow",
 ];
 /// Those that only `berth::latest` prints.
-const LATER_REPORTS: &[&str] = &["Drain", "Admission"];
+const LATER_REPORTS: &[&str] = &["Drain", "Admission", "Scheduler", "Profile", "Preemption", "Victim"];
 
 fn main() -> Outcome<()> {
     println!("cargo::rerun-if-changed=proto");

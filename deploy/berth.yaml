@@ -62,7 +62,7 @@ rules:
     resources: [nodes]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [pods, namespaces, persistentvolumes, persistentvolumeclaims, limitranges, resourcequotas, replicationcontrollers]
+    resources: [pods, services, namespaces, persistentvolumes, persistentvolumeclaims, limitranges, resourcequotas, replicationcontrollers]
     verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets, daemonsets]

@@ -15,6 +15,7 @@ mod scheduler;
 mod service;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod whole_scheduler;
 
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
@@ -35,7 +36,7 @@ const SECTIONS: [(&str, fn()); 16] = [
     ("scheduler", scheduler::node_rules),
     ("throughput", scheduler::throughput),
     ("tiers", scheduler::tiers),
-    ("fit", scheduler::all_rules),
+    ("fit", whole_scheduler::run),
 ];
 
 fn main() {

@@ -1,30 +1,27 @@
-//! Against the real kube-scheduler, on the same cluster.
+//! Against the real kube-scheduler, on the same cluster of empty nodes.
 
 use std::time::Duration;
 
 use berth::v1;
 use serde_json::{Value, json};
 
-use crate::fleet::applications::*;
-use crate::fleet::storage::{CLASS, claimed_disk, pods_with_disks, quotas};
 use crate::fleet::*;
-use crate::measure::{Target, medians, megabytes, multiple, noisy_multiple, rate, samples, speed_up, timed};
-use crate::service::{Client, hundreds, top_ten};
+use crate::measure::{Target, medians, noisy_multiple, rate, samples, speed_up, timed};
+use crate::service::{Client, hundreds};
 use crate::support::api::node_of;
 use crate::support::berth::{Server, manifest, sum_of_series};
 use crate::support::objects::*;
 use crate::support::oracle::serve_http;
 use crate::support::plane::{Plane, Scheduler, WORKLOAD_CONTROLLERS, shipped};
-use crate::support::storage::{DISK, storage_class};
-use crate::support::{merged, text, until};
+use crate::support::{merged, until};
 
-fn metric(scheduler: &Scheduler, prefix: &str) -> f64 {
+pub fn metric(scheduler: &Scheduler, prefix: &str) -> f64 {
     sum_of_series(&scheduler.api.try_get_text("/metrics").unwrap(), prefix).unwrap_or(0.0)
 }
 
 /// The scheduler's own measure of its algorithm, for each pod. They come one at a time, so that neither
 /// creating nor binding them competes with it for the processor.
-fn algorithm_time(plane: &Plane, scheduler: &Scheduler, pods: impl Iterator<Item = Value>) -> f64 {
+pub fn algorithm_time(plane: &Plane, scheduler: &Scheduler, pods: impl Iterator<Item = Value>) -> f64 {
     let totals = || {
         ["sum", "count"]
             .map(|part| metric(scheduler, &format!("scheduler_scheduling_algorithm_duration_seconds_{part}")))
@@ -154,62 +151,5 @@ pub fn tiers() {
         counts.map(|count| format!("{count} of 200")),
         counts[0] / 200.0,
         Target::AtLeast(1.0),
-    );
-}
-
-const SPARE_DISKS: usize = 50;
-
-pub fn all_rules() {
-    let (mut plane, nodes) = fleet_plane();
-    plane.api.create_all(
-        (0..50).map(|app| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace_of(app)}})),
-    );
-    plane.api.create(&storage_class(CLASS, DISK));
-    let zone = |number: usize| text(&nodes[number]["metadata"]["labels"][ZONE]);
-    let spare_disks = (0..SPARE_DISKS)
-        .flat_map(|number| claimed_disk(&namespace_of(number), &format!("spare-{number}"), zone(number)));
-    plane.preload(pods_with_disks(&nodes).chain(spare_disks).chain(quotas()));
-    let server = Server::ready(&["--kubeconfig", &plane.kubeconfig]);
-    assert_eq!(server.metric("berth_index_pods"), (NODES * REPLICAS) as f64);
-    let scheduler = plane.scheduler(&json!({"percentageOfNodesToScore": 100}), &[]);
-
-    // One more replica of a running application. Each has a name of its own, so no manifest is read from the cache.
-    let replica = |number: usize| {
-        let (app, name) = (number % NODES, format!("app-{}", number % NODES));
-        let spec = all(&[app_spec(app), apart(&name, HOSTNAME), spread(&name, ZONE, json!({}))]);
-        merged(
-            pod(&format!("extra-{number}"), spec),
-            &json!({"metadata": {"namespace": namespace_of(app), "labels": {"app": name}}}),
-        )
-    };
-    // Its disk chooses the zone, so the spread is loose.
-    let with_disk = |number: usize| {
-        let loose = spread(&format!("app-{}", number % NODES), ZONE, json!({"maxSkew": REPLICAS}));
-        merged(replica(number), &json!({"spec": all(&[mounting(&format!("spare-{}", number % SPARE_DISKS)), loose])}))
-    };
-    let (client, mut asked, mut created) = (Client::new(&server), NODES.., 0..);
-    let mut compare = |what: &str, pod: &dyn Fn(usize) -> Value, pods_each_round: usize| {
-        let request =
-            |number: usize| v1::ScoreRequest { rules: v1::Rules::All.into(), ..top_ten(vec![manifest(&pod(number))]) };
-        let answer = server.score(request(NODES - 1)).unwrap().results.remove(0);
-        assert!(answer.feasible_nodes > 1 && answer.not_checked.is_empty(), "{answer:?}");
-        let asking = &mut || client.batches(asked.by_ref().take(500).map(request));
-        let times = medians(
-            5,
-            [asking, &mut || algorithm_time(&plane, &scheduler, created.by_ref().take(pods_each_round).map(pod))],
-        );
-        speed_up(what, times, Target::AtLeast(300.0));
-    };
-    compare(
-        "All rules with 150,000 pods, volumes and quotas, one manifest per gRPC call, against the scheduler's algorithm",
-        &replica,
-        20,
-    );
-    compare("The same for a pod with a disk", &with_disk, 4);
-    multiple(
-        "Memory with 150,000 pods, against the scheduler's",
-        [server.process.resident_bytes(), scheduler.process.resident_bytes()],
-        megabytes,
-        Target::AtMost(0.1),
     );
 }

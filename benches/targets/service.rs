@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use berth::cli::load::{grpc, open_loop};
+use berth::latest;
 use berth::v1::placement_client::PlacementClient;
 use berth::v1::{self, ScoreRequest};
 use bytes::Bytes;
@@ -71,6 +72,23 @@ impl Client {
             assert!(response.results.iter().all(|result| result.nodes.len() == TOP), "{:?}", response.results[0]);
         }
         spent.as_secs_f64() / queries as f64
+    }
+
+    /// The same for requests with newer fields. Each must get a result that `is_right`.
+    pub fn latest_calls(
+        &self,
+        requests: impl Iterator<Item = latest::ScoreRequest>,
+        is_right: fn(&latest::ScoreResult) -> bool,
+    ) -> f64 {
+        let (mut calls, mut spent) = (0, Duration::ZERO);
+        let mut client = latest::placement_client::PlacementClient::new(self.channel.clone());
+        for request in requests {
+            let started = Instant::now();
+            let response = self.runtime.block_on(client.score(request)).unwrap().into_inner();
+            (calls, spent) = (calls + 1, spent + started.elapsed());
+            assert!(is_right(&response.results[0]), "{:?}", response.results[0]);
+        }
+        spent.as_secs_f64() / f64::from(calls)
     }
 
     /// The same with each request encoded ahead, and each response decoded after.

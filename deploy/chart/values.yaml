@@ -36,6 +36,9 @@ tls:
 # When empty, they follow from the platform that the nodes show.
 admissionPlugins: ""
 
+# The cluster's KubeSchedulerConfiguration, such as its `profiles`, where that is not the default.
+schedulerConfig: {}
+
 # softTaints and preferences, as in a policy file. A change reaches running pods without a restart.
 policy: {}
 

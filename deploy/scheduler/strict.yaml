@@ -9,7 +9,7 @@ percentageOfNodesToScore: 100
 extenders:
   - urlPrefix: http://127.0.0.1:8888
     prioritizeVerb: prioritize
-    weight: 121
+    weight: 151
     nodeCacheCapable: true
     ignorable: true
     httpTimeout: 1s

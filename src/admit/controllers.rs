@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::webhooks::Injected;
 use crate::index::Cluster;
-use crate::kinds::PersistentVolumeClaim;
+use crate::kinds::{PersistentVolumeClaim, SPREADING_KINDS};
 use crate::model::well_known::{
     COMPLETION_INDEX, DISK_PRESSURE, JOB_NAME_LABELS, JOB_UID_LABELS, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY,
     PID_PRESSURE, POD_INDEX, POD_NAME, REVISION_HASH, TEMPLATE_HASH, UNREACHABLE, UNSCHEDULABLE,
 };
 use crate::model::{
-    Effect, Labels, NAME_FIELD, Name, NodeTerm, PodSpec, Requirement, Steering, Toleration, Volume, Workload,
-    WorkloadKind,
+    Effect, LabelSelector, Labels, NAME_FIELD, Name, NodeTerm, Operator, Owner, PodSpec, Requirement, Steering,
+    Toleration, Volume, Workload, WorkloadKind,
 };
 
 /// Which of a workload's pods to make.
@@ -61,6 +61,23 @@ pub(super) fn instantiate(cluster: &Cluster, workload: &Workload, replica: Repli
         _ => {}
     }
     (name, labels, spec)
+}
+
+/// That of the controller which would own a pod with `labels`, if the scheduler spreads by it.
+pub(super) fn selector(cluster: &Cluster, workload: &Workload, labels: &Labels) -> Option<LabelSelector> {
+    if workload.kind == WorkloadKind::Pod {
+        let spreads = |owner: &&Owner| SPREADING_KINDS.iter().any(|kind| kind.as_str() == owner.kind);
+        return cluster
+            .catalog()
+            .workload(&workload.namespace, workload.owner.as_ref().filter(spreads)?)?
+            .selector
+            .clone();
+    }
+    let mut selector = workload.selector.clone().filter(|_| workload.kind != WorkloadKind::DaemonSet)?;
+    if workload.kind == WorkloadKind::Deployment {
+        selector.require_own(&[TEMPLATE_HASH.to_owned()], &Operator::In, labels);
+    }
+    Some(selector)
 }
 
 pub fn stateful_name(workload: &Workload, index: u32) -> Name {

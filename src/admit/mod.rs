@@ -17,10 +17,14 @@ pub use review::{Ground, Refusal};
 pub use tolerations::add_default_tolerations;
 pub use webhooks::{Injected, controller_of};
 
+use std::sync::Arc;
+
 use self::review::Review;
 use crate::index::Cluster;
 use crate::kinds::Kind;
-use crate::model::{Labels, NotChecked, Operator, Pod, PodSpec, Workload, WorkloadKind, validate};
+use crate::model::{
+    Feature, Labels, NotChecked, Operator, Pod, PodSpec, Release, Resources, Workload, WorkloadKind, validate,
+};
 
 /// A pod as the scheduler would receive it.
 #[derive(Clone, Debug)]
@@ -34,11 +38,19 @@ pub struct Admitted {
 pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Admitted {
     let (name, labels, mut spec) = controllers::instantiate(cluster, workload, replica);
     let mut review = Review::default();
-    spec.apply_defaults();
+    let release = cluster.release();
+    drop_disabled_fields(&mut spec, release);
+    spec.default_containers();
+    if !release.has(Feature::PodLevelDefaultsAfterAdmission) {
+        spec.default_pod_level();
+    }
     let stored = cluster.pods().get(&workload.key()).filter(|_| workload.kind == WorkloadKind::Pod);
     plugins::mutate(cluster, &workload.namespace, &mut spec, stored.map(|pod| &**pod), &mut review);
     if let Some(injected) = replica.injected {
         injected.add_to(&mut spec);
+    }
+    if release.has(Feature::PodLevelDefaultsAfterAdmission) {
+        spec.default_pod_level();
     }
     plugins::validate(cluster, &workload.namespace, &spec, &mut review);
     // The API server takes a template with these faults, and refuses each pod made from it.
@@ -49,7 +61,8 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
         .chain(validate::pod_level(&spec))
         .for_each(|problem| review.refuse(problem.field, problem.message));
     merge_label_keys(&mut spec, &labels);
-    let pod = Pod::new(workload.namespace.clone(), name, labels, spec);
+    let controller_selector = controllers::selector(cluster, workload, &labels).map(Arc::new);
+    let pod = Pod { controller_selector, ..Pod::new(workload.namespace.clone(), name, labels, spec) };
     Admitted { pod, refusals: review.refusals, not_checked: review.not_checked }
 }
 
@@ -70,8 +83,21 @@ pub fn admit_again(cluster: &Cluster, pod: &Pod) -> (Vec<Refusal>, Vec<NotChecke
     (review.refusals, review.not_checked)
 }
 
+/// Upstream's dropDisabledFields, for the gates that are off in an older release.
+fn drop_disabled_fields(spec: &mut PodSpec, release: Release) {
+    if !release.has(Feature::PodLevelResources) {
+        spec.resources = Resources::default();
+    }
+    if !release.has(Feature::MatchLabelKeysInPodAffinity) {
+        for term in spec.pod_terms_mut() {
+            term.match_label_keys.clear();
+            term.mismatch_label_keys.clear();
+        }
+    }
+}
+
 fn merge_label_keys(spec: &mut PodSpec, labels: &Labels) {
-    for term in spec.affinity.iter_mut().chain(&mut spec.anti_affinity) {
+    for term in spec.pod_terms_mut() {
         if let Some(selector) = &mut term.selector {
             selector.require_own(&term.match_label_keys, &Operator::In, labels);
             selector.require_own(&term.mismatch_label_keys, &Operator::NotIn, labels);

@@ -1,6 +1,6 @@
 //! `berth lint`: what can be said of an input with no cluster.
 
-use super::request::{Error, allowed, namespace_of_input};
+use super::request::{Error, Settings, allowed, namespace_of_input};
 use crate::api::latest::{CheckRequest, Finding};
 use crate::lint::{self, Submission};
 use crate::simulate::Allowance;
@@ -8,16 +8,21 @@ use crate::simulate::Allowance;
 /// The findings, and how many objects were not workloads.
 pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
     let allowed = allowed(&request.allow)?;
-    let submission = Submission::read(
+    let release = Settings::from(&request).release()?.unwrap_or_default();
+    let mut submission = Submission::read(
         request.documents,
         namespace_of_input(&request.namespace)?,
         &allowed,
         &mut Allowance::default().hold(),
     )?;
+    lint::releases::validate(&mut submission.entries, release);
     let mut findings = Vec::new();
     for entry in &submission.entries {
-        let remarks =
-            if entry.is_valid() && entry.has_template { lint::without_cluster(&entry.workload) } else { Vec::new() };
+        let remarks = if entry.is_valid() && entry.has_template {
+            [lint::without_cluster(&entry.workload), lint::releases::remarks(&entry.workload, release)].concat()
+        } else {
+            Vec::new()
+        };
         findings.extend(entry.findings(remarks));
     }
     findings.extend(submission.skipped_custom_resources());

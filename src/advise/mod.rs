@@ -14,5 +14,5 @@ pub use check::{check, check_packed, uses_volumes};
 pub use explain::{explain, explain_packed};
 pub use lint::lint;
 pub use packed::{MAX_RESPONSE_BYTES, Packed};
-pub use request::{Context, Error, with_plugins};
+pub use request::{Context, Error, Settings};
 pub use what_if::{echo_of, is_label_spec, is_taint_spec, what_if};

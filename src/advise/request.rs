@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use crate::api::latest;
 use crate::diagnose::Allowed;
 use crate::index::Cluster;
-use crate::manifest::InputError;
+use crate::kinds::read_scheduler_config;
+use crate::manifest::{Input, InputError};
+use crate::model::Release;
 use crate::place::{Policy, Rules};
 use crate::simulate::{Allowance, Branch, Cancelled};
 
@@ -40,22 +42,69 @@ impl From<Cancelled> for Error {
 }
 
 impl<'a> Context<'a> {
-    /// `plugins` is the request's `admission_plugins`.
-    pub(super) fn branch(&self, rules: Rules, plugins: &str) -> Result<Branch<'a>, Error> {
-        let cluster = with_plugins(self.cluster, plugins)?;
-        Ok(Branch::new(&cluster, rules, self.policy, self.allowance))
+    pub(super) fn branch(&self, rules: Rules, settings: Settings<'_>) -> Result<Branch<'a>, Error> {
+        Ok(Branch::new(&*settings.apply(self.cluster)?, rules, self.policy, self.allowance))
     }
 }
 
-/// `cluster` with the admission plugins that a request names, if it names any.
-pub fn with_plugins<'a>(cluster: &'a Cluster, list: &str) -> Result<Cow<'a, Cluster>, Error> {
-    let mut cluster = Cow::Borrowed(cluster);
-    if !list.is_empty() {
-        cluster
-            .to_mut()
-            .set_plugins(list.parse().map_err(|cause| Error::Refused(format!("admission_plugins: {cause}")))?);
+/// What a request says of the cluster. Each is empty where it says nothing.
+#[derive(Clone, Copy)]
+pub struct Settings<'a> {
+    pub admission_plugins: &'a str,
+    pub kube_version: &'a str,
+    pub scheduler_config: &'a str,
+}
+
+macro_rules! settings_from {
+    ($($request:ty),*) => {$(
+        impl<'a> From<&'a $request> for Settings<'a> {
+            fn from(request: &'a $request) -> Self {
+                Self {
+                    admission_plugins: &request.admission_plugins,
+                    kube_version: &request.kube_version,
+                    scheduler_config: &request.scheduler_config,
+                }
+            }
+        }
+    )*};
+}
+settings_from!(latest::CheckRequest, latest::ExplainRequest, latest::WhatIfRequest, latest::AuditRequest);
+
+impl Settings<'_> {
+    pub fn apply(self, cluster: &Cluster) -> Result<Cow<'_, Cluster>, Error> {
+        let mut cluster = Cow::Borrowed(cluster);
+        if !self.admission_plugins.is_empty() {
+            let plugins = self.admission_plugins.parse();
+            cluster
+                .to_mut()
+                .set_plugins(plugins.map_err(|cause| Error::Refused(format!("admission_plugins: {cause}")))?);
+        }
+        if let Some(release) = self.release()? {
+            cluster.to_mut().set_release(release);
+        }
+        if !self.scheduler_config.is_empty() {
+            let config = read_scheduler_config(&Input::new("scheduler_config", self.scheduler_config.to_owned()))?;
+            cluster.to_mut().set_scheduler_config(config.into());
+        }
+        Ok(cluster)
     }
-    Ok(cluster)
+
+    pub(super) fn release(self) -> Result<Option<Release>, Error> {
+        let refusal = || Error::Refused("kube_version: write a version such as 1.31 or v1.31.4".to_owned());
+        (!self.kube_version.is_empty()).then(|| Release::parse(self.kube_version).ok_or_else(refusal)).transpose()
+    }
+}
+
+/// Whether `wire` asks for every score.
+pub(super) fn all_scores(wire: i32, rules: Rules) -> Result<bool, Error> {
+    match (latest::Scores::try_from(wire), rules) {
+        (Ok(latest::Scores::Unspecified), _) => Ok(false),
+        (Ok(latest::Scores::All), Rules::All) => Ok(true),
+        (Ok(latest::Scores::All), Rules::Node) => {
+            Err(Error::Refused("scores: all scores need all rules, since most of them look at other pods".to_owned()))
+        }
+        (Err(_), _) => Err(Error::Refused(format!("scores: unknown value {wire}; use SCORES_ALL"))),
+    }
 }
 
 pub(super) fn allowed(codes: &[String]) -> Result<Allowed, Error> {

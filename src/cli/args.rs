@@ -42,6 +42,8 @@ pub enum Command {
     Audit(AuditArgs),
     /// Write what placement needs of the cluster to standard output, for --from
     Snapshot,
+    /// Show the profiles of --scheduler-config, with the extender weight that is strict for each
+    Profiles,
     /// Serve gRPC and the kube-scheduler extender API
     Serve(ServeArgs),
     /// Send load to a running `berth serve`, and check its answers
@@ -94,9 +96,12 @@ pub struct ClusterArgs {
     /// The optional admission plugins that are on, with commas between them, or `none` [default: the platform's]
     #[arg(long, global = true, value_name = "LIST", help_heading = CLUSTER)]
     pub admission_plugins: Option<Plugins>,
-    /// The version to render a chart for [default: the cluster's, else 1.34]
+    /// The Kubernetes release to follow, and to render a chart for [default: the cluster's, else 1.34]
     #[arg(long, global = true, value_name = "VERSION", value_parser = kube_version, help_heading = CLUSTER)]
     pub kube_version: Option<String>,
+    /// A KubeSchedulerConfiguration, whose profiles pods choose by their schedulerName
+    #[arg(long, global = true, value_name = "FILE", help_heading = CLUSTER)]
+    pub scheduler_config: Option<PathBuf>,
     #[command(flatten)]
     pub tls: TlsArgs,
     #[arg(skip)]
@@ -137,6 +142,9 @@ pub struct OutputArgs {
     /// Leave out findings with this code, or let --strict pass with this rule not checked; repeatable, or comma-separated
     #[arg(long, global = true, value_name = "CODE|RULE", value_delimiter = ',', help_heading = OUTPUT)]
     pub allow: Vec<String>,
+    /// Exit 0 where every replica would run with this help
+    #[arg(long, global = true, value_name = "HELP", value_enum, value_delimiter = ',', help_heading = OUTPUT)]
+    pub accept: Vec<Help>,
     #[arg(skip)]
     pub files: super::render::sarif::Files,
 }
@@ -148,6 +156,20 @@ pub enum Format {
     Wide,
     Json,
     Sarif,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Help {
+    /// The scheduler evicts pods of lower priority
+    Preemption,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Scores {
+    /// TaintToleration and NodeAffinity
+    Steering,
+    /// Every plugin of the profile, and the nodes that tie for first
+    All,
 }
 
 #[derive(Args)]
@@ -186,6 +208,9 @@ pub struct CheckArgs {
     /// Report on every node
     #[arg(long)]
     pub nodes: bool,
+    /// Which scores to report
+    #[arg(long, value_enum, default_value = "steering")]
+    pub scores: Scores,
     /// Nodes that an autoscaler could bring; repeatable
     #[arg(long, value_name = "FILE")]
     pub add_nodes: Vec<PathBuf>,
@@ -207,6 +232,9 @@ pub struct ExplainArgs {
     /// Report on every node
     #[arg(long)]
     pub nodes: bool,
+    /// Which scores to report
+    #[arg(long, value_enum, default_value = "steering")]
+    pub scores: Scores,
 }
 
 #[derive(Args)]
@@ -336,7 +364,7 @@ pub struct LoadArgs {
 }
 
 fn kube_version(text: &str) -> Result<String, String> {
-    crate::model::parse_version(text)
+    crate::model::Release::parse(text)
         .map(|_| text.to_owned())
         .ok_or_else(|| "write a version such as 1.31 or v1.31.4".to_owned())
 }

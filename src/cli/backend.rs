@@ -9,9 +9,9 @@ use super::remote::{Remote, runtime};
 use crate::advise::{self, Context};
 use crate::api::latest;
 use crate::index::Cluster;
-use crate::kinds::Kind;
+use crate::kinds::{Kind, read_scheduler_config};
 use crate::manifest::Tree;
-use crate::model::Capabilities;
+use crate::model::{Capabilities, SchedulerConfig};
 use crate::place::{Policy, Rules};
 use crate::simulate::Allowance;
 use crate::source::access::Access;
@@ -50,6 +50,23 @@ impl ClusterArgs {
 
     pub(super) fn wire_plugins(&self) -> String {
         self.admission_plugins.map(|plugins| plugins.to_string()).unwrap_or_default()
+    }
+
+    pub(super) fn wire_version(&self) -> String {
+        self.kube_version.clone().unwrap_or_default()
+    }
+
+    /// Read here first, so that a fault is told with the file's name.
+    pub(super) fn wire_scheduler_config(&self) -> anyhow::Result<String> {
+        Ok(self.scheduler_config()?.map(|(text, _)| text).unwrap_or_default())
+    }
+
+    /// With its text.
+    pub(super) fn scheduler_config(&self) -> anyhow::Result<Option<(String, SchedulerConfig)>> {
+        let Some(path) = &self.scheduler_config else { return Ok(None) };
+        let input = files::read(path)?;
+        let config = read_scheduler_config(&input)?;
+        Ok(Some((input.text, config)))
     }
 
     /// Of the cluster that `load` has returned.

@@ -4,7 +4,7 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::args::{
-    AuditArgs, Change, CheckArgs, ClusterArgs, EditArgs, ExplainArgs, Format, InputArgs, NodeArgs, OutputArgs,
+    AuditArgs, Change, CheckArgs, ClusterArgs, EditArgs, ExplainArgs, Format, InputArgs, NodeArgs, OutputArgs, Scores,
 };
 use super::backend::Backend;
 use super::helm::Chart;
@@ -20,7 +20,6 @@ use crate::source::files;
 use crate::source::snapshot::Snapshot;
 
 /// The kinds that some commands can do without.
-const BUDGETS: &[Kind] = &[Kind::PodDisruptionBudget];
 const AUTOSCALERS: &[Kind] = &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject];
 const VOLUMES: &[Kind] = &[
     Kind::PersistentVolume,
@@ -33,21 +32,26 @@ const VOLUMES: &[Kind] = &[
 
 pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs) -> anyhow::Result<bool> {
     let is_stdin = |path: &&PathBuf| *path == Path::new("-");
-    let readers =
-        [&cluster.from, &args.input.files, &args.add_nodes, &args.input.values].into_iter().flatten().filter(is_stdin);
+    let readers = [&cluster.from, &args.input.files, &args.add_nodes, &args.input.values]
+        .into_iter()
+        .flatten()
+        .chain(&cluster.scheduler_config)
+        .filter(is_stdin);
     anyhow::ensure!(readers.count() <= 1, "standard input can be read only once; give `-` for one flag");
     cluster.check_one_source()?;
     let request = latest::CheckRequest {
         rules: cluster.wire_rules(),
         admission_plugins: cluster.wire_plugins(),
+        kube_version: cluster.wire_version(),
+        scheduler_config: cluster.wire_scheduler_config()?,
         nodes: args.nodes,
+        scores: wire_scores(args.scores),
         add_nodes: documents(&args.add_nodes)?,
         ..submission(&args.input, cluster.namespace()?, output)?
     };
     // A chart is rendered only once the cluster is known.
     let has_no_volumes = cluster.is_live() && args.input.chart.is_none() && !advise::uses_volumes(&request)?;
-    let backend =
-        Backend::open(cluster, cluster.rules(), &[BUDGETS, if has_no_volumes { VOLUMES } else { &[] }].concat())?;
+    let backend = Backend::open(cluster, cluster.rules(), if has_no_volumes { VOLUMES } else { &[] })?;
     let capabilities =
         if args.input.chart.is_some() { backend.capabilities(cluster)? } else { Capabilities::default() };
     let chart = Chart::new(cluster, &args.input, capabilities);
@@ -68,12 +72,13 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
             }
         }
     };
-    report_workloads(&report, cluster, output, "The input has no workloads.")
+    report_workloads(&report, cluster, output, args.scores, "The input has no workloads.")
 }
 
 pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) -> anyhow::Result<bool> {
     let namespace = cluster.namespace.clone().unwrap_or_else(|| crate::kinds::DEFAULT_NAMESPACE.to_owned());
-    let mut request = submission(&args, namespace, output)?;
+    let mut request =
+        latest::CheckRequest { kube_version: cluster.wire_version(), ..submission(&args, namespace, output)? };
     if let Some(chart) = Chart::new(cluster, &args, Capabilities::default()) {
         request = chart.add_to(request, false)?;
     }
@@ -88,38 +93,67 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
         pod: args.pod.unwrap_or_default(),
         selector: args.selector.clone().unwrap_or_default(),
         admission_plugins: cluster.wire_plugins(),
+        kube_version: cluster.wire_version(),
+        scheduler_config: cluster.wire_scheduler_config()?,
         namespace: cluster.namespace()?,
         all_namespaces: args.all_namespaces,
         rules: cluster.wire_rules(),
         nodes: args.nodes,
+        scores: wire_scores(args.scores),
         allow: output.allowed_codes(),
     };
     // Whatever the rules, the pods to explain must be read.
-    let report = Backend::open(cluster, Rules::All, BUDGETS)?.explain(request)?;
+    let report = Backend::open(cluster, Rules::All, &[])?.explain(request)?;
     anyhow::ensure!(
         report.selector == args.selector.filter(|selector| !selector.is_empty()),
         "the server is an older Berth, which ignores --selector"
     );
-    report_workloads(&report, cluster, output, "No pod is Pending here. Use -A for every namespace, or name a pod.")
+    report_workloads(
+        &report,
+        cluster,
+        output,
+        args.scores,
+        "No pod is Pending here. Use -A for every namespace, or name a pod.",
+    )
 }
 
 fn report_workloads(
     report: &latest::CheckResponse,
     cluster: &ClusterArgs,
     output: &OutputArgs,
+    scores: Scores,
     if_none: &str,
 ) -> anyhow::Result<bool> {
-    check_echo(cluster, report.admission.as_ref())?;
+    anyhow::ensure!(
+        scores != Scores::All || report.scheduler.is_some(),
+        "the server is an older Berth, which ignores --scores"
+    );
+    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref())?;
     emit(output, report, || render::sarif::with_verdicts(report), |page| render::check(page, report, if_none))?;
     Ok(output.passes_check(report))
 }
 
-fn check_echo(cluster: &ClusterArgs, admission: Option<&latest::Admission>) -> anyhow::Result<()> {
+fn check_echo(
+    cluster: &ClusterArgs,
+    admission: Option<&latest::Admission>,
+    scheduler: Option<&latest::Scheduler>,
+) -> anyhow::Result<()> {
     anyhow::ensure!(
         cluster.admission_plugins.is_none() || admission.is_some(),
         "the server is an older Berth, which ignores --admission-plugins"
     );
+    anyhow::ensure!(
+        cluster.scheduler_config.is_none() || scheduler.is_some(),
+        "the server is an older Berth, which ignores --scheduler-config"
+    );
+    if cluster.kube_version.is_some() && scheduler.is_none() {
+        super::output::warn("the server is an older Berth, which follows Kubernetes 1.34 whatever --kube-version says");
+    }
     Ok(())
+}
+
+fn wire_scores(scores: Scores) -> i32 {
+    if scores == Scores::All { latest::Scores::All } else { latest::Scores::Unspecified }.into()
 }
 
 pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change) -> anyhow::Result<bool> {
@@ -147,6 +181,8 @@ pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change
         all: nodes.all,
         change: Some(change),
         admission_plugins: cluster.wire_plugins(),
+        kube_version: cluster.wire_version(),
+        scheduler_config: cluster.wire_scheduler_config()?,
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
     };
@@ -155,7 +191,7 @@ pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change
         report.drain == echo,
         "the server is an older Berth, which ignores --pod-selector, --disable-eviction and --skip-wait-for-delete-timeout"
     );
-    check_echo(cluster, report.admission.as_ref())?;
+    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
     Ok(output.passes_what_if(&report))
 }
@@ -198,11 +234,13 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
     let request = latest::AuditRequest {
         namespace,
         admission_plugins: cluster.wire_plugins(),
+        kube_version: cluster.wire_version(),
+        scheduler_config: cluster.wire_scheduler_config()?,
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
     };
     let report = Backend::open(cluster, cluster.rules(), &[])?.audit(request)?;
-    check_echo(cluster, report.admission.as_ref())?;
+    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
     Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked))
 }
@@ -215,6 +253,9 @@ pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
         Err(cause) => {
             super::output::warn(&format!("the snapshot will not say which APIs the cluster serves: {cause:#}"));
         }
+    }
+    if args.kube_version.is_some() {
+        cluster.set_capabilities(Capabilities { kube_version: args.kube_version.clone(), ..cluster.capabilities() });
     }
     let mut out = BufWriter::new(std::io::stdout().lock());
     ignoring_broken_pipe(snapshot.write(&cluster, &mut out).and_then(|()| out.flush())).map(|()| true)

@@ -1,6 +1,6 @@
 //! Whether a report passes, which decides the exit status.
 
-use super::args::OutputArgs;
+use super::args::{Help, OutputArgs};
 use super::output::warn;
 use crate::api::latest::{CheckResponse, Eviction, Finding, NotChecked, WhatIfResponse, WorkloadReport};
 use crate::diagnose::{EvictionOutcome, Severity, Verdict};
@@ -26,10 +26,15 @@ impl OutputArgs {
     }
 
     pub(super) fn passes_check(&self, report: &CheckResponse) -> bool {
-        let passes = |workload: &WorkloadReport| match Verdict::of(workload) {
-            Some(Verdict::Fits) => true,
-            Some(Verdict::Unknown) => self.allows(&workload.not_checked),
-            Some(Verdict::Partial | Verdict::Unschedulable | Verdict::Invalid) | None => false,
+        let passes = |workload: &WorkloadReport| match (Verdict::of(workload), &workload.preemption) {
+            (Some(Verdict::Invalid) | None, _) => false,
+            // One that fits may still lose its room to another workload that preempts.
+            (_, Some(helped)) if self.accept.contains(&Help::Preemption) => {
+                helped.placeable == workload.replicas && self.allows(&workload.not_checked)
+            }
+            (Some(Verdict::Fits), _) => true,
+            (Some(Verdict::Unknown), _) => self.allows(&workload.not_checked),
+            (Some(Verdict::Partial | Verdict::Unschedulable), _) => false,
         };
         self.heed_staleness(report.stale) && report.workloads.iter().all(passes) && self.passes(&report.findings, &[])
     }

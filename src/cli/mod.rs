@@ -7,6 +7,7 @@ mod gate;
 mod helm;
 pub mod load;
 mod output;
+mod profiles;
 mod remote;
 mod render;
 mod serve;
@@ -35,6 +36,7 @@ pub fn main() -> ExitCode {
         Command::Whatif(change) => commands::what_if(&cluster, &output, change),
         Command::Audit(args) => commands::audit(&cluster, &output, &args),
         Command::Snapshot => commands::snapshot(&cluster),
+        Command::Profiles => profiles::print_all(&cluster, &output),
         Command::Load(args) => load::command(&cluster, &output, &args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

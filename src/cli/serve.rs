@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Write};
 
 use super::args::{ClusterArgs, LogFormat, ServeArgs};
+use crate::model::Release;
 use crate::serve::tls::TlsFiles;
 use crate::serve::{self, Addresses, Options, Source, telemetry};
 
@@ -23,6 +24,8 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
         ops_addr: args.ops_addr,
         policy: cluster.policy.clone(),
         plugins: cluster.admission_plugins,
+        release: cluster.kube_version.as_deref().and_then(Release::parse),
+        scheduler_config: cluster.scheduler_config()?.map(|(_, config)| config.into()),
         tls: identity.map(|(cert, key)| TlsFiles { cert: cert.into(), key: key.into(), client_ca: args.tls_client_ca }),
         allow_unauthenticated: args.allow_unauthenticated,
         drain_delay: args.drain_delay,

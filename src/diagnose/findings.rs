@@ -82,6 +82,9 @@ codes! {
     SpreadSkewsOnRollout: "spread-skews-on-rollout", Warning;
     BudgetBlocksDrain: "budget-blocks-drain", Warning;
     NeedsPriority: "needs-priority", Note;
+    Preempts: "preempts", Note;
+    PreferenceOutvoted: "preference-outvoted", Warning;
+    FeatureGate: "feature-gate", Warning;
     AutoscalerMaximum: "autoscaler-maximum", Note;
     AutoscaledReplicas: "autoscaled-replicas", Note;
     Injected: "injected", Note;

@@ -3,6 +3,7 @@
 mod autoscaler;
 mod describe;
 mod doubts;
+pub mod fates;
 mod findings;
 pub mod fix;
 pub mod limits;
@@ -10,7 +11,9 @@ mod misses;
 pub mod near_miss;
 pub mod pitfalls;
 mod pools;
+pub mod preemption;
 pub mod reports;
+pub mod scores;
 mod verdict;
 
 pub use autoscaler::Autoscaler;

@@ -34,7 +34,10 @@ fn faults(own: &Toleration, taint: &Taint) -> Vec<String> {
     if own.key != taint.key {
         faults.push(format!("key {:?} where the taint has {:?}", own.key, taint.key));
     }
-    if own.operator != TolerationOperator::Exists && own.value != taint.value {
+    if own.compares() && !own.matches_value(&taint.value) {
+        faults
+            .push(format!("{:?} {}, which the taint's value {:?} does not pass", own.operator, own.value, taint.value));
+    } else if !own.compares() && own.operator != TolerationOperator::Exists && own.value != taint.value {
         faults.push(match own.value.as_str() {
             "" => format!(
                 "no value and the operator Equal, so it needs the value {:?} or the operator Exists",

@@ -6,21 +6,29 @@ use std::collections::BTreeMap;
 use super::describe::Describer;
 use super::misses::Miss;
 use super::pools::Pools;
+use super::scores;
 use crate::api::latest::{self, NodeGroup, NodeReport, PoolReport, Reason, WorkloadReport};
 use crate::index::{Cluster, Slot};
 use crate::model::{Effect, Node, NotChecked, Pod};
-use crate::place::{Cause, Fit, Policy, Ranking};
+use crate::place::{Cause, Fit, Policy, Ranking, Scoring};
 use crate::simulate::{Allowance, Branch, Cancelled};
 
 const EXAMPLES: usize = 3;
 const MAX_REASONS_PER_POOL: usize = 20;
+
+/// What a report has beyond the usual.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub nodes: bool,
+    pub all_scores: bool,
+}
 
 pub fn ranking(cluster: &Cluster, fit: &Fit, policy: &Policy) -> Ranking {
     let pod = fit.pod();
     Ranking::new(cluster.nodes(), fit.feasible(), pod.steering(), policy, &pod.namespace, &pod.labels)
 }
 
-fn node_reports(branch: &Branch<'_>, fit: &Fit) -> Result<Vec<NodeReport>, Cancelled> {
+fn node_reports(branch: &Branch<'_>, fit: &Fit, scoring: Option<&Scoring>) -> Result<Vec<NodeReport>, Cancelled> {
     let (cluster, policy) = (branch.cluster(), branch.policy());
     let (nodes, feasible) = (cluster.nodes(), fit.feasible());
     let (ranking, describer) = (ranking(cluster, fit, policy), Describer::new(cluster, fit));
@@ -29,14 +37,13 @@ fn node_reports(branch: &Branch<'_>, fit: &Fit) -> Result<Vec<NodeReport>, Cance
         if !feasible.contains(slot) {
             return NodeReport { name, reasons: describer.reasons(slot), ..NodeReport::default() };
         }
-        let scores = ranking.scores(slot);
-        let scores = [("TaintToleration", scores.taint_toleration), ("NodeAffinity", scores.node_affinity)];
-        NodeReport {
-            name,
-            feasible: true,
-            scores: scores.map(|(plugin, score)| (plugin.to_owned(), score)).into(),
-            reasons: Vec::new(),
-        }
+        let steering = || {
+            let scores = ranking.scores(slot);
+            let scores = [("TaintToleration", scores.taint_toleration), ("NodeAffinity", scores.node_affinity)];
+            scores.map(|(plugin, score)| (plugin.to_owned(), score)).into()
+        };
+        let scores = scoring.map_or_else(steering, |scoring| scores::by_plugin(scoring, slot));
+        NodeReport { name, feasible: true, scores, ..NodeReport::default() }
     };
     charged(nodes.in_name_order().iter().map(report), branch.allowance())
 }
@@ -167,13 +174,16 @@ pub fn names(cluster: &Cluster, slots: &[Slot]) -> Vec<String> {
 }
 
 /// The part of a report that is about the first replica.
-pub fn first_replica(branch: &Branch<'_>, fit: &Fit, lists_nodes: bool) -> Result<WorkloadReport, Cancelled> {
+pub fn first_replica(branch: &Branch<'_>, fit: &Fit, detail: Detail) -> Result<WorkloadReport, Cancelled> {
     let (cluster, feasible) = (branch.cluster(), fit.feasible().len() as u32);
+    let scoring = detail.all_scores.then(|| Scoring::new(cluster, fit, &fit.feasible(), branch.policy()));
+    let winners = scoring.iter().flat_map(|scoring| cluster.nodes().first_by_name(&scoring.winners(), usize::MAX));
     Ok(WorkloadReport {
         feasible_nodes: feasible,
         total_nodes: cluster.nodes().len() as u32,
         scheduler_message: (feasible == 0).then(|| fit.scheduler_message(cluster)),
-        nodes: if lists_nodes { node_reports(branch, fit)? } else { Vec::new() },
+        best_nodes: names(cluster, &Vec::from_iter(winners)),
+        nodes: if detail.nodes { node_reports(branch, fit, scoring.as_ref())? } else { Vec::new() },
         placeable_exact: true,
         ..WorkloadReport::default()
     })
@@ -195,4 +205,11 @@ pub fn admission(cluster: &Cluster) -> Option<latest::Admission> {
         platform: cluster.nodes().platform().map(|platform| platform.as_str().to_owned()),
         given: cluster.given_plugins().is_some(),
     })
+}
+
+pub fn scheduler(cluster: &Cluster) -> Option<latest::Scheduler> {
+    let profiles = cluster.scheduler_config().into_iter().flat_map(|config| &config.profiles);
+    let profiles = profiles
+        .map(|profile| latest::Profile { name: profile.name.to_string(), strict_weight: profile.strict_weight() });
+    Some(latest::Scheduler { release: cluster.release().to_string(), profiles: profiles.collect() })
 }

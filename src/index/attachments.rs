@@ -52,10 +52,14 @@ impl Source {
 impl NodeVolumes {
     /// How many more volumes of `driver` the node takes, if it has a limit.
     pub fn free(&self, driver: &str) -> Option<i64> {
-        let (_, limit) = self.limits.iter().find(|(name, _)| name == driver)?;
-        let left_over = self.attached.iter().filter(|volume| !self.is_in_a_pod(volume));
-        let used = self.in_pods.iter().chain(left_over).filter(|volume| volume.driver == driver).count();
-        Some(i64::from(*limit) - used as i64)
+        let left_over = self.attached.iter().filter(|volume| volume.driver == driver && !self.is_in_a_pod(volume));
+        Some(self.free_of_pods(driver)? - left_over.count() as i64)
+    }
+
+    /// The same, without the volumes that are attached for no pod.
+    pub fn free_of_pods(&self, driver: &str) -> Option<i64> {
+        let used = self.in_pods.iter().filter(|volume| volume.driver == driver).count();
+        Some(i64::from(self.limit(driver)?) - used as i64)
     }
 
     pub fn limit(&self, driver: &str) -> Option<u32> {

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::BySelector;
 use super::cow_map::CowMap;
 use super::storage::Storage;
 use crate::kinds::{Kind, Namespace, Object, StorageClass, Tracked, Unreadable};
 use crate::model::well_known::NAMESPACE_NAME;
-use crate::model::{ClaimSpec, Key, Labels, Name, Owner, ScaleBounds, Workload};
+use crate::model::{ClaimSpec, Key, LabelSelector, Labels, Name, Owner, Pod, ScaleBounds, Workload};
 
 /// An object within a namespace.
 type ObjectName = (Kind, Name);
@@ -50,6 +51,8 @@ pub struct Catalog {
     /// The HPAs and ScaledObjects that aim at each workload, the latest last.
     autoscalers: CowMap<(Name, Owner), Arc<Vec<ObjectName>>>,
     storage: Storage,
+    /// The Services and PodDisruptionBudgets, by the pods that they select.
+    selecting: BySelector<(Key, Object)>,
     unreadable: CowMap<(Kind, Key), Arc<Unreadable>>,
 }
 
@@ -113,6 +116,16 @@ impl Catalog {
             Owner { kind: Name::new_static(kind.as_str()), name: name.clone() },
             ScaleBounds { desired, ..bounds(chosen)?.clone() },
         ))
+    }
+
+    /// The Services or PodDisruptionBudgets that select `pod`, in no particular order. An empty selector counts as
+    /// none, as it does for the scheduler.
+    pub fn selecting<'a, T: Tracked>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Key, &'a T)> {
+        let selects = |(key, object): &&(Key, Object)| {
+            key.namespace == pod.namespace && pod_selector(object).is_some_and(|own| own.matches(&pod.labels))
+        };
+        let candidates = self.selecting.candidates(&pod.namespace, &pod.labels);
+        candidates.filter(selects).filter_map(|(key, object)| Some((key, T::of(object)?)))
     }
 
     /// Whether `namespace` has any object of `kind`.
@@ -181,6 +194,9 @@ impl Catalog {
     }
 
     fn link(&mut self, kind: Kind, key: &Key, object: &Object) {
+        if let Some(selector) = pod_selector(object) {
+            self.selecting.update(&key.namespace, selector, |objects| objects.push((key.clone(), object.clone())));
+        }
         if let Some(bounds) = scale_bounds(object) {
             Arc::make_mut(self.autoscalers.entry((key.namespace.clone(), bounds.target.clone())))
                 .push((kind, key.name.clone()));
@@ -193,6 +209,11 @@ impl Catalog {
     }
 
     fn unlink(&mut self, kind: Kind, key: &Key, object: &Object) {
+        if let Some(selector) = pod_selector(object) {
+            self.selecting.update(&key.namespace, selector, |objects| {
+                objects.retain(|(own, other)| (own, other) != (key, object))
+            });
+        }
         if let Some(bounds) = scale_bounds(object) {
             self.autoscalers.shrink(&(key.namespace.clone(), bounds.target.clone()), |autoscalers| {
                 Arc::make_mut(autoscalers).retain(|(other, name)| (*other, name) != (kind, &key.name));
@@ -217,4 +238,13 @@ fn scale_bounds(object: &Object) -> Option<&ScaleBounds> {
         Object::ScaledObject(autoscaler) => Some(&autoscaler.0),
         _ => None,
     }
+}
+
+fn pod_selector(object: &Object) -> Option<&LabelSelector> {
+    let selector = match object {
+        Object::Service(service) => &service.selector,
+        Object::PodDisruptionBudget(budget) => budget.selector.as_ref()?,
+        _ => return None,
+    };
+    (!selector.is_empty()).then_some(selector)
 }

@@ -9,7 +9,10 @@ use super::occupancy::Occupancy;
 use super::pods::{IndexedPod, Pods};
 use super::{Catalog, Coverage, NodeIndex, Slot, SlotSet};
 use crate::kinds::{Kind, Object};
-use crate::model::{Capabilities, Key, Name, Owner, Plugins, Pod, Workload, WorkloadKind, parse_version};
+use crate::model::{
+    Capabilities, Key, Name, Owner, Plugins, Pod, PodSpec, Profile, Release, SchedulerConfig, Workload, WorkloadKind,
+    parse_version,
+};
 
 /// All that Berth knows of a cluster at one moment.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +27,10 @@ pub struct Cluster {
     /// The optional admission plugins that are on, if someone has said which.
     given_plugins: Option<Plugins>,
     capabilities: Arc<Capabilities>,
+    /// That of the API server, and the one that a user has named in its place.
+    pub(super) server_release: Option<Release>,
+    given_release: Option<Release>,
+    scheduler_config: Option<Arc<SchedulerConfig>>,
     pub(super) coverage: [Coverage; Kind::ALL.len()],
     /// For each kind, the oldest revision of its fields that a snapshot gave it.
     pub(super) field_revisions: [Option<u8>; Kind::ALL.len()],
@@ -66,11 +73,41 @@ impl Cluster {
     }
 
     pub fn set_capabilities(&mut self, capabilities: Capabilities) {
+        self.server_release = capabilities.kube_version.as_deref().and_then(Release::parse);
         self.capabilities = Arc::new(capabilities);
     }
 
     pub fn set_plugins(&mut self, plugins: Plugins) {
         self.given_plugins = Some(plugins);
+    }
+
+    pub fn release(&self) -> Release {
+        self.given_release.or(self.server_release).or(self.nodes.newest_release()).unwrap_or_default()
+    }
+
+    pub fn set_release(&mut self, release: Release) {
+        self.given_release = Some(release);
+    }
+
+    pub fn scheduler_config(&self) -> Option<&SchedulerConfig> {
+        self.scheduler_config.as_deref()
+    }
+
+    pub fn set_scheduler_config(&mut self, config: Arc<SchedulerConfig>) {
+        self.scheduler_config = Some(config);
+    }
+
+    /// `None` for a scheduler that nothing is known of. The default one is stock unless it is configured.
+    pub fn profile(&self, scheduler_name: Option<&Name>) -> Option<&Profile> {
+        let configured = self.scheduler_config().and_then(|config| config.profile(scheduler_name));
+        configured.or_else(|| scheduler_name.is_none().then(Profile::stock))
+    }
+
+    /// The profile that judges `spec`. The stock one stands in for an unknown scheduler, and for the kubelet.
+    pub fn profile_of(&self, spec: &PodSpec) -> &Profile {
+        self.profile(spec.scheduler_name.as_ref())
+            .filter(|_| spec.steering.node_name.is_none())
+            .unwrap_or(Profile::stock())
     }
 
     pub fn attachments(&self) -> &Attachments {
@@ -114,6 +151,9 @@ impl Cluster {
             nodes: self.nodes.clone(),
             coverage: [Coverage::Skipped; _],
             given_plugins: self.given_plugins,
+            server_release: self.server_release,
+            given_release: self.given_release,
+            scheduler_config: self.scheduler_config.clone(),
             ..Self::default()
         };
         view.coverage[Kind::Node as usize] = self.coverage(Kind::Node);
@@ -239,6 +279,18 @@ impl Cluster {
         if pod.spec.has_storage() {
             self.follow_volumes(slot);
         }
+    }
+
+    /// Takes out one of the pods that `put_unnamed_pod` has put on `slot`. Returns whether it was one.
+    pub fn remove_unnamed_pod(&mut self, pod: &Arc<Pod>, slot: Slot) -> bool {
+        if !self.pods.unnamed.remove(pod, slot) {
+            return false;
+        }
+        self.occupancy.remove(slot, pod);
+        if pod.spec.has_storage() {
+            self.follow_volumes(slot);
+        }
+        true
     }
 
     /// On each of `slots`, one running pod with the namespace and labels of `like` stops counting for spreads, as a

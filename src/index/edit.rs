@@ -8,7 +8,7 @@ use super::attachments::Source;
 use super::cluster::storage_slot;
 use super::{Cluster, Coverage, SlotSet};
 use crate::kinds::{Kind, Object, VolumeAttachment};
-use crate::model::{Key, Node, Pod};
+use crate::model::{Key, Node, Pod, Release};
 
 impl Cluster {
     pub fn of_nodes(nodes: impl IntoIterator<Item = Node>) -> Self {
@@ -145,6 +145,10 @@ impl Edit<'_> {
 
     pub fn cover(&mut self, kind: Kind, coverage: Coverage) {
         self.changed |= std::mem::replace(&mut self.cluster.coverage[kind as usize], coverage) != coverage;
+    }
+
+    pub fn set_server_release(&mut self, release: Release) {
+        self.changed |= self.cluster.server_release.replace(release) != Some(release);
     }
 
     /// Records that some objects of `kind` hold only the fields of this revision.

@@ -41,7 +41,7 @@ pub use columns::{Column, NumberedValues};
 pub use counter::Counter;
 pub use edit::Edit;
 pub use interner::Interner;
-pub use neighbours::NodeCount;
+pub use neighbours::{NodeCount, Pull};
 pub use nodes::NodeIndex;
 pub use pods::IndexedPod;
 pub use posting::Posting;

@@ -1,4 +1,4 @@
-//! Finds bound pods by label selector, and the anti-affinity terms that a new pod would meet, without
+//! Finds bound pods by label selector, and the terms of theirs that a new pod would meet, without
 //! looking at any other pod.
 
 use std::sync::Arc;
@@ -73,11 +73,23 @@ struct Groups {
     columns: Columns,
 }
 
-/// One anti-affinity term and where the pods that hold it are.
+/// What a bound pod's term does to the pods that it selects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pull {
+    /// Required anti-affinity.
+    Refuses,
+    /// Required affinity, which only scores.
+    Requires,
+    /// A preferred term, with a negative weight for anti-affinity.
+    Prefers(i32),
+}
+
+/// One term, and where the pods that hold it are.
 #[derive(Clone, Debug)]
-struct ExistingAntiAffinity {
+struct ExistingTerm {
     namespace: Name,
     term: Arc<AffinityTerm>,
+    pull: Pull,
     counts: NodeCounts,
 }
 
@@ -85,7 +97,9 @@ struct ExistingAntiAffinity {
 pub struct Neighbours {
     by_namespace: CowMap<Name, Groups>,
     namespaces: Namespaces,
-    existing: BySelector<ExistingAntiAffinity>,
+    existing: BySelector<ExistingTerm>,
+    /// The terms that only score.
+    scoring: BySelector<ExistingTerm>,
     /// How many anti-affinity terms of bound pods select by a label of identity.
     identity_terms: usize,
 }
@@ -115,10 +129,16 @@ impl Neighbours {
         &'a self,
         pod: &'a Pod,
     ) -> impl Iterator<Item = (&'a Name, &'a AffinityTerm, &'a [NodeCount])> {
-        let existing =
-            [&pod.namespace, &ANY_NAMESPACE].into_iter().flat_map(|scope| self.existing.candidates(scope, &pod.labels));
-        let matching = existing.filter(|entry| entry.term.selects(&pod.labels));
-        matching.map(|entry| (&entry.namespace, &*entry.term, entry.counts.0.as_slice()))
+        selecting(&self.existing, pod).map(|entry| (&entry.namespace, &*entry.term, entry.counts.0.as_slice()))
+    }
+
+    /// Like `anti_affinity_to`, for the terms that score.
+    pub fn scoring_terms_for<'a>(
+        &'a self,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = (&'a Name, &'a AffinityTerm, Pull, &'a [NodeCount])> {
+        selecting(&self.scoring, pod)
+            .map(|entry| (&entry.namespace, &*entry.term, entry.pull, entry.counts.0.as_slice()))
     }
 
     pub(super) fn add(&mut self, slot: Slot, pod: &Pod) {
@@ -138,11 +158,13 @@ impl Neighbours {
         if let Some(counts) = counts.get_mut(group) {
             counts.add(slot, pod);
         }
-        for (term, scope, selector) in anti_affinity_terms(pod) {
-            self.identity_terms += usize::from(selector.reads_identity());
-            self.existing.update(scope, selector, |existing| {
-                let index = position(existing, pod, term).unwrap_or_else(|| {
-                    existing.push(ExistingAntiAffinity {
+        for (term, pull, scope, selector) in terms(pod) {
+            let filed = if pull == Pull::Refuses { &mut self.existing } else { &mut self.scoring };
+            self.identity_terms += usize::from(pull == Pull::Refuses && selector.reads_identity());
+            filed.update(scope, selector, |existing| {
+                let index = position(existing, pod, term, pull).unwrap_or_else(|| {
+                    existing.push(ExistingTerm {
+                        pull,
                         namespace: pod.namespace.clone(),
                         term: Arc::new(term.clone()),
                         counts: NodeCounts::default(),
@@ -183,10 +205,11 @@ impl Neighbours {
             }
             by_labels.is_empty()
         });
-        for (term, scope, selector) in anti_affinity_terms(pod) {
-            self.identity_terms -= usize::from(selector.reads_identity());
-            self.existing.update(scope, selector, |existing| {
-                if let Some(index) = position(existing, pod, term)
+        for (term, pull, scope, selector) in terms(pod) {
+            let filed = if pull == Pull::Refuses { &mut self.existing } else { &mut self.scoring };
+            self.identity_terms -= usize::from(pull == Pull::Refuses && selector.reads_identity());
+            filed.update(scope, selector, |existing| {
+                if let Some(index) = position(existing, pod, term, pull)
                     && existing[index].counts.remove(slot, pod)
                 {
                     existing.swap_remove(index);
@@ -196,15 +219,29 @@ impl Neighbours {
     }
 }
 
-fn position(existing: &[ExistingAntiAffinity], pod: &Pod, term: &AffinityTerm) -> Option<usize> {
-    existing.iter().position(|entry| entry.namespace == pod.namespace && *entry.term == *term)
+fn selecting<'a>(terms: &'a BySelector<ExistingTerm>, pod: &'a Pod) -> impl Iterator<Item = &'a ExistingTerm> {
+    let candidates =
+        [&pod.namespace, &ANY_NAMESPACE].into_iter().flat_map(|scope| terms.candidates(scope, &pod.labels));
+    candidates.filter(|entry| entry.term.selects(&pod.labels))
 }
 
-/// The anti-affinity terms of `pod` that can match anything, once for each scope that they are filed under.
-fn anti_affinity_terms(pod: &Pod) -> impl Iterator<Item = (&AffinityTerm, &str, &LabelSelector)> {
-    let terms = pod.spec.anti_affinity.iter().filter_map(|term| Some((term, term.selector.as_ref()?)));
-    terms.flat_map(move |(term, selector)| {
-        let scopes = term.named_namespaces(&pod.namespace).unwrap_or(std::slice::from_ref(&ANY_NAMESPACE));
-        scopes.iter().map(move |scope| (term, scope.as_str(), selector))
-    })
+fn position(existing: &[ExistingTerm], pod: &Pod, term: &AffinityTerm, pull: Pull) -> Option<usize> {
+    existing.iter().position(|entry| entry.pull == pull && entry.namespace == pod.namespace && *entry.term == *term)
+}
+
+/// The terms of `pod` that can match anything, once for each scope that they are filed under.
+fn terms(pod: &Pod) -> Vec<(&AffinityTerm, Pull, &str, &LabelSelector)> {
+    let refusing = pod.spec.anti_affinity.iter().map(|term| (term, Pull::Refuses));
+    let requiring = pod.spec.affinity.iter().map(|term| (term, Pull::Requires));
+    let preferring = pod.spec.preferred_pod_terms.iter().map(|own| (&own.term, Pull::Prefers(own.weight)));
+    let mut filed = Vec::new();
+    for (term, pull) in refusing.chain(requiring).chain(preferring) {
+        let Some(selector) = &term.selector else { continue };
+        let mut scopes =
+            Vec::from_iter(term.named_namespaces(&pod.namespace).unwrap_or(std::slice::from_ref(&ANY_NAMESPACE)));
+        scopes.sort_unstable();
+        scopes.dedup();
+        filed.extend(scopes.into_iter().map(|scope| (term, pull, scope.as_str(), selector)));
+    }
+    filed
 }

@@ -9,7 +9,7 @@ use super::name_table::NameTable;
 use super::numbers::Numbers;
 use super::slots::Slots;
 use super::{Column, Counter, Posting, Slot, SlotSet};
-use crate::model::{Effect, Name, Node, Operator, Platform, Requirement};
+use crate::model::{Effect, ImageId, Name, Node, Operator, Platform, Release, Requirement};
 
 /// The nodes of a cluster, by label and by taint.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,9 @@ pub struct NodeIndex {
     /// How many nodes have each.
     kubelet_versions: CowMap<Name, u32>,
     platform: Option<Platform>,
+    newest_release: Option<Release>,
+    /// The nodes that hold each image, and its size as the first of them gave it.
+    images: CowMap<ImageId, (Posting, i64)>,
     order: Arc<NameOrder>,
     /// Made when first asked for, and dropped with `order`.
     names: Arc<OnceLock<NameTable>>,
@@ -125,6 +128,15 @@ impl NodeIndex {
         self.platform
     }
 
+    /// That of the newest kubelet, which is never ahead of the control plane.
+    pub fn newest_release(&self) -> Option<Release> {
+        self.newest_release
+    }
+
+    pub fn with_image(&self, image: ImageId) -> Option<&(Posting, i64)> {
+        self.images.get(&image)
+    }
+
     /// In no particular order.
     pub fn kubelet_versions(&self) -> impl Iterator<Item = &Name> {
         self.kubelet_versions.iter().map(|(version, _)| version)
@@ -169,6 +181,7 @@ impl NodeIndex {
             platform.node_labels().iter().any(|key| self.label(key).is_some())
                 || self.kubelet_versions().any(|version| platform.has_built(version))
         });
+        self.newest_release = self.kubelet_versions().filter_map(|version| Release::parse(version)).max();
         if let Some(added) = self.unordered.take() {
             self.order = Arc::new(self.order.updated(self.all(), &added, |slot| &self.node(slot).name));
             self.names = Arc::default();
@@ -209,10 +222,26 @@ impl NodeIndex {
                 *self.kubelet_versions.entry(new.kubelet_version.clone()) += 1;
             }
         }
+        if old.images != new.images {
+            self.reindex_images(slot, old, new);
+        }
         match (old.unschedulable, new.unschedulable) {
             (false, true) => self.cordoned.insert(slot),
             (true, false) => self.cordoned.remove(slot),
             _ => {}
+        }
+    }
+
+    fn reindex_images(&mut self, slot: Slot, old: &Node, new: &Node) {
+        let lacks = |node: &Node, image: &ImageId| node.images.binary_search_by_key(image, |(own, _)| *own).is_err();
+        for (image, _) in old.images.iter().filter(|(image, _)| lacks(new, image)) {
+            self.images.shrink(image, |(holders, _)| {
+                holders.remove(slot);
+                holders.is_empty()
+            });
+        }
+        for (image, size) in new.images.iter().filter(|(image, _)| lacks(old, image)) {
+            self.images.entry_or(*image, || (Posting::Empty, *size)).0.insert(slot);
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cow_map::CowMap;
+use super::cow_vec::CowVec;
 use super::neighbours::Neighbours;
 use super::volume_users::VolumeUsers;
 use super::{Room, Slot, SlotSet};
@@ -13,6 +14,8 @@ use crate::model::{HostPort, Name, Node, Pod};
 #[derive(Clone, Debug, Default)]
 pub struct Occupancy {
     rooms: CowMap<Name, Room>,
+    /// The sums of `Demand::non_zero`.
+    non_zero: CowVec<[i64; 2]>,
     /// A node is listed once for each pod that holds the port.
     ports: CowMap<i32, Arc<BTreeMap<HostPort, Vec<Slot>>>>,
     priorities: Arc<BTreeMap<i32, u32>>,
@@ -27,6 +30,11 @@ impl Occupancy {
 
     pub fn free(&self, resource: &str, slot: Slot) -> i64 {
         self.room(resource).map_or(0, |room| room.free(slot))
+    }
+
+    /// The cpu and memory that the scores take a node's pods to use.
+    pub fn non_zero(&self, slot: Slot) -> [i64; 2] {
+        self.non_zero.get(slot).copied().unwrap_or_default()
     }
 
     /// Those of `slots` with less than `amount` free, where `amount` is positive.
@@ -60,6 +68,9 @@ impl Occupancy {
             Arc::make_mut(self.ports.entry(port.port)).entry(port.clone()).or_default().push(slot);
         }
         *Arc::make_mut(&mut self.priorities).entry(pod.priority()).or_default() += 1;
+        for (sum, amount) in self.non_zero.get_mut(slot).iter_mut().zip(pod.demand.non_zero) {
+            *sum = sum.wrapping_add(amount);
+        }
         self.neighbours.add(slot, pod);
         self.volumes.count(slot, pod, 1);
     }
@@ -81,6 +92,9 @@ impl Occupancy {
         priorities.entry(pod.priority()).and_modify(|count| *count -= 1);
         if priorities.get(&pod.priority()) == Some(&0) {
             priorities.remove(&pod.priority());
+        }
+        for (sum, amount) in self.non_zero.get_mut(slot).iter_mut().zip(pod.demand.non_zero) {
+            *sum = sum.wrapping_sub(amount);
         }
         self.neighbours.remove(slot, pod);
         self.volumes.count(slot, pod, -1);

@@ -45,6 +45,8 @@ pub struct Pods {
     /// A pod may arrive before its node, or outlive it.
     by_absent_node: CowMap<Name, Posting>,
     pending: Posting,
+    /// Those of `pending` that have a nominated node.
+    nominated: Posting,
     by_controller: ByController,
     pub(super) unnamed: Unnamed,
 }
@@ -71,6 +73,10 @@ impl Pods {
         self.listed(Some(&self.pending)).map(|indexed| &indexed.pod).filter(|pod| !pod.is_terminating)
     }
 
+    pub fn nominated(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.listed(Some(&self.nominated)).map(|indexed| &indexed.pod).filter(|pod| !pod.is_terminating)
+    }
+
     pub fn on_node(&self, slot: Slot) -> impl Iterator<Item = &Arc<Pod>> {
         self.listed(self.by_slot.get(slot)).map(|indexed| &indexed.pod).chain(self.unnamed.on_node(slot))
     }
@@ -89,6 +95,7 @@ impl Pods {
         let is_filed_alike = |old: &Pod| {
             (&old.node, &old.owner, &old.labels, old.is_terminating)
                 == (&new.node, &new.owner, &new.labels, new.is_terminating)
+                && old.nominated_node == new.nominated_node
         };
         if let Some(number) = held.filter(|&number| is_filed_alike(self.entry(number))) {
             return self.entries.get_mut(number).map(|entry| std::mem::replace(entry, new));
@@ -149,6 +156,9 @@ impl Pods {
             (Some(slot), _) => change(self.by_slot.get_mut(slot)),
             (None, Some(node)) => self.by_absent_node.update(node.clone(), is_emptied),
             (None, None) => change(&mut self.pending),
+        }
+        if node.is_none() && indexed.nominated_node.is_some() {
+            change(&mut self.nominated);
         }
     }
 

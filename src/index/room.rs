@@ -26,6 +26,10 @@ impl Room {
         self.free.get(slot).copied().unwrap_or(0)
     }
 
+    pub fn allocatable(&self, slot: Slot) -> i64 {
+        self.allocatable.get(slot).copied().unwrap_or(0)
+    }
+
     /// The free share, in thousandths.
     pub fn free_share(&self, slot: Slot) -> u16 {
         self.shares.get(slot).copied().unwrap_or(0)

@@ -29,6 +29,18 @@ impl Unnamed {
         self.len += 1;
     }
 
+    /// Returns whether `pod` was there. The rest of its chain is written again.
+    pub fn remove(&mut self, pod: &Arc<Pod>, slot: Slot) -> bool {
+        let mut pods: Vec<Arc<Pod>> = self.on_node(slot).cloned().collect();
+        let Some(position) = pods.iter().position(|other| Arc::ptr_eq(other, pod)) else { return false };
+        pods.remove(position);
+        self.clear_node(slot);
+        for pod in pods.into_iter().rev() {
+            self.push(pod, slot);
+        }
+        true
+    }
+
     pub fn clear_node(&mut self, slot: Slot) {
         if self.on_node(slot).next().is_some() {
             *self.newest.get_mut(slot) = None;

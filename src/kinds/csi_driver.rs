@@ -13,8 +13,14 @@ pub(super) static INFO: Info = Info {
     api_versions: &["storage.k8s.io/v1"],
     is_namespaced: false,
     supports_workloads: true,
-    field_revision: 1,
-    snapshot_fields: LazyLock::new(|| Keep::object(Keep::name(), Keep::fields(&["attachRequired", "storageCapacity"]))),
+    // 2: preventPodSchedulingIfMissing.
+    field_revision: 2,
+    snapshot_fields: LazyLock::new(|| {
+        Keep::object(
+            Keep::name(),
+            Keep::fields(&["attachRequired", "storageCapacity", "preventPodSchedulingIfMissing"]),
+        )
+    }),
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +28,8 @@ pub struct CsiDriver {
     pub attaches: bool,
     /// The scheduler provisions only where a CSIStorageCapacity shows room.
     pub reports_capacity: bool,
+    /// From 1.35 the scheduler may refuse the nodes where the driver is not installed.
+    pub must_be_installed: bool,
 }
 
 pub(super) fn read(object: Field<'_>, _: &Key) -> Option<CsiDriver> {
@@ -29,5 +37,6 @@ pub(super) fn read(object: Field<'_>, _: &Key) -> Option<CsiDriver> {
     Some(CsiDriver {
         attaches: spec.get("attachRequired").set().is_none_or(Field::flag),
         reports_capacity: spec.get("storageCapacity").flag(),
+        must_be_installed: spec.get("preventPodSchedulingIfMissing").flag(),
     })
 }

@@ -17,7 +17,8 @@ pub(super) static INFO: Info = Info {
     supports_workloads: false,
     // 2: the selector. 3: which inline disks it names.
     // 4: claim templates, and what quotas and reports read.
-    field_revision: 4,
+    // 5: images, and the fields of releases up to 1.37.
+    field_revision: 5,
     snapshot_fields: LazyLock::new(|| {
         workload::snapshot_fields(&["replicas", "selector", "paused", "strategy"]).with(DIGEST_FIELD, Keep::All)
     }),

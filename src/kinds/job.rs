@@ -15,7 +15,8 @@ pub(super) static INFO: Info = Info {
     supports_workloads: false,
     // 2: the completion mode, the limits on failures, and the counts in the status. 3: which inline disks it names.
     // 4: claim templates, and what quotas and reports read.
-    field_revision: 4,
+    // 5: images, and the fields of releases up to 1.37. Its gang.
+    field_revision: 5,
     snapshot_fields: LazyLock::new(|| {
         let spec = [
             "parallelism",
@@ -26,6 +27,7 @@ pub(super) static INFO: Info = Info {
             "backoffLimitPerIndex",
             "podFailurePolicy",
             "podReplacementPolicy",
+            "scheduling",
         ];
         workload::snapshot_fields(&spec)
             .with("status", workload::status_fields(&["failed", "succeeded", "uncountedTerminatedPods"]))
@@ -40,7 +42,8 @@ pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
 
 pub(super) fn job_or_cron_job(object: Field<'_>, kind: WorkloadKind, namespace: &str) -> Workload {
     let spec = spec_of(object, &kind).unwrap_or_else(|| object.get("spec"));
-    let common = workload::common(object, kind, namespace, &[]);
+    let mut common = workload::common(object, kind, namespace, &[]);
+    common.template.spec.is_in_gang |= spec.get("scheduling").is_set();
     Workload {
         replicas: Some(pods_at_once(spec)),
         is_suspended: object.at(&["spec", "suspend"]).flag() || spec.get("suspend").flag(),

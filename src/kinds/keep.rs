@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use crate::manifest::{Tree, Value};
+use crate::model::ImageId;
 
 #[derive(Clone, Default)]
 pub(super) enum Keep {
@@ -14,6 +15,10 @@ pub(super) enum Keep {
     Presence,
     /// The type, status and reason of each condition, and the message of those of this type. Others may name an image.
     Conditions(Option<&'static str>),
+    /// In place of an image's name, or of each in a list, its digest, in a field of this name.
+    ImageIds(&'static str, fn(&str) -> ImageId),
+    /// Of a list, this field of the items that have it. With none, the list is left out.
+    Having(&'static str),
     /// These fields of a map, or of each map in a list. A name that ends in `/` is a prefix.
     Fields(BTreeMap<&'static str, Keep>),
 }
@@ -64,11 +69,24 @@ impl Keep {
                 };
                 items.iter().map(kept).collect()
             }
-            (Self::Fields(_), Value::List(items)) => items.iter().map(|item| self.apply(item)).collect(),
+            (Self::Having(name), Value::List(items)) => items
+                .iter()
+                .filter(|item| item.get(name).is_some())
+                .map(|item| Self::fields(&[name]).apply(item))
+                .collect(),
+            (Self::ImageIds(_, id), Value::Text(name)) => id(name).to_string().into(),
+            (Self::Fields(_) | Self::ImageIds(..), Value::List(items)) => {
+                items.iter().map(|item| self.apply(item)).collect()
+            }
             (Self::Fields(fields), Value::Map(entries)) => {
                 let kept = entries.iter().filter_map(|(key, child)| {
                     let by_prefix = || fields.get(&key[..=key.find('/')?]);
-                    Some((key.as_str(), fields.get(key.as_str()).or_else(by_prefix)?.apply(child)))
+                    let keep = fields.get(key.as_str()).or_else(by_prefix)?;
+                    if matches!(keep, Self::Having(name) if child.items().iter().all(|item| item.get(name).is_none())) {
+                        return None;
+                    }
+                    let key = if let Self::ImageIds(renamed, _) = keep { renamed } else { key.as_str() };
+                    Some((key, keep.apply(child)))
                 });
                 kept.collect()
             }

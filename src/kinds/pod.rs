@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::info::{DEFAULT_NAMESPACE, Info};
 use super::keep::Keep;
 use super::pod_spec::{self, pod_spec};
@@ -18,13 +20,16 @@ pub(super) static INFO: Info = Info {
     supports_workloads: false,
     // 2: which inline disks it names.
     // 3: claim templates, and what quotas and reports read.
-    field_revision: 3,
+    // 4: what the scores and preemption read, and the fields of releases up to 1.37.
+    field_revision: 4,
     snapshot_fields: LazyLock::new(|| {
         let metadata =
             Keep::name_and_labels().with("deletionTimestamp", Keep::All).with("ownerReferences", owner_fields());
         let metadata = metadata.with("annotations", Keep::presence_of(&[MIRROR_ANNOTATION]));
         let held = Keep::fields(&["name", "allocatedResources"]).with("resources", Keep::fields(&["requests"]));
-        let status = Keep::fields(&["phase"]).with("conditions", Keep::Conditions(Some("PodScheduled")));
+        let status = Keep::fields(&["phase", "startTime", "nominatedNodeName", "allocatedResources"])
+            .with("resources", Keep::fields(&["requests"]))
+            .with("conditions", Keep::Conditions(Some("PodScheduled")));
         let status = status.with("containerStatuses", held.clone()).with("initContainerStatuses", held);
         Keep::object(metadata, pod_spec::snapshot_fields()).with("status", status)
     }),
@@ -73,6 +78,11 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
     }
     pod.owner = owner(metadata);
     pod.is_terminating = metadata.get("deletionTimestamp").is_set();
+    pod.is_preempted = pod.is_terminating
+        && condition(status, "DisruptionTarget").is_some_and(|own| {
+            own.get("status").text() == "True" && own.get("reason").text() == "PreemptionByScheduler"
+        });
+    pod.start_time = status.get("startTime").text().parse::<Timestamp>().ok().map(Timestamp::as_second);
     pod.is_mirror = metadata.at(&["annotations", MIRROR_ANNOTATION]).is_set();
     // A hand-written pod with no status is taken to be running.
     pod.has_started = pod.node.is_some() && status.get("phase").text() != "Pending";
@@ -81,7 +91,8 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
         None => pod.has_started && !status.get("phase").is_set(),
     };
     if pod.node.is_none() {
-        pod.written = object.tree().map(|tree| INFO.snapshot_item(tree).to_string().into());
+        pod.written = object.tree().map(written);
+        pod.nominated_node = status.get("nominatedNodeName").name().map(Into::into);
         let refusal = condition(status, "PodScheduled").filter(|own| own.get("status").text() == "False");
         let message = refusal
             .filter(|own| own.get("reason").text() != "SchedulingGated")
@@ -91,6 +102,18 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
         pod.demand = Arc::new(resized.demand());
     }
     pod
+}
+
+/// Fixes are patches made from this, so it has no field that only a snapshot has.
+fn written(tree: &Tree) -> Box<str> {
+    let mut item = INFO.snapshot_item(tree);
+    for list in ["/spec/containers", "/spec/initContainers"] {
+        let containers = item.pointer_mut(list).and_then(|list| list.as_array_mut()).into_iter().flatten();
+        for container in containers.filter_map(|container| container.as_object_mut()) {
+            container.remove(pod_spec::IMAGE_DIGEST);
+        }
+    }
+    item.to_string().into()
 }
 
 /// During an in-place resize a container holds the larger of what it asks for and what it has.
@@ -116,6 +139,15 @@ fn as_resized(spec: &PodSpec, status: Field<'_>) -> Option<PodSpec> {
                 container.resources.raise_requests(list);
             }
         }
+    }
+    // From 1.35 a pod's own resources can be resized in the same way.
+    if spec.has_pod_level_resources() && status.get("resources").is_set() {
+        let own = &mut resized.get_or_insert_with(|| spec.clone()).resources;
+        if is_infeasible {
+            own.requests.clear();
+        }
+        own.raise_requests(&status.at(&["resources", "requests"]).quantities());
+        own.raise_requests(&status.get("allocatedResources").quantities());
     }
     resized
 }

@@ -1,4 +1,4 @@
-//! PodDisruptionBudgets. Their status is worked out afresh, so it is not read.
+//! PodDisruptionBudgets. Drains work out their status afresh. Preemption reads it, as the scheduler does.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use super::keep::Keep;
 use super::selector::label_selector;
 use super::workload::amount;
 use crate::manifest::field::Field;
-use crate::model::{Amount, Key, LabelSelector};
+use crate::model::{Amount, Key, LabelSelector, Name};
 
 pub(super) static INFO: Info = Info {
     kind: "PodDisruptionBudget",
@@ -15,8 +15,11 @@ pub(super) static INFO: Info = Info {
     api_versions: &["policy/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    field_revision: 1,
-    snapshot_fields: LazyLock::new(|| Keep::object(Keep::name(), Keep::All)),
+    // 2: the status.
+    field_revision: 2,
+    snapshot_fields: LazyLock::new(|| {
+        Keep::object(Keep::name(), Keep::All).with("status", Keep::fields(&["disruptionsAllowed", "disruptedPods"]))
+    }),
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +29,10 @@ pub struct PodDisruptionBudget {
     pub min_available: Option<Amount>,
     pub max_unavailable: Option<Amount>,
     pub always_allows_unhealthy: bool,
+    /// `None` where a file has no status.
+    pub disruptions_allowed: Option<i32>,
+    /// The pods that are being evicted, and have been counted already.
+    pub disrupted_pods: Vec<Name>,
 }
 
 pub(super) fn read(object: Field<'_>, _: &Key) -> Option<PodDisruptionBudget> {
@@ -35,5 +42,7 @@ pub(super) fn read(object: Field<'_>, _: &Key) -> Option<PodDisruptionBudget> {
         min_available: amount(spec.get("minAvailable")),
         max_unavailable: amount(spec.get("maxUnavailable")),
         always_allows_unhealthy: spec.get("unhealthyPodEvictionPolicy").text() == "AlwaysAllow",
+        disruptions_allowed: object.at(&["status", "disruptionsAllowed"]).integer(),
+        disrupted_pods: object.at(&["status", "disruptedPods"]).entries().map(|(name, _)| name.clone()).collect(),
     })
 }

@@ -8,9 +8,15 @@ use super::selector::{label_selector, node_selector, node_term};
 use crate::manifest::field::Field;
 use crate::model::well_known::{INLINE_DISKS, PREFERRED, REQUIRED};
 use crate::model::{
-    AffinityTerm, ClaimTemplate, Container, HostPort, InlineDisk, MigratedPlugin, Name, PodSpec, Port, PreferredTerm,
-    Resources, SpreadConstraint, Steering, Toleration, TolerationEffect, TolerationOperator, Volume,
+    AffinityTerm, ClaimTemplate, Container, HostPort, ImageId, InlineDisk, MigratedPlugin, Name, PodSpec, Port,
+    PreferredPodTerm, PreferredTerm, Resources, SpreadConstraint, Steering, Toleration, TolerationEffect,
+    TolerationOperator, Volume,
 };
+
+/// What a snapshot has in place of the name of a container's image.
+pub(super) const IMAGE_DIGEST: &str = "imageDigest";
+/// The fields that put a pod in a gang, in 1.35 and after it.
+const GANG_FIELDS: [&str; 2] = ["workloadRef", "schedulingGroup"];
 
 /// `shadowed` names the volumes that a StatefulSet's claim templates replace (`updateStorage`).
 pub(super) fn pod_spec(spec: Field<'_>, shadowed: &[Name]) -> PodSpec {
@@ -26,6 +32,7 @@ pub(super) fn pod_spec(spec: Field<'_>, shadowed: &[Name]) -> PodSpec {
         spread: spec.get("topologySpreadConstraints").items().map(spread_constraint).collect(),
         affinity: affinity.at(&["podAffinity", REQUIRED]).items().map(affinity_term).collect(),
         anti_affinity: affinity.at(&["podAntiAffinity", REQUIRED]).items().map(affinity_term).collect(),
+        preferred_pod_terms: preferred_pod_terms(affinity),
         volumes: spec.get("volumes").items().filter(is_kept).filter_map(volume).collect(),
         priority_class: spec.get("priorityClassName").name(),
         priority: spec.get("priority").integer(),
@@ -34,9 +41,37 @@ pub(super) fn pod_spec(spec: Field<'_>, shadowed: &[Name]) -> PodSpec {
         scheduler_name: spec.get("schedulerName").name().filter(|name| name != "default-scheduler"),
         has_resource_claims: spec.get("resourceClaims").items().next().is_some(),
         has_scheduling_gates: spec.get("schedulingGates").items().next().is_some(),
+        is_in_gang: GANG_FIELDS.iter().any(|field| spec.get(field).is_set()),
+        needs_node_feature: needs_node_feature(spec),
         has_deadline: spec.get("activeDeadlineSeconds").is_set(),
         looks_across_namespaces: affinity.is_set() && looks_across_namespaces(affinity),
     }
+}
+
+fn preferred_pod_terms(affinity: Field<'_>) -> Vec<PreferredPodTerm> {
+    let mut terms = Vec::new();
+    for (side, sign) in [("podAffinity", 1), ("podAntiAffinity", -1)] {
+        for entry in affinity.at(&[side, PREFERRED]).items() {
+            let weight = entry.get("weight").integer().unwrap_or(0_i32).saturating_mul(sign);
+            terms.push(PreferredPodTerm { weight, term: affinity_term(entry.get("podAffinityTerm")) });
+        }
+    }
+    terms
+}
+
+fn needs_node_feature(spec: Field<'_>) -> Option<&'static str> {
+    if spec.get("hostNetwork").flag() && spec.get("hostUsers").set().is_some_and(|field| !field.flag()) {
+        return Some("hostNetwork with hostUsers: false");
+    }
+    for container in spec.get("containers").items().chain(spec.get("initContainers").items()) {
+        if container.get("restartPolicyRules").items().any(|rule| rule.get("action").text() == "RestartAllContainers") {
+            return Some("a RestartAllContainers rule");
+        }
+        if container.get("volumeMounts").items().any(|mount| mount.get("bindMountOptions").is_set()) {
+            return Some("bindMountOptions");
+        }
+    }
+    None
 }
 
 fn looks_across_namespaces(affinity: Field<'_>) -> bool {
@@ -81,6 +116,10 @@ pub(super) fn tolerations(list: Field<'_>) -> Vec<Toleration> {
 fn container(container: Field<'_>) -> Container {
     Container {
         name: container.get("name").text().into(),
+        image: match container.get("image").text() {
+            "" => ImageId::parse(container.get(IMAGE_DIGEST).text()),
+            image => Some(ImageId::of_container(image)),
+        },
         resources: resources(container.get("resources")),
         ports: container.get("ports").items().map(port).collect(),
         is_sidecar: container.get("restartPolicy").text() == "Always",
@@ -102,7 +141,7 @@ fn port(port: Field<'_>) -> Port {
     }
 }
 
-fn spread_constraint(constraint: Field<'_>) -> SpreadConstraint {
+pub(super) fn spread_constraint(constraint: Field<'_>) -> SpreadConstraint {
     let when = constraint.get("whenUnsatisfiable");
     if !when.is_set() {
         constraint.refuse("whenUnsatisfiable", "is required; use DoNotSchedule or ScheduleAnyway");
@@ -172,7 +211,11 @@ fn inline_disk(source: &'static str, disk: Field<'_>) -> InlineDisk {
 /// The fields that `pod_spec` reads.
 pub(super) fn snapshot_fields() -> Keep {
     let ports = Keep::fields(&["containerPort", "hostPort", "hostIP", "protocol"]);
-    let container = Keep::fields(&["name", "resources", "restartPolicy"]).with("ports", ports);
+    let container = Keep::fields(&["name", "resources", "restartPolicy", IMAGE_DIGEST])
+        .with("ports", ports)
+        .with("image", Keep::ImageIds(IMAGE_DIGEST, ImageId::of_container))
+        .with("restartPolicyRules", Keep::fields(&["action"]))
+        .with("volumeMounts", Keep::Having("bindMountOptions"));
     let volumes = Keep::presence_of(&INLINE_DISKS)
         .with("awsElasticBlockStore", Keep::fields(&["volumeID"]))
         .with("gcePersistentDisk", Keep::fields(&["pdName", "readOnly"]))
@@ -195,6 +238,7 @@ pub(super) fn snapshot_fields() -> Keep {
         "overhead",
         "hostNetwork",
         "priorityClassName",
+        "hostUsers",
         "priority",
         "preemptionPolicy",
         "runtimeClassName",
@@ -202,6 +246,8 @@ pub(super) fn snapshot_fields() -> Keep {
         "schedulingGates",
         "activeDeadlineSeconds",
     ])
+    .with(GANG_FIELDS[0], Keep::Presence)
+    .with(GANG_FIELDS[1], Keep::Presence)
     .with("resourceClaims", Keep::fields(&["name"]))
     .with("containers", container.clone())
     .with("initContainers", container)

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::info::Info;
 use super::workload;
 use crate::manifest::field::Field;
-use crate::model::{Key, Workload, WorkloadKind};
+use crate::model::{Key, LabelSelector, Workload, WorkloadKind};
 
 pub(super) static INFO: Info = Info {
     kind: "ReplicationController",
@@ -15,10 +15,20 @@ pub(super) static INFO: Info = Info {
     supports_workloads: false,
     // 2: which inline disks it names.
     // 3: claim templates, and what quotas and reports read.
-    field_revision: 3,
-    snapshot_fields: LazyLock::new(|| workload::snapshot_fields(&["replicas"])),
+    // 4: images, and the fields of releases up to 1.37. Its selector.
+    field_revision: 4,
+    snapshot_fields: LazyLock::new(|| workload::snapshot_fields(&["replicas", "selector"])),
 };
 
 pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
-    Some(workload::replicated(object, WorkloadKind::ReplicationController, &key.namespace))
+    Some(replication_controller(object, &key.namespace))
+}
+
+/// Its selector is a plain map, and defaults to the template's labels.
+pub(super) fn replication_controller(object: Field<'_>, namespace: &str) -> Workload {
+    let mut workload = workload::replicated(object, WorkloadKind::ReplicationController, namespace);
+    let written = object.at(&["spec", "selector"]).labels();
+    workload.selector =
+        Some(LabelSelector::of_labels(if written.is_empty() { &workload.template.labels } else { &written }));
+    workload
 }

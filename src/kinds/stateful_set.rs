@@ -18,7 +18,8 @@ pub(super) static INFO: Info = Info {
     supports_workloads: false,
     // 2: the selector. 3: the revisions in the status. 4: which inline disks it names.
     // 5: claim templates, and what quotas and reports read.
-    field_revision: 5,
+    // 6: images, and the fields of releases up to 1.37.
+    field_revision: 6,
     snapshot_fields: LazyLock::new(|| {
         let spec =
             workload::spec_fields(&["replicas", "selector", "updateStrategy", "ordinals", "podManagementPolicy"]);

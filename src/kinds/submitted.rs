@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::pod_spec::{self, affinity_term};
-use super::{claim_spec, daemon_set, deployment, job, stateful_set, workload, workload_selector};
+use super::{
+    claim_spec, daemon_set, deployment, job, replication_controller, stateful_set, workload, workload_selector,
+};
 use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_with};
 use crate::model::well_known::PREFERRED;
@@ -77,9 +79,8 @@ fn by_kind(object: Field<'_>, kind: &WorkloadKind, namespace: &str) -> Workload 
         WorkloadKind::StatefulSet => stateful_set::stateful_set(object, namespace),
         WorkloadKind::DaemonSet => daemon_set::daemon_set(object, namespace),
         WorkloadKind::Job | WorkloadKind::CronJob => job::job_or_cron_job(object, kind.clone(), namespace),
-        WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController | WorkloadKind::Custom(_) => {
-            workload::replicated(object, kind.clone(), namespace)
-        }
+        WorkloadKind::ReplicationController => replication_controller::replication_controller(object, namespace),
+        WorkloadKind::ReplicaSet | WorkloadKind::Custom(_) => workload::replicated(object, kind.clone(), namespace),
     }
 }
 

@@ -92,6 +92,7 @@ kinds! {
         PodDisruptionBudget: pod_disruption_budget, super::PodDisruptionBudget;
         HorizontalPodAutoscaler: horizontal_pod_autoscaler, super::HorizontalPodAutoscaler;
         ScaledObject: scaled_object, super::ScaledObject;
+        Service: service, super::Service;
     }
     controllers {
         Deployment: deployment;
@@ -141,3 +142,6 @@ pub struct Unreadable {
     pub node: Option<Name>,
     pub problem: Problem,
 }
+
+/// The controllers whose pods the scheduler spreads by default.
+pub const SPREADING_KINDS: [Kind; 3] = [Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController];

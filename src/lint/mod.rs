@@ -7,6 +7,7 @@ mod faults;
 mod helm_values;
 mod hook;
 mod inheritance;
+pub mod releases;
 mod submission;
 mod terms;
 mod tolerations;

@@ -26,7 +26,9 @@ pub fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
         };
         let place = earlier.source.place(earlier.tree.line);
         let place = format!("{}:{}", place.file, place.line);
-        if earlier.workload.selector != entry.workload.selector {
+        if entry.workload.kind != WorkloadKind::ReplicationController
+            && earlier.workload.selector != entry.workload.selector
+        {
             entry.remarks.push(cannot_change(&format!("the copy at {place}"), earlier.workload.selector.as_ref()));
             merged.push(entry);
             continue;
@@ -83,6 +85,9 @@ pub fn drop_owned(entries: &mut Vec<Entry>) -> u32 {
 
 /// Refuses a selector that differs from the deployed one. The entry is for files that leave the deployed one out.
 pub fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<Option<NotChecked>, Remark> {
+    if !workload.kind.has_fixed_selector() {
+        return Ok(None);
+    }
     let deployed = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
     let (Some(selector), Some(deployed)) = (&workload.selector, deployed) else { return Ok(None) };
     let labels = &deployed.template.labels;

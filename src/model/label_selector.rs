@@ -15,6 +15,13 @@ pub struct LabelSelector {
 }
 
 impl LabelSelector {
+    pub fn of_labels(labels: &Labels) -> Self {
+        Self {
+            labels: labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect(),
+            expressions: Vec::new(),
+        }
+    }
+
     pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
         self.labels.iter().chain(&self.expressions)
     }

@@ -1,6 +1,7 @@
 //! What Kubernetes means by a taint, a selector, a pod or a workload, reduced to what placement needs.
 
 mod capabilities;
+mod image;
 mod job;
 mod key;
 mod label_selector;
@@ -11,7 +12,9 @@ mod not_checked;
 mod platform;
 mod pod;
 mod problem;
+mod profile;
 mod quantity;
+mod release;
 mod resources;
 mod steering;
 mod taint;
@@ -22,6 +25,7 @@ pub mod words;
 mod workload;
 
 pub use capabilities::{Capabilities, DEFAULT_KUBE_VERSION, parse_version};
+pub use image::ImageId;
 pub use job::{FailureAction, FailureTrigger, Job};
 pub use key::Key;
 pub use label_selector::LabelSelector;
@@ -29,12 +33,16 @@ pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
 pub use not_checked::{NotChecked, Rule};
 pub use platform::{Platform, Plugin, Plugins};
-pub use pod::{AffinityTerm, Owner, Pod, PodSpec, SpreadConstraint};
+pub use pod::{AffinityTerm, Owner, Pod, PodSpec, PreferredPodTerm, SpreadConstraint};
 pub use problem::{Problem, ProblemKind};
+pub use profile::{
+    CLAIM_SCORES, DEFAULT_SCHEDULER, Extender, FILTER_PLUGINS, Profile, SchedulerConfig, ScorePlugin, ScoringStrategy,
+};
 pub use quantity::Quantity;
+pub use release::{Feature, Release};
 pub use resources::{
     CPU, Container, Demand, EPHEMERAL_STORAGE, HostPort, MEMORY, PODS, Port, ResourceList, Resources, fill,
-    format_amount, format_bytes, format_quantity, is_extended, to_units,
+    format_amount, format_bytes, format_quantity, is_extended, is_scalar, to_units,
 };
 pub use steering::{Delay, Steering};
 pub use taint::{Effect, Taint, Toleration, TolerationEffect, TolerationOperator};

@@ -1,8 +1,9 @@
 //! Nodes, as far as placement goes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::{Effect, Labels, Name, Taint};
+use super::{Effect, ImageId, Labels, Name, Taint};
 
 /// Holds nothing that a heartbeat changes, so comparing two nodes tells whether an event matters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +18,8 @@ pub struct Node {
     pub autoscaler_annotated: bool,
     /// Empty where a file leaves it out.
     pub kubelet_version: Name,
+    /// Each with its size in bytes, sorted.
+    pub images: Arc<[(ImageId, i64)]>,
 }
 
 impl Node {

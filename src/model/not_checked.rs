@@ -37,12 +37,14 @@ rules! {
     DefaultPreemption,
     Drain,
     DynamicResources,
+    GangScheduling,
     Hook,
     InterPodAffinity,
     Job,
     LimitRanger,
     MultiAttach,
     NodeAffinity,
+    NodeDeclaredFeatures,
     NodePorts,
     NodeResourcesFit,
     NodeVolumeLimits,
@@ -55,9 +57,11 @@ rules! {
     Priority,
     ResourceQuota,
     RuntimeClass,
+    SchedulerConfig,
     SchedulerName,
     SchedulingGates,
     SchedulingOrder,
+    Scores,
     Selector,
     StatefulSet,
     Suspended,
@@ -77,6 +81,9 @@ impl Rule {
         match self {
             Self::CustomResource
             | Self::DynamicResources
+            | Self::GangScheduling
+            | Self::NodeDeclaredFeatures
+            | Self::SchedulerConfig
             | Self::InterPodAffinity
             | Self::Job
             | Self::LimitRanger
@@ -108,6 +115,7 @@ impl Rule {
             | Self::Drain
             | Self::Hook
             | Self::PodScheduled
+            | Self::Scores
             | Self::PodDisruptionBudget
             | Self::Selector => false,
         }

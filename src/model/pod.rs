@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::resources::{add, fill, peak};
+use super::resources::{add, fill, peak, peak_with_default, to_units};
 use super::well_known::{IDENTITY_LABELS, REVISION_HASH, TEMPLATE_HASH};
 use super::{
-    CPU, Container, Demand, HostPort, InlineDisk, Key, LabelSelector, Labels, MEMORY, Name, ResourceList, Resources,
-    Steering, Volume,
+    CPU, Container, Demand, HostPort, InlineDisk, Key, LabelSelector, Labels, MEMORY, Name, Quantity, ResourceList,
+    Resources, Steering, Volume,
 };
 
 /// The fields of a PodSpec that decide placement.
@@ -23,6 +23,8 @@ pub struct PodSpec {
     pub spread: Vec<SpreadConstraint>,
     pub affinity: Vec<AffinityTerm>,
     pub anti_affinity: Vec<AffinityTerm>,
+    /// Of pod affinity, and then of anti-affinity.
+    pub preferred_pod_terms: Vec<PreferredPodTerm>,
     pub volumes: Vec<Volume>,
     pub priority_class: Option<Name>,
     pub priority: Option<i32>,
@@ -33,6 +35,10 @@ pub struct PodSpec {
     pub scheduler_name: Option<Name>,
     pub has_resource_claims: bool,
     pub has_scheduling_gates: bool,
+    /// It names a group that is scheduled all together or not at all.
+    pub is_in_gang: bool,
+    /// A field of its own that only nodes which declare a feature can honour.
+    pub needs_node_feature: Option<&'static str>,
     /// It has `activeDeadlineSeconds`.
     pub has_deadline: bool,
     /// Some pod affinity term, required or preferred, names or selects namespaces.
@@ -53,6 +59,11 @@ impl PodSpec {
 
     /// What the API server fills in for a pod, though not for a template (`SetDefaults_Pod`).
     pub fn apply_defaults(&mut self) {
+        self.default_containers();
+        self.default_pod_level();
+    }
+
+    pub fn default_containers(&mut self) {
         for container in self.containers.iter_mut().chain(&mut self.init_containers) {
             let Resources { requests, limits } = &mut container.resources;
             fill(requests, limits);
@@ -60,6 +71,9 @@ impl PodSpec {
                 port.host.port = port.container_port;
             }
         }
+    }
+
+    pub fn default_pod_level(&mut self) {
         if !self.resources.limits.is_empty() {
             let mut containers = self.container_requests();
             containers.retain(|name, _| Self::is_pod_level_resource(name) && !name.starts_with("hugepages-"));
@@ -92,7 +106,26 @@ impl PodSpec {
     }
 
     pub fn demand(&self) -> Demand {
-        Demand::new(&self.requests())
+        let requests = self.requests();
+        let has_pod_level = self.resources.requests.keys().any(|name| Self::is_pod_level_resource(name));
+        // Upstream's getNonMissingContainerRequests.
+        let non_zero = |resource: &str| match requests.get(resource) {
+            Some(total) if has_pod_level => to_units(resource, *total),
+            _ => self.non_zero_request(resource),
+        };
+        Demand::new(&requests, [CPU, MEMORY].map(non_zero))
+    }
+
+    /// What its containers and overhead request, where one that leaves cpu or memory out counts as 100m or 200Mi.
+    pub fn non_zero_request(&self, resource: &str) -> i64 {
+        let default = Quantity::from_millis(match resource {
+            CPU => 100,
+            MEMORY => (200 << 20) * 1000,
+            _ => 0,
+        });
+        let mut total = peak_with_default(&self.init_containers, &self.containers, resource, default);
+        total += self.overhead.get(resource).copied().unwrap_or_default();
+        to_units(resource, total)
     }
 
     pub fn has_pod_level_resources(&self) -> bool {
@@ -117,8 +150,20 @@ impl PodSpec {
 
     /// The ports held for as long as the pod runs.
     pub fn host_ports(&self) -> impl Iterator<Item = &HostPort> {
-        let running = self.containers.iter().chain(self.init_containers.iter().filter(|init| init.is_sidecar));
+        self.host_ports_with(true)
+    }
+
+    /// Older schedulers overlook the ports of sidecars.
+    pub fn host_ports_with(&self, sidecars: bool) -> impl Iterator<Item = &HostPort> {
+        let running =
+            self.containers.iter().chain(self.init_containers.iter().filter(move |init| sidecars && init.is_sidecar));
         running.flat_map(|container| &container.ports).map(|port| &port.host).filter(|host| host.port > 0)
+    }
+
+    /// Every pod affinity and anti-affinity term, required or preferred.
+    pub fn pod_terms_mut(&mut self) -> impl Iterator<Item = &mut AffinityTerm> {
+        let preferred = self.preferred_pod_terms.iter_mut().map(|preferred| &mut preferred.term);
+        self.affinity.iter_mut().chain(&mut self.anti_affinity).chain(preferred)
     }
 
     /// The claims that it names, which its replicas share.
@@ -176,7 +221,14 @@ pub struct SpreadConstraint {
     pub match_label_keys: Vec<String>,
 }
 
-/// A required pod affinity or anti-affinity term.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PreferredPodTerm {
+    /// Negative for anti-affinity.
+    pub weight: i32,
+    pub term: AffinityTerm,
+}
+
+/// A pod affinity or anti-affinity term.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AffinityTerm {
     /// `None` matches no pod.
@@ -242,6 +294,14 @@ pub struct Pod {
     pub is_ready: bool,
     /// The API server's copy of a kubelet's static pod.
     pub is_mirror: bool,
+    /// It is terminating because the scheduler chose it as a victim.
+    pub is_preempted: bool,
+    /// In seconds since 1970. Of equally important victims, the latest to start goes first.
+    pub start_time: Option<i64>,
+    /// For a pod with no node: the node where the scheduler is making room for it.
+    pub nominated_node: Option<Arc<str>>,
+    /// For a pod that was made from a template: the selector of its ReplicaSet, StatefulSet or ReplicationController.
+    pub controller_selector: Option<Arc<LabelSelector>>,
     /// For a pod with no node: its placement fields as JSON, from which fixes are made.
     pub written: Option<Box<str>>,
     /// For a pod with no node: the message of its `PodScheduled` condition.
@@ -262,6 +322,10 @@ impl Pod {
             has_started: false,
             is_ready: false,
             is_mirror: false,
+            is_preempted: false,
+            start_time: None,
+            nominated_node: None,
+            controller_selector: None,
             written: None,
             scheduler_message: None,
         }
@@ -281,6 +345,11 @@ impl Pod {
 
     pub fn key(&self) -> Key {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    /// Made by Berth, and not in the cluster.
+    pub fn is_simulated(&self) -> bool {
+        self.name.contains('#')
     }
 
     /// How a message names it. A simulated pod has a `#` after the name of its workload.

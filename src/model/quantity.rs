@@ -16,6 +16,10 @@ impl Quantity {
         self.0
     }
 
+    pub fn from_millis(millis: i128) -> Self {
+        Self(millis)
+    }
+
     pub fn units(count: i64) -> Self {
         Self(i128::from(count) * 1000)
     }

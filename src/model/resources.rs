@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Name, Quantity};
+use super::{ImageId, Name, Quantity};
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
@@ -20,6 +20,7 @@ pub struct Resources {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Container {
     pub name: Name,
+    pub image: Option<ImageId>,
     pub resources: Resources,
     pub ports: Vec<Port>,
     /// An init container with `restartPolicy: Always`, which runs beside the others.
@@ -52,18 +53,22 @@ impl HostPort {
 
 /// What a pod takes from a node, in the scheduler's units: its place among the node's pods, then each non-zero request.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Demand(Vec<(Name, i64)>);
+pub struct Demand {
+    amounts: Vec<(Name, i64)>,
+    /// Its cpu and memory as the scores count them, with a default for each container that leaves one out.
+    pub non_zero: [i64; 2],
+}
 
 impl Demand {
-    pub fn new(requests: &ResourceList) -> Self {
+    pub fn new(requests: &ResourceList, non_zero: [i64; 2]) -> Self {
         let mut amounts = vec![(Name::new_static(PODS), 1)];
         let counted = requests.iter().filter(|(name, quantity)| is_counted(name) && quantity.millis() > 0);
         amounts.extend(counted.map(|(name, quantity)| (name.clone(), to_units(name, *quantity))));
-        Self(amounts)
+        Self { amounts, non_zero }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Name, i64)> {
-        self.0.iter().map(|(name, amount)| (name, *amount))
+        self.amounts.iter().map(|(name, amount)| (name, *amount))
     }
 
     pub fn of(&self, resource: &str) -> i64 {
@@ -71,7 +76,7 @@ impl Demand {
     }
 
     pub fn has_requests(&self) -> bool {
-        self.0.len() > 1
+        self.amounts.len() > 1
     }
 }
 
@@ -119,8 +124,12 @@ pub fn is_extended(resource: &str) -> bool {
 
 /// The scheduler silently drops other names.
 fn is_counted(resource: &str) -> bool {
-    matches!(resource, CPU | MEMORY | EPHEMERAL_STORAGE)
-        || is_extended(resource)
+    matches!(resource, CPU | MEMORY | EPHEMERAL_STORAGE) || is_scalar(resource)
+}
+
+/// Upstream's IsScalarResourceName.
+pub fn is_scalar(resource: &str) -> bool {
+    is_extended(resource)
         || resource.contains("kubernetes.io/")
         || resource.starts_with("hugepages-")
         || resource.starts_with("attachable-volumes-")
@@ -149,6 +158,29 @@ pub(super) fn peak(
     }
     raise(&mut running, &peak);
     running
+}
+
+/// `peak` of the requests for one resource, where a container that leaves it out asks for `default`.
+pub(super) fn peak_with_default(
+    init_containers: &[Container],
+    containers: &[Container],
+    resource: &str,
+    default: Quantity,
+) -> Quantity {
+    let request = |container: &Container| container.resources.requests.get(resource).copied().unwrap_or(default);
+    let (mut running, mut peak) = (Quantity::default(), Quantity::default());
+    for container in init_containers {
+        let mut step = running;
+        step += request(container);
+        if container.is_sidecar {
+            running = step;
+        }
+        peak = peak.max(step);
+    }
+    for container in containers {
+        running += request(container);
+    }
+    running.max(peak)
 }
 
 pub(super) fn add(total: &mut ResourceList, more: &ResourceList) {

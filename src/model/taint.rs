@@ -61,6 +61,9 @@ pub enum TolerationOperator {
     #[default]
     Equal,
     Exists,
+    /// The taint's value is a greater number than the toleration's.
+    Gt,
+    Lt,
     /// A mistake in a user's file; from a cluster, perhaps a newer Kubernetes.
     Unknown(String),
 }
@@ -70,6 +73,8 @@ impl TolerationOperator {
         match text {
             "" | "Equal" => Self::Equal,
             "Exists" => Self::Exists,
+            "Gt" => Self::Gt,
+            "Lt" => Self::Lt,
             other => Self::Unknown(other.to_owned()),
         }
     }
@@ -136,13 +141,23 @@ impl Toleration {
     }
 
     pub fn matches(&self, key: &str, value: &str, effect: Effect) -> bool {
-        self.effect.covers(effect)
-            && (self.key.is_empty() || self.key == key)
-            && match self.operator {
-                TolerationOperator::Equal => self.value == value,
-                TolerationOperator::Exists => true,
-                TolerationOperator::Unknown(_) => false,
-            }
+        self.effect.covers(effect) && (self.key.is_empty() || self.key == key) && self.matches_value(value)
+    }
+
+    pub fn matches_value(&self, value: &str) -> bool {
+        let numbers = || decimal(value).zip(decimal(&self.value));
+        match self.operator {
+            TolerationOperator::Equal => self.value == value,
+            TolerationOperator::Exists => true,
+            TolerationOperator::Gt => numbers().is_some_and(|(taint, own)| taint > own),
+            TolerationOperator::Lt => numbers().is_some_and(|(taint, own)| taint < own),
+            TolerationOperator::Unknown(_) => false,
+        }
+    }
+
+    /// Whether its operator is `Gt` or `Lt`.
+    pub fn compares(&self) -> bool {
+        matches!(self.operator, TolerationOperator::Gt | TolerationOperator::Lt)
     }
 
     /// Upstream's isSuperset, by which admission merges tolerations and holds them to an allow-list.
@@ -163,4 +178,9 @@ impl Toleration {
             && lasts_as_long
             && (any_value || (self.operator == other.operator && self.value == other.value))
     }
+}
+
+/// Upstream's IsDecimalInteger allows no plus sign and no leading zero.
+pub(super) fn decimal(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }

@@ -180,7 +180,7 @@ pub struct Workload {
     pub starts_in_order: bool,
     /// For a StatefulSet, unless it updates `OnDelete`.
     pub rolling_update: Option<RollingUpdate>,
-    /// Of the kinds whose selector can never change. `None` also where a file leaves it out.
+    /// Of the kinds whose selector can never change, and of a ReplicationController. `None` also where a file leaves it out.
     pub selector: Option<LabelSelector>,
     /// A suspended Job or CronJob, or a paused Deployment.
     pub is_suspended: bool,

@@ -8,7 +8,7 @@ use super::fit_cache::FitCache;
 use super::node_rule_sets::NodeRuleSets;
 use super::sample::Sample;
 use super::volumes::Landing;
-use super::{Policy, Ranking, Rules};
+use super::{Policy, Ranking, Rules, default_spread};
 use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
 use crate::model::{Name, Pod};
 
@@ -17,7 +17,7 @@ use crate::model::{Name, Pod};
 pub struct Fit {
     pod: Arc<Pod>,
     rules: Rules,
-    filters: Filters,
+    pub(super) filters: Filters,
     sets: Arc<NodeRuleSets>,
     /// `allowed`, where some filter that depends on other objects has a say in it.
     narrowed: Option<SlotSet>,
@@ -29,6 +29,7 @@ impl Fit {
     }
 
     pub fn with_cache(cluster: &Cluster, pod: Arc<Pod>, rules: Rules, cache: Option<&mut FitCache>) -> Self {
+        let pod = default_spread::with_hard_defaults(cluster, pod);
         let mut prepare = Prepare::new(Attempt { cluster, pod: &pod, rules }, cache);
         let filters =
             Filters::prepare(&mut prepare, |depends_on| rules == Rules::All || depends_on == DependsOn::Steering);
@@ -36,7 +37,9 @@ impl Fit {
         let allowed = sets.allowed.get_or_init(|| passing(&filters, DependsOn::Steering, cluster.nodes().all()));
         let is_narrowed = filters.iter().any(|filter| filter.depends_on() == DependsOn::Objects);
         let narrowed = is_narrowed.then(|| passing(&filters, DependsOn::Objects, allowed));
-        Self { pod, rules, filters, sets, narrowed }
+        let mut fit = Self { pod, rules, filters, sets, narrowed };
+        fit.judge_all_nominations(cluster);
+        fit
     }
 
     /// Those of `slots` that the pod's volumes and other objects allow. It costs far less than a whole fit.
@@ -61,7 +64,7 @@ impl Fit {
         Attempt { cluster, pod: &self.pod, rules: self.rules }
     }
 
-    /// In the scheduler's order.
+    /// In the default profile's order.
     pub(super) fn filters(&self) -> impl Iterator<Item = &dyn AnyFilter> {
         self.filters.iter()
     }
@@ -134,18 +137,72 @@ impl Fit {
         self.filters.describe(self.attempt(cluster), cause, slots).expect("a cause comes from one of these filters")
     }
 
-    /// Takes account of `pod`, which `node` has gained.
-    pub fn add(&mut self, node: NodeInfo<'_>, pod: &Pod) -> Impact {
-        let attempt = Attempt { cluster: node.cluster, pod: &self.pod, rules: self.rules };
-        self.filters.iter_mut().fold(Impact::None, |impact, filter| impact.max(filter.add(attempt, node, pod)))
+    /// Takes account of `pod`, which the cluster has gained on `slot`.
+    pub fn bound(&mut self, cluster: &Cluster, slot: Slot, pod: &Pod) -> Impact {
+        let impact = self.add(NodeInfo::new(cluster, slot), pod);
+        // A nominee counts against a spread, together with the pods elsewhere in its domain.
+        if self.filters.nominated_pods.is_some() && !self.spread().is_empty() || impact == Impact::ReachesOthers {
+            return impact.max(self.judge_all_nominations(cluster));
+        }
+        impact
     }
 
-    /// Takes `node.absent` to be gone, though the cluster still has them. `add` brings each back.
-    pub fn remove(&mut self, node: NodeInfo<'_>) {
+    /// Takes account of `pod`, which `node` has gained. Only that node is judged with its nominees.
+    pub fn add(&mut self, node: NodeInfo<'_>, pod: &Pod) -> Impact {
+        let attempt = Attempt { cluster: node.cluster, pod: &self.pod, rules: self.rules };
+        let impact =
+            self.filters.iter_mut().fold(Impact::None, |impact, filter| impact.max(filter.add(attempt, node, pod)));
+        impact.max(self.judge_nominations(node))
+    }
+
+    /// Takes `gone`, the latest of `node.absent`, to have left, though the cluster still has them. `add` brings each back.
+    pub fn remove(&mut self, node: NodeInfo<'_>, gone: &[&Pod]) {
         let attempt = Attempt { cluster: node.cluster, pod: &self.pod, rules: self.rules };
         for filter in self.filters.iter_mut() {
-            filter.remove(attempt, node);
+            filter.remove(attempt, node, gone);
         }
+        self.judge_nominations(node);
+    }
+
+    /// The nodes that have nominees of equal or higher priority.
+    pub(super) fn nominated_nodes(&self) -> Vec<Slot> {
+        self.filters.nominated_pods.iter().flat_map(|filter| filter.by_node.keys().copied()).collect()
+    }
+
+    /// The filters once `node` has gained its nominees, if it has any.
+    pub(super) fn with_nominees(&self, node: NodeInfo<'_>) -> Option<Filters> {
+        let nominees = self.filters.nominated_pods.as_ref()?.by_node.get(&node.slot)?;
+        let mut filters = Filters { nominated_pods: None, ..self.filters.clone() };
+        for filter in filters.iter_mut() {
+            for nominee in nominees {
+                filter.add(self.attempt(node.cluster), NodeInfo { nominees, ..node }, nominee);
+            }
+        }
+        Some(filters)
+    }
+
+    fn judge_all_nominations(&mut self, cluster: &Cluster) -> Impact {
+        let mut impact = Impact::None;
+        for slot in self.nominated_nodes() {
+            if self.allowed().contains(slot) {
+                impact = impact.max(self.judge_nominations(NodeInfo::new(cluster, slot)));
+            }
+        }
+        impact
+    }
+
+    fn judge_nominations(&mut self, node: NodeInfo<'_>) -> Impact {
+        let Some(filters) = self.with_nominees(node) else { return Impact::None };
+        let Some(mut nominated) = self.filters.nominated_pods.take() else { return Impact::None };
+        let was_held = nominated.held.contains(node.slot);
+        let is_held = self.is_feasible(node.slot) && filters.iter().any(|filter| filter.refuses(node.slot));
+        if is_held {
+            nominated.held.insert(node.slot)
+        } else {
+            nominated.held.remove(node.slot)
+        }
+        self.filters.nominated_pods = Some(nominated);
+        if is_held == was_held { Impact::None } else { Impact::ReachesOthers }
     }
 
     /// The allowed nodes by score, best first.

@@ -1,6 +1,7 @@
 //! The scheduler's filters and scores, as set algebra on one pod.
 
 pub mod certainty;
+pub mod default_spread;
 mod domain_counts;
 mod filters;
 mod fit;
@@ -14,6 +15,7 @@ pub mod preemption;
 mod ranking;
 pub mod reference;
 mod sample;
+mod scores;
 mod topology;
 pub mod volumes;
 
@@ -25,6 +27,7 @@ pub use fit::Fit;
 pub use fit_cache::FitCache;
 pub use policy::{Policy, Preference, TaintWeight};
 pub use ranking::{Ranking, Scores};
+pub use scores::{Outvoted, Scoring};
 
 /// Which filters to apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

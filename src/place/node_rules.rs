@@ -1,7 +1,7 @@
 //! The set algebra of the filters that need only nodes: NodeUnschedulable, NodeName, TaintToleration and NodeAffinity.
 
 use crate::index::{Counter, NodeIndex, Posting, SlotSet};
-use crate::model::{Effect, NodeTerm, Steering, Toleration, TolerationOperator};
+use crate::model::{Effect, NodeTerm, Profile, Steering, Toleration, TolerationOperator};
 
 /// The nodes that pass all four. A typed query takes only this, and never builds a `Fit`.
 pub fn feasible(nodes: &NodeIndex, steering: &Steering) -> SlotSet {
@@ -12,6 +12,27 @@ pub fn feasible(nodes: &NodeIndex, steering: &Steering) -> SlotSet {
     keep_tolerated(nodes, steering, &mut slots);
     if !slots.is_empty() {
         keep_selected(nodes, steering, &mut slots);
+    }
+    slots
+}
+
+/// `feasible` for a profile that may add an affinity, or leave a filter out.
+pub fn feasible_under(nodes: &NodeIndex, steering: &Steering, profile: &Profile) -> SlotSet {
+    if !profile.changes_node_rules() || steering.node_name.is_some() {
+        return feasible(nodes, steering);
+    }
+    let mut slots = nodes.all().clone();
+    if profile.runs("NodeUnschedulable") && steering.is_stopped_by_cordon() {
+        nodes.cordoned().remove_from(&mut slots);
+    }
+    if profile.runs("TaintToleration") {
+        keep_tolerated(nodes, steering, &mut slots);
+    }
+    if profile.runs("NodeAffinity") {
+        keep_selected(nodes, steering, &mut slots);
+        if let Some(terms) = &profile.added_required {
+            keep_any(nodes, terms, &mut slots);
+        }
     }
     slots
 }
@@ -46,6 +67,10 @@ pub fn untolerated(nodes: &NodeIndex, tolerations: &[Toleration], effect: Effect
             }
             (TolerationOperator::Exists, Some(column)) => tolerated.push((key, column.all())),
             (TolerationOperator::Equal, Some(column)) => tolerated.push((key, column.with_value(&toleration.value))),
+            (TolerationOperator::Gt | TolerationOperator::Lt, Some(column)) => {
+                let passing = column.values().filter(|(value, _)| toleration.matches_value(value));
+                tolerated.extend(passing.map(|(_, posting)| (key, posting)));
+            }
             _ => {}
         }
     }

@@ -1,11 +1,15 @@
 //! What could change a verdict and was not evaluated.
 
 use super::certainty::surely_takes;
+use super::default_spread;
 use super::filters::Filters;
 use super::fit::Fit;
-use crate::index::Cluster;
+use crate::index::{Cluster, SlotSet};
 use crate::kinds::Kind;
-use crate::model::{NotChecked, Rule};
+use crate::model::{Extender, Feature, Name, NotChecked, Pod, Rule, is_extended};
+
+/// The revision of a snapshot's nodes from which they have their images.
+const NODES_WITH_IMAGES: u8 = 3;
 
 pub fn of_fit(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     [of_cluster(cluster), of_pod(cluster, fit)].concat()
@@ -23,9 +27,8 @@ pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     if spec.has_scheduling_gates {
         not_checked.push(NotChecked::new(Rule::SchedulingGates, "the pod waits until its scheduling gates are lifted"));
     }
-    if let Some(name) = spec.scheduler_name.as_ref().filter(|_| spec.steering.node_name.is_none()) {
-        let message = format!("the pod asks for the scheduler {name}, which may be absent or judge otherwise");
-        not_checked.push(NotChecked::new(Rule::SchedulerName, message));
+    if spec.steering.node_name.is_none() {
+        of_scheduler(cluster, fit.pod(), &mut not_checked);
     }
     if let Some(word) = spec.steering.unknown_word() {
         let message = format!("the pod uses {word:?}, perhaps from a newer Kubernetes");
@@ -39,20 +42,100 @@ pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     not_checked
 }
 
+/// What the pod asks of its scheduler, or that scheduler has, that Berth does not follow.
+pub fn of_scheduler(cluster: &Cluster, pod: &Pod, not_checked: &mut Vec<NotChecked>) {
+    let mut add = |rule: Rule, message: String| not_checked.push(NotChecked::new(rule, message));
+    if pod.spec.is_in_gang {
+        add(Rule::GangScheduling, "the pod is in a group whose pods may be scheduled only all together".to_owned());
+    }
+    if let Some(field) = pod.spec.needs_node_feature {
+        add(Rule::NodeDeclaredFeatures, format!("the pod has {field}, which only nodes that declare the feature take"));
+    }
+    let Some(profile) = cluster.profile(pod.spec.scheduler_name.as_ref()) else {
+        let name = pod.spec.scheduler_name.as_deref().unwrap_or_default();
+        return add(
+            Rule::SchedulerName,
+            format!("the pod asks for the scheduler {name}, which may be absent or judge otherwise"),
+        );
+    };
+    for unknown in &profile.unknowns {
+        add(Rule::SchedulerConfig, format!("the profile {} has {unknown}", profile.name));
+    }
+    for extender in extenders(cluster, pod).filter(|extender| extender.may_refuse) {
+        add(Rule::SchedulerConfig, format!("the scheduler also asks the extender at {}", extender.url));
+    }
+    if profile.has_hard_default_spread()
+        && let Some(why) = default_spread::why_unsure(cluster, pod)
+    {
+        add(
+            Rule::PodTopologySpread,
+            format!("the profile {} spreads the pods of a Service or a controller: {why}", profile.name),
+        );
+    }
+}
+
+/// Those that the pod's scheduler calls for it.
+pub fn extenders<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Extender> {
+    let config = cluster.scheduler_config().filter(|config| config.profile(pod.spec.scheduler_name.as_ref()).is_some());
+    config.into_iter().flat_map(|config| &config.extenders).filter(|extender| {
+        let is_used = |name: &Name| pod.spec.all_containers().any(|own| own.resources.requests.contains_key(name));
+        extender.managed_resources.is_empty() || extender.managed_resources.iter().any(is_used)
+    })
+}
+
+/// For a pod that a node refuses: a resource that the node does not list, and may have all the same.
+pub fn of_refusal(cluster: &Cluster, fit: &Fit) -> Option<NotChecked> {
+    let may_be_claimed = |name: &str| {
+        name.starts_with("deviceclass.resource.kubernetes.io/")
+            || (is_extended(name) && cluster.release().has(Feature::DraExtendedResource))
+    };
+    let is_unlisted = |name: &str| fit.allowed().iter().any(|slot| cluster.nodes().node(slot).allocatable(name) == 0);
+    let (resource, _) = fit.pod().demand.iter().find(|(name, _)| may_be_claimed(name) && is_unlisted(name))?;
+    Some(NotChecked::new(
+        Rule::DynamicResources,
+        format!("a DeviceClass may provide {resource} on nodes that do not list it"),
+    ))
+}
+
+/// What a `Scoring` lacks.
+pub fn of_scores(cluster: &Cluster, pod: &Pod) -> Vec<NotChecked> {
+    let mut gaps = Vec::new();
+    gaps.extend(
+        cluster
+            .why_fields_unknown(Kind::Node, NODES_WITH_IMAGES)
+            .map(|why| format!("ImageLocality was taken to be 0: {why}")),
+    );
+    if pod.spec.spread.is_empty() {
+        gaps.extend(
+            default_spread::why_unsure(cluster, pod)
+                .map(|why| format!("the default spread may count other pods: {why}")),
+        );
+    }
+    if pod.spec.has_storage() && cluster.release().has(Feature::StorageCapacityScoring) {
+        gaps.push("VolumeBinding also scores nodes by their free storage".to_owned());
+    }
+    let scoring = extenders(cluster, pod).filter(|extender| extender.scores);
+    gaps.extend(scoring.map(|extender| format!("the extender at {} adds to the scores", extender.url)));
+    gaps.into_iter().map(|message| NotChecked::new(Rule::Scores, message)).collect()
+}
+
 /// A volume that is bound at once may come to be anywhere, so `wanted` replicas must fit in each such place.
 pub fn of_landings(cluster: &Cluster, fit: &Fit, wanted: u32) -> Option<NotChecked> {
-    fit.landings().iter().find_map(|(claim, landings)| {
-let feasible = fit.feasible();
-// Two volumes that land apart leave the pod no node at all.
-let is_alone = fit.landings().len() == 1;
-let tight = landings.iter().find(|landing| !is_alone || !surely_takes(cluster, fit, &feasible.intersection(&landing.nodes), wanted));
-let message = format!(
-"claim {claim} is bound with no regard to its pod, and may end up at {}, where not every replica is sure to fit; \
-a class with volumeBindingMode: WaitForFirstConsumer avoids that",
-tight.filter(|_| !feasible.is_empty())?.place
-);
-Some(NotChecked::new(Rule::VolumeBinding, message))
-})
+    // Two volumes that land apart leave the pod no node at all.
+    let is_alone = fit.landings().len() == 1;
+    for (claim, landings) in fit.landings() {
+        let feasible = fit.feasible();
+        let takes_all = |nodes: &SlotSet| is_alone && surely_takes(cluster, fit, &feasible.intersection(nodes), wanted);
+        if let Some(tight) = landings.iter().find(|landing| !feasible.is_empty() && !takes_all(&landing.nodes)) {
+            let message = format!(
+                "claim {claim} is bound with no regard to its pod, and may end up at {}, where not every replica is \
+                 sure to fit; a class with volumeBindingMode: WaitForFirstConsumer avoids that",
+                tight.place
+            );
+            return Some(NotChecked::new(Rule::VolumeBinding, message));
+        }
+    }
+    None
 }
 
 /// The objects that could not be read: one entry for each kind.

@@ -83,6 +83,11 @@ impl Policy {
             match toleration.operator {
                 TolerationOperator::Exists => slots.clear(),
                 TolerationOperator::Equal => column.with_value(&toleration.value).remove_from(&mut slots),
+                TolerationOperator::Gt | TolerationOperator::Lt => {
+                    for (_, posting) in column.values().filter(|(value, _)| toleration.matches_value(value)) {
+                        posting.remove_from(&mut slots);
+                    }
+                }
                 TolerationOperator::Unknown(_) => {}
             }
         }

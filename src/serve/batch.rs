@@ -10,7 +10,7 @@ use tonic::Status;
 use super::wire::BatchRequest;
 use super::workers::{WorkError, Workers, cores};
 use crate::advise::query::{Batch, Call, ManifestCache, TypedPod};
-use crate::advise::{self, Error, Packed};
+use crate::advise::{Error, Packed};
 use crate::index::Cluster;
 use crate::place::Policy;
 use crate::simulate::Allowance;
@@ -56,17 +56,18 @@ impl Job {
     fn cost(&self) -> usize {
         let nodes = self.state.cluster.nodes().len();
         let names = nodes.min(self.limit().unwrap_or(100) as usize) / 20;
-        self.request.queries.iter().map(|query| (2 + query.len() / 60) * (1 + nodes / 4000) + names).sum()
+        let scoring = if self.request.scores == 0 { 0 } else { nodes / 20 };
+        self.request.queries.iter().map(|query| (2 + query.len() / 60) * (1 + nodes / 4000) + names + scoring).sum()
     }
 
     fn with_batch<T>(&self, work: impl FnOnce(&Batch<'_>) -> Result<T, Error>) -> Result<T, Error> {
-        let cluster: &Cluster = &*advise::with_plugins(&self.state.cluster, &self.request.admission_plugins)?;
+        let cluster: &Cluster = &*self.request.settings().apply(&self.state.cluster)?;
         work(&Batch::new(
             cluster,
             &self.policy,
             &self.manifests,
             self.request.queries.len(),
-            self.request.rules,
+            (self.request.rules, if self.call == Call::Score { self.request.scores } else { 0 }),
             self.limit(),
         )?)
     }

@@ -18,6 +18,7 @@ use super::workers::{WorkError, Workers, cores};
 use crate::advise::query::{Call, ManifestCache};
 use crate::advise::{self, Context, Error, Packed};
 use crate::api::latest;
+use crate::diagnose::reports;
 use crate::model::Capabilities;
 use crate::source::store::State;
 
@@ -67,10 +68,12 @@ impl Service {
 
     async fn batch(&self, request: Request<BatchRequest>, call: Call) -> Result<Response<BatchResponse>, Status> {
         let (request, state, allowance) = (request.into_inner(), self.synced_state()?, self.memory.allowance());
+        let is_echoed = !request.kube_version.is_empty() || !request.scheduler_config.is_empty() || request.scores != 0;
         let rest = BatchResponse {
             revision: state.revision.clone(),
             stale: state.is_stale(),
             admission_plugins: request.admission_plugins.clone(),
+            scheduler: if is_echoed { reports::scheduler(&*request.settings().apply(&state.cluster)?) } else { None },
         };
         let (queries, policy, manifests) =
             (request.queries.len(), self.shared.policy.load_full(), Arc::clone(&self.manifests));

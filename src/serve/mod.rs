@@ -36,7 +36,7 @@ use self::shared::Shared;
 use self::telemetry::Telemetry;
 use self::tls::{ServerTls, TlsFiles};
 use crate::index::Cluster;
-use crate::model::Plugins;
+use crate::model::{Plugins, Release, SchedulerConfig};
 use crate::place::Rules;
 use crate::source::access::Access;
 use crate::source::discovery::Discovery;
@@ -59,6 +59,8 @@ pub struct Options {
     pub policy: Option<PathBuf>,
     /// For requests that name none.
     pub plugins: Option<Plugins>,
+    pub release: Option<Release>,
+    pub scheduler_config: Option<Arc<SchedulerConfig>>,
     pub tls: Option<TlsFiles>,
     pub allow_unauthenticated: bool,
     /// How long to go on serving after SIGTERM, while load balancers notice that readiness has dropped.
@@ -103,6 +105,12 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     };
     if let Some(plugins) = options.plugins {
         cluster.set_plugins(plugins);
+    }
+    if let Some(release) = options.release {
+        cluster.set_release(release);
+    }
+    if let Some(config) = &options.scheduler_config {
+        cluster.set_scheduler_config(Arc::clone(config));
     }
     let store = Store::new(cluster, watched.as_ref().map_or(&[], |(_, rules)| kinds(*rules)));
     let telemetry = side.block_on(async { Telemetry::from_env(&store) })?;

@@ -18,6 +18,22 @@ pub struct BatchRequest {
     pub rules: i32,
     #[prost(string, tag = "5")]
     pub admission_plugins: String,
+    #[prost(string, tag = "6")]
+    pub kube_version: String,
+    #[prost(string, tag = "7")]
+    pub scheduler_config: String,
+    #[prost(int32, tag = "8")]
+    pub scores: i32,
+}
+
+impl BatchRequest {
+    pub fn settings(&self) -> crate::advise::Settings<'_> {
+        crate::advise::Settings {
+            admission_plugins: &self.admission_plugins,
+            kube_version: &self.kube_version,
+            scheduler_config: &self.scheduler_config,
+        }
+    }
 }
 
 /// A `FilterResponse` or a `ScoreResponse`, without the results, which are sent packed.
@@ -29,6 +45,8 @@ pub struct BatchResponse {
     pub stale: bool,
     #[prost(string, tag = "4")]
     pub admission_plugins: String,
+    #[prost(message, optional, tag = "5")]
+    pub scheduler: Option<crate::api::latest::Scheduler>,
 }
 
 #[cfg(test)]
@@ -47,7 +65,8 @@ mod tests {
         for field in &descriptor.field {
             let mut bytes = Vec::new();
             match field.r#type() {
-                Type::Message | Type::String => {
+                Type::Message => prost::encoding::bytes::encode(field.number() as u32, &Vec::new(), &mut bytes),
+                Type::String => {
                     prost::encoding::bytes::encode(field.number() as u32, &vec![b'x'], &mut bytes);
                 }
                 _ => prost::encoding::uint32::encode(field.number() as u32, &1, &mut bytes),
@@ -65,6 +84,6 @@ mod tests {
             assert_eq!(dropped::<BatchRequest>(&format!("{call}Request")), [""; 0]);
             assert_eq!(dropped::<BatchResponse>(&format!("{call}Response")), ["results"]);
         }
-        assert!(dropped::<BatchRequest>("CheckRequest").contains(&"allow".to_owned()));
+        assert!(dropped::<BatchRequest>("CheckRequest").contains(&"scheduler_config".to_owned()));
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::allowance::{Allowance, Cancelled};
+use super::preempted::{Preempted, PreemptionState, Preemptions};
 use crate::admit::quota::{self, Charge};
 use crate::admit::{self, Admitted, Ground, Refusal, Replica};
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
@@ -19,6 +20,9 @@ pub struct Branch<'a> {
     /// The nodes whose kubelets are gone. A pod that is deleted there stays Terminating, so none can be evicted.
     lost: SlotSet,
     names_given: u64,
+    /// The cluster before any change.
+    origin: Arc<Cluster>,
+    preemption: PreemptionState,
 }
 
 /// Where a workload was read.
@@ -44,12 +48,71 @@ impl<'a> Branch<'a> {
             Rules::Node => cluster.nodes_only(),
             Rules::All => cluster.clone(),
         };
-        Self { cluster, rules, policy, allowance, cache: FitCache::default(), lost: SlotSet::default(), names_given: 0 }
+        let (origin, preemption) = (Arc::new(cluster.clone()), PreemptionState::default());
+        Self {
+            cluster,
+            rules,
+            policy,
+            allowance,
+            cache: FitCache::default(),
+            lost: SlotSet::default(),
+            names_given: 0,
+            origin,
+            preemption,
+        }
     }
 
-    /// Another branch from this point. It costs almost nothing, and starts with empty caches.
+    /// Another branch from this point. It costs almost nothing, and starts with empty caches and with preemption off.
     pub fn fork(&self) -> Self {
-        Self { cluster: self.cluster.clone(), cache: FitCache::default(), lost: self.lost.clone(), ..*self }
+        let preemption = PreemptionState { disrupted: self.preemption.disrupted.clone(), ..PreemptionState::default() };
+        let (cluster, origin) = (self.cluster.clone(), Arc::clone(&self.origin));
+        Self { cluster, cache: FitCache::default(), lost: self.lost.clone(), origin, preemption, ..*self }
+    }
+
+    /// A fork on which a pod that has no node evicts others, if the scheduler would.
+    pub fn preempting(&self) -> Self {
+        let mut fork = self.fork();
+        fork.preemption.is_on = true;
+        fork
+    }
+
+    pub fn preemptions(&self) -> &[Preempted] {
+        &self.preemption.log.done
+    }
+
+    /// Those since the last call.
+    pub fn take_preemptions(&mut self) -> Preemptions {
+        std::mem::take(&mut self.preemption.log)
+    }
+
+    pub(super) fn origin(&self) -> &Cluster {
+        &self.origin
+    }
+
+    pub(super) fn preempts(&self) -> bool {
+        self.preemption.is_on
+    }
+
+    /// The cluster as it is and as it was, and what is kept of preemptions.
+    pub(super) fn preemption_parts(&mut self) -> (&Cluster, &Cluster, &mut PreemptionState) {
+        (&self.cluster, &self.origin, &mut self.preemption)
+    }
+
+    /// Budgets have their disruptions again, as they do once earlier victims are replaced.
+    pub(super) fn restore_budgets(&mut self) {
+        self.preemption.disrupted.clear();
+    }
+
+    pub(super) fn evict_victims(&mut self, preempted: Preempted) {
+        for victim in &preempted.victims {
+            if self.cluster.remove_unnamed_pod(victim, preempted.slot) {
+                self.cache.counts.record(victim, preempted.slot, -1, -i32::from(!victim.is_terminating));
+                quota::charge_pod(&mut self.cluster, victim, -1);
+            } else {
+                self.evict(&victim.key());
+            }
+        }
+        self.preemption.log.done.push(preempted);
     }
 
     /// Undoes all changes since `fork` was made.

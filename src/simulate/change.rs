@@ -8,9 +8,10 @@ use super::branch::Branch;
 use super::controllers::{daemon_set, node_lifecycle, taint_eviction};
 use super::drain::{self, DrainOptions};
 use super::outcome::{Arrival, Diagnose, Doubt, Event, Fate, Outcome, Stranded};
+use super::preemption;
 use super::replay::Replay;
 use super::scheduler::{Order, Scheduler};
-use crate::index::{Coverage, Slot};
+use crate::index::{Coverage, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::{Node, Pod};
 
@@ -32,7 +33,7 @@ pub fn change_nodes<'a>(
 ) -> Result<Outcome<'a>, Cancelled> {
     let nodes = before.cluster().nodes();
     let start = |changed: Vec<Node>| {
-        let mut after = before.fork();
+        let mut after = before.preempting();
         after.put_nodes(changed);
         Replay::new(before.cluster(), after, nodes.set_of(slots.iter().copied()), diagnose)
     };
@@ -63,9 +64,21 @@ pub fn change_nodes<'a>(
     Ok(replay.finish())
 }
 
+/// What becomes of the victims that were evicted on `after`, a fork of `before`.
+pub fn follow_victims<'a>(
+    before: &'a Branch<'a>,
+    after: Branch<'a>,
+    diagnose: Diagnose,
+) -> Result<Outcome<'a>, Cancelled> {
+    let mut replay = Replay::new(before.cluster(), after, SlotSet::default(), diagnose);
+    replay.replace_victims()?;
+    Ok(replay.finish())
+}
+
 fn follow_edit(replay: &mut Replay<'_>, before: &Branch<'_>) -> Result<(), Cancelled> {
     taint_eviction::run(replay)?;
     sync_daemon_sets(replay)?;
+    replay.replace_victims()?;
     schedule_pending(replay, &mut before.fork())
 }
 
@@ -104,9 +117,15 @@ fn schedule_pending(replay: &mut Replay<'_>, before: &mut Branch<'_>) -> Result<
     let cluster = replay.before();
     let mut pending: Vec<&Arc<Pod>> = cluster.pods().pending().filter(|pod| !pod.spec.has_scheduling_gates).collect();
     pending.sort_unstable_by_key(|pod| (Reverse(pod.priority()), pod.key()));
-    for alike in pending.chunk_by(|a, b| (&a.namespace, &a.labels, &a.spec) == (&b.namespace, &b.labels, &b.spec)) {
+    let are_alike = |a: &&Arc<Pod>, b: &&Arc<Pod>| {
+        (&a.namespace, &a.labels, &a.spec) == (&b.namespace, &b.labels, &b.spec)
+            && a.nominated_node.is_none()
+            && b.nominated_node.is_none()
+    };
+    for alike in pending.chunk_by(are_alike) {
         before.go_on()?;
-        if before.fit(Arc::clone(alike[0])).would_bind() {
+        let fit = before.fit(Arc::clone(alike[0]));
+        if fit.would_bind() || (fit.feasible().is_empty() && preemption::choose(before, &fit, None).is_some()) {
             continue;
         }
         let mut scheduler = Scheduler::new(replay.after_mut(), Arc::clone(alike[0]), Order::Likely);
@@ -115,6 +134,7 @@ fn schedule_pending(replay: &mut Replay<'_>, before: &mut Branch<'_>) -> Result<
             replay.arrive(pod, cluster.top_owner(pod), slot, Arrival::WasPending);
         }
     }
+    replay.replace_victims()?;
     // One of them may be the pod that a StatefulSet was waiting for.
     let is_behind =
         |index: &usize| matches!(replay.departures()[*index].fate, Fate::Stranded(Stranded::BehindOrdinal(_)));

@@ -99,7 +99,8 @@ fn sort_pods<'a>(
     node: Slot,
     options: &DrainOptions,
 ) -> (Vec<&'a Pod>, Vec<(&'a Pod, Blocker)>) {
-    let mut pods: Vec<&Pod> = replay.before().pods().on_node(node).map(|pod| &**pod).collect();
+    let mut pods: Vec<&Pod> =
+        replay.before().pods().on_node(node).map(|pod| &**pod).filter(|pod| !replay.is_victim(pod)).collect();
     pods.sort_unstable_by_key(|pod| (&pod.namespace, &pod.name));
     let (mut leaving, mut refused) = (Vec::new(), Vec::new());
     for pod in pods {
@@ -129,6 +130,8 @@ impl Drainer<'_> {
     fn drain<'a>(&mut self, replay: &mut Replay<'a>, node: Slot, mut pods: Vec<&'a Pod>) -> Result<(), Cancelled> {
         let (mut delayed, mut rounds) = (BTreeSet::new(), 0);
         loop {
+            self.count_setbacks(replay);
+            pods.retain(|pod| !replay.is_victim(pod));
             let (count, mut held) = (pods.len(), Vec::new());
             for pod in pods {
                 if self.objection(replay, pod).is_some() {
@@ -219,6 +222,20 @@ impl Drainer<'_> {
             Reason::Drain { round },
             if self.options.disable_eviction { Exit::Deleted } else { Exit::Evicted },
         );
+    }
+
+    /// A victim costs its budget as much as a pod that the drain evicts.
+    fn count_setbacks(&mut self, replay: &mut Replay<'_>) {
+        for index in replay.take_setbacks() {
+            let pod = replay.departures()[index].pod;
+            let Some(&budget) = self.budgets.covering(pod).first().filter(|_| pod.is_ready) else { continue };
+            let unreplaced = self.unreplaced.entry(budget).or_default();
+            if !unreplaced.contains(&index) {
+                unreplaced.push(index);
+                let status = self.budgets.get(budget);
+                status.healthy = status.healthy.saturating_sub(1);
+            }
+        }
     }
 
     /// The replacement of a Ready pod is taken to become Ready once it has a node.

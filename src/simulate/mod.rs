@@ -8,6 +8,8 @@ mod change;
 pub mod controllers;
 mod drain;
 mod outcome;
+mod preempted;
+pub mod preemption;
 mod queue;
 mod record;
 mod replay;
@@ -18,10 +20,11 @@ pub mod workloads;
 
 pub use allowance::{Allowance, Cancelled, Held, Memory};
 pub use branch::{Branch, NewPod, Origin};
-pub use change::{Change, change_nodes};
+pub use change::{Change, change_nodes, follow_victims};
 pub use drain::DrainOptions;
 pub use outcome::{
     AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnose, Diagnosis, Doubt, Event, Fate, Loss,
     Outcome, Pace, Reason, Stay, Stranded, TaintEviction, Unasked,
 };
+pub use preempted::{Choice, Preempted, Preemptions};
 pub use scheduler::{Attachment, Order, Scheduler};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::branch::Branch;
+use super::preempted::Preempted;
 use crate::admit::Injected;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
@@ -49,6 +50,8 @@ pub enum Reason {
         round: u32,
     },
     Taint(Arc<TaintEviction>),
+    /// The scheduler makes room for a pod of this workload, in this namespace.
+    Preempted(Arc<(Name, Owner)>),
 }
 
 #[derive(PartialEq, Eq)]
@@ -171,6 +174,7 @@ pub enum Event<'a> {
         evicted_after: Option<u32>,
     },
     LosesLocalData(&'a Pod),
+    Preempts(Preempted),
     /// The replacements of this pod and its like are taken to get what webhooks gave it.
     Inherits(&'a Pod, Injected),
     BypassesBudget {

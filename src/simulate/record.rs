@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::controllers::stateful_set::Readiness;
 use super::outcome::{Departure, Diagnose, Doubt, Event, Fate, Stranded};
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{Name, NotChecked, Owner, Pod};
-use crate::place::{Fit, not_checked, preemption};
-
-/// The nodes searched for victims, for each workload that is stranded.
-const PREEMPTION_NODES: usize = 64;
+use crate::place::{Fit, not_checked};
 
 /// It stands apart from the branch, so that it can grow while a scheduler holds that.
 pub(super) struct Record<'a> {
@@ -24,8 +23,9 @@ pub(super) struct Record<'a> {
     /// The doubt that every replacement has.
     unreadable: Option<NotChecked>,
     pub readiness: Readiness,
-    /// Preemption is named once, however many workloads it might help.
-    has_named_preemption: bool,
+    /// The departures that have been replaced, with the nodes. They are filed by node only once a victim is looked for.
+    landings: Vec<(Slot, usize)>,
+    landed_on: HashMap<Slot, Vec<usize>>,
 }
 
 pub(super) struct Progress {
@@ -50,7 +50,8 @@ impl<'a> Record<'a> {
             unreadable: unreadable.first().cloned(),
             doubts: unreadable.into_iter().map(Doubt::NotChecked).collect(),
             readiness: Readiness::default(),
-            has_named_preemption: false,
+            landings: Vec::new(),
+            landed_on: HashMap::default(),
         }
     }
 
@@ -63,6 +64,21 @@ impl<'a> Record<'a> {
         self.readiness.record_ready(self.departures[departure].pod);
         let doubt = self.progress[departure].doubt.clone().or(doubt);
         self.set(departure, Fate::Replaced { to, doubt }, false);
+        self.landings.push((to, departure));
+    }
+
+    /// The departure that `pod`, a simulated one on `slot`, is the replacement of.
+    pub fn replaced_by(&mut self, pod: &Pod, slot: Slot) -> Option<usize> {
+        for (slot, departure) in self.landings.drain(..) {
+            self.landed_on.entry(slot).or_default().push(departure);
+        }
+        let landed = self.landed_on.get_mut(&slot)?;
+        let is_its = |index: &usize| {
+            let departure = &self.departures[*index];
+            departure.to() == Some(slot)
+                && (&departure.pod.namespace, &departure.pod.owner) == (&pod.namespace, &pod.owner)
+        };
+        landed.iter().rposition(is_its).map(|position| landed.remove(position))
     }
 
     /// Notes what is not known of a successor, and returns the first of it that could keep the pod from running.
@@ -74,12 +90,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn no_node(&mut self, cluster: &Cluster, fit: &Fit) -> Fate {
-        if !self.has_named_preemption
-            && let Some(entry) = preemption::not_checked_within(cluster, fit, PREEMPTION_NODES)
-        {
-            self.has_named_preemption = true;
-            self.doubts.push(Doubt::NotChecked(entry));
-        }
+        self.doubts.extend(not_checked::of_refusal(cluster, fit).map(Doubt::NotChecked));
         Fate::Stranded(Stranded::NoNode((self.diagnose)(cluster, fit)))
     }
 

@@ -1,7 +1,11 @@
 //! Pods leave their nodes, and their controllers and the scheduler replace them.
 
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::sync::Arc;
+
+use super::preempted::Preemptions;
+use foldhash::HashSet;
 
 use super::allowance::Cancelled;
 use super::branch::Branch;
@@ -16,7 +20,7 @@ use super::successor::{self, Successor};
 use crate::admit::quota;
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
 use crate::kinds::Kind;
-use crate::model::{Name, Owner, Pod};
+use crate::model::{Key, Name, Owner, Pod};
 use crate::place::not_checked;
 
 /// Twins that leave together, for one reason. Later steps read only the first, which spares them most cache misses.
@@ -31,13 +35,24 @@ pub(super) struct Replay<'a> {
     record: Record<'a>,
     jobs: FailedPods,
     queue: Queue,
+    victims: HashSet<Key>,
+    /// The departures that preemption has begun, or sent back to wait, since they were last taken.
+    setbacks: Vec<usize>,
 }
 
 impl<'a> Replay<'a> {
     /// `after` differs from `before` in the `changed` nodes.
     pub fn new(before: &'a Cluster, after: Branch<'a>, changed: SlotSet, diagnose: Diagnose) -> Self {
         let record = Record::new(before, changed, diagnose);
-        Self { before, after, record, jobs: FailedPods::default(), queue: Queue::new() }
+        Self {
+            before,
+            after,
+            record,
+            jobs: FailedPods::default(),
+            queue: Queue::new(),
+            victims: HashSet::default(),
+            setbacks: Vec::new(),
+        }
     }
 
     pub fn before(&self) -> &'a Cluster {
@@ -66,6 +81,15 @@ impl<'a> Replay<'a> {
 
     pub fn is_waiting(&self, departure: usize) -> bool {
         self.record.progress[departure].is_waiting
+    }
+
+    /// Whether the scheduler has evicted it already.
+    pub fn is_victim(&self, pod: &Pod) -> bool {
+        !self.victims.is_empty() && self.victims.contains(&pod.key())
+    }
+
+    pub fn take_setbacks(&mut self) -> Vec<usize> {
+        std::mem::take(&mut self.setbacks)
     }
 
     pub fn note(&mut self, event: Event<'a>) {
@@ -133,6 +157,7 @@ impl<'a> Replay<'a> {
 
     /// Tries the replacements of the latest departures, and older ones whose turn it is.
     pub fn replace_waiting(&mut self) -> Result<(), Cancelled> {
+        self.after.restore_budgets();
         let turn = self.queue.take_turn(self.departures().len());
         self.try_placing(&turn)?;
         self.queue.put_back(turn.into_iter().filter(|&index| self.record.progress[index].is_waiting));
@@ -150,18 +175,85 @@ impl<'a> Replay<'a> {
         let mut waiting: Vec<usize> = departures.iter().copied().filter(|&index| self.is_waiting(index)).collect();
         // One replacement can let another in: by raising a spread's minimum, or by being the company that it seeks.
         loop {
-            for run in self.runs(&waiting) {
-                self.after.go_on()?;
-                self.replace(&run)?;
-            }
+            self.place_by_priority(&mut waiting)?;
             let count = waiting.len();
             waiting.retain(|&index| self.is_waiting(index));
-            let looks_at_others = |index: &usize| self.departures()[*index].pod.spec.pod_selectors().next().is_some();
+            let looks_at_others = |index: &usize| {
+                let spec = &self.departures()[*index].pod.spec;
+                spec.pod_selectors().next().is_some() || self.before.profile_of(spec).has_hard_default_spread()
+            };
             if waiting.len() == count || !waiting.iter().any(looks_at_others) {
                 return Ok(());
             }
             waiting.retain(looks_at_others);
         }
+    }
+
+    /// Tries each of `waiting` once. Victims join them, and have their turn with the others of their priority.
+    fn place_by_priority(&mut self, waiting: &mut Vec<usize>) -> Result<(), Cancelled> {
+        waiting.sort_unstable();
+        waiting.dedup();
+        let mut runs = VecDeque::from(self.runs(waiting));
+        while let Some(run) = runs.pop_front() {
+            self.after.go_on()?;
+            self.replace(&run)?;
+            let priority = |run: &[usize]| self.departures()[run[0]].pod.priority();
+            if runs.front().is_some_and(|next| priority(next) == priority(&run)) {
+                continue;
+            }
+            let victims = self.follow_preemptions();
+            if !victims.is_empty() {
+                waiting.extend(&victims);
+                runs = self.runs(&runs.into_iter().flatten().chain(victims).collect::<Vec<_>>()).into();
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces the victims of pods that were bound outside this replay.
+    pub fn replace_victims(&mut self) -> Result<(), Cancelled> {
+        let victims = self.follow_preemptions();
+        self.try_placing(&victims)
+    }
+
+    /// Makes a departure of each new victim, and returns those that wait for a node.
+    fn follow_preemptions(&mut self) -> Vec<usize> {
+        let (Preemptions { done, doubt }, mut waiting) = (self.after.take_preemptions(), Vec::new());
+        self.record.doubts.extend(doubt.map(Doubt::NotChecked));
+        let (before, after_seconds) = (self.before, self.departures().last().map_or(0, |latest| latest.after_seconds));
+        for mut preempted in done {
+            let reason =
+                Reason::Preempted(Arc::new((preempted.pod.namespace.clone(), before.top_owner(&preempted.pod))));
+            for victim in preempted.victims.iter_mut() {
+                let real = before.pods().get(&victim.key()).filter(|pod| Arc::ptr_eq(pod, victim));
+                if let Some(pod) = real {
+                    self.victims.insert(pod.key());
+                    if !pod.is_terminating {
+                        waiting.push(self.departures().len());
+                        let fate = Fate::Stranded(Stranded::Queued);
+                        self.depart(
+                            Departure { pod, after_seconds, reason: reason.clone(), fate },
+                            Exit::Evicted,
+                            false,
+                        );
+                    }
+                } else if let Some(index) = self.record.replaced_by(victim, preempted.slot) {
+                    // It is a replacement, so the pod that it replaced needs another.
+                    let old = self.departures()[index].pod;
+                    self.record.readiness.record_departure(before, old);
+                    self.record.set(index, Fate::Stranded(Stranded::Queued), true);
+                    self.queue.put_back(std::iter::once(index));
+                    waiting.push(index);
+                    *victim = Arc::new(Pod { name: format!("{}#next", old.name).into(), ..Pod::clone(victim) });
+                } else {
+                    self.shift(&victim.namespace, before.top_owner(victim), -1);
+                }
+            }
+            self.note(Event::Preempts(preempted));
+        }
+        self.setbacks.extend(&waiting);
+        waiting.retain(|&index| self.is_waiting(index));
+        waiting
     }
 
     /// Groups departures that have one successor: the highest priority first, and a StatefulSet's by ordinal.
@@ -286,7 +378,7 @@ impl<'a> Replay<'a> {
         if failed.is_empty() {
             return;
         }
-        let mut gone = foldhash::HashSet::default();
+        let mut gone = HashSet::default();
         for departure in &mut self.record.departures {
             let pod = departure.pod;
             if let Some(&loss) = pod.owner.clone().and_then(|owner| failed.get(&(pod.namespace.clone(), owner))) {

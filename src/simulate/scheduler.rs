@@ -6,18 +6,22 @@ use foldhash::HashMap;
 
 use super::branch::Branch;
 use super::controllers::persistent_volume;
+use super::preemption;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{CPU, MEMORY, Name, Pod};
 use crate::place::volumes::{SharedDisk, shared_disk};
-use crate::place::{Fit, Impact, NodeInfo, Rules};
+use crate::place::{Fit, Impact, NodeInfo, Outvoted, Rules, Scoring};
 
 /// Like the scheduler on a large cluster, compare only some of the feasible nodes.
 const SAMPLE: usize = 8;
+/// Scoring every node for each replica is affordable on this many nodes, for this many replicas of one pod.
+const MOST_NODES_SCORED: usize = 250;
+const MOST_REPLICAS_SCORED: u32 = 1000;
 
 /// How to choose among the feasible nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    /// The best tier, then the fewest replicas, then the most room: close to what the scheduler does.
+    /// The best by every score. Where that costs too much: the best tier, then the fewest replicas, then the most room.
     Likely,
     /// Always the first node by name, or the last: to see whether the choice matters.
     First,
@@ -53,6 +57,9 @@ pub struct Scheduler<'b, 'a> {
     is_unscorable: bool,
     disk: Option<SharedDisk>,
     latest_attachment: Attachment,
+    replicas_scored: u32,
+    /// For each replica whose scores took it past a node that it prefers.
+    outvoted: Vec<Outvoted>,
 }
 
 impl<'b, 'a> Scheduler<'b, 'a> {
@@ -65,6 +72,8 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         Self {
             disk,
             latest_attachment: Attachment::Sure,
+            replicas_scored: 0,
+            outvoted: Vec::new(),
             feasible: fit.feasible(),
             branch,
             fit,
@@ -104,6 +113,27 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         self.disk.as_ref().filter(|disk| self.feasible.iter().any(|slot| slot != disk.node))
     }
 
+    pub fn outvoted(&self) -> &[Outvoted] {
+        &self.outvoted
+    }
+
+    /// Evicts pods so that some node takes the next replica, or `only` does, if the branch preempts. Returns that node.
+    pub fn make_room(&mut self, only: Option<Slot>) -> Option<Slot> {
+        // The scheduler's first victims are not always enough, and then it tries again.
+        while self.branch.preempts() {
+            let preempted = preemption::choose(self.branch, &self.fit, only)?;
+            let (slot, victims) = (preempted.slot, Vec::from_iter(preempted.victims.iter().map(|victim| &**victim)));
+            self.fit.remove(NodeInfo::new(self.branch.cluster(), slot).without(&victims), &victims);
+            self.branch.evict_victims(preempted);
+            (self.feasible, self.best.0) = (self.fit.feasible(), 0);
+            self.disk = shared_disk(self.branch.cluster(), self.fit.pod());
+            if self.feasible.contains(slot) {
+                return Some(slot);
+            }
+        }
+        None
+    }
+
     pub fn into_fit(self) -> Fit {
         self.fit
     }
@@ -114,7 +144,10 @@ impl<'b, 'a> Scheduler<'b, 'a> {
             return None;
         }
         let preferred_node = preferred_node.or_else(|| self.hoped_for_node());
-        let slot = preferred_node.filter(|&slot| self.feasible.contains(slot)).or_else(|| self.choose())?;
+        let slot = preferred_node
+            .filter(|&slot| self.feasible.contains(slot))
+            .or_else(|| self.choose())
+            .or_else(|| self.make_room(None))?;
         self.latest_attachment = match self.contested_disk() {
             None => Attachment::Sure,
             Some(disk) if disk.node == slot => Attachment::Lucky(disk.clone()),
@@ -146,7 +179,7 @@ impl<'b, 'a> Scheduler<'b, 'a> {
             (self.feasible, self.tiers, self.best.0) = (self.fit.feasible(), None, 0);
             return;
         }
-        match self.fit.add(NodeInfo { cluster: self.branch.cluster(), slot, absent: &[] }, &pod) {
+        match self.fit.bound(self.branch.cluster(), slot, &pod) {
             Impact::None => {}
             Impact::ClosesItsNode => {
                 let (count, best) = &mut self.best;
@@ -174,7 +207,16 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         }
         let node = Some(self.cluster().nodes().node(slot).name.clone());
         let has_started = !matches!(self.latest_attachment, Attachment::Blocked(_));
-        let bound = Arc::new(Pod { name, node, has_started, is_ready: has_started, written: None, ..Pod::clone(pod) });
+        let bound = Arc::new(Pod {
+            name,
+            node,
+            has_started,
+            is_ready: has_started,
+            written: None,
+            nominated_node: None,
+            start_time: None,
+            ..Pod::clone(pod)
+        });
         if is_named {
             self.branch.put_pod(bound);
         } else {
@@ -191,6 +233,18 @@ impl<'b, 'a> Scheduler<'b, 'a> {
             Order::Last => return feasible.iter().max_by_key(|&slot| nodes.rank(slot)),
             Order::Likely => {}
         }
+        let replicas = |slot: Slot| self.replicas_on.get(&slot).copied().unwrap_or(0);
+        if self.branch.rules() == Rules::All
+            && nodes.len() <= MOST_NODES_SCORED
+            && self.replicas_scored < MOST_REPLICAS_SCORED
+        {
+            self.replicas_scored += 1;
+            let scoring = Scoring::new(cluster, &self.fit, feasible, self.branch.policy());
+            let slot = scoring.winners().iter().min_by_key(|&slot| (replicas(slot), nodes.rank(slot)))?;
+            self.outvoted
+                .extend(scoring.outvoted(nodes, slot).filter(|outvoted| outvoted.totals[0] > outvoted.totals[1]));
+            return Some(slot);
+        }
         if self.best.0 == 0 {
             let tiers = self.tiers.get_or_insert_with(|| self.fit.tiers(nodes, self.branch.policy()));
             let best = tiers.iter().find(|tier| tier.intersects(feasible))?.intersection(feasible);
@@ -204,7 +258,6 @@ impl<'b, 'a> Scheduler<'b, 'a> {
             self.cursor = sample.last().map_or(0, |&last| nodes.rank(last) as usize + 1);
             sample
         };
-        let replicas = |slot: Slot| self.replicas_on.get(&slot).copied().unwrap_or(0);
         let rooms = [CPU, MEMORY].map(|resource| cluster.occupancy().room(resource));
         let room = |slot: Slot| rooms.iter().flatten().map(|room| i32::from(room.free_share(slot))).sum::<i32>();
         sample.into_iter().min_by_key(|&slot| (replicas(slot), -room(slot), nodes.rank(slot)))

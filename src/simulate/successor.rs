@@ -41,6 +41,10 @@ impl Next {
 
 pub fn of(branch: &Branch<'_>, pod: &Pod) -> Successor {
     let cluster = branch.cluster();
+    // A victim that an earlier workload of a check has placed.
+    if pod.owner.is_none() && pod.is_simulated() {
+        return like(cluster, pod, None);
+    }
     let Some(owner) = &pod.owner else { return Successor::None(Loss::NoController) };
     let Some(kind) = Kind::named(&owner.kind).filter(|kind| WorkloadKind::built_in("", kind.as_str()).is_some()) else {
         return like(cluster, pod, Some(Doubt::ForeignController(owner.clone())));
@@ -74,7 +78,11 @@ fn like(cluster: &Cluster, pod: &Pod, doubt: Option<Doubt>) -> Successor {
     // No more than a doubt: the refused value may have been a default, which admission would now fill in anew.
     doubts.extend(refusals.into_iter().next().map(|refusal| Doubt::MayBeRefused(refusal.problem)));
     doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
-    Successor::Made(Arc::new(Pod { node: None, demand: Arc::new(pod.spec.demand()), ..pod.clone() }), doubts, None)
+    Successor::Made(
+        Arc::new(Pod { node: None, start_time: None, demand: Arc::new(pod.spec.demand()), ..pod.clone() }),
+        doubts,
+        None,
+    )
 }
 
 fn index_of(workload: &Workload, pod: &Pod) -> u32 {

@@ -18,6 +18,12 @@ const FRESH_FOR: Duration = Duration::from_secs(10);
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
+/// `None` if the API server does not say, which leaves the kubelets' versions to go by.
+pub async fn version(connection: &Connection) -> Option<String> {
+    let answer: Json = serde_json::from_slice(&connection.get("/version", JSON).await.ok()?).ok()?;
+    answer["gitVersion"].as_str().map(str::to_owned)
+}
+
 pub async fn capabilities(connection: &Connection) -> anyhow::Result<Capabilities> {
     let get = async |path: &str, accept: &str| -> anyhow::Result<Json> {
         Ok(serde_json::from_slice(&connection.get(path, accept).await?)?)

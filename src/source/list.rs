@@ -2,12 +2,14 @@
 
 use std::cell::RefCell;
 
+use futures::FutureExt;
+
 use super::connection::{Connection, Failure, JSON};
-use super::convert;
+use super::{convert, discovery};
 use crate::index::{Cluster, Coverage, Interner};
 use crate::kinds::{Kind, Object};
 use crate::manifest::{Tree, for_each_document};
-use crate::model::Key;
+use crate::model::{Capabilities, Key};
 
 /// A list whose continue token expires starts again with larger pages. 0 is no limit, as client-go falls back to.
 const PAGE_SIZES: [u32; 3] = [500, 5000, 0];
@@ -48,8 +50,10 @@ pub async fn load(
             None => Err(anyhow::anyhow!("cannot list {} from {}: {failure}", kind.plural(), connection.url())),
         },
     };
-    let listings = futures::future::try_join_all(kinds.iter().map(|&kind| one(kind))).await?;
+    let listings = futures::future::try_join_all(kinds.iter().map(|&kind| one(kind)));
+    let (listings, kube_version) = futures::future::try_join(listings, discovery::version(connection).map(Ok)).await?;
     let mut cluster = super::skipping_all_but(kinds);
+    cluster.set_capabilities(Capabilities { kube_version, ..Capabilities::default() });
     let mut edit = cluster.edit();
     for (kind, coverage, objects) in listings {
         edit.cover(kind, coverage);

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::vital;
 use crate::index::{Cluster, Coverage};
 use crate::kinds::{Kind, Object};
-use crate::model::Key;
+use crate::model::{Key, Release};
 
 const QUEUE: usize = 4096;
 /// The writer rests this long between publications, so that a storm of events shares the cost of copying.
@@ -58,6 +58,8 @@ pub enum Event {
     Broken,
     /// A resumed watch has brought all that was missed.
     CaughtUp,
+    /// The API server says that it is of this release.
+    Release(Release),
     Forbidden,
     NotServed,
 }
@@ -146,6 +148,10 @@ fn apply(state: &mut State, events: impl Iterator<Item = (Kind, Event)>) -> bool
             }
             Event::CaughtUp => {
                 state.broken.remove(&kind);
+                continue;
+            }
+            Event::Release(release) => {
+                edit.set_server_release(release);
                 continue;
             }
             Event::Listed(objects) => (Coverage::Listed, objects),

@@ -12,11 +12,11 @@ use super::access::Access;
 use super::connection::{Connection, Failure, JSON};
 use super::list::{self, EXPIRED, coverage_after};
 use super::store::{Event, Feed};
-use super::{convert, kinds, vital};
+use super::{convert, discovery, kinds, vital};
 use crate::index::{Coverage, Interner};
 use crate::kinds::{Kind, Object};
 use crate::manifest::json;
-use crate::model::Key;
+use crate::model::{Key, Release};
 use crate::place::Rules;
 
 /// The server is asked to end each watch after this long, so one that outlasts it has gone silent.
@@ -128,6 +128,7 @@ impl Watcher {
 
     async fn follow(&mut self) -> Result<std::convert::Infallible, Failure> {
         if self.position.is_none() {
+            self.ask_release().await;
             let listing = list::list(&self.connection, self.kind, &self.interner, &|_| {}).await?;
             listing.objects.iter().for_each(|(key, object)| self.log_if_unreadable(key, Some(object)));
             tracing::debug!(kind = self.kind.plural(), objects = listing.objects.len(), "listed");
@@ -148,6 +149,16 @@ impl Watcher {
                 return Err(Failure::Broken("the server ended the watch at once".into()));
             }
             self.catch_up().await;
+            self.ask_release().await;
+        }
+    }
+
+    /// An upgrade breaks no watch for long, so the watcher of nodes asks again after each of its own.
+    async fn ask_release(&self) {
+        if self.kind == Kind::Node
+            && let Some(release) = discovery::version(&self.connection).await.as_deref().and_then(Release::parse)
+        {
+            self.feed.send(self.kind, Event::Release(release)).await;
         }
     }
 
@@ -241,7 +252,7 @@ mod tests {
             Event::Broken => "stale",
             Event::Forbidden => "forbidden",
             Event::NotServed => "not served",
-            Event::Listed(_) | Event::Changed(..) | Event::CaughtUp => "objects",
+            Event::Listed(_) | Event::Changed(..) | Event::CaughtUp | Event::Release(_) => "objects",
         };
         failures.iter().map(event).collect()
     }

@@ -209,14 +209,14 @@ fn a_command_takes_only_what_it_uses_and_takes_it_compressed() {
         pods.len() == 4 && pods.iter().all(|entry| text(&entry["requestURI"]).contains("status.phase%21%3DSucceeded"))
     );
     let listed = || ["poddisruptionbudgets", "persistentvolumes"].map(|resource| audited.lists_of(resource).len());
-    assert_eq!(listed(), [0, 0]);
+    assert_eq!(listed(), [1, 0]);
 
     let [volume, claim] = zonal_claim("data", "z");
     let input = list(&[volume, claim, merged(pod("asked", json!({})), &json!({"spec": mounting("data")}))]).to_string();
     berth(&["check", "-f", "-", "--kubeconfig", &audited.kubeconfig], input);
-    assert_eq!(listed(), [0, 1]);
+    assert_eq!(listed(), [2, 1]);
     audited.berth(&["whatif", "drain", "b"], "");
-    assert_eq!(listed(), [1, 2]);
+    assert_eq!(listed(), [3, 2]);
 }
 
 #[test]

@@ -130,38 +130,6 @@ fn a_class_or_claim_is_missing_only_if_both_the_cluster_and_the_input_lack_it() 
 }
 
 #[test]
-fn preemption_is_named_only_where_a_lower_priority_pod_could_make_room() {
-    let cluster = [
-        node("a", json!({}), &[]),
-        running("low", "a", cpu("2")),
-        running("high", "a", all(&[cpu("1"), json!({"priority": 2_000_001_000})])),
-    ];
-    let asking = |amount: &str, class: &str| {
-        check(&cluster, &[pod("p", all(&[cpu(amount), json!({"priorityClassName": class})]))]).json()
-    };
-    assert_eq!(unchecked_rules(&asking("3", "system-cluster-critical")), ["DefaultPreemption"]);
-    assert!(
-        unchecked_rules(&asking("4", "system-cluster-critical")).is_empty()
-            && unchecked_rules(&asking("3", "")).is_empty()
-    );
-}
-
-#[test]
-fn preemption_can_clear_a_rival_from_its_own_node_and_from_no_other() {
-    let rival = |node: &str, spec: Value| [small_cluster(), vec![running("rival", node, spec)]].concat();
-    let only_a = json!({"priorityClassName": "system-cluster-critical", "nodeSelector": {ZONE: "a"}});
-    let everywhere = "kubernetes.io/os";
-    for (theirs, ours) in [(json!({}), apart("rival", everywhere)), (apart("p", everywhere), json!({}))] {
-        for (node, rules) in [("a", vec!["DefaultPreemption"]), ("b", vec![])] {
-            let mut cluster = rival(node, theirs.clone());
-            cluster[..2].iter_mut().for_each(|node| node["metadata"]["labels"][everywhere] = "linux".into());
-            let report = check(&cluster, &[pod("p", all(&[only_a.clone(), ours.clone()]))]).json();
-            assert_eq!((outcomes(&report), unchecked_rules(&report)), (vec![("unschedulable", 0)], rules));
-        }
-    }
-}
-
-#[test]
 fn a_custom_resource_with_placement_fields_elsewhere_is_not_checked() {
     let cache = yaml("{apiVersion: example.com/v1, kind: Cache, metadata: {name: p}, spec: {nodeSelector: {pool: x}}}");
     let report = check(&small_cluster(), &[cache]).succeeded().json();
@@ -247,7 +215,7 @@ fn a_pool_scaled_to_zero_is_pointed_out_and_can_be_added() {
 
 #[test]
 fn explain_covers_pending_and_running_pods_and_refuses_unknown_ones() {
-    let newer = pod("newer", json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]}));
+    let newer = pod("newer", json!({"tolerations": [{"key": "sla", "operator": "Matches", "value": "9"}]}));
     let cluster = [
         node("a", json!({}), &["sla=99:NoSchedule"]),
         running("settled", "a", json!({})),
@@ -280,23 +248,4 @@ fn a_pod_must_tolerate_both_taints_of_the_only_tainted_pool() {
     };
     let report = check(&cluster, &[tolerating("one", &["spot"]), tolerating("both", &["spot", "nvidia.com/gpu"])]);
     assert_eq!(outcomes(&report.json()), [("unschedulable", 0), ("fits", 1)]);
-}
-
-#[test]
-fn preemption_is_named_only_where_evicting_every_lower_pod_of_one_node_would_do() {
-    let names_preemption = |tenants: &[(&str, i32)], spec: Value| {
-        let mut cluster =
-            [["a", "b"].map(|name| node(name, json!({ZONE: "z"}), &[])), exclusive_claim("data")].concat();
-        for (index, (host, priority)) in tenants.iter().enumerate() {
-            let tenant = running(&format!("t{index}"), host, all(&[mounting("data"), json!({"priority": priority})]));
-            cluster.push(merged(tenant, &json!({"metadata": {"labels": {"app": "rival"}}})));
-        }
-        let report = check(&cluster, &[pod("p", spec)]).json();
-        report["workloads"][0]["notChecked"][0]["rule"] == "DefaultPreemption"
-    };
-    for spec in [apart("rival", ZONE), mounting("data")] {
-        assert!(names_preemption(&[("b", -1), ("b", -1)], spec.clone()));
-        assert!(!names_preemption(&[("a", -1), ("b", -1)], spec.clone()));
-        assert!(!names_preemption(&[("b", -1), ("b", 0)], spec));
-    }
 }

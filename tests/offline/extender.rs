@@ -55,7 +55,7 @@ fn prioritize_ranks_within_the_candidates_and_never_filters() {
 #[test]
 fn an_operator_from_a_newer_kubernetes_takes_no_node_away_and_is_named() {
     let server = Server::ready(&["--demo"]);
-    let request = json!({"Pod": pod("p", json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]})), "NodeNames": ["gpu-a", "spot-a"]});
+    let request = json!({"Pod": pod("p", json!({"tolerations": [{"key": "sla", "operator": "Matches", "value": "9"}]})), "NodeNames": ["gpu-a", "spot-a"]});
     let (_, reply) = server.post("/filter", request.to_string());
     assert!(
         reply["NodeNames"] == request["NodeNames"]

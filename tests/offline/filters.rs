@@ -275,12 +275,12 @@ fn taking_pods_away_from_a_fit_and_adding_them_back_one_by_one_agrees_with_the_r
             let mut gone: Vec<&Arc<Pod>> =
                 cluster.pods().on_node(slot).filter(|_| twins.generator.chance(80)).collect();
             let mut absent: Vec<&Pod> = gone.iter().map(|pod| &***pod).collect();
-            fit.remove(NodeInfo { cluster: &cluster, slot, absent: &absent });
+            fit.remove(NodeInfo::new(&cluster, slot).without(&absent), &absent);
             twins.remove(|object| matches!(object, Object::Pod(pod) if gone.contains(&pod)));
             twins.assert_same_refusals(&fit, &format!("seed {seed}, without {} pods", gone.len()));
             opened += usize::from(fit.feasible().len() > before);
             while let Some((pod, _)) = gone.pop().zip(absent.pop()) {
-                fit.add(NodeInfo { cluster: &cluster, slot, absent: &absent }, pod);
+                fit.add(NodeInfo::new(&cluster, slot).without(&absent), pod);
                 twins.index.put_pod(Arc::clone(pod));
                 twins.reference.objects.insert((Kind::Pod, pod.key()), Object::Pod(Arc::clone(pod)));
                 twins.assert_same_refusals(&fit, &format!("seed {seed}, with {} again", pod.name));

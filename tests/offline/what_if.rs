@@ -145,29 +145,6 @@ fn a_long_drain_hangs_only_on_a_budget_whose_replacement_still_has_no_node() {
 }
 
 #[test]
-fn preemption_is_named_once_and_also_where_too_many_nodes_would_have_to_be_searched() {
-    let about_preemption = |full_nodes: usize, low_cpu: &str| {
-        let urgent = |name: &str| deployed(&deployment(name, 1, all(&[cpu("2"), json!({"priority": 9})])), &["a"]);
-        let full = (0..full_nodes).map(|index| format!("full-{index}")).flat_map(|name| {
-            let high = running(
-                &format!("high-{name}"),
-                &name,
-                all(&[cpu(if low_cpu == "1" { "3" } else { "1" }), json!({"priority": 9})]),
-            );
-            [node(&name, json!({}), &[]), running(&format!("low-{name}"), &name, cpu(low_cpu)), high]
-        });
-        let cluster = [vec![node("a", json!({}), &[])], urgent("one"), urgent("two"), full.collect()].concat();
-        let report = what_if(&cluster, "drain a").json();
-        let gaps = items(&report["notChecked"]).iter().filter(|gap| gap["rule"] == "DefaultPreemption");
-        gaps.map(|gap| text(&gap["message"]).contains("on full-0 for one")).collect::<Vec<_>>()
-    };
-    assert_eq!(
-        [about_preemption(3, "3"), about_preemption(3, "1"), about_preemption(100, "1")],
-        [vec![true], vec![], vec![false]]
-    );
-}
-
-#[test]
 fn each_workloads_restart_is_tried_in_the_room_that_there_is_now() {
     let one = |name: &str| deployed(&deployment(name, 1, cpu("2")), &["a"]);
     let cluster = [two_nodes(), one("first"), one("second"), vec![running("half", "b", cpu("2"))]].concat();

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use berth::diagnose::Code;
+use berth::latest;
 use berth::v1::placement_client::PlacementClient;
 use berth::v1::query::Subject;
 use berth::v1::{self};
@@ -223,4 +224,16 @@ fn agent() -> ureq::Agent {
 pub fn http_get(url: &str) -> Option<(u16, String)> {
     let mut response = agent().get(url).call().ok()?;
     Some((response.status().as_u16(), response.body_mut().read_to_string().ok()?))
+}
+
+/// A Score request of today for one object.
+pub fn score_latest(
+    server: &Server,
+    object: &Value,
+    change: impl FnOnce(&mut latest::ScoreRequest),
+) -> Result<latest::ScoreResponse, tonic::Status> {
+    let mut request = super::as_latest(&v1::ScoreRequest { queries: vec![manifest(object)], ..Default::default() });
+    change(&mut request);
+    let mut client = latest::placement_client::PlacementClient::new(server.channel());
+    RUNTIME.block_on(client.score(request)).map(tonic::Response::into_inner)
 }

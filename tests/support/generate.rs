@@ -33,7 +33,7 @@ pub const TAINTS: [(&str, &[&str]); 6] = [
 ];
 pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 pub const NAMESPACES: [&str; 3] = ["default", "team-a", "team-b"];
-const APPS: [&str; 4] = ["web", "db", "cache", "batch"];
+pub const APPS: [&str; 4] = ["web", "db", "cache", "batch"];
 const CLAIMS: usize = 9;
 
 pub struct Generator {
@@ -210,7 +210,7 @@ impl Generator {
         }
     }
 
-    fn pod_term(&mut self, topology_keys: &[&str]) -> Value {
+    pub fn pod_term(&mut self, topology_keys: &[&str]) -> Value {
         let selector = self.label_selector();
         let keys = self.maybe(
             if selector.is_null() { 0 } else { 15 },
@@ -229,7 +229,7 @@ impl Generator {
         ])
     }
 
-    fn spread(&mut self) -> Value {
+    pub fn spread(&mut self) -> Value {
         let mut keys = [ZONE, HOSTNAME, "rack", "pool"];
         self.random.shuffle(&mut keys);
         let count = self.random.usize(1..=2);

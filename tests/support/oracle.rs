@@ -42,11 +42,17 @@ pub struct Oracle<'a> {
     plane: &'a Plane,
     scheduler: Process,
     feasible: Arc<Mutex<BTreeMap<String, Value>>>,
+    /// Whether answers have the score of every plugin that gives more than 0, or always the two steering ones.
+    has_all_scores: bool,
 }
 
 impl<'a> Oracle<'a> {
-    /// An extender is sent exactly the nodes that passed the filters; this one notes them, and refuses to bind.
     pub fn start(plane: &'a Plane) -> Self {
+        Self { has_all_scores: false, ..Self::with_profiles(plane, &[json!({})]) }
+    }
+
+    /// An extender is sent exactly the nodes that passed the filters; this one notes them, and refuses to bind.
+    pub fn with_profiles(plane: &'a Plane, profiles: &[Value]) -> Self {
         let feasible = Arc::new(Mutex::new(BTreeMap::new()));
         let noted = Arc::clone(&feasible);
         let url = serve_http(move |verb, body| {
@@ -59,15 +65,18 @@ impl<'a> Oracle<'a> {
         });
         // It must evict no pod and bind no claim.
         let none = json!({"disabled": [{"name": "*"}]});
+        let harmless = json!({"plugins": {"postFilter": none, "reserve": none, "preBind": none}});
+        let profiles = Vec::from_iter(profiles.iter().map(|profile| merged(profile.clone(), &harmless)));
         let config = json!({
             "percentageOfNodesToScore": 100, "podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600,
-            "profiles": [{"plugins": {"postFilter": none, "reserve": none, "preBind": none}}],
+            "profiles": profiles,
             "extenders": [{"urlPrefix": url, "filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": true, "httpTimeout": "60s"}],
         });
         Self {
             plane,
             scheduler: plane.spawn_scheduler(&config, &["--secure-port=0", "--vmodule=schedule_one=10"]),
             feasible,
+            has_all_scores: true,
         }
     }
 
@@ -117,11 +126,15 @@ impl<'a> Oracle<'a> {
                 line.split_once(&format!(" {key}=")).unwrap().1.split(' ').next().unwrap().trim_matches('"')
             };
             let (pod, plugin) = (field("pod").split_once('/').unwrap().1, field("plugin"));
-            if matches!(plugin, "TaintToleration" | "NodeAffinity") {
+            let (scores, score) = (&mut answers[pod]["scores"][field("node")], field("score").parse::<u32>().unwrap());
+            if scores.is_null() {
                 // A plugin that skips the pod logs nothing.
-                let scores = &mut answers[pod]["scores"][field("node")];
-                scores["NodeAffinity"] = scores.get("NodeAffinity").cloned().unwrap_or(0.into());
-                scores[plugin] = field("score").parse::<u32>().unwrap().into();
+                *scores = if self.has_all_scores { json!({}) } else { json!({"NodeAffinity": 0}) };
+            }
+            let is_wanted =
+                if self.has_all_scores { score > 0 } else { matches!(plugin, "TaintToleration" | "NodeAffinity") };
+            if is_wanted {
+                scores[plugin] = score.into();
             }
         }
         answers

@@ -37,3 +37,48 @@ pub fn disagreements(report: &Value, expected: &Value) -> Vec<String> {
     };
     items(&report["workloads"]).iter().filter_map(differs).collect()
 }
+
+/// A report of `--scores all` without its scores of 0: the scheduler logs nothing for a plugin that skips a pod.
+pub fn without_zeros(mut report: Value) -> Value {
+    for workload in report["workloads"].as_array_mut().unwrap() {
+        for scores in
+            workload["nodes"].as_array_mut().unwrap().iter_mut().filter_map(|node| node["scores"].as_object_mut())
+        {
+            scores.retain(|_, score| *score != 0);
+        }
+    }
+    report
+}
+
+/// One line for each pod whose `bestNodes` are not those that the scheduler gave the highest total.
+pub fn wrong_winners(report: &Value, expected: &Value) -> Vec<String> {
+    let total = |scores: &Value| scores.as_object().unwrap().values().filter_map(Value::as_u64).sum::<u64>();
+    let differs = |workload: &Value| {
+        let scores = expected[text(&workload["name"])]["scores"].as_object()?;
+        let highest = scores.values().map(total).max()?;
+        let mut best = Vec::from_iter(scores.iter().filter(|(_, own)| total(own) == highest).map(|(node, _)| node));
+        best.sort();
+        (workload["bestNodes"] != json!(best))
+            .then(|| format!("{}: {} for {best:?}", id(workload), workload["bestNodes"]))
+    };
+    items(&report["workloads"]).iter().filter_map(differs).collect()
+}
+
+/// What Berth says of one pod, in the form that `PreemptionOracle::ask` gives.
+pub fn preemption_answer(workload: &Value) -> Value {
+    let names = |victims: &Value| {
+        let mut names = Vec::from_iter(items(victims).iter().map(|victim| text(&victim["name"])));
+        names.sort_unstable();
+        json!(names)
+    };
+    let (node, mut victims) = (&workload["preemption"]["node"], json!({}));
+    for candidate in items(&workload["nodes"]).iter().filter(|node| !items(&node["victims"]).is_empty()) {
+        victims[text(&candidate["name"])] = names(&candidate["victims"]);
+    }
+    if let Some(node) = node.as_str() {
+        // Where those are not enough, others follow.
+        let first = items(&workload["preemption"]["victims"]).iter().take(items(&victims[node]).len());
+        assert_eq!(names(&first.cloned().collect()), victims[node], "{workload}");
+    }
+    json!({"node": node, "victims": victims})
+}

@@ -23,6 +23,8 @@ pub struct Plane {
     pub token: String,
     logs: AtomicU32,
     pub folder: Folder,
+    /// `None` for that of all the other tools.
+    pub release: Option<String>,
 }
 
 pub struct Scheduler {
@@ -37,6 +39,10 @@ impl Plane {
     }
 
     pub fn start_with(flags: &[&str]) -> Self {
+        Self::start_release(None, flags)
+    }
+
+    pub fn start_release(release: Option<&str>, flags: &[&str]) -> Self {
         let folder = Folder::new();
         let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = tools::command("etcd");
@@ -85,6 +91,7 @@ impl Plane {
             token,
             logs: AtomicU32::new(0),
             folder,
+            release: release.map(str::to_owned),
         };
         plane.kubeconfig = plane.kubeconfig_for("admin", json!({"token": plane.token}));
         plane.start_api_server();
@@ -158,7 +165,11 @@ impl Plane {
 
     pub fn spawn(&self, program: &str, args: &[impl AsRef<std::ffi::OsStr>]) -> Process {
         let log = format!("{program}-{}.log", self.logs.fetch_add(1, Ordering::Relaxed));
-        Process::start(tools::command(program).args(args), self.folder.path().join(log))
+        let mut command = match &self.release {
+            Some(release) => tools::command_of(release, program),
+            None => tools::command(program),
+        };
+        Process::start(command.args(args), self.folder.path().join(log))
     }
 
     /// `config` is merged into a configuration with no leader election and no rate limit. Returns once its caches are filled.

@@ -29,11 +29,19 @@ pub fn add_running_pods(plane: &Plane, generator: &mut Generator, pods: &[Value]
         match generator.random.u8(..20) {
             0 | 1 => set_status(json!({"phase": generator.pick(&["Succeeded", "Failed"])})),
             2..=4 => api.try_send("DELETE", &path(&pod), None).unwrap(),
+            // Only from 1.33 does a kubelet report what a container holds.
+            5 | 6 if plane.release.as_deref().is_some_and(|release| release < "1.33") => continue,
             5 => set_status(json!({"phase": "Running", "containerStatuses": held})),
             6 => set_status(json!({"phase": "Running", "containerStatuses": held, "conditions": infeasible})),
             _ => continue,
         };
     }
+}
+
+pub fn create_with_status(plane: &Plane, object: &Value) {
+    plane.api.create(object);
+    let status = json!({"status": object["status"]});
+    plane.api.try_send("PATCH", &format!("{}/status", path(object)), Some(&status)).unwrap();
 }
 
 /// Creates objects, with the phases that the PersistentVolume controller would give volumes and claims.

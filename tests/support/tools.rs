@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 const PACKAGES: [&str; 8] = [
     "kubernetes-server=1.34.3",
@@ -27,25 +27,38 @@ pub fn command(program: &str) -> Command {
     Command::new(path(program))
 }
 
+/// A server program of another release than that of `PACKAGES`.
+pub fn command_of(release: &str, program: &str) -> Command {
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    let _alone = INSTALLING.lock();
+    Command::new(
+        install(&format!("kubernetes-{release}"), &[&format!("kubernetes-server={release}")]).join("bin").join(program),
+    )
+}
+
 fn installed() -> &'static Path {
     static PREFIX: OnceLock<PathBuf> = OnceLock::new();
-    PREFIX.get_or_init(|| {
-        let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("tools");
-        let stamp = prefix.join("berth-packages");
-        if std::fs::read_to_string(&stamp).is_ok_and(|packages| packages == PACKAGES.join(" ")) {
-            return prefix;
-        }
-        std::fs::remove_dir_all(&prefix).ok();
-        let create = |installer: &&str| Command::new(installer).args(["create", "-y", "-q", "--override-channels", "-c", "conda-forge", "-p"]).arg(&prefix).args(PACKAGES).output().ok();
-        let output = ["micromamba", "mamba", "conda"].iter().find_map(create).unwrap_or_else(|| {
-            panic!(
-                "this test needs real Kubernetes binaries. Install micromamba (https://mamba.readthedocs.io) and run it again, \
-                 or point KUBEBUILDER_ASSETS at a folder with the programs of these conda-forge packages: {}",
-                PACKAGES.join(" ")
-            )
-        });
-        assert!(output.status.success(), "cannot install {PACKAGES:?}: {}", String::from_utf8_lossy(&output.stderr));
-        std::fs::write(stamp, PACKAGES.join(" ")).unwrap();
-        prefix
-    })
+    PREFIX.get_or_init(|| install("tools", &PACKAGES))
+}
+
+fn install(folder: &str, packages: &[&str]) -> PathBuf {
+    let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder);
+    let (stamp, wanted) = (prefix.join("berth-packages"), packages.join(" "));
+    if std::fs::read_to_string(&stamp).is_ok_and(|found| found == wanted) {
+        return prefix;
+    }
+    std::fs::remove_dir_all(&prefix).ok();
+    let create = |installer: &&str| {
+        let arguments = ["create", "-y", "-q", "--override-channels", "-c", "conda-forge", "-p"];
+        Command::new(installer).args(arguments).arg(&prefix).args(packages).output().ok()
+    };
+    let output = ["micromamba", "mamba", "conda"].iter().find_map(create).unwrap_or_else(|| {
+        panic!(
+            "this test needs these conda-forge packages: {wanted}. Install micromamba (https://mamba.readthedocs.io) \
+             and run it again. KUBEBUILDER_ASSETS may name a folder with the programs of Kubernetes 1.34 and the other tools"
+        )
+    });
+    assert!(output.status.success(), "cannot install {wanted}: {}", String::from_utf8_lossy(&output.stderr));
+    std::fs::write(stamp, wanted).unwrap();
+    prefix
 }

@@ -14,6 +14,11 @@ spec:
     metadata:
       labels:
         {{- include "berth.selector" (list . "server") | nindent 8 }}
+      {{- with .Values.schedulerConfig }}
+      annotations:
+        # It is read once, so a change must restart the pods.
+        checksum/profiles: {{ toYaml . | sha256sum }}
+      {{- end }}
     spec:
       serviceAccountName: {{ include "berth.name" . }}
       {{- include "berth.podSettings" (list . "server") | nindent 6 }}
@@ -30,6 +35,9 @@ spec:
             - --drain-delay=5s
             {{- with .Values.admissionPlugins }}
             - {{ printf "--admission-plugins=%s" . | quote }}
+            {{- end }}
+            {{- if .Values.schedulerConfig }}
+            - --scheduler-config=/etc/berth/profiles/config.yaml
             {{- end }}
             {{- if .Values.policy }}
             - --policy=/etc/berth/policy/policy.yaml
@@ -58,8 +66,11 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           {{- include "berth.containerSecurity" . | nindent 10 }}
-      {{- if or .Values.policy $hasTLS }}
+      {{- if or .Values.policy .Values.schedulerConfig $hasTLS }}
           volumeMounts:
+            {{- if .Values.schedulerConfig }}
+            - {name: profiles, mountPath: /etc/berth/profiles, readOnly: true}
+            {{- end }}
             {{- if .Values.policy }}
             - {name: policy, mountPath: /etc/berth/policy, readOnly: true}
             {{- end }}
@@ -67,6 +78,11 @@ spec:
             - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
             {{- end }}
       volumes:
+        {{- if .Values.schedulerConfig }}
+        - name: profiles
+          configMap:
+            name: {{ include "berth.name" . }}-profiles
+        {{- end }}
         {{- if .Values.policy }}
         - name: policy
           configMap:

@@ -13,7 +13,7 @@ rules:
     verbs: [get, list, watch]
   {{- if eq .Values.rules "all" }}
   - apiGroups: [""]
-    resources: [pods, namespaces, persistentvolumes, persistentvolumeclaims, limitranges, resourcequotas, replicationcontrollers]
+    resources: [pods, services, namespaces, persistentvolumes, persistentvolumeclaims, limitranges, resourcequotas, replicationcontrollers]
     verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets, daemonsets]

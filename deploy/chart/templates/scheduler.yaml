@@ -15,7 +15,7 @@ profiles:
 extenders:
   - urlPrefix: {{ ternary "https" "http" $hasTLS }}://{{ include "berth.name" . }}.{{ .Release.Namespace }}.svc:8888
     prioritizeVerb: prioritize
-    weight: {{ ternary 121 2 $isStrict }}
+    weight: {{ ternary 151 2 $isStrict }}
     nodeCacheCapable: true
     ignorable: true
     httpTimeout: 1s

@@ -25,11 +25,8 @@ impl<'a> AuditedWorkload<'a> {
             // Its pod names one node, where the template that we lack may have named none.
             Arc::make_mut(&mut Arc::make_mut(&mut next.pod).spec).steering.required = None;
         }
-        let reach = if workload.is_daemon_set() {
-            reaches.of_daemon_set(&next.pod.spec)
-        } else {
-            reaches.of(next.pod.steering())
-        };
+        let reach =
+            if workload.is_daemon_set() { reaches.of_daemon_set(&next.pod.spec) } else { reaches.of(&next.pod.spec) };
         Some(Self { hosts: workload.hosts(cluster), workload, next, reach })
     }
 }

@@ -10,7 +10,7 @@ use self::audited::AuditedWorkload;
 use self::budgets::BlockingBudgets;
 use self::pools::PoolUsage;
 use self::reach::Reaches;
-use super::request::{Context, Error, allowed, rules_or};
+use super::request::{Context, Error, Settings, allowed, rules_or};
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
 use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods};
 use crate::place::{Rules, not_checked};
@@ -21,11 +21,11 @@ use crate::simulate::workloads::{RunningWorkload, running};
 pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditResponse, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
-    let mut branch = context.branch(rules, &request.admission_plugins)?;
+    let mut branch = context.branch(rules, Settings::from(&request))?;
     let cluster = branch.cluster().clone();
     let pools = Pools::new(cluster.nodes());
 
-    let (mut reaches, mut usage) = (Reaches::new(cluster.nodes(), &pools), PoolUsage::default());
+    let (mut reaches, mut usage) = (Reaches::new(&cluster, &pools), PoolUsage::default());
     let (mut findings, mut grid, mut held) = (Vec::new(), Vec::new(), context.allowance.hold());
     let is_in_scope = |namespace: &str| request.namespace.is_empty() || namespace == request.namespace;
     let unmade = unmade::find(&branch, is_in_scope);
@@ -61,6 +61,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         grid,
         not_checked: reports::not_checked(not_checked::of_cluster(&cluster).into_iter().chain(missing_pods).collect()),
         admission: reports::admission(&cluster),
+        scheduler: reports::scheduler(&cluster),
         ..AuditResponse::default()
     })
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use crate::diagnose::Pools;
-use crate::index::{NodeIndex, SlotSet};
-use crate::model::{PodSpec, Steering};
+use crate::index::{Cluster, SlotSet};
+use crate::model::{PodSpec, Profile, Steering};
 use crate::place::node_rules;
 use crate::simulate::controllers::daemon_set::DaemonNodes;
 
@@ -21,28 +21,30 @@ pub(super) struct Reach {
 }
 
 pub(super) struct Reaches<'a> {
-    nodes: &'a NodeIndex,
+    cluster: &'a Cluster,
     pools: &'a Pools,
-    known: HashMap<Rc<Steering>, Rc<Reach>>,
+    /// By profile, and then by steering. The stock one and a configured one may have the same name.
+    known: HashMap<*const Profile, HashMap<Rc<Steering>, Rc<Reach>>>,
     made: usize,
 }
 
 impl<'a> Reaches<'a> {
-    pub fn new(nodes: &'a NodeIndex, pools: &'a Pools) -> Self {
-        Self { nodes, pools, known: HashMap::default(), made: 0 }
+    pub fn new(cluster: &'a Cluster, pools: &'a Pools) -> Self {
+        Self { cluster, pools, known: HashMap::default(), made: 0 }
     }
 
-    pub fn of(&mut self, steering: &Steering) -> Rc<Reach> {
-        if let Some(known) = self.known.get(steering) {
+    pub fn of(&mut self, spec: &PodSpec) -> Rc<Reach> {
+        let (steering, profile) = (&spec.steering, self.cluster.profile_of(spec));
+        if let Some(known) = self.known.get(&std::ptr::from_ref(profile)).and_then(|known| known.get(steering)) {
             return Rc::clone(known);
         }
-        let reach = self.make(steering, node_rules::feasible(self.nodes, steering));
-        self.known.insert(Rc::clone(&reach.steering), Rc::clone(&reach));
+        let reach = self.make(steering, node_rules::feasible_under(self.cluster.nodes(), steering, profile));
+        self.known.entry(profile).or_default().insert(Rc::clone(&reach.steering), Rc::clone(&reach));
         reach
     }
 
     pub fn of_daemon_set(&mut self, spec: &PodSpec) -> Rc<Reach> {
-        self.make(&spec.steering, DaemonNodes::new(self.nodes, spec).should_run)
+        self.make(&spec.steering, DaemonNodes::new(self.cluster.nodes(), spec).should_run)
     }
 
     fn make(&mut self, steering: &Steering, slots: SlotSet) -> Rc<Reach> {

@@ -48,7 +48,7 @@ pub(super) fn findings(
             continue;
         }
         // A pod can always take back the room that it held, so the node rules and its volumes say it all.
-        let reach = if position == 0 { Rc::clone(&audited.reach) } else { reaches.of(next.pod.steering()) };
+        let reach = if position == 0 { Rc::clone(&audited.reach) } else { reaches.of(&next.pod.spec) };
         let allowed = Fit::narrow_by_objects(branch.cluster(), &next.pod, &reach.slots);
         usable.union_with(&allowed);
         findings.extend(on_restart(branch, audited, alike, next.pod, &allowed));

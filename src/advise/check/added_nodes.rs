@@ -31,8 +31,9 @@ pub(super) fn add(branch: &mut Branch<'_>, documents: Vec<Document>) -> Result<S
                     "must say what the node holds: cpu, memory and pods",
                 )));
             }
-            // A node copied from a dump would otherwise share a hostname with its model.
+            // A node copied from a dump would otherwise share a hostname and images with its model.
             node.labels.insert(HOSTNAME.to_owned(), node.name.to_string());
+            node.images = Default::default();
             added.push(node);
             Ok(())
         })?;

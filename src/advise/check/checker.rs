@@ -4,17 +4,19 @@ use serde_json::Value as Json;
 
 use super::draft::{Checked, Draft};
 use super::first_replica::FirstReplica;
+use super::preemption::Unhelped;
 use super::{daemon_set, remarks};
 use crate::admit::{Ground, Refusal};
 use crate::api::latest::{Fix, WorkloadReport};
 use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
-use crate::diagnose::{Autoscaler, Miss, Pools, Remark, Verdict, misses, pitfalls, reports};
+use crate::diagnose::reports::Detail;
+use crate::diagnose::{Autoscaler, Miss, Pools, Remark, Verdict, misses, pitfalls, reports, scores};
 use crate::index::SlotSet;
 use crate::lint::{self, Entry, Values, updates};
 use crate::manifest::Tree;
 use crate::model::Strategy;
 use crate::place::certainty::EarlierReplicas;
-use crate::place::preemption;
+use crate::place::{Policy, not_checked};
 use crate::simulate::controllers::replicas::{Apply, Placed};
 use crate::simulate::{Branch, Cancelled, Order};
 
@@ -25,7 +27,7 @@ pub(super) struct Checker<'a> {
     pub autoscaler: &'a Autoscaler<'a>,
     pub added: &'a SlotSet,
     pub values: &'a Values,
-    pub lists_nodes: bool,
+    pub detail: Detail,
     /// See `Apply`.
     pub reads_identity: bool,
 }
@@ -34,15 +36,21 @@ pub(super) struct Checker<'a> {
 pub(super) struct Stage<'a> {
     pub branch: Branch<'a>,
     earlier: EarlierReplicas,
+    /// The same with the victims of preemption gone, once there are any.
+    helped: Option<Branch<'a>>,
 }
 
 impl<'a> Stage<'a> {
     pub fn new(base: &Branch<'a>) -> Self {
-        Self { branch: base.fork(), earlier: EarlierReplicas::default() }
+        Self { branch: base.fork(), earlier: EarlierReplicas::default(), helped: None }
     }
 
     pub fn fork(&self) -> Self {
-        Self { branch: self.branch.fork(), earlier: self.earlier.clone() }
+        Self {
+            branch: self.branch.fork(),
+            earlier: self.earlier.clone(),
+            helped: self.helped.as_ref().map(Branch::fork),
+        }
     }
 }
 
@@ -55,7 +63,8 @@ impl Checker<'_> {
             let verdict = if entry.has_template { Verdict::Invalid } else { Verdict::Unknown };
             return Ok(self.unplaced(entry, verdict, Vec::new()));
         }
-        let own_remarks = lint::on_its_own(workload);
+        let own_remarks =
+            [lint::on_its_own(workload), lint::releases::remarks(workload, self.base.cluster().release())].concat();
         let invalid = |refusals: Vec<Remark>| {
             Ok(self.unplaced(entry, Verdict::Invalid, [refusals, own_remarks.clone()].concat()))
         };
@@ -87,7 +96,7 @@ impl Checker<'_> {
             replicas: entry.workload.replicas.unwrap_or(1),
             placeable_exact: verdict == Verdict::Invalid,
             total_nodes: cluster.nodes().len() as u32,
-            nodes: if self.lists_nodes { reports::unevaluated_nodes(cluster) } else { Vec::new() },
+            nodes: if self.detail.nodes { reports::unevaluated_nodes(cluster) } else { Vec::new() },
             not_evaluated: !entry.has_template,
             ..WorkloadReport::default()
         };
@@ -99,10 +108,13 @@ impl Checker<'_> {
         let (workload, alone) = (&entry.workload, first.branch.cluster());
         let mut not_checked = first.not_checked.clone();
         not_checked.extend(entry.unread_fields.clone());
+        if self.detail.all_scores {
+            not_checked.extend(not_checked::of_scores(alone, first.fit.pod()));
+        }
         remarks.extend(lint::against_cluster(alone, workload, &first.fit, &remarks));
         remarks.extend(remarks::first_replica(alone, workload, &first.fit, self.added));
         remarks.extend(remarks::operator_pods(alone, entry, first.fit.pod(), &mut not_checked));
-        let report = reports::first_replica(&first.branch, &first.fit, self.lists_nodes)?;
+        let report = reports::first_replica(&first.branch, &first.fit, self.detail)?;
         Ok(Draft { report, remarks, not_checked })
     }
 
@@ -132,6 +144,15 @@ impl Checker<'_> {
         draft.remarks.extend(remarks::injected(&placed));
         draft.remarks.extend(remarks::autoscaled(cluster, workload, &placed));
 
+        let has_extender = *before.policy() != Policy::default()
+            || not_checked::extenders(cluster, first.fit.pod()).any(|own| own.scores);
+        draft.remarks.extend(
+            scores::outvoted_replicas(cluster.nodes(), &placed.outvoted, placed.replicas).filter(|_| !has_extender),
+        );
+        if placed.is_complete() || !has_nothing_to_place {
+            Unhelped { workload, apply, first, before: &before, after: &stage.branch, placed: &placed }
+                .follow(&mut stage.helped, draft)?;
+        }
         let could_not_scale_up = placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.deployed.is_idle;
         if placed.lacks_nodes || could_not_scale_up {
             let now = Trial {
@@ -177,11 +198,12 @@ impl Checker<'_> {
         draft: &mut Draft,
     ) -> Result<(), Cancelled> {
         let (workload, cluster) = (&entry.workload, &now.cluster);
-        draft.not_checked.extend(preemption::not_checked(cluster, &now.next));
+        draft.not_checked.extend(not_checked::of_refusal(cluster, &now.next));
         let dead_claims = pitfalls::claims_that_never_bind(cluster, &now.next);
         let unserved = placed.daemon.as_ref().map(|daemon| &daemon.pending).filter(|pending| !pending.is_empty());
         if let Some(unserved) = unserved {
-            draft.remarks.extend(pitfalls::needs_priority(cluster, &now.next, unserved));
+            let is_helped = draft.report.preemption.as_ref().is_some_and(|own| own.placeable == placed.replicas);
+            draft.remarks.extend(pitfalls::needs_priority(cluster, &now.next, unserved).filter(|_| !is_helped));
         } else if placed.daemon.is_none() && dead_claims.is_empty() {
             draft.remarks.extend(self.autoscaler.remark());
         }

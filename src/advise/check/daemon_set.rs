@@ -7,7 +7,7 @@ use crate::api::latest::DaemonCoverage;
 use crate::diagnose::reports::{names, node_groups};
 use crate::diagnose::{Miss, misses};
 use crate::index::{Cluster, SlotSet};
-use crate::model::{Pod, PodSpec, Steering, Workload};
+use crate::model::{Name, Pod, PodSpec, Steering, Workload};
 use crate::place::{Fit, Rules};
 use crate::simulate::controllers::replicas::{DaemonPlacement, Placed};
 use crate::simulate::{Allowance, Cancelled};
@@ -24,7 +24,8 @@ pub(super) fn coverage(
     let nodes = cluster.nodes();
     // The controller ignores cordons and minds NoSchedule even for a named node, as if the pod had no nodeName.
     let steering = Steering { node_name: None, ..admit::daemon_steering(&workload.template.spec) };
-    let spec = PodSpec { steering, ..PodSpec::default() };
+    // It knows nothing of the scheduler's profiles either, and no profile has an empty name.
+    let spec = PodSpec { steering, scheduler_name: Some(Name::default()), ..PodSpec::default() };
     let controller = Fit::new(
         cluster,
         Arc::new(Pod::new(workload.namespace.clone(), workload.name.clone(), workload.template.labels.clone(), spec)),

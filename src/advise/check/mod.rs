@@ -6,18 +6,20 @@ mod checker;
 mod daemon_set;
 mod draft;
 mod first_replica;
+mod preemption;
 mod release;
 mod remarks;
 
 use self::checker::Checker;
 use self::release::Release;
 use crate::advise::packed::Packed;
-use crate::advise::request::{Context, Error, allowed, namespace_of_input, rules_or};
+use crate::advise::request::{Context, Error, Settings, all_scores, allowed, namespace_of_input, rules_or};
 use crate::api::latest::{CheckRequest, CheckResponse};
+use crate::diagnose::reports::Detail;
 use crate::diagnose::{Autoscaler, Code, Finding, Pools, Remark, reports};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::Kind;
-use crate::lint::{Phase, Submission, Supporting, Values, updates};
+use crate::lint::{Phase, Submission, Supporting, Values, releases, updates};
 use crate::model::{Workload, WorkloadKind};
 use crate::place::Rules;
 use crate::simulate::controllers::applied_objects;
@@ -37,13 +39,15 @@ pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packe
     let mut held = context.allowance.hold();
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
+    let detail = Detail { nodes: request.nodes, all_scores: all_scores(request.scores, rules)? };
+    let mut base = context.branch(rules, Settings::from(&request))?;
     let mut submission =
         Submission::read(request.documents, namespace_of_input(&request.namespace)?, &allowed, &mut held)?;
+    releases::validate(&mut submission.entries, base.cluster().release());
     submission.skipped += updates::drop_owned(&mut submission.entries);
     submission.entries = updates::merge_copies(submission.entries);
     let values = Values::read(request.values)?;
 
-    let mut base = context.branch(rules, &request.admission_plugins)?;
     let added = added_nodes::add(&mut base, request.add_nodes)?;
     let is_upgrade = submission.entries.iter().any(|entry| release::is_deployed(base.cluster(), entry));
     let is_early =
@@ -63,7 +67,7 @@ pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packe
         autoscaler: &Autoscaler::new(context.cluster),
         added: &added,
         values: &values,
-        lists_nodes: request.nodes,
+        detail,
         reads_identity: submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity()),
     };
     let checked = Release { entries: &submission.entries, is_upgrade, checker, early_base: &early_base }.check()?;
@@ -78,6 +82,7 @@ pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packe
         findings: allowed.report(findings),
         skipped: submission.skipped,
         admission: reports::admission(cluster),
+        scheduler: reports::scheduler(cluster),
         is_upgrade,
         ..CheckResponse::default()
     })

@@ -142,7 +142,7 @@ impl Release<'_> {
 fn growth(branch: &mut Branch<'_>, workload: &Workload, placed: &Placed) -> Result<Vec<Remark>, Cancelled> {
     let mut remarks = Vec::new();
     if let Some(stall) = rollout::stall(branch, workload, placed, nearest_miss)? {
-        remarks.push(remarks::stall(branch.cluster(), &stall, placed));
+        remarks.extend(remarks::stall(branch.cluster(), &stall, placed));
     }
     let next = |branch: &Branch<'_>| Some(placed.deployed.create_pod(branch, workload, placed.replicas).pod);
     let target = (&workload.namespace, &workload.as_owner());

@@ -2,13 +2,14 @@
 
 use super::first_replica::FirstReplica;
 use crate::admit::{Ground, Refusal, quota};
-use crate::diagnose::{Code, Remark, Severity, limits, nearest_miss};
+use crate::diagnose::{Code, Remark, Severity, limits, nearest_miss, preemption};
 use crate::index::{Cluster, SlotSet};
 use crate::lint::Entry;
 use crate::model::words::count;
 use crate::model::{NotChecked, Owner, Pod, Rule, Workload, WorkloadKind};
 use crate::place::Fit;
 use crate::place::volumes::missing_claims;
+use crate::simulate::Preempted;
 use crate::simulate::controllers::horizontal_pod_autoscaler::Limit;
 use crate::simulate::controllers::replicas::Placed;
 use crate::simulate::controllers::rollout::Stall;
@@ -123,10 +124,11 @@ fn suspended(workload: &Workload, cluster: &Cluster, first: &Fit, not_checked: &
 }
 
 /// An error if this input starts the rollout.
-pub(super) fn stall(cluster: &Cluster, stall: &Stall, placed: &Placed) -> Remark {
+pub(super) fn stall(cluster: &Cluster, stall: &Stall, placed: &Placed) -> Vec<Remark> {
     const OUTAGE: &str = ", which means a short outage at each update";
     let (replicas, is_due) = (placed.replicas, placed.deployed.is_updated());
     let (field, cause) = match stall {
+        Stall::Preempts(preemptions) => return surge_victims(cluster, &Vec::from_iter(preemptions), is_due),
         Stall::Crowded(nodes) => {
             let nodes = count(*nodes, "node");
             let advice = "Set maxSurge: 0 and maxUnavailable: 1";
@@ -151,6 +153,20 @@ pub(super) fn stall(cluster: &Cluster, stall: &Stall, placed: &Placed) -> Remark
     };
     let (when, severity) =
         if is_due { ("this update", Severity::Error) } else { ("the next update", Severity::Warning) };
-    Remark::new(Code::RolloutStalls, field, format!("all replicas fit, but {when} will stall: {cause}"))
-        .with_severity(severity)
+    vec![
+        Remark::new(Code::RolloutStalls, field, format!("all replicas fit, but {when} will stall: {cause}"))
+            .with_severity(severity),
+    ]
+}
+
+/// A warning if this input starts the rollout.
+fn surge_victims(cluster: &Cluster, preemptions: &[&Preempted], is_due: bool) -> Vec<Remark> {
+    let (when, severity) =
+        if is_due { ("this update", Severity::Warning) } else { ("the next update", Severity::Note) };
+    let message = format!(
+        "all replicas fit, but the surge pods of {when} will evict {}",
+        preemption::evicted(cluster, preemptions)
+    );
+    let budgets = preemption::budget_remarks(preemptions).filter(|_| is_due);
+    [Remark::new(Code::Preempts, "", message).with_severity(severity)].into_iter().chain(budgets).collect()
 }

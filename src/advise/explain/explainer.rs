@@ -7,23 +7,26 @@ use serde_json::Value as Json;
 use crate::api::latest::{Fix, WorkloadReport};
 use crate::api::patch;
 use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
+use crate::diagnose::reports::Detail;
 use crate::diagnose::{
-    Autoscaler, Code, Describer, Finding, Miss, Pools, Remark, Verdict, limits, misses, pitfalls, reports,
+    Autoscaler, Code, Describer, Finding, Miss, Pools, Remark, Verdict, limits, misses, pitfalls, preemption, reports,
+    scores,
 };
 use crate::index::{Cluster, Slot};
 use crate::kinds::{self, Kind};
 use crate::manifest::Tree;
 use crate::model::words::{count, listing};
 use crate::model::{NotChecked, Pod, Rule, WorkloadKind};
-use crate::place::{Fit, not_checked, preemption};
+use crate::place::preemption::may_preempt;
+use crate::place::{Cause, Fit, Rules, Scoring, not_checked};
 use crate::simulate::unmade::Unmade;
-use crate::simulate::{Branch, Cancelled};
+use crate::simulate::{Branch, Cancelled, Order, Scheduler};
 
 pub(super) struct Explainer<'a> {
     pub branch: &'a Branch<'a>,
     pub pools: Pools,
     pub autoscaler: Autoscaler<'a>,
-    pub lists_nodes: bool,
+    pub detail: Detail,
 }
 
 impl Explainer<'_> {
@@ -40,7 +43,7 @@ impl Explainer<'_> {
     /// A row for the pods that a controller lacks.
     pub fn unmade(&self, unmade: &Unmade, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
         let fit = self.branch.fork().fit(Arc::clone(&unmade.pod));
-        let mut report = reports::first_replica(self.branch, &fit, self.lists_nodes)?;
+        let mut report = reports::first_replica(self.branch, &fit, self.detail)?;
         let finding = limits::unmade(unmade);
         if finding.is_none() {
             let message = "Berth finds no reason why these pods are not made; the controller may wait for an earlier one, or its events may say";
@@ -60,8 +63,9 @@ impl Explainer<'_> {
 
     fn pending(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
         let (cluster, now) = (self.branch.cluster(), trial(self.branch, Arc::clone(pod)));
-        let mut report = reports::first_replica(self.branch, &now.next, self.lists_nodes)?;
+        let mut report = reports::first_replica(self.branch, &now.next, self.detail)?;
         let mut not_checked = not_checked::of_fit(cluster, &now.next);
+        not_checked.extend(self.score_gaps(pod));
         findings.extend(
             pod.steering().unscorable().map(|problem| Code::UnscorablePreference.about(object, problem.to_string())),
         );
@@ -79,8 +83,12 @@ impl Explainer<'_> {
             let misses = misses(cluster, &now.next, cluster.nodes().all(), self.branch.allowance())?;
             report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses, self.branch.allowance())?;
             report.fixes = self.fixes(pod, &now, &misses);
-            not_checked.extend(preemption::not_checked(cluster, &now.next));
-            findings.extend(self.remedies(&now.next).into_iter().map(|remark| remark.about(object)));
+            not_checked.extend(not_checked::of_refusal(cluster, &now.next));
+            let account = self.preempt(&now.next, &mut report)?;
+            let remarks = if account.report.is_some() { account.remarks } else { self.remedies(&now.next) };
+            findings.extend(remarks.into_iter().map(|remark| remark.about(object)));
+            not_checked.extend(account.not_checked);
+            report.preemption = account.report;
             Verdict::Unschedulable
         };
         Ok(WorkloadReport {
@@ -89,6 +97,22 @@ impl Explainer<'_> {
             not_checked: reports::not_checked(not_checked),
             ..report
         })
+    }
+
+    fn score_gaps(&self, pod: &Pod) -> Vec<NotChecked> {
+        if self.detail.all_scores { not_checked::of_scores(self.branch.cluster(), pod) } else { Vec::new() }
+    }
+
+    /// Whom the scheduler would evict for a pod that no node takes.
+    fn preempt(&self, fit: &Fit, report: &mut WorkloadReport) -> Result<preemption::Account, Cancelled> {
+        let cluster = self.branch.cluster();
+        if !may_preempt(cluster, fit.pod()) || !fit.feasible().is_empty() {
+            return Ok(preemption::Account::default());
+        }
+        preemption::add_victims(self.branch, fit, cluster.nodes().all(), &mut report.nodes)?;
+        let (mut after, pod) = (self.branch.preempting(), fit.pod());
+        let slot = Scheduler::new(&mut after, Arc::clone(pod), Order::Likely).schedule(Some(pod.name.clone()), None);
+        preemption::account(self.branch, after, slot.is_some().into())
     }
 
     /// What else there is to say of a pod that no node takes.
@@ -142,7 +166,10 @@ impl Explainer<'_> {
         findings.push(match without.slot_under(pod) {
             None => Code::CannotReturn.about(object, format!("it is bound to {node_name}, which is not in the cluster")),
             Some(slot) if fit.feasible().contains(slot) => Code::PlacedHere.about(object, self.why_here(without, &fit, slot)),
-            Some(slot) => {
+            Some(slot) if lacks_only_claimed_devices(without, &fit, slot) => {
+Code::PlacedHere.about(object, format!("it is on {node_name}, where a DeviceClass may provide what the node does not list"))
+}
+Some(slot) => {
                 let reasons = listing(Describer::new(without, &fit).messages(slot), 5);
                 let message = format!("it is on {node_name} and could not be scheduled there now ({reasons}): the node has changed since, or the pod named it");
                 Code::CannotReturn.about(object, message)
@@ -154,13 +181,13 @@ impl Explainer<'_> {
                 pitfalls::may_land_on_windows(without.nodes(), pod.steering(), &without.nodes().set_of([slot]));
             findings.extend(windows.map(|remark| remark.about(object)));
         }
-        let not_checked = not_checked::of_cluster(without);
+        let not_checked = [not_checked::of_cluster(without), self.score_gaps(pod)].concat();
         Ok(WorkloadReport {
             verdict: Verdict::unless(&not_checked).as_str().to_owned(),
             placeable: 1,
             pools: reports::open_pools(&branch, &fit, &self.pools)?,
             not_checked: reports::not_checked(not_checked),
-            ..reports::first_replica(&branch, &fit, self.lists_nodes)?
+            ..reports::first_replica(&branch, &fit, self.detail)?
         })
     }
 
@@ -173,11 +200,9 @@ impl Explainer<'_> {
         let made_of = if preferences.is_empty() { String::new() } else { format!(" ({})", listing(preferences, 5)) };
         let standing = match better {
             0 => "and none scores higher".to_owned(),
-            _ => format!(
-                "and {} higher: spreading and resource scores can outvote a preference, or they were full then",
-                count(better, "node") + " would score"
-            ),
+            _ => format!("and {} would score higher", count(better, "node")),
         };
+        let standing = standing + &self.by_all_scores(cluster, fit, slot, better > 0);
         let waiting = if fit.pod().has_started {
             ""
         } else {
@@ -189,6 +214,28 @@ impl Explainer<'_> {
             count(fit.feasible().len(), "node")
         )
     }
+
+    /// What the other plugins make of `slot` today. It `is_outranked` by the two that steer.
+    fn by_all_scores(&self, cluster: &Cluster, fit: &Fit, slot: Slot, is_outranked: bool) -> String {
+        if fit.rules() == Rules::Node {
+            return if is_outranked { ": other scores can outvote a preference, or they were full then" } else { "" }
+                .to_owned();
+        }
+        let scoring = Scoring::new(cluster, fit, &fit.feasible(), self.branch.policy());
+        match scoring.outvoted(cluster.nodes(), slot) {
+            Some(outvoted) => format!(". {}", scores::outvoted(cluster.nodes(), &outvoted)),
+            None if is_outranked => format!(
+                ". No other score outvotes that today, when {} would come before this one; they may have been full or absent then",
+                count(scoring.count_above(slot), "node")
+            ),
+            None => String::new(),
+        }
+    }
+}
+
+fn lacks_only_claimed_devices(cluster: &Cluster, fit: &Fit, slot: Slot) -> bool {
+    let is_unlisted = |cause: &Cause| matches!(cause, Cause::NodeResourcesFit(short) if cluster.nodes().node(slot).allocatable(&short.resource) == 0);
+    not_checked::of_refusal(cluster, fit).is_some() && fit.causes(cluster, slot).iter().all(is_unlisted)
 }
 
 fn trial(branch: &Branch<'_>, pod: Arc<Pod>) -> Trial {

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use self::explainer::Explainer;
 use self::subjects::Subjects;
 use super::packed::Packed;
-use super::request::{Context, Error, allowed, rules_or};
+use super::request::{Context, Error, Settings, all_scores, allowed, rules_or};
 use crate::api::latest::{CheckResponse, ExplainRequest};
+use crate::diagnose::reports::Detail;
 use crate::diagnose::{Autoscaler, Finding, Pools, limits, nearest_miss, reports};
 use crate::kinds::Kind;
 use crate::model::Pod;
@@ -30,14 +31,14 @@ pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckRes
 pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<Packed, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
-    let branch = context.branch(rules, &request.admission_plugins)?;
+    let branch = context.branch(rules, Settings::from(&request))?;
     let subjects = subjects::choose(context.cluster, &branch, &request)?;
     refuse_excess(&subjects, if request.nodes { context.cluster.nodes().len() } else { 0 })?;
     let explainer = Explainer {
         branch: &branch,
         pools: Pools::new(branch.cluster().nodes()),
         autoscaler: Autoscaler::new(context.cluster),
-        lists_nodes: request.nodes,
+        detail: Detail { nodes: request.nodes, all_scores: all_scores(request.scores, rules)? },
     };
 
     let (mut packed, mut findings, mut position) = (Packed::new(context.allowance), Vec::new(), 0);
@@ -55,6 +56,7 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
     packed.with(&CheckResponse {
         findings: allowed.report(findings),
         admission: reports::admission(branch.cluster()),
+        scheduler: reports::scheduler(branch.cluster()),
         selector: Some(request.selector).filter(|selector| !selector.is_empty()),
         ..CheckResponse::default()
     })
@@ -65,6 +67,8 @@ fn are_twins(a: &Pod, b: &Pod) -> bool {
     a.node.is_none()
         && b.node.is_none()
         && !a.spec.has_own_claims()
+        && a.nominated_node.is_none()
+        && b.nominated_node.is_none()
         && (&a.namespace, &a.labels, &a.spec, &a.scheduler_message)
             == (&b.namespace, &b.labels, &b.spec, &b.scheduler_message)
 }

@@ -12,19 +12,24 @@ pub use manifests::ManifestCache;
 use prost::Message;
 
 pub use self::typed_pod::TypedPod;
-use super::request::{Error, namespace_or_default, rules_or};
+use super::request::{Error, all_scores, namespace_or_default, rules_or};
 use crate::admit::{self, Injected, Replica, quota};
 use crate::api::latest::query::Subject;
 use crate::api::latest::{self};
-use crate::diagnose::{limits, reports};
+use crate::diagnose::{limits, preemption, reports, scores};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{Effect, Labels, Name, NotChecked, Pod, PodSpec, Problem, ProblemKind, Rule, Steering, validate};
+use crate::model::{
+    Effect, Labels, Name, NotChecked, Pod, PodSpec, Problem, ProblemKind, Profile, Rule, Steering, validate,
+};
 use crate::place::volumes::shared_disk;
-use crate::place::{Fit, Policy, Ranking, Rules, node_rules, not_checked, preemption};
+use crate::place::{Fit, Policy, Ranking, Rules, Scoring, node_rules, not_checked};
+use crate::simulate::{self, Allowance, Branch};
 
 pub const MAX_QUERIES: usize = 10_000;
 /// Node names in one response.
 pub const MAX_NAMES: usize = 1_000_000;
+/// A node with all its scores takes as much room as this many names.
+const NAMES_IN_ALL_SCORES: usize = 8;
 const DEFAULT_LIMIT: u32 = 100;
 
 /// What the queries of one request share.
@@ -35,8 +40,11 @@ pub struct Batch<'a> {
     policy: &'a Policy,
     manifests: &'a ManifestCache,
     rules: Rules,
+    all_scores: bool,
     limit: usize,
     cluster_gaps: Vec<NotChecked>,
+    /// What is not known of the default scheduler's profile.
+    scheduler_gaps: Vec<NotChecked>,
     /// The node names returned so far, where they could pass the limit.
     names: Option<AtomicUsize>,
 }
@@ -57,6 +65,10 @@ struct Answer {
     not_checked: Vec<NotChecked>,
     error: Option<latest::QueryError>,
     scheduler_message: String,
+    preemption: Option<latest::Preemption>,
+    /// With all scores, these take the place of `nodes`.
+    scored: Vec<latest::ScoredNode>,
+    best_nodes: Vec<String>,
 }
 
 pub struct Answered {
@@ -78,6 +90,8 @@ struct Fitted<'p> {
     feasible: SlotSet,
     /// Where the pod spec is in the query.
     path: &'p str,
+    /// For a manifest, with the cluster as that finds it.
+    fit: Option<(&'p Cluster, &'p Fit)>,
 }
 
 impl<'a> Batch<'a> {
@@ -87,26 +101,35 @@ impl<'a> Batch<'a> {
         policy: &'a Policy,
         manifests: &'a ManifestCache,
         queries: usize,
-        rules: i32,
+        (rules, scores): (i32, i32),
         limit: Option<u32>,
     ) -> Result<Self, Error> {
         if queries > MAX_QUERIES {
             return Err(Error::TooLarge(Problem::too_large("queries", queries, MAX_QUERIES).to_string()));
         }
-        let (rules, limit) = (rules_or(Rules::Node, rules)?, limit.unwrap_or(DEFAULT_LIMIT) as usize);
-        let names = (queries.saturating_mul(limit.min(cluster.nodes().len())) > MAX_NAMES).then(AtomicUsize::default);
+        let default_rules = if scores == 0 { Rules::Node } else { Rules::All };
+        let (rules, limit) = (rules_or(default_rules, rules)?, limit.unwrap_or(DEFAULT_LIMIT) as usize);
+        let all_scores = all_scores(scores, rules)?;
+        let may_be_large = rules == Rules::All || queries.saturating_mul(limit.min(cluster.nodes().len())) > MAX_NAMES;
+        let names = may_be_large.then(AtomicUsize::default);
         let mut batch = Self {
             cluster,
             nodes_only: OnceLock::new(),
             policy,
             manifests,
             rules,
+            all_scores,
             limit,
             cluster_gaps: Vec::new(),
+            scheduler_gaps: Vec::new(),
             names,
         };
         if cluster.catalog().has_unreadable() {
             batch.cluster_gaps = not_checked::of_cluster(batch.view());
+        }
+        if cluster.scheduler_config().is_some() {
+            let bare = Pod::new(Name::default(), Name::default(), Labels::new(), PodSpec::default());
+            not_checked::of_scheduler(cluster, &bare, &mut batch.scheduler_gaps);
         }
         Ok(batch)
     }
@@ -150,18 +173,31 @@ impl<'a> Batch<'a> {
             };
             (asked, query.candidates)
         };
-        let Answer { feasible_nodes, nodes, unknown_nodes, not_checked, error, scheduler_message } =
-            self.answer(call, asked, candidates);
-        self.count_names(nodes.len())?;
-        let (is_refusal, not_checked) = (error.is_some(), reports::not_checked(not_checked));
-        // The two results differ in their nodes alone.
-        let rest = latest::ScoreResult {
+        let Answer {
             feasible_nodes,
-            nodes: Vec::new(),
+            nodes,
             unknown_nodes,
             not_checked,
             error,
             scheduler_message,
+            preemption,
+            scored,
+            best_nodes,
+        } = self.answer(call, asked, candidates);
+        self.count_names(
+            nodes.len() + scored.len() * NAMES_IN_ALL_SCORES + preemption.as_ref().map_or(0, |own| own.victims.len()),
+        )?;
+        let (is_refusal, not_checked) = (error.is_some(), reports::not_checked(not_checked));
+        // The two results differ in their nodes alone.
+        let rest = latest::ScoreResult {
+            feasible_nodes,
+            nodes: scored,
+            unknown_nodes,
+            not_checked,
+            error,
+            scheduler_message,
+            preemption,
+            best_nodes,
         };
         let named = nodes
             .iter()
@@ -170,22 +206,39 @@ impl<'a> Batch<'a> {
         Ok(Answered { is_refusal })
     }
 
-    fn list(
-        &self,
-        call: Call,
-        fitted: Fitted<'_>,
-        not_checked: &mut Vec<NotChecked>,
-    ) -> Result<Vec<(Slot, u32)>, Problem> {
+    fn list(&self, call: Call, fitted: Fitted<'_>, answer: &mut Answer) -> Result<(), Problem> {
         let (nodes, unscorable) = (self.cluster.nodes(), fitted.steering.unscorable());
         if call == Call::Filter {
-            not_checked.extend(unscorable.map(|problem| NotChecked::new(Rule::NodeAffinity, problem.to_string())));
-            return Ok(nodes.first_by_name(&fitted.feasible, self.limit).into_iter().map(|slot| (slot, 0)).collect());
+            answer
+                .not_checked
+                .extend(unscorable.map(|problem| NotChecked::new(Rule::NodeAffinity, problem.to_string())));
+            answer.nodes =
+                nodes.first_by_name(&fitted.feasible, self.limit).into_iter().map(|slot| (slot, 0)).collect();
+            return Ok(());
         }
         if let Some(problem) = unscorable.filter(|_| fitted.feasible.len() > 1) {
             return Err(problem.under(fitted.path));
         }
-        Ok(Ranking::new(nodes, fitted.feasible, fitted.steering, self.policy, fitted.namespace, fitted.labels)
-            .best(nodes, self.limit))
+        let scoring = fitted.fit.filter(|_| self.all_scores).map(|(cluster, fit)| {
+            answer.not_checked.extend(not_checked::of_scores(cluster, fit.pod()));
+            Scoring::new(cluster, fit, &fitted.feasible, self.policy)
+        });
+        let ranking =
+            Ranking::new(nodes, fitted.feasible, fitted.steering, self.policy, fitted.namespace, fitted.labels);
+        let Some(scoring) = scoring else {
+            answer.nodes = ranking.best(nodes, self.limit);
+            return Ok(());
+        };
+        answer.best_nodes = reports::names(self.cluster, &nodes.first_by_name(&scoring.winners(), self.limit));
+        for slot in scoring.best(nodes, self.limit) {
+            answer.scored.push(latest::ScoredNode {
+                name: nodes.node(slot).name.to_string(),
+                score: ranking.scores(slot).total(),
+                scores: scores::by_plugin(&scoring, slot),
+                total: scoring.total(slot),
+            });
+        }
+        Ok(())
     }
 
     fn answer(&self, call: Call, asked: Asked<'_>, candidates: Option<latest::Candidates>) -> Answer {
@@ -203,7 +256,7 @@ impl<'a> Batch<'a> {
                 fitted.feasible.intersect_with(&listed);
             }
             answer.feasible_nodes = fitted.feasible.len() as u32;
-            self.list(call, fitted, &mut answer.not_checked).map(|listed| answer.nodes = listed)
+            self.list(call, fitted, answer)
         };
         let outcome = match asked {
             Asked::Pod(pod) => self.fit_typed(pod, &mut answer, finish),
@@ -229,22 +282,38 @@ impl<'a> Batch<'a> {
             ));
         }
         let steering = &mut pod.steering;
-        if let Some(problem) = validate::steering(steering).into_iter().next() {
+        let by_release = || validate::by_release(steering, self.cluster.release()).into_iter().next();
+        if let Some(problem) = validate::steering(steering).into_iter().next().or_else(by_release) {
             return Err(problem.under("pod"));
         }
         // They tolerate only NoExecute taints.
         if !self.cluster.nodes().taint_counts(Effect::NoExecute).is_unused() {
             admit::add_default_tolerations(steering);
         }
-        let feasible = node_rules::feasible(self.cluster.nodes(), steering);
+        let feasible = node_rules::feasible_under(
+            self.cluster.nodes(),
+            steering,
+            self.cluster.profile(None).unwrap_or(Profile::stock()),
+        );
         if feasible.is_empty() {
             let spec = PodSpec { steering: steering.clone(), ..PodSpec::default() };
             let bare = Arc::new(Pod::new(Name::default(), Name::default(), Labels::new(), spec));
             answer.scheduler_message = Fit::new(self.cluster, bare, Rules::Node).scheduler_message(self.cluster);
         }
         answer.not_checked.clone_from(&self.cluster_gaps);
+        if steering.node_name.is_none() {
+            answer.not_checked.extend(self.scheduler_gaps.iter().cloned());
+        }
         let namespace = namespace_or_default(&pod.namespace);
-        finish(Fitted { steering, namespace, labels: &pod.labels, feasible, path: "pod" }, answer)
+        finish(Fitted { steering, namespace, labels: &pod.labels, feasible, path: "pod", fit: None }, answer)
+    }
+
+    fn preempt(&self, cluster: &Cluster, fit: &Fit, answer: &mut Answer) {
+        let allowance = Allowance::default();
+        let mut branch = Branch::new(cluster, self.rules, self.policy, &allowance);
+        answer.preemption =
+            simulate::preemption::choose(&mut branch, fit, None).map(|one| preemption::summary(cluster, &[&one], 1));
+        answer.not_checked.extend(branch.take_preemptions().doubt);
     }
 
     fn fit_manifest(
@@ -255,6 +324,11 @@ impl<'a> Batch<'a> {
     ) -> Result<(), Problem> {
         let workload = self.manifests.read(text).map_err(|problem| problem.under("manifest"))?;
         let path = format!("manifest.{}", workload.kind.spec_path());
+        if let Some(problem) =
+            validate::by_release(&workload.template.spec.steering, self.cluster.release()).into_iter().next()
+        {
+            return Err(problem.under(&path));
+        }
         let (mut cluster, deployed) = (Cow::Borrowed(self.view()), self.view().pods_of_workload(&workload));
         let injected = deployed.first().and_then(|pod| Injected::of(&cluster, pod));
         let admitted = admit::admit(&cluster, &workload, Replica { injected: injected.as_ref(), ..Replica::FIRST });
@@ -277,11 +351,19 @@ impl<'a> Batch<'a> {
         }
         if feasible.is_empty() {
             answer.scheduler_message = fit.scheduler_message(&cluster);
-            answer.not_checked.extend(preemption::not_checked(&cluster, &fit));
+            answer.not_checked.extend(not_checked::of_refusal(&cluster, &fit));
+            self.preempt(&cluster, &fit, answer);
         }
         let pod = fit.pod();
         finish(
-            Fitted { steering: pod.steering(), namespace: &pod.namespace, labels: &pod.labels, feasible, path: &path },
+            Fitted {
+                steering: pod.steering(),
+                namespace: &pod.namespace,
+                labels: &pod.labels,
+                feasible,
+                path: &path,
+                fit: Some((&cluster, &fit)),
+            },
             answer,
         )
     }

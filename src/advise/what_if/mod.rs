@@ -7,7 +7,7 @@ mod words;
 
 pub use node_edits::{is_label_spec, is_taint_spec};
 
-use super::request::{Context, Error, allowed, rules_or};
+use super::request::{Context, Error, Settings, allowed, rules_or};
 use crate::api::latest::what_if_request::Change;
 use crate::api::latest::{Drain, WhatIfRequest, WhatIfResponse};
 use crate::diagnose::{near_miss, nearest_miss, reports};
@@ -23,7 +23,7 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
         .change
         .as_ref()
         .ok_or_else(|| Error::Refused("change: set one of taint, label, cordon, drain and remove".into()))?;
-    let before = context.branch(rules, &request.admission_plugins)?;
+    let before = context.branch(rules, Settings::from(&request))?;
     let slots = choose_nodes(before.cluster().nodes(), &request)?;
     let nodes = || slots.iter().map(|&slot| Node::clone(before.cluster().nodes().node(slot))).collect::<Vec<_>>();
     let mut notices = Vec::new();
@@ -46,6 +46,7 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
         findings: allowed.report(findings),
         drain: echo_of(asked),
         admission: reports::admission(before.cluster()),
+        scheduler: reports::scheduler(before.cluster()),
         nodes: reports::names(before.cluster(), &slots),
         ..response
     })

@@ -29,7 +29,8 @@ pub(super) fn findings(
     for workload in running(cluster).filter(|workload| !workload.is_daemon_set()) {
         before.go_on()?;
         let Some(Next { pod: next, .. }) = workload.next_pod(before) else { continue };
-        let [could, can] = [old, new].map(|nodes| node_rules::feasible(nodes, next.steering()));
+        let [could, can] =
+            [old, new].map(|nodes| node_rules::feasible_under(nodes, next.steering(), cluster.profile_of(&next.spec)));
         let opened = can.without(&could).intersection(&untainted);
         if !opened.is_empty() {
             entrants.push(workload.id());

@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
-use crate::diagnose::{Code, EvictionOutcome, Finding, doubt_entry, reports, require_pods};
+use crate::diagnose::{Code, Finding, doubt_entry, fates, reports, require_pods};
 use crate::index::Cluster;
 use crate::model::words::{count, listing};
 use crate::model::{Name, Owner, Pod, Rule};
@@ -49,6 +49,7 @@ pub(super) fn report(before: &Cluster, outcome: &Outcome<'_>, notices: Vec<Findi
             _ => {}
         }
     }
+    findings.extend(words::preemptions(before, &outcome.events));
     findings.extend(words::inheritances(before, &outcome.events));
     (response, findings)
 }
@@ -90,12 +91,7 @@ fn evictions(before: &Cluster, departures: &[Departure<'_>], shifts: &mut Vec<Sh
 }
 
 fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Eviction {
-    let outcome = match departure.fate {
-        Fate::Replaced { doubt: None, .. } => EvictionOutcome::Rescheduled,
-        Fate::Replaced { .. } => EvictionOutcome::Unknown,
-        Fate::Stranded(_) => EvictionOutcome::Stranded,
-        Fate::Lost(_) => EvictionOutcome::Lost,
-    };
+    let outcome = fates::outcome(&departure.fate);
     Eviction {
         namespace: departure.pod.namespace.as_str().to_owned(),
         name: departure.pod.name.as_str().to_owned(),
@@ -104,7 +100,7 @@ fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Evi
         outcome: outcome.as_str().to_owned(),
         reason,
         to_node: departure.to().map(|slot| cluster.nodes().node(slot).name.as_str().to_owned()),
-        detail: words::detail(cluster, departure),
+        detail: fates::detail(cluster, departure),
         not_checked: match &departure.fate {
             Fate::Replaced { doubt: Some(doubt), .. } => {
                 Some(doubt_entry(cluster, doubt).map_or(Rule::Controller, |entry| entry.rule).as_str().to_owned())

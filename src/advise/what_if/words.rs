@@ -1,20 +1,20 @@
 //! The outcome of a what-if, in words.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::diagnose::{Code, Finding, Severity, doubt_message, limits};
+use crate::diagnose::{Code, Finding, Severity, fates, limits, preemption};
 use crate::index::{Cluster, Slot};
 use crate::model::words::{count, listing};
 use crate::model::{Pod, Workload};
 use crate::simulate::{
-    AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Event, Fate, Loss, Pace, Reason, Stay, Stranded,
-    TaintEviction, Unasked,
+    Arrival, Blocker, DaemonSetChange, Departure, Event, Pace, Preempted, Reason, Stay, TaintEviction, Unasked,
 };
 
 pub(super) fn reason(reason: &Reason) -> String {
     match reason {
         Reason::Drain { round: 0 } => "drained".to_owned(),
         Reason::Drain { round } => format!("drained in round {}, once its budget allows", round + 1),
+        Reason::Preempted(by) => format!("preempted for a pod of {}/{}/{}", by.1.kind, by.0, by.1.name),
         Reason::Taint(eviction) => match &**eviction {
             TaintEviction { taint, toleration: None, .. } => format!("does not tolerate {taint}"),
             TaintEviction { taint, seconds, is_running: true, .. } => {
@@ -24,55 +24,6 @@ pub(super) fn reason(reason: &Reason) -> String {
                 format!("tolerations[{position}] allows {taint} for {seconds} s")
             }
         },
-    }
-}
-
-/// Why a pod is not plainly rescheduled.
-pub(super) fn detail(cluster: &Cluster, Departure { pod, fate, .. }: &Departure<'_>) -> Option<String> {
-    match fate {
-        Fate::Replaced { doubt, .. } => doubt.as_ref().map(|doubt| doubt_message(cluster, doubt)),
-        Fate::Stranded(why) => stranded(cluster, pod, why),
-        Fate::Lost(why) => Some(loss(*why)),
-    }
-}
-
-fn stranded(cluster: &Cluster, pod: &Pod, stranded: &Stranded) -> Option<String> {
-    let controller = || pod.owner.as_ref().map_or("", |owner| &owner.kind);
-    Some(match stranded {
-        Stranded::Queued | Stranded::Terminating(None) => return None,
-        Stranded::NoNode(diagnosis) => str::to_owned(diagnosis),
-        Stranded::UntilNodesAreDeleted(diagnosis) => format!("until the Nodes are deleted, {diagnosis}"),
-        Stranded::Refused(problem) => format!("the API server would refuse its replacement: {problem}"),
-        Stranded::DiskIsHeld(disk) => limits::disk(cluster, disk),
-        Stranded::Terminating(Some(AfterDeletion::Detached(claim))) => {
-            format!(
-                "it stays Terminating, and keeps the ReadWriteOnce disk of claim {claim} from its replacement until the Node is deleted"
-            )
-        }
-        Stranded::BehindOrdinal(lower) => {
-            format!("its StatefulSet starts pods in order, and makes it again only once {lower} is Ready")
-        }
-        Stranded::Terminating(Some(AfterDeletion::Replaced)) => {
-            format!("it stays Terminating, and its {} replaces it only once the Node is deleted", controller())
-        }
-        Stranded::Terminating(Some(AfterDeletion::NoNode(diagnosis))) => format!(
-            "it stays Terminating until the Node is deleted, and even then its {} finds no node; {diagnosis}",
-            controller()
-        ),
-    })
-}
-
-fn loss(loss: Loss) -> String {
-    match loss {
-        Loss::NoController => "it has no controller".to_owned(),
-        Loss::ControllerIsGone => "its controller no longer exists".to_owned(),
-        Loss::DaemonSetIsShutOut => "its DaemonSet does not tolerate the node's taints".to_owned(),
-        Loss::JobFailsByPolicy => "its Job fails for good, as its podFailurePolicy says".to_owned(),
-        Loss::JobPassesBackoffLimit(limit) => {
-            format!("its Job fails for good: a deleted pod counts as failed, which passes its backoffLimit of {limit}")
-        }
-        Loss::JobIndexFails => "its index fails for good, and its Job will end as failed".to_owned(),
-        Loss::JobIsWindingDown => "its Job starts no more pods, since one has succeeded".to_owned(),
     }
 }
 
@@ -136,7 +87,7 @@ pub(super) fn add_findings(
         Event::Stays(pod, why @ Stay::ToleratesLostNode) => Code::WaitsForNodeDeletion
             .about(pod_id(pod), format!("{} {}", pod.name, stay(*why)))
             .with_severity(Severity::Error),
-        Event::Stays(..) | Event::Blocks(..) | Event::Arrives(..) | Event::Inherits(..) => return,
+        Event::Stays(..) | Event::Blocks(..) | Event::Arrives(..) | Event::Inherits(..) | Event::Preempts(_) => return,
         Event::Returns { pod, node, is_certain, evicted_after } => {
             let (will, node) = (if *is_certain { "will" } else { "may" }, name(node));
             let start = format!("the replacement of {} {will}", pod.name);
@@ -187,10 +138,30 @@ pub(super) fn add_findings(
         Event::WaitsForNodeDeletion(run) => {
             let (first, pods) = (&departures[run[0]], listing(run.iter().map(|&index| &departures[index].pod.name), 3));
             Code::WaitsForNodeDeletion
-                .about(pod_id(first.pod), format!("{pods}: {}", detail(cluster, first).unwrap_or_default()))
+                .about(pod_id(first.pod), format!("{pods}: {}", fates::detail(cluster, first).unwrap_or_default()))
         }
         Event::DaemonSetChanges(workload, change) => return findings.extend(daemon_set(cluster, workload, change)),
     });
+}
+
+/// A note for each workload that evicts others, and a warning for each budget that this breaks.
+pub(super) fn preemptions(cluster: &Cluster, events: &[Event<'_>]) -> Vec<Finding> {
+    let all = Vec::from_iter(
+        events.iter().filter_map(|event| if let Event::Preempts(one) = event { Some(one) } else { None }),
+    );
+    let mut by_workload: BTreeMap<_, Vec<&Preempted>> = BTreeMap::new();
+    for one in &all {
+        by_workload.entry((&one.pod.namespace, cluster.top_owner(&one.pod))).or_default().push(one);
+    }
+    let mut findings = Vec::new();
+    for ((namespace, owner), own) in by_workload {
+        let message = format!("it gets room only by evicting {}", preemption::evicted(cluster, &own));
+        findings.push(Code::Preempts.about(format!("{}/{namespace}/{}", owner.kind, owner.name), message));
+    }
+    for (budget, message) in preemption::broken_budgets(&all) {
+        findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{budget}"), message));
+    }
+    findings
 }
 
 /// One note for all, since in a service mesh every pod has a sidecar.

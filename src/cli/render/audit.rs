@@ -16,6 +16,7 @@ pub fn audit(page: &mut Page, report: &AuditResponse) {
     page.not_checked(0, &report.not_checked);
     page.gap();
     page.admission(report.admission.as_ref());
+    page.scheduler(report.scheduler.as_ref());
     page.line(0, findings::tally(&report.findings));
 }
 

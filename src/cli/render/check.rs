@@ -2,7 +2,7 @@
 
 use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
 use crate::api::latest::{
-    CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Reason, WorkloadReport,
+    CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
 use crate::diagnose::Verdict;
 use crate::model::words::{count, listing};
@@ -10,6 +10,7 @@ use crate::model::words::{count, listing};
 const MOST_WORKLOADS: usize = 20;
 const MOST_POOLS: usize = 5;
 const MOST_REASONS: usize = 4;
+const MOST_VICTIMS: usize = 10;
 
 pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     if report.workloads.is_empty() {
@@ -19,7 +20,7 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     let has_sources = report.workloads.iter().any(|workload| workload.source.is_some());
     let row = |workload: &WorkloadReport| {
         let about = if workload.placeable_exact || workload.placeable == 0 { "" } else { "~" };
-        let mut cells = [name(workload), workload.verdict.clone(), "not checked".to_owned(), "-".to_owned()];
+        let mut cells = [name(workload), verdict(workload), "not checked".to_owned(), "-".to_owned()];
         if !workload.not_evaluated {
             cells[2] = format!("{about}{}/{}", workload.placeable, workload.replicas);
             cells[3] = format!("{}/{}", workload.feasible_nodes, workload.total_nodes);
@@ -34,7 +35,7 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
         a.kind == "Pod"
             && b.kind == "Pod"
             && !fits(a)
-            && (&a.pools, &a.fixes, &a.verdict) == (&b.pools, &b.fixes, &b.verdict)
+            && (&a.pools, &a.fixes, &a.verdict, &a.preemption) == (&b.pools, &b.fixes, &b.verdict, &b.preemption)
     };
     let is_alone = report.workloads.len() == 1;
     let mut stories: Vec<&[WorkloadReport]> = report
@@ -53,6 +54,7 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     findings::all(page, &report.findings);
     page.gap();
     page.admission(report.admission.as_ref());
+    page.scheduler(report.scheduler.as_ref());
     let fitting = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Fits)).count();
     let unknown = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Unknown)).count();
     let unknown = if unknown == 0 { String::new() } else { format!(", {unknown} unknown") };
@@ -62,6 +64,14 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
 
 fn name(workload: &WorkloadReport) -> String {
     format!("{}/{}/{}", workload.kind, workload.namespace, workload.name)
+}
+
+fn verdict(workload: &WorkloadReport) -> String {
+    match &workload.preemption {
+        Some(helped) if helped.placeable == workload.replicas => "fits after preemption".to_owned(),
+        Some(helped) => format!("{}; {} after preemption", workload.verdict, helped.placeable),
+        None => workload.verdict.clone(),
+    }
 }
 
 fn fits(workload: &WorkloadReport) -> bool {
@@ -76,6 +86,8 @@ fn has_story(workload: &WorkloadReport, shows_all: bool) -> bool {
             || Verdict::of(workload) != Some(Verdict::Fits)
             || has_preference
             || skips_nodes
+            || workload.preemption.is_some()
+            || !workload.best_nodes.is_empty()
             || !workload.nodes.is_empty())
 }
 
@@ -103,20 +115,62 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
         None if fits(workload) => open_pools(page, &workload.pools),
         None => closed_pools(page, &workload.pools),
     }
+    if !workload.best_nodes.is_empty() {
+        let most = if page.is_wide { usize::MAX } else { 6 };
+        page.styled(2, HEADING, "best by all scores", &format!(": {}", listing(&workload.best_nodes, most)));
+    }
+    if let Some(helped) = &workload.preemption {
+        preemption(page, helped, workload.replicas);
+    }
     workload.fixes.iter().zip(1..).for_each(|(one, number)| fix(page, one, number, workload.replicas));
     page.not_checked(2, &workload.not_checked);
     if !workload.nodes.is_empty() {
-        page.table(2, &["NODE", "SCORE", "REASONS"], workload.nodes.iter().map(node_row));
+        page.table(
+            2,
+            &["NODE", "SCORE", "REASONS"],
+            workload.nodes.iter().map(|node| node_row(node, !workload.best_nodes.is_empty())),
+        );
     }
 }
 
-fn node_row(node: &NodeReport) -> Vec<String> {
+fn preemption(page: &mut Page, helped: &Preemption, replicas: u32) {
+    let how = match &helped.node {
+        Some(node) if helped.exact => format!("starting on {node}"),
+        Some(node) => format!("starting on {node} or a node like it"),
+        None => "once the workloads before it have evicted their victims".to_owned(),
+    };
+    page.styled(2, WARNING, "with preemption", &format!(": {} of {replicas} placeable, {how}", helped.placeable));
+    let victims = Vec::from_iter(helped.victims.iter().chain(&helped.later_victims));
+    let row = |victim: &&Victim| {
+        let outcome = victim.outcome.as_deref().unwrap_or("terminating");
+        let outcome = victim.to_node.as_ref().map_or_else(|| outcome.to_owned(), |node| format!("{outcome} ({node})"));
+        vec![
+            format!("{}/{}", victim.namespace, victim.name),
+            victim.node.clone(),
+            outcome,
+            victim.detail.clone().unwrap_or_default(),
+        ]
+    };
+    if !victims.is_empty() {
+        page.table(4, &["VICTIM", "FROM", "OUTCOME", ""], page.some_of(&victims, MOST_VICTIMS).iter().map(row));
+        page.and_more(4, &victims, MOST_VICTIMS, "victim");
+    }
+}
+
+/// `lists_scores` gives a feasible node's scores by plugin, in place of the reasons that it lacks.
+fn node_row(node: &NodeReport, lists_scores: bool) -> Vec<String> {
     let score = if node.feasible { node.scores.values().sum::<u32>().to_string() } else { "-".to_owned() };
-    vec![
-        node.name.clone(),
-        score,
-        node.reasons.iter().map(|reason| reason.message.as_str()).collect::<Vec<_>>().join("; "),
-    ]
+    let mut parts = Vec::from_iter(node.reasons.iter().map(|reason| reason.message.clone()));
+    parts.extend(
+        node.scores
+            .iter()
+            .filter(|(_, score)| lists_scores && **score > 0)
+            .map(|(plugin, score)| format!("{plugin} {score}")),
+    );
+    if !node.victims.is_empty() {
+        parts.push(format!("could evict {}", listing(node.victims.iter().map(|victim| &victim.name), 3)));
+    }
+    vec![node.name.clone(), score, parts.join("; ")]
 }
 
 fn open_pools(page: &mut Page, pools: &[PoolReport]) {

@@ -13,8 +13,9 @@ pub use self::audit::audit;
 pub use self::check::check;
 pub use self::findings::lint;
 pub use self::what_if::what_if;
-use crate::api::latest::NotChecked;
-use crate::model::words::count;
+use crate::api::latest::{NotChecked, Scheduler};
+use crate::model::Release;
+use crate::model::words::{count, listing};
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
@@ -100,6 +101,17 @@ impl Page {
             .filter(|_| !admission.given)
             .map_or_else(|| "as given".to_owned(), |platform| format!("as on {platform}"));
         self.line(0, format!("optional admission plugins, {origin}: {plugins}"));
+    }
+
+    /// Nothing for the default profile of the default release.
+    fn scheduler(&mut self, scheduler: Option<&Scheduler>) {
+        let Some(Scheduler { release, profiles }) = scheduler else { return };
+        if !profiles.is_empty() {
+            let profiles = profiles.iter().map(|own| format!("{} (strict weight {})", own.name, own.strict_weight));
+            self.line(0, format!("as Kubernetes {release} schedules, with the profiles {}", listing(profiles, 4)));
+        } else if *release != Release::default().to_string() {
+            self.line(0, format!("as Kubernetes {release} schedules"));
+        }
     }
 
     fn not_checked(&mut self, indent: usize, not_checked: &[NotChecked]) {

@@ -39,6 +39,7 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
     page.gap();
     page.not_checked(0, &report.not_checked);
     page.admission(report.admission.as_ref());
+    page.scheduler(report.scheduler.as_ref());
     page.gap();
     let with = |outcome: EvictionOutcome| {
         (

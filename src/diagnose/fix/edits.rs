@@ -20,7 +20,7 @@ pub(super) fn has_edit(cause: &Cause) -> bool {
         Cause::TaintToleration(taint) => taint_role(&taint.key).0 != TaintRole::Condition,
         Cause::NodeResourcesFit(Shortage { resource, .. }) => resource != PODS,
         Cause::NodeName(())
-        | Cause::NodeAffinity(_)
+        | Cause::NodeAffinity(SelectorCause::Entry(_) | SelectorCause::RequiredTerm { .. })
         | Cause::NodePorts(_)
         | Cause::PodTopologySpread(_)
         | Cause::InterPodAffinity(_) => true,

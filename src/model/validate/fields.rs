@@ -27,9 +27,8 @@ pub(super) fn name_fault(name: &str) -> Option<String> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
-    RequiredNodeTerm,
-    /// The API server does not look at the values of a preferred term.
-    PreferredNodeTerm,
+    /// The API server looks at its values only in a required term, and only in newer releases.
+    NodeTerm,
     LabelSelector,
 }
 
@@ -59,12 +58,13 @@ pub(super) fn expression(requirement: &Requirement, dialect: Dialect) -> Option<
     if let Some(fault) = key_fault(requirement.key()) {
         return Some(Problem::invalid("key", fault));
     }
-    if dialect == Dialect::PreferredNodeTerm {
-        return None;
-    }
-    let bad_value =
+    if in_selector { bad_value(requirement) } else { None }
+}
+
+pub(super) fn bad_value(requirement: &Requirement) -> Option<Problem> {
+    let fault =
         |(index, value): (usize, &String)| Some(Problem::invalid(format!("values[{index}]"), value_fault(value)?));
-    values.iter().enumerate().find_map(bad_value)
+    requirement.values().iter().enumerate().find_map(fault)
 }
 
 /// Runs `check` on each item of the list at `field`, and gives its faults their full paths.

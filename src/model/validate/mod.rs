@@ -10,7 +10,7 @@ mod steering;
 pub use containers::pod_level;
 pub use fields::{key_fault, labels, value_fault};
 pub use pod_rules::{affinity_term, label_selector, merged_label_keys};
-pub use steering::{MAX_TERMS, MAX_VALUES, node_term, preferred_terms, steering, tolerations};
+pub use steering::{MAX_TERMS, MAX_VALUES, by_release, node_term, preferred_terms, steering, tolerations};
 
 use self::fields::name_fault;
 use super::{PodSpec, Problem};

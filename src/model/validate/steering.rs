@@ -1,9 +1,10 @@
 //! Tolerations, `nodeSelector` and node affinity.
 
-use super::fields::{Dialect, each, expression, key_fault, label, name_fault, value_fault};
+use super::fields::{Dialect, bad_value, each, expression, key_fault, label, name_fault, value_fault};
+use crate::model::taint::decimal;
 use crate::model::{
-    Effect, NAME_FIELD, NodeTerm, PreferredTerm, Problem, Requirement, Steering, Toleration, TolerationEffect,
-    TolerationOperator,
+    Effect, Feature, NAME_FIELD, NodeTerm, PreferredTerm, Problem, Release, Requirement, Steering, Toleration,
+    TolerationEffect, TolerationOperator,
 };
 
 /// Tolerations, selector entries, terms and expressions in one pod, together.
@@ -24,8 +25,27 @@ pub fn steering(steering: &Steering) -> Vec<Problem> {
         problems.push(Problem::invalid(Steering::REQUIRED_PATH, "must have at least one node selector term"));
     }
     let required = steering.required_terms();
-    problems.extend(each(Steering::REQUIRED_PATH, required, |term| node_term(term, Dialect::RequiredNodeTerm)));
+    problems.extend(each(Steering::REQUIRED_PATH, required, node_term));
     problems.extend(preferred_terms(Steering::PREFERRED_PATH, &steering.preferred));
+    problems
+}
+
+/// What one release refuses and another takes.
+pub fn by_release(steering: &Steering, release: Release) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if !release.has(Feature::TolerationComparisons) {
+        problems.extend(each("tolerations", &steering.tolerations, |toleration| {
+toleration.compares().then(|| {
+let (operator, since) = (&toleration.operator, Feature::TolerationComparisons.since());
+Problem::invalid("operator", format!("unknown operator \"{operator:?}\"; use Equal or Exists, since Kubernetes has it only from {since}"))
+})
+}));
+    }
+    if release.has(Feature::ValidatesNodeAffinityValues) {
+        problems.extend(each(Steering::REQUIRED_PATH, steering.required_terms(), |term| {
+            each("matchExpressions", &term.expressions, |own| if own.parses() { None } else { bad_value(own) })
+        }));
+    }
     problems
 }
 
@@ -71,6 +91,11 @@ fn toleration(toleration: &Toleration) -> Option<Problem> {
     {
         return fault("key", message);
     }
+    if toleration.compares() {
+        return decimal(value)
+            .is_none()
+            .then(|| Problem::invalid("value", "must be a whole number with no leading zero for Gt and Lt"));
+    }
     fault("value", value_fault(value)?)
 }
 
@@ -78,14 +103,15 @@ pub fn preferred_terms(field: &str, terms: &[PreferredTerm]) -> Vec<Problem> {
     each(field, terms, |preferred| {
         let weight = (!(1..=100).contains(&preferred.weight))
             .then(|| Problem::invalid("weight", format!("must be in the range 1-100, not {}", preferred.weight)));
-        let term = node_term(&preferred.term, Dialect::PreferredNodeTerm).map(|problem| problem.under("preference"));
+        let term = node_term(&preferred.term).map(|problem| problem.under("preference"));
         weight.into_iter().chain(term)
     })
     .collect()
 }
 
-pub fn node_term(term: &NodeTerm, dialect: Dialect) -> impl Iterator<Item = Problem> {
-    let expressions = each("matchExpressions", &term.expressions, move |requirement| expression(requirement, dialect));
+pub fn node_term(term: &NodeTerm) -> impl Iterator<Item = Problem> {
+    let expressions =
+        each("matchExpressions", &term.expressions, |requirement| expression(requirement, Dialect::NodeTerm));
     expressions.chain(each("matchFields", &term.fields, field))
 }
 

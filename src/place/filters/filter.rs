@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{NotChecked, Pod};
+use crate::model::{NotChecked, Pod, Profile};
 use crate::place::Rules;
 use crate::place::domain_counts::{CountKey, DomainCounts};
 use crate::place::fit_cache::FitCache;
@@ -34,6 +34,12 @@ pub trait Filter: Sized {
     /// The scheduler's words for a refusal.
     fn reason(&self, attempt: Attempt<'_>, part: Self::Part) -> Reason;
 
+    /// Whether preemption looks at a node that this refusal is the first of: upstream's `Unschedulable`, where the others
+    /// are `UnschedulableAndUnresolvable`.
+    fn is_resolvable(_part: Self::Part) -> bool {
+        !Self::DEPENDS_ON.ignores_pods()
+    }
+
     /// Adds why the refusal `part` holds for `slot`. `causes` has what its earlier refusals gave there.
     fn causes(&self, attempt: Attempt<'_>, part: Self::Part, slot: Slot, causes: &mut Vec<Self::Cause>);
 
@@ -57,8 +63,8 @@ pub trait Filter: Sized {
         Impact::None
     }
 
-    /// Upstream's RemovePod, for each of `node.absent`.
-    fn remove(&mut self, _attempt: Attempt<'_>, _node: NodeInfo<'_>) {
+    /// Upstream's RemovePod, for each of `gone`, which are the latest of `node.absent`.
+    fn remove(&mut self, _attempt: Attempt<'_>, _node: NodeInfo<'_>, _gone: &[&Pod]) {
         const { assert!(Self::DEPENDS_ON.ignores_pods(), "a filter that depends on pods needs `remove`") };
     }
 
@@ -110,7 +116,11 @@ pub struct Attempt<'a> {
     pub rules: Rules,
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    pub fn profile(self) -> &'a Profile {
+        self.cluster.profile_of(&self.pod.spec)
+    }
+
     /// A pod that names its node is judged by the kubelet alone, which knows nothing of other nodes.
     pub fn is_scheduled(self) -> bool {
         self.pod.steering().node_name.is_none()
@@ -139,8 +149,9 @@ impl<'a> Prepare<'a> {
     pub fn node_rule_sets(&mut self) -> Arc<NodeRuleSets> {
         let (nodes, steering) = (self.attempt.cluster.nodes(), self.attempt.pod.steering());
         Arc::clone(self.node_rule_sets.get_or_insert_with(|| match &mut self.cache {
-            Some(cache) => cache.node_rule_sets(nodes, steering),
-            None => Arc::new(NodeRuleSets::new(nodes, steering)),
+            // The cache goes by steering alone.
+            Some(cache) if !self.attempt.profile().changes_node_rules() => cache.node_rule_sets(nodes, steering),
+            _ => Arc::new(NodeRuleSets::new(nodes, steering)),
         }))
     }
 
@@ -179,6 +190,8 @@ impl Refused<'_> {
 pub enum Reason {
     /// It follows a number of nodes in the message.
     Nodes(Cow<'static, str>),
+    /// The same, where the words differ from node to node. The first are for all of them together.
+    EachNode(&'static str, fn(Attempt<'_>, Slot) -> String),
     /// The scheduler refuses the pod before it looks at any node, and this is the whole message.
     Veto(String),
 }
@@ -205,24 +218,40 @@ impl Description {
     }
 }
 
-/// A node with the pods that the cluster has on it, less those that are taken to be absent.
+/// A node with the pods that the cluster has on it, less those that are taken to be absent, and with its nominees.
 #[derive(Clone, Copy)]
 pub struct NodeInfo<'a> {
     pub cluster: &'a Cluster,
     pub slot: Slot,
     pub absent: &'a [&'a Pod],
+    pub nominees: &'a [Arc<Pod>],
 }
 
 impl<'a> NodeInfo<'a> {
-    pub fn free(self, resource: &str) -> i64 {
-        let free = self.cluster.occupancy().free(resource, self.slot);
-        self.absent.iter().fold(free, |free, pod| free.saturating_add(pod.demand.of(resource)))
+    pub fn new(cluster: &'a Cluster, slot: Slot) -> Self {
+        Self { cluster, slot, absent: &[], nominees: &[] }
     }
 
-    /// The pods on any node, where this one's absent pods are left out.
+    pub fn without(self, absent: &'a [&'a Pod]) -> Self {
+        Self { absent, ..self }
+    }
+
+    pub fn free(self, resource: &str) -> i64 {
+        let free = self.cluster.occupancy().free(resource, self.slot);
+        let free = self.absent.iter().fold(free, |free, pod| free.saturating_add(pod.demand.of(resource)));
+        self.nominees.iter().fold(free, |free, pod| free.saturating_sub(pod.demand.of(resource)))
+    }
+
+    /// The pods on any node, where this one is as it is taken to be.
     pub fn pods_on(self, slot: Slot) -> impl Iterator<Item = &'a Pod> {
-        let is_absent = move |pod: &Pod| slot == self.slot && self.absent.iter().any(|other| std::ptr::eq(*other, pod));
-        self.cluster.pods().on_node(slot).map(|pod| &**pod).filter(move |pod| !is_absent(pod))
+        let (mut absent, nominees) =
+            if slot == self.slot { (self.absent.to_vec(), self.nominees) } else { Default::default() };
+        // Simulated replicas may be one pod many times over, so each absence accounts for one.
+        let is_present = move |pod: &&Pod| {
+            let position = absent.iter().position(|other| std::ptr::eq(*other, *pod));
+            position.map(|position| absent.swap_remove(position)).is_none()
+        };
+        self.cluster.pods().on_node(slot).chain(nominees).map(|pod| &**pod).filter(is_present)
     }
 }
 

@@ -120,6 +120,10 @@ impl Filter for InterPodAffinity {
         })
     }
 
+    fn is_resolvable((cause, _): Self::Part) -> bool {
+        !matches!(cause, AffinityCause::Affinity(_))
+    }
+
     fn causes(&self, _: Attempt<'_>, (cause, is_own): Self::Part, _: Slot, causes: &mut Vec<AffinityCause>) {
         // Replicas that keep apart refuse each other both ways, which is one reason and not two.
         let is_told = match causes.last() {
@@ -209,7 +213,7 @@ impl Filter for InterPodAffinity {
         impact
     }
 
-    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>) {
+    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, _: &[&Pod]) {
         let spec = &attempt.pod.spec;
         for term in &mut self.affinity {
             term.domains.remove(node, |other| own_terms_select(attempt, &spec.affinity, other));
@@ -364,7 +368,7 @@ fn existing_terms<'a>(
 }
 
 /// Whether a term that is held in `namespace` looks into that of `pod`.
-fn reaches(cluster: &Cluster, term: &AffinityTerm, namespace: &str, pod: &Pod) -> bool {
+pub fn reaches(cluster: &Cluster, term: &AffinityTerm, namespace: &str, pod: &Pod) -> bool {
     let labels = match term.namespace_selector {
         Some(_) => cluster.catalog().namespace_labels(&pod.namespace),
         None => Cow::Owned(Labels::new()),

@@ -36,6 +36,15 @@ macro_rules! filters {
                 [$(self.$module.as_ref().map(|filter| filter as &dyn AnyFilter),)*].into_iter().flatten()
             }
 
+            /// In the order of the pod's profile.
+            pub fn in_order(&self, attempt: Attempt<'_>) -> Vec<&dyn AnyFilter> {
+                let (mut filters, profile) = (Vec::from_iter(self.iter()), attempt.profile());
+                if profile.filters.is_some() {
+                    filters.sort_by_key(|filter| profile.position_of(filter.plugin()).unwrap_or(usize::MAX));
+                }
+                filters
+            }
+
             pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut dyn AnyFilter> {
                 [$(self.$module.as_mut().map(|filter| filter as &mut dyn AnyFilter),)*].into_iter().flatten()
             }
@@ -48,7 +57,9 @@ macro_rules! filters {
             }
 
             pub fn not_checked(attempt: Attempt<'_>, not_checked: &mut Vec<NotChecked>) {
-                $(super::$module::$plugin::not_checked(attempt, not_checked);)*
+                $(if attempt.profile().runs(super::$module::$plugin::PLUGIN) {
+                    super::$module::$plugin::not_checked(attempt, not_checked);
+                })*
             }
         }
 
@@ -68,7 +79,7 @@ macro_rules! filters {
     };
 }
 
-// In the scheduler's order, which decides the reason that it gives for a node.
+// In the default profile's order, which decides the reason that it gives for a node.
 filters! {
     node_unschedulable::NodeUnschedulable,
     node_name::NodeName,
@@ -83,10 +94,11 @@ filters! {
     pod_topology_spread::PodTopologySpread,
     inter_pod_affinity::InterPodAffinity,
     unreadable_pods::UnreadablePods,
+    nominated_pods::NominatedPods,
 }
 
 fn prepare_if<F: Filter>(prepare: &mut Prepare<'_>, is_wanted: impl Fn(DependsOn) -> bool) -> Option<F> {
-    if is_wanted(F::DEPENDS_ON) { F::prepare(prepare) } else { None }
+    if is_wanted(F::DEPENDS_ON) && prepare.attempt.profile().runs(F::PLUGIN) { F::prepare(prepare) } else { None }
 }
 
 trait Listed: Filter {
@@ -95,16 +107,19 @@ trait Listed: Filter {
 
 /// A `Filter` without its own types, so that all can be gone through in a loop.
 pub trait AnyFilter {
+    fn plugin(&self) -> &'static str;
     fn depends_on(&self) -> DependsOn;
     fn gives_every_reason(&self) -> bool;
     fn remove_refused(&self, slots: &mut SlotSet);
+    /// Each set of nodes that it refuses, with whether preemption may help there.
+    fn statuses(&self) -> Vec<(bool, Refused<'_>)>;
     fn refuses(&self, slot: Slot) -> bool;
     fn reasons(&self, attempt: Attempt<'_>) -> Vec<(Reason, Refused<'_>)>;
     /// `causes` has a list for each of `slots`.
     fn add_causes(&self, attempt: Attempt<'_>, slots: &[Slot], causes: &mut [Vec<Cause>]);
     fn node_names(&self, attempt: Attempt<'_>) -> Option<SlotSet>;
     fn add(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, pod: &Pod) -> Impact;
-    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>);
+    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, gone: &[&Pod]);
     fn couplings(&self) -> Vec<Coupling<'_>>;
     fn capacity(&self, attempt: Attempt<'_>, slot: Slot) -> Option<u64>;
     fn is_related_to(&self, attempt: Attempt<'_>, earlier: &EarlierPods) -> bool;
@@ -112,6 +127,10 @@ pub trait AnyFilter {
 }
 
 impl<F: Listed> AnyFilter for F {
+    fn plugin(&self) -> &'static str {
+        F::PLUGIN
+    }
+
     fn depends_on(&self) -> DependsOn {
         F::DEPENDS_ON
     }
@@ -124,6 +143,10 @@ impl<F: Listed> AnyFilter for F {
         for (_, refused) in self.refusals() {
             refused.remove_from(slots);
         }
+    }
+
+    fn statuses(&self) -> Vec<(bool, Refused<'_>)> {
+        self.refusals().map(|(part, refused)| (F::is_resolvable(part), refused)).collect()
     }
 
     fn refuses(&self, slot: Slot) -> bool {
@@ -156,8 +179,8 @@ impl<F: Listed> AnyFilter for F {
         Filter::add(self, attempt, node, pod)
     }
 
-    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>) {
-        Filter::remove(self, attempt, node);
+    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, gone: &[&Pod]) {
+        Filter::remove(self, attempt, node, gone);
     }
 
     fn couplings(&self) -> Vec<Coupling<'_>> {

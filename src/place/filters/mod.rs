@@ -9,6 +9,7 @@ mod node_ports;
 mod node_resources_fit;
 mod node_unschedulable;
 mod node_volume_limits;
+mod nominated_pods;
 mod pod_topology_spread;
 mod taint_toleration;
 mod unreadable_pods;
@@ -17,7 +18,7 @@ mod volume_restrictions;
 mod volume_zone;
 
 pub use filter::{Attempt, Coupling, DependsOn, Description, EarlierPods, Impact, NodeInfo, Prepare, Reason, Refused};
-pub use inter_pod_affinity::{AffinityCause, existing_anti_affinity};
+pub use inter_pod_affinity::{AffinityCause, existing_anti_affinity, reaches};
 pub use list::{AnyFilter, Cause, Filters};
 pub use node_affinity::{SelectorCause, failing_requirements};
 pub use node_resources_fit::Shortage;

@@ -1,4 +1,4 @@
-//! NodeAffinity: `nodeSelector`, and required node affinity.
+//! NodeAffinity: `nodeSelector`, required node affinity, and the affinity that a profile adds.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,37 +8,55 @@ use crate::index::{Slot, SlotSet};
 use crate::model::words::listing;
 use crate::model::{NAME_FIELD, Node, NodeTerm, Operator, Requirement, Steering};
 use crate::place::node_rule_sets::NodeRuleSets;
+use crate::place::node_rules;
 
 #[derive(Clone, Debug)]
 pub struct NodeAffinity {
     sets: Arc<NodeRuleSets>,
+    /// The nodes that the profile's `addedAffinity` allows.
+    enforced: Option<SlotSet>,
 }
 
 impl Filter for NodeAffinity {
-    type Part = ();
+    /// Whether it is the profile's.
+    type Part = bool;
     type Cause = SelectorCause;
 
     const PLUGIN: &'static str = "NodeAffinity";
     const DEPENDS_ON: DependsOn = DependsOn::Steering;
 
     fn prepare(prepare: &mut Prepare<'_>) -> Option<Self> {
-        let steering = prepare.attempt.pod.steering();
-        (!steering.node_selector.is_empty() || steering.required.is_some())
-            .then(|| Self { sets: prepare.node_rule_sets() })
+        let (nodes, steering) = (prepare.attempt.cluster.nodes(), prepare.attempt.pod.steering());
+        let enforced = prepare.attempt.profile().added_required.as_ref().map(|terms| {
+            let mut slots = nodes.all().clone();
+            node_rules::keep_any(nodes, terms, &mut slots);
+            slots
+        });
+        (!steering.node_selector.is_empty() || steering.required.is_some() || enforced.is_some())
+            .then(|| Self { sets: prepare.node_rule_sets(), enforced })
     }
 
-    fn refusals(&self) -> impl Iterator<Item = ((), Refused<'_>)> {
-        std::iter::once(((), Refused::Outside(&self.sets.selected)))
+    fn refusals(&self) -> impl Iterator<Item = (bool, Refused<'_>)> {
+        let enforced = self.enforced.iter().map(|slots| (true, Refused::Outside(slots)));
+        enforced.chain([(false, Refused::Outside(&self.sets.selected))])
     }
 
-    fn reason(&self, attempt: Attempt<'_>, (): ()) -> Reason {
+    fn reason(&self, attempt: Attempt<'_>, is_enforced: bool) -> Reason {
+        if is_enforced {
+            return Reason::nodes("node(s) didn't match scheduler-enforced node affinity");
+        }
+
         if named_nodes(attempt.pod.steering()).is_some_and(|names| names.is_empty()) {
             return Reason::Veto("pod affinity terms conflict".to_owned());
         }
         Reason::nodes("node(s) didn't match Pod's node affinity/selector")
     }
 
-    fn causes(&self, attempt: Attempt<'_>, (): (), slot: Slot, causes: &mut Vec<Self::Cause>) {
+    fn causes(&self, attempt: Attempt<'_>, is_enforced: bool, slot: Slot, causes: &mut Vec<Self::Cause>) {
+        if is_enforced {
+            return causes.push(SelectorCause::Enforced);
+        }
+
         let (steering, node) = (attempt.pod.steering(), attempt.cluster.nodes().node(slot));
         let unmet =
             steering.node_selector.iter().enumerate().filter(|(_, (key, value))| node.label(key) != Some(value));
@@ -63,12 +81,18 @@ impl Filter for NodeAffinity {
                     format!("nodeSelector wants {key}={value:?}, {}", what_they_have(attempt, key, slots)),
                 )
             }
+            SelectorCause::Enforced => {
+                let profile = attempt.profile();
+                let terms = listing(profile.added_required.iter().flatten(), 3);
+                Description::new(format!("the scheduler's profile {} allows only nodes with {terms}", profile.name))
+            }
             SelectorCause::RequiredTerm { term, failing } => describe_term(attempt, *term, failing, slots),
         }
     }
 
     fn distance(cause: &Self::Cause) -> u32 {
         match cause {
+            SelectorCause::Enforced => 30,
             SelectorCause::Entry(_) => 10,
             SelectorCause::RequiredTerm { failing, .. } => 9 + failing.len().max(1) as u32,
         }
@@ -89,6 +113,8 @@ pub enum SelectorCause {
     Entry(usize),
     /// No required term matches; this one comes closest, and fails on these of its expressions and then fields.
     RequiredTerm { term: usize, failing: Vec<usize> },
+    /// The profile's `addedAffinity`.
+    Enforced,
 }
 
 /// The only names that the scheduler will look at, when every required term names its nodes.

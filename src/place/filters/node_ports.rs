@@ -5,7 +5,7 @@ use super::filter::{
 };
 use crate::index::{Slot, SlotSet};
 use crate::kinds::Kind;
-use crate::model::{HostPort, NotChecked, Pod, Rule};
+use crate::model::{Feature, HostPort, NotChecked, Pod, Rule};
 
 #[derive(Clone, Debug)]
 pub struct NodePorts {
@@ -20,11 +20,17 @@ impl Filter for NodePorts {
     const DEPENDS_ON: DependsOn = DependsOn::Pods;
 
     fn prepare(prepare: &mut Prepare<'_>) -> Option<Self> {
-        let Attempt { cluster, pod, .. } = prepare.attempt;
-        pod.spec.host_ports().next()?;
+        let attempt @ Attempt { cluster, pod, .. } = prepare.attempt;
+        ports(attempt, pod).next()?;
         let mut taken = SlotSet::default();
-        for port in pod.spec.host_ports() {
+        for port in ports(attempt, pod) {
             cluster.occupancy().add_clashes(port, &mut taken);
+        }
+        // The index has the ports of sidecars, whatever the release.
+        if !cluster.release().has(Feature::SidecarHostPorts) {
+            taken = cluster
+                .nodes()
+                .set_of(taken.iter().filter(|&slot| cluster.pods().on_node(slot).any(|other| clash(attempt, other))));
         }
         Some(Self { taken })
     }
@@ -38,8 +44,8 @@ impl Filter for NodePorts {
     }
 
     fn causes(&self, attempt: Attempt<'_>, (): (), slot: Slot, causes: &mut Vec<Self::Cause>) {
-        let held = || attempt.cluster.pods().on_node(slot).flat_map(|other| other.spec.host_ports());
-        causes.extend(attempt.pod.spec.host_ports().filter(|own| held().any(|other| other.clashes_with(own))).cloned());
+        let held = || attempt.cluster.pods().on_node(slot).flat_map(|other| ports(attempt, other));
+        causes.extend(ports(attempt, attempt.pod).filter(|own| held().any(|other| other.clashes_with(own))).cloned());
     }
 
     fn describe(&self, Attempt { cluster, .. }: Attempt<'_>, cause: &Self::Cause, slots: &[Slot]) -> Description {
@@ -65,7 +71,7 @@ impl Filter for NodePorts {
     }
 
     fn not_checked(attempt: Attempt<'_>, not_checked: &mut Vec<NotChecked>) {
-        if attempt.pod.spec.host_ports().next().is_some()
+        if ports(attempt, attempt.pod).next().is_some()
             && let Some(why) = attempt.cluster.why_unknown(Kind::Pod)
         {
             not_checked
@@ -74,15 +80,22 @@ impl Filter for NodePorts {
     }
 
     fn add(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, pod: &Pod) -> Impact {
-        if !clash(attempt.pod, pod) {
+        if !clash(attempt, pod) {
             return Impact::None;
         }
         self.taken.insert(node.slot);
         Impact::ClosesItsNode
     }
 
-    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>) {
-        if self.taken.contains(node.slot) && !node.pods_on(node.slot).any(|other| clash(attempt.pod, other)) {
+    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, _: &[&Pod]) {
+        // Upstream's UsedPorts is a set, so where two pods hold the very same port, it is free once either has gone.
+        let is_freed =
+            |port: &HostPort| node.absent.iter().any(|gone| ports(attempt, gone).any(|theirs| theirs == port));
+        let is_in_the_way =
+            |port: &HostPort| ports(attempt, attempt.pod).any(|own| own.clashes_with(port)) && !is_freed(port);
+        if self.taken.contains(node.slot)
+            && !node.pods_on(node.slot).flat_map(|other| ports(attempt, other)).any(is_in_the_way)
+        {
             self.taken.remove(node.slot);
         }
     }
@@ -96,10 +109,14 @@ impl Filter for NodePorts {
     }
 
     fn is_related_to(&self, attempt: Attempt<'_>, earlier: &EarlierPods) -> bool {
-        earlier.all.iter().any(|other| clash(attempt.pod, other))
+        earlier.all.iter().any(|other| clash(attempt, other))
     }
 }
 
-fn clash(pod: &Pod, other: &Pod) -> bool {
-    other.spec.host_ports().any(|theirs| pod.spec.host_ports().any(|own| own.clashes_with(theirs)))
+fn ports<'p>(attempt: Attempt<'_>, pod: &'p Pod) -> impl Iterator<Item = &'p HostPort> + use<'p> {
+    pod.spec.host_ports_with(attempt.cluster.release().has(Feature::SidecarHostPorts))
+}
+
+fn clash(attempt: Attempt<'_>, other: &Pod) -> bool {
+    ports(attempt, other).any(|theirs| ports(attempt, attempt.pod).any(|own| own.clashes_with(theirs)))
 }

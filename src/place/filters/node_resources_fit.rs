@@ -10,8 +10,8 @@ use crate::model::{Name, NotChecked, PODS, Pod, Rule, format_amount};
 
 #[derive(Clone, Debug)]
 pub struct NodeResourcesFit {
-    /// For each entry of the pod's `Demand`, the nodes that lack it.
-    short: Vec<(Name, SlotSet)>,
+    /// Each amount that the pod demands and its profile does not ignore, with the nodes that lack it.
+    pub short: Vec<(Name, i64, SlotSet)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,13 +34,14 @@ impl Filter for NodeResourcesFit {
         let Attempt { cluster, pod, .. } = prepare.attempt;
         let short_of =
             |resource: &Name, amount: i64| cluster.occupancy().short_of(resource, amount, cluster.nodes().all());
+        let counted = pod.demand.iter().filter(|(resource, _)| !prepare.attempt.profile().ignores(resource));
         Some(Self {
-            short: pod.demand.iter().map(|(resource, amount)| (resource.clone(), short_of(resource, amount))).collect(),
+            short: counted.map(|(resource, amount)| (resource.clone(), amount, short_of(resource, amount))).collect(),
         })
     }
 
     fn refusals(&self) -> impl Iterator<Item = (usize, Refused<'_>)> {
-        self.short.iter().map(|(_, short)| Refused::Inside(short)).enumerate()
+        self.short.iter().map(|(.., short)| Refused::Inside(short)).enumerate()
     }
 
     fn reason(&self, _: Attempt<'_>, part: usize) -> Reason {
@@ -90,10 +91,10 @@ impl Filter for NodeResourcesFit {
         }
     }
 
-    fn add(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, _: &Pod) -> Impact {
+    fn add(&mut self, _: Attempt<'_>, node: NodeInfo<'_>, _: &Pod) -> Impact {
         let mut impact = Impact::None;
-        for ((resource, short), (_, amount)) in self.short.iter_mut().zip(attempt.pod.demand.iter()) {
-            if node.free(resource) < amount {
+        for (resource, amount, short) in &mut self.short {
+            if node.free(resource) < *amount {
                 short.insert(node.slot);
                 impact = Impact::ClosesItsNode;
             }
@@ -101,9 +102,9 @@ impl Filter for NodeResourcesFit {
         impact
     }
 
-    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>) {
-        for ((resource, short), (_, amount)) in self.short.iter_mut().zip(attempt.pod.demand.iter()) {
-            if short.contains(node.slot) && node.free(resource) >= amount {
+    fn remove(&mut self, _: Attempt<'_>, node: NodeInfo<'_>, _: &[&Pod]) {
+        for (resource, amount, short) in &mut self.short {
+            if short.contains(node.slot) && node.free(resource) >= *amount {
                 short.remove(node.slot);
             }
         }
@@ -113,10 +114,9 @@ impl Filter for NodeResourcesFit {
         Vec::new()
     }
 
-    fn capacity(&self, Attempt { cluster, pod, .. }: Attempt<'_>, slot: Slot) -> Option<u64> {
-        let times =
-            |(resource, amount): (&Name, i64)| (cluster.occupancy().free(resource, slot).max(0) / amount) as u64;
-        pod.demand.iter().map(times).min()
+    fn capacity(&self, Attempt { cluster, .. }: Attempt<'_>, slot: Slot) -> Option<u64> {
+        let free = |resource: &Name| cluster.occupancy().free(resource, slot).max(0);
+        self.short.iter().map(|(resource, amount, _)| (free(resource) / amount) as u64).min()
     }
 
     fn is_related_to(&self, _: Attempt<'_>, _: &EarlierPods) -> bool {

@@ -4,9 +4,9 @@ use super::filter::{
     Attempt, Coupling, DependsOn, Description, EarlierPods, Filter, Impact, NodeInfo, Prepare, Reason, Refused,
 };
 use crate::index::{Cluster, Coverage, NodeVolumes, Slot, SlotSet, volume_id};
-use crate::kinds::Kind;
+use crate::kinds::{CsiDriver, Kind};
 use crate::model::words::count;
-use crate::model::{Name, NotChecked, Pod, Rule, VolumeId};
+use crate::model::{Feature, Name, NotChecked, Pod, Rule, VolumeId};
 use crate::place::Rules;
 
 #[derive(Clone, Debug)]
@@ -22,14 +22,19 @@ struct Driver {
     shared: Vec<VolumeId>,
     /// How many each replica has its own of.
     own: i64,
+    counts_attachments: bool,
     full: SlotSet,
 }
 
 impl Driver {
+    fn free(&self, node: &NodeVolumes) -> Option<i64> {
+        if self.counts_attachments { node.free(&self.name) } else { node.free_of_pods(&self.name) }
+    }
+
     /// A volume that is attached for no pod counts twice, as it does upstream.
     fn is_refused_by(&self, node: &NodeVolumes) -> bool {
         let new = self.own + self.shared.iter().filter(|volume| !node.is_in_a_pod(volume)).count() as i64;
-        new > 0 && node.free(&self.name).is_some_and(|free| free < new)
+        new > 0 && self.free(node).is_some_and(|free| free < new)
     }
 }
 
@@ -51,12 +56,14 @@ impl Filter for NodeVolumeLimits {
         drivers.retain(|driver| attachments.has_limits_for(&driver.name));
         for driver in &mut drivers {
             driver.full = attachments.short_of(&driver.name, driver.own + driver.shared.len() as i64);
-            if driver.shared.is_empty() {
+            if driver.shared.is_empty() && driver.counts_attachments {
                 continue;
             }
             for slot in driver.full.clone().iter() {
                 let Some(node) = attachments.node(slot) else { continue };
-                if driver.shared.iter().any(|volume| node.is_in_a_pod(volume)) && !driver.is_refused_by(node) {
+                let may_differ =
+                    !driver.counts_attachments || driver.shared.iter().any(|volume| node.is_in_a_pod(volume));
+                if may_differ && !driver.is_refused_by(node) {
                     driver.full.remove(slot);
                 }
             }
@@ -79,7 +86,8 @@ impl Filter for NodeVolumeLimits {
     fn describe(&self, Attempt { cluster, .. }: Attempt<'_>, driver: &Name, slots: &[Slot]) -> Description {
         let nodes = || slots.iter().filter_map(|&slot| cluster.attachments().node(slot));
         let limit = count(nodes().filter_map(|node| node.limit(driver)).max().unwrap_or(0), "volume");
-        let free = nodes().filter_map(|node| node.free(driver)).max().unwrap_or(0).max(0);
+        let own = self.drivers.iter().find(|own| own.name == *driver);
+        let free = nodes().filter_map(|node| own?.free(node)).max().unwrap_or(0).max(0);
         Description::keyed(driver, format!("attaches at most {limit} of {driver}, and has room for {free} more"))
     }
 
@@ -92,6 +100,11 @@ impl Filter for NodeVolumeLimits {
             return;
         }
         for Driver { name, .. } in drivers(cluster, pod) {
+            if cluster.catalog().get::<CsiDriver>("", &name).is_some_and(|driver| driver.must_be_installed) {
+                let message =
+                    format!("CSIDriver {name} has preventPodSchedulingIfMissing, so nodes that lack it may be refused");
+                not_checked.push(NotChecked::new(Rule::NodeVolumeLimits, message));
+            }
             let why = if !cluster.attachments().has_limits_for(&name) {
                 why_limits_unknown(cluster)
             } else if !attempt.is_scheduled() {
@@ -111,7 +124,7 @@ impl Filter for NodeVolumeLimits {
         if pod.spec.has_storage() && self.judge(node) { Impact::ClosesItsNode } else { Impact::None }
     }
 
-    fn remove(&mut self, _: Attempt<'_>, node: NodeInfo<'_>) {
+    fn remove(&mut self, _: Attempt<'_>, node: NodeInfo<'_>, _: &[&Pod]) {
         self.judge(node);
     }
 
@@ -123,7 +136,7 @@ impl Filter for NodeVolumeLimits {
         let node = cluster.attachments().node(slot)?;
         let times = |driver: &Driver| {
             let shared = driver.shared.iter().filter(|volume| !node.is_in_a_pod(volume)).count() as i64;
-            (node.free(&driver.name)? - shared).max(0).checked_div(driver.own)
+            (driver.free(node)? - shared).max(0).checked_div(driver.own)
         };
         self.drivers.iter().filter_map(times).min().map(|times| times as u64)
     }
@@ -141,11 +154,11 @@ impl NodeVolumeLimits {
     /// Judges one node afresh, and returns whether it refuses.
     fn judge(&mut self, node: NodeInfo<'_>) -> bool {
         let Some(counted) = node.cluster.attachments().node(node.slot) else { return false };
-        let without_absent =
-            (!node.absent.is_empty()).then(|| counted.with_pods(node.cluster.catalog(), node.pods_on(node.slot)));
+        let recounted = (!node.absent.is_empty() || !node.nominees.is_empty())
+            .then(|| counted.with_pods(node.cluster.catalog(), node.pods_on(node.slot)));
         let mut refuses = false;
         for driver in &mut self.drivers {
-            if driver.is_refused_by(without_absent.as_ref().unwrap_or(counted)) {
+            if driver.is_refused_by(recounted.as_ref().unwrap_or(counted)) {
                 driver.full.insert(node.slot);
                 refuses = true;
             } else {
@@ -158,10 +171,17 @@ impl NodeVolumeLimits {
 
 fn drivers(cluster: &Cluster, pod: &Pod) -> Vec<Driver> {
     let mut drivers: Vec<Driver> = Vec::new();
+    let counts_attachments = cluster.release().has(Feature::CountsVolumeAttachments);
     for volume in &pod.spec.volumes {
         let Some(id) = volume_id(cluster.catalog(), pod, volume) else { continue };
         let position = drivers.iter().position(|driver| driver.name == id.driver).unwrap_or_else(|| {
-            drivers.push(Driver { name: id.driver.clone(), shared: Vec::new(), own: 0, full: SlotSet::default() });
+            drivers.push(Driver {
+                name: id.driver.clone(),
+                shared: Vec::new(),
+                own: 0,
+                counts_attachments,
+                full: SlotSet::default(),
+            });
             drivers.len() - 1
         });
         if volume.template().is_some() {

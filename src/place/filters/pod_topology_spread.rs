@@ -78,6 +78,10 @@ impl Filter for PodTopologySpread {
         })
     }
 
+    fn is_resolvable(part: SpreadCause) -> bool {
+        matches!(part, SpreadCause::Skew(_))
+    }
+
     fn causes(&self, _: Attempt<'_>, part: SpreadCause, _: Slot, causes: &mut Vec<SpreadCause>) {
         causes.push(part);
     }
@@ -126,9 +130,9 @@ impl Filter for PodTopologySpread {
         impact
     }
 
-    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>) {
+    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, gone: &[&Pod]) {
         for spread in &mut self.constraints {
-            for pod in node.absent {
+            for pod in gone {
                 if let Some(domain) = spread.domain_counting(attempt, node.slot, pod) {
                     spread.decrement(domain);
                 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::filter::{Attempt, DependsOn, Description, Filter, Prepare, Reason, Refused};
 use crate::index::Slot;
-use crate::model::Taint;
 use crate::model::well_known::{TaintRole, taint_role};
+use crate::model::{Feature, Taint};
 use crate::place::node_rule_sets::NodeRuleSets;
 
 #[derive(Clone, Debug)]
@@ -28,8 +28,18 @@ impl Filter for TaintToleration {
         std::iter::once(((), Refused::Outside(&self.sets.tolerated)))
     }
 
-    fn reason(&self, _: Attempt<'_>, (): ()) -> Reason {
-        Reason::nodes("node(s) had untolerated taint(s)")
+    fn reason(&self, attempt: Attempt<'_>, (): ()) -> Reason {
+        const WORDS: &str = "node(s) had untolerated taint(s)";
+        if attempt.cluster.release().has(Feature::HidesTaints) {
+            return Reason::nodes(WORDS);
+        }
+        Reason::EachNode(WORDS, |Attempt { cluster, pod, .. }, slot| {
+            let first = pod.steering().blocking_taints(cluster.nodes().node(slot)).next();
+            first.map_or_else(
+                || WORDS.to_owned(),
+                |Taint { key, value, .. }| format!("node(s) had untolerated taint {{{key}: {value}}}"),
+            )
+        })
     }
 
     fn causes(&self, attempt: Attempt<'_>, (): (), slot: Slot, causes: &mut Vec<Self::Cause>) {

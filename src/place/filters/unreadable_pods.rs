@@ -38,6 +38,10 @@ impl Filter for UnreadablePods {
         Reason::nodes("node(s) held a pod that Berth could not read")
     }
 
+    fn is_resolvable((): ()) -> bool {
+        false
+    }
+
     fn causes(&self, _: Attempt<'_>, (): (), _: Slot, causes: &mut Vec<Self::Cause>) {
         causes.push(());
     }
@@ -54,7 +58,7 @@ impl Filter for UnreadablePods {
         Impact::None
     }
 
-    fn remove(&mut self, _: Attempt<'_>, _: NodeInfo<'_>) {}
+    fn remove(&mut self, _: Attempt<'_>, _: NodeInfo<'_>, _: &[&Pod]) {}
 
     fn couplings(&self) -> Vec<Coupling<'_>> {
         Vec::new()

@@ -4,7 +4,7 @@ use super::filter::{Attempt, Coupling, DependsOn, Description, EarlierPods, Filt
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::{Kind, PersistentVolumeClaim};
 use crate::model::words::listing;
-use crate::model::{Name, NotChecked, Pod, Rule, Volume, format_bytes};
+use crate::model::{Feature, Name, NotChecked, Pod, Rule, Volume, format_bytes};
 use crate::place::Rules;
 use crate::place::volumes::{self, Binding, Candidate, Claim, Landing, Provisioner, Unbound};
 
@@ -85,10 +85,13 @@ impl Filter for VolumeBinding {
         self.refusals.iter().map(|(_, refused)| Refused::Inside(refused)).enumerate()
     }
 
-    fn reason(&self, _: Attempt<'_>, part: usize) -> Reason {
+    fn reason(&self, attempt: Attempt<'_>, part: usize) -> Reason {
         match &self.refusals[part].0 {
             BindingCause::Veto(words) => Reason::Veto(words.clone()),
             BindingCause::Unbound(..) => Reason::Veto(UNBOUND_IMMEDIATE.to_owned()),
+            BindingCause::Unreachable(_) if !attempt.cluster.release().has(Feature::NamesPersistentVolumeAffinity) => {
+                Reason::nodes("node(s) had volume node affinity conflict")
+            }
             BindingCause::Unreachable(_) => Reason::nodes("node(s) didn't match PersistentVolume's node affinity"),
             BindingCause::Promised(..) | BindingCause::NoVolume(_) | BindingCause::OutsideTopology(_) => {
                 Reason::nodes("node(s) didn't find available persistent volumes to bind")

@@ -6,7 +6,7 @@ use super::filter::{
 };
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
-use crate::model::{InlineDisk, Key, Name, NotChecked, Pod, Rule};
+use crate::model::{Feature, InlineDisk, Key, Name, NotChecked, Pod, Rule};
 use crate::place::Rules;
 use crate::place::volumes::claims;
 
@@ -20,6 +20,8 @@ pub struct VolumeRestrictions {
     disks: Vec<(InlineDisk, SlotSet)>,
     /// Its `ReadWriteOncePod` claims, each with how many times bound pods name it.
     claims: Vec<(Name, u32)>,
+    /// While victims are chosen, this decides in place of those counts.
+    conflicts: Option<i32>,
     nowhere: SlotSet,
 }
 
@@ -28,6 +30,21 @@ pub struct VolumeRestrictions {
 pub enum Conflict {
     Disk(usize),
     Claim(usize),
+}
+
+impl VolumeRestrictions {
+    /// Upstream's calPreFilterState counts one conflict for a claim however many pods hold it, and its RemovePod takes
+    /// one off for any pod with a claim of that name, in whatever namespace. So its victims may not be enough.
+    pub fn count_as_preemption_does(&mut self) {
+        self.conflicts = Some(self.claims.iter().filter(|(_, uses)| *uses > 0).count() as i32);
+    }
+
+    fn count_conflicts(&mut self, pod: &Pod, sign: i32) {
+        if let Some(conflicts) = &mut self.conflicts {
+            let named = pod.spec.claim_names().filter(|name| self.claims.iter().any(|(own, _)| own == *name));
+            *conflicts += sign * named.count() as i32;
+        }
+    }
 }
 
 impl Filter for VolumeRestrictions {
@@ -39,7 +56,7 @@ impl Filter for VolumeRestrictions {
 
     fn prepare(prepare: &mut Prepare<'_>) -> Option<Self> {
         let Attempt { cluster, pod, .. } = prepare.attempt;
-        let mut filter = Self { disks: Vec::new(), claims: Vec::new(), nowhere: SlotSet::default() };
+        let mut filter = Self { disks: Vec::new(), claims: Vec::new(), conflicts: None, nowhere: SlotSet::default() };
         for disk in pod.spec.inline_disks() {
             let Some(id) = &disk.id else { continue };
             let users = cluster.occupancy().volumes.of_disk(id).iter().map(|(slot, _)| *slot);
@@ -56,13 +73,17 @@ impl Filter for VolumeRestrictions {
     fn refusals(&self) -> impl Iterator<Item = (Conflict, Refused<'_>)> {
         let disks =
             self.disks.iter().enumerate().map(|(index, (_, taken))| (Conflict::Disk(index), Refused::Inside(taken)));
-        let in_use = self.claims.iter().enumerate().filter(|(_, (_, uses))| *uses > 0);
+        let in_use =
+            self.claims.iter().enumerate().filter(|(_, (_, uses))| self.conflicts.map_or(*uses > 0, |all| all > 0));
         disks.chain(in_use.map(|(index, _)| (Conflict::Claim(index), Refused::Outside(&self.nowhere))))
     }
 
-    fn reason(&self, _: Attempt<'_>, part: Conflict) -> Reason {
+    fn reason(&self, attempt: Attempt<'_>, part: Conflict) -> Reason {
         Reason::nodes(match part {
             Conflict::Disk(_) => "node(s) had no available disk",
+            Conflict::Claim(_) if !attempt.cluster.release().has(Feature::SaysClaimIsInUse) => {
+                "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
+            }
             Conflict::Claim(_) => {
                 "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
             }
@@ -121,6 +142,7 @@ impl Filter for VolumeRestrictions {
 
     fn add(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, pod: &Pod) -> Impact {
         let mut impact = Impact::None;
+        self.count_conflicts(pod, 1);
         for (_, taken) in self.disks.iter_mut().filter(|(disk, _)| conflicts_with(disk, pod)) {
             taken.insert(node.slot);
             impact = Impact::ClosesItsNode;
@@ -134,14 +156,17 @@ impl Filter for VolumeRestrictions {
         impact
     }
 
-    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>) {
+    fn remove(&mut self, attempt: Attempt<'_>, node: NodeInfo<'_>, gone: &[&Pod]) {
+        for pod in gone {
+            self.count_conflicts(pod, -1);
+        }
         for (disk, taken) in &mut self.disks {
             if taken.contains(node.slot) && !node.pods_on(node.slot).any(|other| conflicts_with(disk, other)) {
                 taken.remove(node.slot);
             }
         }
         for (claim, uses) in &mut self.claims {
-            *uses -= node.absent.iter().map(|pod| uses_by(attempt.pod, claim, pod)).sum::<u32>();
+            *uses -= gone.iter().map(|pod| uses_by(attempt.pod, claim, pod)).sum::<u32>();
         }
     }
 
@@ -160,9 +185,9 @@ impl Filter for VolumeRestrictions {
         })
     }
 
-    fn victims_nodes(&self, Attempt { cluster, pod, .. }: Attempt<'_>) -> Option<SlotSet> {
-        let holders = self.claims.iter().flat_map(|(claim, _)| users(cluster, pod, claim)).map(|(slot, _)| slot);
-        Some(cluster.nodes().set_of(holders.chain(self.disks.iter().flat_map(|(_, taken)| taken.iter()))))
+    fn victims_nodes(&self, attempt: Attempt<'_>) -> Option<SlotSet> {
+        let holders = self.disks.iter().flat_map(|(_, taken)| taken.iter());
+        self.claims.iter().all(|(_, uses)| *uses == 0).then(|| attempt.cluster.nodes().set_of(holders))
     }
 }
 

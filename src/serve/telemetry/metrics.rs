@@ -93,6 +93,7 @@ impl Observer for Metrics {
             Event::Changed(..) => "change",
             Event::Broken => "error",
             Event::CaughtUp => "resume",
+            Event::Release(_) => return,
             Event::Forbidden => "forbidden",
             Event::NotServed => "not_served",
         };

@@ -40,7 +40,7 @@ pub fn for_each_node(
     mut visit: impl FnMut(&mut Scheduler<'_, '_>, Slot),
 ) -> Result<(), Cancelled> {
     // The pin shows only in a spread, which then sees that node alone. Without one, all nodes can share a fit.
-    if pod.spec.hard_spread().next().is_none() {
+    if pod.spec.hard_spread().next().is_none() && !branch.cluster().profile_of(&pod.spec).has_hard_default_spread() {
         let mut scheduler = Scheduler::new(branch, pinned(pod, None), Order::First);
         for slot in slots {
             scheduler.branch().go_on()?;
@@ -58,7 +58,12 @@ pub fn for_each_node(
 
 /// Binds the pod for `slot`, if it fits there.
 pub fn bind(scheduler: &mut Scheduler<'_, '_>, slot: Slot, name: impl FnOnce() -> Option<Name>) -> bool {
-    scheduler.feasible().contains(slot) && scheduler.schedule(name(), Some(slot)).is_some()
+    has_room(scheduler, slot) && scheduler.schedule(name(), Some(slot)).is_some()
+}
+
+/// On a branch that preempts, this makes the room if it can.
+pub fn has_room(scheduler: &mut Scheduler<'_, '_>, slot: Slot) -> bool {
+    scheduler.feasible().contains(slot) || scheduler.make_room(Some(slot)).is_some()
 }
 
 /// A pod with one node to go to is never scored, so its preferences play no part.

@@ -78,6 +78,12 @@ impl<'a> Budgets<'a> {
         self.covering[&pod.namespace].get(&Arc::as_ptr(&pod.labels)).map_or(&[], Vec::as_slice)
     }
 
+    pub fn of_namespace(mut self, namespace: &Name) -> Vec<Status> {
+        let controllers = self.unsurveyed.remove(namespace).unwrap_or_default();
+        self.survey(namespace, controllers);
+        self.statuses
+    }
+
     /// An event for each budget that loses pods unasked. Each list in `deleted` is of pods with the same labels.
     pub fn bypassed<'p>(mut self, by: Unasked, deleted: impl Iterator<Item = Vec<&'p Pod>>) -> Vec<Event<'p>> {
         let mut victims: BTreeMap<usize, Vec<&Pod>> = BTreeMap::new();

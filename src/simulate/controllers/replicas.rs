@@ -12,7 +12,7 @@ use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::VolumeState;
 use crate::model::{Key, Name, NotChecked, Volume, Workload, WorkloadKind};
 use crate::place::certainty::is_order_free;
-use crate::place::{Fit, not_checked};
+use crate::place::{Fit, Outvoted, not_checked};
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::branch::Branch;
 use crate::simulate::scheduler::{Order, Scheduler};
@@ -49,6 +49,7 @@ pub struct Placed {
     /// The worst that a shared disk meant for a replica, and how many of `pods` never start for it.
     pub attachment: Attachment,
     pub blocked: u32,
+    pub outvoted: Vec<Outvoted>,
 }
 
 impl Placed {
@@ -110,6 +111,7 @@ impl Apply {
             refusals: Vec::new(),
             attachment: Attachment::Sure,
             blocked: 0,
+            outvoted: Vec::new(),
         };
         if is_daemon {
             self.place_daemons(branch, workload, first, &mut placed)?;
@@ -156,6 +158,7 @@ impl Apply {
                 self.record(placed, workload, slot, scheduler.latest_attachment());
                 pending -= 1;
             }
+            placed.outvoted.extend(scheduler.outvoted());
             // Replicas that differ can take each other's nodes, unless this one never had any.
             placed.is_order_free &= runs.len() == 1 || pending == 0 || scheduler.fit().reach().is_empty();
             if pending > 0 || !placed.lacks_nodes {

@@ -1,16 +1,20 @@
 //! Whether a rolling update can get from the old pods to the new ones. The end state may fit and the way there not.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::daemon_set;
 use super::horizontal_pod_autoscaler::Limit;
 use super::replicas::Placed;
 use crate::admit::quota;
-use crate::model::{Pod, Problem, Strategy, Workload, WorkloadKind};
+use crate::model::{Key, Pod, Problem, Strategy, Workload, WorkloadKind};
 use crate::place::Rules;
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::branch::Branch;
 use crate::simulate::outcome::Diagnose;
+use crate::simulate::preempted::Preempted;
 use crate::simulate::scheduler::{Order, Scheduler};
 
 pub enum Stall {
@@ -25,6 +29,8 @@ pub enum Stall {
         /// A higher `maxUnavailable` that would get it through.
         enough: Option<u32>,
     },
+    /// It gets through, by evicting the pods of others.
+    Preempts(Vec<Preempted>),
 }
 
 /// `branch` holds the pods of `placed`. If the input changes the template, the old pods are the running ones. If not,
@@ -58,13 +64,16 @@ pub fn stall(
         return match quota::refusal(start.cluster(), &new.pod) {
             _ if max_surge.is_zero() => Ok(None),
             Some(refusal) => Ok(Some(Stall::OverQuota(refusal.problem))),
-            None => crowded_nodes(&mut start, &old, &new.pod),
+            None => crowded_nodes(&mut start.preempting(), &old, &new.pod),
         };
     }
     let surge = max_surge.rounded_up(placed.replicas);
     let max_unavailable = max_unavailable.rounded_down(placed.replicas).max(u32::from(surge == 0));
     let rollout = Rollout { start, old, new: new.pod, replicas: placed.replicas, surge };
-    let Some(mut stuck) = rollout.run(max_unavailable)? else { return Ok(None) };
+    let mut stuck = match rollout.run(max_unavailable)? {
+        End::Stuck(branch) => branch,
+        End::Done(preempted) => return Ok(evicting_others(preempted, &rollout.old)),
+    };
     let scheduler = Scheduler::new(&mut stuck, Arc::clone(&rollout.new), Order::Likely);
     let limit = match (quota::refusal(scheduler.cluster(), &rollout.new), scheduler.contested_disk()) {
         (Some(refusal), _) => Limit::Quota(refusal.problem),
@@ -80,9 +89,24 @@ fn crowded_nodes(branch: &mut Branch<'_>, old: &[Arc<Pod>], new: &Pod) -> Result
     let hosts = hosts.intersection(branch.fit(daemon_set::pinned(new, None)).allowed());
     let mut crowded = 0;
     daemon_set::for_each_node(branch, new, hosts.iter(), |scheduler, slot| {
-        crowded += usize::from(!scheduler.feasible().contains(slot));
+        crowded += usize::from(!daemon_set::has_room(scheduler, slot));
     })?;
-    Ok((crowded > 0).then_some(Stall::Crowded(crowded)))
+    Ok(if crowded > 0 { Some(Stall::Crowded(crowded)) } else { evicting_others(branch.take_preemptions().done, old) })
+}
+
+/// A new pod may outrank the `old` ones, which were to go anyway.
+fn evicting_others(mut preempted: Vec<Preempted>, old: &[Arc<Pod>]) -> Option<Stall> {
+    let old: HashSet<Key> = old.iter().filter(|_| !preempted.is_empty()).map(|pod| pod.key()).collect();
+    for one in &mut preempted {
+        one.victims.retain(|victim| !old.contains(&victim.key()));
+    }
+    preempted.retain(|one| !one.victims.is_empty());
+    (!preempted.is_empty()).then_some(Stall::Preempts(preempted))
+}
+
+enum End<'a> {
+    Done(Vec<Preempted>),
+    Stuck(Box<Branch<'a>>),
 }
 
 struct Rollout<'a> {
@@ -97,17 +121,17 @@ impl<'a> Rollout<'a> {
     fn enough(&self, too_few: u32) -> Result<Option<u32>, Cancelled> {
         let doublings = std::iter::successors(too_few.checked_add(1), |more| more.checked_mul(2));
         for more in doublings.take_while(|more| *more <= self.replicas) {
-            if self.run(more)?.is_none() {
+            if matches!(self.run(more)?, End::Done(_)) {
                 return Ok(Some(more));
             }
         }
         Ok(None)
     }
 
-    /// Does what the Deployment controller would, and returns the branch where it gets stuck.
-    fn run(&self, unavailable: u32) -> Result<Option<Branch<'a>>, Cancelled> {
-        let mut branch = self.start.fork();
-        let (mut old, mut updated) = (self.old.as_slice(), 0_u32);
+    /// Does what the Deployment controller would.
+    fn run(&self, unavailable: u32) -> Result<End<'a>, Cancelled> {
+        let (mut branch, mut preempted) = (self.start.preempting(), Vec::new());
+        let (mut old, mut updated) = (VecDeque::from_iter(&self.old), 0_u32);
         loop {
             let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&self.new), Order::Likely);
             let allowed = self.replicas.min(self.replicas.saturating_add(self.surge).saturating_sub(old.len() as u32));
@@ -120,18 +144,21 @@ impl<'a> Rollout<'a> {
                 scheduler.branch().go_on()?;
                 updated += 1;
             }
+            let (latest, count) = (branch.take_preemptions().done, old.len());
+            if !latest.is_empty() {
+                old.retain(|pod| branch.cluster().pods().get(&pod.key()).is_some());
+                preempted.extend(latest);
+            }
             if updated == self.replicas || old.is_empty() {
-                return Ok(None);
+                return Ok(End::Done(preempted));
             }
             let spare = (old.len() as u32 + updated).saturating_sub(self.replicas.saturating_sub(unavailable));
-            let (leaving, staying) = old.split_at(old.len().min(spare as usize));
-            if leaving.is_empty() {
-                return Ok(Some(branch));
-            }
-            for pod in leaving {
+            for pod in old.drain(..old.len().min(spare as usize)) {
                 branch.evict(&pod.key());
             }
-            old = staying;
+            if old.len() == count {
+                return Ok(End::Stuck(Box::new(branch)));
+            }
         }
     }
 }

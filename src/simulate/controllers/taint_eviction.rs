@@ -28,6 +28,9 @@ pub(in crate::simulate) fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled>
     for (seconds, batches) in timeline {
         for EvictionBatch { pods, reason } in batches {
             for pod in pods {
+                if replay.is_victim(pod) {
+                    continue;
+                }
                 replay.evict(pod, seconds, reason.clone(), Exit::Evicted);
                 if pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_made_again(replay.after().cluster(), pod) {
                     replay.settle(&[replay.departures().len() - 1], &Fate::Lost(Loss::DaemonSetIsShutOut));

@@ -1,0 +1,147 @@
+//! Preemption in a report: the victims, what becomes of them, and the budgets that are broken.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::doubts::doubt_entry;
+use super::fates;
+use super::findings::{Code, Remark, Severity};
+use super::misses::nearest_miss;
+use crate::api::latest::{NodeReport, Preemption, Victim};
+use crate::index::{Cluster, Slot, SlotSet};
+use crate::kinds::Kind;
+use crate::model::words::{count, listing};
+use crate::model::{Key, NotChecked, Pod, Rule};
+use crate::place::Fit;
+use crate::simulate::{self, Branch, Cancelled, Choice, Event, Preempted};
+
+/// The revision of a snapshot's pods from which they have their start times.
+const PODS_WITH_START_TIMES: u8 = 4;
+
+#[derive(Default)]
+pub struct Account {
+    /// `None` where nobody is evicted.
+    pub report: Option<Preemption>,
+    pub remarks: Vec<Remark>,
+    pub not_checked: Vec<NotChecked>,
+}
+
+/// `after` is a preempting fork of `before`, on which `placeable` replicas of one workload have a node.
+pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result<Account, Cancelled> {
+    let (cluster, own) = (before.cluster(), after.preemptions().len());
+    let outcome = simulate::follow_victims(before, after, nearest_miss)?;
+    let doubts = outcome.doubts.iter().filter_map(|doubt| doubt_entry(cluster, doubt));
+    // The other doubts are about the victims, whose outcomes tell them.
+    let not_checked = Vec::from_iter(doubts.filter(|entry| entry.rule == Rule::DefaultPreemption));
+    let all = Vec::from_iter(
+        outcome.events.iter().filter_map(|event| if let Event::Preempts(one) = event { Some(one) } else { None }),
+    );
+    let (first, later) = all.split_at(own.min(all.len()));
+    if first.is_empty() {
+        return Ok(Account { not_checked, ..Account::default() });
+    }
+
+    let departures: HashMap<Key, _> =
+        outcome.departures.iter().map(|departure| (departure.pod.key(), departure)).collect();
+    let followed = |preemptions: &[&Preempted]| {
+        let mut victims = Vec::new();
+        for (pod, slot) in preemptions.iter().flat_map(|one| one.victims.iter().map(|pod| (pod, one.slot))) {
+            let departure = departures.get(&pod.key());
+            victims.push(Victim {
+                outcome: departure.map(|own| fates::outcome(&own.fate).as_str().to_owned()),
+                to_node: departure.and_then(|own| own.to()).map(|to| cluster.nodes().node(to).name.to_string()),
+                detail: departure.and_then(|own| fates::detail(cluster, own)),
+                ..victim(cluster, pod, slot)
+            });
+        }
+        victims
+    };
+    let report =
+        Preemption { victims: followed(first), later_victims: followed(later), ..summary(cluster, first, placeable) };
+
+    let homeless = Vec::from_iter(outcome.departures.iter().filter(|own| own.to().is_none()).map(|own| own.pod));
+    let mut message = format!("it gets room only by evicting {}", evicted(cluster, first));
+    if !homeless.is_empty() {
+        message += &format!("; {} would not run again", listing(homeless.iter().map(|pod| mention(pod)), 3));
+    }
+    // No gate should accept that the input evicts itself.
+    let severity = if homeless.iter().any(|pod| pod.is_simulated()) { Severity::Error } else { Severity::Note };
+    let mut remarks = vec![Remark::new(Code::Preempts, "", message).with_severity(severity)];
+    remarks.extend(budget_remarks(&all));
+    Ok(Account { report: Some(report), remarks, not_checked })
+}
+
+/// With the victims alone, and not their fates.
+pub fn summary(cluster: &Cluster, preemptions: &[&Preempted], placeable: u32) -> Preemption {
+    let victims = preemptions.iter().flat_map(|one| one.victims.iter().map(|pod| victim(cluster, pod, one.slot)));
+    Preemption {
+        placeable,
+        node: preemptions.first().map(|first| cluster.nodes().node(first.slot).name.to_string()),
+        victims: victims.collect(),
+        later_victims: Vec::new(),
+        exact: preemptions.iter().all(|one| one.choice == Choice::Only)
+            && cluster.field_revision(Kind::Pod) >= PODS_WITH_START_TIMES
+            && cluster.why_withheld(Kind::PodDisruptionBudget).is_none(),
+    }
+}
+
+fn victim(cluster: &Cluster, pod: &Pod, slot: Slot) -> Victim {
+    let node = cluster.nodes().node(slot).name.to_string();
+    Victim { namespace: pod.namespace.to_string(), name: pod.name.to_string(), node, ..Victim::default() }
+}
+
+/// Gives each candidate in `among` the victims that the pod of `fit` would have there. `nodes` are all, or none.
+pub fn add_victims(branch: &Branch<'_>, fit: &Fit, among: &SlotSet, nodes: &mut [NodeReport]) -> Result<(), Cancelled> {
+    if nodes.is_empty() {
+        return Ok(());
+    }
+    let (cluster, mut held) = (branch.cluster(), branch.allowance().hold());
+    for candidate in simulate::preemption::candidates(branch, fit, among).candidates {
+        let report = &mut nodes[cluster.nodes().rank(candidate.slot) as usize];
+        report.victims = candidate.victims.iter().map(|pod| victim(cluster, pod, candidate.slot)).collect();
+        held.add_message(report)?;
+    }
+    Ok(())
+}
+
+fn mention(pod: &Pod) -> String {
+    if pod.is_simulated() { pod.mention() } else { pod.key().to_string() }
+}
+
+/// `2 pods (a/x, a/y) from n1`, and why the scheduler may choose otherwise.
+pub fn evicted(cluster: &Cluster, preemptions: &[&Preempted]) -> String {
+    let victims = || preemptions.iter().flat_map(|one| &one.victims);
+    let nodes = cluster.nodes();
+    let slots = nodes.first_by_name(&nodes.set_of(preemptions.iter().map(|one| one.slot)), usize::MAX);
+    let caveat = match preemptions.iter().map(|one| one.choice).max() {
+        Some(Choice::Sampled) => " (the scheduler compares only a sample of the candidates, so the node may differ)",
+        Some(Choice::Tied) => " (other nodes tie, so the node may differ)",
+        Some(Choice::Only) | None => "",
+    };
+    format!(
+        "{} ({}) from {}{caveat}",
+        count(victims().count(), "pod"),
+        listing(victims().map(|pod| mention(pod)), 3),
+        listing(slots.iter().map(|&slot| &nodes.node(slot).name), 3)
+    )
+}
+
+/// Each budget that had no disruption left for a victim, with what to say of it.
+pub fn broken_budgets<'p>(preemptions: &[&'p Preempted]) -> Vec<(&'p Key, String)> {
+    let mut victims: BTreeMap<&Key, Vec<String>> = BTreeMap::new();
+    for (budget, victim) in preemptions.iter().flat_map(|one| &one.broken) {
+        victims.entry(budget).or_default().push(mention(victim));
+    }
+    let message = |budget: &Key, names: Vec<String>| {
+        format!(
+            "preemption only prefers to keep a budget: PodDisruptionBudget {budget} has no disruption left for {}",
+            listing(names, 3)
+        )
+    };
+    victims.into_iter().map(|(budget, names)| (budget, message(budget, names))).collect()
+}
+
+pub fn budget_remarks(preemptions: &[&Preempted]) -> impl Iterator<Item = Remark> {
+    broken_budgets(preemptions).into_iter().map(|(_, message)| Remark::new(Code::BudgetBypassed, "", message))
+}

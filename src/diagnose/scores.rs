@@ -1,0 +1,46 @@
+//! Scores in words: why a node wins over one that the pod prefers.
+
+use std::collections::BTreeMap;
+
+use super::findings::{Code, Remark};
+use crate::index::{NodeIndex, Slot};
+use crate::model::ScorePlugin;
+use crate::model::words::count;
+use crate::place::{Outvoted, Scoring};
+
+pub fn by_plugin(scoring: &Scoring, slot: Slot) -> BTreeMap<String, u32> {
+    scoring.of(slot).map(|(plugin, score)| (plugin.as_str().to_owned(), score)).collect()
+}
+
+/// `NodeAffinity puts b 40 points ahead of a, and PodTopologySpread outvotes that with 86 (612 to 590 in all)`.
+pub fn outvoted(nodes: &NodeIndex, outvoted: &Outvoted) -> String {
+    let Outvoted { node, rival, preference: (preference, liking), by: (by, lead), totals: [own, rivals] } = outvoted;
+    format!(
+        "{} puts {} ahead of {} by {liking}, and {} outvotes that with {lead} ({own} to {rivals} in all)",
+        preference.as_str(),
+        nodes.node(*rival).name,
+        nodes.node(*node).name,
+        by.as_str()
+    )
+}
+
+/// `all` has an entry for each replica that is placed against its preferences.
+pub fn outvoted_replicas(nodes: &NodeIndex, all: &[Outvoted], replicas: u32) -> Option<Remark> {
+    let first = all.first()?;
+    let place = match first.preference.0 {
+        ScorePlugin::TaintToleration => "on a node with a PreferNoSchedule taint, though one with fewer has room",
+        _ => "on a node that it prefers less than one which has room",
+    };
+    let advice = match first.by.0 {
+        ScorePlugin::TaintToleration => "Tolerate the PreferNoSchedule taints of the nodes that it prefers",
+        ScorePlugin::NodeAffinity => "Tolerate the taint if that is meant, or make it NoSchedule",
+        _ => "To make preferences count, require them, or register Berth as the scheduler's extender",
+    };
+    let message = format!(
+        "{} of {} would land {place}: {}. {advice}",
+        all.len(),
+        count(replicas, "replica"),
+        outvoted(nodes, first)
+    );
+    Some(Remark::new(Code::PreferenceOutvoted, "", message))
+}

@@ -1,0 +1,153 @@
+//! A profile's `plugins`: which run at each extension point, in what order and with what weight.
+
+use crate::manifest::field::Field;
+use crate::model::{CLAIM_SCORES, FILTER_PLUGINS, Profile, ScorePlugin};
+
+const POINTS: [&str; 13] = [
+    "multiPoint",
+    "preEnqueue",
+    "queueSort",
+    "preFilter",
+    "filter",
+    "postFilter",
+    "preScore",
+    "score",
+    "reserve",
+    "permit",
+    "preBind",
+    "bind",
+    "postBind",
+];
+const PREEMPTION: &str = "DefaultPreemption";
+/// The other plugins of the default profile, in some release. What they decide is named in `notChecked` or is nothing.
+const OTHERS: [&str; 9] = [
+    "SchedulingGates",
+    "PrioritySort",
+    "DefaultBinder",
+    "DynamicResources",
+    "NodeDeclaredFeatures",
+    "EBSLimits",
+    "GCEPDLimits",
+    "AzureDiskLimits",
+    "CinderLimits",
+];
+/// Their PreFilter can refuse a pod by itself.
+const VETOING: [&str; 4] = ["NodeAffinity", "VolumeRestrictions", "VolumeBinding", "VolumeZone"];
+/// They fail without the state from their PreFilter, or from their PreScore.
+const NEED_PRE_FILTER: [&str; 6] =
+    ["NodePorts", "NodeResourcesFit", "VolumeRestrictions", "VolumeBinding", "PodTopologySpread", "InterPodAffinity"];
+const NEED_PRE_SCORE: [&str; 3] = ["TaintToleration", "PodTopologySpread", "InterPodAffinity"];
+/// The sum of all weighted scores must fit 32 bits.
+const MAX_WEIGHT: u32 = 1_000_000;
+
+/// Names with their weights.
+type List<'a> = Vec<(&'a str, u32)>;
+
+pub(super) fn read(plugins: Field<'_>, profile: &mut Profile) {
+    plugins.only(&POINTS);
+    let multi_point = multi_point(plugins.get("multiPoint"));
+    let at = |point: &str| at_point(plugins.get(point), &multi_point);
+    let (filters, scores) = (at("filter"), at("score"));
+
+    let running: Vec<&'static str> =
+        filters.iter().filter_map(|(name, _)| FILTER_PLUGINS.into_iter().find(|own| own == name)).collect();
+    profile.filters = (running != FILTER_PLUGINS).then_some(running);
+    profile.preempts = has(&at("postFilter"), PREEMPTION);
+    (profile.scores, profile.other_weights) = (Vec::new(), 0);
+    for &(name, weight) in &scores {
+        if let Some(plugin) = ScorePlugin::ALL.into_iter().find(|plugin| plugin.as_str() == name) {
+            profile.scores.push((plugin, weight));
+        } else if has(&CLAIM_SCORES, name) || !is_known(name) {
+            profile.other_weights = profile.other_weights.saturating_add(weight);
+        }
+    }
+
+    for point in POINTS {
+        for (name, _) in enabled(plugins.get(point)).into_iter().filter(|(name, _)| !is_known(name)) {
+            profile.unknowns.push(format!("the plugin {name}, which Berth does not know"));
+        }
+    }
+    let (pre_filters, pre_scores) = (at("preFilter"), at("preScore"));
+    for name in VETOING.into_iter().filter(|name| has(&pre_filters, name) && !has(&filters, name)) {
+        profile.unknowns.push(format!("the preFilter of {name} without its filter, which may still refuse a pod"));
+    }
+    for name in NEED_PRE_FILTER.into_iter().filter(|name| has(&filters, name) && !has(&pre_filters, name)) {
+        profile.unknowns.push(format!("the filter of {name} without its preFilter, which makes it fail"));
+    }
+    for name in NEED_PRE_SCORE.into_iter().filter(|name| has(&scores, name) && !has(&pre_scores, name)) {
+        profile.unknowns.push(format!("the score of {name} without its preScore, which makes it fail"));
+    }
+    profile.unknowns.sort_unstable();
+    profile.unknowns.dedup();
+}
+
+fn has(list: &[(&str, u32)], name: &str) -> bool {
+    list.iter().any(|(own, _)| *own == name)
+}
+
+fn defaults() -> List<'static> {
+    let scores = ScorePlugin::ALL.map(|plugin| (plugin.as_str(), plugin.default_weight()));
+    let mut list = List::new();
+    for name in FILTER_PLUGINS.into_iter().chain(scores.map(|(name, _)| name)).chain([PREEMPTION]).chain(OTHERS) {
+        let weight = scores.iter().chain(&CLAIM_SCORES).find(|(own, _)| *own == name).map_or(1, |(_, weight)| *weight);
+        if !has(&list, name) {
+            list.push((name, weight));
+        }
+    }
+    list
+}
+
+fn is_known(name: &str) -> bool {
+    FILTER_PLUGINS.contains(&name)
+        || OTHERS.contains(&name)
+        || name == PREEMPTION
+        || ScorePlugin::ALL.iter().any(|plugin| plugin.as_str() == name)
+}
+
+/// A plugin that is named with no weight has 1, and not its default.
+fn enabled(set: Field<'_>) -> List<'_> {
+    let mut list = List::new();
+    for entry in set.only(&["enabled", "disabled"]).get("enabled").items() {
+        let name = entry.only(&["name", "weight"]).get("name").text();
+        let weight = entry.get("weight").integer().unwrap_or(0_u32).max(1);
+        if name.is_empty() {
+            entry.refuse("name", "is required");
+        } else if has(&list, name) {
+            entry.refuse("name", "is enabled twice here");
+        } else if weight > MAX_WEIGHT {
+            entry.refuse("weight", format!("{weight} is more than Berth's limit of {MAX_WEIGHT}"));
+        }
+        list.push((name, weight.min(MAX_WEIGHT)));
+    }
+    list
+}
+
+/// `list` without the plugins that `set` disables.
+fn still_enabled<'a>(set: Field<'_>, mut list: List<'a>) -> List<'a> {
+    for entry in set.get("disabled").items() {
+        let name = entry.only(&["name", "weight"]).get("name").text();
+        list.retain(|(own, _)| name != "*" && name != *own);
+    }
+    list
+}
+
+/// Upstream's mergePluginSet.
+fn multi_point(set: Field<'_>) -> List<'_> {
+    let mut list = still_enabled(set, defaults());
+    for (name, weight) in enabled(set) {
+        match list.iter_mut().find(|(own, _)| *own == name) {
+            Some(entry) => entry.1 = weight,
+            None => list.push((name, weight)),
+        }
+    }
+    list
+}
+
+/// Upstream's expandMultiPointPlugins. Naming a plugin of `multiPoint` again moves it to the front.
+fn at_point<'a>(set: Field<'a>, multi_point: &List<'a>) -> List<'a> {
+    let (own, inherited) = (enabled(set), still_enabled(set, multi_point.clone()));
+    let (mut list, added): (List<'a>, List<'a>) = own.iter().partition(|(name, _)| has(&inherited, name));
+    list.extend(inherited.iter().filter(|(name, _)| !has(&own, name)));
+    list.extend(added);
+    list
+}

@@ -1,0 +1,124 @@
+//! What differs between releases. The live suite runs 1.31 and 1.33; what is newer than 1.34 comes from upstream's source.
+
+use serde_json::{Value, json};
+
+use crate::support::berth::{berth, evictions, finding, findings, on, outcomes, unchecked_rules, what_if};
+use crate::support::objects::*;
+use crate::support::process::Folder;
+use crate::support::{merged, text};
+
+fn check_on(release: &str, cluster: &[Value], spec: &Value) -> Value {
+    on(cluster, &["check", "-f", "-", "--kube-version", release], pod("p", spec.clone()).to_string()).json()
+}
+
+fn verdicts<const N: usize>(releases: [&str; N], cluster: &[Value], spec: Value) -> [String; N] {
+    releases.map(|release| outcomes(&check_on(release, cluster, &spec))[0].0.to_owned())
+}
+
+/// One node with these taints, and a pod with this spec.
+fn one_node(taints: &[&str], spec: Value) -> Vec<Value> {
+    vec![node("a", json!({}), taints), running("old", "a", spec)]
+}
+
+#[test]
+fn the_version_is_the_flags_else_the_snapshots_else_the_kubelets_else_1_34() {
+    let release = |report: Value| text(&report["scheduler"]["release"]).to_owned();
+    let old = [merged(
+        node("a", json!({}), &[]),
+        &json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.4-eks-2d5f260"}}}),
+    )];
+    assert_eq!(release(on(&two_zones(), &["audit"], "").json()), "1.34");
+    assert_eq!(release(on(&old, &["audit"], "").json()), "1.31");
+    assert_eq!(release(on(&old, &["audit", "--kube-version", "1.36"], "").json()), "1.36");
+    let folder = Folder::new();
+    let snapshot =
+        folder.write("snapshot.json", on(&old, &["snapshot", "--kube-version", "1.33.4"], "").succeeded().stdout);
+    assert_eq!(release(berth(&["audit", "-o", "json", "--from", &snapshot], "").json()), "1.33");
+}
+
+#[test]
+fn a_release_outside_the_table_is_taken_for_the_nearest_with_a_note() {
+    assert!(finding(&check_on("1.29", &two_zones(), &json!({})), "assumed").contains("as 1.30 does"));
+    assert!(findings(&check_on("1.37", &two_zones(), &json!({})), "assumed").is_empty());
+}
+
+#[test]
+fn an_older_scheduler_names_the_taint() {
+    let message = |release| {
+        check_on(release, &one_node(&["a=b:NoSchedule"], json!({})), &json!({}))["workloads"][0]["schedulerMessage"]
+            .clone()
+    };
+    assert_eq!(message("1.33.4"), "0/1 nodes are available: 1 node(s) had untolerated taint {a: b}.");
+    assert_eq!(message("1.34.3"), "0/1 nodes are available: 1 node(s) had untolerated taint(s).");
+}
+
+#[test]
+fn pod_level_requests_and_a_sidecars_port_count_from_1_34() {
+    let (releases, port) = (["1.33.4", "1.34.3"], json!({"ports": [{"containerPort": 80, "hostPort": 80}]}));
+    let cluster = one_node(&[], json!({"containers": [container(port.clone())]}));
+    let sidecar = container(merged(port, &json!({"name": "sidecar", "restartPolicy": "Always"})));
+    for spec in [json!({"resources": {"requests": {"cpu": "5"}}}), json!({"initContainers": [sidecar]})] {
+        assert_eq!(verdicts(releases, &cluster, spec), ["fits", "unschedulable"]);
+    }
+}
+
+#[test]
+fn match_label_keys_in_pod_affinity_count_from_1_31() {
+    let term = json!({"topologyKey": HOSTNAME, "labelSelector": {}, "matchLabelKeys": ["app"]});
+    let spec = json!({"affinity": {"podAntiAffinity": {REQUIRED: [term]}}});
+    assert_eq!(verdicts(["1.30.3", "1.31.4"], &one_node(&[], json!({})), spec), ["unschedulable", "fits"]);
+}
+
+#[test]
+fn an_older_api_server_takes_a_node_affinity_value_that_is_no_label_value() {
+    let spec = requiring(&[&[expression("pool", "In", &["a b"])], &[expression(HOSTNAME, "Exists", &[])]]);
+    assert_eq!(verdicts(["1.30.3", "1.33.4"], &two_zones(), spec), ["fits", "invalid"]);
+}
+
+#[test]
+fn gt_and_lt_tolerations_compare_the_taints_value_from_1_35() {
+    let tolerating =
+        |operator: &str, value: &str| json!({"tolerations": [{"key": "sla", "operator": operator, "value": value}]});
+    let cluster = one_node(&["sla=950:NoSchedule"], json!({}));
+    assert_eq!(verdicts(["1.34", "1.35"], &cluster, tolerating("Gt", "900")), ["invalid", "fits"]);
+    for (operator, value, verdict) in
+        [("Gt", "950", "unschedulable"), ("Lt", "951", "fits"), ("Lt", "900", "unschedulable")]
+    {
+        let report = check_on("1.35", &cluster, &tolerating(operator, value));
+        assert!(outcomes(&report)[0].0 == verdict && finding(&report, "feature-gate").contains("off by default"));
+    }
+    let evicted = |value: &str| {
+        evictions(&what_if(&one_node(&[], tolerating("Gt", "900")), &format!("taint a sla={value}:NoExecute")).json())
+            .len()
+    };
+    assert_eq!([evicted("950"), evicted("850"), evicted("high")], [0, 1, 1]);
+}
+
+#[test]
+fn a_pod_that_is_shrinking_holds_what_it_still_has() {
+    let mut cluster = one_node(&[], json!({"resources": {"requests": {"cpu": "1"}}}));
+    assert_eq!(verdicts(["1.36"], &cluster, cpu("2")), ["fits"]);
+    cluster[1]["status"] = json!({"resources": {"requests": {"cpu": "3"}}, "allocatedResources": {"cpu": "3"}});
+    assert_eq!(verdicts(["1.36"], &cluster, cpu("2")), ["unschedulable"]);
+}
+
+#[test]
+fn gangs_and_declared_features_are_named_and_never_called_invalid() {
+    let restarts =
+        container(json!({"restartPolicy": "Never", "restartPolicyRules": [{"action": "RestartAllContainers"}]}));
+    for (spec, rule) in [
+        (json!({"workloadRef": {"name": "job", "podGroup": "workers"}}), "GangScheduling"),
+        (json!({"schedulingGroup": {"podGroupName": "workers"}}), "GangScheduling"),
+        (json!({"containers": [restarts]}), "NodeDeclaredFeatures"),
+    ] {
+        let report = check_on("1.36", &two_zones(), &spec);
+        assert_eq!((outcomes(&report)[0].0, unchecked_rules(&report)), ("unknown", vec![rule]));
+    }
+}
+
+#[test]
+fn from_1_36_a_device_that_no_node_lists_may_come_from_a_device_class() {
+    let spec = json!({"containers": [container(json!({"resources": {"limits": {"nvidia.com/gpu": "1"}}}))]});
+    assert!(unchecked_rules(&check_on("1.35", &two_zones(), &spec)).is_empty());
+    assert_eq!(unchecked_rules(&check_on("1.36", &two_zones(), &spec)), ["DynamicResources"]);
+}
