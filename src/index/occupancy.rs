@@ -15,7 +15,7 @@ use crate::model::{HostPort, Name, Node, Pod};
 pub struct Occupancy {
     rooms: CowMap<Name, Room>,
     /// The sums of `Demand::non_zero`.
-    non_zero: CowVec<[i64; 2]>,
+    non_zero: CowVec<[i64; 4]>,
     /// A node is listed once for each pod that holds the port.
     ports: CowMap<i32, Arc<BTreeMap<HostPort, Vec<Slot>>>>,
     priorities: Arc<BTreeMap<i32, u32>>,
@@ -33,7 +33,7 @@ impl Occupancy {
     }
 
     /// The cpu and memory that the scores take a node's pods to use.
-    pub fn non_zero(&self, slot: Slot) -> [i64; 2] {
+    pub fn non_zero(&self, slot: Slot) -> [i64; 4] {
         self.non_zero.get(slot).copied().unwrap_or_default()
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::resources::{add, fill, peak, peak_with_default, to_units};
+use super::resources::{add, fill, peak, peak_with_default, peak_without_sidecars, to_units};
 use super::well_known::{IDENTITY_LABELS, REVISION_HASH, TEMPLATE_HASH};
 use super::{
     CPU, Container, Demand, HostPort, InlineDisk, Key, LabelSelector, Labels, MEMORY, Name, Quantity, ResourceList,
@@ -113,17 +113,22 @@ impl PodSpec {
             Some(total) if has_pod_level => to_units(resource, *total),
             _ => self.non_zero_request(resource),
         };
-        Demand::new(&requests, [CPU, MEMORY].map(non_zero))
+        let older = |resource: &str| self.with_defaults(resource, peak_without_sidecars);
+        Demand::new(&requests, [non_zero(CPU), non_zero(MEMORY), older(CPU), older(MEMORY)])
     }
 
     /// What its containers and overhead request, where one that leaves cpu or memory out counts as 100m or 200Mi.
     pub fn non_zero_request(&self, resource: &str) -> i64 {
+        self.with_defaults(resource, peak_with_default)
+    }
+
+    fn with_defaults(&self, resource: &str, peak: fn(&[Container], &[Container], &str, Quantity) -> Quantity) -> i64 {
         let default = Quantity::from_millis(match resource {
             CPU => 100,
             MEMORY => (200 << 20) * 1000,
             _ => 0,
         });
-        let mut total = peak_with_default(&self.init_containers, &self.containers, resource, default);
+        let mut total = peak(&self.init_containers, &self.containers, resource, default);
         total += self.overhead.get(resource).copied().unwrap_or_default();
         to_units(resource, total)
     }

@@ -19,6 +19,8 @@ pub enum Feature {
     CountsUnnamedNodes,
     /// A volume that is still attached counts against a node's limit, though no pod there uses it.
     CountsVolumeAttachments,
+    /// NodeResourcesFit's score adds the sidecars of the pods on a node to their containers.
+    ScoresAddSidecars,
     /// The API server refuses a value in required node affinity that is no label value.
     ValidatesNodeAffinityValues,
     /// The message says `didn't match PersistentVolume's node affinity`, where it spoke of a conflict.
@@ -43,7 +45,7 @@ impl Feature {
     pub const fn since(self) -> Release {
         let (minor, patch) = match self {
             Self::MatchLabelKeysInPodAffinity => (31, 0),
-            Self::CountsUnnamedNodes | Self::CountsVolumeAttachments => (32, 0),
+            Self::CountsUnnamedNodes | Self::CountsVolumeAttachments | Self::ScoresAddSidecars => (32, 0),
             Self::ValidatesNodeAffinityValues | Self::NamesPersistentVolumeAffinity | Self::BalanceSkipsBestEffort => {
                 (33, 0)
             }

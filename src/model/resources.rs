@@ -55,12 +55,13 @@ impl HostPort {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Demand {
     amounts: Vec<(Name, i64)>,
-    /// Its cpu and memory as the scores count them, with a default for each container that leaves one out.
-    pub non_zero: [i64; 2],
+    /// Its cpu and memory as the scores count them, with a default for each container that leaves one out. Then the
+    /// same two without `Feature::ScoresAddSidecars`, since a pod is indexed before the release is known.
+    pub non_zero: [i64; 4],
 }
 
 impl Demand {
-    pub fn new(requests: &ResourceList, non_zero: [i64; 2]) -> Self {
+    pub fn new(requests: &ResourceList, non_zero: [i64; 4]) -> Self {
         let mut amounts = vec![(Name::new_static(PODS), 1)];
         let counted = requests.iter().filter(|(name, quantity)| is_counted(name) && quantity.millis() > 0);
         amounts.extend(counted.map(|(name, quantity)| (name.clone(), to_units(name, *quantity))));
@@ -181,6 +182,27 @@ pub(super) fn peak_with_default(
         running += request(container);
     }
     running.max(peak)
+}
+
+/// The same as an older calculateResource has it, where sidecars count only beside the init containers.
+pub(super) fn peak_without_sidecars(
+    init_containers: &[Container],
+    containers: &[Container],
+    resource: &str,
+    default: Quantity,
+) -> Quantity {
+    let (mut sidecars, mut peak) = (None, peak_with_default(&[], containers, resource, default));
+    for container in init_containers {
+        let mut step = sidecars;
+        if let Some(request) = container.resources.requests.get(resource) {
+            *step.get_or_insert_default() += *request;
+        }
+        if container.is_sidecar {
+            sidecars = step;
+        }
+        peak = peak.max(step.unwrap_or(default));
+    }
+    peak
 }
 
 pub(super) fn add(total: &mut ResourceList, more: &ResourceList) {

@@ -173,6 +173,9 @@ impl Fit {
     pub(super) fn with_nominees(&self, node: NodeInfo<'_>) -> Option<Filters> {
         let nominees = self.filters.nominated_pods.as_ref()?.by_node.get(&node.slot)?;
         let mut filters = Filters { nominated_pods: None, ..self.filters.clone() };
+        // A plugin that is skipped for this pod never hears of the nominees.
+        filters.inter_pod_affinity.take_if(|filter| filter.is_skipped());
+        filters.volume_restrictions.take_if(|filter| filter.is_skipped());
         for filter in filters.iter_mut() {
             for nominee in nominees {
                 filter.add(self.attempt(node.cluster), NodeInfo { nominees, ..node }, nominee);

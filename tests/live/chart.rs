@@ -143,6 +143,15 @@ fn berth_runs_on_the_charts_read_only_account() {
 }
 
 #[test]
+fn berth_follows_the_charts_scheduler_config() {
+    let profiles = json!([{"plugins": {"filter": {"disabled": [{"name": "TaintToleration"}]}}}]);
+    let (plane, objects) = (Plane::start(), render(&["--set-json", &format!("schedulerConfig.profiles={profiles}")]));
+    plane.api.create(&node("a", json!({}), &["gpu=yes:NoSchedule"]));
+    install(&plane, &objects);
+    assert_eq!(start_berth(&plane, &objects).fits(&pod("p", json!({}))).0.nodes, ["a"]);
+}
+
+#[test]
 fn the_second_scheduler_runs_on_the_charts_configuration_and_calls_berth_over_mutual_tls() {
     let policy = yaml(&std::fs::read_to_string(project_file("examples/policy.yaml")).unwrap());
     let policy =

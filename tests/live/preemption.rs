@@ -19,7 +19,7 @@ fn five_hundred_pods_get_the_schedulers_victims_and_node() {
     let plane = with_fixtures(None);
     plane.api.create_all(priority_classes());
     let (kubeconfig, mut tally) = (account(&plane), Tally::default());
-    let clusters = [(8, 100), (20, 60), (20, 60)].into_iter().chain((0..72).map(|seed| (1 + seed / 4 % 6, 24)));
+    let clusters = [(8, 100), (20, 60), (20, 60)].into_iter().chain((0..92).map(|seed| (1 + seed / 4 % 6, 24)));
     for (seed, (size, asked)) in clusters.enumerate() {
         let mut generator = Generator::sized(4000 + seed as u64, size);
         let nodes = generator.shaped_nodes(Shape::ALL[seed % 4]);
@@ -41,6 +41,7 @@ fn five_hundred_pods_get_the_schedulers_victims_and_node() {
         let wrong =
             differing.map(|(pod, ours)| format!("{pod}\n  berth     {ours}\n  scheduler {}", expected[name(pod)]));
         tally.add(&expected, wrong.collect());
+
         if seed == 0 {
             record(&plane, "preemption", &pods, &expected);
         }

@@ -149,6 +149,14 @@ fn a_nominated_pod_holds_room_against_all_but_higher_pods() {
 }
 
 #[test]
+fn a_nominees_anti_affinity_counts_only_where_the_plugin_runs_anyway() {
+    let nominee = merged(pod("waiting", apart("p", HOSTNAME)), &json!({"status": {"nominatedNodeName": "a"}}));
+    let cluster = [nodes(&["a"]), vec![nominee]].concat();
+    let verdict = |spec: Value| outcomes(&check(&cluster, &[pod("p", spec)]).json())[0].0.to_owned();
+    assert_eq!([verdict(json!({})), verdict(apart("nobody", HOSTNAME))], ["fits", "unschedulable"]);
+}
+
+#[test]
 fn a_static_pod_is_no_victim_that_makes_room() {
     let mirror = merged(
         running("etcd", "a", cpu("3")),

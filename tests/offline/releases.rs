@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::support::berth::{berth, evictions, finding, findings, on, outcomes, unchecked_rules, what_if};
 use crate::support::objects::*;
 use crate::support::process::Folder;
-use crate::support::{merged, text};
+use crate::support::storage::{DISK, csi_node, disk, storage_class, volume};
+use crate::support::{items, merged, text};
 
 fn check_on(release: &str, cluster: &[Value], spec: &Value) -> Value {
     on(cluster, &["check", "-f", "-", "--kube-version", release], pod("p", spec.clone()).to_string()).json()
@@ -67,6 +68,35 @@ fn match_label_keys_in_pod_affinity_count_from_1_31() {
     let term = json!({"topologyKey": HOSTNAME, "labelSelector": {}, "matchLabelKeys": ["app"]});
     let spec = json!({"affinity": {"podAntiAffinity": {REQUIRED: [term]}}});
     assert_eq!(verdicts(["1.30.3", "1.31.4"], &one_node(&[], json!({})), spec), ["unschedulable", "fits"]);
+}
+
+#[test]
+fn a_volume_that_is_still_attached_counts_from_1_32() {
+    let spec = json!({"attacher": DISK, "nodeName": "a", "source": {"persistentVolumeName": "left"}});
+    let attachment = json!({"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "left"}, "spec": spec});
+    let mut cluster = vec![node("a", json!({ZONE: "a"}), &[]), csi_node("a", &[(DISK, Some(1))]), attachment];
+    cluster.extend([running("old", "a", json!({})), storage_class("disks", DISK), volume("left", "disks", "1Gi")]);
+    cluster.extend(disk("data", "disks", "a"));
+    assert_eq!(verdicts(["1.31.4", "1.32.3"], &cluster, mounting("data")), ["fits", "unschedulable"]);
+}
+
+#[test]
+fn a_running_pods_sidecar_lowers_the_resource_score_from_1_32() {
+    let sidecar =
+        container(json!({"name": "sidecar", "restartPolicy": "Always", "resources": {"requests": {"cpu": "1"}}}));
+    let mut cluster = one_node(&[], merged(cpu("1"), &json!({"initContainers": [sidecar]})));
+    cluster.extend([node("b", json!({}), &[]), running("plain", "b", cpu("1"))]);
+    let behind = |release: &str| {
+        let args = ["check", "-f", "-", "--nodes", "--scores", "all", "--kube-version", release];
+        let report = on(&cluster, &args, pod("p", cpu("1")).to_string()).json();
+        let score = |name: &str| {
+            let node = items(&report["workloads"][0]["nodes"]).iter().find(|node| node["name"] == name).unwrap();
+            node["scores"]["NodeResourcesFit"].as_i64().unwrap()
+        };
+        score("b") - score("a")
+    };
+    assert_eq!(behind("1.31.4"), 0);
+    assert!(behind("1.32.3") > 10);
 }
 
 #[test]

@@ -20,6 +20,8 @@ pub struct InterPodAffinity {
     existing: Vec<Existing>,
     /// The positions in `existing` that a replica's own anti-affinity adds to.
     closed_by_replicas: Vec<usize>,
+    /// It had something to check when it was prepared, whichever pods are taken away afterwards.
+    was_needed: bool,
 }
 
 /// `Affinity` and `AntiAffinity` have the position of a term.
@@ -80,7 +82,8 @@ impl Filter for InterPodAffinity {
         }
         let anti_affinity =
             spec.anti_affinity.iter().map(|own| Term::new(prepare, own, std::slice::from_ref(own))).collect();
-        let mut filter = Self { affinity, anti_affinity, existing: Vec::new(), closed_by_replicas: Vec::new() };
+        let mut filter =
+            Self { affinity, anti_affinity, existing: Vec::new(), closed_by_replicas: Vec::new(), was_needed: false };
 
         let mut terms: Vec<_> = existing_terms(cluster, pod)
             .map(|(namespace, term, counts)| ((is_own(pod, namespace, term), &term.topology_key), counts))
@@ -93,6 +96,7 @@ impl Filter for InterPodAffinity {
             topology.add_around(alike.iter().flat_map(|(_, counts)| *counts).map(|count| count.slot), nodes);
         }
         filter.closed_by_replicas = filter.closed_by(attempt, pod);
+        filter.was_needed = !filter.is_skipped();
         Some(filter)
     }
 
@@ -275,6 +279,14 @@ impl Filter for InterPodAffinity {
 }
 
 impl InterPodAffinity {
+    /// Upstream's PreFilter skips the plugin if neither the pod nor a bound pod has a term that bears on it.
+    pub fn is_skipped(&self) -> bool {
+        !self.was_needed
+            && self.affinity.is_empty()
+            && self.anti_affinity.is_empty()
+            && self.existing.iter().all(|terms| terms.domains.nodes.is_empty())
+    }
+
     /// The first of a group of pods that seek each other's company may go anywhere.
     fn is_first_of_its_group(&self) -> bool {
         !self.affinity.is_empty()

@@ -22,6 +22,8 @@ pub struct VolumeRestrictions {
     claims: Vec<(Name, u32)>,
     /// While victims are chosen, this decides in place of those counts.
     conflicts: Option<i32>,
+    /// It had something to check when it was prepared, whichever pods are taken away afterwards.
+    was_needed: bool,
     nowhere: SlotSet,
 }
 
@@ -33,6 +35,11 @@ pub enum Conflict {
 }
 
 impl VolumeRestrictions {
+    /// Upstream's PreFilter skips the plugin if the pod has no inline disk, and no bound pod holds a claim of its.
+    pub fn is_skipped(&self) -> bool {
+        !self.was_needed && self.disks.is_empty() && self.claims.iter().all(|(_, uses)| *uses == 0)
+    }
+
     /// Upstream's calPreFilterState counts one conflict for a claim however many pods hold it, and its RemovePod takes
     /// one off for any pod with a claim of that name, in whatever namespace. So its victims may not be enough.
     pub fn count_as_preemption_does(&mut self) {
@@ -56,7 +63,13 @@ impl Filter for VolumeRestrictions {
 
     fn prepare(prepare: &mut Prepare<'_>) -> Option<Self> {
         let Attempt { cluster, pod, .. } = prepare.attempt;
-        let mut filter = Self { disks: Vec::new(), claims: Vec::new(), conflicts: None, nowhere: SlotSet::default() };
+        let mut filter = Self {
+            disks: Vec::new(),
+            claims: Vec::new(),
+            conflicts: None,
+            was_needed: false,
+            nowhere: SlotSet::default(),
+        };
         for disk in pod.spec.inline_disks() {
             let Some(id) = &disk.id else { continue };
             let users = cluster.occupancy().volumes.of_disk(id).iter().map(|(slot, _)| *slot);
@@ -66,6 +79,7 @@ impl Filter for VolumeRestrictions {
         for name in exclusive_claims(cluster, pod) {
             filter.claims.push((name.clone(), users(cluster, pod, &name).map(|(_, uses)| uses).sum()));
         }
+        filter.was_needed = !filter.is_skipped();
         let applies = !filter.disks.is_empty() || !filter.claims.is_empty();
         (applies && prepare.attempt.is_scheduled()).then_some(filter)
     }

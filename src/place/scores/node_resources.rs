@@ -32,9 +32,10 @@ impl<'a> Column<'a> {
 /// Upstream builds this scorer without its flag for pod-level resources, so the pod counts by its containers.
 pub(super) fn fit(cluster: &Cluster, pod: &Pod, slots: &[Slot]) -> Vec<u32> {
     let profile = cluster.profile_of(&pod.spec);
+    let first = if cluster.release().has(Feature::ScoresAddSidecars) { 0 } else { 2 };
     let mut columns = Vec::new();
     for (resource, weight) in &profile.scored_resources {
-        let non_zero = [CPU, MEMORY].iter().position(|own| own == resource);
+        let non_zero = [CPU, MEMORY].iter().position(|own| own == resource).map(|position| first + position);
         let column = Column::new(cluster, resource, pod.spec.non_zero_request(resource));
         columns.extend(column.map(|column| (Column { non_zero, ..column }, *weight)));
     }
