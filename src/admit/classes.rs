@@ -7,17 +7,10 @@ use crate::kinds::{Kind, PriorityClass, RuntimeClass};
 use crate::model::{Name, NotChecked, PodSpec, Problem, Rule, validate};
 
 pub(super) fn apply_priority(cluster: &Cluster, spec: &mut PodSpec, review: &mut Review) {
-    let built_in = |value: i32| Some(PriorityClass { value, is_default: false, never_preempts: false });
     if spec.priority_class.is_none() {
         spec.priority_class = default_priority_class(cluster);
     }
-    let class = match spec.priority_class.as_deref() {
-        None => None,
-        Some("system-cluster-critical") => built_in(2_000_000_000),
-        Some("system-node-critical") => built_in(2_000_001_000),
-        Some(name) => cluster.catalog().get("", name).copied(),
-    };
-    if let Some(class) = class {
+    if let Some(class) = spec.priority_class.as_deref().and_then(|name| cluster.priority_class(name)) {
         for problem in conflicts(spec, class) {
             review.refuse(problem.field, problem.message);
         }

@@ -32,8 +32,7 @@ impl OutputArgs {
             (_, Some(helped)) if self.accept.contains(&Help::Preemption) => {
                 helped.placeable == workload.replicas && self.allows(&workload.not_checked)
             }
-            (Some(Verdict::Fits), _) => true,
-            (Some(Verdict::Unknown), _) => self.allows(&workload.not_checked),
+            (Some(Verdict::Fits | Verdict::Unknown), _) => self.allows(&workload.not_checked),
             (Some(Verdict::Partial | Verdict::Unschedulable), _) => false,
         };
         self.heed_staleness(report.stale) && report.workloads.iter().all(passes) && self.passes(&report.findings, &[])

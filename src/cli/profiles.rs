@@ -5,17 +5,21 @@ use serde_json::{Value as Json, json};
 use super::args::{ClusterArgs, Format, OutputArgs};
 use super::output::{print, print_json};
 use super::render::Page;
-use crate::model::{FILTER_PLUGINS, Profile};
+use crate::model::{Extender, FILTER_PLUGINS, Profile};
 
 pub(super) fn print_all(cluster: &ClusterArgs, output: &OutputArgs) -> anyhow::Result<bool> {
     anyhow::ensure!(
         output.format != Format::Sarif,
         "profiles have no findings, so -o sarif does not apply; use -o json"
     );
-    let profiles = cluster.scheduler_config()?.map_or_else(|| vec![Profile::default()], |(_, config)| config.profiles);
+    let (profiles, extenders) = match cluster.scheduler_config()? {
+        Some((_, config)) => (config.profiles, config.extenders),
+        None => (vec![Profile::default()], Vec::new()),
+    };
     let strict_weight = profiles.iter().map(Profile::strict_weight).max().unwrap_or(0);
     if output.format == Format::Json {
-        print_json(&json!({"profiles": Vec::from_iter(profiles.iter().map(as_json)), "strictWeight": strict_weight}))?;
+        let profiles = Vec::from_iter(profiles.iter().map(|profile| as_json(profile, &extenders)));
+        print_json(&json!({"profiles": profiles, "strictWeight": strict_weight}))?;
         return Ok(true);
     }
     let mut page = Page::new(true);
@@ -25,15 +29,32 @@ pub(super) fn print_all(cluster: &ClusterArgs, output: &OutputArgs) -> anyhow::R
         page.line(0, &profile.name);
         page.line(2, format!("filters: {}", or_none(filters(profile).join(", "))));
         page.line(2, format!("scores: {}", or_none(scores.join(", "))));
+        page.line(2, format!("scoring strategy: {}", profile.strategy.as_str()));
         page.line(2, format!("preemption: {}", if profile.preempts { "on" } else { "off" }));
-        for unknown in &profile.unknowns {
+        for unknown in not_checked(profile, &extenders) {
             page.line(2, format!("not checked: {unknown}"));
+        }
+        for stray in &profile.strays {
+            page.line(2, format!("ignored: {stray}"));
         }
         page.line(2, format!("strict weight: {}", profile.strict_weight()));
         page.gap();
     }
-    page.line(0, format!("As an extender of weight {strict_weight}, Berth's best tier wins in every profile."));
+    let proviso = if extenders.iter().any(|extender| extender.scores) { ", if no other extender scores" } else { "" };
+    page.line(
+        0,
+        format!("As an extender of weight {strict_weight}, Berth's best tier wins in every profile{proviso}."),
+    );
     print(page.text().as_bytes()).map(|()| true)
+}
+
+fn not_checked(profile: &Profile, extenders: &[Extender]) -> Vec<String> {
+    let mut unknowns = profile.unknowns.clone();
+    for extender in extenders.iter().filter(|extender| extender.may_refuse || extender.scores) {
+        let does = if extender.may_refuse { "may refuse a pod" } else { "adds to the scores" };
+        unknowns.push(format!("the extender at {}, which {does}", extender.url));
+    }
+    unknowns
 }
 
 fn filters(profile: &Profile) -> &[&'static str] {
@@ -44,14 +65,16 @@ fn or_none(list: String) -> String {
     if list.is_empty() { "none".to_owned() } else { list }
 }
 
-fn as_json(profile: &Profile) -> Json {
+fn as_json(profile: &Profile, extenders: &[Extender]) -> Json {
     let scores: Json = profile.scores.iter().map(|(plugin, weight)| (plugin.as_str(), *weight)).collect();
     json!({
         "name": profile.name.as_str(),
         "filters": filters(profile),
         "scores": scores,
+        "scoringStrategy": profile.strategy.as_str(),
         "preempts": profile.preempts,
-        "notChecked": profile.unknowns,
+        "notChecked": not_checked(profile, extenders),
+        "ignored": profile.strays,
         "strictWeight": profile.strict_weight(),
     })
 }

@@ -13,7 +13,7 @@ use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::words::{count, listing};
 use crate::model::{Key, NotChecked, Pod, Rule};
-use crate::place::Fit;
+use crate::place::{Fit, not_checked};
 use crate::simulate::{self, Branch, Cancelled, Choice, Event, Preempted};
 
 /// The revision of a snapshot's pods from which they have their start times.
@@ -62,6 +62,9 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
 
     let homeless = Vec::from_iter(outcome.departures.iter().filter(|own| own.to().is_none()).map(|own| own.pod));
     let mut message = format!("it gets room only by evicting {}", evicted(cluster, first));
+    if !later.is_empty() {
+        message += &format!("; their replacements in turn evict {}", evicted(cluster, later));
+    }
     if !homeless.is_empty() {
         message += &format!("; {} would not run again", listing(homeless.iter().map(|pod| mention(pod)), 3));
     }
@@ -81,9 +84,14 @@ pub fn summary(cluster: &Cluster, preemptions: &[&Preempted], placeable: u32) ->
         victims: victims.collect(),
         later_victims: Vec::new(),
         exact: preemptions.iter().all(|one| one.choice == Choice::Only)
+            && !is_doubtful(cluster, preemptions)
             && cluster.field_revision(Kind::Pod) >= PODS_WITH_START_TIMES
             && cluster.why_withheld(Kind::PodDisruptionBudget).is_none(),
     }
+}
+
+fn is_doubtful(cluster: &Cluster, preemptions: &[&Preempted]) -> bool {
+    preemptions.iter().any(|one| !not_checked::of_scheduling(cluster, &one.pod).is_empty())
 }
 
 fn victim(cluster: &Cluster, pod: &Pod, slot: Slot) -> Victim {
@@ -115,6 +123,7 @@ pub fn evicted(cluster: &Cluster, preemptions: &[&Preempted]) -> String {
     let nodes = cluster.nodes();
     let slots = nodes.first_by_name(&nodes.set_of(preemptions.iter().map(|one| one.slot)), usize::MAX);
     let caveat = match preemptions.iter().map(|one| one.choice).max() {
+        _ if is_doubtful(cluster, preemptions) => " (unless what was not checked changes that)",
         Some(Choice::Sampled) => " (the scheduler compares only a sample of the candidates, so the node may differ)",
         Some(Choice::Tied) => " (other nodes tie, so the node may differ)",
         Some(Choice::Only) | None => "",

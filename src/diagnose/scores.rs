@@ -12,14 +12,16 @@ pub fn by_plugin(scoring: &Scoring, slot: Slot) -> BTreeMap<String, u32> {
     scoring.of(slot).map(|(plugin, score)| (plugin.as_str().to_owned(), score)).collect()
 }
 
-/// `NodeAffinity puts b 40 points ahead of a, and PodTopologySpread outvotes that with 86 (612 to 590 in all)`.
+/// `NodeAffinity puts b ahead of a by 40, and PodTopologySpread outvotes that with 86 (in all, b has 590 and a has 612)`.
 pub fn outvoted(nodes: &NodeIndex, outvoted: &Outvoted) -> String {
     let Outvoted { node, rival, preference: (preference, liking), by: (by, lead), totals: [own, rivals] } = outvoted;
+    let (node, rival) = (&nodes.node(*node).name, &nodes.node(*rival).name);
+    let help =
+        if lead < liking { format!(" and {} from other scores", own - rivals + liking - lead) } else { String::new() };
     format!(
-        "{} puts {} ahead of {} by {liking}, and {} outvotes that with {lead} ({own} to {rivals} in all)",
+        "{} puts {rival} ahead of {node} by {liking}, and {} outvotes that with {lead}{help} \
+         (in all, {rival} has {rivals} and {node} has {own})",
         preference.as_str(),
-        nodes.node(*rival).name,
-        nodes.node(*node).name,
         by.as_str()
     )
 }

@@ -1,7 +1,7 @@
 //! The closed words that reports are judged by. A report from a server carries them as text, so each can be parsed.
 
 use crate::api::latest::{Eviction, WorkloadReport};
-use crate::model::NotChecked;
+use crate::model::{NotChecked, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -23,9 +23,9 @@ impl Verdict {
         }
     }
 
-    /// For replicas that no rule refuses.
+    /// For replicas that no rule refuses. A missing score changes only which node they get.
     pub fn unless(not_checked: &[NotChecked]) -> Self {
-        if not_checked.is_empty() { Self::Fits } else { Self::Unknown }
+        if not_checked.iter().all(|entry| entry.rule == Rule::Scores) { Self::Fits } else { Self::Unknown }
     }
 
     /// `None` for a word that this version does not know.

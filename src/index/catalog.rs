@@ -211,7 +211,7 @@ impl Catalog {
     fn unlink(&mut self, kind: Kind, key: &Key, object: &Object) {
         if let Some(selector) = pod_selector(object) {
             self.selecting.update(&key.namespace, selector, |objects| {
-                objects.retain(|(own, other)| (own, other) != (key, object))
+                objects.retain(|(own, other)| (own, other) != (key, object));
             });
         }
         if let Some(bounds) = scale_bounds(object) {

@@ -8,7 +8,7 @@ use super::by_controller::{ControllerPods, deployment_of};
 use super::occupancy::Occupancy;
 use super::pods::{IndexedPod, Pods};
 use super::{Catalog, Coverage, NodeIndex, Slot, SlotSet};
-use crate::kinds::{Kind, Object};
+use crate::kinds::{Kind, Object, PriorityClass};
 use crate::model::{
     Capabilities, Key, Name, Owner, Plugins, Pod, PodSpec, Profile, Release, SchedulerConfig, Workload, WorkloadKind,
     parse_version,
@@ -108,6 +108,16 @@ impl Cluster {
         self.profile(spec.scheduler_name.as_ref())
             .filter(|_| spec.steering.node_name.is_none())
             .unwrap_or(Profile::stock())
+    }
+
+    /// The two system classes exist in every cluster, though a file may leave them out.
+    pub fn priority_class(&self, name: &str) -> Option<PriorityClass> {
+        let built_in = |value: i32| Some(PriorityClass { value, is_default: false, never_preempts: false });
+        match name {
+            "system-cluster-critical" => built_in(2_000_000_000),
+            "system-node-critical" => built_in(2_000_001_000),
+            _ => self.catalog.get("", name).copied(),
+        }
     }
 
     pub fn attachments(&self) -> &Attachments {

@@ -22,7 +22,7 @@ pub fn validate(entries: &mut [Entry], release: Release) {
 pub fn remarks(workload: &Workload, release: Release) -> Vec<Remark> {
     let (spec, mut remarks) = (&workload.template.spec, Vec::new());
     let mut add = |field: String, message: String| {
-        remarks.push(Remark::new(Code::FeatureGate, field, message).under(&workload.kind.spec_path()))
+        remarks.push(Remark::new(Code::FeatureGate, field, message).under(&workload.kind.spec_path()));
     };
     let dropped = |what: &str, feature: Feature| {
         format!(

@@ -78,6 +78,16 @@ pub enum ScoringStrategy {
     RequestedToCapacityRatio(Vec<(i64, i64)>),
 }
 
+impl ScoringStrategy {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::LeastAllocated => "LeastAllocated",
+            Self::MostAllocated => "MostAllocated",
+            Self::RequestedToCapacityRatio(_) => "RequestedToCapacityRatio",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub name: Name,
@@ -90,6 +100,8 @@ pub struct Profile {
     pub preempts: bool,
     /// Each says what it has that Berth cannot follow.
     pub unknowns: Vec<String>,
+    /// Each says what it has that the scheduler ignores, and that is likely a slip.
+    pub strays: Vec<String>,
     /// NodeAffinity's `addedAffinity`.
     pub added_required: Option<Vec<NodeTerm>>,
     pub added_preferred: Vec<PreferredTerm>,
@@ -117,6 +129,7 @@ impl Default for Profile {
             other_weights: CLAIM_SCORES.iter().map(|(_, weight)| weight).sum(),
             preempts: true,
             unknowns: Vec::new(),
+            strays: Vec::new(),
             added_required: None,
             added_preferred: Vec::new(),
             ignored_resources: Vec::new(),

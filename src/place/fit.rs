@@ -200,9 +200,9 @@ impl Fit {
         let was_held = nominated.held.contains(node.slot);
         let is_held = self.is_feasible(node.slot) && filters.iter().any(|filter| filter.refuses(node.slot));
         if is_held {
-            nominated.held.insert(node.slot)
+            nominated.held.insert(node.slot);
         } else {
-            nominated.held.remove(node.slot)
+            nominated.held.remove(node.slot);
         }
         self.filters.nominated_pods = Some(nominated);
         if is_held == was_held { Impact::None } else { Impact::ReachesOthers }

@@ -21,15 +21,7 @@ pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
 
     Filters::not_checked(fit.attempt(cluster), &mut not_checked);
     not_checked.extend(of_landings(cluster, fit, 1));
-    if spec.has_resource_claims {
-        not_checked.push(NotChecked::new(Rule::DynamicResources, "the pod has resource claims"));
-    }
-    if spec.has_scheduling_gates {
-        not_checked.push(NotChecked::new(Rule::SchedulingGates, "the pod waits until its scheduling gates are lifted"));
-    }
-    if spec.steering.node_name.is_none() {
-        of_scheduler(cluster, fit.pod(), &mut not_checked);
-    }
+    not_checked.extend(of_scheduling(cluster, fit.pod()));
     if let Some(word) = spec.steering.unknown_word() {
         let message = format!("the pod uses {word:?}, perhaps from a newer Kubernetes");
         not_checked.push(NotChecked::new(Rule::UnknownOperator, message));
@@ -38,6 +30,21 @@ pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     if let Some(requirement) = requirements.find(|requirement| !requirement.parses()) {
         let message = format!("the pod selects others by `{requirement}`, perhaps from a newer Kubernetes");
         not_checked.push(NotChecked::new(Rule::UnknownOperator, message));
+    }
+    not_checked
+}
+
+/// What may keep the scheduler from treating the pod as Berth does, whatever the nodes are like.
+pub fn of_scheduling(cluster: &Cluster, pod: &Pod) -> Vec<NotChecked> {
+    let mut not_checked = Vec::new();
+    if pod.spec.has_resource_claims {
+        not_checked.push(NotChecked::new(Rule::DynamicResources, "the pod has resource claims"));
+    }
+    if pod.spec.has_scheduling_gates {
+        not_checked.push(NotChecked::new(Rule::SchedulingGates, "the pod waits until its scheduling gates are lifted"));
+    }
+    if pod.steering().node_name.is_none() {
+        of_scheduler(cluster, pod, &mut not_checked);
     }
     not_checked
 }

@@ -58,6 +58,15 @@ pub fn choose(branch: &mut Branch<'_>, fit: &Fit, only: Option<Slot>) -> Option<
         doubt(format!("the scheduler would evict the static pod {}, which its kubelet keeps running", victim.key()));
         return None;
     }
+    for victim in candidate.victims.iter().filter(|victim| victim.spec.priority.is_none()) {
+        if let Some(class) = &victim.spec.priority_class {
+            doubt(format!(
+                "the priority of {} is not known, since there is no PriorityClass {class}",
+                victim.mention()
+            ));
+            return None;
+        }
+    }
     let mut broken = Vec::new();
     for victim in candidate.victims.iter().filter(|victim| victim.is_ready && !victim.is_terminating) {
         for (key, budget) in budgets_of(cluster, victim) {

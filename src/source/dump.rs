@@ -1,13 +1,15 @@
 //! A cluster from saved objects: `kubectl get` output, `kubectl cluster-info dump`, or snapshots.
 
+use std::sync::Arc;
+
 use super::cluster_info::{Logs, Sections};
 use super::pages::Pages;
 use super::{convert, kinds, snapshot};
 use crate::index::{Cluster, Coverage, Edit, Interner};
 use crate::kinds::{Identity, Kind, Object};
 use crate::manifest::{Document, Input, InputError, Stream, Tree, damage, diagnose};
-use crate::model::Capabilities;
 use crate::model::words::listing;
+use crate::model::{Capabilities, Pod};
 use crate::place::Rules;
 use crate::source::discovery;
 
@@ -41,7 +43,25 @@ pub fn load(
             "holds no Node; make a file with `berth snapshot`, or `kubectl get nodes,pods -A -o yaml`".to_owned();
         return Err(InputError { file: listing(names, 3), line: None, message });
     }
+    fill_priorities(&mut cluster);
     Ok(cluster)
+}
+
+/// A pod that was written by hand may name its class and lack the number, which the API server would have added.
+fn fill_priorities(cluster: &mut Cluster) {
+    let mut filled = Vec::new();
+    for pod in cluster.pods().iter().filter(|pod| pod.spec.priority.is_none()) {
+        if let Some(class) = pod.spec.priority_class.as_deref().and_then(|name| cluster.priority_class(name)) {
+            let mut pod = Pod::clone(pod);
+            let spec = Arc::make_mut(&mut pod.spec);
+            spec.priority = Some(class.value);
+            spec.never_preempts.get_or_insert(class.never_preempts);
+            filled.push(Arc::new(pod));
+        }
+    }
+    for pod in filled {
+        cluster.put_pod(pod);
+    }
 }
 
 /// What is wrong with one file.

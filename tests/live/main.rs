@@ -20,6 +20,7 @@ mod kubeconfig;
 mod parity;
 mod preemption;
 mod production;
+mod profiles;
 mod releases;
 mod replicas;
 mod scores;

@@ -29,11 +29,15 @@ pub fn agree(plane: &Plane, clusters: impl Iterator<Item = (usize, usize)>, reco
     for (seed, (size, asked)) in clusters.enumerate() {
         let mut generator = Generator::sized(3000 + seed as u64, size);
         let mut nodes = generator.shaped_nodes(Shape::ALL[seed % 4]);
-        nodes.iter_mut().for_each(|node| generator.give_images(node));
+        for node in &mut nodes {
+            generator.give_images(node);
+        }
         plane.api.create_all([nodes.clone(), generator.volumes()].concat());
         let count = generator.random.usize(size / 2..=2 * size);
         let mut running = generator.tenants(count);
-        running.iter_mut().for_each(|pod| generator.give_leanings(pod));
+        for pod in &mut running {
+            generator.give_leanings(pod);
+        }
         add_running_pods(plane, &mut generator, &running);
         let pods: Vec<Value> =
             (0..asked).map(|index| generator.scored_pod(&format!("p{seed}-{index}"), &nodes, &profiles)).collect();

@@ -3,9 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::support::berth::{
-    Server, assert_mentions, check, evictions, finding, findings, on, outcomes, score_latest, unchecked_rules, what_if,
+    Server, assert_mentions, berth, check, evictions, finding, findings, on, outcomes, score_latest, unchecked_rules,
+    what_if,
 };
 use crate::support::objects::*;
+use crate::support::process::Folder;
 use crate::support::{items, merged, text};
 
 fn urgent(spec: Value) -> Value {
@@ -201,4 +203,36 @@ fn a_surge_pod_that_preempts_is_a_warning_and_no_stall() {
     let report = check(&cluster, &[upgraded(web)]).json();
     assert!(findings(&report, "rollout-stalls").is_empty());
     assert_eq!(findings(&report, "preempts")[0]["severity"], "warning");
+}
+
+#[test]
+fn a_pod_that_only_names_its_class_has_that_priority() {
+    let class = |name: &str, value: i32| json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value});
+    let of_class = |name: &str| merged(cpu("3"), &json!({"priorityClassName": name}));
+    let beside = |name: &str| {
+        let objects = vec![running("old", "a", of_class(name)), class("low", 1), class("mid", 5), class("high", 9)];
+        let report = check(&[nodes(&["a"]), objects].concat(), &[pod("p", of_class("mid"))]).json();
+        (victims(&report).len(), unchecked_rules(&report).contains(&"DefaultPreemption"))
+    };
+    assert_eq!(
+        ["low", "high", "system-node-critical", "gone"].map(beside),
+        [(1, false), (0, false), (0, false), (0, true)]
+    );
+}
+
+#[test]
+fn preemption_is_not_exact_where_the_scheduling_was_not_checked() {
+    let cluster = [nodes(&["a"]), vec![running("low", "a", cpu("3"))]].concat();
+    let folder = Folder::new();
+    let file = folder.write("cluster.json", list(&cluster).to_string());
+    for (more, words, is_exact) in [
+        (json!({}), "1 more after preemption", true),
+        (json!({"schedulerName": "other"}), "unknown after preemption", false),
+        (json!({"schedulingGates": [{"name": "wait"}]}), "unknown after preemption", false),
+    ] {
+        let asked = pod("p", urgent(merged(cpu("3"), &more)));
+        let output = berth(&["check", "-f", "-", "--from", &file], asked.to_string());
+        assert_mentions(&output.stdout, &[words]);
+        assert_eq!(check(&cluster, &[asked]).json()["workloads"][0]["preemption"]["exact"] == true, is_exact);
+    }
 }

@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::support::berth::{Server, berth, evictions, on, outcomes, score_latest, unchecked_rules};
+use crate::support::berth::{
+    Server, assert_mentions, berth, evictions, finding, findings, on, outcomes, score_latest, unchecked_rules,
+};
 use crate::support::generate_scores::{configuration, profiles};
 use crate::support::objects::*;
 use crate::support::process::{Folder, Output};
-use crate::support::{merged, project_file, yaml};
+use crate::support::{config_cases, merged, project_file, yaml};
 
 fn under(config: &Value, cluster: &[Value], args: &[&str], stdin: String) -> Output {
     let folder = Folder::new();
@@ -71,22 +73,14 @@ fn an_unknown_plugin_or_a_filtering_extender_makes_the_verdict_unknown() {
     }
     let report =
         under(&scoring, &two_zones(), &["check", "-f", "-", "--scores", "all"], pod("p", json!({})).to_string()).json();
-    assert_eq!(unchecked_rules(&report), ["Scores"]);
+    assert_eq!((outcomes(&report), unchecked_rules(&report)), (vec![("fits", 1)], vec!["Scores"]));
+    let listed = berth(&["profiles", "--scheduler-config", "-"], scoring.to_string()).succeeded().stdout;
+    assert_mentions(&listed, &["which adds to the scores", "if no other extender scores"]);
 }
 
 #[test]
 fn a_faulty_configuration_is_refused_with_its_file_and_field() {
-    let with_args =
-        |plugin: &str, args: Value| configuration(&[json!({"pluginConfig": [{"name": plugin, "args": args}]})]);
-    let cases = [
-        (merged(configuration(&[]), &json!({"kind": "ConfigMap"})), "the file that this ConfigMap holds"),
-        (merged(configuration(&[]), &json!({"apiVersion": "kubescheduler.config.k8s.io/v1beta3"})), "apiVersion"),
-        (configuration(&[json!({"plugin": {}})]), "profiles[0].plugin"),
-        (configuration(&[json!({}), json!({})]), "profiles[0].schedulerName"),
-        (with_args("NodeResourcesFit", json!({"scoringStrategy": {"type": "Most"}})), "scoringStrategy.type"),
-        (with_args("InterPodAffinity", json!({"hardPodAffinityWeight": 101})), "hardPodAffinityWeight"),
-    ];
-    for (config, cause) in cases {
+    for (config, cause) in config_cases::refused() {
         under(&config, &two_zones(), &["audit"], String::new()).refused(&["config.yaml:1", cause]);
     }
 }
@@ -112,4 +106,20 @@ fn a_request_overrides_the_servers_configuration_and_the_response_says_which_app
     let response = asking(configuration(&[]).to_string()).unwrap();
     assert_eq!((response.results[0].feasible_nodes, response.scheduler.unwrap().profiles[0].strict_weight), (2, 151));
     assert_eq!(asking("kind: Pod".to_owned()).unwrap_err().code(), tonic::Code::InvalidArgument);
+}
+
+#[test]
+fn a_missing_default_profile_and_a_misspelt_plugin_are_named() {
+    let report = check_under(&configuration(&[keeping_to_a("narrow")]), json!({}));
+    assert_mentions(&finding(&report, "assumed"), &["no profile default-scheduler"]);
+    let report = check_under(&config_cases::with_misspelt_plugins(), json!({}));
+    assert_mentions(&json!(findings(&report, "assumed")).to_string(), &["ImageLocalty", "NodeResourceFit,"]);
+}
+
+#[test]
+fn explain_says_that_a_profile_does_not_score_a_preference() {
+    let cluster = [two_zones(), vec![running("web", "b", preferring(&[(1, expression(ZONE, "In", &["a"]))]))]].concat();
+    let config = configuration(&[json!({"plugins": {"score": {"disabled": [{"name": "NodeAffinity"}]}}})]);
+    let report = under(&config, &cluster, &["explain", "web"], String::new()).json();
+    assert_mentions(&finding(&report, "placed-here"), &["does not score that preference"]);
 }

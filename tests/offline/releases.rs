@@ -41,6 +41,10 @@ fn the_version_is_the_flags_else_the_snapshots_else_the_kubelets_else_1_34() {
 fn a_release_outside_the_table_is_taken_for_the_nearest_with_a_note() {
     assert!(finding(&check_on("1.29", &two_zones(), &json!({})), "assumed").contains("as 1.30 does"));
     assert!(findings(&check_on("1.37", &two_zones(), &json!({})), "assumed").is_empty());
+    for command in [&["audit"][..], &["explain", "old"], &["whatif", "drain", "a"]] {
+        let report = on(&one_node(&[], json!({})), &[command, &["--kube-version", "1.40"]].concat(), "").json();
+        assert!(finding(&report, "assumed").contains("as 1.37 does"));
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ use self::pools::PoolUsage;
 use self::reach::Reaches;
 use super::request::{Context, Error, Settings, allowed, rules_or};
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
-use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods};
+use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods, scheduler};
 use crate::place::{Rules, not_checked};
 use crate::simulate::controllers::horizontal_pod_autoscaler;
 use crate::simulate::unmade;
@@ -54,6 +54,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     if request.namespace.is_empty() {
         findings.extend(pools::findings(cluster.nodes(), &pools, missing_pods.is_none().then_some(&usage)));
     }
+    findings.extend(scheduler::assumptions(&cluster));
     findings.sort_by_key(|finding| finding.severity);
     Ok(AuditResponse {
         findings: allowed.report(findings),

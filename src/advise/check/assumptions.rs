@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::diagnose::{Code, Finding};
+use crate::diagnose::{Code, Finding, scheduler};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::{DEFAULT_NAMESPACE, Kind};
 use crate::lint::Entry;
-use crate::model::{Name, Release, WorkloadKind};
+use crate::model::{Name, WorkloadKind};
 
 pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -37,15 +37,6 @@ pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
     findings.extend(missing.into_iter().map(|name| {
         Code::Assumed.about("", format!("there is no namespace {name:?}, so it was taken to be made first"))
     }));
-    let release = cluster.release();
-    if !release.is_in_table() {
-        let nearest = release.clamp(Release::OLDEST, Release::NEWEST);
-        findings.push(
-            Code::Assumed.about(
-                "",
-                format!("Berth does not know Kubernetes {release}, so it was taken to do as {nearest} does"),
-            ),
-        );
-    }
+    findings.extend(scheduler::assumptions(cluster));
     findings
 }

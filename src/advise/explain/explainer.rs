@@ -224,6 +224,10 @@ Some(slot) => {
         let scoring = Scoring::new(cluster, fit, &fit.feasible(), self.branch.policy());
         match scoring.outvoted(cluster.nodes(), slot) {
             Some(outvoted) => format!(". {}", scores::outvoted(cluster.nodes(), &outvoted)),
+            None if is_outranked && scoring.count_above(slot) == 0 => format!(
+                ". The profile {} does not score that preference, so no node comes before this one",
+                cluster.profile_of(&fit.pod().spec).name
+            ),
             None if is_outranked => format!(
                 ". No other score outvotes that today, when {} would come before this one; they may have been full or absent then",
                 count(scoring.count_above(slot), "node")

@@ -12,7 +12,7 @@ use super::packed::Packed;
 use super::request::{Context, Error, Settings, all_scores, allowed, rules_or};
 use crate::api::latest::{CheckResponse, ExplainRequest};
 use crate::diagnose::reports::Detail;
-use crate::diagnose::{Autoscaler, Finding, Pools, limits, nearest_miss, reports};
+use crate::diagnose::{Autoscaler, Finding, Pools, limits, nearest_miss, reports, scheduler};
 use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::place::Rules;
@@ -53,6 +53,7 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
         packed.add_report(position, explainer.unmade(unmade, &mut findings)?)?;
     }
     findings.extend(shortfalls(&branch, &subjects.pods)?);
+    findings.extend(scheduler::assumptions(branch.cluster()));
     packed.with(&CheckResponse {
         findings: allowed.report(findings),
         admission: reports::admission(branch.cluster()),

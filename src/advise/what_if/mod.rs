@@ -10,7 +10,7 @@ pub use node_edits::{is_label_spec, is_taint_spec};
 use super::request::{Context, Error, Settings, allowed, rules_or};
 use crate::api::latest::what_if_request::Change;
 use crate::api::latest::{Drain, WhatIfRequest, WhatIfResponse};
-use crate::diagnose::{near_miss, nearest_miss, reports};
+use crate::diagnose::{near_miss, nearest_miss, reports, scheduler};
 use crate::index::{NodeIndex, Slot};
 use crate::model::{LabelSelector, Node};
 use crate::place::Rules;
@@ -42,6 +42,7 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
 
     let (response, mut findings) = report::report(before.cluster(), &outcome, notices);
     findings.extend(later);
+    findings.extend(scheduler::assumptions(before.cluster()));
     Ok(WhatIfResponse {
         findings: allowed.report(findings),
         drain: echo_of(asked),

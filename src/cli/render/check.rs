@@ -5,6 +5,7 @@ use crate::api::latest::{
     CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
 use crate::diagnose::Verdict;
+use crate::model::Rule;
 use crate::model::words::{count, listing};
 
 const MOST_WORKLOADS: usize = 20;
@@ -58,8 +59,13 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     let fitting = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Fits)).count();
     let unknown = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Unknown)).count();
     let unknown = if unknown == 0 { String::new() } else { format!(", {unknown} unknown") };
+    let helped = report.workloads.iter().filter(|workload| !fits(workload) && fits_after_preemption(workload)).count();
+    let helped = if helped == 0 { String::new() } else { format!(", {helped} more after preemption") };
     let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));
-    page.line(0, format!("{fitting} of {} fit{unknown}; {tally}{skipped}", count(report.workloads.len(), "workload")));
+    page.line(
+        0,
+        format!("{fitting} of {} fit{helped}{unknown}; {tally}{skipped}", count(report.workloads.len(), "workload")),
+    );
 }
 
 fn name(workload: &WorkloadReport) -> String {
@@ -68,10 +74,16 @@ fn name(workload: &WorkloadReport) -> String {
 
 fn verdict(workload: &WorkloadReport) -> String {
     match &workload.preemption {
-        Some(helped) if helped.placeable == workload.replicas => "fits after preemption".to_owned(),
+        Some(_) if fits_after_preemption(workload) => "fits after preemption".to_owned(),
+        Some(helped) if helped.placeable == workload.replicas => "unknown after preemption".to_owned(),
         Some(helped) => format!("{}; {} after preemption", workload.verdict, helped.placeable),
         None => workload.verdict.clone(),
     }
+}
+
+fn fits_after_preemption(workload: &WorkloadReport) -> bool {
+    workload.preemption.as_ref().is_some_and(|helped| helped.placeable == workload.replicas)
+        && workload.not_checked.iter().all(|entry| entry.rule == Rule::Scores.as_str())
 }
 
 fn fits(workload: &WorkloadReport) -> bool {
@@ -140,20 +152,27 @@ fn preemption(page: &mut Page, helped: &Preemption, replicas: u32) {
         None => "once the workloads before it have evicted their victims".to_owned(),
     };
     page.styled(2, WARNING, "with preemption", &format!(": {} of {replicas} placeable, {how}", helped.placeable));
-    let victims = Vec::from_iter(helped.victims.iter().chain(&helped.later_victims));
-    let row = |victim: &&Victim| {
+    victims(page, "VICTIM", &helped.victims);
+    victims(page, "EVICTED BY A REPLACEMENT", &helped.later_victims);
+}
+
+fn victims(page: &mut Page, heading: &str, victims: &[Victim]) {
+    let row = |victim: &Victim| {
         let outcome = victim.outcome.as_deref().unwrap_or("terminating");
         let outcome = victim.to_node.as_ref().map_or_else(|| outcome.to_owned(), |node| format!("{outcome} ({node})"));
         vec![
-            format!("{}/{}", victim.namespace, victim.name),
+            match victim.name.split_once('#') {
+                Some((workload, _)) => format!("a new pod of {}/{workload}", victim.namespace),
+                None => format!("{}/{}", victim.namespace, victim.name),
+            },
             victim.node.clone(),
             outcome,
             victim.detail.clone().unwrap_or_default(),
         ]
     };
     if !victims.is_empty() {
-        page.table(4, &["VICTIM", "FROM", "OUTCOME", ""], page.some_of(&victims, MOST_VICTIMS).iter().map(row));
-        page.and_more(4, &victims, MOST_VICTIMS, "victim");
+        page.table(4, &[heading, "FROM", "OUTCOME", ""], page.some_of(victims, MOST_VICTIMS).iter().map(row));
+        page.and_more(4, victims, MOST_VICTIMS, "victim");
     }
 }
 

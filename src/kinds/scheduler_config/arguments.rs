@@ -18,14 +18,22 @@ pub(super) fn read(list: Field<'_>, profile: &mut Profile) {
         if !seen.insert(name) {
             entry.refuse("name", "an earlier entry is for the same plugin");
         }
-        let only = |fields: &[&str]| args.only(&[fields, &["apiVersion", "kind"]].concat());
+        let only = |fields: &[&str]| {
+            if args.get("kind").name().is_some_and(|kind| kind.strip_suffix("Args") != Some(name)) {
+                args.refuse("kind", format!("must be {name}Args, or be left out"));
+            }
+            args.only(&[fields, &["apiVersion", "kind"]].concat())
+        };
         match name {
             "NodeAffinity" => node_affinity(only(&["addedAffinity"]).get("addedAffinity"), profile),
             "NodeResourcesFit" => {
-                resources_fit(only(&["ignoredResources", "ignoredResourceGroups", "scoringStrategy"]), profile)
+                resources_fit(only(&["ignoredResources", "ignoredResourceGroups", "scoringStrategy"]), profile);
             }
             "NodeResourcesBalancedAllocation" => {
                 if let Some(resources) = resources(only(&["resources"]).get("resources")) {
+                    if resources.iter().any(|(_, weight)| *weight != 1) {
+                        args.refuse("resources", "must each have the weight 1");
+                    }
                     profile.balanced_resources = resources.into_iter().map(|(name, _)| name).collect();
                 }
             }
@@ -42,13 +50,19 @@ pub(super) fn read(list: Field<'_>, profile: &mut Profile) {
                     within(args.get("minCandidateNodesPercentage"), 0..=100).unwrap_or(10) as usize;
                 profile.min_candidates =
                     within(args.get("minCandidateNodesAbsolute"), 0..=i32::MAX).unwrap_or(100) as usize;
+                if profile.min_candidates == 0 && profile.min_candidates_percent == 0 {
+                    args.refuse("minCandidateNodesAbsolute", "cannot be 0 where minCandidateNodesPercentage is 0");
+                }
+            }
+            "VolumeBinding" => {
+                only(&["bindTimeoutSeconds", "shape"]);
             }
             _ => {}
         }
     }
 }
 
-fn within(field: Field<'_>, range: RangeInclusive<i32>) -> Option<i32> {
+pub(super) fn within(field: Field<'_>, range: RangeInclusive<i32>) -> Option<i32> {
     let number = field.integer()?;
     if !range.contains(&number) {
         field.refuse("", format!("must be in the range {}-{}, not {number}", range.start(), range.end()));

@@ -5,6 +5,7 @@
 mod arguments;
 mod plugins;
 
+use self::arguments::within;
 use crate::manifest::field::{Field, read_strictly};
 use crate::manifest::{Input, InputError};
 use crate::model::{DEFAULT_SCHEDULER, Extender, Problem, Profile, SchedulerConfig};
@@ -60,6 +61,7 @@ fn config(root: Field<'_>) -> SchedulerConfig {
         "podMaxBackoffSeconds",
         "delayCacheUntilActive",
     ]);
+    check_process_settings(root);
     let mut profiles: Vec<Profile> = Vec::new();
     let is_alone = root.get("profiles").items().count() == 1;
     for entry in root.get("profiles").items() {
@@ -72,7 +74,8 @@ fn config(root: Field<'_>) -> SchedulerConfig {
         if profiles.iter().any(|other| other.name == profile.name) {
             entry.refuse("schedulerName", "an earlier profile has the same name");
         }
-        plugins::read(entry.get("plugins"), &mut profile);
+        plugins::read(entry, &mut profile);
+        within(entry.get("percentageOfNodesToScore"), 0..=100);
         arguments::read(entry.get("pluginConfig"), &mut profile);
         profiles.push(profile);
     }
@@ -87,6 +90,26 @@ fn config(root: Field<'_>) -> SchedulerConfig {
         profile.ignored_resources.clone_from(&ignored);
     }
     SchedulerConfig { profiles, extenders: root.get("extenders").items().map(extender).collect() }
+}
+
+/// These change no answer, but a fault in one keeps the scheduler from starting.
+fn check_process_settings(root: Field<'_>) {
+    root.get("leaderElection").only(&[
+        "leaderElect",
+        "leaseDuration",
+        "renewDeadline",
+        "retryPeriod",
+        "resourceLock",
+        "resourceName",
+        "resourceNamespace",
+    ]);
+    root.get("clientConnection").only(&["kubeconfig", "acceptContentTypes", "contentType", "qps", "burst"]);
+    within(root.get("percentageOfNodesToScore"), 0..=100);
+    within(root.get("parallelism"), 1..=i32::MAX);
+    let first = within(root.get("podInitialBackoffSeconds"), 1..=i32::MAX).unwrap_or(1);
+    if root.get("podMaxBackoffSeconds").integer().unwrap_or(10) < i64::from(first) {
+        root.refuse("podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds");
+    }
 }
 
 fn extender(entry: Field<'_>) -> Extender {
@@ -105,6 +128,9 @@ fn extender(entry: Field<'_>) -> Extender {
         "ignorable",
     ]);
     let has = |verb: &str| !entry.get(verb).text().is_empty();
+    if has("prioritizeVerb") && entry.get("weight").integer().unwrap_or(0_i64) <= 0 {
+        entry.refuse("weight", "must be above 0 where there is a prioritizeVerb");
+    }
     Extender {
         url: entry.get("urlPrefix").text().to_owned(),
         may_refuse: has("filterVerb") || has("preemptVerb") || has("bindVerb"),

@@ -1,5 +1,9 @@
 //! A profile's `plugins`: which run at each extension point, in what order and with what weight.
 
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+
 use crate::manifest::field::Field;
 use crate::model::{CLAIM_SCORES, FILTER_PLUGINS, Profile, ScorePlugin};
 
@@ -20,17 +24,9 @@ const POINTS: [&str; 13] = [
 ];
 const PREEMPTION: &str = "DefaultPreemption";
 /// The other plugins of the default profile, in some release. What they decide is named in `notChecked` or is nothing.
-const OTHERS: [&str; 9] = [
-    "SchedulingGates",
-    "PrioritySort",
-    "DefaultBinder",
-    "DynamicResources",
-    "NodeDeclaredFeatures",
-    "EBSLimits",
-    "GCEPDLimits",
-    "AzureDiskLimits",
-    "CinderLimits",
-];
+const OTHERS: [&str; 3] = ["SchedulingGates", "PrioritySort", "DefaultBinder"];
+const OTHER_FILTERS: [&str; 6] =
+    ["DynamicResources", "NodeDeclaredFeatures", "EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"];
 /// Their PreFilter can refuse a pod by itself.
 const VETOING: [&str; 4] = ["NodeAffinity", "VolumeRestrictions", "VolumeBinding", "VolumeZone"];
 /// They fail without the state from their PreFilter, or from their PreScore.
@@ -43,7 +39,9 @@ const MAX_WEIGHT: u32 = 1_000_000;
 /// Names with their weights.
 type List<'a> = Vec<(&'a str, u32)>;
 
-pub(super) fn read(plugins: Field<'_>, profile: &mut Profile) {
+/// `entry` is one of the `profiles`.
+pub(super) fn read(entry: Field<'_>, profile: &mut Profile) {
+    let plugins = entry.get("plugins");
     plugins.only(&POINTS);
     let multi_point = multi_point(plugins.get("multiPoint"));
     let at = |point: &str| at_point(plugins.get(point), &multi_point);
@@ -79,6 +77,50 @@ pub(super) fn read(plugins: Field<'_>, profile: &mut Profile) {
     }
     profile.unknowns.sort_unstable();
     profile.unknowns.dedup();
+
+    refuse_misplaced(plugins, &multi_point);
+    profile.strays = strays(entry);
+}
+
+/// Upstream's NewFramework fails on a plugin at a point that it lacks, and where nothing sorts the queue or binds.
+fn refuse_misplaced(plugins: Field<'_>, multi_point: &List<'_>) {
+    for point in ["queueSort", "filter", "postFilter", "score", "bind"] {
+        let set = plugins.get(point);
+        for name in set.get("enabled").items().map(|entry| entry.get("name")) {
+            if is_known(name.text()) && !extends(name.text(), point) {
+                name.refuse("", format!("{} is not a {point} plugin", name.text()));
+            }
+        }
+        let may_serve = |(name, _): &(&str, u32)| !is_known(name) || extends(name, point);
+        if matches!(point, "queueSort" | "bind") && !at_point(set, multi_point).iter().any(may_serve) {
+            plugins.refuse("", format!("leaves no {point} plugin, and the scheduler does not start without one"));
+        }
+    }
+}
+
+/// Whether a known plugin has that extension point in some release.
+fn extends(name: &str, point: &str) -> bool {
+    match point {
+        "queueSort" => name == "PrioritySort",
+        "bind" => name == "DefaultBinder",
+        "postFilter" => name == PREEMPTION || name == "DynamicResources",
+        "score" => has(&CLAIM_SCORES, name) || ScorePlugin::ALL.iter().any(|plugin| plugin.as_str() == name),
+        _ => FILTER_PLUGINS.contains(&name) || OTHER_FILTERS.contains(&name),
+    }
+}
+
+/// The scheduler says nothing of a misspelt name under `disabled` or `pluginConfig`.
+fn strays(profile: Field<'_>) -> Vec<String> {
+    let listed =
+        |side: &'static str| POINTS.into_iter().flat_map(move |point| profile.at(&["plugins", point, side]).items());
+    let enabled: HashSet<&str> = listed("enabled").map(|entry| entry.get("name").text()).collect();
+    let names = listed("disabled").chain(profile.get("pluginConfig").items()).map(|entry| entry.get("name").text());
+    let strays: BTreeSet<&str> =
+        names.filter(|name| *name != "*" && !is_known(name) && !enabled.contains(name)).collect();
+    strays
+        .into_iter()
+        .map(|name| format!("a setting for {name}, which changes nothing, since no such plugin runs"))
+        .collect()
 }
 
 fn has(list: &[(&str, u32)], name: &str) -> bool {
@@ -88,7 +130,13 @@ fn has(list: &[(&str, u32)], name: &str) -> bool {
 fn defaults() -> List<'static> {
     let scores = ScorePlugin::ALL.map(|plugin| (plugin.as_str(), plugin.default_weight()));
     let mut list = List::new();
-    for name in FILTER_PLUGINS.into_iter().chain(scores.map(|(name, _)| name)).chain([PREEMPTION]).chain(OTHERS) {
+    for name in FILTER_PLUGINS
+        .into_iter()
+        .chain(scores.map(|(name, _)| name))
+        .chain([PREEMPTION])
+        .chain(OTHERS)
+        .chain(OTHER_FILTERS)
+    {
         let weight = scores.iter().chain(&CLAIM_SCORES).find(|(own, _)| *own == name).map_or(1, |(_, weight)| *weight);
         if !has(&list, name) {
             list.push((name, weight));
@@ -100,6 +148,7 @@ fn defaults() -> List<'static> {
 fn is_known(name: &str) -> bool {
     FILTER_PLUGINS.contains(&name)
         || OTHERS.contains(&name)
+        || OTHER_FILTERS.contains(&name)
         || name == PREEMPTION
         || ScorePlugin::ALL.iter().any(|plugin| plugin.as_str() == name)
 }

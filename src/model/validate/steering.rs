@@ -92,9 +92,9 @@ fn toleration(toleration: &Toleration) -> Option<Problem> {
         return fault("key", message);
     }
     if toleration.compares() {
-        return decimal(value)
-            .is_none()
-            .then(|| Problem::invalid("value", "must be a whole number with no leading zero for Gt and Lt"));
+        return decimal(value).is_none().then(|| {
+            Problem::invalid("value", "must be a whole number of 64 bits, with no leading zero, for Gt and Lt")
+        });
     }
     fault("value", value_fault(value)?)
 }

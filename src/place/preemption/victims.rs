@@ -97,9 +97,9 @@ impl<'c, 'a> Trial<'c, 'a> {
             return None;
         }
         if self.lacks_only_room(slot) {
-            self.choose_by_room(slot)?
+            self.choose_by_room(slot)?;
         } else {
-            self.choose_by_filters(slot)?
+            self.choose_by_filters(slot)?;
         }
         let victims = || self.lower.iter().filter(|lower| lower.is_victim);
         let violations = victims().filter(|lower| lower.is_violating).count();
