@@ -85,8 +85,9 @@ fn full_plane() -> Plane {
     plane.api.create_all(nodes.clone());
     plane.api.create_all((0..50).map(|app| namespace(&namespace_of(app), json!({}))));
     plane.api.create(&storage_class(CLASS, DISK));
+    plane.api.create(&json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1_000_000}));
     let zone = |number: usize| text(&nodes[number]["metadata"]["labels"][ZONE]);
-    let spare_disks = (0..SPARE_DISKS)
+    let spare_disks = (0..2 * SPARE_DISKS)
         .flat_map(|number| claimed_disk(&namespace_of(number), &format!("spare-{number}"), zone(number)));
     plane.preload(pods_with_disks(&nodes).chain(spare_disks).chain(quotas()));
     plane
@@ -113,10 +114,11 @@ fn replica(number: usize) -> Value {
     )
 }
 
-/// Its disk chooses the zone, so the spread is loose.
+/// Its disk chooses the zone, so the spread is loose. The scheduler's pods come to hold theirs, so Berth's have others.
 fn with_disk(number: usize) -> Value {
     let loose = spread(&app_name(number), ZONE, json!({"maxSkew": REPLICAS}));
-    merged(replica(number), &json!({"spec": all(&[mounting(&format!("spare-{}", number % SPARE_DISKS)), loose])}))
+    let disk = number % SPARE_DISKS + if number < NODES { 0 } else { SPARE_DISKS };
+    merged(replica(number), &json!({"spec": all(&[mounting(&format!("spare-{disk}")), loose])}))
 }
 
 /// With its spread soft, nearly every node is feasible and so is scored.
@@ -138,7 +140,7 @@ fn with_preferences(number: usize) -> Value {
 /// It needs nearly all of one of the largest nodes, which are a fifth of the fleet.
 fn urgent(number: usize) -> Value {
     let container = container(json!({"resources": {"requests": {"cpu": "62500m", "memory": "256Mi"}}}));
-    let spec = json!({"priorityClassName": "system-cluster-critical", "containers": [container], "topologySpreadConstraints": null});
+    let spec = json!({"priorityClassName": "urgent", "containers": [container], "topologySpreadConstraints": null});
     merged(replica(number), &json!({"spec": spec}))
 }
 
