@@ -67,6 +67,16 @@ pub fn positive_below(values: &[i64; WORD_BITS], amount: i64) -> u64 {
     below
 }
 
+/// A bit for each value that is `amount` or more.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn at_least(values: &[i64; WORD_BITS], amount: i64) -> u64 {
+    let mut enough = 0;
+    for (bit, value) in values.iter().enumerate() {
+        enough |= u64::from(*value >= amount) << bit;
+    }
+    enough
+}
+
 /// 0 if none is positive.
 #[multiversion(targets("x86_64+avx2"))]
 pub fn least_positive(values: &[i64; WORD_BITS]) -> i64 {

@@ -48,6 +48,11 @@ impl Room {
         short
     }
 
+    /// The slots that could hold `amount` if they were empty, where `amount` is positive.
+    pub fn large_enough_for(&self, amount: i64) -> SlotSet {
+        SlotSet { words: self.allocatable.chunks().iter().map(|chunk| kernels::at_least(chunk, amount)).collect() }
+    }
+
     pub(super) fn set_allocatable(&mut self, slot: Slot, amount: i64) {
         let old = std::mem::replace(self.allocatable.get_mut(slot), amount);
         self.give(slot, amount.wrapping_sub(old));

@@ -27,6 +27,8 @@ pub enum Feature {
     NamesPersistentVolumeAffinity,
     /// NodeResourcesBalancedAllocation skips a pod that requests nothing.
     BalanceSkipsBestEffort,
+    /// A node that is too small for the pod is unresolvable, and so does not add to the sample that preemption takes.
+    PreemptionSkipsSmallNodes,
     PodLevelResources,
     SidecarHostPorts,
     /// The message for a `ReadWriteOncePod` claim no longer speaks of a pod on the node.
@@ -49,7 +51,10 @@ impl Feature {
             Self::ValidatesNodeAffinityValues | Self::NamesPersistentVolumeAffinity | Self::BalanceSkipsBestEffort => {
                 (33, 0)
             }
-            Self::PodLevelResources | Self::SidecarHostPorts | Self::SaysClaimIsInUse => (34, 0),
+            Self::PreemptionSkipsSmallNodes
+            | Self::PodLevelResources
+            | Self::SidecarHostPorts
+            | Self::SaysClaimIsInUse => (34, 0),
             Self::HidesTaints => (34, 2),
             Self::TolerationComparisons => (35, 0),
             Self::DraExtendedResource => (36, 0),

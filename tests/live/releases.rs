@@ -2,10 +2,17 @@
 //!
 //!     BERTH_RELEASE=1.30.3 cargo test --test live another_release -- --ignored
 
+use berth::model::{Feature, Release};
+use serde_json::json;
+
 use crate::generated::with_fixtures;
 use crate::parity::{on_shaped_clusters, with_storage};
 use crate::scores;
+use crate::support::api::{path, refusal};
 use crate::support::berth::assert_mentions;
+use crate::support::eventually;
+use crate::support::objects::{cpu, node, pod};
+use crate::support::plane::Plane;
 
 /// Returns the scheduler's messages.
 fn agree(release: &str) -> String {
@@ -31,4 +38,21 @@ fn filters_messages_and_scores_agree_with_1_33() {
 #[ignore = "for the release that BERTH_RELEASE names"]
 fn filters_messages_and_scores_agree_with_another_release() {
     agree(&std::env::var("BERTH_RELEASE").expect("set BERTH_RELEASE to a version of conda-forge's kubernetes-server"));
+}
+
+#[test]
+fn a_node_that_is_too_small_is_unresolvable_from_the_release_in_the_table() {
+    for release in [Some("1.33.4"), None] {
+        let plane = Plane::start_release(release, &[]);
+        let _scheduler = plane.spawn_scheduler(&json!({}), &["--secure-port=0"]);
+        plane.api.create(&node("a", json!({}), &[]));
+        let message = eventually("a verdict with the node", || {
+            let created = plane.api.create(&pod("large", cpu("100")));
+            let message = eventually("a verdict", || Some(refusal(&plane.api.get(&path(&created)))?.1.to_owned()));
+            plane.api.delete(&created);
+            Some(message).filter(|message| message.contains("Insufficient cpu"))
+        });
+        let is_skipped = release.and_then(Release::parse).unwrap_or_default().has(Feature::PreemptionSkipsSmallNodes);
+        assert_eq!(message.contains("Preemption is not helpful"), is_skipped, "{release:?}: {message}");
+    }
 }

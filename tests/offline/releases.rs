@@ -156,3 +156,17 @@ fn from_1_36_a_device_that_no_node_lists_may_come_from_a_device_class() {
     assert!(unchecked_rules(&check_on("1.35", &two_zones(), &spec)).is_empty());
     assert_eq!(unchecked_rules(&check_on("1.36", &two_zones(), &spec)), ["DynamicResources"]);
 }
+
+#[test]
+fn from_1_34_nodes_that_are_too_small_do_not_widen_the_sample_of_candidates() {
+    let mut cluster = Vec::new();
+    for index in 0..101 {
+        let (name, low) = (format!("n{index:03}"), merged(cpu("3"), &json!({"priority": index})));
+        cluster.extend([node(&name, json!({}), &[]), running(&format!("low-{index}"), &name, low)]);
+    }
+    let one_cpu = json!({"status": {"allocatable": {"cpu": "1"}}});
+    cluster.extend((0..1000).map(|index| merged(node(&format!("small-{index}"), json!({}), &[]), &one_cpu)));
+    let urgent = merged(cpu("3"), &json!({"priorityClassName": "system-cluster-critical"}));
+    let is_exact = |release: &str| check_on(release, &cluster, &urgent)["workloads"][0]["preemption"]["exact"] == true;
+    assert_eq!(["1.33.4", "1.34.3"].map(is_exact), [true, false]);
+}

@@ -3,7 +3,7 @@
 use super::filter::{
     Attempt, Coupling, DependsOn, Description, EarlierPods, Filter, Impact, NodeInfo, Prepare, Reason, Refused,
 };
-use crate::index::{Slot, SlotSet};
+use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::words::count;
 use crate::model::{Name, NotChecked, PODS, Pod, Rule, format_amount};
@@ -19,6 +19,18 @@ pub struct Shortage {
     pub resource: Name,
     /// The node could not hold the request even if it were empty.
     pub is_too_small: bool,
+}
+
+impl NodeResourcesFit {
+    /// The nodes that would lack something even if they were empty. Upstream does not count their room for pods.
+    pub fn too_small(&self, cluster: &Cluster) -> SlotSet {
+        let mut too_small = cluster.nodes().none();
+        for (resource, amount, short) in self.short.iter().filter(|(resource, ..)| resource != PODS) {
+            let large = cluster.occupancy().room(resource).map(|room| room.large_enough_for(*amount));
+            too_small.union_with(&short.without(&large.unwrap_or_default()));
+        }
+        too_small
+    }
 }
 
 impl Filter for NodeResourcesFit {

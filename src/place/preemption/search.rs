@@ -2,7 +2,7 @@
 
 use super::victims::{Allowed, Candidate, Trial};
 use crate::index::{Cluster, SlotSet};
-use crate::model::Pod;
+use crate::model::{Feature, Pod};
 use crate::place::fit::Fit;
 
 /// Whether any pod is there that it could evict.
@@ -40,7 +40,9 @@ impl<'c> Search<'c> {
         if !may_preempt(cluster, fit.pod()) {
             return Self::default();
         }
-        let resolvable = resolvable(cluster, fit).intersection(extent.among);
+        let too_small =
+            fit.filters.node_resources_fit.as_ref().map(|filter| filter.too_small(cluster)).unwrap_or_default();
+        let resolvable = resolvable(cluster, fit, &too_small).intersection(extent.among);
         let mut trial = Trial::new(cluster, fit, allowed);
         // PodEligibleToPreemptOthers: it waits for the victims that it has already.
         let nominated = fit.pod().nominated_node.as_ref().and_then(|name| cluster.nodes().slot_of(name));
@@ -53,7 +55,7 @@ impl<'c> Search<'c> {
         let schedulers = profile.min_candidates.max(resolvable.len() * profile.min_candidates_percent / 100).max(1);
         let wanted = extent.candidates.unwrap_or(schedulers);
         let (mut search, mut has_harmless) = (Self::default(), false);
-        let (hopeful, order) = (hopeful(cluster, fit, resolvable), cluster.nodes().in_name_order());
+        let (hopeful, order) = (hopeful(cluster, fit, resolvable.without(&too_small)), cluster.nodes().in_name_order());
         let (before, after) = order.split_at(extent.start % order.len().max(1));
         for (tried, &slot) in after.iter().chain(before).filter(|slot| hopeful.contains(**slot)).enumerate() {
             if tried == extent.nodes || (has_harmless && search.candidates.len() >= wanted) {
@@ -78,9 +80,12 @@ impl<'c> Search<'c> {
 }
 
 /// The nodes whose first refusal is one that evicting pods might lift.
-fn resolvable(cluster: &Cluster, fit: &Fit) -> SlotSet {
+fn resolvable(cluster: &Cluster, fit: &Fit, too_small: &SlotSet) -> SlotSet {
     let (mut undecided, mut resolvable) = (cluster.nodes().all().clone(), cluster.nodes().none());
     for filter in fit.filters.in_order(fit.attempt(cluster)) {
+        if filter.plugin() == "NodeResourcesFit" && cluster.release().has(Feature::PreemptionSkipsSmallNodes) {
+            undecided.subtract(too_small);
+        }
         for (is_resolvable, refused) in filter.statuses() {
             let before = undecided.clone();
             refused.remove_from(&mut undecided);
