@@ -24,5 +24,6 @@ mod profiles;
 mod releases;
 mod replicas;
 mod scores;
+mod shared_disks;
 mod validation;
 mod what_if;

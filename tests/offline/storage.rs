@@ -120,6 +120,7 @@ fn replicas_that_would_share_a_disk_across_nodes_are_an_error_unless_they_keep_t
     let report = check(&cluster, &[deployment("wiki", 2, mounting("data"))]).json();
     assert_eq!((outcomes(&report), &report["workloads"][0]["feasibleNodes"]), (vec![("partial", 1)], &json!(2)));
     assert_mentions(&finding(&report, "multi-attach"), &["claim data", "ReadWriteOnce"]);
+    assert!(!finding(&report, "multi-attach").contains("being made"));
     let together = deployment("wiki", 2, all(&[mounting("data"), pod_term("podAffinity", "wiki", HOSTNAME)]));
     assert_eq!(outcomes(&check(&cluster, &[together]).succeeded().json()), [("fits", 2)]);
 }

@@ -61,8 +61,14 @@ impl Draft {
         match &placed.attachment {
             Attachment::Sure => return,
             Attachment::Blocked(disk) => {
+                // FindPodVolumes holds every pod to the claim's selected node until the volume is there.
+                let race = if disk.is_unmade {
+                    " (while a WaitForFirstConsumer volume is being made, the scheduler may keep them together until one is replaced)"
+                } else {
+                    ""
+                };
                 let message = format!(
-                    "{} would go to other nodes: {}; {ADVICE}",
+                    "{} would go to other nodes{race}: {}; {ADVICE}",
                     count(placed.blocked, "replica"),
                     limits::disk(cluster, disk)
                 );

@@ -1,7 +1,7 @@
 //! Disks that one node at a time can attach. No filter minds them: a pod on a second node is bound, and never starts.
 
 use super::binding::bound_volumes;
-use crate::index::{Cluster, Slot};
+use crate::index::{Cluster, Slot, future_handle};
 use crate::kinds::{CsiDriver, PersistentVolume};
 use crate::model::{Key, Name, Pod};
 
@@ -11,6 +11,8 @@ pub struct SharedDisk {
     pub claim: Name,
     /// The node that has it attached.
     pub node: Slot,
+    /// A provisioner has yet to make it.
+    pub is_unmade: bool,
 }
 
 /// The first such disk among the claims of `pod`.
@@ -21,7 +23,10 @@ pub fn shared_disk(cluster: &Cluster, pod: &Pod) -> Option<SharedDisk> {
         if !modes.is_for_one_node() || !attaches(cluster, volume) {
             return None;
         }
-        Some(SharedDisk { node: holder(cluster, &pod.namespace, &claim.name)?, claim: claim.name })
+        let is_unmade = volume.is_new
+            && claim.stored.and_then(|own| own.spec.volume_name.as_ref())
+                == Some(&future_handle(&pod.namespace, &claim.name));
+        Some(SharedDisk { node: holder(cluster, &pod.namespace, &claim.name)?, claim: claim.name, is_unmade })
     })
 }
 

@@ -97,7 +97,7 @@ pub fn sound_install(generator: &mut Generator, which: usize, name: &str) -> Rel
     }
 }
 
-pub const HARMFUL_INSTALLS: usize = 15;
+pub const HARMFUL_INSTALLS: usize = 14;
 
 pub fn harmful_install(which: usize, name: &str) -> Release {
     let alone = |namespace: &str, workload: Value| Release::new(namespace, workload, Vec::new());
@@ -112,7 +112,7 @@ pub fn harmful_install(which: usize, name: &str) -> Release {
             vec![autoscaler(name, 12, 20)],
         ),
         4 => alone("shop", with_claims(set(2, json!({})), Some("gp3"), "10Gi")),
-        5 => with_disk("platform", name, 2),
+        5 => alone("platform", deployment(name, 3, gpus(4))),
         6 => alone("shop", deployment(name, 8, cpu("2"))),
         7 => alone(
             "strict",
@@ -123,8 +123,7 @@ pub fn harmful_install(which: usize, name: &str) -> Release {
         10 => alone("shop", deployment(name, 1, cpu("5"))),
         11 => alone("platform", with_claims(set(4, on_pool("spot")), None, "1Gi")),
         12 => alone("strict", with_claims(set(3, json!({})), None, "120Gi")),
-        13 => alone("platform", with_claims(set(1, json!({"nodeSelector": {ZONE: "b"}})), Some("zone-a"), "1Gi")),
-        _ => alone("platform", deployment(name, 3, gpus(4))),
+        _ => alone("platform", with_claims(set(1, json!({"nodeSelector": {ZONE: "b"}})), Some("zone-a"), "1Gi")),
     }
 }
 
@@ -139,7 +138,7 @@ pub fn sound_upgrade(generator: &mut Generator, release: &Release) -> Option<Rel
     }
 }
 
-pub const HARMFUL_UPGRADES: usize = 6;
+pub const HARMFUL_UPGRADES: usize = 7;
 
 /// An install that works, and an upgrade of it that does not.
 pub fn harmful_upgrade(which: usize, name: &str) -> [Release; 2] {
@@ -155,12 +154,15 @@ pub fn harmful_upgrade(which: usize, name: &str) -> [Release; 2] {
             Release::new("default", deployment(name, 3, json!({"priorityClassName": "high"})), vec![own])
         }
         3 => alone("shop", with_claims(workload("StatefulSet", name, 2, cpu("100m")), Some("zone-a"), "1Gi")),
+        // Two replicas from the start would race with the provisioner.
+        6 => with_disk("platform", name, 1),
         _ => alone("strict", deployment(name, 2, cpu("100m"))),
     };
     let upgrade = match which {
         3 => install.clone().with_pod_spec(json!({"nodeSelector": {ZONE: "c"}})),
         4 => install.clone().with_pod_spec(json!({"nodeSelector": {POOL: "genral"}})),
         5 => install.clone().with_pod_spec(cpu("6")),
+        6 => install.clone().with_spec(json!({"replicas": 2})),
         _ => install.clone().with_new_image(),
     };
     [install, upgrade]
