@@ -9,22 +9,18 @@ use crate::fleet::*;
 use crate::measure::{Target, medians, noisy_multiple, rate, samples, speed_up, timed};
 use crate::service::{Client, hundreds};
 use crate::support::api::node_of;
-use crate::support::berth::{Server, manifest, sum_of_series};
+use crate::support::berth::{Server, manifest};
 use crate::support::objects::*;
 use crate::support::oracle::serve_http;
 use crate::support::plane::{Plane, Scheduler, WORKLOAD_CONTROLLERS, shipped};
 use crate::support::{merged, until};
-
-pub fn metric(scheduler: &Scheduler, prefix: &str) -> f64 {
-    sum_of_series(&scheduler.api.try_get_text("/metrics").unwrap(), prefix).unwrap_or(0.0)
-}
 
 /// The scheduler's own measure of its algorithm, for each pod. They come one at a time, so that neither
 /// creating nor binding them competes with it for the processor.
 pub fn algorithm_time(plane: &Plane, scheduler: &Scheduler, pods: impl Iterator<Item = Value>) -> f64 {
     let totals = || {
         ["sum", "count"]
-            .map(|part| metric(scheduler, &format!("scheduler_scheduling_algorithm_duration_seconds_{part}")))
+            .map(|part| scheduler.metric(&format!("scheduler_scheduling_algorithm_duration_seconds_{part}")))
     };
     let before = totals();
     for pod in pods {
@@ -104,7 +100,7 @@ pub fn throughput() {
                 count as f64
                     / timed(|| {
                         plane.api.create_all(pods);
-                        while metric(scheduler, "scheduler_pod_scheduling_attempts_count") < done as f64 {
+                        while scheduler.metric("scheduler_pod_scheduling_attempts_count") < done as f64 {
                             std::thread::sleep(Duration::from_millis(20));
                         }
                     })

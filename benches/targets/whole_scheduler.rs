@@ -7,7 +7,7 @@ use crate::fleet::applications::*;
 use crate::fleet::storage::{CLASS, claimed_disk, pods_with_disks, quotas};
 use crate::fleet::*;
 use crate::measure::{Target, medians, megabytes, multiple, samples, speed_up};
-use crate::scheduler::{algorithm_time, metric};
+use crate::scheduler::algorithm_time;
 use crate::service::{Client, top_ten};
 use crate::support::api::path;
 use crate::support::berth::{Server, manifest};
@@ -125,10 +125,9 @@ fn with_disk(number: usize) -> Value {
 fn with_preferences(number: usize) -> Value {
     let name = app_name(number);
     let soft = [ZONE, HOSTNAME].map(|key| constraint(&name, key, json!({"whenUnsatisfiable": "ScheduleAnyway"})));
-    let term = json!({"topologyKey": RACK, "labelSelector": {"matchLabels": {"app": name}}});
     let spec = all(&[
         json!({"topologySpreadConstraints": soft}),
-        json!({"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 50, "podAffinityTerm": term}]}}}),
+        rather_apart(&name, RACK, 50),
         preferring(&[
             (60, expression("kubernetes.io/arch", "In", &["amd64"])),
             (20, expression("example.com/cores", "Gt", &["16"])),
@@ -152,7 +151,7 @@ fn preemption_times(plane: &Plane, scheduler: &Scheduler, pods: impl Iterator<It
             "scheduler_framework_extension_point_duration_seconds_sum{extension_point=\"PostFilter\"",
             "scheduler_preemption_attempts_total",
         ]
-        .map(|series| metric(scheduler, series))
+        .map(|series| scheduler.metric(series))
     };
     let before = totals();
     for pod in pods {

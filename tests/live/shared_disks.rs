@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::support::api::node_of;
-use crate::support::berth::{assert_mentions, finding, sum_of_series};
+use crate::support::berth::{assert_mentions, finding};
 use crate::support::kubelet::{Kubelets, settled};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
@@ -28,10 +28,7 @@ fn a_slow_provisioner_keeps_replicas_together_only_until_one_is_replaced() {
         &["--pvclaimbinder-sync-period=1s"],
     );
 
-    let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "wiki"}}});
-    let rather_apart =
-        json!({"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}}});
-    let wiki = deployment("wiki", 2, all(&[mounting("data"), rather_apart]));
+    let wiki = deployment("wiki", 2, all(&[mounting("data"), rather_apart("wiki", HOSTNAME, 100)]));
     let manifest = list(&[claim("data", Some("fast"), "1Gi"), wiki]).to_string();
     let report = plane.berth(&["check", "-f", "-"], manifest.clone()).json();
     assert_mentions(&finding(&report, "multi-attach"), &["claim data", "being made", "until one is replaced"]);
@@ -40,8 +37,7 @@ fn a_slow_provisioner_keeps_replicas_together_only_until_one_is_replaced() {
     plane.kubectl(&["apply", "-f", "-"], &manifest).succeeded();
     let mut waiting_since = Instant::now();
     until("both pods to wait for the volume", || {
-        let metrics = scheduler.api.try_get_text("/metrics").unwrap();
-        if sum_of_series(&metrics, "scheduler_goroutines{operation=\"binding\"") != Some(2.0) {
+        if scheduler.metric("scheduler_goroutines{operation=\"binding\"") != 2.0 {
             waiting_since = Instant::now();
         }
         waiting_since.elapsed() > Duration::from_secs(2)

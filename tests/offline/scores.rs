@@ -98,9 +98,8 @@ fn check_warns_of_a_preference_that_spreading_outvotes_and_not_of_one_that_holds
 fn check_warns_of_a_soft_taint_that_is_outvoted() {
     let cluster =
         [node("a", json!({}), &["x:PreferNoSchedule"]), node("b", json!({}), &[]), running("tiny", "b", json!({}))];
-    let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}});
     let spec = all(&[
-        json!({"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": term}]}}}),
+        rather_apart("web", HOSTNAME, 1),
         spread("web", HOSTNAME, json!({"whenUnsatisfiable": "ScheduleAnyway"})),
     ]);
     let report = check(&cluster, &[deployment("web", 2, spec)]).json();

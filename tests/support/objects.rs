@@ -97,6 +97,12 @@ pub fn apart(app: &str, topology_key: &str) -> Value {
     pod_term("podAntiAffinity", app, topology_key)
 }
 
+/// As `apart`, but only preferred.
+pub fn rather_apart(app: &str, topology_key: &str, weight: u32) -> Value {
+    let term = json!({"topologyKey": topology_key, "labelSelector": {"matchLabels": {"app": app}}});
+    json!({"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": weight, "podAffinityTerm": term}]}}})
+}
+
 pub fn constraint(app: &str, topology_key: &str, more: Value) -> Value {
     merged(
         json!({"maxSkew": 1, "topologyKey": topology_key, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": app}}}),

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 
 use super::api::Api;
+use super::berth::sum_of_series;
 use super::process::{Folder, Output, Process, free_port, run};
 use super::relay::Relay;
 use super::{merged, name, project_file, text, tools, until, yaml};
@@ -31,6 +32,12 @@ pub struct Scheduler {
     pub process: Process,
     /// Its own HTTPS port, for /readyz and /metrics.
     pub api: Api,
+}
+
+impl Scheduler {
+    pub fn metric(&self, prefix: &str) -> f64 {
+        sum_of_series(&self.api.try_get_text("/metrics").unwrap(), prefix).unwrap_or(0.0)
+    }
 }
 
 impl Plane {

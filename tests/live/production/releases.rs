@@ -53,16 +53,11 @@ fn gpus(count: u32) -> Value {
     json!({"containers": [container(json!({"resources": {"limits": {"nvidia.com/gpu": count}}}))]})
 }
 
-/// As many charts have it. It also keeps a surge pod from landing beside its disk by luck.
-fn rather_apart(name: &str) -> Value {
-    let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": name}}});
-    json!({"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}}})
-}
-
-fn with_disk(namespace: &str, name: &str, replicas: u32) -> Release {
+/// Its pods would rather be apart, as many charts have it. That keeps a surge pod from landing beside its disk by luck.
+fn with_disk(namespace: &str, name: &str) -> Release {
     Release::new(
         namespace,
-        deployment(name, replicas, all(&[cpu("250m"), mounting(name), rather_apart(name)])),
+        deployment(name, 1, all(&[cpu("250m"), mounting(name), rather_apart(name, HOSTNAME, 100)])),
         vec![claim(name, None, "10Gi")],
     )
 }
@@ -88,7 +83,7 @@ pub fn sound_install(generator: &mut Generator, which: usize, name: &str) -> Rel
             Vec::new(),
         ),
         3 => Release::new("platform", with_claims(set(on_pool("db")), Some("local"), "15Gi"), Vec::new()),
-        4 => with_disk(namespace, name, 1).with_spec(json!({"strategy": {"type": "Recreate"}})),
+        4 => with_disk(namespace, name).with_spec(json!({"strategy": {"type": "Recreate"}})),
         5 => Release::new("platform", deployment(name, 2, gpus(1)), Vec::new()),
         6 => Release::new(namespace, web(all(&[on_pool("spot"), json!({"priorityClassName": "high"})])), Vec::new()),
         7 => Release::new("platform", workload("DaemonSet", name, 0, all(&[cpu("50m"), on_pool("spot")])), Vec::new()),
@@ -145,7 +140,7 @@ pub fn harmful_upgrade(which: usize, name: &str) -> [Release; 2] {
     let alone = |namespace: &str, workload: Value| Release::new(namespace, workload, Vec::new());
     let cautious = json!({"strategy": {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}});
     let install = match which {
-        0 => with_disk("shop", name, 1),
+        0 => with_disk("shop", name),
         1 => alone("platform", deployment(name, GENERAL_NODES, apart(name, HOSTNAME))).with_spec(cautious),
         2 => {
             let scope =
@@ -155,7 +150,7 @@ pub fn harmful_upgrade(which: usize, name: &str) -> [Release; 2] {
         }
         3 => alone("shop", with_claims(workload("StatefulSet", name, 2, cpu("100m")), Some("zone-a"), "1Gi")),
         // Two replicas from the start would race with the provisioner.
-        6 => with_disk("platform", name, 1),
+        6 => with_disk("platform", name),
         _ => alone("strict", deployment(name, 2, cpu("100m"))),
     };
     let upgrade = match which {
