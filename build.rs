@@ -33,7 +33,19 @@ const REPORTS: &[&str] = &[
     "GridRow",
 ];
 /// Those that only `berth::latest` prints.
-const LATER_REPORTS: &[&str] = &["Drain", "Admission", "Scheduler", "Profile", "Preemption", "Victim"];
+const LATER_REPORTS: &[&str] = &[
+    "Drain",
+    "Admission",
+    "Scheduler",
+    "Profile",
+    "Preemption",
+    "Victim",
+    "ScaleUp",
+    "ScaleUpPool",
+    "NewNodes",
+    "ReplacementScaleUp",
+    "GivenPools",
+];
 
 fn main() -> Outcome<()> {
     println!("cargo::rerun-if-changed=proto");
@@ -50,6 +62,8 @@ fn main() -> Outcome<()> {
         .type_attribute(".", "#[non_exhaustive]")
         .field_attribute(".berth.v1.WorkloadReport.not_evaluated", skip_if("std::ops::Not::not"))
         .field_attribute(".berth.v1.CheckResponse.is_upgrade", skip_if("std::ops::Not::not"))
+        .field_attribute(".berth.v1.WhatIfResponse.accepts_scale_up", skip_if("std::ops::Not::not"))
+        .field_attribute(".berth.v1.GridRow.after_scale_up", skip_if("Vec::is_empty"))
         .compile_fds(latest)?;
 
     // The server is generated apart, with its own view of the batch messages; src/serve/wire.rs says why.

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use crate::api::latest;
 use crate::diagnose::Allowed;
 use crate::index::Cluster;
-use crate::kinds::read_scheduler_config;
+use crate::kinds::{read_machine_types, read_pools, read_scheduler_config};
 use crate::manifest::{Input, InputError};
 use crate::model::Release;
+use crate::model::autoscaling::GivenPools;
 use crate::place::{Policy, Rules};
 use crate::simulate::{Allowance, Branch, Cancelled};
 
@@ -48,11 +49,13 @@ impl<'a> Context<'a> {
 }
 
 /// What a request says of the cluster. Each is empty where it says nothing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Settings<'a> {
     pub admission_plugins: &'a str,
     pub kube_version: &'a str,
     pub scheduler_config: &'a str,
+    pub pools: &'a [latest::Document],
+    pub instance_types: &'a [latest::Document],
 }
 
 macro_rules! settings_from {
@@ -63,6 +66,8 @@ macro_rules! settings_from {
                     admission_plugins: &request.admission_plugins,
                     kube_version: &request.kube_version,
                     scheduler_config: &request.scheduler_config,
+                    pools: &request.pools,
+                    instance_types: &request.instance_types,
                 }
             }
         }
@@ -86,7 +91,25 @@ impl Settings<'_> {
             let config = read_scheduler_config(&Input::new("scheduler_config", self.scheduler_config.to_owned()))?;
             cluster.to_mut().set_scheduler_config(config.into());
         }
+        if !self.pools.is_empty() || !self.instance_types.is_empty() {
+            let given = self.given_pools(cluster.given_pools())?;
+            cluster.to_mut().set_given_pools(given.into());
+        }
         Ok(cluster)
+    }
+
+    /// Its pools, and its machine types, each in place of those that are `known`.
+    pub fn given_pools(self, known: &GivenPools) -> Result<GivenPools, InputError> {
+        let input = |document: &latest::Document| Input::new(&document.name, document.text.clone());
+        let mut given = if self.pools.is_empty() { known.clone() } else { GivenPools::default() };
+        for document in self.pools {
+            read_pools(&input(document), &mut given)?;
+        }
+        given.machine_types = if self.instance_types.is_empty() { known.machine_types.clone() } else { Vec::new() };
+        for document in self.instance_types {
+            given.machine_types.extend(read_machine_types(&input(document))?);
+        }
+        Ok(given)
     }
 
     pub(super) fn release(self) -> Result<Option<Release>, Error> {

@@ -102,6 +102,12 @@ pub struct ClusterArgs {
     /// A KubeSchedulerConfiguration, whose profiles pods choose by their schedulerName
     #[arg(long, global = true, value_name = "FILE", help_heading = CLUSTER)]
     pub scheduler_config: Option<PathBuf>,
+    /// Node groups, as eksctl, aws, gcloud or az write them; repeatable
+    #[arg(long, global = true, value_name = "FILE", help_heading = CLUSTER)]
+    pub pools: Vec<PathBuf>,
+    /// A cloud's list of machine types, as aws, gcloud or az print it; repeatable
+    #[arg(long, global = true, value_name = "FILE", help_heading = CLUSTER)]
+    pub instance_types: Vec<PathBuf>,
     #[command(flatten)]
     pub tls: TlsArgs,
     #[arg(skip)]
@@ -160,6 +166,8 @@ pub enum Format {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Help {
+    /// An autoscaler brings nodes. In a what-if, replacements then go to those
+    ScaleUp,
     /// The scheduler evicts pods of lower priority
     Preemption,
 }

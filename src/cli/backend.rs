@@ -1,16 +1,21 @@
 //! Who answers a command: this process, from a cluster that it has loaded, or a running server.
 
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{self, ClusterArgs};
 use super::remote::{Remote, runtime};
+use crate::advise::Settings;
 use crate::advise::{self, Context};
 use crate::api::latest;
 use crate::index::Cluster;
 use crate::kinds::{Kind, read_scheduler_config};
+use crate::manifest::Input;
 use crate::manifest::Tree;
+use crate::model::autoscaling::GivenPools;
 use crate::model::{Capabilities, SchedulerConfig};
 use crate::place::{Policy, Rules};
 use crate::simulate::Allowance;
@@ -67,6 +72,16 @@ impl ClusterArgs {
         let input = files::read(path)?;
         let config = read_scheduler_config(&input)?;
         Ok(Some((input.text, config)))
+    }
+
+    /// The files of --pools, and those of --instance-types.
+    pub(super) fn wire_pools(&self) -> anyhow::Result<[Vec<latest::Document>; 2]> {
+        Ok([documents(&self.pools)?, documents(&self.instance_types)?])
+    }
+
+    pub(super) fn given_pools(&self) -> anyhow::Result<GivenPools> {
+        let [pools, instance_types] = &self.wire_pools()?;
+        Ok(Settings { pools, instance_types, ..Settings::default() }.given_pools(&GivenPools::default())?)
     }
 
     /// Of the cluster that `load` has returned.
@@ -187,4 +202,15 @@ impl Backend {
         what_if(WhatIfRequest) -> WhatIfResponse;
         audit(AuditRequest) -> AuditResponse;
     }
+}
+
+pub(super) fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<latest::Document>> {
+    if paths.iter().any(|path| path == Path::new("-")) && std::io::stdin().is_terminal() {
+        writeln!(std::io::stderr(), "reading manifests from standard input; end them with Ctrl-D").ok();
+    }
+    files::expand(paths)?.iter().map(|path| Ok(document(files::read(path)?))).collect()
+}
+
+fn document(input: Input) -> latest::Document {
+    latest::Document { name: input.name, text: input.text }
 }

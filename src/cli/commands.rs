@@ -1,19 +1,19 @@
 //! From arguments to a request, and from its report to output. Each returns whether all is well.
 
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::args::{
-    AuditArgs, Change, CheckArgs, ClusterArgs, EditArgs, ExplainArgs, Format, InputArgs, NodeArgs, OutputArgs, Scores,
+    AuditArgs, Change, CheckArgs, ClusterArgs, EditArgs, ExplainArgs, Format, Help, InputArgs, NodeArgs, OutputArgs,
+    Scores,
 };
-use super::backend::Backend;
+use super::backend::{Backend, documents};
 use super::helm::Chart;
 use super::output::{ignoring_broken_pipe, print, print_json};
 use super::render::{self, Page};
 use crate::advise::{self};
 use crate::api::latest::{self, Finding, what_if_request};
 use crate::kinds::Kind;
-use crate::manifest::Input;
 use crate::model::Capabilities;
 use crate::place::Rules;
 use crate::source::files;
@@ -32,14 +32,24 @@ const VOLUMES: &[Kind] = &[
 
 pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs) -> anyhow::Result<bool> {
     let is_stdin = |path: &&PathBuf| *path == Path::new("-");
-    let readers = [&cluster.from, &args.input.files, &args.add_nodes, &args.input.values]
-        .into_iter()
-        .flatten()
-        .chain(&cluster.scheduler_config)
-        .filter(is_stdin);
+    let readers = [
+        &cluster.from,
+        &args.input.files,
+        &cluster.pools,
+        &cluster.instance_types,
+        &args.add_nodes,
+        &args.input.values,
+    ]
+    .into_iter()
+    .flatten()
+    .chain(&cluster.scheduler_config)
+    .filter(is_stdin);
     anyhow::ensure!(readers.count() <= 1, "standard input can be read only once; give `-` for one flag");
     cluster.check_one_source()?;
+    let [pools, instance_types] = cluster.wire_pools()?;
     let request = latest::CheckRequest {
+        pools,
+        instance_types,
         rules: cluster.wire_rules(),
         admission_plugins: cluster.wire_plugins(),
         kube_version: cluster.wire_version(),
@@ -89,7 +99,10 @@ pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) 
 }
 
 pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainArgs) -> anyhow::Result<bool> {
+    let [pools, instance_types] = cluster.wire_pools()?;
     let request = latest::ExplainRequest {
+        pools,
+        instance_types,
         pod: args.pod.unwrap_or_default(),
         selector: args.selector.clone().unwrap_or_default(),
         admission_plugins: cluster.wire_plugins(),
@@ -128,7 +141,7 @@ fn report_workloads(
         scores != Scores::All || report.scheduler.is_some(),
         "the server is an older Berth, which ignores --scores"
     );
-    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref())?;
+    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
     emit(output, report, || render::sarif::with_verdicts(report), |page| render::check(page, report, if_none))?;
     Ok(output.passes_check(report))
 }
@@ -137,7 +150,14 @@ fn check_echo(
     cluster: &ClusterArgs,
     admission: Option<&latest::Admission>,
     scheduler: Option<&latest::Scheduler>,
+    given_pools: Option<&latest::GivenPools>,
 ) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        (cluster.pools.is_empty() && cluster.instance_types.is_empty())
+            || given_pools.is_some()
+            || cluster.rules() == Rules::Node,
+        "the server is an older Berth, which ignores --pools and --instance-types"
+    );
     anyhow::ensure!(
         cluster.admission_plugins.is_none() || admission.is_some(),
         "the server is an older Berth, which ignores --admission-plugins"
@@ -175,11 +195,15 @@ pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change
         }
     };
     let echo = advise::echo_of(&change);
+    let [pools, instance_types] = cluster.wire_pools()?;
     let request = latest::WhatIfRequest {
+        pools,
+        instance_types,
         nodes: node_names(nodes.words),
         selector: nodes.selector.unwrap_or_default(),
         all: nodes.all,
         change: Some(change),
+        accept_scale_up: output.accept.contains(&Help::ScaleUp),
         admission_plugins: cluster.wire_plugins(),
         kube_version: cluster.wire_version(),
         scheduler_config: cluster.wire_scheduler_config()?,
@@ -188,10 +212,14 @@ pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change
     };
     let report = Backend::open(cluster, cluster.rules(), AUTOSCALERS)?.what_if(request)?;
     anyhow::ensure!(
+        report.accepts_scale_up == output.accept.contains(&Help::ScaleUp),
+        "the server is an older Berth, which ignores --accept scale-up"
+    );
+    anyhow::ensure!(
         report.drain == echo,
         "the server is an older Berth, which ignores --pod-selector, --disable-eviction and --skip-wait-for-delete-timeout"
     );
-    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref())?;
+    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
     Ok(output.passes_what_if(&report))
 }
@@ -231,7 +259,10 @@ fn node_names(mut words: Vec<String>) -> Vec<String> {
 
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
     let namespace = cluster.namespace.clone().filter(|_| !args.all_namespaces).unwrap_or_default();
+    let [pools, instance_types] = cluster.wire_pools()?;
     let request = latest::AuditRequest {
+        pools,
+        instance_types,
         namespace,
         admission_plugins: cluster.wire_plugins(),
         kube_version: cluster.wire_version(),
@@ -240,7 +271,7 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
         allow: output.allowed_codes(),
     };
     let report = Backend::open(cluster, cluster.rules(), &[])?.audit(request)?;
-    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref())?;
+    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
     Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked))
 }
@@ -269,17 +300,6 @@ fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyho
         namespace,
         ..Default::default()
     })
-}
-
-fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<latest::Document>> {
-    if paths.iter().any(|path| path == Path::new("-")) && std::io::stdin().is_terminal() {
-        writeln!(std::io::stderr(), "reading manifests from standard input; end them with Ctrl-D").ok();
-    }
-    files::expand(paths)?.iter().map(|path| Ok(document(files::read(path)?))).collect()
-}
-
-fn document(input: Input) -> latest::Document {
-    latest::Document { name: input.name, text: input.text }
 }
 
 pub(super) fn files(command: &super::args::Command, cluster: &ClusterArgs) -> render::sarif::Files {

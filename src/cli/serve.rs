@@ -26,6 +26,7 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
         plugins: cluster.admission_plugins,
         release: cluster.kube_version.as_deref().and_then(Release::parse),
         scheduler_config: cluster.scheduler_config()?.map(|(_, config)| config.into()),
+        given_pools: cluster.given_pools()?.into(),
         tls: identity.map(|(cert, key)| TlsFiles { cert: cert.into(), key: key.into(), client_ca: args.tls_client_ca }),
         allow_unauthenticated: args.allow_unauthenticated,
         drain_delay: args.drain_delay,

@@ -3,9 +3,13 @@
 use std::cell::OnceCell;
 
 use super::findings::{Code, Remark};
-use crate::index::Cluster;
-use crate::kinds::Kind;
-use crate::model::Effect;
+use super::near_miss;
+use crate::index::{Cluster, NodeIndex};
+use crate::kinds::{Kind, PersistentVolume};
+use crate::model::well_known::HOSTNAME;
+use crate::model::{Effect, NodeTerm, Operator, Pod};
+use crate::place::Fit;
+use crate::place::volumes::{bound_volumes, missing_claims};
 
 pub struct Autoscaler<'a> {
     cluster: &'a Cluster,
@@ -17,15 +21,57 @@ impl<'a> Autoscaler<'a> {
         Self { cluster, sign: OnceCell::new() }
     }
 
-    /// What to add to a verdict that not all replicas fit.
-    pub fn remark(&self) -> Option<Remark> {
+    /// What to add to a verdict that the pod of `fit` has no node, where no pool is known.
+    pub fn remark(&self, cluster: &Cluster, fit: &Fit) -> Option<Remark> {
+        if !could_a_node_help(cluster, fit.pod()) {
+            return None;
+        }
         let sign = self.sign.get_or_init(|| sign(self.cluster)).as_ref()?;
         let message = format!(
             "the cluster seems to have an autoscaler ({sign}), which may bring a node that fits. \
-             To count a pool that is scaled to zero, describe its node in a file for `check --add-nodes`"
+             Berth knows none of its pools: let it read the NodePools or cluster-autoscaler's status, pass --pools, \
+             or describe a node for `check --add-nodes`"
         );
         Some(Remark::new(Code::Autoscaler, "", message))
     }
+}
+
+fn could_a_node_help(cluster: &Cluster, pod: &Pod) -> bool {
+    let (nodes, steering) = (cluster.nodes(), pod.steering());
+    let is_hopeless = |key: &str, values: &[String]| key == HOSTNAME || is_slip(nodes, key, values);
+    let names_nodes = |term: &NodeTerm| {
+        let mut wanted = term.expressions.iter().filter(|own| *own.operator() == Operator::In);
+        term.is_empty()
+            || term.fields.iter().any(|own| *own.operator() == Operator::In)
+            || wanted.any(|own| is_hopeless(own.key(), own.values()))
+    };
+    let is_tied = |(_, volume): (_, &PersistentVolume)| {
+        let mut keys = volume.node_affinity.iter().flatten().flat_map(|term| &term.expressions).map(|own| own.key());
+        keys.any(|key| key == HOSTNAME)
+    };
+    steering.node_name.is_none()
+        && steering.unscorable().is_none()
+        && !steering.node_selector.iter().any(|(key, value)| is_hopeless(key, std::slice::from_ref(value)))
+        && !steering.required.as_ref().is_some_and(|terms| terms.iter().all(names_nodes))
+        && missing_claims(cluster, pod).next().is_none()
+        && !bound_volumes(cluster, pod).any(is_tied)
+}
+
+/// Whether no node has the label, and some have one that is nearly the same. A machine type or a zone may well differ
+/// from another by one letter.
+fn is_slip(nodes: &NodeIndex, key: &str, values: &[String]) -> bool {
+    if nodes.label(key).is_none() {
+        return near_miss::label_key(nodes, key).is_some();
+    }
+    let is_mistyped = |value: &String| {
+        let is_sibling =
+            |real: &&str| real.len() == value.len() && real.get(..real.len() - 1) == value.get(..real.len() - 1);
+        let meant = near_miss::label_values(nodes, key, value);
+        nodes.with_label(key, value).is_empty()
+            && !meant.is_empty()
+            && !meant.iter().any(|real| !real.is_empty() && is_sibling(real))
+    };
+    !key.contains("instance-") && values.iter().all(is_mistyped)
 }
 
 fn sign(cluster: &Cluster) -> Option<String> {

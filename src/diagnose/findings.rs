@@ -123,6 +123,11 @@ codes! {
     UntoleratedTaint: "untolerated-taint", Warning;
     MissingPoolLabel: "missing-pool-label", Warning;
     DaemonSetMissesPool: "daemon-set-misses-pool", Warning;
+    PoolNearLimit: "pool-near-limit", Warning;
+    PoolCannotScale: "pool-cannot-scale", Warning;
+    PoolUnusable: "pool-unusable", Warning;
+    SpreadImpossible: "spread-impossible", Warning;
+    BlocksNodeRemoval: "blocks-node-removal", Note;
 }
 
 impl Code {

@@ -13,6 +13,7 @@ pub mod pitfalls;
 mod pools;
 pub mod preemption;
 pub mod reports;
+pub mod scale_up;
 pub mod scheduler;
 pub mod scores;
 mod verdict;

@@ -9,6 +9,7 @@ use super::occupancy::Occupancy;
 use super::pods::{IndexedPod, Pods};
 use super::{Catalog, Coverage, NodeIndex, Slot, SlotSet};
 use crate::kinds::{Kind, Object, PriorityClass};
+use crate::model::autoscaling::GivenPools;
 use crate::model::{
     Capabilities, Key, Name, Owner, Plugins, Pod, PodSpec, Profile, Release, SchedulerConfig, Workload, WorkloadKind,
     parse_version,
@@ -31,9 +32,19 @@ pub struct Cluster {
     pub(super) server_release: Option<Release>,
     given_release: Option<Release>,
     scheduler_config: Option<Arc<SchedulerConfig>>,
-    pub(super) coverage: [Coverage; Kind::ALL.len()],
+    given_pools: Arc<GivenPools>,
+    pub(super) coverage: ByKind<Coverage>,
     /// For each kind, the oldest revision of its fields that a snapshot gave it.
-    pub(super) field_revisions: [Option<u8>; Kind::ALL.len()],
+    pub(super) field_revisions: ByKind<Option<u8>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct ByKind<T>(pub [T; Kind::ALL.len()]);
+
+impl<T: Copy + Default> Default for ByKind<T> {
+    fn default() -> Self {
+        Self([T::default(); _])
+    }
 }
 
 impl Cluster {
@@ -97,6 +108,14 @@ impl Cluster {
         self.scheduler_config = Some(config);
     }
 
+    pub fn given_pools(&self) -> &Arc<GivenPools> {
+        &self.given_pools
+    }
+
+    pub fn set_given_pools(&mut self, pools: Arc<GivenPools>) {
+        self.given_pools = pools;
+    }
+
     /// `None` for a scheduler that nothing is known of. The default one is stock unless it is configured.
     pub fn profile(&self, scheduler_name: Option<&Name>) -> Option<&Profile> {
         let configured = self.scheduler_config().and_then(|config| config.profile(scheduler_name));
@@ -125,7 +144,7 @@ impl Cluster {
     }
 
     pub fn coverage(&self, kind: Kind) -> Coverage {
-        self.coverage[kind as usize]
+        self.coverage.0[kind as usize]
     }
 
     /// Why objects of `kind` are not known, unless they are.
@@ -144,7 +163,7 @@ impl Cluster {
 
     /// Which fields the objects of `kind` are sure to hold, if they have them. See `Info::field_revision`.
     pub fn field_revision(&self, kind: Kind) -> u8 {
-        self.field_revisions[kind as usize]
+        self.field_revisions.0[kind as usize]
             .map_or(kind.info().field_revision, |held| held.min(kind.info().field_revision))
     }
 
@@ -159,14 +178,14 @@ impl Cluster {
     pub fn nodes_only(&self) -> Self {
         let mut view = Self {
             nodes: self.nodes.clone(),
-            coverage: [Coverage::Skipped; _],
+            coverage: ByKind([Coverage::Skipped; _]),
             given_plugins: self.given_plugins,
             server_release: self.server_release,
             given_release: self.given_release,
             scheduler_config: self.scheduler_config.clone(),
             ..Self::default()
         };
-        view.coverage[Kind::Node as usize] = self.coverage(Kind::Node);
+        view.coverage.0[Kind::Node as usize] = self.coverage(Kind::Node);
         for (kind, key, unreadable) in self.catalog.unreadable().filter(|(kind, ..)| *kind == Kind::Node) {
             view.catalog.set_unreadable(kind, key, Some(Arc::new(unreadable.clone())));
         }

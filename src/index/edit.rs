@@ -144,7 +144,7 @@ impl Edit<'_> {
     }
 
     pub fn cover(&mut self, kind: Kind, coverage: Coverage) {
-        self.changed |= std::mem::replace(&mut self.cluster.coverage[kind as usize], coverage) != coverage;
+        self.changed |= std::mem::replace(&mut self.cluster.coverage.0[kind as usize], coverage) != coverage;
     }
 
     pub fn set_server_release(&mut self, release: Release) {
@@ -153,7 +153,7 @@ impl Edit<'_> {
 
     /// Records that some objects of `kind` hold only the fields of this revision.
     pub fn limit_fields(&mut self, kind: Kind, revision: u8) {
-        self.cluster.field_revisions[kind as usize] = Some(revision.min(self.cluster.field_revision(kind)));
+        self.cluster.field_revisions.0[kind as usize] = Some(revision.min(self.cluster.field_revision(kind)));
     }
 
     /// Whether anything differs from before. A status heartbeat changes nothing.

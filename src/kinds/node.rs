@@ -1,12 +1,14 @@
 //! Nodes. Their type is `model::Node`, since the model's own rules are about it.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::info::Info;
 use super::keep::Keep;
 use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_strictly};
-use crate::model::{Effect, ImageId, Key, Node, Problem, Taint, to_units, validate};
+use crate::model::well_known::{DO_NOT_DISRUPT, SCALE_DOWN_DISABLED};
+use crate::model::{Effect, ImageId, Key, Name, Node, Problem, Taint, to_units, validate};
 
 pub(super) static INFO: Info = Info {
     kind: "Node",
@@ -14,11 +16,15 @@ pub(super) static INFO: Info = Info {
     api_versions: &["v1"],
     is_namespaced: false,
     supports_workloads: false,
-    // 2: the kubelet's version. 3: its images.
-    field_revision: 3,
+    // 2: the kubelet's version. 3: its images. 4: what autoscalers read.
+    field_revision: 4,
     snapshot_fields: LazyLock::new(|| {
-        let metadata = Keep::name_and_labels().with("annotations", Keep::presence_of(&AUTOSCALER_ANNOTATIONS));
-        let spec = Keep::fields(&["unschedulable"]).with("taints", Keep::fields(&["key", "value", "effect"]));
+        let annotations = [DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, MACHINE_NAMESPACE, MACHINE_OWNER]
+            .into_iter()
+            .fold(Keep::presence_of(&AUTOSCALER_ANNOTATIONS), |kept, key| kept.with(key, Keep::All));
+        let metadata = Keep::name_and_labels().with("annotations", annotations);
+        let spec =
+            Keep::fields(&["unschedulable", "providerID"]).with("taints", Keep::fields(&["key", "value", "effect"]));
         let images =
             Keep::fields(&["sizeBytes", NAME_DIGESTS]).with("names", Keep::ImageIds(NAME_DIGESTS, ImageId::of_name));
         Keep::object(metadata, spec).with(
@@ -32,6 +38,8 @@ pub(super) static INFO: Info = Info {
 
 /// What a snapshot has in place of the names of an image.
 const NAME_DIGESTS: &str = "nameDigests";
+const MACHINE_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
+const MACHINE_OWNER: &str = "cluster.x-k8s.io/owner-name";
 const AUTOSCALER_ANNOTATIONS: [&str; 2] = ["cluster-autoscaler.kubernetes.io/", "karpenter.sh/"];
 
 pub(super) fn read(object: Field<'_>, _: &Key) -> Option<Node> {
@@ -46,8 +54,27 @@ pub fn read_node(tree: &Tree) -> Result<Node, Problem> {
 fn node(object: Field<'_>) -> Node {
     let metadata = object.get("metadata");
     let status = object.get("status");
+    let annotations = metadata.get("annotations");
+    let namespace = annotations.get(MACHINE_NAMESPACE).text();
+    let is_autoscalers = |key: &str| AUTOSCALER_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix));
+    Node {
+        name: metadata.get("name").text().into(),
+        labels: metadata.get("labels").labels(),
+        taints: taints(object.at(&["spec", "taints"])),
+        unschedulable: object.at(&["spec", "unschedulable"]).flag(),
+        allocatable: amounts(status.get("allocatable").set().unwrap_or(status.get("capacity"))),
+        kept_by: [DO_NOT_DISRUPT, SCALE_DOWN_DISABLED].into_iter().find(|key| annotations.get(key).text() == "true"),
+        machine_owner: annotations.get(MACHINE_OWNER).name().map(|owner| format!("{namespace}/{owner}").into()),
+        provider_id: object.at(&["spec", "providerID"]).text().into(),
+        images: images(status.get("images")).into(),
+        kubelet_version: status.at(&["nodeInfo", "kubeletVersion"]).text().into(),
+        autoscaler_annotated: annotations.entries().any(|(key, _)| is_autoscalers(key)),
+    }
+}
+
+pub(super) fn taints(list: Field<'_>) -> Vec<Taint> {
     let mut taints: Vec<Taint> = Vec::new();
-    for entry in object.at(&["spec", "taints"]).items() {
+    for entry in list.items() {
         let effect = entry.get("effect").text();
         let Some(effect) = Effect::parse(effect) else {
             entry.refuse("effect", format!("unknown effect {effect:?}; use {}", Effect::CHOICES));
@@ -61,21 +88,23 @@ fn node(object: Field<'_>) -> Node {
         }
         taints.push(taint);
     }
-    let allocatable = status.get("allocatable").set().unwrap_or(status.get("capacity")).quantities();
-    let is_autoscalers = |key: &str| AUTOSCALER_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix));
-    Node {
-        name: metadata.get("name").text().into(),
-        labels: metadata.get("labels").labels(),
-        taints,
-        unschedulable: object.at(&["spec", "unschedulable"]).flag(),
-        allocatable: allocatable
-            .into_iter()
-            .map(|(name, quantity)| (name.clone(), to_units(&name, quantity)))
-            .collect(),
-        images: images(status.get("images")).into(),
-        kubelet_version: status.at(&["nodeInfo", "kubeletVersion"]).text().into(),
-        autoscaler_annotated: metadata.get("annotations").entries().any(|(key, _)| is_autoscalers(key)),
+    taints
+}
+
+/// `text` is `KEY=VALUE:EFFECT` or `KEY:EFFECT`, and comes from `field`.
+pub(super) fn taint_from_text(field: Field<'_>, text: &str) -> Option<Taint> {
+    let (pair, effect) = text.trim().rsplit_once(':').unwrap_or((text, ""));
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    let taint = Effect::parse(effect).map(|effect| Taint::new(key, value, effect));
+    if taint.is_none() {
+        field.refuse("", format!("the taint {text:?} does not end in a colon and {}", Effect::CHOICES));
     }
+    taint
+}
+
+/// In the scheduler's units.
+pub(super) fn amounts(list: Field<'_>) -> BTreeMap<Name, i64> {
+    list.entries().map(|(name, amount)| (name.clone(), to_units(name, amount.quantity()))).collect()
 }
 
 /// Sorted, since the kubelet may report the same images in another order.

@@ -10,7 +10,8 @@ use super::pod_spec::{self, pod_spec};
 use super::workload::{condition, owner, owner_fields};
 use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_strictly};
-use crate::model::{Key, Pod, PodSpec, Problem, ResourceList};
+use crate::model::well_known::{DO_NOT_DISRUPT, SAFE_TO_EVICT};
+use crate::model::{Key, Pod, PodSpec, Problem, Protection, ResourceList};
 
 pub(super) static INFO: Info = Info {
     kind: "Pod",
@@ -21,11 +22,13 @@ pub(super) static INFO: Info = Info {
     // 2: which inline disks it names.
     // 3: claim templates, and what quotas and reports read.
     // 4: what the scores and preemption read, and the fields of releases up to 1.37.
-    field_revision: 4,
+    // 5: what keeps an autoscaler from removing its node.
+    field_revision: 5,
     snapshot_fields: LazyLock::new(|| {
         let metadata =
             Keep::name_and_labels().with("deletionTimestamp", Keep::All).with("ownerReferences", owner_fields());
-        let metadata = metadata.with("annotations", Keep::presence_of(&[MIRROR_ANNOTATION]));
+        let annotations = Keep::fields(&[DO_NOT_DISRUPT, SAFE_TO_EVICT, SAFE_VOLUMES]);
+        let metadata = metadata.with("annotations", annotations.with(MIRROR_ANNOTATION, Keep::Presence));
         let held = Keep::fields(&["name", "allocatedResources"]).with("resources", Keep::fields(&["requests"]));
         let status = Keep::fields(&["phase", "startTime", "nominatedNodeName", "allocatedResources"])
             .with("resources", Keep::fields(&["requests"]))
@@ -35,6 +38,7 @@ pub(super) static INFO: Info = Info {
     }),
 };
 
+const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 /// The scheduler does not see a pod that has finished.
@@ -84,6 +88,7 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
         });
     pod.start_time = status.get("startTime").text().parse::<Timestamp>().ok().map(Timestamp::as_second);
     pod.is_mirror = metadata.at(&["annotations", MIRROR_ANNOTATION]).is_set();
+    pod.protection = protection(object);
     // A hand-written pod with no status is taken to be running.
     pod.has_started = pod.node.is_some() && status.get("phase").text() != "Pending";
     pod.is_ready = match condition(status, "Ready") {
@@ -102,6 +107,20 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
         pod.demand = Arc::new(resized.demand());
     }
     pod
+}
+
+fn protection(object: Field<'_>) -> Protection {
+    let annotations = object.at(&["metadata", "annotations"]);
+    let is_local = |volume: Field<'_>| {
+        let is_on_disk = volume.get("emptyDir").set().is_some_and(|own| own.get("medium").text() != "Memory");
+        (is_on_disk || volume.get("hostPath").is_set())
+            && !annotations.get(SAFE_VOLUMES).text().split(',').any(|safe| safe == volume.get("name").text())
+    };
+    Protection {
+        do_not_disrupt: annotations.get(DO_NOT_DISRUPT).text() == "true",
+        safe_to_evict: annotations.get(SAFE_TO_EVICT).text().parse().ok(),
+        has_local_data: object.at(&["spec", "volumes"]).items().any(is_local),
+    }
 }
 
 /// Fixes are patches made from this, so it has no field that only a snapshot has.

@@ -225,7 +225,8 @@ pub(super) fn snapshot_fields() -> Keep {
         .with("iscsi", Keep::fields(&["iqn", "readOnly"]))
         .with("rbd", Keep::fields(&["pool", "image", "monitors", "readOnly"]))
         .with("name", Keep::All)
-        .with("emptyDir", Keep::Presence)
+        .with("emptyDir", Keep::fields(&["medium"]))
+        .with("hostPath", Keep::Presence)
         .with("ephemeral", Keep::fields(&[]).with("volumeClaimTemplate", claim_spec::template_fields()))
         .with("persistentVolumeClaim", Keep::fields(&["claimName"]));
     Keep::fields(&[

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use super::info::Info;
 use crate::manifest::Tree;
 use crate::manifest::field::read_strictly;
+use crate::model::autoscaling::ScalerStatus;
 use crate::model::{Key, Name, Node, Pod, Problem, Workload};
 
 /// A type that the objects of one kind are read into.
@@ -93,6 +94,15 @@ kinds! {
         HorizontalPodAutoscaler: horizontal_pod_autoscaler, super::HorizontalPodAutoscaler;
         ScaledObject: scaled_object, super::ScaledObject;
         Service: service, super::Service;
+        NodePool: node_pool, super::NodePool;
+        NodeClaim: node_claim, super::NodeClaim;
+        EC2NodeClass: ec2_node_class, super::Ec2NodeClass;
+        AKSNodeClass: aks_node_class, super::AksNodeClass;
+        NodeClass: auto_mode_node_class, super::AutoModeNodeClass;
+        MachineDeployment: machine_deployment, super::MachineDeployment;
+        MachineSet: machine_set, super::MachineSet;
+        MachinePool: machine_pool, super::MachinePool;
+        ConfigMap: autoscaler_status, ScalerStatus;
     }
     controllers {
         Deployment: deployment;
@@ -145,3 +155,16 @@ pub struct Unreadable {
 
 /// The controllers whose pods the scheduler spreads by default.
 pub const SPREADING_KINDS: [Kind; 3] = [Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController];
+
+/// Those that say only which nodes could come. No verdict rests on them.
+pub const AUTOSCALER_KINDS: [Kind; 9] = [
+    Kind::NodePool,
+    Kind::NodeClaim,
+    Kind::EC2NodeClass,
+    Kind::AKSNodeClass,
+    Kind::NodeClass,
+    Kind::MachineDeployment,
+    Kind::MachineSet,
+    Kind::MachinePool,
+    Kind::ConfigMap,
+];

@@ -62,6 +62,11 @@ impl<'a> Field<'a> {
         items.unwrap_or_default().iter().map(move |item| self.inner(item))
     }
 
+    /// The first item of a list, which is empty if the list is.
+    pub fn first(self) -> Self {
+        self.items().next().unwrap_or(Self { tree: None, ..self })
+    }
+
     pub fn entries(self) -> impl Iterator<Item = (&'a Name, Self)> {
         let entries =
             self.expect("a map", |value| if let Value::Map(map) = value { Some(map.as_slice()) } else { None });

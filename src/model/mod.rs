@@ -1,5 +1,6 @@
 //! What Kubernetes means by a taint, a selector, a pod or a workload, reduced to what placement needs.
 
+pub mod autoscaling;
 mod capabilities;
 mod image;
 mod job;
@@ -33,7 +34,7 @@ pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
 pub use not_checked::{NotChecked, Rule};
 pub use platform::{Platform, Plugin, Plugins};
-pub use pod::{AffinityTerm, Owner, Pod, PodSpec, PreferredPodTerm, SpreadConstraint};
+pub use pod::{AffinityTerm, Owner, Pod, PodSpec, PreferredPodTerm, Protection, SpreadConstraint};
 pub use problem::{Problem, ProblemKind};
 pub use profile::{
     CLAIM_SCORES, DEFAULT_SCHEDULER, Extender, FILTER_PLUGINS, Profile, SchedulerConfig, ScorePlugin, ScoringStrategy,

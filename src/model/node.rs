@@ -16,6 +16,12 @@ pub struct Node {
     pub allocatable: BTreeMap<Name, i64>,
     /// Whether an autoscaler has left its annotations on the node.
     pub autoscaler_annotated: bool,
+    /// The annotation that tells its autoscaler never to remove it.
+    pub kept_by: Option<&'static str>,
+    /// Cluster API's MachineSet or MachinePool, as `NAMESPACE/NAME`.
+    pub machine_owner: Option<Name>,
+    /// The cloud's name for the machine. Empty where there is none.
+    pub provider_id: Name,
     /// Empty where a file leaves it out.
     pub kubelet_version: Name,
     /// Each with its size in bytes, sorted.

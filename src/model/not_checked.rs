@@ -57,6 +57,7 @@ rules! {
     Priority,
     ResourceQuota,
     RuntimeClass,
+    ScaleUp,
     SchedulerConfig,
     SchedulerName,
     SchedulingGates,
@@ -115,6 +116,7 @@ impl Rule {
             | Self::Drain
             | Self::Hook
             | Self::PodScheduled
+            | Self::ScaleUp
             | Self::Scores
             | Self::PodDisruptionBudget
             | Self::Selector => false,

@@ -283,6 +283,15 @@ impl Owner {
     }
 }
 
+/// What a pod says, or has, that keeps an autoscaler from removing its node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Protection {
+    pub do_not_disrupt: bool,
+    pub safe_to_evict: Option<bool>,
+    /// A hostPath, or an emptyDir on disk, that it does not call safe to lose.
+    pub has_local_data: bool,
+}
+
 /// A pod as the scheduler sees it. Replicas share their labels, spec and demand.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
@@ -301,6 +310,7 @@ pub struct Pod {
     pub is_mirror: bool,
     /// It is terminating because the scheduler chose it as a victim.
     pub is_preempted: bool,
+    pub protection: Protection,
     /// In seconds since 1970. Of equally important victims, the latest to start goes first.
     pub start_time: Option<i64>,
     /// For a pod with no node: the node where the scheduler is making room for it.
@@ -328,6 +338,7 @@ impl Pod {
             is_ready: false,
             is_mirror: false,
             is_preempted: false,
+            protection: Protection::default(),
             start_time: None,
             nominated_node: None,
             controller_selector: None,

@@ -5,6 +5,7 @@ pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
 pub const BETA_OS: &str = "beta.kubernetes.io/os";
 pub const FARGATE: &str = "eks.amazonaws.com/compute-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -31,6 +32,10 @@ pub const DISK_PRESSURE: &str = "node.kubernetes.io/disk-pressure";
 pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
 pub const PID_PRESSURE: &str = "node.kubernetes.io/pid-pressure";
 pub const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
+
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// Labels that name a node's pool, the most specific first.
 pub const POOL_LABELS: &[&str] = &[
@@ -104,7 +109,7 @@ pub fn is_accelerator(resource: &str) -> bool {
 pub fn successor_of(label: &str) -> Option<&'static str> {
     Some(match label {
         BETA_OS => OS,
-        "beta.kubernetes.io/arch" => "kubernetes.io/arch",
+        "beta.kubernetes.io/arch" => ARCH,
         "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
         BETA_ZONE => ZONE,
         BETA_REGION => REGION,

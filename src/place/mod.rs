@@ -19,9 +19,10 @@ mod scores;
 mod topology;
 pub mod volumes;
 
+pub use domain_counts::Matches;
 pub use filters::{
     AffinityCause, BindingCause, Cause, Description, Impact, NodeInfo, Refused, SelectorCause, Shortage, Spread,
-    SpreadCause, existing_anti_affinity, failing_requirements,
+    SpreadCause, existing_anti_affinity, existing_terms, failing_requirements,
 };
 pub use fit::Fit;
 pub use fit_cache::FitCache;

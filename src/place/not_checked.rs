@@ -5,7 +5,7 @@ use super::default_spread;
 use super::filters::Filters;
 use super::fit::Fit;
 use crate::index::{Cluster, SlotSet};
-use crate::kinds::Kind;
+use crate::kinds::{AUTOSCALER_KINDS, Kind};
 use crate::model::{Extender, Feature, Name, NotChecked, Pod, Rule, is_extended};
 
 /// The revision of a snapshot's nodes from which they have their images.
@@ -147,7 +147,8 @@ pub fn of_landings(cluster: &Cluster, fit: &Fit, wanted: u32) -> Option<NotCheck
 
 /// The objects that could not be read: one entry for each kind.
 pub fn of_cluster(cluster: &Cluster) -> Vec<NotChecked> {
-    let mut unreadable: Vec<_> = cluster.catalog().unreadable().collect();
+    let mut unreadable: Vec<_> =
+        cluster.catalog().unreadable().filter(|(kind, ..)| !AUTOSCALER_KINDS.contains(kind)).collect();
     unreadable.sort_unstable_by_key(|(kind, key, _)| (*kind, *key));
     let describe = |same_kind: &[(Kind, &crate::model::Key, &crate::kinds::Unreadable)]| {
         let (kind, key, first) = same_kind[0];

@@ -36,6 +36,7 @@ use self::shared::Shared;
 use self::telemetry::Telemetry;
 use self::tls::{ServerTls, TlsFiles};
 use crate::index::Cluster;
+use crate::model::autoscaling::GivenPools;
 use crate::model::{Plugins, Release, SchedulerConfig};
 use crate::place::Rules;
 use crate::source::access::Access;
@@ -61,6 +62,7 @@ pub struct Options {
     pub plugins: Option<Plugins>,
     pub release: Option<Release>,
     pub scheduler_config: Option<Arc<SchedulerConfig>>,
+    pub given_pools: Arc<GivenPools>,
     pub tls: Option<TlsFiles>,
     pub allow_unauthenticated: bool,
     /// How long to go on serving after SIGTERM, while load balancers notice that readiness has dropped.
@@ -112,6 +114,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     if let Some(config) = &options.scheduler_config {
         cluster.set_scheduler_config(Arc::clone(config));
     }
+    cluster.set_given_pools(Arc::clone(&options.given_pools));
     let store = Store::new(cluster, watched.as_ref().map_or(&[], |(_, rules)| kinds(*rules)));
     let telemetry = side.block_on(async { Telemetry::from_env(&store) })?;
     let shared = Arc::new(Shared {

@@ -32,6 +32,7 @@ impl BatchRequest {
             admission_plugins: &self.admission_plugins,
             kube_version: &self.kube_version,
             scheduler_config: &self.scheduler_config,
+            ..Default::default()
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::allowance::{Allowance, Cancelled};
 use super::preempted::{Preempted, PreemptionState, Preemptions};
+use super::scaled::{Answer, ScaleUps, Scaling};
 use crate::admit::quota::{self, Charge};
 use crate::admit::{self, Admitted, Ground, Refusal, Replica};
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
@@ -23,6 +24,9 @@ pub struct Branch<'a> {
     /// The cluster before any change.
     origin: Arc<Cluster>,
     preemption: PreemptionState,
+    /// With it, a pod that has no node gets a new one, if an autoscaler would bring it.
+    scaling: Option<Scaling>,
+    scale_ups: ScaleUps,
 }
 
 /// Where a workload was read.
@@ -59,6 +63,8 @@ impl<'a> Branch<'a> {
             names_given: 0,
             origin,
             preemption,
+            scaling: None,
+            scale_ups: ScaleUps::default(),
         }
     }
 
@@ -66,7 +72,39 @@ impl<'a> Branch<'a> {
     pub fn fork(&self) -> Self {
         let preemption = PreemptionState { disrupted: self.preemption.disrupted.clone(), ..PreemptionState::default() };
         let (cluster, origin) = (self.cluster.clone(), Arc::clone(&self.origin));
-        Self { cluster, cache: FitCache::default(), lost: self.lost.clone(), origin, preemption, ..*self }
+        let (cache, lost, scale_ups) = (FitCache::default(), self.lost.clone(), ScaleUps::default());
+        Self { cluster, cache, lost, origin, preemption, scaling: self.scaling.clone(), scale_ups, ..*self }
+    }
+
+    /// A fork that has these autoscalers, as its own forks do.
+    pub fn with_scaling(&self, scaling: Option<Scaling>) -> Self {
+        Self { scaling, ..self.fork() }
+    }
+
+    pub fn scaling(&self) -> Option<&Scaling> {
+        self.scaling.as_ref()
+    }
+
+    pub(super) fn scaling_mut(&mut self) -> Option<&mut Scaling> {
+        self.scaling.as_mut()
+    }
+
+    /// Those since the fork was made, or since they were last taken.
+    pub fn scale_ups(&self) -> &ScaleUps {
+        &self.scale_ups
+    }
+
+    pub(super) fn scale_ups_mut(&mut self) -> &mut ScaleUps {
+        &mut self.scale_ups
+    }
+
+    /// What the pools said to the first pod since the last call that got no node.
+    pub(super) fn take_refusal(&mut self) -> Option<Vec<Answer>> {
+        std::mem::take(&mut self.scale_ups.is_refused).then(|| self.scale_ups.answers.clone())
+    }
+
+    pub fn take_scale_ups(&mut self) -> ScaleUps {
+        std::mem::take(&mut self.scale_ups)
     }
 
     /// A fork on which a pod that has no node evicts others, if the scheduler would.
@@ -118,6 +156,7 @@ impl<'a> Branch<'a> {
     /// Undoes all changes since `fork` was made.
     pub fn return_to(&mut self, fork: &Branch<'_>) {
         (self.cluster, self.lost, self.cache) = (fork.cluster.clone(), fork.lost.clone(), FitCache::default());
+        self.scaling.clone_from(&fork.scaling);
     }
 
     pub fn cluster(&self) -> &Cluster {

@@ -15,6 +15,7 @@ use crate::index::{Coverage, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::{Node, Pod};
 
+#[derive(Clone)]
 pub enum Change {
     /// The nodes, with other labels or taints.
     Edit(Vec<Node>),

@@ -3,16 +3,19 @@
 //! Outcomes are types. Putting them in words, or in messages of the API, is for the modules that follow.
 
 mod allowance;
+pub mod autoscaler;
 mod branch;
 mod change;
 pub mod controllers;
 mod drain;
 mod outcome;
+pub mod pools;
 mod preempted;
 pub mod preemption;
 mod queue;
 mod record;
 mod replay;
+mod scaled;
 mod scheduler;
 pub mod successor;
 pub mod unmade;
@@ -27,4 +30,5 @@ pub use outcome::{
     Outcome, Pace, Reason, Stay, Stranded, TaintEviction, Unasked,
 };
 pub use preempted::{Choice, Preempted, Preemptions};
+pub use scaled::{Answer, Launch, ScaleUps, Scaling};
 pub use scheduler::{Attachment, Order, Scheduler};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::branch::Branch;
 use super::preempted::Preempted;
+use super::scaled::Answer;
 use crate::admit::Injected;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
@@ -26,6 +27,8 @@ pub struct Outcome<'a> {
     /// The replicas that each workload gains or loses, besides through departures.
     pub shifts: Vec<(Name, Owner, i64)>,
     pub doubts: Vec<Doubt>,
+    /// By departure: what the pools said when its replacement last found no node.
+    pub refusals: foldhash::HashMap<usize, Arc<[Answer]>>,
 }
 
 /// A pod that leaves its node, and what becomes of it.

@@ -4,17 +4,19 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::preempted::Preemptions;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::allowance::Cancelled;
+use super::autoscaler;
 use super::branch::Branch;
 use super::controllers::daemon_set;
 use super::controllers::job::{Exit, FailedPods, Response};
 use super::controllers::stateful_set::{self, Wait};
 use super::outcome::{Arrival, Departure, Diagnose, Doubt, Event, Fate, Outcome, Reason, Stranded};
+use super::preempted::Preemptions;
 use super::queue::Queue;
 use super::record::{Progress, Record};
+use super::scaled::Answer;
 use super::scheduler::{Attachment, Order, Scheduler};
 use super::successor::{self, Successor};
 use crate::admit::quota;
@@ -38,6 +40,7 @@ pub(super) struct Replay<'a> {
     victims: HashSet<Key>,
     /// The departures that preemption has begun, or sent back to wait, since they were last taken.
     setbacks: Vec<usize>,
+    refusals: HashMap<usize, Arc<[Answer]>>,
 }
 
 impl<'a> Replay<'a> {
@@ -52,6 +55,7 @@ impl<'a> Replay<'a> {
             queue: Queue::new(),
             victims: HashSet::default(),
             setbacks: Vec::new(),
+            refusals: HashMap::default(),
         }
     }
 
@@ -295,8 +299,8 @@ impl<'a> Replay<'a> {
         let mut scheduler = Scheduler::new(&mut self.after, next, Order::Likely);
         let doubt = self.record.take_doubts(doubts, not_checked::of_pod(scheduler.cluster(), scheduler.fit()));
         let may_return = scheduler.fit().allowed().intersects(&self.record.changed);
-        let mut stranded = None;
-        for &index in run {
+        let (mut stranded, mut refused) = (None, Vec::new());
+        for (position, &index) in run.iter().enumerate() {
             let old = self.record.departures[index].pod;
             let doubt = match self.record.readiness.wait_for(old) {
                 None => doubt.clone(),
@@ -313,7 +317,10 @@ impl<'a> Replay<'a> {
             }
             let feasible = may_return.then(|| scheduler.feasible().clone());
             // A replica that finds no node changes nothing, so the next finds none either.
-            if let Some(to) = if stranded.is_none() { scheduler.schedule(None, None) } else { None } {
+            let pending = (run.len() - position) as u32;
+            if let Some(to) =
+                if stranded.is_none() { autoscaler::schedule(&mut scheduler, None, None, pending) } else { None }
+            {
                 if let Some(feasible) = feasible {
                     self.record.note_return(scheduler.cluster(), old, scheduler.fit().pod(), &feasible);
                 }
@@ -332,7 +339,11 @@ impl<'a> Replay<'a> {
                     stranded.get_or_insert_with(|| self.record.no_node(scheduler.cluster(), scheduler.fit())).clone();
                 // No pod that comes or goes later changes what the node rules and its volumes allow.
                 self.record.set(index, fate, !scheduler.fit().allowed().is_empty());
+                refused.push(index);
             }
+        }
+        if let Some(answers) = self.after.take_refusal().map(Arc::<[Answer]>::from) {
+            self.refusals.extend(refused.into_iter().map(|index| (index, Arc::clone(&answers))));
         }
         Ok(())
     }
@@ -369,7 +380,7 @@ impl<'a> Replay<'a> {
     pub fn finish(mut self) -> Outcome<'a> {
         self.end_failed_jobs();
         let Record { changed, departures, events, shifts, doubts, .. } = self.record;
-        Outcome { after: self.after, changed, departures, events, shifts, doubts }
+        Outcome { after: self.after, changed, departures, events, shifts, doubts, refusals: self.refusals }
     }
 
     /// A Job that fails deletes the pods that it has left, earlier replacements too.

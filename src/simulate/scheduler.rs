@@ -134,6 +134,13 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         None
     }
 
+    /// `change` returns the pod's new fit, if it has changed the branch.
+    pub(super) fn change_nodes(&mut self, change: impl FnOnce(&mut Branch<'a>, &Fit) -> Option<Fit>) {
+        if let Some(fit) = change(self.branch, &self.fit) {
+            (self.feasible, self.fit, self.tiers, self.best.0) = (fit.feasible(), fit, None, 0);
+        }
+    }
+
     pub fn into_fit(self) -> Fit {
         self.fit
     }

@@ -6,7 +6,7 @@ use super::cluster_info::{Logs, Sections};
 use super::pages::Pages;
 use super::{convert, kinds, snapshot};
 use crate::index::{Cluster, Coverage, Edit, Interner};
-use crate::kinds::{Identity, Kind, Object};
+use crate::kinds::{Identity, Kind, Object, is_status_body, status_config_map};
 use crate::manifest::{Document, Input, InputError, Stream, Tree, damage, diagnose};
 use crate::model::words::listing;
 use crate::model::{Capabilities, Pod};
@@ -134,6 +134,15 @@ impl Loader<'_> {
                 self.edit.cover(kind, Coverage::Listed);
             }
             return Ok(());
+        }
+        if is_status_body(tree) {
+            let config_map = status_config_map(tree)
+                .map_err(|problem| input.error(Some(tree.line_of(&problem.field)), problem.to_string()))?;
+            return if self.kinds.contains(&Kind::ConfigMap) {
+                self.add_object(input, Kind::ConfigMap, &config_map)
+            } else {
+                Ok(())
+            };
         }
         let Some(identity) = Identity::of(document) else {
             if input.name.ends_with("kustomization.yaml") {

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use super::connection::{Connection, Failure, JSON};
 use super::{convert, discovery};
 use crate::index::{Cluster, Coverage, Interner};
-use crate::kinds::{Kind, Object};
+use crate::kinds::{Kind, Object, STATUS_NAME, STATUS_NAMESPACE};
 use crate::manifest::{Tree, for_each_document};
 use crate::model::{Capabilities, Key};
 
@@ -122,6 +122,12 @@ pub(super) fn path(kind: Kind, api_version: &str, parameters: &[(&str, &str)]) -
     if kind == Kind::Pod {
         query.append_pair("fieldSelector", UNFINISHED);
     }
+    let mut scope = String::new();
+    // RBAC can allow a list of one name, where the request selects that name.
+    if kind == Kind::ConfigMap {
+        query.append_pair("fieldSelector", &format!("metadata.name={STATUS_NAME}"));
+        scope = format!("namespaces/{STATUS_NAMESPACE}/");
+    }
     let root = if kind.group().is_empty() { "api" } else { "apis" };
-    format!("/{root}/{api_version}/{}?{}", kind.plural(), query.finish())
+    format!("/{root}/{api_version}/{scope}{}?{}", kind.plural(), query.finish())
 }

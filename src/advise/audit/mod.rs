@@ -1,29 +1,37 @@
 //! `berth audit`: what runs today and is waiting to go wrong.
 
 mod audited;
+mod autoscaled;
 mod budgets;
 mod pools;
 mod reach;
+mod removal;
 mod workloads;
 
 use self::audited::AuditedWorkload;
+use self::autoscaled::Autoscaled;
 use self::budgets::BlockingBudgets;
 use self::pools::PoolUsage;
 use self::reach::Reaches;
 use super::request::{Context, Error, Settings, allowed, rules_or};
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
-use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods, scheduler};
+use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods, scale_up, scheduler};
 use crate::place::{Rules, not_checked};
 use crate::simulate::controllers::horizontal_pod_autoscaler;
-use crate::simulate::unmade;
 use crate::simulate::workloads::{RunningWorkload, running};
+use crate::simulate::{Scaling, unmade};
 
 pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditResponse, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
-    let mut branch = context.branch(rules, Settings::from(&request))?;
+    let branch = context.branch(rules, Settings::from(&request))?;
     let cluster = branch.cluster().clone();
-    let pools = Pools::new(cluster.nodes());
+    let (pools, scaling) = (Pools::new(cluster.nodes()), Scaling::new(&cluster, &[]));
+    let known = scaling.as_ref().map(|scaling| scaling.pools(&cluster));
+    let mut autoscaled = known.map(|known| Autoscaled::new(known, &pools));
+    let empty_pools = autoscaled.iter().flat_map(|own| own.empty_pools.clone());
+    let columns: Vec<String> = pools.all.iter().map(|pool| pool.name.clone()).chain(empty_pools).collect();
+    let mut branch = branch.with_scaling(scaling.clone());
 
     let (mut reaches, mut usage) = (Reaches::new(&cluster, &pools), PoolUsage::default());
     let (mut findings, mut grid, mut held) = (Vec::new(), Vec::new(), context.allowance.hold());
@@ -33,8 +41,8 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     findings.extend(unmade.iter().filter_map(limits::unmade));
     for workload in running(&cluster).filter(|own| is_in_scope(&own.namespace)) {
         // Its row of the grid, and its reach.
-        held.add(2 * pools.all.len() + cluster.nodes().len() / 8)?;
-        let known = findings.len();
+        held.add(2 * columns.len() + cluster.nodes().len() / 8)?;
+        let earlier = findings.len();
         let Some(audited) = AuditedWorkload::new(&branch, &mut reaches, workload) else { continue };
         findings.extend(workloads::findings(&mut branch, &pools, &mut reaches, &audited));
         let RunningWorkload { namespace, owner, .. } = &audited.workload;
@@ -42,8 +50,13 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         findings
             .extend(shortfall.map(|shortfall| limits::shortfall(&cluster, &shortfall).about(audited.workload.id())));
         findings.extend(budgets.findings(&audited.workload));
-        held.add(findings[known..].iter().map(|finding| 400 + 2 * finding.message.len()).sum())?;
-        grid.push(row(&pools, &audited));
+        let mut growing = Vec::new();
+        if let Some(autoscaled) = &mut autoscaled {
+            findings.extend(autoscaled.impossible_spreads(&mut branch, &audited));
+            growing = autoscaled.columns_for(&mut branch, &audited);
+        }
+        held.add(findings[earlier..].iter().map(|finding| 400 + 2 * finding.message.len()).sum())?;
+        grid.push(row(&pools, columns.len(), &audited, &growing));
         usage.add(audited);
     }
     if grid.is_empty() && unmade.is_empty() && !request.namespace.is_empty() {
@@ -53,24 +66,46 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     let missing_pods = require_pods(&cluster);
     if request.namespace.is_empty() {
         findings.extend(pools::findings(cluster.nodes(), &pools, missing_pods.is_none().then_some(&usage)));
+        findings.extend(autoscaled.iter().flat_map(|own| own.findings(missing_pods.is_none())));
+        findings.extend(known.into_iter().flat_map(|known| removal::findings(&cluster, known)));
     }
     findings.extend(scheduler::assumptions(&cluster));
     findings.sort_by_key(|finding| finding.severity);
     Ok(AuditResponse {
         findings: allowed.report(findings),
-        pools: pools.all.iter().map(|pool| pool.name.clone()).collect(),
+        pools: columns,
         grid,
-        not_checked: reports::not_checked(not_checked::of_cluster(&cluster).into_iter().chain(missing_pods).collect()),
+        not_checked: reports::not_checked(
+            not_checked::of_cluster(&cluster)
+                .into_iter()
+                .chain(missing_pods)
+                .chain(scale_up::unread_pools(&cluster))
+                .collect(),
+        ),
+        given_pools: scale_up::given_pools(&cluster),
         admission: reports::admission(&cluster),
         scheduler: reports::scheduler(&cluster),
         ..AuditResponse::default()
     })
 }
 
-fn row(pools: &Pools, audited: &AuditedWorkload<'_>) -> GridRow {
+/// `growing` are the columns whose pools could bring it a node.
+fn row(pools: &Pools, columns: usize, audited: &AuditedWorkload<'_>, growing: &[usize]) -> GridRow {
     let RunningWorkload { namespace, owner, pods } = &audited.workload;
     let mut cells: Vec<char> = audited.reach.pools.iter().map(|&is_open| if is_open { 'c' } else { '-' }).collect();
     pods.iter().filter_map(|pod| pod.slot).for_each(|slot| cells[pools.index_of(slot)] = 'R');
+    cells.resize(columns, '-');
+    let after_scale_up = (0..columns).filter(|&column| cells[column] == '-' && growing.contains(&column));
+    let after_scale_up: Vec<u32> = after_scale_up.map(|column| column as u32).collect();
+    for &column in &after_scale_up {
+        cells[column as usize] = 'c';
+    }
     let cells = cells.into_iter().collect();
-    GridRow { kind: owner.kind.to_string(), namespace: namespace.to_string(), name: owner.name.to_string(), cells }
+    GridRow {
+        kind: owner.kind.to_string(),
+        namespace: namespace.to_string(),
+        name: owner.name.to_string(),
+        cells,
+        after_scale_up,
+    }
 }

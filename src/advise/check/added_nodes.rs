@@ -7,9 +7,9 @@ use crate::lint::{for_each_object, inputs};
 use crate::manifest::InputError;
 use crate::model::well_known::HOSTNAME;
 use crate::model::{Name, PODS, Problem};
-use crate::simulate::Branch;
+use crate::simulate::{Branch, autoscaler, pools};
 
-/// Adds the nodes in `documents`, and returns them.
+/// Adds the nodes in `documents` with their DaemonSets, and returns them.
 pub(super) fn add(branch: &mut Branch<'_>, documents: Vec<Document>) -> Result<SlotSet, InputError> {
     let existing = branch.cluster().nodes();
     let mut names: foldhash::HashSet<Name> = foldhash::HashSet::default();
@@ -43,5 +43,12 @@ pub(super) fn add(branch: &mut Branch<'_>, documents: Vec<Document>) -> Result<S
     }
     branch.put_nodes(added);
     let nodes = branch.cluster().nodes();
-    Ok(nodes.set_of(names.iter().filter_map(|name| nodes.slot_of(name))))
+    let slots = nodes.set_of(names.iter().filter_map(|name| nodes.slot_of(name)));
+    if !slots.is_empty() {
+        let daemons = pools::daemon_pods(branch.cluster(), &[]);
+        for slot in slots.iter() {
+            autoscaler::start_daemons(branch, &daemons, slot);
+        }
+    }
+    Ok(slots)
 }

@@ -2,29 +2,32 @@
 
 use serde_json::Value as Json;
 
-use super::draft::{Checked, Draft};
+use super::draft::{Checked, Draft, Growing};
 use super::first_replica::FirstReplica;
 use super::preemption::Unhelped;
+use super::scale_up::Scaled;
 use super::{daemon_set, remarks};
 use crate::admit::{Ground, Refusal};
-use crate::api::latest::{Fix, WorkloadReport};
+use crate::api::latest::WorkloadReport;
 use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
 use crate::diagnose::reports::Detail;
 use crate::diagnose::{Autoscaler, Miss, Pools, Remark, Verdict, misses, pitfalls, reports, scores};
 use crate::index::SlotSet;
 use crate::lint::{self, Entry, Values, updates};
 use crate::manifest::Tree;
-use crate::model::Strategy;
+use crate::model::{Strategy, Workload};
 use crate::place::certainty::EarlierReplicas;
 use crate::place::{Policy, not_checked};
 use crate::simulate::controllers::replicas::{Apply, Placed};
-use crate::simulate::{Branch, Cancelled, Order};
+use crate::simulate::{Branch, Cancelled, Order, Scaling};
 
 pub(super) struct Checker<'a> {
     /// With no workload of the input placed.
     pub base: &'a Branch<'a>,
     pub pools: &'a Pools,
     pub autoscaler: &'a Autoscaler<'a>,
+    /// `None` where no pool is known.
+    pub scaling: &'a Option<Scaling>,
     pub added: &'a SlotSet,
     pub values: &'a Values,
     pub detail: Detail,
@@ -38,11 +41,13 @@ pub(super) struct Stage<'a> {
     earlier: EarlierReplicas,
     /// The same with the victims of preemption gone, once there are any.
     helped: Option<Branch<'a>>,
+    /// The same with the nodes that autoscalers have added, once there are any.
+    scaled: Option<Branch<'a>>,
 }
 
 impl<'a> Stage<'a> {
     pub fn new(base: &Branch<'a>) -> Self {
-        Self { branch: base.fork(), earlier: EarlierReplicas::default(), helped: None }
+        Self { branch: base.fork(), earlier: EarlierReplicas::default(), helped: None, scaled: None }
     }
 
     pub fn fork(&self) -> Self {
@@ -50,7 +55,13 @@ impl<'a> Stage<'a> {
             branch: self.branch.fork(),
             earlier: self.earlier.clone(),
             helped: self.helped.as_ref().map(Branch::fork),
+            scaled: self.scaled.as_ref().map(Branch::fork),
         }
+    }
+
+    /// A fork on which autoscalers act, if any pool is known.
+    pub fn scaling(&self, scaling: &Option<Scaling>) -> Option<Branch<'a>> {
+        self.scaled.as_ref().map(Branch::fork).or_else(|| Some(self.branch.with_scaling(Some(scaling.clone()?))))
     }
 }
 
@@ -87,7 +98,10 @@ impl Checker<'_> {
         let apply = Apply { position, order: Order::Likely, reads_identity: self.reads_identity };
         let (verdict, placed) = self.place(entry, apply, &first, stage, &mut draft)?;
         let scales = self.base.cluster().catalog().scale_bounds(&workload.namespace, &workload.as_owner()).is_some();
-        Ok(draft.finish(entry, verdict, (scales || workload.strategy != Strategy::Replace).then_some(placed)))
+        let is_scaled = !placed.is_complete() && draft.scaled.is_some();
+        let placed = draft.scaled.take().filter(|_| is_scaled).unwrap_or(placed);
+        let growing = (scales || workload.strategy != Strategy::Replace) && placed.is_complete();
+        Ok(draft.finish(entry, verdict, growing.then_some(Growing { placed, is_scaled })))
     }
 
     fn unplaced(&self, entry: &Entry, verdict: Verdict, remarks: Vec<Remark>) -> Checked {
@@ -100,7 +114,8 @@ impl Checker<'_> {
             not_evaluated: !entry.has_template,
             ..WorkloadReport::default()
         };
-        Draft { report, remarks, not_checked: Vec::from_iter(entry.unread_fields.clone()) }.finish(entry, verdict, None)
+        Draft { report, remarks, not_checked: Vec::from_iter(entry.unread_fields.clone()), scaled: None }
+            .finish(entry, verdict, None)
     }
 
     /// All that the first replica shows.
@@ -115,7 +130,7 @@ impl Checker<'_> {
         remarks.extend(remarks::first_replica(alone, workload, &first.fit, self.added));
         remarks.extend(remarks::operator_pods(alone, entry, first.fit.pod(), &mut not_checked));
         let report = reports::first_replica(&first.branch, &first.fit, self.detail)?;
-        Ok(Draft { report, remarks, not_checked })
+        Ok(Draft { report, remarks, not_checked, scaled: None })
     }
 
     fn place(
@@ -154,16 +169,39 @@ impl Checker<'_> {
                 .follow(&mut stage.helped, draft)?;
         }
         let could_not_scale_up = placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.deployed.is_idle;
-        if placed.lacks_nodes || could_not_scale_up {
+        let is_short = placed.lacks_nodes || could_not_scale_up;
+        let scaled = match (&stage.scaled, self.scaling) {
+            (Some(scaled), _) if placed.is_complete() || !has_nothing_to_place => Some(scaled.fork()),
+            (None, Some(scaling)) if is_short => Some(before.with_scaling(Some(scaling.clone()))),
+            _ => None,
+        };
+        let scaled = scaled.map(|start| Scaled::new(start, workload, apply, could_not_scale_up)).transpose()?;
+        if is_short {
+            if let Some(scaled) = &scaled {
+                scaled.report(workload, draft);
+            }
             let now = Trial {
                 cluster: cluster.clone(),
                 next: placed.next.clone(),
                 feasible: first.fit.feasible(),
                 placeable: placed.placeable(),
             };
-            self.diagnose(entry, apply, &before, &placed, &now, draft)?;
+            let misses = self.diagnose(workload, &before, &placed, &now, draft)?;
+            self.with_subject(entry, apply, &before, placed.replicas, |subject| {
+                draft.report.fixes = fix::fixes(subject, &now, &misses);
+                if let Some((scaled, report)) = scaled.as_ref().zip(draft.report.scale_up.as_mut()) {
+                    report.fixes = scaled.fixes(entry, apply, subject);
+                }
+            });
+            before.go_on()?;
         } else {
             draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance(), workload, &placed, &[])?;
+        }
+        if let Some(scaled) =
+            scaled.filter(|scaled| !could_not_scale_up && scaled.after.scaling().is_some_and(Scaling::has_grown))
+        {
+            stage.scaled = Some(scaled.after);
+            draft.scaled = Some(scaled.placed);
         }
         if placed.is_complete() && !could_not_scale_up {
             draft.report.pools = reports::open_pools(&first.branch, &first.fit, self.pools)?;
@@ -187,44 +225,42 @@ impl Checker<'_> {
         Ok((verdict, placed))
     }
 
-    /// Fills in why the next replica has no node, and what would give it one.
+    /// Fills in why the next replica has no node.
     fn diagnose(
         &self,
-        entry: &Entry,
-        apply: Apply,
+        workload: &Workload,
         before: &Branch<'_>,
         placed: &Placed,
         now: &Trial,
         draft: &mut Draft,
-    ) -> Result<(), Cancelled> {
-        let (workload, cluster) = (&entry.workload, &now.cluster);
+    ) -> Result<Vec<Miss>, Cancelled> {
+        let cluster = &now.cluster;
         draft.not_checked.extend(not_checked::of_refusal(cluster, &now.next));
         let dead_claims = pitfalls::claims_that_never_bind(cluster, &now.next);
         let unserved = placed.daemon.as_ref().map(|daemon| &daemon.pending).filter(|pending| !pending.is_empty());
         if let Some(unserved) = unserved {
             let is_helped = draft.report.preemption.as_ref().is_some_and(|own| own.placeable == placed.replicas);
             draft.remarks.extend(pitfalls::needs_priority(cluster, &now.next, unserved).filter(|_| !is_helped));
-        } else if placed.daemon.is_none() && dead_claims.is_empty() {
-            draft.remarks.extend(self.autoscaler.remark());
+        } else if placed.daemon.is_none() && dead_claims.is_empty() && self.scaling.is_none() {
+            draft.remarks.extend(self.autoscaler.remark(cluster, &now.next));
         }
         draft.remarks.extend(dead_claims);
         let misses = misses(cluster, &now.next, unserved.unwrap_or(cluster.nodes().all()), before.allowance())?;
         draft.report.pools = reports::closed_pools(cluster, &now.next, self.pools, &misses, before.allowance())?;
         draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance(), workload, placed, &misses)?;
-        draft.report.fixes = self.fixes(entry, apply, before, placed.replicas, now, &misses);
         draft.remarks.extend(self.values.not_received(workload, &misses));
-        before.go_on()
+        Ok(misses)
     }
 
-    fn fixes(
+    /// Lends `entry` as something to fix.
+    fn with_subject(
         &self,
         entry: &Entry,
         apply: Apply,
         before: &Branch<'_>,
         replicas: u32,
-        now: &Trial,
-        misses: &[Miss],
-    ) -> Vec<Fix> {
+        visit: impl FnOnce(&Subject<'_>),
+    ) {
         let evaluate = |object: &Json, changed: Option<&Branch<'_>>| {
             let edited = entry.read_again(&Tree::from_json(object))?;
             // Like the report's own count, a fix's feasible nodes leave the rest of the input aside.
@@ -252,6 +288,6 @@ impl Checker<'_> {
             replicas,
             evaluate: &evaluate,
         };
-        fix::fixes(&subject, now, misses)
+        visit(&subject);
     }
 }

@@ -14,13 +14,21 @@ pub(super) struct Draft {
     pub report: WorkloadReport,
     pub remarks: Vec<Remark>,
     pub not_checked: Vec<NotChecked>,
+    /// How it is placed where autoscalers have added nodes.
+    pub scaled: Option<Placed>,
+}
+
+/// A workload that runs in full, and rolls or scales.
+pub(super) struct Growing {
+    pub placed: Placed,
+    /// It runs in full only with new nodes.
+    pub is_scaled: bool,
 }
 
 pub(super) struct Checked {
     pub report: WorkloadReport,
     pub remarks: Vec<Remark>,
-    /// Kept only for a workload that rolls or scales.
-    pub placed: Option<Placed>,
+    pub growing: Option<Growing>,
 }
 
 impl Draft {
@@ -84,7 +92,7 @@ impl Draft {
         self.report.placeable_exact = false;
     }
 
-    pub fn finish(self, entry: &Entry, verdict: Verdict, placed: Option<Placed>) -> Checked {
+    pub fn finish(self, entry: &Entry, verdict: Verdict, growing: Option<Growing>) -> Checked {
         let (workload, place) = (&entry.workload, entry.source.place(entry.tree.line));
         let report = WorkloadReport {
             kind: workload.kind.as_str().to_owned(),
@@ -97,7 +105,7 @@ impl Draft {
             source: place.template.map(str::to_owned),
             ..self.report
         };
-        Checked { report, remarks: self.remarks, placed }
+        Checked { report, remarks: self.remarks, growing }
     }
 }
 

@@ -9,6 +9,7 @@ mod first_replica;
 mod preemption;
 mod release;
 mod remarks;
+mod scale_up;
 
 use self::checker::Checker;
 use self::release::Release;
@@ -23,7 +24,7 @@ use crate::lint::{Phase, Submission, Supporting, Values, releases, updates};
 use crate::model::{Workload, WorkloadKind};
 use crate::place::Rules;
 use crate::simulate::controllers::applied_objects;
-use crate::simulate::{Allowance, Branch};
+use crate::simulate::{Allowance, Branch, Scaling};
 
 /// Replicas in one check, and entries in its `nodes` lists.
 const MAX_TOTAL: u64 = 2_000_000;
@@ -61,10 +62,16 @@ pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packe
     let set_bytes = cluster.nodes().len() / 8;
     held.add(replicas * REPLICA_BYTES + submission.entries.len() * SETS_FOR_EACH_WORKLOAD * set_bytes)?;
 
+    let daemon_sets = submission.entries.iter().filter(|entry| entry.is_valid() && entry.hook().is_none());
+    let daemon_sets: Vec<Workload> = daemon_sets
+        .filter(|entry| entry.workload.kind == WorkloadKind::DaemonSet)
+        .map(|entry| entry.workload.clone())
+        .collect();
     let checker = Checker {
         base: &base,
         pools: &Pools::new(cluster.nodes()),
         autoscaler: &Autoscaler::new(context.cluster),
+        scaling: &Scaling::new(cluster, &daemon_sets),
         added: &added,
         values: &values,
         detail,
@@ -83,6 +90,7 @@ pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packe
         skipped: submission.skipped,
         admission: reports::admission(cluster),
         scheduler: reports::scheduler(cluster),
+        given_pools: crate::diagnose::scale_up::given_pools(cluster),
         is_upgrade,
         ..CheckResponse::default()
     })

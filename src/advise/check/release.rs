@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::checker::{Checker, Stage};
-use super::draft::Checked;
+use super::draft::{Checked, Growing};
 use super::remarks;
 use crate::admit::quota::Charge;
 use crate::advise::packed::Packed;
@@ -13,9 +13,9 @@ use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::lint::{Entry, Phase};
 use crate::model::{Workload, WorkloadKind};
-use crate::simulate::controllers::replicas::Placed;
-use crate::simulate::controllers::{horizontal_pod_autoscaler, rollout};
-use crate::simulate::{Branch, Cancelled, Held};
+use crate::simulate::controllers::horizontal_pod_autoscaler::{self, Limit};
+use crate::simulate::controllers::rollout::{self, Stall};
+use crate::simulate::{Branch, Cancelled, Held, Scaling};
 
 pub(super) struct Release<'a> {
     pub entries: &'a [Entry],
@@ -41,12 +41,16 @@ pub(super) struct Outcomes {
 }
 
 impl Outcomes {
-    fn add(&mut self, position: usize, Checked { report, remarks, placed }: Checked) -> Result<Option<Placed>, Error> {
+    fn add(
+        &mut self,
+        position: usize,
+        Checked { report, remarks, growing }: Checked,
+    ) -> Result<Option<Growing>, Error> {
         self.packed.add_report(position, report)?;
         // Each becomes a finding, with a line of the file, and then a message.
         self.held.add(remarks.iter().map(|remark| 1000 + 3 * remark.message.len()).sum())?;
         self.remarks.insert(position, remarks);
-        Ok(placed)
+        Ok(growing)
     }
 }
 
@@ -61,7 +65,9 @@ impl Release<'_> {
         let mut checked = Outcomes { packed: Packed::new(allowance), remarks: BTreeMap::new(), held: allowance.hold() };
 
         // A hook has the room that there is in its own phase, and holds none after it.
-        let (early, mut early_stage) = (Checker { base: self.early_base, ..self.checker }, Stage::new(self.early_base));
+        let scaling = &Scaling::new(self.early_base.cluster(), &[]);
+        let (early, mut early_stage) =
+            (Checker { base: self.early_base, scaling, ..self.checker }, Stage::new(self.early_base));
         for position in take(Some(Phase::Before)) {
             checked.add(position, early.check(&self.entries[position], position, &mut early_stage.fork())?)?;
             self.keep_job(position, &mut early_stage);
@@ -110,17 +116,13 @@ impl Release<'_> {
                     *stage = before;
                     deferred.push(position);
                 }
-                None => growing.extend(
-                    checked.add(position, outcome)?.filter(Placed::is_complete).map(|placed| (position, placed)),
-                ),
+                None => growing.extend(checked.add(position, outcome)?.map(|own| (position, own))),
             }
         }
-        for (position, placed) in growing {
-            checked.remarks.entry(position).or_default().extend(growth(
-                &mut stage.branch,
-                &self.entries[position].workload,
-                &placed,
-            )?);
+        let mut scaling = stage.scaling(self.checker.scaling);
+        for (position, own) in growing {
+            let remarks = growth(&mut stage.branch, scaling.as_mut(), &self.entries[position].workload, &own)?;
+            checked.remarks.entry(position).or_default().extend(remarks);
         }
         Ok(deferred)
     }
@@ -138,17 +140,30 @@ impl Release<'_> {
     }
 }
 
-/// What stops a rollout or a scale-up, in the room that the whole input leaves.
-fn growth(branch: &mut Branch<'_>, workload: &Workload, placed: &Placed) -> Result<Vec<Remark>, Cancelled> {
+/// What stops a rollout or a scale-up, in the room that the whole input leaves. On `scaling`, autoscalers act.
+fn growth<'a>(
+    branch: &mut Branch<'a>,
+    scaling: Option<&mut Branch<'a>>,
+    workload: &Workload,
+    Growing { placed, is_scaled }: &Growing,
+) -> Result<Vec<Remark>, Cancelled> {
     let mut remarks = Vec::new();
-    if let Some(stall) = rollout::stall(branch, workload, placed, nearest_miss)? {
-        remarks.extend(remarks::stall(branch.cluster(), &stall, placed));
+    let mut stall = if *is_scaled { None } else { rollout::stall(branch, workload, placed, nearest_miss)? };
+    let lacks_a_node = matches!(stall, Some(Stall::NoSurge { limit: Limit::NoNode(_), .. }));
+    let branch = scaling.unwrap_or(branch);
+    if branch.scaling().is_some() && (lacks_a_node || *is_scaled) {
+        stall = rollout::stall(branch, workload, placed, nearest_miss)?;
+        if lacks_a_node && !matches!(stall, Some(Stall::NoSurge { .. })) {
+            let message = "the surge pod of an update has no node, so each update waits for an autoscaler to bring one";
+            remarks.push(Remark::new(Code::NeedsScaleUp, "spec.strategy", message));
+        }
     }
+    remarks.extend(stall.iter().flat_map(|stall| remarks::stall(branch.cluster(), stall, placed)));
     let next = |branch: &Branch<'_>| Some(placed.deployed.create_pod(branch, workload, placed.replicas).pod);
     let target = (&workload.namespace, &workload.as_owner());
-    if let Some(shortfall) = horizontal_pod_autoscaler::shortfall(branch, target, placed.replicas, next, nearest_miss)?
-    {
-        remarks.push(limits::shortfall(branch.cluster(), &shortfall));
-    }
+    remarks.extend(
+        horizontal_pod_autoscaler::shortfall(branch, target, placed.replicas, next, nearest_miss)?
+            .map(|own| limits::shortfall(branch.cluster(), &own)),
+    );
     Ok(remarks)
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::api::latest::{Fix, WorkloadReport};
+use super::scale_up::Scaled;
+use crate::api::latest::WorkloadReport;
 use crate::api::patch;
 use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
 use crate::diagnose::reports::Detail;
@@ -20,12 +21,14 @@ use crate::model::{NotChecked, Pod, Rule, WorkloadKind};
 use crate::place::preemption::may_preempt;
 use crate::place::{Cause, Fit, Rules, Scoring, not_checked};
 use crate::simulate::unmade::Unmade;
-use crate::simulate::{Branch, Cancelled, Order, Scheduler};
+use crate::simulate::{Branch, Cancelled, Order, Scaling, Scheduler};
 
 pub(super) struct Explainer<'a> {
     pub branch: &'a Branch<'a>,
     pub pools: Pools,
     pub autoscaler: Autoscaler<'a>,
+    /// `None` where no pool is known.
+    pub scaling: Option<Scaling>,
     pub detail: Detail,
 }
 
@@ -82,7 +85,9 @@ impl Explainer<'_> {
         } else {
             let misses = misses(cluster, &now.next, cluster.nodes().all(), self.branch.allowance())?;
             report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses, self.branch.allowance())?;
-            report.fixes = self.fixes(pod, &now, &misses);
+            let scaled = self.scaling.as_ref().map(|scaling| Scaled::new(self.branch, scaling, pod));
+            report.scale_up = scaled.as_ref().and_then(|scaled| scaled.report(&mut not_checked));
+            self.add_fixes(pod, &now, &misses, scaled.as_ref(), &mut report);
             not_checked.extend(not_checked::of_refusal(cluster, &now.next));
             let account = self.preempt(&now.next, &mut report)?;
             let remarks = if account.report.is_some() { account.remarks } else { self.remedies(&now.next) };
@@ -121,15 +126,22 @@ impl Explainer<'_> {
         let mut remarks = pitfalls::claims_that_never_bind(cluster, fit);
         if fit.pod().is_owned_by(Kind::DaemonSet.as_str()) {
             remarks.extend(pitfalls::needs_priority(cluster, fit, cluster.nodes().all()));
-        } else if remarks.is_empty() {
-            remarks.extend(self.autoscaler.remark());
+        } else if remarks.is_empty() && self.scaling.is_none() {
+            remarks.extend(self.autoscaler.remark(cluster, fit));
         }
         remarks
     }
 
-    fn fixes(&self, pod: &Pod, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
+    fn add_fixes(
+        &self,
+        pod: &Pod,
+        now: &Trial,
+        misses: &[Miss],
+        scaled: Option<&Scaled<'_>>,
+        report: &mut WorkloadReport,
+    ) {
         let Some(object) = pod.written.as_ref().and_then(|written| serde_json::from_str(written).ok()) else {
-            return Vec::new();
+            return;
         };
         let evaluate = |object: &Json, changed: Option<&Branch<'_>>| {
             Some(trial(changed.unwrap_or(self.branch), Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)))
@@ -144,8 +156,11 @@ impl Explainer<'_> {
             replicas: 1,
             evaluate: &evaluate,
         };
-        let mut fixes = fix::fixes(&subject, now, misses);
-        for fix in &mut fixes {
+        report.fixes = fix::fixes(&subject, now, misses);
+        if let Some((scaled, report)) = scaled.zip(report.scale_up.as_mut()) {
+            report.fixes = scaled.fixes(&subject, &now.next);
+        }
+        for fix in report.fixes.iter_mut().chain(report.scale_up.iter_mut().flat_map(|own| &mut own.fixes)) {
             let spec = fix.patch.as_ref().map(patch::to_json).unwrap_or_default();
             if ["containers", "initContainers"].iter().any(|list| spec["spec"].get(list).is_some()) {
                 let warning = "it lists only the containers' placement fields, so merge it by container name";
@@ -154,7 +169,6 @@ impl Explainer<'_> {
                 );
             }
         }
-        fixes
     }
 
     fn running(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {

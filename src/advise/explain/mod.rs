@@ -1,6 +1,7 @@
 //! `berth explain`: the report of a check, for pods that are in the cluster. They are not admitted again.
 
 mod explainer;
+mod scale_up;
 mod subjects;
 
 use std::collections::BTreeSet;
@@ -17,7 +18,7 @@ use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::place::Rules;
 use crate::simulate::controllers::horizontal_pod_autoscaler;
-use crate::simulate::{Branch, Cancelled};
+use crate::simulate::{Branch, Cancelled, Scaling};
 
 /// Entries in the `nodes` lists of one report.
 const MAX_NODE_REPORTS: usize = 2_000_000;
@@ -38,6 +39,7 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
         branch: &branch,
         pools: Pools::new(branch.cluster().nodes()),
         autoscaler: Autoscaler::new(context.cluster),
+        scaling: Scaling::new(branch.cluster(), &[]),
         detail: Detail { nodes: request.nodes, all_scores: all_scores(request.scores, rules)? },
     };
 
@@ -52,12 +54,13 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
     for (position, unmade) in (position..).zip(&subjects.unmade) {
         packed.add_report(position, explainer.unmade(unmade, &mut findings)?)?;
     }
-    findings.extend(shortfalls(&branch, &subjects.pods)?);
+    findings.extend(shortfalls(&branch.with_scaling(explainer.scaling.clone()), &subjects.pods)?);
     findings.extend(scheduler::assumptions(branch.cluster()));
     packed.with(&CheckResponse {
         findings: allowed.report(findings),
         admission: reports::admission(branch.cluster()),
         scheduler: reports::scheduler(branch.cluster()),
+        given_pools: crate::diagnose::scale_up::given_pools(branch.cluster()),
         selector: Some(request.selector).filter(|selector| !selector.is_empty()),
         ..CheckResponse::default()
     })

@@ -3,6 +3,7 @@
 mod next_restart;
 mod node_edits;
 mod report;
+mod scale_up;
 mod words;
 
 pub use node_edits::{is_label_spec, is_taint_spec};
@@ -14,7 +15,7 @@ use crate::diagnose::{near_miss, nearest_miss, reports, scheduler};
 use crate::index::{NodeIndex, Slot};
 use crate::model::{LabelSelector, Node};
 use crate::place::Rules;
-use crate::simulate::{self, DrainOptions};
+use crate::simulate::{self, Branch, Departure, DrainOptions, Fate, Scaling};
 
 pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfResponse, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
@@ -35,12 +36,22 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
         Change::Remove(_) => simulate::Change::Remove,
     };
     let leaves_pods_running = matches!(change, simulate::Change::Edit(_) | simulate::Change::Cordon);
-    let mut outcome = simulate::change_nodes(&before, &slots, change, nearest_miss)?;
+    let scaling = Scaling::new(before.cluster(), &[]).map(|scaling| before.with_scaling(Some(scaling)));
+    let start = scaling.as_ref().filter(|_| request.accept_scale_up).unwrap_or(&before);
+    let mut outcome = simulate::change_nodes(start, &slots, change.clone(), nearest_miss)?;
     let (later, unchecked) =
         if leaves_pods_running { next_restart::findings(&before, &outcome)? } else { Default::default() };
     outcome.doubts.extend(unchecked.into_iter().map(simulate::Doubt::NotChecked));
 
-    let (response, mut findings) = report::report(before.cluster(), &outcome, notices);
+    let (mut response, mut findings) =
+        report::report(with_new_nodes(&before, &outcome.after).cluster(), &outcome, notices);
+    response.accepts_scale_up = request.accept_scale_up;
+    let is_stranded = |departure: &Departure<'_>| matches!(departure.fate, Fate::Stranded(_));
+    if request.accept_scale_up {
+        scale_up::add(&mut response, &outcome);
+    } else if let Some(scaling) = scaling.as_ref().filter(|_| outcome.departures.iter().any(is_stranded)) {
+        scale_up::add(&mut response, &simulate::change_nodes(scaling, &slots, change, nearest_miss)?);
+    }
     findings.extend(later);
     findings.extend(scheduler::assumptions(before.cluster()));
     Ok(WhatIfResponse {
@@ -48,9 +59,20 @@ pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfRes
         drain: echo_of(asked),
         admission: reports::admission(before.cluster()),
         scheduler: reports::scheduler(before.cluster()),
+        given_pools: crate::diagnose::scale_up::given_pools(before.cluster()),
         nodes: reports::names(before.cluster(), &slots),
         ..response
     })
+}
+
+/// The cluster as it was, with the nodes that have come since in the slots that they have, so that those can be named.
+fn with_new_nodes<'a>(before: &Branch<'a>, after: &Branch<'_>) -> Branch<'a> {
+    let (mut named, nodes) = (before.fork(), after.cluster().nodes());
+    let new = nodes.all().without(before.cluster().nodes().all());
+    if !new.is_empty() {
+        named.put_nodes(new.iter().map(|slot| Node::clone(nodes.node(slot))));
+    }
+    named
 }
 
 fn drain_options(flags: &Drain) -> Result<DrainOptions, Error> {

@@ -101,6 +101,7 @@ fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Evi
         reason,
         to_node: departure.to().map(|slot| cluster.nodes().node(slot).name.as_str().to_owned()),
         detail: fates::detail(cluster, departure),
+        scale_up: None,
         not_checked: match &departure.fate {
             Fate::Replaced { doubt: Some(doubt), .. } => {
                 Some(doubt_entry(cluster, doubt).map_or(Rule::Controller, |entry| entry.rule).as_str().to_owned())

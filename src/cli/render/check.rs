@@ -1,10 +1,12 @@
 //! The report of a check or an explain, as text.
 
+use super::scale_up::scale_up;
 use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
 use crate::api::latest::{
     CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
 use crate::diagnose::Verdict;
+use crate::diagnose::scale_up::Outcome;
 use crate::model::Rule;
 use crate::model::words::{count, listing};
 
@@ -36,7 +38,8 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
         a.kind == "Pod"
             && b.kind == "Pod"
             && !fits(a)
-            && (&a.pools, &a.fixes, &a.verdict, &a.preemption) == (&b.pools, &b.fixes, &b.verdict, &b.preemption)
+            && (&a.pools, &a.fixes, &a.verdict, &a.preemption, &a.scale_up)
+                == (&b.pools, &b.fixes, &b.verdict, &b.preemption, &b.scale_up)
     };
     let is_alone = report.workloads.len() == 1;
     let mut stories: Vec<&[WorkloadReport]> = report
@@ -61,6 +64,8 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     let unknown = if unknown == 0 { String::new() } else { format!(", {unknown} unknown") };
     let helped = report.workloads.iter().filter(|workload| !fits(workload) && fits_after_preemption(workload)).count();
     let helped = if helped == 0 { String::new() } else { format!(", {helped} more after preemption") };
+    let scaled = report.workloads.iter().filter(|own| fits_after_scale_up(own) && !fits_after_preemption(own)).count();
+    let helped = if scaled == 0 { helped } else { format!("{helped}, {scaled} more after scale-up") };
     let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));
     page.line(
         0,
@@ -76,9 +81,25 @@ fn verdict(workload: &WorkloadReport) -> String {
     match &workload.preemption {
         Some(_) if fits_after_preemption(workload) => "fits after preemption".to_owned(),
         Some(helped) if helped.placeable == workload.replicas => "unknown after preemption".to_owned(),
+        Some(helped) if fits_after_scale_up(workload) && !helped.victims.is_empty() => {
+            "fits after preemption and scale-up".to_owned()
+        }
+        _ if fits_after_scale_up(workload) => "fits after scale-up".to_owned(),
         Some(helped) => format!("{}; {} after preemption", workload.verdict, helped.placeable),
-        None => workload.verdict.clone(),
+        None => match &workload.scale_up {
+            Some(own) if Outcome::parse(&own.outcome) == Outcome::Unknown => {
+                format!("{}; scale-up unknown", workload.verdict)
+            }
+            Some(own) if own.placeable > workload.placeable => {
+                format!("{}; {} after scale-up", workload.verdict, own.placeable)
+            }
+            _ => workload.verdict.clone(),
+        },
     }
+}
+
+fn fits_after_scale_up(workload: &WorkloadReport) -> bool {
+    workload.scale_up.as_ref().is_some_and(|own| Outcome::parse(&own.outcome) == Outcome::Yes)
 }
 
 fn fits_after_preemption(workload: &WorkloadReport) -> bool {
@@ -107,7 +128,7 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     page.gap();
     let style = if Verdict::of(workload) == Some(Verdict::Fits) {
         GOOD
-    } else if fits(workload) {
+    } else if fits(workload) || fits_after_scale_up(workload) {
         WARNING
     } else {
         ERROR
@@ -134,7 +155,20 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     if let Some(helped) = &workload.preemption {
         preemption(page, helped, workload.replicas);
     }
-    workload.fixes.iter().zip(1..).for_each(|(one, number)| fix(page, one, number, workload.replicas));
+    if let Some(own) = &workload.scale_up {
+        scale_up(page, 2, own, &count(workload.replicas, "replica"));
+    }
+    // A workload that only waits for its nodes needs no fix.
+    let for_old_nodes = workload.fixes.iter().filter(|_| page.is_wide || !fits_after_scale_up(workload));
+    let mut fixes = Vec::from_iter(workload.scale_up.iter().flat_map(|own| &own.fixes).map(|own| (own, "new node")));
+    for own in for_old_nodes {
+        if fixes.iter().all(|(known, _)| (&known.yaml, &known.command) != (&own.yaml, &own.command)) {
+            fixes.push((own, "feasible node"));
+        }
+    }
+    for ((own, node), number) in fixes.into_iter().zip(1..) {
+        fix(page, own, number, workload.replicas, node);
+    }
     page.not_checked(2, &workload.not_checked);
     if !workload.nodes.is_empty() {
         page.table(
@@ -269,9 +303,8 @@ fn names(nodes: &[String]) -> String {
     if nodes.is_empty() { String::new() } else { format!(": {}", listing(nodes, 3)) }
 }
 
-fn fix(page: &mut Page, fix: &Fix, number: usize, replicas: u32) {
-    let outcome =
-        format!("{} of {replicas} placeable, on {}", fix.placeable, count(fix.feasible_nodes, "feasible node"));
+fn fix(page: &mut Page, fix: &Fix, number: usize, replicas: u32, node: &str) {
+    let outcome = format!("{} of {replicas} placeable, on {}", fix.placeable, count(fix.feasible_nodes, node));
     page.styled(2, GOOD, &format!("fix {number}"), &format!(": {} ({outcome})", fix.summary));
     if let Some(caution) = &fix.caution {
         page.styled(4, WARNING, "caution", &format!(": {caution}"));

@@ -4,6 +4,7 @@ mod audit;
 mod check;
 mod findings;
 pub mod sarif;
+mod scale_up;
 mod what_if;
 
 use anstyle::{AnsiColor, Style};

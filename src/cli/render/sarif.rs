@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value as Json, json};
 
-use crate::api::latest::{CheckResponse, Finding, WorkloadReport};
+use crate::api::latest::{CheckResponse, Finding, ScaleUp, WorkloadReport};
 use crate::diagnose::Verdict;
 
 /// The findings, and one more for each workload that does not plainly fit: SARIF has no other place for a verdict.
@@ -21,6 +21,7 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
             .then(|| format!("{} of {} replicas are placeable", workload.placeable, workload.replicas))
             .into_iter()
             .chain(why)
+            .chain(workload.scale_up.as_ref().map(scale_up))
             .chain(fix)
             .collect();
         Finding {
@@ -38,6 +39,14 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
         .iter()
         .filter(|workload| !matches!(Verdict::of(workload), Some(Verdict::Fits | Verdict::Invalid)));
     unsettled.map(finding).chain(report.findings.iter().cloned()).collect()
+}
+
+fn scale_up(scale_up: &ScaleUp) -> String {
+    let nearest = scale_up.pools.first().map(|pool| match pool.reasons.first() {
+        Some(reason) => format!(" (pool {}: {})", pool.name, reason.message),
+        None => format!(" (pool {})", pool.name),
+    });
+    format!("scale-up: {}{}", scale_up.outcome, nearest.unwrap_or_default())
 }
 
 /// Where the files of a run are. Code scanning refuses a whole log over one result that has no file.

@@ -1,8 +1,10 @@
 //! A what-if, as text.
 
+use super::scale_up::scale_up;
 use super::{Page, findings};
 use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
 use crate::diagnose::EvictionOutcome;
+use crate::diagnose::scale_up::Outcome;
 use crate::model::words::{count, listing};
 
 const MOST_ROWS: usize = 30;
@@ -32,6 +34,10 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
             page.some_of(&report.evictions, MOST_ROWS).iter().map(eviction),
         );
         page.and_more(2, &report.evictions, MOST_ROWS, "pod");
+    }
+    if let Some(own) = &report.scale_up {
+        page.gap();
+        scale_up(page, 0, own, &count(report.evictions.len(), "evicted pod"));
     }
     pods(page, "Staying", &report.staying);
     pods(page, "Arriving", &report.arriving);
@@ -67,6 +73,13 @@ fn eviction(eviction: &Eviction) -> Vec<String> {
         .to_node
         .as_ref()
         .map_or_else(|| eviction.outcome.clone(), |node| format!("{} ({node})", eviction.outcome));
+    let outcome = match eviction.scale_up.as_ref().filter(|_| eviction.to_node.is_none()) {
+        Some(own) if Outcome::parse(&own.outcome) == Outcome::Yes => {
+            format!("{outcome} until {} scales up", own.pool.as_deref().unwrap_or("a pool"))
+        }
+        Some(own) if Outcome::parse(&own.outcome) == Outcome::Unknown => format!("{outcome}; scale-up unknown"),
+        _ => outcome,
+    };
     vec![
         after,
         format!("{}/{}", eviction.namespace, eviction.name),

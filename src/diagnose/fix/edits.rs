@@ -44,6 +44,10 @@ impl<'a> Draft<'a> {
         Self { object, risks: BTreeSet::from([Risk::None]), kind, untouchable, steps: Vec::new() }
     }
 
+    pub fn worst_risk(&self) -> Risk {
+        self.risks.last().copied().unwrap_or(Risk::None)
+    }
+
     pub fn summary(&self) -> String {
         self.steps.join("; ")
     }

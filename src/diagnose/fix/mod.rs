@@ -4,23 +4,21 @@ mod edits;
 mod harm;
 mod merge_patch;
 mod node_commands;
+mod pools;
 mod requests;
+mod subject;
 
 pub use harm::Untouchable;
-use serde_json::Value as Json;
+pub use pools::{Refused, scale_up_fixes};
+pub use subject::{Subject, Trial};
 
 use self::edits::Draft;
 use self::harm::Risk;
 use super::misses::Miss;
-use super::pools::Pools;
 use crate::api::latest::Fix;
-use crate::api::patch;
-use crate::index::{Cluster, Slot};
-use crate::kinds::{Link, PodGroup};
-use crate::model::WorkloadKind;
+use crate::index::Slot;
 use crate::model::words::listing;
-use crate::place::{Cause, Fit, Shortage};
-use crate::simulate::Branch;
+use crate::place::{Cause, Shortage};
 
 const MAX_PATCHES: usize = 3;
 const MAX_COMMANDS: usize = 2;
@@ -28,46 +26,6 @@ const MAX_COMMANDS: usize = 2;
 const MAX_TARGETS: usize = 12;
 /// One change can uncover another: loosening a selector brings more domains into a spread, say.
 const MAX_ROUNDS: usize = 5;
-
-/// How a workload fares.
-pub struct Trial {
-    /// The cluster with its replicas placed.
-    pub cluster: Cluster,
-    /// For the first replica that is left over, or the last one.
-    pub next: Fit,
-    pub feasible: crate::index::SlotSet,
-    pub placeable: u32,
-}
-
-/// The object to fix.
-pub struct Subject<'a> {
-    /// The object as written, or for an operator's resource, one group of its pods in the shape of a workload.
-    pub object: Json,
-    pub kind: &'a WorkloadKind,
-    /// For such a group: the resource as written, and how the group comes from it.
-    pub resource: Option<(Json, &'a PodGroup)>,
-    pub untouchable: Untouchable,
-    /// Before it is placed.
-    pub branch: &'a Branch<'a>,
-    pub pools: &'a Pools,
-    pub replicas: u32,
-    /// Tries a version of the object as written, on `branch` or on a fork with changed nodes; `None` if it would be refused.
-    pub evaluate: &'a dyn Fn(&Json, Option<&Branch<'_>>) -> Option<Trial>,
-}
-
-impl Subject<'_> {
-    /// What was written, with the edits that make `object` into `edited`.
-    fn as_written(&self, edited: &Json) -> Json {
-        let Some((resource, group)) = &self.resource else { return edited.clone() };
-        let mut resource = resource.clone();
-        let changed: Vec<&Link> =
-            group.links.iter().filter(|link| self.object.pointer(&link.to) != edited.pointer(&link.to)).collect();
-        for link in changed.iter().filter(|link| !changed.iter().any(|other| other.is_within(link))) {
-            merge_patch::carry_over(&mut resource, &link.from, self.object.pointer(&link.to), edited.pointer(&link.to));
-        }
-        resource
-    }
-}
 
 /// `misses` are those of `now.next`. It gives up early once the work is called off.
 pub fn fixes(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
@@ -99,29 +57,22 @@ fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(Risk, Fi
         let Some((draft, trial)) = open(subject, now, target) else { continue };
         // A later change is a bigger one, and is worth showing only if it opens something new or is safer.
         let opened = opened_pools(subject, now, &trial);
-        let worst = draft.risks.last().copied().unwrap_or(Risk::None);
-        let cautions: Vec<&str> = draft.risks.iter().rev().filter_map(|risk| risk.caution()).collect();
+        let worst = draft.worst_risk();
         let is_outdone = |(risk, pools, known): &(Risk, Vec<&str>, Fix)| {
             *risk <= worst && (opened.is_empty() || *pools == opened) && known.placeable >= trial.placeable
         };
         if found.iter().any(is_outdone) {
             continue;
         }
-        let changes = merge_patch::between(&subject.as_written(&subject.object), &subject.as_written(&draft.object));
+        let summary = if opened.is_empty() {
+            draft.summary()
+        } else {
+            format!("{}, which opens {}", draft.summary(), listing(&opened, 3))
+        };
         let fix = Fix {
-            summary: if opened.is_empty() {
-                draft.summary()
-            } else {
-                format!("{}, which opens {}", draft.summary(), listing(&opened, 3))
-            },
-            patch: Some(patch::to_struct(&changes)),
-            yaml: Some(merge_patch::to_yaml(&changes)),
-            command: None,
             feasible_nodes: trial.feasible.len() as u32,
             placeable: trial.placeable,
-            caution: (!cautions.is_empty()).then(|| {
-                format!("{}{}", if worst >= Risk::Loosens { "last resort: " } else { "" }, cautions.join("; "))
-            }),
+            ..subject.fix(&draft, summary)
         };
         found.push((worst, opened, fix));
     }

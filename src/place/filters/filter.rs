@@ -202,6 +202,7 @@ impl Reason {
     }
 }
 
+#[derive(Clone, Debug)]
 pub struct Description {
     /// The taint, label, resource or claim at fault.
     pub key: Option<String>,

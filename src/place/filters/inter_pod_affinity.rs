@@ -371,7 +371,7 @@ fn terms_against<'a>(
 }
 
 /// The anti-affinity terms of bound pods that select `pod`, each with its holders' namespace and nodes.
-fn existing_terms<'a>(
+pub fn existing_terms<'a>(
     cluster: &'a Cluster,
     pod: &'a Pod,
 ) -> impl Iterator<Item = (&'a Name, &'a AffinityTerm, &'a [NodeCount])> {

@@ -18,7 +18,7 @@ mod volume_restrictions;
 mod volume_zone;
 
 pub use filter::{Attempt, Coupling, DependsOn, Description, EarlierPods, Impact, NodeInfo, Prepare, Reason, Refused};
-pub use inter_pod_affinity::{AffinityCause, existing_anti_affinity, reaches};
+pub use inter_pod_affinity::{AffinityCause, existing_anti_affinity, existing_terms, reaches};
 pub use list::{AnyFilter, Cause, Filters};
 pub use node_affinity::{SelectorCause, failing_requirements};
 pub use node_resources_fit::Shortage;

@@ -6,7 +6,10 @@ use super::deployed::Deployed;
 use crate::admit::quota::{self, Charge};
 use crate::admit::{self, Ground, Refusal};
 use crate::index::Cluster;
-use crate::kinds::{HorizontalPodAutoscaler, Kind, Object, PersistentVolumeClaim, ResourceQuota, StorageClass};
+use crate::kinds::{
+    HorizontalPodAutoscaler, Kind, NodePool, Object, PersistentVolumeClaim, PoolStatus, ResourceQuota, StorageClass,
+    Tracked,
+};
 use crate::model::{ClaimSpec, Key, Problem, Quantity, Workload, WorkloadKind, format_bytes};
 use crate::simulate::branch::Branch;
 
@@ -26,6 +29,17 @@ pub fn store(branch: &mut Branch<'_>, kind: Kind, key: &Key, mut object: Object)
         (Object::HorizontalPodAutoscaler(new), Some(Object::HorizontalPodAutoscaler(old))) => {
             let HorizontalPodAutoscaler(bounds) = Arc::make_mut(new);
             bounds.desired = old.0.desired;
+        }
+        // Applying it again leaves its status, unless it is given another class.
+        (Object::NodePool(new), old) => {
+            let new = Arc::make_mut(new);
+            new.status = old.as_ref().and_then(NodePool::of).and_then(|old| {
+                let status = old.status.clone()?;
+                Some(PoolStatus { why_not_ready: status.why_not_ready.filter(|_| old.class == new.class), ..status })
+            });
+        }
+        (Object::EC2NodeClass(new), Some(Object::EC2NodeClass(old))) => {
+            Arc::make_mut(new).0.zones.clone_from(&old.0.zones);
         }
         (Object::ResourceQuota(new), old) => {
             let new: &mut ResourceQuota = Arc::make_mut(new);

@@ -8,6 +8,7 @@ use crate::place::Rules;
 use crate::place::certainty::surely_takes;
 use crate::place::volumes::SharedDisk;
 use crate::simulate::allowance::Cancelled;
+use crate::simulate::autoscaler;
 use crate::simulate::branch::Branch;
 use crate::simulate::controllers::deployed::Deployed;
 use crate::simulate::outcome::{Diagnose, Diagnosis};
@@ -60,7 +61,7 @@ pub fn shortfall(
             && let Some(refusal) = quota::refusal(scheduler.cluster(), &pod)
         {
             Limit::Quota(refusal.problem)
-        } else if scheduler.schedule(None, None).is_none() {
+        } else if autoscaler::schedule(&mut scheduler, None, None, more.min(room).saturating_sub(added)).is_none() {
             Limit::NoNode(diagnose(scheduler.cluster(), scheduler.fit()))
         } else if let Attachment::Blocked(disk) = scheduler.latest_attachment() {
             Limit::Disk(disk.clone())

@@ -16,7 +16,7 @@ use crate::place::{Fit, Outvoted, not_checked};
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::branch::Branch;
 use crate::simulate::scheduler::{Order, Scheduler};
-use crate::simulate::{Attachment, NewPod};
+use crate::simulate::{Attachment, NewPod, autoscaler};
 
 /// How to apply one workload of an input.
 #[derive(Clone, Copy)]
@@ -151,7 +151,9 @@ impl Apply {
             let mut pending = made;
             while pending > 0 && !(workload.starts_in_order && placed.blocked > 0) {
                 scheduler.branch().go_on()?;
-                let Some(slot) = scheduler.schedule(Some(self.next_name(workload, placed)), vacated.next()) else {
+                let (name, waiting) =
+                    (self.next_name(workload, placed), if workload.starts_in_order { 1 } else { pending });
+                let Some(slot) = autoscaler::schedule(&mut scheduler, Some(name), vacated.next(), waiting) else {
                     placed.lacks_nodes = true;
                     break;
                 };

@@ -12,6 +12,7 @@ use crate::admit::quota;
 use crate::model::{Key, Pod, Problem, Strategy, Workload, WorkloadKind};
 use crate::place::Rules;
 use crate::simulate::allowance::Cancelled;
+use crate::simulate::autoscaler;
 use crate::simulate::branch::Branch;
 use crate::simulate::outcome::Diagnose;
 use crate::simulate::preempted::Preempted;
@@ -139,7 +140,7 @@ impl<'a> Rollout<'a> {
             while updated < allowed
                 && scheduler.contested_disk().is_none()
                 && quota::refusal(scheduler.cluster(), &self.new).is_none()
-                && scheduler.schedule(None, None).is_some()
+                && autoscaler::schedule(&mut scheduler, None, None, allowed - updated).is_some()
             {
                 scheduler.branch().go_on()?;
                 updated += 1;

@@ -1,0 +1,62 @@
+//! What the autoscalers would do for a pod that is Pending.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use crate::api::latest::{Fix, ScaleUp};
+use crate::diagnose::fix::{Refused, Subject, scale_up_fixes};
+use crate::diagnose::scale_up::{Account, Outcome, unread_pools};
+use crate::index::Slot;
+use crate::kinds;
+use crate::manifest::Tree;
+use crate::model::{NotChecked, Pod};
+use crate::place::Fit;
+use crate::simulate::{Branch, Order, Scaling, Scheduler, autoscaler};
+
+pub(super) struct Scaled<'a> {
+    before: Branch<'a>,
+    after: Branch<'a>,
+    slot: Option<Slot>,
+}
+
+impl<'a> Scaled<'a> {
+    pub fn new(branch: &Branch<'a>, scaling: &Scaling, pod: &Arc<Pod>) -> Self {
+        // The other Pending pods come first on the nodes that are on their way, and this one must not count twice.
+        let mut before = branch.with_scaling(Some(scaling.clone()));
+        before.evict(&pod.key());
+        let mut after = before.fork();
+        let slot = place(&mut after, Arc::clone(pod));
+        Self { before, after, slot }
+    }
+
+    pub fn report(&self, not_checked: &mut Vec<NotChecked>) -> Option<ScaleUp> {
+        let (cluster, scaling, log) = (self.after.cluster(), self.after.scaling()?, self.after.scale_ups());
+        let outcome = if self.slot.is_none() {
+            not_checked.extend(unread_pools(cluster));
+            Outcome::of_refusal(cluster, &log.answers)
+        } else if not_checked.iter().any(|entry| entry.rule.casts_doubt()) {
+            Outcome::Unknown
+        } else {
+            Outcome::Yes
+        };
+        let account =
+            Account { cluster, scaling, launches: &log.launches, answers: &log.answers, slots: self.slot.as_slice() };
+        Some(account.report(outcome, self.slot.is_some().into()))
+    }
+
+    pub fn fixes(&self, subject: &Subject<'_>, next: &Fit) -> Vec<Fix> {
+        let Self { before, after, slot: None } = self else { return Vec::new() };
+        let place = |object: &Json, branch: &mut Branch<'_>| {
+            Some(place(branch, Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)).is_some().into())
+        };
+        scale_up_fixes(
+            subject,
+            &Refused { before, after, next, answers: &after.scale_ups().answers, placeable: 0, place: &place },
+        )
+    }
+}
+
+fn place(branch: &mut Branch<'_>, pod: Arc<Pod>) -> Option<Slot> {
+    autoscaler::schedule(&mut Scheduler::new(branch, pod, Order::Likely), None, None, 1)
+}

@@ -1,0 +1,209 @@
+//! What the autoscalers would do, in words.
+
+mod obstacles;
+
+use std::collections::BTreeMap;
+
+pub use obstacles::reason;
+
+use crate::api::latest::{self, NewNodes, ScaleUp, ScaleUpPool};
+use crate::index::{Cluster, Coverage, Slot};
+use crate::kinds::{AUTOSCALER_KINDS, Kind};
+use crate::model::autoscaling::GivenPools;
+use crate::model::well_known::HOSTNAME;
+use crate::model::words::listing;
+use crate::model::{Node, NotChecked, Rule, format_amount};
+use crate::simulate::pools::{Assumption, KnownPools, Obstacle, PoolId};
+use crate::simulate::{Answer, Launch, Scaling};
+
+const MOST_TYPES: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Yes,
+    Unknown,
+    No,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Yes => "yes",
+            Self::Unknown => "unknown",
+            Self::No => "no",
+        }
+    }
+
+    /// A word that this version does not know is no promise.
+    pub fn parse(word: &str) -> Self {
+        [Self::Yes, Self::Unknown].into_iter().find(|own| own.as_str() == word).unwrap_or(Self::No)
+    }
+
+    pub fn of_answer(answer: &Answer) -> Self {
+        answer.obstacle().map_or(Self::Yes, |obstacle| if obstacle.is_sure() { Self::No } else { Self::Unknown })
+    }
+
+    /// For a pod that got no node. A pool that could not be read might have brought one.
+    pub fn of_refusal(cluster: &Cluster, answers: &[Answer]) -> Self {
+        let is_hopeless = |answer: &Answer| answer.obstacles.iter().any(Obstacle::stops_every_pool);
+        let is_open = !unread_pools(cluster).is_empty() && !answers.iter().any(is_hopeless);
+        if is_open || answers.iter().any(|answer| Self::of_answer(answer) != Self::No) {
+            Self::Unknown
+        } else {
+            Self::No
+        }
+    }
+}
+
+/// What some pods got from the autoscalers of a branch.
+pub struct Account<'a> {
+    /// With the new nodes.
+    pub cluster: &'a Cluster,
+    pub scaling: &'a Scaling,
+    pub launches: &'a [Launch],
+    pub answers: &'a [Answer],
+    /// Where the pods went.
+    pub slots: &'a [Slot],
+}
+
+impl Account<'_> {
+    /// The pools that are used come first, and then the others, nearest first.
+    pub fn report(&self, outcome: Outcome, placeable: u32) -> ScaleUp {
+        let known = self.scaling.pools(self.cluster);
+        let mut used: Vec<(PoolId, u32)> = Vec::new();
+        let of_slots = self.slots.iter().filter_map(|&slot| Some((self.scaling.pool_of(slot)?, 1)));
+        for (id, replicas) in
+            self.launches.iter().filter(|own| !own.is_arriving).map(|own| (own.pool, 0)).chain(of_slots)
+        {
+            match used.iter_mut().find(|(own, _)| *own == id) {
+                Some((_, total)) => *total += replicas,
+                None => used.push((id, replicas)),
+            }
+        }
+        let mut answers = Vec::from_iter(self.answers);
+        answers.sort_by_key(|answer| answer.distance());
+        let mut pools = Vec::from_iter(used.iter().map(|&(id, replicas)| self.used_pool(known, id, replicas)));
+        pools.extend(answers.into_iter().map(|answer| answered_pool(known, answer)));
+        ScaleUp { outcome: outcome.as_str().to_owned(), placeable, pools: merged(pools), fixes: Vec::new() }
+    }
+
+    fn used_pool(&self, known: &KnownPools, id: PoolId, replicas: u32) -> ScaleUpPool {
+        let mut pool = ScaleUpPool { replicas, ..named_pool(known, id, Outcome::Yes) };
+        let mut assumptions = known.assumptions(id).to_vec();
+        for launch in self.launches.iter().filter(|launch| launch.pool == id) {
+            assumptions.extend(launch.assumption);
+            if launch.is_arriving {
+                pool.arriving_nodes += 1;
+                continue;
+            }
+            pool.new_nodes += 1;
+            let node = new_nodes(self.cluster.nodes().node(launch.slot));
+            match pool.nodes.iter_mut().rev().take(100).find(|own| own.labels == node.labels) {
+                Some(alike) => alike.count += 1,
+                None => pool.nodes.push(node),
+            }
+        }
+        let new = || self.launches.iter().filter(|launch| launch.pool == id && !launch.is_arriving);
+        let (chosen, others) =
+            (new().flat_map(|own| own.types.first()), new().flat_map(|own| own.types.iter().skip(1)));
+        for name in chosen.chain(others) {
+            if pool.instance_types.len() < MOST_TYPES && !pool.instance_types.iter().any(|own| own == name) {
+                pool.instance_types.push(name.to_string());
+            }
+        }
+        assumptions.sort_unstable();
+        assumptions.dedup();
+        pool.assumptions = assumptions.into_iter().map(|own| assumption(own).to_owned()).collect();
+        pool
+    }
+}
+
+fn named_pool(known: &KnownPools, id: PoolId, outcome: Outcome) -> ScaleUpPool {
+    ScaleUpPool {
+        name: known.name(id).to_string(),
+        autoscaler: if matches!(id, PoolId::Karpenter(_)) { "karpenter" } else { "cluster-autoscaler" }.to_owned(),
+        outcome: outcome.as_str().to_owned(),
+        ..ScaleUpPool::default()
+    }
+}
+
+fn answered_pool(known: &KnownPools, answer: &Answer) -> ScaleUpPool {
+    let reasons = Vec::from_iter(answer.obstacle().map(|obstacle| reason(answer.pool, obstacle)));
+    ScaleUpPool { reasons, ..named_pool(known, answer.pool, Outcome::of_answer(answer)) }
+}
+
+/// One entry for each pool. One that is used may also have refused the rest, and GKE has a group for each zone.
+fn merged(entries: Vec<ScaleUpPool>) -> Vec<ScaleUpPool> {
+    let (mut pools, mut positions) = (Vec::<ScaleUpPool>::new(), BTreeMap::new());
+    for entry in entries {
+        let position = *positions.entry((entry.name.clone(), entry.autoscaler.len())).or_insert(pools.len());
+        let Some(pool) = pools.get_mut(position) else {
+            pools.push(entry);
+            continue;
+        };
+        pool.replicas += entry.replicas;
+        pool.new_nodes += entry.new_nodes;
+        pool.arriving_nodes += entry.arriving_nodes;
+        pool.nodes.extend(entry.nodes);
+        if pool.reasons.is_empty() && pool.replicas > 0 && !entry.reasons.is_empty() {
+            (pool.outcome, pool.reasons) = (entry.outcome, entry.reasons);
+        }
+    }
+    pools
+}
+
+fn new_nodes(node: &Node) -> NewNodes {
+    let mut labels = node.labels.clone();
+    labels.remove(HOSTNAME);
+    NewNodes {
+        count: 1,
+        labels,
+        taints: node.taints.iter().map(ToString::to_string).collect(),
+        allocatable: node
+            .allocatable
+            .iter()
+            .map(|(name, amount)| (name.to_string(), format_amount(name, *amount)))
+            .collect(),
+    }
+}
+
+fn assumption(assumption: Assumption) -> &'static str {
+    match assumption {
+        Assumption::AnyMachine => "no machine type of its provider is known, so some type is taken to suit the pod",
+        Assumption::DefaultClass => {
+            "its node class is not known, so its nodes are taken to have the provider's defaults"
+        }
+        Assumption::Formula => "what a node leaves for pods is worked out by the cloud's formulas",
+        Assumption::FailsToRegister => "its latest nodes failed to join the cluster (NodeRegistrationHealthy is False)",
+        Assumption::NoStatus => {
+            "cluster-autoscaler's status does not list it, so it is taken to be autoscaled and healthy"
+        }
+    }
+}
+
+/// The objects of autoscalers that could not be read. They matter only to a pod that has no node.
+pub fn unread_pools(cluster: &Cluster) -> Vec<NotChecked> {
+    let mut unreadable =
+        Vec::from_iter(cluster.catalog().unreadable().filter(|(kind, ..)| AUTOSCALER_KINDS.contains(kind)));
+    unreadable.sort_unstable_by_key(|(kind, key, _)| (*kind, *key));
+    let described = unreadable.iter().map(|(kind, key, own)| format!("{} {key}: {}", kind.as_str(), own.problem));
+    let mut gaps =
+        Vec::from_iter((!unreadable.is_empty()).then(|| format!("could not be read: {}", listing(described, 3))));
+    // Any cluster may forbid these, so that means something only where nodes show that there are pools.
+    if cluster.coverage(Kind::NodePool) == Coverage::Forbidden
+        && cluster.nodes().label("karpenter.sh/nodepool").is_some()
+    {
+        gaps.extend(cluster.why_unknown(Kind::NodePool));
+    }
+    gaps.into_iter().map(|message| NotChecked::new(Rule::ScaleUp, message)).collect()
+}
+
+/// What a response repeats of `--pools` and `--instance-types`, which an older server ignores.
+pub fn given_pools(cluster: &Cluster) -> Option<latest::GivenPools> {
+    let given = cluster.given_pools();
+    (**given != GivenPools::default()).then(|| latest::GivenPools {
+        node_groups: given.groups.keys().map(ToString::to_string).collect(),
+        has_status: given.status.is_some(),
+        instance_types: given.machine_types.len() as u32,
+    })
+}

@@ -1,0 +1,57 @@
+//! Karpenter's NodeClaims. One that has been launched is room, though its Node may not be there yet.
+
+use std::sync::LazyLock;
+
+use super::info::Info;
+use super::keep::Keep;
+use super::node::{amounts, taints};
+use super::workload::condition;
+use crate::manifest::field::Field;
+use crate::model::{Key, Name, Node, Taint};
+
+pub(super) static INFO: Info = Info {
+    kind: "NodeClaim",
+    plural: "nodeclaims",
+    api_versions: &["karpenter.sh/v1", "karpenter.sh/v1beta1"],
+    is_namespaced: false,
+    supports_workloads: false,
+    field_revision: 1,
+    snapshot_fields: LazyLock::new(|| {
+        let status = Keep::fields(&["allocatable", "capacity", "nodeName", "providerID"]);
+        Keep::object(
+            Keep::name_and_labels().with("deletionTimestamp", Keep::All),
+            Keep::fields(&["taints", "startupTaints"]),
+        )
+        .with("status", status.with("conditions", Keep::Conditions(None)))
+    }),
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeClaim {
+    /// What it will be once it has started.
+    pub node: Node,
+    pub node_name: Option<Name>,
+    pub startup_taints: Vec<Taint>,
+}
+
+/// Only a claim in flight is kept. The Node of any other says all that there is to say.
+pub(super) fn read(object: Field<'_>, key: &Key) -> Option<NodeClaim> {
+    let (metadata, spec, status) = (object.get("metadata"), object.get("spec"), object.get("status"));
+    let is_initialized = condition(status, "Initialized").is_some_and(|own| own.get("status").text() == "True");
+    if is_initialized || metadata.get("deletionTimestamp").is_set() || !status.get("allocatable").is_set() {
+        return None;
+    }
+    let node = Node {
+        name: key.name.clone(),
+        labels: metadata.get("labels").labels(),
+        taints: taints(spec.get("taints")),
+        allocatable: amounts(status.get("allocatable")),
+        provider_id: status.get("providerID").text().into(),
+        ..Node::default()
+    };
+    Some(NodeClaim {
+        node,
+        node_name: status.get("nodeName").name(),
+        startup_taints: taints(spec.get("startupTaints")),
+    })
+}

@@ -1,0 +1,210 @@
+//! cluster-autoscaler: it runs the scheduler's filters on each group's template, and grows the group that wastes least.
+
+use std::sync::Arc;
+
+use super::new_nodes::{self, MAX_NEW_NODES, NewNode};
+use crate::index::{Cluster, Slot};
+use crate::model::autoscaling::ValueSet;
+use crate::model::well_known::INSTANCE_TYPE;
+use crate::model::{CPU, Key, MEMORY, Name, Node, NodeTerm, Pod, Requirement};
+use crate::place::{BindingCause, Cause, Fit};
+use crate::simulate::branch::Branch;
+use crate::simulate::pools::{Assumption, Group, KnownPools, Obstacle, PoolId, Template, runs_on};
+use crate::simulate::scaled::{Answer, Scaling};
+
+/// The default of `--expendable-pods-priority-cutoff`.
+const LEAST_PRIORITY: i32 = -10;
+
+pub(super) fn answers(branch: &Branch<'_>, scaling: &Scaling, fit: &Fit) -> Vec<Answer> {
+    let (known, is_related) = (scaling.pools(branch.cluster()), is_related(branch.cluster(), fit.pod()));
+    let answer = |index: usize| {
+        let mut obstacles = judge(known, scaling, index, fit.pod()).err().unwrap_or_default();
+        if is_related && obstacles.iter().all(Obstacle::is_passing) {
+            obstacles.splice(0..0, filter(branch, known, index, fit.pod()));
+        }
+        Answer { pool: PoolId::Group(index), obstacles }
+    };
+    (0..known.groups.len()).map(answer).collect()
+}
+
+pub(super) fn plan(
+    branch: &Branch<'_>,
+    scaling: &Scaling,
+    fit: &Fit,
+    pending: u32,
+    skipped: &[PoolId],
+) -> Vec<NewNode> {
+    let (known, pod) = (scaling.pools(branch.cluster()), fit.pod());
+    let mut options: Vec<(i64, usize, u32)> = Vec::new();
+    for (index, group) in known.groups.iter().enumerate().filter(|(index, _)| !skipped.contains(&PoolId::Group(*index)))
+    {
+        if let Ok(holds) = judge(known, scaling, index, pod) {
+            let count = pending.div_ceil(holds).min(headroom(scaling, index, group));
+            options.push((
+                waste(&group.templates[0].node, pod, pending.min(count.saturating_mul(holds)), count),
+                index,
+                count,
+            ));
+        }
+    }
+    options.sort_unstable();
+    let is_related = is_related(branch.cluster(), pod);
+    let passes = |index: usize| !is_related || filter(branch, known, index, pod).is_empty();
+    let Some((_, index, count)) = options.into_iter().find(|&(_, index, _)| passes(index)) else { return Vec::new() };
+    // How many such replicas a node takes shows only when they are bound.
+    let count = if is_related { 1 } else { count.min(MAX_NEW_NODES as u32) };
+    let so_far = scaling.growth(PoolId::Group(index)).map_or(0, |growth| growth.nodes.len());
+    let templates = &known.groups[index].templates;
+    templates
+        .iter()
+        .cycle()
+        .skip(so_far % templates.len())
+        .take(count as usize)
+        .map(|own| new_node(index, own))
+        .collect()
+}
+
+pub(super) fn new_node(index: usize, template: &Template) -> NewNode {
+    NewNode {
+        types: Vec::from_iter(template.node.label(INSTANCE_TYPE).map(Name::from)),
+        assumption: template.is_computed.then_some(Assumption::Formula),
+        model: template.model.clone(),
+        mirror_pods: template.mirror_pods.clone(),
+        ..NewNode::new(PoolId::Group(index), template.node.clone())
+    }
+}
+
+fn headroom(scaling: &Scaling, index: usize, group: &Group) -> u32 {
+    let launched = scaling.growth(PoolId::Group(index)).map_or(0, |growth| growth.launched);
+    group.size.max.saturating_sub(group.target).saturating_sub(launched)
+}
+
+/// The share of cpu and of memory that stays free, in thousandths. The `least-waste` expander goes by it.
+fn waste(node: &Node, pod: &Pod, replicas: u32, nodes: u32) -> i64 {
+    let free = |resource: &str| {
+        let whole = i128::from(node.allocatable(resource).max(1)) * i128::from(nodes);
+        1000 - (i128::from(pod.demand.of(resource)) * i128::from(replicas) * 1000 / whole) as i64
+    };
+    free(CPU) + free(MEMORY)
+}
+
+/// Whether other pods or volumes have a say, so that a look at the template alone does not tell.
+fn is_related(cluster: &Cluster, pod: &Pod) -> bool {
+    pod.spec.pod_selectors().next().is_some()
+        || pod.spec.has_storage()
+        || cluster.occupancy().neighbours.anti_affinity_to(pod).next().is_some()
+}
+
+/// How many replicas a new node holds, going by the group alone.
+fn judge(known: &KnownPools, scaling: &Scaling, index: usize, pod: &Pod) -> Result<u32, Vec<Obstacle>> {
+    if pod.priority() < LEAST_PRIORITY {
+        return Err(vec![Obstacle::Expendable(pod.priority())]);
+    }
+    let group = &known.groups[index];
+    let (mut holds, mut refusals) = (u32::MAX, Vec::new());
+    for template in &group.templates {
+        match holds_on(known, template, pod) {
+            Ok(own) => holds = holds.min(own),
+            Err(obstacles) => refusals.push(obstacles),
+        }
+    }
+    let mut obstacles = over_zones(refusals, group);
+    if matches!(group.out_of_order, Some(Obstacle::AutoscalingOff)) {
+        obstacles.insert(0, Obstacle::AutoscalingOff);
+        return Err(obstacles);
+    }
+    obstacles.extend(group.out_of_order.clone());
+    if headroom(scaling, index, group) == 0 {
+        obstacles.push(Obstacle::AtMaximum(group.size.max));
+    }
+    if obstacles.is_empty() { Ok(holds) } else { Err(obstacles) }
+}
+
+/// The cloud picks the zone, so a group is sure to help only if each of its zones would.
+fn over_zones(refusals: Vec<Vec<Obstacle>>, group: &Group) -> Vec<Obstacle> {
+    if refusals.len() == group.templates.len() || refusals.is_empty() {
+        refusals.into_iter().min_by_key(Vec::len).unwrap_or_default()
+    } else {
+        vec![Obstacle::SomeZones]
+    }
+}
+
+fn holds_on(known: &KnownPools, template: &Template, pod: &Pod) -> Result<u32, Vec<Obstacle>> {
+    let node = &template.node;
+    let mut obstacles = by_node_rules(node, pod);
+    if obstacles.is_empty()
+        && let Some(advertised) = &template.advertised
+    {
+        obstacles.extend(by_node_rules(advertised, pod).into_iter().map(|own| Obstacle::NotAdvertised(own.into())));
+    }
+    let daemons = known.daemons.iter().filter(|daemon| runs_on(daemon, node));
+    let residents: Vec<&Arc<Pod>> = daemons.chain(&template.mirror_pods).collect();
+    let mut holds = i64::from(u32::MAX);
+    for (resource, needed) in pod.demand.iter() {
+        let left =
+            residents.iter().fold(node.allocatable(resource), |left, own| left.saturating_sub(own.demand.of(resource)));
+        holds = holds.min(left / needed);
+        if left < needed {
+            // A formula may be a little off, and a plugin may add a resource that no file declares.
+            let is_sure = template.model.is_some() || (node.allocatable(resource) > 0 && needed / 10 * 9 > left);
+            let is_sure = is_sure || (resource.contains("gpu") && node.allocatable(resource) < needed);
+            obstacles.push(Obstacle::TooSmall {
+                resource: resource.clone(),
+                needed,
+                most: left.max(0),
+                is_left: true,
+                is_sure,
+            });
+        }
+    }
+    for port in pod.spec.host_ports() {
+        holds = holds.min(1);
+        if let Some(holder) = residents.iter().find(|own| own.spec.host_ports().any(|own| own.clashes_with(port))) {
+            let name = holder.owner.as_ref().map_or(&holder.name, |owner| &owner.name);
+            obstacles.push(Obstacle::PortTaken { port: port.port, daemon_set: Key::new(&holder.namespace, name) });
+        }
+    }
+    if obstacles.is_empty() { Ok(holds as u32) } else { Err(obstacles) }
+}
+
+fn by_node_rules(node: &Node, pod: &Pod) -> Vec<Obstacle> {
+    let steering = pod.steering();
+    let mut obstacles: Vec<Obstacle> = steering.blocking_taints(node).cloned().map(Obstacle::Taint).collect();
+    let mismatch = |key: &str, wanted: ValueSet| match node.label(key) {
+        Some("") if key == crate::model::well_known::HOSTNAME => Obstacle::SelectsByName,
+        Some(value) => Obstacle::Requirement { key: key.into(), wanted, offered: ValueSet::of([value]) },
+        None => Obstacle::Undeclared { key: key.into(), wanted },
+    };
+    for (key, value) in steering.node_selector.iter().filter(|(key, value)| node.label(key) != Some(value)) {
+        obstacles.push(mismatch(key, ValueSet::of([value])));
+    }
+    let misses = |term: &NodeTerm| {
+        let failing = term.expressions.iter().filter(|own: &&Requirement| !own.matches(&node.labels));
+        let by_name =
+            (term.is_empty() || term.fields.iter().any(|own| !own.matches_name(""))).then_some(Obstacle::SelectsByName);
+        failing.map(|own| mismatch(own.key(), ValueSet::of_requirement(own))).chain(by_name).collect::<Vec<_>>()
+    };
+    obstacles.extend(steering.required_terms().iter().map(misses).min_by_key(Vec::len).unwrap_or_default());
+    obstacles
+}
+
+/// What the scheduler's filters say of a new node of the group.
+fn filter(branch: &Branch<'_>, known: &KnownPools, index: usize, pod: &Arc<Pod>) -> Vec<Obstacle> {
+    let (group, mut refusals) = (&known.groups[index], Vec::new());
+    for template in &group.templates {
+        let mut trial = branch.fork();
+        let slot = new_nodes::add(&mut trial, known, vec![new_node(index, template)])[0].slot;
+        let fit = trial.fit(Arc::clone(pod));
+        let causes = fit.causes(trial.cluster(), slot);
+        if !causes.is_empty() {
+            refusals.push(causes.iter().map(|cause| of_cause(trial.cluster(), &fit, cause, slot)).collect());
+        }
+    }
+    over_zones(refusals, group)
+}
+
+pub(super) fn of_cause(cluster: &Cluster, fit: &Fit, cause: &Cause, slot: Slot) -> Obstacle {
+    // A driver reports its room for a node only once that node is there.
+    let is_sure = !matches!(cause, Cause::VolumeBinding(BindingCause::NoRoom(..)) | Cause::NodeResourcesFit(_));
+    Obstacle::Filter { plugin: cause.plugin(), description: fit.describe(cluster, cause, &[slot]), is_sure }
+}

@@ -1,0 +1,175 @@
+//! One pass of Karpenter's scheduler over the replicas that are Pending.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use super::claim::{Added, Claim, Trial};
+use super::launch::new_node;
+use super::machines::Machines;
+use super::spare_room::SpareRoom;
+use super::topology::{self, Group};
+use super::volumes::{self, Tie};
+use super::wants::{self, Attempt};
+use crate::index::Cluster;
+use crate::model::{Effect, Name, Pod};
+use crate::place::Fit;
+use crate::simulate::autoscaler::new_nodes::{MAX_NEW_NODES, NewNode};
+use crate::simulate::branch::Branch;
+use crate::simulate::pools::{KnownPools, Obstacle, PoolId};
+use crate::simulate::scaled::{Answer, Scaling};
+
+/// What a pod asks of any pool.
+struct Request<'a> {
+    known: &'a KnownPools,
+    scaling: &'a Scaling,
+    pod: &'a Pod,
+    attempts: Vec<Attempt>,
+    ties: Result<Vec<Tie>, Obstacle>,
+    groups: Vec<Group>,
+}
+
+impl<'a> Request<'a> {
+    /// `None` where there is no NodePool.
+    fn new(cluster: &Cluster, scaling: &'a Scaling, fit: &'a Fit) -> Option<Self> {
+        let (known, pod) = (scaling.pools(cluster), &**fit.pod());
+        known.node_pools.first()?;
+        let mut taints = known.node_pools.iter().flat_map(|pool| &pool.spec.taints);
+        let attempts = wants::attempts(pod, taints.any(|taint| taint.effect == Effect::PreferNoSchedule));
+        Some(Self {
+            known,
+            scaling,
+            pod,
+            attempts,
+            ties: volumes::ties(cluster, pod),
+            groups: topology::groups(cluster, known, fit),
+        })
+    }
+
+    fn trial(&self, attempt: usize, pool: usize) -> Trial<'_> {
+        let (pool, attempt) = (&self.known.node_pools[pool], &self.attempts[attempt]);
+        Trial { pool, pod: self.pod, attempt, ties: &self.ties, groups: &self.groups }
+    }
+
+    /// What remains of each of the pool's limits.
+    fn left(&self, pool: usize) -> BTreeMap<Name, i64> {
+        let mut left = self.known.node_pools[pool].spec.limits.clone();
+        for (resource, amount) in &mut left {
+            *amount = amount.saturating_sub(self.scaling.used(pool, resource));
+        }
+        left
+    }
+
+    /// The pool would bring a node if it passes the last attempt, or one with another of the pod's required terms.
+    fn answer(&self, pool: usize) -> Answer {
+        let (last, left) = (self.attempts.len() - 1, self.left(pool));
+        let alternatives = (0..last).filter(|&attempt| self.attempts[attempt].is_alternative);
+        let answer = |attempt: usize| Answer {
+            pool: PoolId::Karpenter(pool),
+            obstacles: self.trial(attempt, pool).open(&left).err().unwrap_or_default(),
+        };
+        alternatives
+            .map(answer)
+            .fold(answer(last), |best, other| if other.distance() < best.distance() { other } else { best })
+    }
+}
+
+pub(in crate::simulate::autoscaler) fn answers(cluster: &Cluster, scaling: &Scaling, fit: &Fit) -> Vec<Answer> {
+    let Some(request) = Request::new(cluster, scaling, fit) else { return Vec::new() };
+    (0..request.known.node_pools.len()).map(|pool| request.answer(pool)).collect()
+}
+
+pub(in crate::simulate::autoscaler) fn plan(
+    branch: &mut Branch<'_>,
+    scaling: &Scaling,
+    fit: &Fit,
+    pending: u32,
+    skipped: &[PoolId],
+) -> Vec<NewNode> {
+    let Some(request) = Request::new(branch.cluster(), scaling, fit) else { return Vec::new() };
+    let mut spare = if pending > 1 { SpareRoom::new(branch, fit, &request.groups) } else { SpareRoom::default() };
+    let open = vec![Vec::new(); request.attempts.len()];
+    let mut batch =
+        Batch { request, skipped, claims: Vec::new(), open, left: HashMap::default(), dead: HashSet::default() };
+    for replica in 0..pending {
+        let Request { attempts, groups, .. } = &mut batch.request;
+        // The scheduler has just found no node for the first.
+        let has_room = replica > 0 && attempts.last().is_some_and(|least| spare.take(groups, least));
+        if branch.go_on().is_err() || batch.claims.len() > MAX_NEW_NODES || !(has_room || batch.place()) {
+            break;
+        }
+    }
+    let Batch { request: Request { known, pod, .. }, claims, .. } = batch;
+    claims
+        .iter()
+        .map(|claim| new_node(branch.cluster(), Machines { pool: &known.node_pools[claim.pool], pod }, claim))
+        .collect()
+}
+
+struct Batch<'a> {
+    request: Request<'a>,
+    skipped: &'a [PoolId],
+    claims: Vec<Claim>,
+    /// For each attempt, the claims that may take another replica.
+    open: Vec<Vec<usize>>,
+    left: HashMap<usize, BTreeMap<Name, i64>>,
+    /// Each attempt and pool that will make no more claims.
+    dead: HashSet<(usize, usize)>,
+}
+
+impl Batch<'_> {
+    fn place(&mut self) -> bool {
+        for attempt in 0..self.request.attempts.len() {
+            if let Some(claim) = self.join_a_claim(attempt).or_else(|| self.make_a_claim(attempt)) {
+                for group in &mut self.request.groups {
+                    group.record(&self.claims[claim].labels);
+                }
+                return true;
+            }
+        }
+        false
+    }
+
+    fn join_a_claim(&mut self, attempt: usize) -> Option<usize> {
+        let (open, mut position) = (&mut self.open[attempt], 0);
+        open.sort_by_key(|&claim| self.claims[claim].replicas);
+        while let Some(&index) = open.get(position) {
+            let claim = &mut self.claims[index];
+            match self.request.trial(attempt, claim.pool).add_to(claim) {
+                Added::Yes => return Some(index),
+                Added::NotNow => position += 1,
+                Added::Never => drop(open.remove(position)),
+            }
+        }
+        None
+    }
+
+    fn make_a_claim(&mut self, attempt: usize) -> Option<usize> {
+        for pool in 0..self.request.known.node_pools.len() {
+            if self.skipped.contains(&PoolId::Karpenter(pool)) || self.dead.contains(&(attempt, pool)) {
+                continue;
+            }
+            let (trial, left) =
+                (self.request.trial(attempt, pool), self.left.entry(pool).or_insert_with(|| self.request.left(pool)));
+            let (labels, types) = match trial.open(left) {
+                Ok(open) => open,
+                Err(obstacles) => {
+                    if !matches!(obstacles[..], [Obstacle::Topology { .. }]) {
+                        self.dead.insert((attempt, pool));
+                    }
+                    continue;
+                }
+            };
+            // Upstream's subtractMax: until the node is there, it is taken to be the largest that it could be.
+            for (resource, amount) in left {
+                *amount -=
+                    types.iter().map(|position| trial.machines().capacity(position, resource)).max().unwrap_or(0);
+            }
+            let most = trial.machines().most_replicas(&types);
+            self.claims.push(Claim { pool, labels, types, replicas: 1, most });
+            self.open.iter_mut().for_each(|open| open.push(self.claims.len() - 1));
+            return Some(self.claims.len() - 1);
+        }
+        None
+    }
+}

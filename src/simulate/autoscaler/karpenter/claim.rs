@@ -1,0 +1,244 @@
+//! A node that is being planned: the label values and the machine types that are still open to it.
+
+use std::collections::BTreeMap;
+
+use super::machines::Machines;
+use super::topology::Group;
+use super::volumes::Tie;
+use super::wants::{Attempt, why_ignored};
+use crate::model::autoscaling::{CAPACITY_TYPE, LabelSets, ValueSet, ZONE_ID};
+use crate::model::well_known::{HOSTNAME, OS, REGION, ZONE};
+use crate::model::{Effect, Name, Pod};
+use crate::simulate::pools::{KarpenterPool, Obstacle, TypeSet};
+
+pub(super) struct Claim {
+    /// A position in `KnownPools::node_pools`.
+    pub pool: usize,
+    pub labels: LabelSets,
+    pub types: TypeSet,
+    pub replicas: u32,
+    /// How many the largest of its types holds.
+    pub most: u32,
+}
+
+/// One attempt at one replica, on one pool.
+#[derive(Clone, Copy)]
+pub(super) struct Trial<'a> {
+    pub pool: &'a KarpenterPool,
+    pub pod: &'a Pod,
+    pub attempt: &'a Attempt,
+    pub ties: &'a Result<Vec<Tie>, Obstacle>,
+    pub groups: &'a [Group],
+}
+
+impl<'a> Trial<'a> {
+    pub fn machines(self) -> Machines<'a> {
+        Machines { pool: self.pool, pod: self.pod }
+    }
+
+    /// What is open to a new node for the replica. `left` is what remains of the pool's limits.
+    pub fn open(self, left: &BTreeMap<Name, i64>) -> Result<(LabelSets, TypeSet), Vec<Obstacle>> {
+        let Self { pool, pod, attempt, .. } = self;
+        let mut obstacles = Vec::from_iter(why_ignored(pod, &pool.spec.provider));
+        obstacles.extend(self.ties.as_ref().err().cloned());
+        obstacles.extend(pool.spec.is_deleting.then_some(Obstacle::Deleting));
+        obstacles.extend(pool.spec.is_static.then_some(Obstacle::Static));
+        let is_waived = |effect: Effect| attempt.tolerates_preferences && effect == Effect::PreferNoSchedule;
+        let taints =
+            pool.spec.taints.iter().filter(|taint| !is_waived(taint.effect) && !pod.steering().tolerates(taint));
+        obstacles.extend(taints.cloned().map(Obstacle::Taint));
+        let mut mismatches =
+            Vec::from_iter(attempt.labels.iter().filter_map(|(key, wanted)| pool.mismatch(key, wanted)));
+        mismatches.sort_by_key(Obstacle::distance);
+        obstacles.extend(mismatches);
+
+        let spent = self.machines().spent_limit(left);
+        let mut open = None;
+        if !obstacles.iter().any(Obstacle::is_sure) {
+            match self.narrow(if spent.is_some() { None } else { Some(left) }) {
+                Ok(narrowed) => open = Some(narrowed),
+                Err(obstacle) => obstacles.push(obstacle),
+            }
+        }
+        obstacles.extend(pool.out_of_order.clone());
+        obstacles.extend(spent);
+        open.filter(|_| obstacles.is_empty()).ok_or(obstacles)
+    }
+
+    fn narrow(self, left: Option<&BTreeMap<Name, i64>>) -> Result<(LabelSets, TypeSet), Obstacle> {
+        let mut labels = self.pool.offers.clone();
+        labels.narrow_by(&self.attempt.labels);
+        self.keep_offered(&mut labels)?;
+        for tie in self.ties.iter().flatten() {
+            labels = self.with_volume(&labels, tie)?;
+        }
+        let mut types = self.machines().suitable(&labels)?;
+        self.follow_topology(&mut labels, &mut types, 0)?;
+        if let Some(left) = left {
+            types = self.machines().within_limits(&labels, types, left)?;
+        }
+        self.machines().meets_min_values(&labels, &types)?;
+        Ok((labels, types))
+    }
+
+    /// Narrows the zone, the capacity type and the operating system to those that are known to be on offer.
+    fn keep_offered(self, labels: &mut LabelSets) -> Result<(), Obstacle> {
+        let unseen = |key: &str, labels: &LabelSets| Obstacle::Unseen {
+            key: key.into(),
+            wanted: labels.get(key).cloned().unwrap_or_else(ValueSet::any),
+        };
+        let allows = |key: &str, value: &str| labels.get(key).is_none_or(|values| values.has(value));
+        if !allows(CAPACITY_TYPE, "spot") && !allows(CAPACITY_TYPE, "on-demand") {
+            return Err(unseen(CAPACITY_TYPE, labels));
+        }
+        // The node class decides the operating system, so without one only the pool can promise another.
+        if !allows(OS, "linux") && self.pool.offers.get(OS).is_none_or(|offered| offered.has("linux")) {
+            return Err(unseen(OS, labels));
+        }
+        let zones = Vec::from_iter(self.pool.zones.iter().filter(|zone| zone.is_in(labels)));
+        if zones.is_empty() {
+            let is_asked =
+                |key: &&str| labels.get(key).is_some_and(|own| !own.is_negative() || !self.pool.zones.is_empty());
+            let Some(key) = [ZONE_ID, REGION, ZONE].into_iter().find(is_asked) else { return Ok(()) };
+            let (offered, wanted) = (self.pool.domains(key), labels.get(key).cloned().unwrap_or_default());
+            // A cluster is in one region.
+            let is_known = !offered.is_empty() && (key == REGION || !self.pool.may_have_more(key));
+            if is_known && !offered.iter().any(|value| wanted.has(value)) {
+                return Err(Obstacle::Requirement { key: key.into(), wanted, offered: ValueSet::of(offered) });
+            }
+            let is_open = |key: &&str| is_asked(key) && !self.pool.domains(key).iter().any(|value| allows(key, value));
+            return Err(unseen([ZONE, ZONE_ID, REGION].into_iter().find(is_open).unwrap_or(key), labels));
+        }
+        for position in 0..3 {
+            let values: Option<Vec<&Name>> = zones.iter().map(|zone| zone.labels()[position].1).collect();
+            if let Some(values) = values {
+                labels.add(zones[0].labels()[position].0, ValueSet::of(values));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the first of the volume's places that the node can be in.
+    fn with_volume(self, labels: &LabelSets, tie: &Tie) -> Result<LabelSets, Obstacle> {
+        let mut obstacles = Vec::new();
+        for place in &tie.alternatives {
+            let is_met = |key: &Name, wanted: &ValueSet| match labels.get(key) {
+                Some(own) => own.meet(wanted).is_some(),
+                None => self.pool.mismatch(key, wanted).is_none(),
+            };
+            let mut narrowed = labels.clone();
+            narrowed.narrow_by(place);
+            let unmet = place.iter().find(|(key, wanted)| !is_met(key, wanted));
+            let Some((key, wanted)) = unmet.or_else(|| self.keep_offered(&mut narrowed).err().and(place.iter().next()))
+            else {
+                return Ok(narrowed);
+            };
+            let is_refused = self.attempt.labels.get(key).is_some_and(|own| own.meet(wanted).is_none());
+            let is_sure = is_refused || self.pool.mismatch(key, wanted).is_some();
+            obstacles.push(Obstacle::VolumeElsewhere {
+                claim: tie.claim.clone(),
+                key: key.clone(),
+                wanted: wanted.clone(),
+                is_sure,
+            });
+        }
+        obstacles.sort_by_key(Obstacle::is_sure);
+        Err(obstacles.swap_remove(0))
+    }
+
+    /// Narrows a node that has this many replicas to where one more may go.
+    fn follow_topology(self, labels: &mut LabelSets, types: &mut TypeSet, replicas: u32) -> Result<(), Obstacle> {
+        let (pool, provider) = (self.pool, &self.pool.spec.provider);
+        for group in self.groups.iter().filter(|group| group.holds_in(self.attempt)) {
+            let (rule, key) = (group.rule, &group.key);
+            if key == HOSTNAME {
+                if group.allows_another(replicas) {
+                    continue;
+                }
+                return Err(Obstacle::Topology { rule, key: key.clone(), open: Vec::new(), is_sure: true });
+            }
+            let open = group.open_domains(self.attempt);
+            let can_have = |domain: &&&Name| match labels.get(key) {
+                _ if provider.is_machine_label(key) => {
+                    pool.catalogue.values(key, types).any(|(own, _)| own == **domain)
+                }
+                Some(values) => values.has(domain) && (key != CAPACITY_TYPE || **domain != "reserved"),
+                None => provider.is_well_known(key) && key != ZONE && key != ZONE_ID && key != REGION,
+            };
+            let chosen =
+                Vec::from_iter(open.iter().filter(can_have).take(if group.picks_one() { 1 } else { usize::MAX }));
+            if chosen.is_empty() {
+                let is_pinned = self
+                    .attempt
+                    .labels
+                    .get(key)
+                    .and_then(ValueSet::listed)
+                    .is_some_and(|own| own.is_subset(&pool.domains(key)));
+                let is_sure = is_pinned || !pool.may_have_more(key) || (open.is_empty() && group.needs_company());
+                return Err(Obstacle::Topology {
+                    rule,
+                    key: key.clone(),
+                    open: open.into_iter().cloned().collect(),
+                    is_sure,
+                });
+            }
+            let chosen = ValueSet::of(chosen);
+            if labels.get(key) != Some(&chosen) {
+                pool.catalogue.narrow(key, &chosen, types);
+                labels.add(key, chosen);
+                self.keep_offered(labels)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Upstream's NodeClaim.CanAdd, and then Add.
+    pub fn add_to(self, claim: &mut Claim) -> Added {
+        let steering = self.pod.steering();
+        let is_tainted =
+            !self.attempt.tolerates_preferences && self.pool.spec.taints.iter().any(|own| !steering.tolerates(own));
+        let is_unmet = |(key, wanted): (&Name, &ValueSet)| match claim.labels.get(key) {
+            Some(own) => own.meet(wanted).is_none(),
+            None => self.pool.mismatch(key, wanted).is_some(),
+        };
+        let mut groups = self.groups.iter().filter(|group| group.holds_in(self.attempt));
+        if claim.replicas >= claim.most
+            || is_tainted
+            || self.attempt.labels.iter().any(is_unmet)
+            || groups.clone().any(|group| group.key == HOSTNAME && !group.allows_another(claim.replicas))
+        {
+            return Added::Never;
+        }
+        let is_within = |(key, wanted): (&Name, &ValueSet)| {
+            claim.labels.get(key).is_some_and(|own| own.intersection(wanted) == *own)
+        };
+        if groups.any(|group| group.key != HOSTNAME) || !self.attempt.labels.iter().all(is_within) {
+            let (mut labels, mut types) = (claim.labels.clone(), claim.types.clone());
+            labels.narrow_by(&self.attempt.labels);
+            for (key, wanted) in self.attempt.labels.iter() {
+                self.pool.catalogue.narrow(key, wanted, &mut types);
+            }
+            if self
+                .keep_offered(&mut labels)
+                .and_then(|()| self.follow_topology(&mut labels, &mut types, claim.replicas))
+                .is_err()
+            {
+                return Added::NotNow;
+            }
+            let most = if types == claim.types { claim.most } else { self.machines().most_replicas(&types) };
+            if claim.replicas >= most {
+                return Added::NotNow;
+            }
+            (claim.labels, claim.types, claim.most) = (labels, types, most);
+        }
+        claim.replicas += 1;
+        Added::Yes
+    }
+}
+
+pub(super) enum Added {
+    Yes,
+    /// Once other replicas have evened out a spread, it may be.
+    NotNow,
+    Never,
+}

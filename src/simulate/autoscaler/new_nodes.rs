@@ -1,0 +1,128 @@
+//! Puts new nodes in a branch, with the pods that come with them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::index::{Cluster, Slot};
+use crate::kinds::Kind;
+use crate::model::well_known::HOSTNAME;
+use crate::model::{Key, Name, Node, Pod};
+use crate::simulate::branch::Branch;
+use crate::simulate::pools::{Assumption, KnownPools, PoolId, runs_on};
+use crate::simulate::scaled::Launch;
+
+/// As many as Kubernetes supports in one cluster.
+pub(super) const MAX_NEW_NODES: usize = 5000;
+
+pub(super) struct NewNode {
+    pub pool: PoolId,
+    /// It is given a name unless it has one.
+    pub node: Node,
+    pub is_arriving: bool,
+    pub types: Vec<Name>,
+    pub assumption: Option<Assumption>,
+    /// What it counts for against the pool's limits.
+    pub used: BTreeMap<Name, i64>,
+    /// The node whose storage drivers it will have.
+    pub model: Option<Name>,
+    pub mirror_pods: Vec<Arc<Pod>>,
+}
+
+impl NewNode {
+    pub fn new(pool: PoolId, node: Node) -> Self {
+        let (types, mirror_pods) = (Vec::new(), Vec::new());
+        Self {
+            pool,
+            node,
+            is_arriving: false,
+            types,
+            assumption: None,
+            used: BTreeMap::new(),
+            model: None,
+            mirror_pods,
+        }
+    }
+}
+
+pub(super) fn add(branch: &mut Branch<'_>, known: &KnownPools, mut new: Vec<NewNode>) -> Vec<Launch> {
+    let mut numbers: HashMap<String, usize> = HashMap::default();
+    for NewNode { pool, node, .. } in new.iter_mut().filter(|new| new.node.name.is_empty()) {
+        let stem = stem(known.name(*pool));
+        let so_far = branch.scaling().and_then(|scaling| scaling.growth(*pool)).map_or(0, |growth| growth.nodes.len());
+        let number = numbers.entry(stem.clone()).or_insert(so_far);
+        while node.name.is_empty() || branch.cluster().nodes().slot_of(&node.name).is_some() {
+            *number += 1;
+            node.name = format!("{stem}-{number}").into();
+        }
+        node.labels.insert(HOSTNAME.to_owned(), node.name.to_string());
+    }
+    branch.put_nodes(new.iter().map(|new| new.node.clone()));
+    let mut launches = Vec::new();
+    for NewNode { pool, node, is_arriving, types, assumption, used, model, mirror_pods } in new {
+        let Some(slot) = branch.cluster().nodes().slot_of(&node.name) else { continue };
+        let drivers = model.and_then(|model| branch.cluster().catalog().object(Kind::CSINode, "", &model).cloned());
+        if let Some(drivers) = drivers {
+            branch.put_object(Kind::CSINode, &Key::new("", &node.name), drivers);
+        }
+        for pod in &mirror_pods {
+            start(branch, pod, slot);
+        }
+        start_daemons(branch, &known.daemons, slot);
+        if let Some(scaling) = branch.scaling_mut() {
+            scaling.node_count += 1;
+            let growth = scaling.growth_mut(pool);
+            growth.nodes.insert(slot);
+            growth.launched += u32::from(!is_arriving);
+            for (resource, amount) in used {
+                let total = growth.used.entry(resource).or_default();
+                *total = total.saturating_add(amount);
+            }
+        }
+        launches.push(Launch { pool, slot, is_arriving, types, assumption });
+    }
+    launches
+}
+
+/// The start of a name that is also a label value.
+fn stem(pool: &str) -> String {
+    let letters =
+        pool.chars().take(48).map(|own| if own.is_ascii_alphanumeric() { own.to_ascii_lowercase() } else { '-' });
+    format!("new-{}", String::from_iter(letters))
+}
+
+/// Gives a node the pods of `daemons` that it should run and lacks, as far as they fit.
+pub fn start_daemons(branch: &mut Branch<'_>, daemons: &[Arc<Pod>], slot: Slot) {
+    for daemon in daemons {
+        let cluster = branch.cluster();
+        let is_its_own = |pod: &Arc<Pod>| (&pod.namespace, &pod.owner) == (&daemon.namespace, &daemon.owner);
+        if runs_on(daemon, cluster.nodes().node(slot))
+            && !cluster.pods().on_node(slot).any(is_its_own)
+            && has_room(cluster, daemon, slot)
+        {
+            start(branch, daemon, slot);
+        }
+    }
+}
+
+fn has_room(cluster: &Cluster, pod: &Pod, slot: Slot) -> bool {
+    let taken = || cluster.pods().on_node(slot).flat_map(|other| other.spec.host_ports());
+    pod.demand.iter().all(|(resource, amount)| amount <= cluster.occupancy().free(resource, slot))
+        && !pod.spec.host_ports().any(|port| taken().any(|other| port.clashes_with(other)))
+}
+
+/// It has a name and an owner, so that a DaemonSet which is applied later finds it and replaces it.
+fn start(branch: &mut Branch<'_>, like: &Pod, slot: Slot) {
+    let node = branch.cluster().nodes().node(slot).name.clone();
+    let stem = like.owner.as_ref().filter(|_| !like.is_mirror).map_or(&like.name, |owner| &owner.name);
+    let name = smol_str::format_smolstr!("{stem}#{node}");
+    branch.put_pod(Arc::new(Pod {
+        name,
+        node: Some(node),
+        has_started: true,
+        is_ready: true,
+        start_time: None,
+        ..like.clone()
+    }));
+}

@@ -1,0 +1,118 @@
+//! One turn of the autoscalers, for replicas that have no node.
+
+use std::sync::Arc;
+
+use super::new_nodes::{self, MAX_NEW_NODES, NewNode};
+use super::{arrivals, cluster_autoscaler, karpenter};
+use crate::index::Slot;
+use crate::kinds::Kind;
+use crate::model::Pod;
+use crate::place::{Cause, Fit};
+use crate::simulate::branch::Branch;
+use crate::simulate::pools::{KnownPools, Obstacle, PoolId};
+use crate::simulate::scaled::{Answer, Launch, Scaling};
+
+/// Adds the nodes that would come. Returns the fit as it then is, unless nothing has changed.
+pub(super) fn run(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Option<Fit> {
+    let scaling = branch.scaling()?.clone();
+    let known = scaling.pools(branch.cluster());
+    let mut changed = None;
+    if !scaling.has_arrivals && arrivals::start(branch, known) {
+        let fit = changed.insert(branch.fit(Arc::clone(fit.pod())));
+        if !fit.feasible().is_empty() {
+            return changed;
+        }
+    }
+    let fit = changed.as_ref().unwrap_or(fit);
+    let mut refuted: Vec<Answer> = Vec::new();
+    loop {
+        let scaling = branch.scaling()?.clone();
+        let nodes = plan(branch, &scaling, fit, pending, &refuted);
+        if nodes.is_empty() {
+            if !branch.scale_ups().is_refused {
+                let answers = answers_except(branch, &scaling, fit, &refuted);
+                let log = branch.scale_ups_mut();
+                (log.answers, log.is_refused) = (answers, true);
+            }
+            return changed;
+        }
+        let before = branch.fork();
+        let launches = new_nodes::add(branch, known, nodes);
+        let after = branch.fit(Arc::clone(fit.pod()));
+        if after.feasible().is_empty() {
+            refuted.push(refutation(branch, &after, &launches[0]));
+            branch.return_to(&before);
+            continue;
+        }
+        if branch.scale_ups().answers.is_empty() {
+            branch.scale_ups_mut().answers = answers_except(&before, &scaling, fit, &refuted);
+        }
+        branch.scale_ups_mut().launches.extend(launches);
+        return Some(after);
+    }
+}
+
+/// Where both autoscalers could help, Karpenter is taken to be the quicker.
+fn plan(branch: &mut Branch<'_>, scaling: &Scaling, fit: &Fit, pending: u32, refuted: &[Answer]) -> Vec<NewNode> {
+    if of_any_pool(scaling, fit).is_some() {
+        return Vec::new();
+    }
+    let skipped: Vec<PoolId> = refuted.iter().map(|answer| answer.pool).collect();
+    let mut nodes = karpenter::plan(branch, scaling, fit, pending, &skipped);
+    if nodes.is_empty() {
+        nodes = cluster_autoscaler::plan(branch, scaling, fit, pending, &skipped);
+    }
+    nodes.truncate(MAX_NEW_NODES.saturating_sub(scaling.node_count));
+    nodes
+}
+
+/// What stops every pool alike.
+fn of_any_pool(scaling: &Scaling, fit: &Fit) -> Option<Obstacle> {
+    let steering = fit.pod().steering();
+    if steering.node_name.is_some() {
+        Some(Obstacle::NamesItsNode)
+    } else if fit.pod().is_owned_by(Kind::DaemonSet.as_str()) {
+        Some(Obstacle::DaemonSetPod)
+    } else if steering.unscorable().is_some() {
+        Some(Obstacle::Unscorable)
+    } else {
+        (scaling.node_count >= MAX_NEW_NODES).then_some(Obstacle::TooManyNodes(MAX_NEW_NODES))
+    }
+}
+
+/// What each pool would say if the pod of `fit` had no node.
+pub fn answers(branch: &Branch<'_>, fit: &Fit) -> Vec<Answer> {
+    branch.scaling().map_or_else(Vec::new, |scaling| answers_except(branch, scaling, fit, &[]))
+}
+
+/// Adds the node that a pool comes nearest to bringing for `pod`, though it would not.
+pub fn add_nearest_node(branch: &mut Branch<'_>, pool: PoolId, pod: &Pod) -> Option<Slot> {
+    let scaling = branch.scaling()?.clone();
+    let known = scaling.pools(branch.cluster());
+    let node = match pool {
+        PoolId::Karpenter(index) => karpenter::nearest_node(branch.cluster(), known, index, pod)?,
+        PoolId::Group(index) => cluster_autoscaler::new_node(index, known.groups[index].templates.first()?),
+    };
+    Some(new_nodes::add(branch, known, vec![node]).first()?.slot)
+}
+
+fn answers_except(branch: &Branch<'_>, scaling: &Scaling, fit: &Fit, refuted: &[Answer]) -> Vec<Answer> {
+    let known: &KnownPools = scaling.pools(branch.cluster());
+    if let Some(obstacle) = of_any_pool(scaling, fit) {
+        return known.ids().map(|pool| Answer { pool, obstacles: vec![obstacle.clone()] }).collect();
+    }
+    let mut answers = karpenter::answers(branch.cluster(), scaling, fit);
+    answers.extend(cluster_autoscaler::answers(branch, scaling, fit));
+    for answer in &mut answers {
+        if let Some(known) = refuted.iter().find(|known| known.pool == answer.pool) {
+            answer.clone_from(known);
+        }
+    }
+    answers
+}
+
+/// The autoscaler's rules let a node come that the scheduler's do not let the pod onto.
+fn refutation(branch: &Branch<'_>, fit: &Fit, launch: &Launch) -> Answer {
+    let obstacle = |cause: &Cause| cluster_autoscaler::of_cause(branch.cluster(), fit, cause, launch.slot);
+    Answer { pool: launch.pool, obstacles: fit.causes(branch.cluster(), launch.slot).iter().map(obstacle).collect() }
+}

@@ -1,0 +1,269 @@
+//! A NodePool together with its node class, its machine types and the DaemonSets that its nodes get.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+use super::catalogue::{Catalogue, TypeSet};
+use super::obstacle::{Assumption, Obstacle};
+use super::zones::{self, Zone};
+use crate::index::{Cluster, Coverage, Slot, SlotSet};
+use crate::kinds::{AksNodeClass, AutoModeNodeClass, Ec2NodeClass, Kind, NodeClass, NodePool};
+use crate::model::autoscaling::{
+    CAPACITY_TYPE, CORE_RESOURCES, LabelSets, NODE_POOL, NodeSettings, Provider, ValueSet, ZONE_ID,
+};
+use crate::model::well_known::{INSTANCE_TYPE, OS, REGION, ZONE};
+use crate::model::{Name, Node, Pod};
+
+pub struct KarpenterPool {
+    pub name: Name,
+    pub spec: NodePool,
+    /// Those of `spec`, with what its provider and its class leave of them.
+    pub offers: LabelSets,
+    pub catalogue: Arc<Catalogue>,
+    /// Those that pass its requirements.
+    pub types: TypeSet,
+    /// Where it is known that it can launch. Unless `offers` lists zones, there may be more.
+    pub zones: Vec<Zone>,
+    pub members: SlotSet,
+    /// What counts against its limits.
+    pub used: BTreeMap<Name, i64>,
+    /// Why it launches nothing now, for any pod.
+    pub out_of_order: Option<Obstacle>,
+    pub assumptions: Vec<Assumption>,
+    /// Each with the types on which Karpenter keeps room for it.
+    pub daemons: Vec<(Arc<Pod>, TypeSet)>,
+    settings: NodeSettings,
+    /// One of its own nodes for each type that it has, by the type's name.
+    samples: HashMap<Name, Arc<Node>>,
+    room: OnceLock<Vec<[i64; 4]>>,
+}
+
+impl KarpenterPool {
+    pub(super) fn new(
+        cluster: &Cluster,
+        name: &Name,
+        spec: &NodePool,
+        catalogue: Arc<Catalogue>,
+        seen: &[Zone],
+        daemons: &[Arc<Pod>],
+    ) -> Self {
+        let (nodes, (class_kind, class)) = (cluster.nodes(), class_of(cluster, spec));
+        let mut offers = spec.offers.clone();
+        offers.add(CAPACITY_TYPE, ValueSet::of(spec.provider.capacity_types()));
+        if let Some(class) = class {
+            offers.add_label(OS, if class.is_windows { "windows" } else { "linux" });
+        }
+        let subnets = class.map_or(&[][..], |class| &class.zones);
+        if !subnets.is_empty() {
+            offers.add(ZONE, ValueSet::of(subnets.iter().map(|(zone, _)| zone)));
+        }
+        let mut types = catalogue.all();
+        for (key, values) in offers.iter() {
+            catalogue.narrow(key, values, &mut types);
+        }
+        let members = nodes.set_of(nodes.with_label(NODE_POOL, name).iter());
+        let mut samples = HashMap::default();
+        for node in members.iter().map(|slot| nodes.node(slot)) {
+            if let Some(machine) = node.label(INSTANCE_TYPE).filter(|machine| !samples.contains_key(*machine)) {
+                samples.insert(Name::from(machine), Arc::clone(node));
+            }
+        }
+        let status = spec.status.as_ref();
+        // A class that is missing from a file may only have been left out of it.
+        let is_missing = class.is_none() && class_kind.is_some_and(|kind| cluster.coverage(kind) == Coverage::Listed);
+        let why_not_ready =
+            status.and_then(|own| own.why_not_ready.clone()).or(class.and_then(|own| own.why_not_ready.clone()));
+        let mut assumptions = Vec::new();
+        assumptions.extend((class.is_none() && class_kind.is_some()).then_some(Assumption::DefaultClass));
+        assumptions.extend(status.is_some_and(|own| own.fails_to_register).then_some(Assumption::FailsToRegister));
+        let mut pool = Self {
+            name: name.clone(),
+            spec: spec.clone(),
+            zones: zones_of(&offers, subnets, seen),
+            offers,
+            types,
+            used: BTreeMap::new(),
+            out_of_order: why_not_ready
+                .map(Obstacle::NotReady)
+                .or(is_missing.then(|| Obstacle::ClassMissing(spec.class.clone()))),
+            assumptions,
+            daemons: Vec::new(),
+            settings: settings(spec, class),
+            samples,
+            room: OnceLock::new(),
+            members,
+            catalogue,
+        };
+        pool.used = status.and_then(|own| own.used.clone()).unwrap_or_else(|| pool.capacity_of_members(cluster));
+        pool.used.entry(Name::new_static("nodes")).or_insert(pool.members.len() as i64);
+        pool.daemons = daemons.iter().filter_map(|pod| Some((Arc::clone(pod), pool.types_for_daemon(pod)?))).collect();
+        pool
+    }
+
+    /// For a pool that has no status.
+    fn capacity_of_members(&self, cluster: &Cluster) -> BTreeMap<Name, i64> {
+        let by_name: HashMap<&str, _> = self.catalogue.types.iter().map(|own| (own.name.as_str(), own)).collect();
+        let mut used = BTreeMap::new();
+        for resource in self.spec.limits.keys().filter(|resource| *resource != "nodes") {
+            let capacity = |node: &Node| {
+                let machine = node.label(INSTANCE_TYPE).and_then(|name| by_name.get(name));
+                machine.map_or(0, |machine| machine.capacity(resource)).max(node.allocatable(resource))
+            };
+            let amounts = self.members.iter().map(|slot| capacity(cluster.nodes().node(slot)));
+            used.insert(resource.clone(), amounts.fold(0, i64::saturating_add));
+        }
+        used
+    }
+
+    /// Upstream's isDaemonPodCompatible.
+    pub(super) fn types_for_daemon(&self, daemon: &Pod) -> Option<TypeSet> {
+        let steering = daemon.steering();
+        if self.spec.taints.iter().any(|taint| taint.effect.is_hard() && !steering.tolerates(taint)) {
+            return None;
+        }
+        let terms = steering.required_terms();
+        let mut types = TypeSet::default();
+        for position in 0..terms.len().max(1) {
+            let wanted = LabelSets::of_pod(steering, terms.get(position));
+            if wanted.iter().all(|(key, values)| self.mismatch(key, values).is_none()) {
+                let mut own = self.types.clone();
+                for (key, values) in wanted.iter() {
+                    self.catalogue.narrow(key, values, &mut own);
+                }
+                types.union_with(&own);
+            }
+        }
+        (!types.is_empty()).then_some(types)
+    }
+
+    /// Upstream's Requirements.Compatible, for one key.
+    pub fn mismatch(&self, key: &Name, wanted: &ValueSet) -> Option<Obstacle> {
+        match self.offers.get(key) {
+            Some(offered) if offered.meet(wanted).is_none() => {
+                Some(Obstacle::Requirement { key: key.clone(), wanted: wanted.clone(), offered: offered.clone() })
+            }
+            None if !wanted.is_negative() && !self.spec.provider.is_well_known(key) => {
+                Some(Obstacle::Undeclared { key: key.clone(), wanted: wanted.clone() })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.spec.is_static && !self.spec.is_deleting && !self.out_of_order.as_ref().is_some_and(Obstacle::is_sure)
+    }
+
+    /// The values that its nodes are known to be able to have for a label.
+    pub fn domains(&self, key: &str) -> BTreeSet<Name> {
+        let zones = self.zones.iter();
+        let listed = || self.offers.get(key).and_then(ValueSet::listed).cloned().unwrap_or_default();
+        match key {
+            ZONE => zones.map(|zone| zone.name.clone()).collect(),
+            ZONE_ID => zones.filter_map(|zone| zone.id.clone()).collect(),
+            REGION => zones.filter_map(|zone| zone.region.clone()).collect(),
+            CAPACITY_TYPE => listed().into_iter().filter(|value| value != "reserved").collect(),
+            _ if self.spec.provider.is_machine_label(key) => {
+                self.catalogue.values(key, &self.types).map(|(value, _)| value.clone()).collect()
+            }
+            _ => listed(),
+        }
+    }
+
+    /// Whether `domains` could lack a value that its nodes can have.
+    pub fn may_have_more(&self, key: &str) -> bool {
+        let is_listed = |key: &str| self.offers.get(key).is_some_and(|values| values.listed().is_some());
+        match key {
+            ZONE_ID => !is_listed(ZONE) || self.zones.iter().any(|zone| zone.id.is_none()),
+            _ => !is_listed(key) && self.spec.provider.is_well_known(key),
+        }
+    }
+
+    /// A node that shows what one of this type leaves for pods. Another pool's does, if this one has no settings.
+    pub fn sample(&self, position: Slot) -> Option<&Arc<Node>> {
+        let own = self.samples.get(&self.catalogue.get(position).name);
+        own.or_else(|| self.catalogue.seen.get(&position).filter(|_| self.settings == NodeSettings::default()))
+    }
+
+    pub fn allocatable(&self, position: Slot) -> BTreeMap<Name, i64> {
+        let machine = self.catalogue.get(position);
+        let mut allocatable = machine.devices.clone();
+        allocatable.extend(CORE_RESOURCES.map(Name::new_static).into_iter().zip(self.settings.allocatable(machine)));
+        if let Some(sample) = self.sample(position) {
+            // A device plugin that has yet to start reports 0.
+            allocatable.extend(sample.allocatable.clone().into_iter().filter(|(_, amount)| *amount > 0));
+        }
+        allocatable
+    }
+
+    /// What a node of this type has of a resource, once its DaemonSets have theirs.
+    pub fn room(&self, resource: &str) -> impl Fn(Slot) -> i64 {
+        let (core, table) =
+            (CORE_RESOURCES.iter().position(|own| *own == resource), self.room.get_or_init(|| self.core_room()));
+        move |position| match core {
+            Some(core) => table[position as usize][core],
+            None => {
+                let stated = self.sample(position).map_or(0, |node| node.allocatable(resource));
+                let held = self.daemons.iter().filter(|(_, types)| types.contains(position));
+                let whole = if stated > 0 { stated } else { self.catalogue.get(position).capacity(resource) };
+                held.fold(whole, |left, (pod, _)| left.saturating_sub(pod.demand.of(resource)))
+            }
+        }
+    }
+
+    fn core_room(&self) -> Vec<[i64; 4]> {
+        let mut room = vec![[0; 4]; self.catalogue.types.len()];
+        for position in self.types.iter() {
+            let (computed, sample) = (self.settings.allocatable(self.catalogue.get(position)), self.sample(position));
+            let stated = |core: usize| sample.map(|node| node.allocatable(CORE_RESOURCES[core])).filter(|own| *own > 0);
+            room[position as usize] = std::array::from_fn(|core| stated(core).unwrap_or(computed[core]));
+        }
+        for (daemon, types) in &self.daemons {
+            let demand = CORE_RESOURCES.map(|resource| daemon.demand.of(resource));
+            for position in types.iter() {
+                for (left, taken) in room[position as usize].iter_mut().zip(demand) {
+                    *left = left.saturating_sub(taken);
+                }
+            }
+        }
+        room
+    }
+}
+
+fn class_of<'a>(cluster: &'a Cluster, spec: &NodePool) -> (Option<Kind>, Option<&'a NodeClass>) {
+    let (catalog, name) = (cluster.catalog(), &spec.class);
+    match spec.provider {
+        Provider::Aws => (Some(Kind::EC2NodeClass), catalog.get::<Ec2NodeClass>("", name).map(|own| &own.0)),
+        Provider::AutoMode => (Some(Kind::NodeClass), catalog.get::<AutoModeNodeClass>("", name).map(|own| &own.0)),
+        Provider::Azure => (Some(Kind::AKSNodeClass), catalog.get::<AksNodeClass>("", name).map(|own| &own.0)),
+        Provider::Other(_) => (None, None),
+    }
+}
+
+fn settings(spec: &NodePool, class: Option<&NodeClass>) -> NodeSettings {
+    let of_class = class.map(|class| class.settings.clone()).unwrap_or_default();
+    let most_pods = (spec.provider == Provider::AutoMode).then_some(110);
+    match &spec.kubelet {
+        Some(kubelet) => NodeSettings {
+            disk_bytes: of_class.disk_bytes,
+            uses_local_disks: of_class.uses_local_disks,
+            ..kubelet.clone()
+        },
+        None => NodeSettings { most_pods, ..of_class },
+    }
+}
+
+fn zones_of(offers: &LabelSets, subnets: &[(Name, Name)], seen: &[Zone]) -> Vec<Zone> {
+    let mut zones = match offers.get(ZONE).and_then(ValueSet::listed) {
+        Some(names) => names.iter().map(|name| zones::named(name, seen)).collect(),
+        None => seen.to_vec(),
+    };
+    for zone in &mut zones {
+        if let Some((_, id)) = subnets.iter().find(|(name, id)| *name == zone.name && !id.is_empty()) {
+            zone.id = Some(id.clone());
+        }
+    }
+    zones.retain(|zone| zone.is_in(offers));
+    zones
+}

@@ -1,0 +1,115 @@
+//! What a branch keeps of the nodes that autoscalers have added to it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use super::pools::{Assumption, KnownPools, Obstacle, PoolId, has_pools};
+use crate::index::{Cluster, Slot, SlotSet};
+use crate::model::{Name, Workload};
+
+/// A node that an autoscaler brings.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub pool: PoolId,
+    pub slot: Slot,
+    /// It was asked for before, and has yet to start.
+    pub is_arriving: bool,
+    /// The machine types that it could have, the likeliest first.
+    pub types: Vec<Name>,
+    pub assumption: Option<Assumption>,
+}
+
+/// What one pool says to one pod.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub pool: PoolId,
+    /// None, if it would bring a node.
+    pub obstacles: Vec<Obstacle>,
+}
+
+impl Answer {
+    /// The one that is told: the first that is sure to stop it, if any is.
+    pub fn obstacle(&self) -> Option<&Obstacle> {
+        self.obstacles.iter().find(|obstacle| obstacle.is_sure()).or(self.obstacles.first())
+    }
+
+    /// Pools that would bring a node come first, and then those that might.
+    pub fn distance(&self) -> (bool, u32) {
+        (self.obstacle().is_some_and(Obstacle::is_sure), self.obstacles.iter().map(Obstacle::distance).sum())
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct ScaleUps {
+    pub launches: Vec<Launch>,
+    /// Every pool's: to the first pod that got no node, or else to the first that asked for one.
+    pub answers: Vec<Answer>,
+    pub is_refused: bool,
+}
+
+/// What one pool has gained.
+#[derive(Clone, Default)]
+pub(super) struct Growth {
+    pub nodes: SlotSet,
+    /// Those of them that count against its limits, which the ones on their way already did.
+    pub launched: u32,
+    pub used: BTreeMap<Name, i64>,
+}
+
+/// A branch's autoscalers. Forks share the pools, which are made when a pod first needs a node.
+#[derive(Clone)]
+pub struct Scaling {
+    known: Arc<OnceLock<KnownPools>>,
+    /// Those of an input, which no cluster has yet.
+    daemon_sets: Arc<[Workload]>,
+    growth: Arc<BTreeMap<PoolId, Arc<Growth>>>,
+    pub(super) has_arrivals: bool,
+    pub(super) node_count: usize,
+}
+
+impl Scaling {
+    /// `None` where no pool is known.
+    pub fn new(cluster: &Cluster, daemon_sets: &[Workload]) -> Option<Self> {
+        let (known, growth) = (Arc::default(), Arc::default());
+        has_pools(cluster).then(|| Self {
+            known,
+            daemon_sets: daemon_sets.into(),
+            growth,
+            has_arrivals: false,
+            node_count: 0,
+        })
+    }
+
+    pub fn pools(&self, cluster: &Cluster) -> &KnownPools {
+        self.known.get_or_init(|| KnownPools::new(cluster, &self.daemon_sets))
+    }
+
+    /// The same nodes, with other pools from here on.
+    pub fn with_pools(&self, pools: KnownPools) -> Self {
+        Self { known: Arc::new(pools.into()), ..self.clone() }
+    }
+
+    /// The pool that has added this node.
+    pub fn pool_of(&self, slot: Slot) -> Option<PoolId> {
+        self.growth.iter().find(|(_, growth)| growth.nodes.contains(slot)).map(|(id, _)| *id)
+    }
+
+    /// What counts against a limit of a NodePool, with its new nodes.
+    pub fn used(&self, pool: usize, resource: &str) -> i64 {
+        let added = self.growth(PoolId::Karpenter(pool)).and_then(|growth| growth.used.get(resource));
+        let before = self.known.get().and_then(|known| known.node_pools[pool].used.get(resource));
+        before.into_iter().chain(added).fold(0, |sum, own| sum.saturating_add(*own))
+    }
+
+    pub fn has_grown(&self) -> bool {
+        self.node_count > 0
+    }
+
+    pub(super) fn growth(&self, id: PoolId) -> Option<&Growth> {
+        self.growth.get(&id).map(|growth| &**growth)
+    }
+
+    pub(super) fn growth_mut(&mut self, id: PoolId) -> &mut Growth {
+        Arc::make_mut(Arc::make_mut(&mut self.growth).entry(id).or_default())
+    }
+}
