@@ -11,6 +11,7 @@ mod in_process;
 mod measure;
 mod plot;
 mod reading;
+mod scale_up;
 mod scheduler;
 mod service;
 #[path = "../../tests/support/mod.rs"]
@@ -20,13 +21,14 @@ mod whole_scheduler;
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
-const SECTIONS: [(&str, fn()); 16] = [
+const SECTIONS: [(&str, fn()); 17] = [
     ("query", in_process::queries),
     ("extender", in_process::extender),
     ("scale", in_process::scale),
     ("advice", advice::deployments),
     ("mixed", advice::mixed),
     ("entangled", advice::entangled),
+    ("scale-up", scale_up::run),
     ("calls", service::calls),
     ("latency", service::latency),
     ("memory", service::memory),

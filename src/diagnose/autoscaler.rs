@@ -66,7 +66,8 @@ fn is_slip(nodes: &NodeIndex, key: &str, values: &[String]) -> bool {
     let is_mistyped = |value: &String| {
         let is_sibling =
             |real: &&str| real.len() == value.len() && real.get(..real.len() - 1) == value.get(..real.len() - 1);
-        let meant = near_miss::label_values(nodes, key, value);
+        let mut meant = near_miss::label_values(nodes, key, value);
+        meant.retain(|real| near_miss::resembles(value, real));
         nodes.with_label(key, value).is_empty()
             && !meant.is_empty()
             && !meant.iter().any(|real| !real.is_empty() && is_sibling(real))

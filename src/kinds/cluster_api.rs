@@ -17,23 +17,23 @@ const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io/";
 macro_rules! groups {
     ($($module:ident: $kind:ident, $plural:literal;)*) => {$(
         pub mod $module {
-            use super::{Field, Info, Key, LazyLock, NodeGroup};
+            use crate::kinds::cluster_api::{self as shared, Field, Info, Key, LazyLock, NodeGroup};
 
-            pub(in crate::kinds) static INFO: Info = Info {
+            pub static INFO: Info = Info {
                 kind: stringify!($kind),
                 plural: $plural,
                 api_versions: &["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"],
                 is_namespaced: true,
                 supports_workloads: true,
                 field_revision: 1,
-                snapshot_fields: LazyLock::new(super::snapshot_fields),
+                snapshot_fields: LazyLock::new(shared::snapshot_fields),
             };
 
             #[derive(Clone, Debug, PartialEq, Eq)]
             pub struct $kind(pub NodeGroup);
 
-            pub(in crate::kinds) fn read(object: Field<'_>, key: &Key) -> Option<$kind> {
-                super::group(object, INFO.kind, key).map($kind)
+            pub fn read(object: Field<'_>, key: &Key) -> Option<$kind> {
+                shared::group(object, INFO.kind, key).map($kind)
             }
         }
     )*};

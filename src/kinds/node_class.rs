@@ -24,23 +24,23 @@ pub struct NodeClass {
 macro_rules! node_classes {
     ($($module:ident: $type:ident, $kind:literal, $plural:literal, $versions:expr, $settings:ident;)*) => {$(
         pub mod $module {
-            use super::{Field, Info, Key, LazyLock, NodeClass};
+            use crate::kinds::node_class::{self as shared, Field, Info, Key, LazyLock, NodeClass};
 
-            pub(in crate::kinds) static INFO: Info = Info {
+            pub static INFO: Info = Info {
                 kind: $kind,
                 plural: $plural,
                 api_versions: $versions,
                 is_namespaced: false,
                 supports_workloads: true,
                 field_revision: 1,
-                snapshot_fields: LazyLock::new(super::snapshot_fields),
+                snapshot_fields: LazyLock::new(shared::snapshot_fields),
             };
 
             #[derive(Clone, Debug, PartialEq, Eq)]
             pub struct $type(pub NodeClass);
 
-            pub(in crate::kinds) fn read(object: Field<'_>, _: &Key) -> Option<$type> {
-                Some($type(super::class(object, super::$settings(object.get("spec")))))
+            pub fn read(object: Field<'_>, _: &Key) -> Option<$type> {
+                Some($type(shared::class(object, shared::$settings(object.get("spec")))))
             }
         }
     )*};

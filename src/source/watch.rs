@@ -107,7 +107,13 @@ impl Watcher {
             let refusal = coverage_after(&failure, self.kind);
             let is_first_refusal = refusal.is_some() && self.refusals.since.is_none();
             let event = self.refusals.event_after(refusal, Instant::now());
-            if self.failures == 0 || self.kind == Kind::Node {
+            if self.failures == 0 && refusal == Some(Coverage::NotServed) {
+                // Most clusters lack most of the custom kinds.
+                tracing::info!(
+                    kind = self.kind.plural(),
+                    "the cluster does not serve this kind; looking again from time to time"
+                );
+            } else if self.failures == 0 || self.kind == Kind::Node {
                 tracing::warn!(kind = self.kind.plural(), cause = %failure, "cannot follow the cluster; retrying");
             }
             // The second is what a server says once its etcd has been restored from a backup.

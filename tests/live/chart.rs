@@ -128,6 +128,9 @@ fn berth_runs_on_the_charts_read_only_account() {
         assert!(rules.iter().all(|rule| rule["verbs"] == json!(["get", "list", "watch"])));
         let mut allowed = BTreeSet::new();
         for rule in rules {
+            if items(&rule["resources"]).contains(&json!("configmaps")) {
+                assert_eq!(rule["resourceNames"], json!(["cluster-autoscaler-status"]));
+            }
             for group in items(&rule["apiGroups"]) {
                 allowed.extend(items(&rule["resources"]).iter().map(|resource| (text(group), text(resource))));
             }

@@ -23,6 +23,7 @@ mod production;
 mod profiles;
 mod releases;
 mod replicas;
+mod scale_up;
 mod scores;
 mod shared_disks;
 mod validation;

@@ -9,10 +9,10 @@ use super::draft::Draft;
 use crate::api::latest::Fix;
 use crate::diagnose::Code;
 use crate::diagnose::fix::{Refused, Subject, scale_up_fixes};
-use crate::diagnose::scale_up::{Account, Outcome, unread_pools};
+use crate::diagnose::scale_up::{Account, Outcome, is_in_doubt, unread_pools};
 use crate::lint::{self, Entry};
 use crate::manifest::Tree;
-use crate::model::{NotChecked, Rule, Workload};
+use crate::model::Workload;
 use crate::simulate::controllers::replicas::{Apply, Placed};
 use crate::simulate::pools::Obstacle;
 use crate::simulate::{Answer, Branch, Cancelled, Order, ScaleUps, Scheduler, autoscaler};
@@ -53,14 +53,14 @@ impl<'a> Scaled<'a> {
         let Self { after, placed, log, .. } = self;
         let (cluster, Some(scaling)) = (after.cluster(), after.scaling()) else { return };
         draft.not_checked.extend(placed.not_checked.iter().cloned());
-        // With more nodes to come, the order in which the old ones fill does not matter.
-        let is_doubt = |entry: &NotChecked| entry.rule.casts_doubt() && entry.rule != Rule::SchedulingOrder;
+        let uses_old_nodes =
+            placed.placeable() as usize > placed.slots.iter().filter(|&&slot| scaling.pool_of(slot).is_some()).count();
         let outcome = if log.is_refused {
             draft.not_checked.extend(unread_pools(cluster));
             Outcome::of_refusal(cluster, &log.answers)
         } else if !placed.is_complete() {
             Outcome::No
-        } else if draft.not_checked.iter().any(is_doubt) {
+        } else if is_in_doubt(&draft.not_checked, uses_old_nodes) {
             Outcome::Unknown
         } else {
             Outcome::Yes

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::api::latest::{Fix, ScaleUp};
 use crate::diagnose::fix::{Refused, Subject, scale_up_fixes};
-use crate::diagnose::scale_up::{Account, Outcome, unread_pools};
+use crate::diagnose::scale_up::{Account, Outcome, is_in_doubt, unread_pools};
 use crate::index::Slot;
 use crate::kinds;
 use crate::manifest::Tree;
@@ -35,7 +35,7 @@ impl<'a> Scaled<'a> {
         let outcome = if self.slot.is_none() {
             not_checked.extend(unread_pools(cluster));
             Outcome::of_refusal(cluster, &log.answers)
-        } else if not_checked.iter().any(|entry| entry.rule.casts_doubt()) {
+        } else if is_in_doubt(not_checked, false) {
             Outcome::Unknown
         } else {
             Outcome::Yes

@@ -55,6 +55,17 @@ impl Outcome {
     }
 }
 
+/// Whether pods that have all been given a node might still not run.
+pub fn is_in_doubt(not_checked: &[NotChecked], uses_old_nodes: bool) -> bool {
+    not_checked.iter().any(|entry| match entry.rule {
+        // With more nodes to come, the order in which the old ones fill does not matter.
+        Rule::SchedulingOrder => false,
+        // These are about pods that are not known, and a new node has none.
+        Rule::NodeResourcesFit | Rule::NodePorts => uses_old_nodes,
+        rule => rule.casts_doubt(),
+    })
+}
+
 /// What some pods got from the autoscalers of a branch.
 pub struct Account<'a> {
     /// With the new nodes.
@@ -169,7 +180,9 @@ fn new_nodes(node: &Node) -> NewNodes {
 
 fn assumption(assumption: Assumption) -> &'static str {
     match assumption {
-        Assumption::AnyMachine => "no machine type of its provider is known, so some type is taken to suit the pod",
+        Assumption::AnyMachine => {
+            "its provider's machines and zones are not known, so it is taken to have whatever the pool allows"
+        }
         Assumption::DefaultClass => {
             "its node class is not known, so its nodes are taken to have the provider's defaults"
         }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::{amount, name};
+use super::fields::{amount, name};
 use crate::manifest::field::Field;
 use crate::model::autoscaling::{Cloud, MachineType};
 
@@ -75,6 +75,7 @@ pub(super) fn described(entry: Field<'_>) -> MachineType {
     let (card, storage) = (network.get("NetworkCards").first(), entry.get("InstanceStorageInfo"));
     let (gpu, neuron) = (entry.at(&["GpuInfo", "Gpus"]).first(), entry.at(&["NeuronInfo", "NeuronDevices"]).first());
     let is_arm = processor.get("SupportedArchitectures").items().any(|arch| arch.text().starts_with("arm64"));
+    let has_many_cards = network.get("NetworkCards").items().count() > 1;
     let has_nvme = storage.get("NvmeSupport").text() != "unsupported";
     let figures = Figures {
         name: name(entry, "InstanceType"),
@@ -87,11 +88,11 @@ pub(super) fn described(entry: Field<'_>) -> MachineType {
         cpu_mhz: thousandths(processor.get("SustainedClockSpeedInGhz")),
         hypervisor: entry.get("Hypervisor").text(),
         ebs_mbps: number(entry.at(&["EbsInfo", "EbsOptimizedInfo", "MaximumBandwidthInMbps"])),
-        network_mbps: network
-            .get("NetworkCards")
-            .items()
-            .map(|card| thousandths(card.get("BaselineBandwidthInGbps")))
-            .fold(0, i64::saturating_add),
+        network_mbps: if has_many_cards {
+            total_mbps(network.get("NetworkPerformance").text())
+        } else {
+            thousandths(card.get("BaselineBandwidthInGbps"))
+        },
         encrypts: network.get("EncryptionInTransitSupported").flag(),
         nvme_gb: if has_nvme { number(storage.get("TotalSizeInGB")) } else { 0 },
         efas: number(network.at(&["EfaInfo", "MaximumEfaInterfaces"])),
@@ -106,6 +107,12 @@ pub(super) fn described(entry: Field<'_>) -> MachineType {
     figures.machine_type()
 }
 
+/// Of `200 Gigabit` or `4x 100 Gigabit`. The cards of one machine share less than their own figures add up to.
+fn total_mbps(performance: &str) -> i64 {
+    let factors = performance.split(['x', ' ']).filter_map(|word| word.parse::<i64>().ok());
+    factors.reduce(i64::saturating_mul).unwrap_or(0).saturating_mul(1000)
+}
+
 impl Figures<'_> {
     /// As `computeRequirements` and `computeCapacity` of Karpenter's AWS provider have it.
     fn machine_type(&self) -> MachineType {
@@ -116,11 +123,11 @@ impl Figures<'_> {
         machine.local_disk_gb = self.nvme_gb;
         machine.set("karpenter.k8s.aws/instance-hypervisor", self.hypervisor);
         machine.set("karpenter.k8s.aws/instance-encryption-in-transit-supported", self.encrypts);
+        machine.set("karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz", self.cpu_mhz);
         if !self.cpu_maker.is_empty() {
             machine.set("karpenter.k8s.aws/instance-cpu-manufacturer", as_label(self.cpu_maker));
         }
         for (key, figure) in [
-            ("karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz", self.cpu_mhz),
             ("karpenter.k8s.aws/instance-ebs-bandwidth", self.ebs_mbps),
             ("karpenter.k8s.aws/instance-network-bandwidth", self.network_mbps),
             ("karpenter.k8s.aws/instance-local-nvme", self.nvme_gb),

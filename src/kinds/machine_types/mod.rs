@@ -1,13 +1,16 @@
 //! Machine types, as a cloud's command-line tool lists them. No Kubernetes object holds them.
 
 mod aws;
+mod fields;
 
 use std::sync::Arc;
 
 pub use aws::aws_machine_types;
+pub(super) use fields::whole_number;
+use fields::{amount, name};
 
 use crate::manifest::field::{Field, read_strictly};
-use crate::manifest::{Input, InputError, Value};
+use crate::manifest::{Input, InputError};
 use crate::model::autoscaling::{Cloud, MachineType};
 
 const FORMATS: &str = "pass the JSON that `aws ec2 describe-instance-types`, `gcloud compute machine-types list` or \
@@ -47,31 +50,6 @@ fn listed_in(document: Field<'_>) -> Vec<MachineType> {
     } else {
         document.refuse("", format!("this is not a machine type; {FORMATS}"));
         Vec::new()
-    }
-}
-
-fn name<'a>(entry: Field<'a>, key: &str) -> &'a str {
-    if entry.get(key).name().is_none() {
-        entry.refuse(key, "is required");
-    }
-    entry.get(key).text()
-}
-
-fn amount(entry: Field<'_>, path: &[&str]) -> i64 {
-    whole_number(entry.at(path)).map_or_else(
-        || {
-            entry.refuse(&path.join("."), "is required");
-            0
-        },
-        i64::from,
-    )
-}
-
-/// Google's tools write some numbers as strings.
-pub(super) fn whole_number(field: Field<'_>) -> Option<u32> {
-    match &field.tree()?.value {
-        Value::Text(text) => text.parse().map_err(|_| field.refuse("", "must be a whole number")).ok(),
-        _ => field.integer(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Node pools as `az aks nodepool list` prints them. What is not set is null.
 
-use super::{gib, labels, required_name, size};
+use super::fields::{gib, labels, required_name, size};
 use crate::kinds::node::taint_from_text;
 use crate::manifest::field::Field;
 use crate::model::autoscaling::{Cloud, NodeGroup, NodeSettings};

@@ -1,6 +1,6 @@
 //! Node groups on AWS: in eksctl's ClusterConfig, and as `aws eks describe-nodegroup` prints them.
 
-use super::{api_taints, gib, labels, required_name, size};
+use super::fields::{api_taints, gib, labels, required_name, size};
 use crate::kinds::node::{taint_from_text, taints};
 use crate::manifest::Value;
 use crate::manifest::field::Field;

@@ -1,6 +1,6 @@
 //! Node pools as `gcloud container node-pools list --format json` prints them. It leaves out every zero.
 
-use super::{api_taints, gib, labels, required_name, size};
+use super::fields::{api_taints, gib, labels, required_name, size};
 use crate::kinds::machine_types::{is_google_arm, whole_number};
 use crate::manifest::field::Field;
 use crate::model::autoscaling::{Cloud, NodeGroup, NodeSettings};

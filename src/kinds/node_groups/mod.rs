@@ -2,14 +2,14 @@
 
 mod aks;
 mod eks;
+mod fields;
 mod gke;
 
 use super::autoscaler_status::{self, TEXT_START, is_status_body};
-use super::machine_types::whole_number;
 use crate::manifest::field::{Field, read_strictly};
 use crate::manifest::{Input, InputError, Tree};
-use crate::model::autoscaling::{GivenPools, GroupSize, NodeGroup};
-use crate::model::{Effect, Labels, Name, Problem, Taint, validate};
+use crate::model::Problem;
+use crate::model::autoscaling::{GivenPools, NodeGroup};
 
 const FORMATS: &str = "pass an eksctl ClusterConfig, or what `aws eks describe-nodegroup`, \
                        `gcloud container node-pools list --format json` or `az aks nodepool list` prints";
@@ -65,7 +65,7 @@ fn groups_in(document: Field<'_>) -> Vec<NodeGroup> {
         _ if has("agentPoolProfiles") => document.get("agentPoolProfiles").items().map(aks::group).collect(),
         _ if has("vmSize") => vec![aks::group(document)],
         kind if has("apiVersion") => {
-            let advice = "pass Kubernetes objects with the cluster (--cluster), or with the input that is checked";
+            let advice = "pass Kubernetes objects with the cluster (--from), or with the input that is checked";
             document.refuse("kind", format!("a {kind} is not a node group; {advice}"));
             Vec::new()
         }
@@ -73,58 +73,5 @@ fn groups_in(document: Field<'_>) -> Vec<NodeGroup> {
             document.refuse("", format!("this is not a node group; {FORMATS}"));
             Vec::new()
         }
-    }
-}
-
-fn required_name(entry: Field<'_>, key: &str) -> Name {
-    entry.get(key).name().unwrap_or_else(|| {
-        entry.refuse(key, "is required");
-        Name::default()
-    })
-}
-
-fn size(entry: Field<'_>, min: u32, max: u32) -> GroupSize {
-    if min > max {
-        entry.refuse("", format!("its minimum size, {min}, is more than its maximum, {max}"));
-    }
-    GroupSize { min, max }
-}
-
-fn labels(map: Field<'_>) -> Labels {
-    for (key, value) in map.entries() {
-        if let Some(fault) = validate::key_fault(key).or_else(|| validate::value_fault(value.text())) {
-            value.refuse("", fault);
-        }
-    }
-    map.labels()
-}
-
-/// With the effects as the APIs of EKS and GKE spell them.
-fn api_taints(list: Field<'_>) -> Vec<Taint> {
-    let taint = |entry: Field<'_>| {
-        let effect = match entry.get("effect").text() {
-            "NO_SCHEDULE" => Effect::NoSchedule,
-            "PREFER_NO_SCHEDULE" => Effect::PreferNoSchedule,
-            "NO_EXECUTE" => Effect::NoExecute,
-            other => {
-                entry.refuse(
-                    "effect",
-                    format!("unknown effect {other:?}; use NO_SCHEDULE, PREFER_NO_SCHEDULE or NO_EXECUTE"),
-                );
-                return None;
-            }
-        };
-        Some(Taint::new(&required_name(entry, "key"), entry.get("value").text(), effect))
-    };
-    list.items().filter_map(taint).collect()
-}
-
-fn gib(field: Field<'_>) -> Option<i64> {
-    whole_number(field).filter(|size| *size > 0).map(|size| i64::from(size) << 30)
-}
-
-impl NodeGroup {
-    fn label(&mut self, key: &str, value: &str) {
-        self.labels.insert(key.to_owned(), value.to_owned());
     }
 }

@@ -102,11 +102,14 @@ impl MachineType {
     }
 
     /// Stands in for its price, which is not known. Accelerators and bare metal come last, as they do on AWS.
-    pub fn cost(&self) -> (bool, i64) {
+    /// Types that run on Xen are so old that many regions lack them.
+    pub fn cost(&self) -> (bool, bool, i64) {
+        let is_old = self.labels.get("karpenter.k8s.aws/instance-hypervisor").is_some_and(|own| own == "xen");
         let has_accelerator = self.devices.keys().any(|device| !device.starts_with("vpc.amazonaws.com/"))
             || self.labels.contains_key("karpenter.k8s.aws/instance-gpu-name");
         (
             has_accelerator || self.name.contains(".metal"),
+            is_old,
             self.cpus.saturating_mul(8192).saturating_add(self.memory_mib),
         )
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::new_nodes::{self, MAX_NEW_NODES, NewNode};
 use crate::index::{Cluster, Slot};
 use crate::model::autoscaling::ValueSet;
-use crate::model::well_known::INSTANCE_TYPE;
+use crate::model::well_known::{HOSTNAME, INSTANCE_TYPE};
 use crate::model::{CPU, Key, MEMORY, Name, Node, NodeTerm, Pod, Requirement};
 use crate::place::{BindingCause, Cause, Fit};
 use crate::simulate::branch::Branch;
@@ -35,16 +35,14 @@ pub(super) fn plan(
     skipped: &[PoolId],
 ) -> Vec<NewNode> {
     let (known, pod) = (scaling.pools(branch.cluster()), fit.pod());
-    let mut options: Vec<(i64, usize, u32)> = Vec::new();
+    let mut options: Vec<((Option<u32>, i64), usize, u32)> = Vec::new();
     for (index, group) in known.groups.iter().enumerate().filter(|(index, _)| !skipped.contains(&PoolId::Group(*index)))
     {
         if let Ok(holds) = judge(known, scaling, index, pod) {
             let count = pending.div_ceil(holds).min(headroom(scaling, index, group));
-            options.push((
-                waste(&group.templates[0].node, pod, pending.min(count.saturating_mul(holds)), count),
-                index,
-                count,
-            ));
+            let node = &group.templates[0].node;
+            let waste = waste(node, pod, pending.min(count.saturating_mul(holds)), count);
+            options.push(((crowding(branch.cluster(), fit, node), waste), index, count));
         }
     }
     options.sort_unstable();
@@ -77,6 +75,24 @@ pub(super) fn new_node(index: usize, template: &Template) -> NewNode {
 fn headroom(scaling: &Scaling, index: usize, group: &Group) -> u32 {
     let launched = scaling.growth(PoolId::Group(index)).map_or(0, |growth| growth.launched);
     group.size.max.saturating_sub(group.target).saturating_sub(launched)
+}
+
+/// How many pods the spreads count in the domains of `node`, or `None` for a new domain. The real one may fill those in
+/// any order. Filling the emptiest first gives nodes that do, however they come.
+fn crowding(cluster: &Cluster, fit: &Fit, node: &Node) -> Option<u32> {
+    let mut total = 0;
+    for spread in fit.spread() {
+        let key = &fit.pod().spec.spread[spread.position].topology_key;
+        if key != HOSTNAME {
+            let slot = cluster
+                .nodes()
+                .with_label(key, node.label(key)?)
+                .iter()
+                .find(|&slot| spread.eligible.contains(slot))?;
+            total += spread.count_and_minimum(slot).0;
+        }
+    }
+    Some(total)
 }
 
 /// The share of cpu and of memory that stays free, in thousandths. The `least-waste` expander goes by it.
@@ -113,7 +129,7 @@ fn judge(known: &KnownPools, scaling: &Scaling, index: usize, pod: &Pod) -> Resu
         obstacles.insert(0, Obstacle::AutoscalingOff);
         return Err(obstacles);
     }
-    obstacles.extend(group.out_of_order.clone());
+    obstacles.extend(group.no_template.iter().chain(&group.out_of_order).cloned());
     if headroom(scaling, index, group) == 0 {
         obstacles.push(Obstacle::AtMaximum(group.size.max));
     }
@@ -171,7 +187,7 @@ fn by_node_rules(node: &Node, pod: &Pod) -> Vec<Obstacle> {
     let steering = pod.steering();
     let mut obstacles: Vec<Obstacle> = steering.blocking_taints(node).cloned().map(Obstacle::Taint).collect();
     let mismatch = |key: &str, wanted: ValueSet| match node.label(key) {
-        Some("") if key == crate::model::well_known::HOSTNAME => Obstacle::SelectsByName,
+        Some("") if key == HOSTNAME => Obstacle::SelectsByName,
         Some(value) => Obstacle::Requirement { key: key.into(), wanted, offered: ValueSet::of([value]) },
         None => Obstacle::Undeclared { key: key.into(), wanted },
     };

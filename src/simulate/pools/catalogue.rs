@@ -46,7 +46,9 @@ impl Catalogue {
             samples.insert(name, node);
         }
         let mut types: Vec<Arc<MachineType>> = by_name.into_values().collect();
-        types.sort_by_cached_key(|machine| (machine.cost(), machine.labels[ARCH].clone(), machine.name.clone()));
+        types.sort_by_cached_key(|machine| {
+            (machine.cost(), !samples.contains_key(&machine.name), machine.labels[ARCH].clone(), machine.name.clone())
+        });
         let mut catalogue = Self {
             provider: provider.clone(),
             types,

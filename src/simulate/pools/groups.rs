@@ -16,6 +16,7 @@ pub struct Group {
     pub members: SlotSet,
     /// One for each zone. Empty where nothing shows what its nodes are like.
     pub templates: Vec<Template>,
+    pub no_template: Option<Obstacle>,
     pub size: GroupSize,
     /// The nodes that it has or has asked for.
     pub target: u32,
@@ -87,7 +88,8 @@ fn of_status(cluster: &Cluster, reported: &GroupStatus, declared: Option<&NodeGr
         size: reported.size,
         target: reported.target,
         upcoming: if state.is_some() { 0 } else { unregistered.saturating_add(reported.not_started) },
-        out_of_order: state.or(no_template),
+        out_of_order: state,
+        no_template,
         assumptions: Vec::new(),
     }
 }
@@ -103,7 +105,8 @@ fn of_declared(cluster: &Cluster, declared: &NodeGroup, zone: Option<&Name>) -> 
         templates,
         size: declared.size.unwrap_or_default(),
         upcoming: 0,
-        out_of_order: if declared.size.is_none() { Some(Obstacle::AutoscalingOff) } else { no_template },
+        out_of_order: declared.size.is_none().then_some(Obstacle::AutoscalingOff),
+        no_template,
         assumptions: vec![Assumption::NoStatus],
     }
 }

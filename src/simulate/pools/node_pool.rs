@@ -26,6 +26,8 @@ pub struct KarpenterPool {
     pub types: TypeSet,
     /// Where it is known that it can launch. Unless `offers` lists zones, there may be more.
     pub zones: Vec<Zone>,
+    /// Nothing is known of its provider, so it is taken to have whatever zone the pool allows.
+    pub takes_any_zone: bool,
     pub members: SlotSet,
     /// What counts against its limits.
     pub used: BTreeMap<Name, i64>,
@@ -82,6 +84,7 @@ impl KarpenterPool {
             name: name.clone(),
             spec: spec.clone(),
             zones: zones_of(&offers, subnets, seen),
+            takes_any_zone: catalogue.placeholder.is_some() && members.is_empty(),
             offers,
             types,
             used: BTreeMap::new(),

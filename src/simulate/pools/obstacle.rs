@@ -167,7 +167,7 @@ impl Obstacle {
 /// What a pool's `yes` rests on, besides the cloud having a machine to sell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Assumption {
-    /// No machine type of its provider is known, and the pod asks for so little that any would do.
+    /// Its provider is not known, and the pod asks for so little that any machine would do.
     AnyMachine,
     /// Its node class is not known, so its nodes are taken to be set up as the provider has them.
     DefaultClass,

@@ -97,8 +97,14 @@ impl<'a> Trial<'a> {
         }
         let zones = Vec::from_iter(self.pool.zones.iter().filter(|zone| zone.is_in(labels)));
         if zones.is_empty() {
-            let is_asked =
-                |key: &&str| labels.get(key).is_some_and(|own| !own.is_negative() || !self.pool.zones.is_empty());
+            // A pool's NotIn hides a pod's Exists, though the node must have the label all the same.
+            let is_needed = |key: &str| {
+                [&*labels, &self.attempt.labels].iter().any(|sets| sets.get(key).is_some_and(|own| !own.is_negative()))
+            };
+            let is_asked = |key: &&str| {
+                !self.pool.takes_any_zone
+                    && (is_needed(key) || (labels.get(key).is_some() && !self.pool.zones.is_empty()))
+            };
             let Some(key) = [ZONE_ID, REGION, ZONE].into_iter().find(is_asked) else { return Ok(()) };
             let (offered, wanted) = (self.pool.domains(key), labels.get(key).cloned().unwrap_or_default());
             // A cluster is in one region.

@@ -4,7 +4,7 @@ use super::claim::Claim;
 use super::machines::Machines;
 use crate::index::{Cluster, Slot};
 use crate::model::autoscaling::{CAPACITY_TYPE, LabelSets, Provider, ValueSet, aliases_of};
-use crate::model::well_known::OS;
+use crate::model::well_known::{OS, ZONE};
 use crate::model::{CPU, Labels, MEMORY, Name, Node, Pod};
 use crate::simulate::autoscaler::new_nodes::NewNode;
 use crate::simulate::pools::{Assumption, KnownPools, PoolId};
@@ -29,7 +29,8 @@ pub(super) fn new_node(cluster: &Cluster, machines: Machines<'_>, claim: &Claim)
         let usual =
             usual.filter(|(own, value)| own == key && values.has(value)).map(|(_, value)| Name::from(value)).next();
         // A label that the pod only rules values out of may as well be missing.
-        let is_needed = !values.is_negative() || (pool.offers.get(key).is_some() && !provider.is_well_known(key));
+        let is_needed = !values.is_negative()
+            || (pool.offers.get(key).is_some() && (pool.takes_any_zone || !provider.is_well_known(key)));
         if let Some(value) = usual.or_else(|| values.example().filter(|_| is_needed)) {
             set(key, &value);
         }
@@ -37,7 +38,9 @@ pub(super) fn new_node(cluster: &Cluster, machines: Machines<'_>, claim: &Claim)
     if claim.labels.get(OS).is_none() {
         set(OS, "linux");
     }
-    if let Some(zone) = pool.zones.iter().find(|zone| zone.is_in(&claim.labels)) {
+    let zone = pool.zones.iter().find(|zone| zone.is_in(&claim.labels));
+    let is_assumed = is_placeholder || (zone.is_none() && pool.takes_any_zone && claim.labels.get(ZONE).is_some());
+    if let Some(zone) = zone {
         for (key, value) in zone.labels() {
             value.map(|value| set(key, value));
         }
@@ -51,7 +54,7 @@ pub(super) fn new_node(cluster: &Cluster, machines: Machines<'_>, claim: &Claim)
     let names = positions.iter().map(|&position| pool.catalogue.get(position).name.clone());
     NewNode {
         types: names.filter(|name| !name.is_empty()).collect(),
-        assumption: if is_placeholder {
+        assumption: if is_assumed {
             Some(Assumption::AnyMachine)
         } else {
             sample.is_none().then_some(Assumption::Formula)
