@@ -241,6 +241,16 @@ fn pod_affinity_and_anti_affinity_decide_how_many_nodes_and_where() {
 }
 
 #[test]
+fn replicas_that_keep_together_need_a_pool_wherever_the_first_may_land() {
+    let outcome = |zones: &[&str]| {
+        let more = ["b", "c", "d"].map(|zone| node(zone, json!({ZONE: zone}), &[]));
+        let more = [&more[..], &[node_pool("p", &[in_zones(zones)], &[])]].concat();
+        summary(&scale_up(&more, 6, &[pod_term("podAffinity", "web", ZONE)]))
+    };
+    assert_eq!([outcome(&["b", "c", "d"]), outcome(&["b", "d"])], ["yes 6 p+1", "unknown 6 p+1"]);
+}
+
+#[test]
 fn a_volume_ties_the_node_to_its_zone_and_a_local_or_missing_one_brings_none() {
     let with = |claim: [Value; 2]| [&claim[..], &[node_pool("p", &[in_zones(&["a", "b"])], &[])]].concat();
     let scale_up = expect(&with(zonal_claim("data", "b")), 1, &[mounting("data")], "yes 1 p+1", &[]);

@@ -11,11 +11,11 @@ fn read(path: &str) -> String {
 }
 
 #[test]
-fn the_output_in_the_readme_is_what_the_commands_print() {
-    let readme = read("README.md");
+fn the_output_in_the_manual_is_what_the_commands_print() {
+    let manual = read("README.md") + &read("docs/autoscalers.md");
     let examples: Vec<&str> =
-        readme.split("```console\n$ berth ").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    assert!(examples.len() >= 2);
+        manual.split("```console\n$ berth ").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(examples.len() >= 3);
     for (command, shown) in examples.iter().map(|example| example.split_once('\n').unwrap()) {
         assert_eq!(berth(&command.split(' ').collect::<Vec<_>>(), "").stdout, shown, "berth {command}");
     }

@@ -46,7 +46,7 @@ pub fn pool_case(seed: u64) -> PoolCase {
     } else {
         (names.map(|(_, name)| pool(&mut random, &name, &own)).collect(), None)
     };
-    let (replicas, spec) = (random.u32(2..14), pod_spec(&mut random, &name, &own));
+    let (replicas, spec) = (random.u32(2..14), pod_spec(&mut random, &name, &own, nodes.len()));
     let workload = workload(if random.u8(..5) == 0 { "StatefulSet" } else { "Deployment" }, &name, replicas, spec);
     PoolCase { name, nodes, daemon_sets, node_pools, groups, workload, replicas }
 }
@@ -103,7 +103,7 @@ fn group(random: &mut fastrand::Rng, name: &str, zone: &str, own: &Value) -> Val
     })
 }
 
-fn pod_spec(random: &mut fastrand::Rng, name: &str, own: &Value) -> Value {
+fn pod_spec(random: &mut fastrand::Rng, name: &str, own: &Value, nodes: usize) -> Value {
     let port = if random.u8(..8) == 0 { json!({"ports": [{"containerPort": 80, "hostPort": 80}]}) } else { json!({}) };
     let neighbours = match random.u8(..10) {
         0 => apart(name, HOSTNAME),
@@ -111,7 +111,8 @@ fn pod_spec(random: &mut fastrand::Rng, name: &str, own: &Value) -> Value {
         3 => spread(name, HOSTNAME, json!({"maxSkew": random.u8(1..3)})),
         4 => spread(name, ZONE, json!({"whenUnsatisfiable": "ScheduleAnyway"})),
         5 => rather_apart(name, HOSTNAME, 10),
-        6 => pod_term("podAffinity", name, ZONE),
+        // With more nodes, the scheduler would pick the zone by chance.
+        6 if nodes < 2 => pod_term("podAffinity", name, ZONE),
         _ => json!({}),
     };
     let steering = match random.u8(..10) {

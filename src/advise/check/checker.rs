@@ -178,7 +178,7 @@ impl Checker<'_> {
         let scaled = scaled.map(|start| Scaled::new(start, workload, apply, could_not_scale_up)).transpose()?;
         if is_short {
             if let Some(scaled) = &scaled {
-                scaled.report(workload, draft);
+                scaled.report(workload, draft)?;
             }
             let now = Trial {
                 cluster: cluster.clone(),

@@ -3,6 +3,8 @@
 //! Verdicts are for the nodes that there are. From the first new node on, each workload is also placed on a second
 //! branch that has them, so that no two count on the same room or the same limit.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value as Json;
 
 use super::draft::Draft;
@@ -10,12 +12,16 @@ use crate::api::latest::Fix;
 use crate::diagnose::Code;
 use crate::diagnose::fix::{Refused, Subject, scale_up_fixes};
 use crate::diagnose::scale_up::{Account, Outcome, is_in_doubt, unread_pools};
+use crate::index::Slot;
 use crate::lint::{self, Entry};
 use crate::manifest::Tree;
-use crate::model::Workload;
+use crate::model::{NotChecked, Rule, Workload};
 use crate::simulate::controllers::replicas::{Apply, Placed};
 use crate::simulate::pools::Obstacle;
 use crate::simulate::{Answer, Branch, Cancelled, Order, ScaleUps, Scheduler, autoscaler};
+
+/// How many domains the first replica is tried in.
+const MOST_STARTS: usize = 16;
 
 /// One workload, placed on the branch that scales.
 pub(super) struct Scaled<'a> {
@@ -49,9 +55,42 @@ impl<'a> Scaled<'a> {
         Ok(Self { before, after, placed, log })
     }
 
-    pub fn report(&self, workload: &Workload, draft: &mut Draft) {
+    /// Replicas that seek each other's company go where the scheduler happens to put the first. Says where that would
+    /// leave some without a node.
+    fn unlucky_start(&self, workload: &Workload) -> Result<Option<NotChecked>, Cancelled> {
+        let (pod, replicas) = (self.placed.next.pod(), self.placed.replicas);
+        if pod.spec.affinity.is_empty() || self.placed.slots.len() < replicas as usize {
+            return Ok(None);
+        }
+        let mut start = self.before.without_pods_of(workload);
+        let (feasible, nodes) = (start.fit(pod.clone()).feasible(), start.cluster().nodes());
+        let domains = |slot: Slot| {
+            Vec::from_iter(pod.spec.affinity.iter().filter_map(|term| nodes.node(slot).label(&term.topology_key)))
+        };
+        let firsts: BTreeMap<Vec<&str>, Slot> = feasible.iter().map(|slot| (domains(slot), slot)).collect();
+        for (tried, (domains, &first)) in firsts.iter().enumerate().filter(|_| firsts.len() > 1) {
+            let mut branch = start.fork();
+            let mut scheduler = Scheduler::new(&mut branch, pod.clone(), Order::Likely);
+            for placed in 0..replicas {
+                start.go_on()?;
+                let preferred = (placed == 0).then_some(first);
+                if tried == MOST_STARTS
+                    || autoscaler::schedule(&mut scheduler, None, preferred, replicas - placed).is_none()
+                {
+                    let message = format!(
+                        "if the scheduler puts the first replica in {}, the others may get no node",
+                        domains.join(", ")
+                    );
+                    return Ok(Some(NotChecked::new(Rule::ScaleUp, message)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn report(&self, workload: &Workload, draft: &mut Draft) -> Result<(), Cancelled> {
         let Self { after, placed, log, .. } = self;
-        let (cluster, Some(scaling)) = (after.cluster(), after.scaling()) else { return };
+        let (cluster, Some(scaling)) = (after.cluster(), after.scaling()) else { return Ok(()) };
         draft.not_checked.extend(placed.not_checked.iter().cloned());
         let uses_old_nodes =
             placed.placeable() as usize > placed.slots.iter().filter(|&&slot| scaling.pool_of(slot).is_some()).count();
@@ -61,6 +100,9 @@ impl<'a> Scaled<'a> {
         } else if !placed.is_complete() {
             Outcome::No
         } else if is_in_doubt(&draft.not_checked, uses_old_nodes) {
+            Outcome::Unknown
+        } else if let Some(doubt) = self.unlucky_start(workload)? {
+            draft.not_checked.push(doubt);
             Outcome::Unknown
         } else {
             Outcome::Yes
@@ -75,6 +117,7 @@ impl<'a> Scaled<'a> {
         if placed.slots.iter().any(|&slot| scaling.pool_of(slot).is_some()) {
             self.drop_cured_remarks(workload, draft);
         }
+        Ok(())
     }
 
     pub fn fixes(&self, entry: &Entry, apply: Apply, subject: &Subject<'_>) -> Vec<Fix> {

@@ -146,7 +146,11 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     match &workload.daemon_set {
         Some(coverage) => daemon_set(page, coverage),
         None if fits(workload) => open_pools(page, &workload.pools),
-        None => closed_pools(page, &workload.pools),
+        // Where new nodes come, the old ones are beside the point.
+        None if workload.scale_up.as_ref().is_some_and(|own| own.placeable > workload.placeable) => {
+            closed_pools(page, &workload.pools, 1)
+        }
+        None => closed_pools(page, &workload.pools, MOST_POOLS),
     }
     if !workload.best_nodes.is_empty() {
         let most = if page.is_wide { usize::MAX } else { 6 };
@@ -158,8 +162,17 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     if let Some(own) = &workload.scale_up {
         scale_up(page, 2, own, &count(workload.replicas, "replica"));
     }
-    // A workload that only waits for its nodes needs no fix.
-    let for_old_nodes = workload.fixes.iter().filter(|_| page.is_wide || !fits_after_scale_up(workload));
+    // A workload that only waits for its nodes needs no fix, and one that a pool nearly serves needs few others.
+    let has_full_fix =
+        workload.scale_up.iter().flat_map(|own| &own.fixes).any(|own| own.placeable == workload.replicas);
+    let most = if fits_after_scale_up(workload) {
+        0
+    } else if has_full_fix {
+        1
+    } else {
+        usize::MAX
+    };
+    let for_old_nodes = page.some_of(&workload.fixes, most);
     let mut fixes = Vec::from_iter(workload.scale_up.iter().flat_map(|own| &own.fixes).map(|own| (own, "new node")));
     for own in for_old_nodes {
         if fixes.iter().all(|(known, _)| (&known.yaml, &known.command) != (&own.yaml, &own.command)) {
@@ -237,7 +250,7 @@ fn open_pools(page: &mut Page, pools: &[PoolReport]) {
     }
 }
 
-fn closed_pools(page: &mut Page, pools: &[PoolReport]) {
+fn closed_pools(page: &mut Page, pools: &[PoolReport], most: usize) {
     let mut alike: Vec<Vec<&PoolReport>> = Vec::new();
     let is_uniform = |pool: &PoolReport| pool.reasons.iter().all(|reason| reason.nodes == Some(pool.nodes));
     let is_alike = |a: &PoolReport, b: &PoolReport| {
@@ -250,7 +263,7 @@ fn closed_pools(page: &mut Page, pools: &[PoolReport]) {
         }
     }
     let mut hinted = Vec::new();
-    for group in page.some_of(&alike, MOST_POOLS) {
+    for group in page.some_of(&alike, most) {
         let (first, nodes) = (group[0], group.iter().map(|pool| pool.nodes).sum::<u32>());
         let examples = format!(
             "{}{}",
@@ -265,7 +278,7 @@ fn closed_pools(page: &mut Page, pools: &[PoolReport]) {
         );
         reasons(page, &first.reasons, first.nodes, &mut hinted);
     }
-    page.and_more(2, &alike, MOST_POOLS, "pool");
+    page.and_more(2, &alike, most, "pool");
 }
 
 /// `hinted` are the hints shown already.
