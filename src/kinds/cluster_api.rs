@@ -48,7 +48,7 @@ groups! {
 fn snapshot_fields() -> Keep {
     let metadata = Keep::name().with("annotations", Keep::fields(&[MIN_SIZE, MAX_SIZE, CAPACITY]));
     let template = Keep::object(Keep::fields(&["labels"]), Keep::fields(&["failureDomain"]));
-    Keep::object(metadata, Keep::fields(&["replicas"]).with("template", template))
+    Keep::object(metadata, Keep::fields(&["replicas", "paused"]).with("template", template))
 }
 
 fn group(object: Field<'_>, kind: &str, key: &Key) -> Option<NodeGroup> {
@@ -68,6 +68,7 @@ fn group(object: Field<'_>, kind: &str, key: &Key) -> Option<NodeGroup> {
         name: key.name.clone(),
         scaler_names: vec![format!("{kind}/{}/{}", key.namespace, key.name).into()],
         size: Some(size),
+        trouble: object.at(&["spec", "paused"]).flag().then(|| "paused".into()),
         target: object.at(&["spec", "replicas"]).integer(),
         ..NodeGroup::default()
     };

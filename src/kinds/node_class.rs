@@ -7,6 +7,7 @@ use super::keep::Keep;
 use super::workload::condition;
 use crate::manifest::field::Field;
 use crate::model::autoscaling::NodeSettings;
+use crate::model::well_known::ARCH;
 use crate::model::{Key, MEMORY, Name, to_units};
 
 pub(super) const KUBELET_FIELDS: [&str; 5] =
@@ -16,6 +17,8 @@ pub(super) const KUBELET_FIELDS: [&str; 5] =
 pub struct NodeClass {
     /// Each with its ID. Empty where the class does not say.
     pub zones: Vec<(Name, Name)>,
+    /// Those that it has images for. Empty where it does not say.
+    pub architectures: Vec<Name>,
     pub settings: NodeSettings,
     pub is_windows: bool,
     pub why_not_ready: Option<Name>,
@@ -60,7 +63,9 @@ fn snapshot_fields() -> Keep {
         .with("amiSelectorTerms", Keep::Having("alias"))
         .with("blockDeviceMappings", disks)
         .with("ephemeralStorage", Keep::fields(&["size"]));
-    let status = Keep::fields(&[]).with("subnets", Keep::fields(&["zone", "zoneID"]));
+    let status = Keep::fields(&[])
+        .with("subnets", Keep::fields(&["zone", "zoneID"]))
+        .with("amis", Keep::fields(&["requirements"]));
     Keep::object(Keep::name(), spec).with("status", status.with("conditions", Keep::Conditions(None)))
 }
 
@@ -71,8 +76,11 @@ fn class(object: Field<'_>, settings: NodeSettings) -> NodeClass {
     zones.sort_unstable();
     zones.dedup();
     let unready = condition(status, "Ready").filter(|own| own.get("status").text() == "False");
+    let requirements = status.get("amis").items().flat_map(|image| image.get("requirements").items());
+    let of_arch = requirements.filter(|own| own.get("key").text() == ARCH && own.get("operator").text() == "In");
     NodeClass {
         zones,
+        architectures: of_arch.flat_map(|own| own.get("values").items()).filter_map(Field::name).collect(),
         settings,
         is_windows: image_family(object.get("spec")).starts_with("windows"),
         why_not_ready: unready.map(|own| own.get("reason").text().into()),

@@ -126,6 +126,13 @@ fn refuse_misplaced(spec: Field<'_>) {
         (["labels", "annotations"], [spec, template], "spec.template.metadata"),
         (["labels", "metadata"], [node, node], "spec.template"),
     ];
+    // A field that is merely unknown may come from a newer Karpenter.
+    for (name, stray) in [spec, node].into_iter().flat_map(Field::entries) {
+        let known = ["limits", "weight", "replicas", "requirements", "taints", "startupTaints"];
+        if let Some(meant) = known.into_iter().find(|own| strsim::osa_distance(own, name) == 1) {
+            stray.refuse("", format!("unknown field; did you mean {meant}?"));
+        }
+    }
     for (names, places, home) in homes {
         for stray in places.into_iter().flat_map(|place| names.map(|name| place.get(name))).filter_map(Field::set) {
             stray.refuse("", format!("is not a field here; it belongs under {home}"));

@@ -54,6 +54,8 @@ pub(super) struct Growth {
     /// Those of them that count against its limits, which the ones on their way already did.
     pub launched: u32,
     pub used: BTreeMap<Name, i64>,
+    /// The namespace and workload that it first grew for.
+    pub first_for: Option<(Name, Name)>,
 }
 
 /// A branch's autoscalers. Forks share the pools, which are made when a pod first needs a node.
@@ -63,7 +65,8 @@ pub struct Scaling {
     /// Those of an input, which no cluster has yet.
     daemon_sets: Arc<[Workload]>,
     growth: Arc<BTreeMap<PoolId, Arc<Growth>>>,
-    pub(super) has_arrivals: bool,
+    /// The nodes that are on their way have been added.
+    pub(super) has_begun: bool,
     pub(super) node_count: usize,
 }
 
@@ -75,7 +78,7 @@ impl Scaling {
             known,
             daemon_sets: daemon_sets.into(),
             growth,
-            has_arrivals: false,
+            has_begun: false,
             node_count: 0,
         })
     }
@@ -99,10 +102,6 @@ impl Scaling {
         let added = self.growth(PoolId::Karpenter(pool)).and_then(|growth| growth.used.get(resource));
         let before = self.known.get().and_then(|known| known.node_pools[pool].used.get(resource));
         before.into_iter().chain(added).fold(0, |sum, own| sum.saturating_add(*own))
-    }
-
-    pub fn has_grown(&self) -> bool {
-        self.node_count > 0
     }
 
     pub(super) fn growth(&self, id: PoolId) -> Option<&Growth> {

@@ -322,3 +322,55 @@ fn auto_mode_azure_v1beta1_and_other_providers_have_their_own_labels_and_types()
     let old = json!({"apiVersion": "karpenter.sh/v1beta1", "spec": {"template": {"spec": {"nodeClassRef": {"group": null, "kind": null}, "kubelet": {"maxPods": 1}}}}});
     expect(&[small("p", &[old])], 2, &[cpu("1m")], "yes 2 p+2", &[]);
 }
+
+#[test]
+fn a_pool_that_its_class_or_its_provider_contradicts_brings_nothing() {
+    let class = yaml(
+        "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default}, status: {subnets: [{zone: a}], \
+         amis: [{requirements: [{key: kubernetes.io/arch, operator: In, values: [amd64]}]}]}}",
+    );
+    for (key, value) in [(ZONE, "f"), ("kubernetes.io/os", "windows"), (ARCH, "arm64"), (CAPACITY_TYPE, "ondemand")] {
+        expect(
+            &[class.clone(), node_pool("p", &[expression(key, "In", &[value])], &[])],
+            1,
+            &[],
+            "no 0 p+0",
+            &["allow no", key],
+        );
+    }
+    expect(&[node_pool("p", &[aws("familly", "In", &["m5"])], &[])], 1, &[], "unknown 0 p+0", &["instance-familly"]);
+}
+
+#[test]
+fn pods_that_are_pending_already_come_first_under_a_limit() {
+    let pool = small("p", &[pool_spec(json!({"limits": {"cpu": 4}}))]);
+    let waiting = |count: usize| {
+        Vec::from_iter((0..count).map(|index| pod(&format!("w{index}"), cpu("1"))).chain([pool.clone()]))
+    };
+    expect(&waiting(1), 1, &[], "yes 1 p+1", &[]);
+    expect(&waiting(2), 1, &[], "no 0 p+0", &["limit is 4"]);
+}
+
+#[test]
+fn a_new_claim_follows_its_class_and_one_that_is_bound_at_once_may_be_anywhere() {
+    let with = |class: &str, zones: &[&str]| {
+        let class = yaml(&format!(
+            "{{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {{name: c}}, provisioner: disks.example.com, {class}}}"
+        ));
+        let claim = yaml(
+            "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: c, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+        );
+        let output = on(
+            &full_cluster(&[class, node_pool("p", &[in_zones(zones)], &[])]),
+            &["check", "-f", "-", "--accept", "scale-up"],
+            list(&[claim, pod("p", merged(cpu("1"), &mounting("data")))]).to_string(),
+        );
+        (summary(&output.json()["workloads"][0]["scaleUp"]), output.code)
+    };
+    let in_b = format!(
+        "volumeBindingMode: WaitForFirstConsumer, allowedTopologies: [{{matchLabelExpressions: [{{key: {ZONE}, values: [b]}}]}}]"
+    );
+    assert_eq!(with(&in_b, &["a", "b"]), ("yes 1 p+1".to_owned(), 0));
+    assert_eq!(with("volumeBindingMode: Immediate", &["a"]), ("yes 1 p+1".to_owned(), 0));
+    assert_eq!(with("volumeBindingMode: Immediate", &["b"]), ("unknown 0 p+0".to_owned(), 1));
+}

@@ -191,3 +191,19 @@ fn a_server_takes_pools_from_its_flags_or_from_the_request_and_echoes_them() {
         expect(output, &format!("yes 1 {name}+1"), &[]);
     }
 }
+
+#[test]
+fn a_group_that_is_fixed_failed_or_missing_from_the_status_is_no_promise() {
+    let eks = |min: u32, state: &str| {
+        let sizes = json!({"minSize": min, "maxSize": 2});
+        json!({"nodegroupName": "g", "status": state, "scalingConfig": sizes, "instanceTypes": ["m5.large"]})
+            .to_string()
+    };
+    let with = |more: &[Value], pools: String, spec: Value| ask(&full_cluster(more), &[("--pools", &pools)], 1, spec);
+    expect(with(&[], eks(0, "ACTIVE"), json!({})), "yes 1 g+1", &[]);
+    expect(with(&[], eks(2, "ACTIVE"), json!({})), "no 0 g+0", &["maximum"]);
+    expect(with(&[], eks(0, "CREATE_FAILED"), json!({})), "unknown 0 g+0", &["CREATE_FAILED"]);
+    expect(with(&[scaler_status(&[])], eks(0, "ACTIVE"), json!({})), "unknown 0 g+0", &["may not manage it"]);
+    let image = selecting(json!({"eks.amazonaws.com/nodegroup-image": "ami-1"}));
+    expect(with(&[], eks(0, "ACTIVE"), image), "unknown 0 g+0", &["nothing shows"]);
+}

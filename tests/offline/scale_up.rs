@@ -70,6 +70,22 @@ fn the_workloads_of_an_input_share_new_nodes_and_a_limit() {
 }
 
 #[test]
+fn a_limit_that_one_larger_node_for_two_workloads_would_meet_is_no_sure_refusal() {
+    let pool = node_pool("p", &[], &[pool_spec(json!({"limits": {"nodes": 1}}))]);
+    let report = check(&full_cluster(&[pool]), &["a", "b"].map(|name| deployment(name, 1, cpu("3")))).json();
+    assert_eq!(summary(&report["workloads"][1]["scaleUp"]), "unknown 0 p+0");
+}
+
+#[test]
+fn a_daemon_set_for_a_pool_at_zero_passes_with_a_scale_up() {
+    let cluster = full_cluster(&[general(&[pool_labels(json!({"gpu": "true"}))])]);
+    let code = |value: &str| {
+        accepting(&cluster, &[workload("DaemonSet", "plugin", 0, selecting(json!({"gpu": value})))], "scale-up")
+    };
+    assert_eq!([code("true"), code("false")], [0, 1]);
+}
+
+#[test]
 fn a_pool_in_the_input_counts_and_keeps_the_status_that_it_has_in_the_cluster() {
     let web = deployment("web", 2, cpu("3"));
     let ask = |cluster: &[Value]| {
@@ -197,6 +213,9 @@ fn a_what_if_says_which_replacements_a_pool_takes() {
             ["rescheduled", "new-general-1"]
         );
     }
+    let warnings =
+        |flags: &str| findings(&what_if(&cluster, &format!("cordon b{flags}")).json(), "nowhere-to-go").len();
+    assert_eq!([warnings(""), warnings(" --accept scale-up")], [1, 0]);
     let output = what_if(&[cluster, started(deployed(&tied, &["b"]))].concat(), "drain b --accept scale-up");
     assert_eq!((output.code, summary(&output.json()["scaleUp"])), (1, "no 2 general+1".to_owned()));
     assert_mentions(text(&output.json()["evictions"][0]["scaleUp"]["reason"]["message"]), &["no label disk"]);
@@ -273,6 +292,7 @@ fn a_malformed_pool_is_an_error_with_its_line_in_a_cluster_file_and_in_the_input
         ("      requirements: [{key: a, operator: Gt, values: [4Gi]}]\n", "whole number"),
         ("      taints: [{key: a, effect: Never}]\n", "unknown effect"),
         ("      limits: {cpu: 1}\n", "belongs under spec"),
+        ("  limit: {cpu: 1}\n", "did you mean limits?"),
         ("  weight: 101\n", "from 1 to 100"),
     ] {
         let file = folder.write("pool.yaml", format!("{start}{rest}"));

@@ -144,14 +144,15 @@ impl<'a> Autoscaled<'a> {
                 PoolId::Group(index) => (&self.known.groups[index].out_of_order, self.near_maximum(index)),
             };
             findings.extend(near.map(|message| Code::PoolNearLimit.about(&object, message)));
-            if let Some(obstacle) = out_of_order.as_ref().filter(|own| own.is_passing()) {
+            if let Some(obstacle) = out_of_order.as_ref().filter(|own| !matches!(own, Obstacle::AutoscalingOff)) {
                 findings.push(Code::PoolCannotScale.about(&object, reason(id, obstacle).message));
             }
             let Some((answer, workload)) = self.nearest[position].as_ref().filter(|_| knows_all_workloads) else {
                 continue;
             };
-            let is_fixed =
-                |own: &Obstacle| matches!(own, Obstacle::Static | Obstacle::Deleting | Obstacle::AutoscalingOff);
+            let is_fixed = |own: &Obstacle| {
+                matches!(own, Obstacle::Static | Obstacle::Deleting | Obstacle::Conflict(_) | Obstacle::AutoscalingOff)
+            };
             if let Some(obstacle) =
                 answer.obstacle().filter(|own| own.is_sure() && !answer.obstacles.iter().any(is_fixed))
             {

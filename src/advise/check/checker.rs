@@ -41,7 +41,7 @@ pub(super) struct Stage<'a> {
     earlier: EarlierReplicas,
     /// The same with the victims of preemption gone, once there are any.
     helped: Option<Branch<'a>>,
-    /// The same with the nodes that autoscalers have added, once there are any.
+    /// The same with the nodes that autoscalers have added, once any pod has asked for one.
     scaled: Option<Branch<'a>>,
 }
 
@@ -177,9 +177,6 @@ impl Checker<'_> {
         };
         let scaled = scaled.map(|start| Scaled::new(start, workload, apply, could_not_scale_up)).transpose()?;
         if is_short {
-            if let Some(scaled) = &scaled {
-                scaled.report(workload, draft)?;
-            }
             let now = Trial {
                 cluster: cluster.clone(),
                 next: placed.next.clone(),
@@ -187,6 +184,9 @@ impl Checker<'_> {
                 placeable: placed.placeable(),
             };
             let misses = self.diagnose(workload, &before, &placed, &now, draft)?;
+            if let Some(scaled) = &scaled {
+                scaled.report(workload, draft)?;
+            }
             self.with_subject(entry, apply, &before, placed.replicas, |subject| {
                 draft.report.fixes = fix::fixes(subject, &now, &misses);
                 if let Some((scaled, report)) = scaled.as_ref().zip(draft.report.scale_up.as_mut()) {
@@ -197,9 +197,7 @@ impl Checker<'_> {
         } else {
             draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance(), workload, &placed, &[])?;
         }
-        if let Some(scaled) =
-            scaled.filter(|scaled| !could_not_scale_up && scaled.after.scaling().is_some_and(Scaling::has_grown))
-        {
+        if let Some(scaled) = scaled.filter(|_| !could_not_scale_up) {
             stage.scaled = Some(scaled.after);
             draft.scaled = Some(scaled.placed);
         }

@@ -17,7 +17,7 @@ use crate::lint::{self, Entry};
 use crate::manifest::Tree;
 use crate::model::{NotChecked, Rule, Workload};
 use crate::simulate::controllers::replicas::{Apply, Placed};
-use crate::simulate::pools::Obstacle;
+use crate::simulate::pools::{Obstacle, PoolId};
 use crate::simulate::{Answer, Branch, Cancelled, Order, ScaleUps, Scheduler, autoscaler};
 
 /// How many domains the first replica is tried in.
@@ -38,14 +38,19 @@ impl<'a> Scaled<'a> {
         let mut placed = apply.run(&mut after, workload)?;
         if let Some(scaling) = after.scaling().filter(|_| placed.daemon.is_some() && (placed.lacks_nodes || tries_one))
         {
-            let answer = |pool| Answer { pool, obstacles: vec![Obstacle::DaemonSetPod] };
-            let answers = scaling.pools(after.cluster()).ids().map(answer).collect();
-            return Ok(Self {
-                before,
-                after,
-                placed,
-                log: ScaleUps { answers, is_refused: true, launches: Vec::new() },
-            });
+            // One that has no node at all may be meant for a pool that has none yet.
+            let known = scaling.pools(after.cluster());
+            let is_awaited = |pool: PoolId| tries_one && known.runs_daemon(pool, placed.next.pod());
+            let answer = |pool: PoolId| Answer {
+                pool,
+                obstacles: Vec::from_iter((!is_awaited(pool)).then_some(Obstacle::DaemonSetPod)),
+            };
+            let log = ScaleUps {
+                answers: known.ids().map(answer).collect(),
+                is_refused: !known.ids().any(is_awaited),
+                launches: Vec::new(),
+            };
+            return Ok(Self { before, after, placed, log });
         }
         if tries_one {
             let mut scheduler = Scheduler::new(&mut after, placed.next.pod().clone(), Order::Likely);
@@ -92,6 +97,12 @@ impl<'a> Scaled<'a> {
         let Self { after, placed, log, .. } = self;
         let (cluster, Some(scaling)) = (after.cluster(), after.scaling()) else { return Ok(()) };
         draft.not_checked.extend(placed.not_checked.iter().cloned());
+        if placed.is_complete() {
+            // No DeviceClass is needed for what the new nodes list.
+            draft
+                .not_checked
+                .retain(|entry| entry.rule != Rule::DynamicResources || placed.not_checked.contains(entry));
+        }
         let uses_old_nodes =
             placed.placeable() as usize > placed.slots.iter().filter(|&&slot| scaling.pool_of(slot).is_some()).count();
         let outcome = if log.is_refused {
@@ -111,8 +122,13 @@ impl<'a> Scaled<'a> {
             Account { cluster, scaling, launches: &log.launches, answers: &log.answers, slots: &placed.slots };
         draft.report.scale_up = Some(account.report(outcome, placed.placeable()));
         if !log.is_refused && !placed.is_complete() {
-            draft.add_attachment(cluster, placed);
-            draft.remarks.extend(super::remarks::refusals(workload, &placed.refusals));
+            let mut own = Draft { remarks: super::remarks::refusals(workload, &placed.refusals), ..Draft::default() };
+            own.add_attachment(cluster, placed);
+            own.remarks.retain(|remark| draft.remarks.iter().all(|known| known.code != remark.code));
+            draft.remarks.extend(own.remarks);
+        }
+        if log.answers.iter().any(|answer| !answer.obstacles.iter().any(Obstacle::is_about_labels)) {
+            draft.remarks.retain(|remark| remark.code != Code::UnknownLabel);
         }
         if placed.slots.iter().any(|&slot| scaling.pool_of(slot).is_some()) {
             self.drop_cured_remarks(workload, draft);
@@ -137,8 +153,9 @@ impl<'a> Scaled<'a> {
         if log.is_refused { scale_up_fixes(subject, &refused) } else { Vec::new() }
     }
 
-    /// A label that no node has is no mistake if the new nodes have it.
+    /// A label or a zone that no node has is no mistake if the new nodes have it.
     fn drop_cured_remarks(&self, workload: &Workload, draft: &mut Draft) {
+        draft.remarks.retain(|remark| remark.code != Code::ClaimNeverBinds);
         let is_curable = |code: Code| {
             matches!(code, Code::UnknownLabel | Code::NearMissToleration | Code::AffinityWithoutToleration)
         };

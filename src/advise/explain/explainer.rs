@@ -1,5 +1,6 @@
 //! The report on one pod that is in the cluster, or that a controller fails to make.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
@@ -29,6 +30,7 @@ pub(super) struct Explainer<'a> {
     pub autoscaler: Autoscaler<'a>,
     /// `None` where no pool is known.
     pub scaling: Option<Scaling>,
+    pub scaled: OnceCell<Branch<'a>>,
     pub detail: Detail,
 }
 
@@ -85,12 +87,18 @@ impl Explainer<'_> {
         } else {
             let misses = misses(cluster, &now.next, cluster.nodes().all(), self.branch.allowance())?;
             report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses, self.branch.allowance())?;
-            let scaled = self.scaling.as_ref().map(|scaling| Scaled::new(self.branch, scaling, pod));
+            let scaled = self
+                .scaling
+                .as_ref()
+                .map(|scaling| Scaled::new(self.scaled.get_or_init(|| Scaled::start(self.branch, scaling)), pod));
             report.scale_up = scaled.as_ref().and_then(|scaled| scaled.report(&mut not_checked));
             self.add_fixes(pod, &now, &misses, scaled.as_ref(), &mut report);
             not_checked.extend(not_checked::of_refusal(cluster, &now.next));
             let account = self.preempt(&now.next, &mut report)?;
-            let remarks = if account.report.is_some() { account.remarks } else { self.remedies(&now.next) };
+            let mut remarks = if account.report.is_some() { account.remarks } else { self.remedies(&now.next) };
+            remarks.retain(|remark| {
+                remark.code != Code::ClaimNeverBinds || !scaled.as_ref().is_some_and(Scaled::has_node)
+            });
             findings.extend(remarks.into_iter().map(|remark| remark.about(object)));
             not_checked.extend(account.not_checked);
             report.preemption = account.report;

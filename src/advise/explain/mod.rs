@@ -40,6 +40,7 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
         pools: Pools::new(branch.cluster().nodes()),
         autoscaler: Autoscaler::new(context.cluster),
         scaling: Scaling::new(branch.cluster(), &[]),
+        scaled: Default::default(),
         detail: Detail { nodes: request.nodes, all_scores: all_scores(request.scores, rules)? },
     };
 

@@ -12,22 +12,36 @@ use crate::kinds;
 use crate::manifest::Tree;
 use crate::model::{NotChecked, Pod};
 use crate::place::Fit;
-use crate::simulate::{Branch, Order, Scaling, Scheduler, autoscaler};
+use crate::simulate::{Branch, Launch, Order, Scaling, Scheduler, autoscaler};
 
 pub(super) struct Scaled<'a> {
     before: Branch<'a>,
     after: Branch<'a>,
     slot: Option<Slot>,
+    launches: Vec<Launch>,
 }
 
 impl<'a> Scaled<'a> {
-    pub fn new(branch: &Branch<'a>, scaling: &Scaling, pod: &Arc<Pod>) -> Self {
-        // The other Pending pods come first on the nodes that are on their way, and this one must not count twice.
-        let mut before = branch.with_scaling(Some(scaling.clone()));
+    /// A fork that has the nodes which are on their way, with the Pending pods that get room there.
+    pub fn start(branch: &Branch<'a>, scaling: &Scaling) -> Branch<'a> {
+        let mut start = branch.with_scaling(Some(scaling.clone()));
+        autoscaler::serve_pending(&mut start, false);
+        start
+    }
+
+    pub fn new(start: &Branch<'a>, pod: &Arc<Pod>) -> Self {
+        let (cluster, mut before) = (start.cluster(), start.fork());
+        let arriving = cluster.pods().get(&pod.key()).and_then(|own| cluster.slot_under(own));
         before.evict(&pod.key());
         let mut after = before.fork();
-        let slot = place(&mut after, Arc::clone(pod));
-        Self { before, after, slot }
+        let slot = arriving.or_else(|| place(&mut after, Arc::clone(pod)));
+        let arrivals = start.scale_ups().launches.iter().filter(|launch| Some(launch.slot) == slot);
+        let launches = arrivals.chain(&after.scale_ups().launches).cloned().collect();
+        Self { before, after, slot, launches }
+    }
+
+    pub fn has_node(&self) -> bool {
+        self.slot.is_some()
     }
 
     pub fn report(&self, not_checked: &mut Vec<NotChecked>) -> Option<ScaleUp> {
@@ -41,12 +55,12 @@ impl<'a> Scaled<'a> {
             Outcome::Yes
         };
         let account =
-            Account { cluster, scaling, launches: &log.launches, answers: &log.answers, slots: self.slot.as_slice() };
+            Account { cluster, scaling, launches: &self.launches, answers: &log.answers, slots: self.slot.as_slice() };
         Some(account.report(outcome, self.slot.is_some().into()))
     }
 
     pub fn fixes(&self, subject: &Subject<'_>, next: &Fit) -> Vec<Fix> {
-        let Self { before, after, slot: None } = self else { return Vec::new() };
+        let Self { before, after, slot: None, .. } = self else { return Vec::new() };
         let place = |object: &Json, branch: &mut Branch<'_>| {
             Some(place(branch, Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)).is_some().into())
         };

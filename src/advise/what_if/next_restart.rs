@@ -12,7 +12,7 @@ use crate::model::{Key, NotChecked, Pod};
 use crate::place::{node_rules, not_checked};
 use crate::simulate::successor::{self, Next};
 use crate::simulate::workloads::{RunningWorkload, running};
-use crate::simulate::{Branch, Cancelled, Diagnosis, Order, Outcome, Scheduler};
+use crate::simulate::{Branch, Cancelled, Diagnosis, Order, Outcome, Scheduler, autoscaler};
 
 /// The findings, and the rules that could not be checked for the pods that they are about.
 pub(super) fn findings(
@@ -73,7 +73,9 @@ fn on_restart(
     let shut_out = on(closed);
     let restarting = if shut_out.is_empty() { on(changed) } else { shut_out.clone() };
     let names = || listing(restarting.iter().map(|pod| &pod.name), 3);
-    if let (placed, Some(miss)) = restart(after, &restarting, Some(unchecked))
+    // The nodes that come for one restart are not there for the next.
+    let mut scaling = after.scaling().is_some().then(|| after.fork());
+    if let (placed, Some(miss)) = restart(scaling.as_mut().unwrap_or(after), &restarting, Some(unchecked))
         && placed < restart(before, &restarting, None).0
     {
         let running = workload.bound().count();
@@ -109,8 +111,10 @@ fn restart(
             if let Some(unchecked) = &mut unchecked {
                 unchecked.extend(not_checked::of_pod(scheduler.cluster(), scheduler.fit()));
             }
-            let bound =
-                alike.iter().take_while(|pod| scheduler.schedule(Some(pod.name.clone()), None).is_some()).count();
+            let bound = alike
+                .iter()
+                .take_while(|pod| autoscaler::schedule(&mut scheduler, Some(pod.name.clone()), None, 1).is_some())
+                .count();
             placed += bound;
             if bound < alike.len() && miss.is_none() {
                 miss = Some(nearest_miss(scheduler.cluster(), scheduler.fit()));

@@ -34,8 +34,9 @@ pub struct Refused<'r, 'a> {
 
 /// Those that place every replica come first, and of those the most harmless.
 pub fn scale_up_fixes(subject: &Subject<'_>, refused: &Refused<'_, '_>) -> Vec<Fix> {
-    let mut nearest =
-        Vec::from_iter(refused.answers.iter().filter(|answer| answer.obstacle().is_some_and(Obstacle::is_sure)));
+    let mut nearest = Vec::from_iter(
+        refused.answers.iter().filter(|answer| answer.obstacle().is_some_and(|own| own.is_sure() || own.is_passing())),
+    );
     nearest.sort_by_key(|answer| answer.distance());
     let mut fixes: Vec<(Risk, Fix)> = Vec::new();
     for answer in nearest.into_iter().take(MAX_POOLS).take_while(|_| refused.before.go_on().is_ok()) {
@@ -96,6 +97,7 @@ fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &Answer) ->
             Obstacle::Requirement { key, wanted, .. } => draft.allow(key, wanted)?,
             Obstacle::VolumeElsewhere { key, wanted, .. } => draft.allow(key, wanted)?,
             Obstacle::Topology { key, open, .. } if !open.is_empty() => draft.allow(key, &ValueSet::of(open))?,
+            Obstacle::PlannedApart(inner) if matches!(**inner, Obstacle::Limit { .. }) => is_limited = true,
             Obstacle::Limit { .. } => is_limited = true,
             _ => return None,
         }
@@ -153,6 +155,10 @@ impl PoolDraft {
             positions.next().filter(|_| positions.next().is_none() && !self.spec.label_keys.contains(key))?;
         let (offered, wanted) = (self.spec.offers.get(key)?.listed().filter(|own| !own.is_empty())?, wanted.listed()?);
         let (added, all) = (Vec::from_iter(wanted.difference(offered)), ValueSet::of(offered.union(wanted)));
+        // The pool that is patched may have its requirements in another order than the one that was read.
+        self.operations.push(
+            json!({"op": "test", "path": format!("{}/{position}/key", Self::REQUIREMENTS), "value": key.as_str()}),
+        );
         for value in &added {
             let path = format!("{}/{position}/values/-", Self::REQUIREMENTS);
             self.operations.push(json!({"op": "add", "path": path, "value": value.as_str()}));

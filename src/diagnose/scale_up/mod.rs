@@ -189,7 +189,7 @@ fn assumption(assumption: Assumption) -> &'static str {
         Assumption::Formula => "what a node leaves for pods is worked out by the cloud's formulas",
         Assumption::FailsToRegister => "its latest nodes failed to join the cluster (NodeRegistrationHealthy is False)",
         Assumption::NoStatus => {
-            "cluster-autoscaler's status does not list it, so it is taken to be autoscaled and healthy"
+            "cluster-autoscaler's status is not known, so the group is taken to be autoscaled and healthy"
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::api::latest::Reason;
 use crate::diagnose::near_miss;
 use crate::model::autoscaling::ValueSet;
 use crate::model::words::{count, listing};
-use crate::model::{PODS, format_amount};
+use crate::model::{EPHEMERAL_STORAGE, PODS, format_amount};
 use crate::simulate::pools::{Obstacle, PoolId, TopologyRule};
 
 const MORE_TYPES: &str = "the cloud may have one; --instance-types takes its list";
@@ -27,7 +27,7 @@ fn subject(obstacle: &Obstacle) -> (Option<&'static str>, Option<&str>) {
         Obstacle::NamesItsNode => (Some("NodeName"), None),
         Obstacle::SelectsByName | Obstacle::Unscorable => (Some("NodeAffinity"), None),
         Obstacle::ResourceClaims => (Some("DynamicResources"), None),
-        Obstacle::NotAdvertised(inner) => subject(inner),
+        Obstacle::NotAdvertised(inner) | Obstacle::PlannedApart(inner) => subject(inner),
         Obstacle::Taint(taint) => (Some("TaintToleration"), Some(&taint.key)),
         Obstacle::RestrictedLabel(key)
         | Obstacle::Requirement { key, .. }
@@ -80,6 +80,23 @@ fn message(is_karpenter: bool, obstacle: &Obstacle) -> String {
         Obstacle::ClassMissing(class) => {
             format!("its node class {class} was not found, and without it the pool launches nothing")
         }
+        Obstacle::Conflict(key) => {
+            format!("the pool's requirements allow no {key} that its node class and its provider have")
+        }
+        Obstacle::StrangeKey(key) => {
+            format!("the pool has a requirement on {key}, which is not a label that its provider is known to have")
+        }
+        Obstacle::NotInStatus => {
+            "cluster-autoscaler's status has no group that is known to be this one, so it may not manage it".to_owned()
+        }
+        Obstacle::Troubled(state) => format!("the pool's state is {state}"),
+        Obstacle::PlannedApart(inner) => {
+            format!(
+                "{}; but Karpenter may plan one larger node for it and the pods before it",
+                message(is_karpenter, inner)
+            )
+        }
+        Obstacle::NoTemplate(Some(machine)) if machine.is_empty() => "its description names no machine type".to_owned(),
         Obstacle::Halted => "cluster-autoscaler has stopped scaling, since too many nodes are not Ready".to_owned(),
         Obstacle::AutoscalingOff => "autoscaling is off for the pool".to_owned(),
         Obstacle::Backoff(why) if why.is_empty() => "the group is backing off after a failed scale-up".to_owned(),
@@ -108,10 +125,7 @@ fn message(is_karpenter: bool, obstacle: &Obstacle) -> String {
             format!("the pod needs {}, and the pool has no label {key}", requirement(key, wanted))
         }
         Obstacle::Unseen { key, wanted } => {
-            format!(
-                "the pod needs {}, which the pool allows and nothing shows that it can get",
-                requirement(key, wanted)
-            )
+            format!("its node would need {}, and nothing shows that the pool can get that", requirement(key, wanted))
         }
         Obstacle::Volume { why, .. } => why.clone(),
         Obstacle::VolumeElsewhere { claim, key, wanted, is_sure } => {
@@ -193,6 +207,19 @@ fn hint(is_karpenter: bool, obstacle: &Obstacle) -> Option<String> {
         }
         Obstacle::Undeclared { .. } if is_karpenter => {
             "Karpenter gives a node only the labels that are in its pool's template or requirements".to_owned()
+        }
+        Obstacle::NoTemplate(Some(machine)) if machine.is_empty() => return None,
+        Obstacle::TooSmall { resource, .. } if resource == EPHEMERAL_STORAGE => {
+            "the size of a node's disk is a setting of its node class or group".to_owned()
+        }
+        Obstacle::TooSmall { resource, .. } if resource == PODS => {
+            "maxPods is a setting of its node class or group".to_owned()
+        }
+        Obstacle::TooSmall { resource, most: 0, .. } if is_karpenter && resource.contains("gpu") => {
+            "the pool's requirements must allow a machine type with GPUs".to_owned()
+        }
+        Obstacle::TooSmall { most: 0, is_sure: false, .. } => {
+            "a device plugin or the provider may add it; Berth knows that only from a node of the same type".to_owned()
         }
         Obstacle::NoTemplate(Some(_)) => "--instance-types takes the cloud's list of machine types".to_owned(),
         Obstacle::NoTemplate(None) => "--pools takes the group's description from eksctl, aws, gcloud or az".to_owned(),

@@ -45,8 +45,9 @@ fn listed_in(document: Field<'_>) -> Vec<MachineType> {
         let (cpus, memory) = (amount(document, &["numberOfCores"]), amount(document, &[memory]));
         vec![of_azure(name(document, "name"), cpus, memory)]
     } else if let Some(kind) = document.get("resourceType").name() {
-        // The list has disks and hosts too.
-        Vec::from_iter((kind == "virtualMachines").then(|| of_azure_sku(document)))
+        // The list has disks and hosts too, and sizes that this subscription cannot have.
+        let is_withheld = document.get("restrictions").items().any(|own| own.get("type").text() == "Location");
+        Vec::from_iter((kind == "virtualMachines" && !is_withheld).then(|| of_azure_sku(document)))
     } else {
         document.refuse("", format!("this is not a machine type; {FORMATS}"));
         Vec::new()

@@ -11,11 +11,16 @@ const PRIORITY: &str = "kubernetes.azure.com/scalesetpriority";
 
 pub(super) fn group(entry: Field<'_>) -> NodeGroup {
     let number = |key: &str| entry.get(key).integer().unwrap_or(0);
+    let states = [entry.at(&["powerState", "code"]), entry.get("provisioningState")];
     let mut group = NodeGroup {
         name: required_name(entry, "name"),
         cloud: Some(Cloud::Azure),
         member_label: Some("kubernetes.azure.com/agentpool"),
         size: entry.get("enableAutoScaling").flag().then(|| size(entry, number("minCount"), number("maxCount"))),
+        trouble: states
+            .into_iter()
+            .filter_map(Field::name)
+            .find(|state| matches!(state.as_str(), "Stopped" | "Failed" | "Deleting")),
         target: entry.get("count").integer(),
         zones: entry.get("availabilityZones").items().filter_map(Field::name).collect(),
         machine_type: entry.get("vmSize").name(),
@@ -33,6 +38,9 @@ pub(super) fn group(entry: Field<'_>) -> NodeGroup {
         "kubernetes.azure.com/mode",
         &entry.get("mode").name().map_or("user".into(), |mode| mode.to_lowercase()),
     );
+    if let Some(image) = entry.get("osSku").name() {
+        group.label("kubernetes.azure.com/os-sku", &image);
+    }
     if entry.get("osType").text() == "Windows" {
         group.label(OS, "windows");
     }

@@ -2,6 +2,7 @@
 
 use super::fields::{api_taints, gib, labels, required_name, size};
 use crate::kinds::node::{taint_from_text, taints};
+use crate::kinds::node_class::kubelet;
 use crate::manifest::Value;
 use crate::manifest::field::Field;
 use crate::model::autoscaling::{Cloud, NodeGroup, NodeSettings};
@@ -37,7 +38,7 @@ fn eksctl_group(config: Field<'_>, entry: Field<'_>, is_managed: bool) -> NodeGr
         settings: NodeSettings {
             max_pods: entry.get("maxPodsPerNode").integer::<u32>().filter(|pods| *pods > 0).map(i64::from),
             disk_bytes: gib(entry.get("volumeSize")).or(Some(80 << 30)),
-            ..NodeSettings::default()
+            ..kubelet(entry.get("kubeletExtraConfig"))
         },
         labels: labels(entry.get("labels")),
         taints: eksctl_taints(entry.get("taints")),
@@ -98,6 +99,10 @@ pub(super) fn of_api(entry: Field<'_>) -> NodeGroup {
         member_label: Some(MANAGED_LABEL),
         size: Some(size(scaling, number("minSize"), number("maxSize"))),
         target: scaling.get("desiredSize").integer(),
+        trouble: entry
+            .get("status")
+            .name()
+            .filter(|state| !matches!(state.as_str(), "ACTIVE" | "UPDATING" | "CREATING")),
         region: entry.get("nodegroupArn").text().split(':').nth(3).map(Name::from),
         machine_type: entry.get("instanceTypes").items().find_map(Field::name),
         settings: NodeSettings { disk_bytes: gib(entry.get("diskSize")), ..NodeSettings::default() },

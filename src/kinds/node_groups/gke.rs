@@ -23,6 +23,7 @@ pub(super) fn group(entry: Field<'_>) -> NodeGroup {
         member_label: Some("cloud.google.com/gke-nodepool"),
         size: scaling.get("enabled").flag().then(|| size(scaling, number(min), number(max))),
         is_per_zone,
+        trouble: entry.get("status").name().filter(|state| matches!(state.as_str(), "ERROR" | "STOPPING")),
         region: zones.first().and_then(|zone| zone.rsplit_once('-')).map(|(region, _)| region.into()),
         zones,
         machine_type: config.get("machineType").name(),
@@ -46,6 +47,13 @@ pub(super) fn group(entry: Field<'_>) -> NodeGroup {
         group.resources.insert(GPU.into(), whole_number(gpu.get("acceleratorCount")).map_or(0, i64::from));
         group.label("cloud.google.com/gke-accelerator", gpu.get("acceleratorType").text());
         added.push(Taint::new(GPU, "present", Effect::NoSchedule));
+    }
+    if config.at(&["workloadMetadataConfig", "mode"]).text() == "GKE_METADATA" {
+        group.label("iam.gke.io/gke-metadata-server-enabled", "true");
+    }
+    if config.get("sandboxConfig").is_set() {
+        group.label("sandbox.gke.io/runtime", "gvisor");
+        added.push(Taint::new("sandbox.gke.io/runtime", "gvisor", Effect::NoSchedule));
     }
     if is_google_arm(config.get("machineType").text()) {
         added.push(Taint::new(ARCH, "arm64", Effect::NoSchedule));

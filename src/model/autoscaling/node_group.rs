@@ -24,6 +24,8 @@ pub struct NodeGroup {
     pub member_label: Option<&'static str>,
     /// `None` where autoscaling is off.
     pub size: Option<GroupSize>,
+    /// The state that its cloud gives it, where that may keep it from growing.
+    pub trouble: Option<Name>,
     /// Each zone is a group of its own, which `size` is for.
     pub is_per_zone: bool,
     /// How many nodes it is asked to have.

@@ -36,6 +36,10 @@ impl NodeSettings {
         let sold = machine.memory_mib.saturating_mul(MIB);
         let (usual_cpu, usual_memory, usual_threshold, usual_disk) = match cloud {
             Some(Cloud::Azure) => (by_cores(cpu, [600, 400, 200, 100]), by_size(sold), 750 * MIB, 128 * GIB),
+            // These have two cpus that they share with other machines.
+            Some(Cloud::Google) if matches!(machine.name.as_str(), "e2-micro" | "e2-small" | "e2-medium") => {
+                (1060, by_size(sold), 100 * MIB, 100 * GIB)
+            }
             Some(Cloud::Google) => (by_cores(cpu, [600, 100, 50, 25]), by_size(sold), 100 * MIB, 100 * GIB),
             _ => (by_cores(cpu, [600, 100, 50, 25]), (11 * pods + 255) * MIB, 100 * MIB, 20 * GIB),
         };

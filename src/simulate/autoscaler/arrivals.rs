@@ -1,21 +1,18 @@
 //! Nodes that have been asked for and have yet to start. An autoscaler counts them as room before it asks for more.
 
-use std::cmp::Reverse;
-use std::sync::Arc;
-
 use super::new_nodes::{self, MAX_NEW_NODES, NewNode};
 use super::{cluster_autoscaler, karpenter};
-use crate::index::{Cluster, SlotSet};
+use crate::index::Cluster;
 use crate::kinds::NodeClaim;
 use crate::model::autoscaling::NODE_POOL;
 use crate::model::well_known::{HOSTNAME, INSTANCE_TYPE, NOT_READY, UNREACHABLE};
-use crate::model::{Name, Node, Pod, Taint};
+use crate::model::{Name, Node, Taint};
 use crate::simulate::branch::Branch;
 use crate::simulate::pools::{KnownPools, PoolId};
-use crate::simulate::scheduler::{Order, Scheduler};
+use crate::simulate::scaled::Launch;
 
-/// Adds them to the branch. Returns whether there were any.
-pub(super) fn start(branch: &mut Branch<'_>, known: &KnownPools) -> bool {
+/// Adds them to the branch.
+pub(super) fn start(branch: &mut Branch<'_>, known: &KnownPools) -> Vec<Launch> {
     let cluster = branch.cluster();
     let claims = cluster.catalog().list::<NodeClaim>("");
     let mut nodes: Vec<NewNode> = claims.into_iter().filter_map(|(_, claim)| of_claim(cluster, known, claim)).collect();
@@ -23,17 +20,8 @@ pub(super) fn start(branch: &mut Branch<'_>, known: &KnownPools) -> bool {
         let count = (group.upcoming as usize).min(MAX_NEW_NODES.saturating_sub(nodes.len()));
         nodes.extend(group.templates.iter().cycle().take(count).map(|own| cluster_autoscaler::new_node(index, own)));
     }
-    if let Some(scaling) = branch.scaling_mut() {
-        scaling.has_arrivals = true;
-    }
-    if nodes.is_empty() {
-        return false;
-    }
     nodes.iter_mut().for_each(|node| node.is_arriving = true);
-    let launches = new_nodes::add(branch, known, nodes);
-    bind_pending(branch, &branch.cluster().nodes().set_of(launches.iter().map(|launch| launch.slot)));
-    branch.scale_ups_mut().launches.extend(launches);
-    true
+    if nodes.is_empty() { Vec::new() } else { new_nodes::add(branch, known, nodes) }
 }
 
 /// Upstream's StateNode: the claim speaks for a node that is not initialised.
@@ -42,8 +30,13 @@ fn of_claim(cluster: &Cluster, known: &KnownPools, claim: &NodeClaim) -> Option<
     let index = known.node_pools.iter().position(|pool| claim.node.label(NODE_POOL) == Some(&pool.name))?;
     let pool = &known.node_pools[index];
     let id = &claim.node.provider_id;
-    let by_id =
-        || pool.members.iter().map(|slot| nodes.node(slot)).find(|node| !id.is_empty() && node.provider_id == *id);
+    let by_id = || {
+        pool.members
+            .intersection(nodes.all())
+            .iter()
+            .map(|slot| nodes.node(slot))
+            .find(|node| !id.is_empty() && node.provider_id == *id)
+    };
     let mut node = match claim.node_name.as_ref().and_then(|name| nodes.named(name)).or_else(by_id) {
         Some(registered) => Node::clone(registered),
         None => Node { name: Name::default(), ..claim.node.clone() },
@@ -68,22 +61,4 @@ fn is_for_startup(taint: &Taint) -> bool {
     [NOT_READY, UNREACHABLE, "node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered"]
         .contains(&taint.key.as_str())
         || taint.key.starts_with("readiness.k8s.io/")
-}
-
-/// The nodes were asked for on behalf of pods that are Pending, so those come first.
-fn bind_pending(branch: &mut Branch<'_>, arriving: &SlotSet) {
-    let waiting =
-        branch.cluster().pods().pending().filter(|pod| !pod.spec.has_scheduling_gates && pod.nominated_node.is_none());
-    let mut pending: Vec<Arc<Pod>> = waiting.cloned().collect();
-    pending.sort_unstable_by_key(|pod| (Reverse(pod.priority()), pod.key()));
-    for alike in pending.chunk_by(|a, b| (&a.namespace, &a.labels, &a.spec) == (&b.namespace, &b.labels, &b.spec)) {
-        if branch.go_on().is_err() {
-            return;
-        }
-        let mut scheduler = Scheduler::new(branch, Arc::clone(&alike[0]), Order::First);
-        for pod in alike {
-            let Some(slot) = scheduler.feasible().intersection(arriving).iter().next() else { break };
-            scheduler.schedule(Some(pod.name.clone()), Some(slot));
-        }
-    }
 }

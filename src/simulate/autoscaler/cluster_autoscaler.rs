@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::new_nodes::{self, MAX_NEW_NODES, NewNode};
 use crate::index::{Cluster, Slot};
 use crate::model::autoscaling::ValueSet;
-use crate::model::well_known::{HOSTNAME, INSTANCE_TYPE};
+use crate::model::well_known::{HOSTNAME, INSTANCE_TYPE, is_managed_node_label};
 use crate::model::{CPU, Key, MEMORY, Name, Node, NodeTerm, Pod, Requirement};
 use crate::place::{BindingCause, Cause, Fit};
 use crate::simulate::branch::Branch;
@@ -148,6 +148,13 @@ fn over_zones(refusals: Vec<Vec<Obstacle>>, group: &Group) -> Vec<Obstacle> {
 fn holds_on(known: &KnownPools, template: &Template, pod: &Pod) -> Result<u32, Vec<Obstacle>> {
     let node = &template.node;
     let mut obstacles = by_node_rules(node, pod);
+    for obstacle in obstacles.iter_mut().filter(|_| template.model.is_none()) {
+        if let Obstacle::Undeclared { key, wanted } = obstacle
+            && may_be_added(key)
+        {
+            *obstacle = Obstacle::Unseen { key: key.clone(), wanted: wanted.clone() };
+        }
+    }
     if obstacles.is_empty()
         && let Some(advertised) = &template.advertised
     {
@@ -181,6 +188,22 @@ fn holds_on(known: &KnownPools, template: &Template, pod: &Pod) -> Result<u32, V
         }
     }
     if obstacles.is_empty() { Ok(holds as u32) } else { Err(obstacles) }
+}
+
+/// Whether a cloud may give a node this label, though the description of its group does not say so.
+fn may_be_added(key: &str) -> bool {
+    const DESCRIBED: [&str; 8] = [
+        "nodegroup",
+        "nodegroup-name",
+        "gke-nodepool",
+        "gke-spot",
+        "gke-preemptible",
+        "gke-accelerator",
+        "scalesetpriority",
+        "compute-type",
+    ];
+    let is_described = key.rsplit('/').next().is_some_and(|name| DESCRIBED.contains(&name));
+    is_managed_node_label(key) && !is_described && !key.contains("karpenter")
 }
 
 fn by_node_rules(node: &Node, pod: &Pod) -> Vec<Obstacle> {

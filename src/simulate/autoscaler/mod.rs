@@ -4,9 +4,11 @@ mod arrivals;
 mod cluster_autoscaler;
 mod karpenter;
 mod new_nodes;
+mod pending;
 mod round;
 
 pub use new_nodes::start_daemons;
+pub use pending::serve_pending;
 pub use round::{add_nearest_node, answers};
 
 use super::scheduler::Scheduler;
@@ -25,6 +27,9 @@ pub fn schedule(
     if slot.is_some() || scheduler.branch().scaling().is_none() {
         return slot;
     }
-    scheduler.change_nodes(|branch, fit| round::run(branch, fit, pending.max(1)));
+    scheduler.change_nodes(|branch, fit| serve_pending(branch, true).then(|| branch.fit(fit.pod().clone())));
+    if scheduler.feasible().is_empty() || scheduler.fit().pod().steering().unscorable().is_some() {
+        scheduler.change_nodes(|branch, fit| round::run(branch, fit, pending.max(1)));
+    }
     scheduler.schedule(name, None)
 }

@@ -3,27 +3,19 @@
 use std::sync::Arc;
 
 use super::new_nodes::{self, MAX_NEW_NODES, NewNode};
-use super::{arrivals, cluster_autoscaler, karpenter};
+use super::{cluster_autoscaler, karpenter};
 use crate::index::Slot;
 use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::place::{Cause, Fit};
 use crate::simulate::branch::Branch;
 use crate::simulate::pools::{KnownPools, Obstacle, PoolId};
-use crate::simulate::scaled::{Answer, Launch, Scaling};
+use crate::simulate::scaled::{Answer, Scaling};
 
 /// Adds the nodes that would come. Returns the fit as it then is, unless nothing has changed.
 pub(super) fn run(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Option<Fit> {
     let scaling = branch.scaling()?.clone();
     let known = scaling.pools(branch.cluster());
-    let mut changed = None;
-    if !scaling.has_arrivals && arrivals::start(branch, known) {
-        let fit = changed.insert(branch.fit(Arc::clone(fit.pod())));
-        if !fit.feasible().is_empty() {
-            return changed;
-        }
-    }
-    let fit = changed.as_ref().unwrap_or(fit);
     let mut refuted: Vec<Answer> = Vec::new();
     loop {
         let scaling = branch.scaling()?.clone();
@@ -34,13 +26,13 @@ pub(super) fn run(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Option<Fi
                 let log = branch.scale_ups_mut();
                 (log.answers, log.is_refused) = (answers, true);
             }
-            return changed;
+            return None;
         }
         let before = branch.fork();
         let launches = new_nodes::add(branch, known, nodes);
         let after = branch.fit(Arc::clone(fit.pod()));
-        if after.feasible().is_empty() {
-            refuted.push(refutation(branch, &after, &launches[0]));
+        if let Some(obstacles) = refutation(branch, &after, launches[0].slot) {
+            refuted.push(Answer { pool: launches[0].pool, obstacles });
             branch.return_to(&before);
             continue;
         }
@@ -111,8 +103,16 @@ fn answers_except(branch: &Branch<'_>, scaling: &Scaling, fit: &Fit, refuted: &[
     answers
 }
 
-/// The autoscaler's rules let a node come that the scheduler's do not let the pod onto.
-fn refutation(branch: &Branch<'_>, fit: &Fit, launch: &Launch) -> Answer {
-    let obstacle = |cause: &Cause| cluster_autoscaler::of_cause(branch.cluster(), fit, cause, launch.slot);
-    Answer { pool: launch.pool, obstacles: fit.causes(branch.cluster(), launch.slot).iter().map(obstacle).collect() }
+/// Why the pod would not run, or might not, though the autoscaler's rules have let this node come.
+fn refutation(branch: &Branch<'_>, fit: &Fit, slot: Slot) -> Option<Vec<Obstacle>> {
+    if fit.feasible().is_empty() {
+        let obstacle = |cause: &Cause| cluster_autoscaler::of_cause(branch.cluster(), fit, cause, slot);
+        return Some(fit.causes(branch.cluster(), slot).iter().map(obstacle).collect());
+    }
+    let (claim, _) = fit.landings().iter().find(|(_, landings)| landings.len() > 1)?;
+    let why = format!(
+        "claim {claim} is bound with no regard to its pod, perhaps where the pool brings no node; a class with \
+         volumeBindingMode: WaitForFirstConsumer avoids that"
+    );
+    Some(vec![Obstacle::Volume { claim: claim.clone(), why, is_sure: false }])
 }

@@ -7,8 +7,8 @@ use crate::admit::quota::{self, Charge};
 use crate::admit::{self, Ground, Refusal};
 use crate::index::Cluster;
 use crate::kinds::{
-    HorizontalPodAutoscaler, Kind, NodePool, Object, PersistentVolumeClaim, PoolStatus, ResourceQuota, StorageClass,
-    Tracked,
+    Ec2NodeClass, HorizontalPodAutoscaler, Kind, NodePool, Object, PersistentVolumeClaim, PoolStatus, ResourceQuota,
+    StorageClass, Tracked,
 };
 use crate::model::{ClaimSpec, Key, Problem, Quantity, Workload, WorkloadKind, format_bytes};
 use crate::simulate::branch::Branch;
@@ -39,7 +39,8 @@ pub fn store(branch: &mut Branch<'_>, kind: Kind, key: &Key, mut object: Object)
             });
         }
         (Object::EC2NodeClass(new), Some(Object::EC2NodeClass(old))) => {
-            Arc::make_mut(new).0.zones.clone_from(&old.0.zones);
+            let Ec2NodeClass(new) = Arc::make_mut(new);
+            (new.zones, new.architectures) = (old.0.zones.clone(), old.0.architectures.clone());
         }
         (Object::ResourceQuota(new), old) => {
             let new: &mut ResourceQuota = Arc::make_mut(new);

@@ -62,7 +62,8 @@ pub(super) fn templates(
         zones.push(None);
     }
     let templates: Vec<Template> = zones.into_iter().filter_map(|zone| of_declared(cluster, declared, zone)).collect();
-    let obstacle = templates.is_empty().then(|| Obstacle::NoTemplate(declared.machine_type.clone()));
+    let obstacle =
+        templates.is_empty().then(|| Obstacle::NoTemplate(Some(declared.machine_type.clone().unwrap_or_default())));
     (templates, obstacle)
 }
 

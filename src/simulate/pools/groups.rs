@@ -88,7 +88,7 @@ fn of_status(cluster: &Cluster, reported: &GroupStatus, declared: Option<&NodeGr
         size: reported.size,
         target: reported.target,
         upcoming: if state.is_some() { 0 } else { unregistered.saturating_add(reported.not_started) },
-        out_of_order: state,
+        out_of_order: state.or_else(|| declared?.trouble.clone().map(Obstacle::Troubled)),
         no_template,
         assumptions: Vec::new(),
     }
@@ -100,12 +100,16 @@ fn of_declared(cluster: &Cluster, declared: &NodeGroup, zone: Option<&Name>) -> 
     let (templates, no_template) = templates(cluster, &members, Some(declared), zone);
     Group {
         name: declared.name.clone(),
-        target: declared.target.unwrap_or(0).max(members.len() as u32),
+        target: declared.target.unwrap_or(0).max(members.len() as u32).max(declared.size.map_or(0, |size| size.min)),
         members,
         templates,
         size: declared.size.unwrap_or_default(),
         upcoming: 0,
-        out_of_order: declared.size.is_none().then_some(Obstacle::AutoscalingOff),
+        out_of_order: match &declared.trouble {
+            _ if declared.size.is_none() => Some(Obstacle::AutoscalingOff),
+            Some(state) => Some(Obstacle::Troubled(state.clone())),
+            None => status(cluster).map(|_| Obstacle::NotInStatus),
+        },
         no_template,
         assumptions: vec![Assumption::NoStatus],
     }

@@ -13,7 +13,7 @@ use crate::kinds::{AksNodeClass, AutoModeNodeClass, Ec2NodeClass, Kind, NodeClas
 use crate::model::autoscaling::{
     CAPACITY_TYPE, CORE_RESOURCES, LabelSets, NODE_POOL, NodeSettings, Provider, ValueSet, ZONE_ID,
 };
-use crate::model::well_known::{INSTANCE_TYPE, OS, REGION, ZONE};
+use crate::model::well_known::{ARCH, INSTANCE_TYPE, OS, REGION, ZONE};
 use crate::model::{Name, Node, Pod};
 
 pub struct KarpenterPool {
@@ -57,6 +57,9 @@ impl KarpenterPool {
         if let Some(class) = class {
             offers.add_label(OS, if class.is_windows { "windows" } else { "linux" });
         }
+        if let Some(class) = class.filter(|class| !class.architectures.is_empty()) {
+            offers.add(ARCH, ValueSet::of(&class.architectures));
+        }
         let subnets = class.map_or(&[][..], |class| &class.zones);
         if !subnets.is_empty() {
             offers.add(ZONE, ValueSet::of(subnets.iter().map(|(zone, _)| zone)));
@@ -99,6 +102,16 @@ impl KarpenterPool {
             members,
             catalogue,
         };
+        let is_void = |key: &&str| !pool.takes_any_zone && pool.offers.get(key).is_some_and(ValueSet::is_empty);
+        let conflict =
+            [ZONE, OS, ARCH, CAPACITY_TYPE].into_iter().find(is_void).map(|key| Obstacle::Conflict(key.into()));
+        let strange = spec
+            .requirement_keys
+            .iter()
+            .find(|key| spec.provider.is_restricted(key))
+            .cloned()
+            .map(Obstacle::StrangeKey);
+        pool.out_of_order = conflict.or(pool.out_of_order).or(strange);
         pool.used = status.and_then(|own| own.used.clone()).unwrap_or_else(|| pool.capacity_of_members(cluster));
         pool.used.entry(Name::new_static("nodes")).or_insert(pool.members.len() as i64);
         pool.daemons = daemons.iter().filter_map(|pod| Some((Arc::clone(pod), pool.types_for_daemon(pod)?))).collect();

@@ -22,9 +22,17 @@ pub enum Obstacle {
     Deleting,
     NotReady(Name),
     ClassMissing(Name),
+    /// Its requirements, its class and its provider agree on no value for this label.
+    Conflict(Name),
+    /// It has a requirement in its provider's domain that is either mistyped or new.
+    StrangeKey(Name),
 
     Halted,
     AutoscalingOff,
+    /// cluster-autoscaler runs, and its status has no group that is known to be this one.
+    NotInStatus,
+    /// Its cloud gives it this state.
+    Troubled(Name),
     Backoff(String),
     Unhealthy,
     AtMaximum(u32),
@@ -106,6 +114,8 @@ pub enum Obstacle {
         description: Description,
         is_sure: bool,
     },
+    /// It holds for the nodes that came for other pods, which Karpenter might have chosen with this one in mind.
+    PlannedApart(Box<Obstacle>),
     /// More nodes than Berth simulates.
     TooManyNodes(usize),
 }
@@ -127,6 +137,10 @@ impl Obstacle {
             | Self::ClassMissing(_)
             | Self::NoTemplate(_)
             | Self::SomeZones
+            | Self::StrangeKey(_)
+            | Self::NotInStatus
+            | Self::Troubled(_)
+            | Self::PlannedApart(_)
             | Self::Unseen { .. }
             | Self::TooManyNodes(_) => false,
             Self::Volume { is_sure, .. }
@@ -145,11 +159,29 @@ impl Obstacle {
         matches!(self, Self::NamesItsNode | Self::Unscorable | Self::DaemonSetPod | Self::Volume { is_sure: true, .. })
     }
 
+    /// Whether it leaves in question that the pool has the labels which the pod selects.
+    pub fn is_about_labels(&self) -> bool {
+        matches!(
+            self,
+            Self::Requirement { .. }
+                | Self::Undeclared { .. }
+                | Self::Unseen { .. }
+                | Self::NoType { .. }
+                | Self::NoTemplate(_)
+                | Self::RestrictedLabel(_)
+                | Self::SelectsByName
+                | Self::Expendable(_)
+        ) || self.stops_every_pool()
+    }
+
     /// How much would have to change. A pool that only lacks room is nearer than one that is meant for other pods.
     pub fn distance(&self) -> u32 {
         match self {
             Self::Limit { .. } | Self::AtMaximum(_) | Self::Backoff(_) | Self::TooManyNodes(_) => 1,
             Self::NotReady(_) | Self::ClassMissing(_) | Self::Halted | Self::Unhealthy | Self::NotAdvertised(_) => 2,
+            Self::Troubled(_) | Self::NotInStatus | Self::StrangeKey(_) => 2,
+            Self::Conflict(_) => 3,
+            Self::PlannedApart(inner) => inner.distance(),
             Self::Taint(_) => 5,
             Self::Requirement { .. } => 6,
             Self::Undeclared { .. } => 7,

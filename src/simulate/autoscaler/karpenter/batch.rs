@@ -12,11 +12,12 @@ use super::topology::{self, Group};
 use super::volumes::{self, Tie};
 use super::wants::{self, Attempt};
 use crate::index::Cluster;
+use crate::model::well_known::{HOSTNAME, POD_NAME};
 use crate::model::{Effect, Name, Pod};
 use crate::place::Fit;
 use crate::simulate::autoscaler::new_nodes::{MAX_NEW_NODES, NewNode};
 use crate::simulate::branch::Branch;
-use crate::simulate::pools::{KnownPools, Obstacle, PoolId};
+use crate::simulate::pools::{KnownPools, Obstacle, PoolId, TopologyRule};
 use crate::simulate::scaled::{Answer, Scaling};
 
 /// What a pod asks of any pool.
@@ -76,7 +77,31 @@ impl<'a> Request<'a> {
 
 pub(in crate::simulate::autoscaler) fn answers(cluster: &Cluster, scaling: &Scaling, fit: &Fit) -> Vec<Answer> {
     let Some(request) = Request::new(cluster, scaling, fit) else { return Vec::new() };
-    (0..request.known.node_pools.len()).map(|pool| request.answer(pool)).collect()
+    let mut answers = Vec::from_iter((0..request.known.node_pools.len()).map(|pool| request.answer(pool)));
+    for (answer, pool) in answers.iter_mut().zip(&request.known.node_pools) {
+        let growth = scaling
+            .growth(answer.pool)
+            .filter(|growth| growth.first_for.as_ref().is_some_and(|own| *own != workload_of(request.pod)));
+        let Some(growth) = growth.filter(|_| pool.types.len() > 1) else { continue };
+        let free = |resource: &str| {
+            growth.nodes.iter().map(|slot| cluster.occupancy().free(resource, slot)).fold(0, i64::saturating_add)
+        };
+        for obstacle in &mut answer.obstacles {
+            let could_share = match &*obstacle {
+                Obstacle::Limit { resource, limit, used, .. } => {
+                    resource == "nodes"
+                        || free(resource).saturating_add(limit.saturating_sub(*used))
+                            >= request.pod.demand.of(resource).max(1)
+                }
+                Obstacle::Topology { rule: TopologyRule::Affinity, key, .. } => key == HOSTNAME,
+                _ => false,
+            };
+            if could_share {
+                *obstacle = Obstacle::PlannedApart(obstacle.clone().into());
+            }
+        }
+    }
+    answers
 }
 
 pub(in crate::simulate::autoscaler) fn plan(
@@ -99,11 +124,26 @@ pub(in crate::simulate::autoscaler) fn plan(
             break;
         }
     }
+    for claim in &batch.claims {
+        if let Some(scaling) = branch.scaling_mut() {
+            scaling.growth_mut(PoolId::Karpenter(claim.pool)).first_for.get_or_insert_with(|| workload_of(fit.pod()));
+        }
+    }
     let Batch { request: Request { known, pod, .. }, claims, .. } = batch;
     claims
         .iter()
         .map(|claim| new_node(branch.cluster(), Machines { pool: &known.node_pools[claim.pool], pod }, claim))
         .collect()
+}
+
+/// A pod that is yet to be made is named after its workload, with an ordinal in a StatefulSet.
+fn workload_of(pod: &Pod) -> (Name, Name) {
+    let name = pod
+        .name
+        .rsplit_once('-')
+        .filter(|_| pod.labels.contains_key(POD_NAME))
+        .map_or(pod.name.as_str(), |(set, _)| set);
+    (pod.namespace.clone(), name.into())
 }
 
 struct Batch<'a> {

@@ -39,7 +39,11 @@ impl<'a> Trial<'a> {
     /// What is open to a new node for the replica. `left` is what remains of the pool's limits.
     pub fn open(self, left: &BTreeMap<Name, i64>) -> Result<(LabelSets, TypeSet), Vec<Obstacle>> {
         let Self { pool, pod, attempt, .. } = self;
-        let mut obstacles = Vec::from_iter(why_ignored(pod, &pool.spec.provider));
+        if let Some(conflict @ Obstacle::Conflict(_)) = &pool.out_of_order {
+            let others = attempt.labels.iter().filter_map(|(key, wanted)| pool.mismatch(key, wanted));
+            return Err([conflict.clone()].into_iter().chain(others).collect());
+        }
+        let mut obstacles = Vec::from_iter(why_ignored(pod, pool));
         obstacles.extend(self.ties.as_ref().err().cloned());
         obstacles.extend(pool.spec.is_deleting.then_some(Obstacle::Deleting));
         obstacles.extend(pool.spec.is_static.then_some(Obstacle::Static));

@@ -50,7 +50,13 @@ pub(super) fn new_node(cluster: &Cluster, machines: Machines<'_>, claim: &Claim)
     let node =
         Node { labels, taints: pool.spec.taints.clone(), allocatable: pool.allocatable(position), ..Node::default() };
     let sample = pool.sample(position).map(|sample| sample.name.clone());
-    let member = || pool.members.iter().next().map(|slot| cluster.nodes().node(slot).name.clone());
+    let member = || {
+        pool.members
+            .intersection(cluster.nodes().all())
+            .iter()
+            .next()
+            .map(|slot| cluster.nodes().node(slot).name.clone())
+    };
     let names = positions.iter().map(|&position| pool.catalogue.get(position).name.clone());
     NewNode {
         types: names.filter(|name| !name.is_empty()).collect(),

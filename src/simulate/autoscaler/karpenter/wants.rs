@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use crate::model::autoscaling::{LabelSets, Provider, normalized};
+use crate::model::autoscaling::{LabelSets, normalized};
 use crate::model::well_known::HOSTNAME;
 use crate::model::{NodeTerm, Pod};
-use crate::simulate::pools::Obstacle;
+use crate::simulate::pools::{KarpenterPool, Obstacle};
 
 /// One try at placing the pod.
 pub(super) struct Attempt {
@@ -55,14 +55,16 @@ pub(super) fn attempts(pod: &Pod, has_soft_taints: bool) -> Vec<Attempt> {
 }
 
 /// Why Karpenter passes over the pod (`Provisioner.Validate`).
-pub(super) fn why_ignored(pod: &Pod, provider: &Provider) -> Option<Obstacle> {
+pub(super) fn why_ignored(pod: &Pod, pool: &KarpenterPool) -> Option<Obstacle> {
     let (steering, terms) = (pod.steering(), pod.steering().required_terms());
     let of_terms = terms.iter().flat_map(|term| &term.expressions).map(|expression| expression.key());
     let keys = steering.node_selector.iter().map(|(key, _)| key.as_str()).chain(of_terms).map(normalized);
     if terms.iter().any(|term| !term.fields.is_empty()) || keys.clone().any(|key| key == HOSTNAME) {
         return Some(Obstacle::SelectsByName);
     }
-    let restricted = keys.into_iter().find(|key| provider.is_restricted(key));
+    let restricted = keys
+        .into_iter()
+        .find(|key| pool.spec.provider.is_restricted(key) && !pool.spec.requirement_keys.iter().any(|own| own == key));
     restricted
         .map(|key| Obstacle::RestrictedLabel(key.into()))
         .or(pod.spec.has_resource_claims.then_some(Obstacle::ResourceClaims))
