@@ -45,6 +45,19 @@ const LATER_REPORTS: &[&str] = &[
     "NewNodes",
     "ReplacementScaleUp",
     "GivenPools",
+    "Remove",
+    "EachResponse",
+    "Case",
+    "FailureCause",
+    "PlanResponse",
+    "PlanStep",
+    "PlanWorkload",
+    "MovedPod",
+    "MoreNodes",
+    "CapacityResponse",
+    "WorkloadCapacity",
+    "CapacityPool",
+    "CapacityScaleUp",
 ];
 
 fn main() -> Outcome<()> {
@@ -64,6 +77,8 @@ fn main() -> Outcome<()> {
         .field_attribute(".berth.v1.CheckResponse.is_upgrade", skip_if("std::ops::Not::not"))
         .field_attribute(".berth.v1.WhatIfResponse.accepts_scale_up", skip_if("std::ops::Not::not"))
         .field_attribute(".berth.v1.GridRow.after_scale_up", skip_if("Vec::is_empty"))
+        .field_attribute(".berth.v1.WhatIfResponse.added_nodes", skip_if("Vec::is_empty"))
+        .field_attribute(".berth.v1.PlanStep.report", "#[serde(flatten)]")
         .compile_fds(latest)?;
 
     // The server is generated apart, with its own view of the batch messages; src/serve/wire.rs says why.
@@ -88,7 +103,7 @@ fn client(out_dir: &Path, files: &FileDescriptorSet, reports: &[&str]) -> Outcom
         .field_attribute(".berth.v1.NodeReport.scores", skip_if("std::collections::BTreeMap::is_empty"));
     // `nodes` comes only on request, and a report is the same from files, a live cluster and a server.
     builder = builder.field_attribute(".berth.v1.WorkloadReport.nodes", skip_if("Vec::is_empty"));
-    for response in ["CheckResponse", "WhatIfResponse", "AuditResponse"] {
+    for response in reports.iter().filter(|name| name.ends_with("Response")) {
         builder = builder
             .field_attribute(format!(".berth.v1.{response}.revision"), "#[serde(skip)]")
             .field_attribute(format!(".berth.v1.{response}.stale"), skip_if("std::ops::Not::not"));

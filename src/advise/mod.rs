@@ -1,6 +1,7 @@
 //! Each question that Berth answers, as one call from a request to a report. None knows of another.
 
 mod audit;
+mod capacity;
 mod check;
 mod explain;
 mod lint;
@@ -10,9 +11,10 @@ mod request;
 mod what_if;
 
 pub use audit::audit;
+pub use capacity::capacity;
 pub use check::{check, check_packed, uses_volumes};
 pub use explain::{explain, explain_packed};
 pub use lint::lint;
 pub use packed::{MAX_RESPONSE_BYTES, Packed};
 pub use request::{Context, Error, Settings};
-pub use what_if::{echo_of, is_label_spec, is_taint_spec, what_if};
+pub use what_if::{applied_paths, each, echo_of, echo_of_removal, kubectl, plan, what_if};

@@ -1,14 +1,16 @@
 //! What the requests of all questions have in common.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use crate::api::latest;
 use crate::diagnose::Allowed;
 use crate::index::Cluster;
-use crate::kinds::{read_machine_types, read_pools, read_scheduler_config};
+use crate::kinds::{Kind, Object, read_machine_types, read_pools, read_scheduler_config};
 use crate::manifest::{Input, InputError};
-use crate::model::Release;
 use crate::model::autoscaling::GivenPools;
+use crate::model::words::listing;
+use crate::model::{Reference, Release, Workload};
 use crate::place::{Policy, Rules};
 use crate::simulate::{Allowance, Branch, Cancelled};
 
@@ -73,7 +75,14 @@ macro_rules! settings_from {
         }
     )*};
 }
-settings_from!(latest::CheckRequest, latest::ExplainRequest, latest::WhatIfRequest, latest::AuditRequest);
+settings_from!(
+    latest::CheckRequest,
+    latest::ExplainRequest,
+    latest::WhatIfRequest,
+    latest::AuditRequest,
+    latest::PlanRequest,
+    latest::CapacityRequest
+);
 
 impl Settings<'_> {
     pub fn apply(self, cluster: &Cluster) -> Result<Cow<'_, Cluster>, Error> {
@@ -153,4 +162,34 @@ pub(super) fn namespace_of_input(namespace: &str) -> Result<&str, Error> {
 
 pub(super) fn namespace_or_default(namespace: &str) -> &str {
     if namespace.is_empty() { crate::kinds::DEFAULT_NAMESPACE } else { namespace }
+}
+
+/// The workload that `reference` names, which must be of one of `kinds`. With no name, all of its kind.
+pub(super) fn workloads_named(
+    cluster: &Cluster,
+    namespace: &str,
+    reference: &Reference,
+    kinds: &[Kind],
+) -> Result<Vec<Arc<Workload>>, Error> {
+    let Some(&kind) = kinds.iter().find(|kind| reference.is_of_kind(kind.as_str())) else {
+        let kinds = listing(kinds.iter().map(|kind| kind.as_str()), usize::MAX);
+        return Err(Error::Refused(format!(
+            "this is not for {:?}; the kinds that it takes are {kinds}",
+            reference.kind
+        )));
+    };
+    let is_named = |name: &str| reference.name.is_empty() || name == reference.name;
+    let named = || cluster.catalog().of_kind(kind).filter(|(_, name, _)| is_named(name));
+    let own = named().filter(|(own, ..)| *own == namespace);
+    let mut workloads = Vec::from_iter(
+        own.filter_map(|(.., object)| if let Object::Workload(own) = object { Some(Arc::clone(own)) } else { None }),
+    );
+    workloads.sort_by(|a, b| a.name.cmp(&b.name));
+    if workloads.is_empty() {
+        let elsewhere = named().map(|(other, ..)| other).min().map(|other| format!("there is one in {other}"));
+        let why = cluster.why_unknown(kind).or(elsewhere).map(|why| format!("; {why}")).unwrap_or_default();
+        let name = if reference.name.is_empty() { String::new() } else { format!(" {:?}", reference.name) };
+        return Err(Error::NotFound(format!("no {}{name} is in namespace {namespace}{why}", kind.as_str())));
+    }
+    Ok(workloads)
 }

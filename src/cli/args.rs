@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::advise::kubectl::{DrainArgs, EditArgs, NodeArgs};
 use crate::model::Plugins;
 
 const CLUSTER: &str = "Cluster";
@@ -35,9 +36,10 @@ pub enum Command {
     Lint(InputArgs),
     /// Say why pods are Pending, or why a running one is where it is
     Explain(ExplainArgs),
-    /// Say what a change to nodes would do, without making it
-    #[command(subcommand)]
-    Whatif(Change),
+    /// Say what a change to nodes, or a whole runbook, would do, without making it
+    Whatif(WhatIfArgs),
+    /// Say how many more replicas fit, and what stops the next one
+    Capacity(CapacityArgs),
     /// Find what is waiting to go wrong
     Audit(AuditArgs),
     /// Write what placement needs of the cluster to standard output, for --from
@@ -219,7 +221,7 @@ pub struct CheckArgs {
     /// Which scores to report
     #[arg(long, value_enum, default_value = "steering")]
     pub scores: Scores,
-    /// Nodes that an autoscaler could bring; repeatable
+    /// Nodes that you mean to add; repeatable
     #[arg(long, value_name = "FILE")]
     pub add_nodes: Vec<PathBuf>,
     #[command(flatten)]
@@ -252,6 +254,15 @@ pub struct AuditArgs {
     pub all_namespaces: bool,
 }
 
+#[derive(Args)]
+pub struct WhatIfArgs {
+    #[command(subcommand)]
+    pub change: Change,
+    /// Nodes that join before the change; repeatable
+    #[arg(long, global = true, value_name = "FILE")]
+    pub add_nodes: Vec<PathBuf>,
+}
+
 #[derive(Subcommand)]
 pub enum Change {
     /// As `kubectl taint`: NODE... key=value:Effect... or key:Effect-...
@@ -261,64 +272,54 @@ pub enum Change {
     /// As `kubectl cordon`
     Cordon(NodeArgs),
     /// As `kubectl drain`
-    Drain(DrainArgs),
+    Drain {
+        #[command(flatten)]
+        args: DrainArgs,
+        #[command(flatten)]
+        each: EachArgs,
+    },
     /// Lose nodes, a pool or a zone
-    Remove(NodeArgs),
+    Remove {
+        #[command(flatten)]
+        nodes: NodeArgs,
+        /// The Node objects go too, as a cloud controller has it
+        #[arg(long)]
+        deleted: bool,
+        #[command(flatten)]
+        each: EachArgs,
+    },
+    /// Follow a whole runbook of kubectl lines; nothing in it is run
+    Plan {
+        /// The runbook, or - for standard input
+        file: PathBuf,
+    },
 }
 
 #[derive(Args)]
-pub struct NodeArgs {
-    /// Node names, and for taint and label the changes after them
-    #[arg(value_name = "ARGUMENT")]
-    pub words: Vec<String>,
-    /// Choose the nodes by label
-    #[arg(short = 'l', long)]
-    pub selector: Option<String>,
-    /// Choose every node
-    #[arg(long)]
-    pub all: bool,
+pub struct EachArgs {
+    /// Try every node, pool or zone in turn, among the chosen nodes or else among all
+    #[arg(long, value_enum, value_name = "UNIT")]
+    pub each: Option<Each>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Each {
+    Node,
+    Pool,
+    Zone,
 }
 
 #[derive(Args)]
-pub struct EditArgs {
-    #[command(flatten)]
-    pub nodes: NodeArgs,
-    /// Replace what is already there
-    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
-    pub overwrite: bool,
-}
-
-#[derive(Args)]
-pub struct DrainArgs {
-    #[command(flatten)]
-    pub nodes: NodeArgs,
-    /// Leave DaemonSet pods running
-    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
-    pub ignore_daemonsets: bool,
-    /// Evict pods that have an emptyDir
-    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
-    pub delete_emptydir_data: bool,
-    /// Delete pods that have no controller
-    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
-    pub force: bool,
-    /// Look only at the pods with these labels
-    #[arg(long, value_name = "SELECTOR")]
-    pub pod_selector: Option<String>,
-    /// Delete the pods, which asks no PodDisruptionBudget
-    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
-    pub disable_eviction: bool,
-    /// Pass over pods that have been terminating for longer than this
-    #[arg(long, value_name = "SECONDS", default_value_t = 0, allow_negative_numbers = true)]
-    pub skip_wait_for_delete_timeout: i32,
-    /// Accepted as kubectl accepts it; it changes no outcome
-    #[arg(long, hide = true)]
-    pub chunk_size: Option<u64>,
-    /// Accepted as kubectl accepts it; it changes no outcome
-    #[arg(long, hide = true, allow_negative_numbers = true)]
-    pub grace_period: Option<i64>,
-    /// Accepted as kubectl accepts it; it changes no outcome
-    #[arg(long, hide = true)]
-    pub timeout: Option<String>,
+pub struct CapacityArgs {
+    /// A workload of the cluster, such as deploy/web
+    #[arg(value_name = "KIND/NAME", required_unless_present = "files", conflicts_with = "files")]
+    pub workload: Option<String>,
+    /// Manifests: a file, a folder, or - for standard input; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    pub files: Vec<PathBuf>,
+    /// Nodes that you mean to add; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub add_nodes: Vec<PathBuf>,
 }
 
 #[derive(Args)]

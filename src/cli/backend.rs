@@ -24,8 +24,8 @@ use crate::source::connection::Connection;
 use crate::source::{self, discovery, dump, files, list, policy_file};
 
 const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
-/// A load that ends sooner shows no progress.
-const QUIET_FOR: Duration = Duration::from_millis(500);
+/// Work that ends sooner shows no progress.
+pub(super) const QUIET_FOR: Duration = Duration::from_millis(500);
 
 impl ClusterArgs {
     pub(super) fn check_one_source(&self) -> anyhow::Result<()> {
@@ -38,6 +38,18 @@ impl ClusterArgs {
         ];
         let given: Vec<&str> = sources.into_iter().filter_map(|(is_given, flag)| is_given.then_some(flag)).collect();
         anyhow::ensure!(given.len() <= 1, "{} each name a cluster; give one", given.join(" and "));
+        Ok(())
+    }
+
+    /// `paths` are those of the command's own flags.
+    pub(super) fn check_stdin<'a>(&'a self, paths: impl IntoIterator<Item = &'a Vec<PathBuf>>) -> anyhow::Result<()> {
+        let all = paths
+            .into_iter()
+            .chain([&self.from, &self.pools, &self.instance_types])
+            .flatten()
+            .chain(&self.scheduler_config);
+        let readers = all.filter(|path| *path == Path::new("-")).count();
+        anyhow::ensure!(readers <= 1, "standard input can be read only once; give `-` for one flag");
         Ok(())
     }
 
@@ -196,7 +208,23 @@ impl Backend {
         }
     }
 
+    /// A server tells no `progress`.
+    pub fn each(
+        &self,
+        request: latest::EachRequest,
+        progress: &(dyn Fn(usize, usize) + Sync),
+    ) -> anyhow::Result<latest::EachResponse> {
+        match self {
+            Self::Local { cluster, policy } => {
+                Ok(advise::each(Context { cluster, policy, allowance: &Allowance::default() }, request, progress)?)
+            }
+            Self::Remote(remote) => remote.call(request, async |client, request| client.what_if_each(request).await),
+        }
+    }
+
     calls! {
+        plan(PlanRequest) -> PlanResponse;
+        capacity(CapacityRequest) -> CapacityResponse;
         check(CheckRequest) -> CheckResponse;
         explain(ExplainRequest) -> CheckResponse;
         what_if(WhatIfRequest) -> WhatIfResponse;

@@ -4,23 +4,21 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::args::{
-    AuditArgs, Change, CheckArgs, ClusterArgs, EditArgs, ExplainArgs, Format, Help, InputArgs, NodeArgs, OutputArgs,
-    Scores,
+    AuditArgs, CapacityArgs, CheckArgs, ClusterArgs, ExplainArgs, Format, InputArgs, OutputArgs, Scores,
 };
 use super::backend::{Backend, documents};
 use super::helm::Chart;
 use super::output::{ignoring_broken_pipe, print, print_json};
 use super::render::{self, Page};
 use crate::advise::{self};
-use crate::api::latest::{self, Finding, what_if_request};
+use crate::api::latest::{self, Finding};
 use crate::kinds::Kind;
 use crate::model::Capabilities;
 use crate::place::Rules;
 use crate::source::files;
 use crate::source::snapshot::Snapshot;
 
-/// The kinds that some commands can do without.
-const AUTOSCALERS: &[Kind] = &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject];
+/// The kinds that a check of an input with no claim can do without.
 const VOLUMES: &[Kind] = &[
     Kind::PersistentVolume,
     Kind::StorageClass,
@@ -31,20 +29,7 @@ const VOLUMES: &[Kind] = &[
 ];
 
 pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs) -> anyhow::Result<bool> {
-    let is_stdin = |path: &&PathBuf| *path == Path::new("-");
-    let readers = [
-        &cluster.from,
-        &args.input.files,
-        &cluster.pools,
-        &cluster.instance_types,
-        &args.add_nodes,
-        &args.input.values,
-    ]
-    .into_iter()
-    .flatten()
-    .chain(&cluster.scheduler_config)
-    .filter(is_stdin);
-    anyhow::ensure!(readers.count() <= 1, "standard input can be read only once; give `-` for one flag");
+    cluster.check_stdin([&args.input.files, &args.add_nodes, &args.input.values])?;
     cluster.check_one_source()?;
     let [pools, instance_types] = cluster.wire_pools()?;
     let request = latest::CheckRequest {
@@ -146,7 +131,7 @@ fn report_workloads(
     Ok(output.passes_check(report))
 }
 
-fn check_echo(
+pub(super) fn check_echo(
     cluster: &ClusterArgs,
     admission: Option<&latest::Admission>,
     scheduler: Option<&latest::Scheduler>,
@@ -176,85 +161,26 @@ fn wire_scores(scores: Scores) -> i32 {
     if scores == Scores::All { latest::Scores::All } else { latest::Scores::Unspecified }.into()
 }
 
-pub(super) fn what_if(cluster: &ClusterArgs, output: &OutputArgs, change: Change) -> anyhow::Result<bool> {
-    let (nodes, change) = match change {
-        Change::Taint(args) => split_edit(args, advise::is_taint_spec, what_if_request::Change::Taint)?,
-        Change::Label(args) => split_edit(args, advise::is_label_spec, what_if_request::Change::Label)?,
-        Change::Cordon(nodes) => (nodes, what_if_request::Change::Cordon(latest::Cordon {})),
-        Change::Remove(nodes) => (nodes, what_if_request::Change::Remove(latest::Remove {})),
-        Change::Drain(args) => {
-            let flags = latest::Drain {
-                ignore_daemonsets: args.ignore_daemonsets,
-                delete_emptydir_data: args.delete_emptydir_data,
-                force: args.force,
-                pod_selector: args.pod_selector.unwrap_or_default(),
-                disable_eviction: args.disable_eviction,
-                skip_wait_for_delete_timeout: args.skip_wait_for_delete_timeout.try_into().unwrap_or(0),
-            };
-            (args.nodes, what_if_request::Change::Drain(flags))
-        }
-    };
-    let echo = advise::echo_of(&change);
+pub(super) fn capacity(cluster: &ClusterArgs, output: &OutputArgs, args: CapacityArgs) -> anyhow::Result<bool> {
+    cluster.check_stdin([&args.files, &args.add_nodes])?;
+    anyhow::ensure!(cluster.rules() == Rules::All, "capacity needs all rules, since the node rules count no room");
     let [pools, instance_types] = cluster.wire_pools()?;
-    let request = latest::WhatIfRequest {
-        pools,
-        instance_types,
-        nodes: node_names(nodes.words),
-        selector: nodes.selector.unwrap_or_default(),
-        all: nodes.all,
-        change: Some(change),
-        accept_scale_up: output.accept.contains(&Help::ScaleUp),
+    let request = latest::CapacityRequest {
+        documents: documents(&args.files)?,
+        workload: args.workload.unwrap_or_default(),
+        namespace: cluster.namespace()?,
+        allow: output.allowed_codes(),
         admission_plugins: cluster.wire_plugins(),
         kube_version: cluster.wire_version(),
         scheduler_config: cluster.wire_scheduler_config()?,
-        rules: cluster.wire_rules(),
-        allow: output.allowed_codes(),
+        pools,
+        instance_types,
+        add_nodes: documents(&args.add_nodes)?,
     };
-    let report = Backend::open(cluster, cluster.rules(), AUTOSCALERS)?.what_if(request)?;
-    anyhow::ensure!(
-        report.accepts_scale_up == output.accept.contains(&Help::ScaleUp),
-        "the server is an older Berth, which ignores --accept scale-up"
-    );
-    anyhow::ensure!(
-        report.drain == echo,
-        "the server is an older Berth, which ignores --pod-selector, --disable-eviction and --skip-wait-for-delete-timeout"
-    );
-    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
-    emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
-    Ok(output.passes_what_if(&report))
-}
-
-/// As for kubectl, the nodes come first.
-fn split_edit(
-    args: EditArgs,
-    is_spec: fn(&str) -> bool,
-    change: fn(latest::EditNodes) -> what_if_request::Change,
-) -> anyhow::Result<(NodeArgs, what_if_request::Change)> {
-    let mut nodes = args.nodes;
-    let specs = nodes.words.split_off(nodes.words.iter().position(|word| is_spec(word)).unwrap_or(nodes.words.len()));
-    if let Some(late) = specs.iter().find(|word| !is_spec(word)) {
-        anyhow::bail!("all nodes must be named before the changes: {late}");
-    }
-    anyhow::ensure!(
-        !specs.is_empty(),
-        "give at least one change: key=value:Effect or key- for a taint, key=value or key- for a label"
-    );
-    Ok((nodes, change(latest::EditNodes { specs, overwrite: args.overwrite })))
-}
-
-/// Takes `nodes a b` and `node/a` as kubectl does.
-fn node_names(mut words: Vec<String>) -> Vec<String> {
-    const RESOURCE: [&str; 3] = ["nodes", "node", "no"];
-    if words.first().is_some_and(|word| RESOURCE.contains(&word.as_str())) {
-        words.remove(0);
-    }
-    let bare = |word: &String| {
-        word.split_once('/')
-            .filter(|(kind, _)| RESOURCE.contains(kind))
-            .map_or(word.as_str(), |(_, name)| name)
-            .to_owned()
-    };
-    words.iter().map(bare).collect()
+    let report = Backend::open(cluster, Rules::All, &[])?.capacity(request)?;
+    emit(output, &report, || report.findings.clone(), |page| render::capacity(page, &report))?;
+    let is_checked = report.workloads.iter().all(|workload| output.passes(&[], &workload.not_checked));
+    Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &[]) && is_checked)
 }
 
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
@@ -316,7 +242,7 @@ pub(super) fn files(command: &super::args::Command, cluster: &ClusterArgs) -> re
     render::sarif::Files { first: chart.as_ref().map(|chart| chart.join("Chart.yaml")).or_else(first), chart }
 }
 
-fn emit(
+pub(super) fn emit(
     output: &OutputArgs,
     report: &impl serde::Serialize,
     findings: impl FnOnce() -> Vec<Finding>,

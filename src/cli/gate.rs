@@ -2,7 +2,9 @@
 
 use super::args::{Help, OutputArgs};
 use super::output::warn;
-use crate::api::latest::{CheckResponse, Eviction, Finding, NotChecked, ScaleUp, WhatIfResponse, WorkloadReport};
+use crate::api::latest::{
+    Case, CheckResponse, EachResponse, Eviction, Finding, NotChecked, ScaleUp, WhatIfResponse, WorkloadReport,
+};
 use crate::diagnose::scale_up::Outcome;
 use crate::diagnose::{EvictionOutcome, Severity, Verdict};
 use crate::model::Rule;
@@ -64,6 +66,19 @@ impl OutputArgs {
         };
         let is_safe = report.blocked.is_empty() && report.evictions.iter().all(is_harmless);
         self.heed_staleness(report.stale) && is_safe && self.passes(&report.findings, &report.not_checked)
+    }
+
+    pub(super) fn passes_each(&self, report: &EachResponse) -> bool {
+        let is_known = |case: &Case| {
+            !self.strict
+                || case.unknown == 0
+                || !case.not_checked.is_empty()
+                || self.allows_rule(Rule::Controller.as_str())
+        };
+        let passes = |case: &Case| case.survives && is_known(case) && self.passes(&case.findings, &case.not_checked);
+        self.heed_staleness(report.stale)
+            && report.cases.iter().all(passes)
+            && self.passes(&report.findings, &report.not_checked)
     }
 
     /// Warns of a stale answer, and returns whether it may still pass.

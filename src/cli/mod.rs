@@ -11,6 +11,7 @@ mod profiles;
 mod remote;
 mod render;
 mod serve;
+mod what_if;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -33,7 +34,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => commands::check(&cluster, &output, args),
         Command::Lint(args) => commands::lint(&cluster, &output, args),
         Command::Explain(args) => commands::explain(&cluster, &output, args),
-        Command::Whatif(change) => commands::what_if(&cluster, &output, change),
+        Command::Whatif(args) => what_if::run(&cluster, &output, args),
+        Command::Capacity(args) => commands::capacity(&cluster, &output, args),
         Command::Audit(args) => commands::audit(&cluster, &output, &args),
         Command::Snapshot => commands::snapshot(&cluster),
         Command::Profiles => profiles::print_all(&cluster, &output),

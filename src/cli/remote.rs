@@ -104,6 +104,7 @@ impl Remote {
     pub fn explain(&self, status: Status) -> anyhow::Error {
         match status.code() {
             Code::InvalidArgument | Code::NotFound | Code::ResourceExhausted => anyhow::anyhow!("{}", status.message()),
+            Code::Unimplemented => anyhow::anyhow!("{} is an older Berth, which does not know this question", self.url),
             _ if std::error::Error::source(&status).is_some() => self.unreachable(status.into()),
             code => anyhow::anyhow!("{} answered {code:?}: {}", self.url, status.message()),
         }

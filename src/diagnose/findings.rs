@@ -30,7 +30,7 @@ impl Severity {
 
 macro_rules! codes {
     ($($variant:ident: $name:literal, $severity:ident;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Code { $($variant),* }
 
         impl Code {
@@ -116,6 +116,12 @@ codes! {
     DaemonSetChange: "daemon-set-change", Warning;
     TimesAreLowerBounds: "times-are-lower-bounds", Note;
     WaitsForNodeDeletion: "waits-for-node-deletion", Warning;
+    StepBlocked: "step-blocked", Error;
+    StepRefused: "step-refused", Error;
+    ReplicasUnplaced: "replicas-unplaced", Error;
+    PodsWait: "pods-wait", Warning;
+    MovesTwice: "moves-twice", Warning;
+    MoreNodes: "more-nodes", Note;
     SingleNode: "single-node", Warning;
     SingleZone: "single-zone", Warning;
     PendingPod: "pending-pod", Error;
@@ -169,6 +175,10 @@ pub struct Location {
 impl Finding {
     pub fn with_severity(self, severity: Severity) -> Self {
         Self { severity, ..self }
+    }
+
+    pub fn at(self, location: &Location) -> Self {
+        Self { location: Some(location.clone().into()), ..self }
     }
 
     fn into_message(self) -> latest::Finding {

@@ -81,6 +81,11 @@ impl Pods {
         self.listed(self.by_slot.get(slot)).map(|indexed| &indexed.pod).chain(self.unnamed.on_node(slot))
     }
 
+    /// Without the simulated pods that have no name.
+    pub fn indexed_on_node(&self, slot: Slot) -> impl Iterator<Item = &IndexedPod> {
+        self.listed(self.by_slot.get(slot))
+    }
+
     pub fn by_controller(&self) -> &ByController {
         &self.by_controller
     }

@@ -1,5 +1,6 @@
 //! Reading what the user submitted, and finding the mistakes in it.
 
+pub mod added_nodes;
 mod against_cluster;
 mod custom;
 mod entry;

@@ -8,6 +8,7 @@ use super::entry::{Entry, locate};
 use super::faults::read_workload;
 use super::hook::Hook;
 use super::inheritance::{self, Resources};
+use crate::admit::Refusal;
 use crate::api::latest::{self};
 use crate::diagnose::{Allowed, Code, Finding, Remark};
 use crate::kinds::{self, Identity, Kind, Object, PodGroup};
@@ -109,6 +110,29 @@ impl Submission {
             return Err(InputError { file, line: None, message });
         }
         Ok(submission)
+    }
+
+    /// Hands each chosen object to `store`. Claims come last, as they do with Helm, so that the quotas and classes beside
+    /// them count.
+    pub fn store_supporting(
+        &self,
+        mut store: impl FnMut(Kind, &Key, Object) -> Result<(), Refusal>,
+        is_chosen: impl Fn(&Supporting) -> bool,
+    ) -> Vec<Finding> {
+        let (claims, others): (Vec<_>, Vec<_>) = self
+            .supporting
+            .iter()
+            .filter(|own| is_chosen(own))
+            .partition(|own| own.kind == Kind::PersistentVolumeClaim);
+        let mut findings = Vec::new();
+        for given in others.into_iter().chain(claims) {
+            if let Some(fault) = &given.fault {
+                findings.push(given.finding(Remark::new(Code::InvalidField, "", fault.to_string())));
+            } else if let Err(refusal) = store(given.kind, &given.key, given.object.clone()) {
+                findings.push(given.finding(Remark::new(Code::ClaimRefused, "", refusal.problem.to_string())));
+            }
+        }
+        findings
     }
 
     fn add(

@@ -15,6 +15,7 @@ mod pod;
 mod problem;
 mod profile;
 mod quantity;
+mod reference;
 mod release;
 mod resources;
 mod steering;
@@ -40,6 +41,7 @@ pub use profile::{
     CLAIM_SCORES, DEFAULT_SCHEDULER, Extender, FILTER_PLUGINS, Profile, SchedulerConfig, ScorePlugin, ScoringStrategy,
 };
 pub use quantity::Quantity;
+pub use reference::Reference;
 pub use release::{Feature, Release};
 pub use resources::{
     CPU, Container, Demand, EPHEMERAL_STORAGE, HostPort, MEMORY, PODS, Port, ResourceList, Resources, fill,

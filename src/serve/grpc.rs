@@ -144,6 +144,31 @@ impl Placement for Service {
         stamped!(WhatIfResponse, self.report(request, answer).await?)
     }
 
+    async fn what_if_each(
+        &self,
+        request: Request<latest::EachRequest>,
+    ) -> Result<Response<latest::EachResponse>, Status> {
+        let answer = |context: Context<'_>, request| {
+            Packed::new(context.allowance).with(&advise::each(context, request, &|_, _| {})?)
+        };
+        stamped!(EachResponse, self.report(request, answer).await?)
+    }
+
+    async fn plan(&self, request: Request<latest::PlanRequest>) -> Result<Response<latest::PlanResponse>, Status> {
+        let answer =
+            |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::plan(context, request)?);
+        stamped!(PlanResponse, self.report(request, answer).await?)
+    }
+
+    async fn capacity(
+        &self,
+        request: Request<latest::CapacityRequest>,
+    ) -> Result<Response<latest::CapacityResponse>, Status> {
+        let answer =
+            |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::capacity(context, request)?);
+        stamped!(CapacityResponse, self.report(request, answer).await?)
+    }
+
     async fn audit(&self, request: Request<latest::AuditRequest>) -> Result<Response<latest::AuditResponse>, Status> {
         let answer =
             |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::audit(context, request)?);

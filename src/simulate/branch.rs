@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::allowance::{Allowance, Cancelled};
+use super::order::Order;
 use super::preempted::{Preempted, PreemptionState, Preemptions};
 use super::scaled::{Answer, ScaleUps, Scaling};
 use crate::admit::quota::{self, Charge};
@@ -27,6 +28,9 @@ pub struct Branch<'a> {
     /// With it, a pod that has no node gets a new one, if an autoscaler would bring it.
     scaling: Option<Scaling>,
     scale_ups: ScaleUps,
+    /// Its pods may have to be found again by a later change, so each replacement gets a name.
+    names_pods: bool,
+    order: Order,
 }
 
 /// Where a workload was read.
@@ -65,6 +69,8 @@ impl<'a> Branch<'a> {
             preemption,
             scaling: None,
             scale_ups: ScaleUps::default(),
+            names_pods: false,
+            order: Order::Likely,
         }
     }
 
@@ -74,6 +80,30 @@ impl<'a> Branch<'a> {
         let (cluster, origin) = (self.cluster.clone(), Arc::clone(&self.origin));
         let (cache, lost, scale_ups) = (FitCache::default(), self.lost.clone(), ScaleUps::default());
         Self { cluster, cache, lost, origin, preemption, scaling: self.scaling.clone(), scale_ups, ..*self }
+    }
+
+    pub fn naming_pods(&self) -> Self {
+        Self { names_pods: true, ..self.fork() }
+    }
+
+    pub(super) fn names_pods(&self) -> bool {
+        self.names_pods
+    }
+
+    /// With this order for the pods that a change makes.
+    pub fn in_order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    pub(super) fn order(&self) -> Order {
+        self.order
+    }
+
+    /// A new start from where `other` has got to. It lives as long as this branch does.
+    pub fn continued_from(&self, other: &Branch<'_>) -> Self {
+        let Branch { cluster, rules, scaling, names_given, names_pods, order, .. } = other;
+        let start = Self::new(cluster, *rules, self.policy, self.allowance);
+        Self { scaling: scaling.clone(), names_given: *names_given, names_pods: *names_pods, order: *order, ..start }
     }
 
     /// A fork that has these autoscalers, as its own forks do.
@@ -189,6 +219,19 @@ impl<'a> Branch<'a> {
         }
     }
 
+    /// Their pods must have been taken out.
+    pub fn delete_nodes(&mut self, slots: &SlotSet) {
+        self.cache = FitCache::default();
+        let names = Vec::from_iter(slots.iter().map(|slot| self.cluster.nodes().node(slot).name.clone()));
+        let mut edit = self.cluster.edit();
+        for name in &names {
+            edit.remove_node(name);
+        }
+        if let Some(scaling) = &mut self.scaling {
+            scaling.forget(slots);
+        }
+    }
+
     pub fn put_object(&mut self, kind: Kind, key: &Key, object: Object) {
         self.cache = FitCache::default();
         self.cluster.edit().set(kind, key, Some(object));
@@ -203,6 +246,17 @@ impl<'a> Branch<'a> {
     pub(super) fn new_name(&mut self, stem: &str) -> Name {
         self.names_given += 1;
         smol_str::format_smolstr!("{stem}#{}", self.names_given)
+    }
+
+    /// A name for a new pod of `workload` that no other has, and that its replacements can be named after.
+    pub(super) fn new_pod_name(&mut self, workload: &Workload) -> Name {
+        loop {
+            self.names_given += 1;
+            let name = smol_str::format_smolstr!("{}-new-{}", workload.name, self.names_given);
+            if self.cluster.pods().get(&Key::new(&workload.namespace, &name)).is_none() {
+                return name;
+            }
+        }
     }
 
     /// Makes a pod as its controller and the API server would.

@@ -71,7 +71,7 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOption
     if !options.disable_eviction && is_known(Kind::Pod) && !is_known(Kind::PodDisruptionBudget) {
         replay.doubt(Doubt::BudgetsUnknown);
     }
-    let mut drainer = Drainer { budgets: Budgets::new(before), unreplaced: HashMap::default(), options };
+    let mut drainer = Drainer { budgets: replay.budgets(), unreplaced: HashMap::default(), options };
     for &node in slots {
         let (leaving, refused) = sort_pods(replay, node, options);
         if refused.is_empty() {
@@ -85,8 +85,8 @@ pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOption
         }
     }
     if options.disable_eviction {
-        let deleted = replay.departures().iter().map(|departure| vec![departure.pod]);
-        for event in Budgets::new(before).bypassed(Unasked::Drain, deleted) {
+        let deleted = replay.own_departures().iter().map(|departure| vec![departure.pod]);
+        for event in replay.budgets().bypassed(Unasked::Drain, deleted) {
             replay.note(event);
         }
     }
@@ -119,7 +119,7 @@ fn sort_pods<'a>(
 }
 
 struct Drainer<'a> {
-    budgets: Budgets<'a>,
+    budgets: Budgets,
     /// For each budget, the departures whose replacements have yet to give it its health back.
     unreplaced: HashMap<usize, Vec<usize>>,
     options: &'a DrainOptions,

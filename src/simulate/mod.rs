@@ -8,7 +8,9 @@ mod branch;
 mod change;
 pub mod controllers;
 mod drain;
+mod order;
 mod outcome;
+mod plan;
 pub mod pools;
 mod preempted;
 pub mod preemption;
@@ -23,12 +25,14 @@ pub mod workloads;
 
 pub use allowance::{Allowance, Cancelled, Held, Memory};
 pub use branch::{Branch, NewPod, Origin};
-pub use change::{Change, change_nodes, follow_victims};
+pub use change::{Change, Scene, follow_victims};
 pub use drain::DrainOptions;
+pub use order::Order;
 pub use outcome::{
     AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnose, Diagnosis, Doubt, Event, Fate, Loss,
     Outcome, Pace, Reason, Stay, Stranded, TaintEviction, Unasked,
 };
+pub use plan::Backlog;
 pub use preempted::{Choice, Preempted, Preemptions};
 pub use scaled::{Answer, Launch, ScaleUps, Scaling};
-pub use scheduler::{Attachment, Order, Scheduler};
+pub use scheduler::{Attachment, Scheduler};

@@ -22,6 +22,8 @@ pub struct Outcome<'a> {
     pub after: Branch<'a>,
     pub changed: SlotSet,
     pub departures: Vec<Departure<'a>>,
+    /// This many of the first of them left in an earlier step, and have been tried again in this one.
+    pub carried: usize,
     /// In the order in which they happen.
     pub events: Vec<Event<'a>>,
     /// The replicas that each workload gains or loses, besides through departures.
@@ -53,6 +55,9 @@ pub enum Reason {
         round: u32,
     },
     Taint(Arc<TaintEviction>),
+    NodeDeleted,
+    /// It left in an earlier step.
+    Earlier,
     /// The scheduler makes room for a pod of this workload, in this namespace.
     Preempted(Arc<(Name, Owner)>),
 }
@@ -239,6 +244,7 @@ pub enum Blocker {
 #[derive(Clone, Copy)]
 pub enum Arrival {
     WasPending,
+    NewReplica,
     DaemonSet,
 }
 

@@ -10,6 +10,7 @@ use super::allowance::Cancelled;
 use super::autoscaler;
 use super::branch::Branch;
 use super::controllers::daemon_set;
+use super::controllers::disruption::{Budgets, Surveys};
 use super::controllers::job::{Exit, FailedPods, Response};
 use super::controllers::stateful_set::{self, Wait};
 use super::outcome::{Arrival, Departure, Diagnose, Doubt, Event, Fate, Outcome, Reason, Stranded};
@@ -17,7 +18,7 @@ use super::preempted::Preemptions;
 use super::queue::Queue;
 use super::record::{Progress, Record};
 use super::scaled::Answer;
-use super::scheduler::{Attachment, Order, Scheduler};
+use super::scheduler::{Attachment, Scheduler};
 use super::successor::{self, Successor};
 use crate::admit::quota;
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
@@ -41,11 +42,19 @@ pub(super) struct Replay<'a> {
     /// The departures that preemption has begun, or sent back to wait, since they were last taken.
     setbacks: Vec<usize>,
     refusals: HashMap<usize, Arc<[Answer]>>,
+    carried: usize,
+    surveys: Arc<Surveys>,
 }
 
 impl<'a> Replay<'a> {
     /// `after` differs from `before` in the `changed` nodes.
-    pub fn new(before: &'a Cluster, after: Branch<'a>, changed: SlotSet, diagnose: Diagnose) -> Self {
+    pub fn new(
+        before: &'a Cluster,
+        after: Branch<'a>,
+        changed: SlotSet,
+        diagnose: Diagnose,
+        surveys: Arc<Surveys>,
+    ) -> Self {
         let record = Record::new(before, changed, diagnose);
         Self {
             before,
@@ -56,7 +65,38 @@ impl<'a> Replay<'a> {
             victims: HashSet::default(),
             setbacks: Vec::new(),
             refusals: HashMap::default(),
+            carried: 0,
+            surveys,
         }
+    }
+
+    /// Takes up the pods that left in earlier steps, whose replacements still have no node.
+    pub fn carry(&mut self, owed: &'a [Arc<Pod>], jobs: FailedPods) {
+        (self.carried, self.jobs) = (owed.len(), jobs);
+        for pod in owed {
+            self.record.readiness.record_departure(self.before, pod);
+            self.record.progress.push(Progress { is_waiting: true, doubt: None, follows_a_twin: false });
+            self.record.departures.push(Departure {
+                pod,
+                after_seconds: 0,
+                reason: Reason::Earlier,
+                fate: Fate::Stranded(Stranded::Queued),
+            });
+        }
+    }
+
+    pub fn failed_pods(&self) -> &FailedPods {
+        &self.jobs
+    }
+
+    /// As they are before the change.
+    pub fn budgets(&self) -> Budgets {
+        Budgets::sharing(Arc::clone(&self.surveys))
+    }
+
+    /// Those of this change.
+    pub fn own_departures(&self) -> &[Departure<'a>] {
+        &self.record.departures[self.carried..]
     }
 
     pub fn before(&self) -> &'a Cluster {
@@ -265,7 +305,8 @@ impl<'a> Replay<'a> {
         let pod = |index: usize| self.departures()[index].pod;
         let batches = departures.chunk_by(|&a, &b| b == a + 1 && self.record.progress[b].follows_a_twin);
         let mut batches: Vec<(&Pod, &[usize])> = batches.map(|batch| (pod(batch[0]), batch)).collect();
-        batches.sort_by_key(|&(pod, _)| (Reverse(pod.priority()), &pod.namespace, &pod.owner));
+        let turn = |pod: &Pod| self.after.order().rank_of(pod.owner.as_ref().map_or(&pod.name, |owner| &owner.name));
+        batches.sort_by_key(|&(pod, _)| (Reverse(pod.priority()), turn(pod), &pod.namespace, &pod.owner));
         for owned in batches.chunk_by_mut(|(a, _), (b, _)| (&a.owner, &a.namespace) == (&b.owner, &b.namespace)) {
             if owned[0].0.is_owned_by(Kind::StatefulSet.as_str()) {
                 owned.sort_by_cached_key(|(pod, _)| stateful_set::ordinal(pod));
@@ -296,7 +337,8 @@ impl<'a> Replay<'a> {
         if old.is_owned_by(Kind::DaemonSet.as_str()) {
             return self.replace_daemons(run, &next, doubts);
         }
-        let mut scheduler = Scheduler::new(&mut self.after, next, Order::Likely);
+        let (order, names_pods) = (self.after.order(), self.after.names_pods());
+        let mut scheduler = Scheduler::new(&mut self.after, next, order);
         let doubt = self.record.take_doubts(doubts, not_checked::of_pod(scheduler.cluster(), scheduler.fit()));
         let may_return = scheduler.fit().allowed().intersects(&self.record.changed);
         let (mut stranded, mut refused) = (None, Vec::new());
@@ -318,9 +360,11 @@ impl<'a> Replay<'a> {
             let feasible = may_return.then(|| scheduler.feasible().clone());
             // A replica that finds no node changes nothing, so the next finds none either.
             let pending = (run.len() - position) as u32;
-            if let Some(to) =
-                if stranded.is_none() { autoscaler::schedule(&mut scheduler, None, None, pending) } else { None }
-            {
+            if let Some(to) = if stranded.is_none() {
+                autoscaler::schedule(&mut scheduler, names_pods.then(|| successor::name_after(old)), None, pending)
+            } else {
+                None
+            } {
                 if let Some(feasible) = feasible {
                     self.record.note_return(scheduler.cluster(), old, scheduler.fit().pod(), &feasible);
                 }
@@ -380,7 +424,16 @@ impl<'a> Replay<'a> {
     pub fn finish(mut self) -> Outcome<'a> {
         self.end_failed_jobs();
         let Record { changed, departures, events, shifts, doubts, .. } = self.record;
-        Outcome { after: self.after, changed, departures, events, shifts, doubts, refusals: self.refusals }
+        Outcome {
+            after: self.after,
+            changed,
+            departures,
+            events,
+            shifts,
+            doubts,
+            refusals: self.refusals,
+            carried: self.carried,
+        }
     }
 
     /// A Job that fails deletes the pods that it has left, earlier replacements too.

@@ -104,6 +104,13 @@ impl Scaling {
         before.into_iter().chain(added).fold(0, |sum, own| sum.saturating_add(*own))
     }
 
+    /// Other nodes may get the slots of these, which are deleted.
+    pub(super) fn forget(&mut self, slots: &SlotSet) {
+        for growth in Arc::make_mut(&mut self.growth).values_mut().filter(|growth| growth.nodes.intersects(slots)) {
+            Arc::make_mut(growth).nodes.subtract(slots);
+        }
+    }
+
     pub(super) fn growth(&self, id: PoolId) -> Option<&Growth> {
         self.growth.get(&id).map(|growth| &**growth)
     }

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::branch::Branch;
 use super::controllers::persistent_volume;
+use super::order::Order;
 use super::preemption;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{CPU, MEMORY, Name, Pod};
@@ -17,16 +18,6 @@ const SAMPLE: usize = 8;
 /// Scoring every node for each replica is affordable on this many nodes, for this many replicas of one pod.
 const MOST_NODES_SCORED: usize = 250;
 const MOST_REPLICAS_SCORED: u32 = 1000;
-
-/// How to choose among the feasible nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    /// The best by every score. Where that costs too much: the best tier, then the fewest replicas, then the most room.
-    Likely,
-    /// Always the first node by name, or the last: to see whether the choice matters.
-    First,
-    Last,
-}
 
 /// What a `ReadWriteOnce` disk that another pod has means for a replica that has been bound.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -238,6 +229,12 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         match self.order {
             Order::First => return feasible.iter().min_by_key(|&slot| nodes.rank(slot)),
             Order::Last => return feasible.iter().max_by_key(|&slot| nodes.rank(slot)),
+            Order::Shuffled(_) => {
+                self.cursor = self.cursor.wrapping_add(1);
+                return feasible
+                    .iter()
+                    .nth(self.order.rank_of(&self.cursor.to_string()) as usize % feasible.len().max(1));
+            }
             Order::Likely => {}
         }
         let replicas = |slot: Slot| self.replicas_on.get(&slot).copied().unwrap_or(0);

@@ -9,7 +9,7 @@ use crate::admit::{self, Injected, Replica, quota};
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::model::well_known::COMPLETION_INDEX;
-use crate::model::{Pod, Problem, Workload, WorkloadKind};
+use crate::model::{Name, Pod, Problem, Workload, WorkloadKind};
 
 pub enum Successor {
     Made(Arc<Pod>, Vec<Doubt>, Option<Injected>),
@@ -117,4 +117,14 @@ pub fn are_alike(cluster: &Cluster, a: &Pod, b: &Pod) -> bool {
         }
         None => a.spec == b.spec && a.labels == b.labels,
     }
+}
+
+/// A name for the pod that replaces `old`. Only a StatefulSet uses the same again; `web-0#2` follows `web-0`.
+pub fn name_after(old: &Pod) -> Name {
+    if old.is_owned_by(Kind::StatefulSet.as_str()) {
+        return old.name.clone();
+    }
+    let numbered = old.name.rsplit_once('#').and_then(|(stem, number)| Some((stem, number.parse::<u32>().ok()?)));
+    let (stem, number) = numbered.unwrap_or((&old.name, 1));
+    smol_str::format_smolstr!("{stem}#{}", number + 1)
 }

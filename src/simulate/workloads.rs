@@ -101,7 +101,13 @@ fn parts(cluster: &Cluster) -> impl Iterator<Item = (&Name, Owner, Part<'_>)> {
 }
 
 /// The pods on `slots`, sorted by namespace, controller and name.
-pub fn pods_on<'a>(cluster: &'a Cluster, slots: &SlotSet) -> impl Iterator<Item = &'a IndexedPod> {
+pub fn pods_on<'a>(cluster: &'a Cluster, slots: &SlotSet) -> Vec<&'a IndexedPod> {
+    // Going by controller reads every pod of the cluster, and spares comparing their owners.
+    if slots.len() * 16 < cluster.nodes().len() {
+        let mut pods = Vec::from_iter(slots.iter().flat_map(|slot| cluster.pods().indexed_on_node(slot)));
+        pods.sort_unstable_by_key(|&pod| (&pod.namespace, &pod.owner, &pod.name));
+        return pods;
+    }
     let controllers = cluster.pods().by_controller().iter().filter_map(|(namespace, controller, owned)| {
         let on_slots = |pod: &&IndexedPod| pod.slot.is_some_and(|slot| slots.contains(slot));
         let pods: Vec<&IndexedPod> = cluster.pods().of_controller(owned).filter(on_slots).collect();
@@ -109,7 +115,7 @@ pub fn pods_on<'a>(cluster: &'a Cluster, slots: &SlotSet) -> impl Iterator<Item 
     });
     let mut sorted = Vec::from_iter(controllers);
     sorted.sort_by_key(|&(namespace, controller, _)| (namespace, controller));
-    sorted.into_iter().flat_map(|(.., pods)| by_name(pods))
+    sorted.into_iter().flat_map(|(.., pods)| by_name(pods)).collect()
 }
 
 fn by_name(mut pods: Vec<&IndexedPod>) -> Vec<&IndexedPod> {

@@ -12,7 +12,7 @@ use crate::simulate::workloads::RunningWorkload;
 
 pub(super) struct BlockingBudgets<'a> {
     cluster: &'a Cluster,
-    budgets: Budgets<'a>,
+    budgets: Budgets,
     reported: BTreeSet<Vec<usize>>,
 }
 

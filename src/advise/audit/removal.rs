@@ -60,7 +60,7 @@ pub(super) fn findings(cluster: &Cluster, known: &KnownPools) -> Vec<Finding> {
     kept.into_iter().map(finding).collect()
 }
 
-fn why_kept(pod: &Pod, is_karpenter: bool, budgets: &mut Budgets<'_>) -> Option<String> {
+fn why_kept(pod: &Pod, is_karpenter: bool, budgets: &mut Budgets) -> Option<String> {
     let protection = pod.protection;
     if is_karpenter && protection.do_not_disrupt {
         return Some(format!("a pod is annotated {DO_NOT_DISRUPT}"));

@@ -1,6 +1,5 @@
 //! `berth check`: places every workload of an input, in order, in the room that is left.
 
-mod added_nodes;
 mod assumptions;
 mod checker;
 mod daemon_set;
@@ -17,14 +16,14 @@ use crate::advise::packed::Packed;
 use crate::advise::request::{Context, Error, Settings, all_scores, allowed, namespace_of_input, rules_or};
 use crate::api::latest::{CheckRequest, CheckResponse};
 use crate::diagnose::reports::Detail;
-use crate::diagnose::{Autoscaler, Code, Finding, Pools, Remark, reports};
+use crate::diagnose::{Autoscaler, Pools, reports};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::Kind;
-use crate::lint::{Phase, Submission, Supporting, Values, releases, updates};
+use crate::lint::{Phase, Submission, Supporting, Values, added_nodes, releases, updates};
 use crate::model::{Workload, WorkloadKind};
 use crate::place::Rules;
 use crate::simulate::controllers::applied_objects;
-use crate::simulate::{Allowance, Branch, Scaling};
+use crate::simulate::{Allowance, Scaling, autoscaler};
 
 /// Replicas in one check, and entries in its `nodes` lists.
 const MAX_TOTAL: u64 = 2_000_000;
@@ -49,14 +48,18 @@ pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packe
     submission.entries = updates::merge_copies(submission.entries);
     let values = Values::read(request.values)?;
 
-    let added = added_nodes::add(&mut base, request.add_nodes)?;
+    let added = added_nodes::read(base.cluster().nodes(), request.add_nodes)?;
+    let added = autoscaler::add_nodes(&mut base, added, None);
     let is_upgrade = submission.entries.iter().any(|entry| release::is_deployed(base.cluster(), entry));
     let is_early =
-        |object: &&Supporting| object.hook.as_ref().is_some_and(|hook| hook.phase(is_upgrade) == Phase::Before);
-    let (early, others): (Vec<_>, Vec<_>) = submission.supporting.iter().partition(is_early);
-    let mut findings = store_supporting(&mut base, early);
+        |object: &Supporting| object.hook.as_ref().is_some_and(|hook| hook.phase(is_upgrade) == Phase::Before);
+    let mut findings =
+        submission.store_supporting(|kind, key, object| applied_objects::store(&mut base, kind, key, object), is_early);
     let early_base = base.fork();
-    findings.extend(store_supporting(&mut base, others));
+    findings.extend(submission.store_supporting(
+        |kind, key, object| applied_objects::store(&mut base, kind, key, object),
+        |own| !is_early(own),
+    ));
     let cluster = base.cluster();
     let replicas = count_replicas(&submission, cluster, request.nodes)?;
     let set_bytes = cluster.nodes().len() / 8;
@@ -106,21 +109,6 @@ pub fn uses_volumes(request: &CheckRequest) -> Result<bool, Error> {
             .supporting
             .iter()
             .any(|object| matches!(object.kind, Kind::PersistentVolumeClaim | Kind::ResourceQuota)))
-}
-
-/// Claims come last, as they do with Helm, so that the quotas and classes beside them count.
-fn store_supporting(branch: &mut Branch<'_>, objects: Vec<&Supporting>) -> Vec<Finding> {
-    let (claims, others): (Vec<_>, Vec<_>) =
-        objects.into_iter().partition(|object| object.kind == Kind::PersistentVolumeClaim);
-    let mut findings = Vec::new();
-    for given in others.into_iter().chain(claims) {
-        if let Some(fault) = &given.fault {
-            findings.push(given.finding(Remark::new(Code::InvalidField, "", fault.to_string())));
-        } else if let Err(refusal) = applied_objects::store(branch, given.kind, &given.key, given.object.clone()) {
-            findings.push(given.finding(Remark::new(Code::ClaimRefused, "", refusal.problem.to_string())));
-        }
-    }
-    findings
 }
 
 /// Those that could be placed at most. Refuses an input that is past the limits.

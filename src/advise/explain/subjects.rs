@@ -6,20 +6,10 @@ use crate::advise::request::{Error, namespace_or_default};
 use crate::api::latest::ExplainRequest;
 use crate::index::{Cluster, Coverage};
 use crate::kinds::{self, Kind};
-use crate::model::{LabelSelector, Name, Owner, Pod};
+use crate::model::{LabelSelector, Name, Owner, Pod, Reference};
 use crate::simulate::Branch;
 use crate::simulate::unmade::{self, Unmade};
 
-/// What kubectl takes in place of a kind's name.
-const SHORT_NAMES: [(&str, &str); 7] = [
-    ("po", "pod"),
-    ("deploy", "deployment"),
-    ("rs", "replicaset"),
-    ("sts", "statefulset"),
-    ("ds", "daemonset"),
-    ("cj", "cronjob"),
-    ("rc", "replicationcontroller"),
-];
 /// A pod, its ReplicaSet, the Deployment of that, and an operator's resource.
 const MAX_OWNERS: usize = 4;
 
@@ -29,34 +19,27 @@ pub(super) struct Subjects {
     pub unmade: Vec<Unmade>,
 }
 
-/// A name, with the kind that was typed before it.
-struct Target<'a> {
-    kind: String,
-    name: &'a str,
-}
+struct Target(Reference);
 
-impl<'a> Target<'a> {
-    fn parse(text: &'a str) -> Self {
-        let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
-        let kind = kind.split('.').next().unwrap_or(kind).to_lowercase();
-        let long = SHORT_NAMES.iter().find(|(short, _)| *short == kind);
-        Self { kind: long.map_or(kind, |(_, long)| (*long).to_owned()), name }
+impl Target {
+    fn parse(text: &str) -> Self {
+        Self(Reference::parse(text).unwrap_or_else(|| Reference::new("pod", text)))
     }
 
     fn is_of_kind(&self, kind: &str) -> bool {
-        self.kind.strip_prefix(&kind.to_lowercase()).is_some_and(|plural| matches!(plural, "" | "s" | "es"))
+        self.0.is_of_kind(kind)
     }
 
     /// Whether it is `owner`, or a controller above that.
     fn controls(&self, cluster: &Cluster, namespace: &Name, owner: &Owner) -> bool {
         let owners =
             std::iter::successors(Some(owner), |owner| cluster.catalog().workload(namespace, owner)?.owner.as_ref());
-        owners.take(MAX_OWNERS).any(|owner| owner.name == self.name && self.is_of_kind(&owner.kind))
+        owners.take(MAX_OWNERS).any(|owner| owner.name == self.0.name && self.is_of_kind(&owner.kind))
     }
 
     fn has(&self, cluster: &Cluster, pod: &Pod) -> bool {
         if self.is_of_kind(Kind::Pod.as_str()) {
-            return pod.name == self.name;
+            return pod.name == self.0.name;
         }
         let controls = |owner: &Owner| self.controls(cluster, &pod.namespace, owner);
         !pod.is_terminating
@@ -112,8 +95,8 @@ pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRe
     Ok(Subjects { pods, unmade })
 }
 
-fn not_found(cluster: &Cluster, target: &Target<'_>, scope: &str) -> Error {
-    let Target { kind, name } = target;
+fn not_found(cluster: &Cluster, target: &Target, scope: &str) -> Error {
+    let Reference { kind, name } = &target.0;
     let elsewhere = cluster.pods().iter().filter(|pod| target.has(cluster, pod)).map(|pod| &pod.namespace).min();
     let advice = elsewhere.map(|other| format!("; there is one in {other}")).unwrap_or_default();
     let what = if target.is_of_kind(Kind::Pod.as_str()) { format!("{name:?}") } else { format!("of {kind} {name:?}") };

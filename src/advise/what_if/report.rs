@@ -3,10 +3,10 @@
 use super::words;
 use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
 use crate::diagnose::{Code, Finding, doubt_entry, fates, reports, require_pods};
-use crate::index::Cluster;
+use crate::index::{Cluster, NodeIndex};
 use crate::model::words::{count, listing};
-use crate::model::{Name, Owner, Pod, Rule};
-use crate::simulate::{Departure, Event, Fate, Outcome, Reason};
+use crate::model::{Name, Node, NotChecked, Owner, Pod, Rule};
+use crate::simulate::{Branch, Departure, Event, Fate, Outcome, Reason};
 
 /// Some replicas that a workload gains or loses.
 struct Shift {
@@ -23,19 +23,34 @@ impl Shift {
 }
 
 /// The response without its findings, and those: the losses, then `notices`, then what happened in order.
-pub(super) fn report(before: &Cluster, outcome: &Outcome<'_>, notices: Vec<Finding>) -> (WhatIfResponse, Vec<Finding>) {
+pub(super) fn report(
+    before: &Branch<'_>,
+    outcome: &Outcome<'_>,
+    notices: Vec<Finding>,
+) -> (WhatIfResponse, Vec<Finding>) {
+    let named = with_nodes_of(before, outcome.after.cluster().nodes());
+    let (before, (carried, departures)) =
+        (named.as_ref().unwrap_or(before).cluster(), outcome.departures.split_at(outcome.carried));
     let mut shifts: Vec<Shift> = outcome
         .shifts
         .iter()
         .map(|(namespace, owner, replicas)| Shift::new(namespace, owner.clone(), *replicas))
         .collect();
-    let evictions = evictions(before, &outcome.departures, &mut shifts);
+    let mut arriving = Vec::new();
+    for (pod, slot) in carried.iter().filter_map(|departure| Some((departure.pod, departure.to()?))) {
+        shifts.push(Shift::new(&pod.namespace, before.top_owner(pod), 1));
+        arriving.push(affected(
+            pod,
+            Some(&before.nodes().node(slot).name),
+            "its replacement had no node, and can now run",
+        ));
+    }
+    let evictions = evictions(before, departures, &mut shifts);
     let (workloads, mut findings) = workloads(before, &shifts, &evictions);
     findings.extend(notices);
 
-    let doubts = outcome.doubts.iter().filter_map(|doubt| doubt_entry(before, doubt));
-    let not_checked = reports::not_checked(doubts.chain(require_pods(before)).collect());
-    let mut response = WhatIfResponse { evictions, workloads, not_checked, ..WhatIfResponse::default() };
+    let not_checked = reports::not_checked(not_checked(before, outcome));
+    let mut response = WhatIfResponse { evictions, workloads, not_checked, arriving, ..WhatIfResponse::default() };
     for event in &outcome.events {
         words::add_findings(before, &outcome.departures, event, &mut findings);
         match event {
@@ -52,6 +67,30 @@ pub(super) fn report(before: &Cluster, outcome: &Outcome<'_>, notices: Vec<Findi
     findings.extend(words::preemptions(before, &outcome.events));
     findings.extend(words::inheritances(before, &outcome.events));
     (response, findings)
+}
+
+pub(super) fn not_checked(before: &Cluster, outcome: &Outcome<'_>) -> Vec<NotChecked> {
+    outcome.doubts.iter().filter_map(|doubt| doubt_entry(before, doubt)).chain(require_pods(before)).collect()
+}
+
+/// The cluster as it was, with the nodes that have come since in the slots that they have, so that those can be named.
+/// `None` if none has come.
+fn with_nodes_of<'a>(before: &Branch<'a>, nodes: &NodeIndex) -> Option<Branch<'a>> {
+    let old = before.cluster().nodes();
+    let mut gone = old.all().without(nodes.all());
+    // A node that an autoscaler brings may have the slot of one that was deleted.
+    if before.scaling().is_some() {
+        gone.extend(
+            old.all().intersection(nodes.all()).iter().filter(|&slot| old.node(slot).name != nodes.node(slot).name),
+        );
+    }
+    let new = nodes.all().without(&old.all().without(&gone));
+    (!new.is_empty()).then(|| {
+        let mut named = before.fork();
+        named.delete_nodes(&gone);
+        named.put_nodes(new.iter().map(|slot| Node::clone(nodes.node(slot))));
+        named
+    })
 }
 
 fn affected(pod: &Pod, node: Option<&Name>, reason: impl Into<String>) -> AffectedPod {

@@ -14,6 +14,8 @@ pub(super) fn reason(reason: &Reason) -> String {
     match reason {
         Reason::Drain { round: 0 } => "drained".to_owned(),
         Reason::Drain { round } => format!("drained in round {}, once its budget allows", round + 1),
+        Reason::NodeDeleted => "its Node is deleted".to_owned(),
+        Reason::Earlier => "it left in an earlier step".to_owned(),
         Reason::Preempted(by) => format!("preempted for a pod of {}/{}/{}", by.1.kind, by.0, by.1.name),
         Reason::Taint(eviction) => match &**eviction {
             TaintEviction { taint, toleration: None, .. } => format!("does not tolerate {taint}"),
@@ -69,6 +71,7 @@ pub(super) fn blocker(blocker: &Blocker) -> String {
 pub(super) fn arrival(arrival: Arrival) -> &'static str {
     match arrival {
         Arrival::WasPending => "was Pending, and can now run",
+        Arrival::NewReplica => "a new replica",
         Arrival::DaemonSet => "a new pod of this DaemonSet",
     }
 }

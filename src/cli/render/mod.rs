@@ -1,8 +1,11 @@
 //! Reports as text for people.
 
 mod audit;
+mod capacity;
 mod check;
+mod each;
 mod findings;
+mod plan;
 pub mod sarif;
 mod scale_up;
 mod what_if;
@@ -11,8 +14,11 @@ use anstyle::{AnsiColor, Style};
 use comfy_table::{Table, presets};
 
 pub use self::audit::audit;
+pub use self::capacity::capacity;
 pub use self::check::check;
+pub use self::each::each;
 pub use self::findings::lint;
+pub use self::plan::plan;
 pub use self::what_if::what_if;
 use crate::api::latest::{NotChecked, Scheduler};
 use crate::model::Release;

@@ -7,7 +7,7 @@ mod new_nodes;
 mod pending;
 mod round;
 
-pub use new_nodes::start_daemons;
+pub use new_nodes::add_nodes;
 pub use pending::serve_pending;
 pub use round::{add_nearest_node, answers};
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::index::{Cluster, Slot};
+use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::well_known::HOSTNAME;
 use crate::model::{Key, Name, Node, Pod};
 use crate::simulate::branch::Branch;
-use crate::simulate::pools::{Assumption, KnownPools, PoolId, runs_on};
+use crate::simulate::pools::{Assumption, KnownPools, PoolId, daemon_pods, runs_on};
 use crate::simulate::scaled::Launch;
 
 /// As many as Kubernetes supports in one cluster.
@@ -62,14 +62,7 @@ pub(super) fn add(branch: &mut Branch<'_>, known: &KnownPools, mut new: Vec<NewN
     let mut launches = Vec::new();
     for NewNode { pool, node, is_arriving, types, assumption, used, model, mirror_pods } in new {
         let Some(slot) = branch.cluster().nodes().slot_of(&node.name) else { continue };
-        let drivers = model.and_then(|model| branch.cluster().catalog().object(Kind::CSINode, "", &model).cloned());
-        if let Some(drivers) = drivers {
-            branch.put_object(Kind::CSINode, &Key::new("", &node.name), drivers);
-        }
-        for pod in &mirror_pods {
-            start(branch, pod, slot);
-        }
-        start_daemons(branch, &known.daemons, slot);
+        equip(branch, slot, model.as_ref(), &mirror_pods, &known.daemons);
         if let Some(scaling) = branch.scaling_mut() {
             scaling.node_count += 1;
             let growth = scaling.growth_mut(pool);
@@ -85,6 +78,35 @@ pub(super) fn add(branch: &mut Branch<'_>, known: &KnownPools, mut new: Vec<NewN
     launches
 }
 
+/// Adds nodes that no autoscaler brings, with their DaemonSets. They have the storage drivers and static pods of `model`.
+pub fn add_nodes(branch: &mut Branch<'_>, nodes: Vec<Node>, model: Option<&Name>) -> SlotSet {
+    if nodes.is_empty() {
+        return SlotSet::default();
+    }
+    let cluster = branch.cluster();
+    let (daemons, names) = (daemon_pods(cluster, &[]), Vec::from_iter(nodes.iter().map(|node| node.name.clone())));
+    let residents =
+        model.and_then(|name| cluster.nodes().slot_of(name)).into_iter().flat_map(|slot| cluster.pods().on_node(slot));
+    let mirror_pods = Vec::from_iter(residents.filter(|pod| pod.is_mirror).cloned());
+    branch.put_nodes(nodes);
+    let slots = Vec::from_iter(names.iter().filter_map(|name| branch.cluster().nodes().slot_of(name)));
+    for &slot in &slots {
+        equip(branch, slot, model, &mirror_pods, &daemons);
+    }
+    branch.cluster().nodes().set_of(slots)
+}
+
+fn equip(branch: &mut Branch<'_>, slot: Slot, model: Option<&Name>, mirror_pods: &[Arc<Pod>], daemons: &[Arc<Pod>]) {
+    let cluster = branch.cluster();
+    if let Some(drivers) = model.and_then(|model| cluster.catalog().object(Kind::CSINode, "", model).cloned()) {
+        branch.put_object(Kind::CSINode, &Key::new("", &cluster.nodes().node(slot).name), drivers);
+    }
+    for pod in mirror_pods {
+        start(branch, pod, slot);
+    }
+    start_daemons(branch, daemons, slot);
+}
+
 /// The start of a name that is also a label value.
 fn stem(pool: &str) -> String {
     let letters =
@@ -93,7 +115,7 @@ fn stem(pool: &str) -> String {
 }
 
 /// Gives a node the pods of `daemons` that it should run and lacks, as far as they fit.
-pub fn start_daemons(branch: &mut Branch<'_>, daemons: &[Arc<Pod>], slot: Slot) {
+fn start_daemons(branch: &mut Branch<'_>, daemons: &[Arc<Pod>], slot: Slot) {
     for daemon in daemons {
         let cluster = branch.cluster();
         let is_its_own = |pod: &Arc<Pod>| (&pod.namespace, &pod.owner) == (&daemon.namespace, &daemon.owner);

@@ -7,7 +7,8 @@ use super::{arrivals, round};
 use crate::index::Slot;
 use crate::model::Pod;
 use crate::simulate::branch::Branch;
-use crate::simulate::scheduler::{Order, Scheduler};
+use crate::simulate::order::Order;
+use crate::simulate::scheduler::Scheduler;
 
 /// Adds the nodes that are on their way, and binds Pending pods there. With `asks_for_more`, the rest of them get the
 /// nodes that would come for them. Returns whether the branch has changed.

@@ -120,7 +120,7 @@ fn forbidden_change(cluster: &Cluster, old: &PersistentVolumeClaim, new: &ClaimS
 }
 
 /// Charges the quotas that count workloads, or says which has no room for this one or for its new ReplicaSet.
-pub(super) fn store_workload(branch: &mut Branch<'_>, workload: &Workload, deployed: &Deployed) -> Option<Refusal> {
+pub fn store_workload(branch: &mut Branch<'_>, workload: &Workload, deployed: &Deployed) -> Option<Refusal> {
     if !branch.cluster().catalog().has(Kind::ResourceQuota, &workload.namespace) {
         return None;
     }

@@ -8,8 +8,9 @@ use crate::model::{Effect, Name, NotChecked, Pod, PodSpec, Workload};
 use crate::place::{node_rules, not_checked};
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::branch::{Branch, Origin};
+use crate::simulate::order::Order;
 use crate::simulate::outcome::DaemonSetChange;
-use crate::simulate::scheduler::{Order, Scheduler};
+use crate::simulate::scheduler::Scheduler;
 
 /// As upstream's NodeShouldRunDaemonPod has them.
 #[derive(PartialEq, Eq)]
@@ -113,13 +114,16 @@ pub fn sync(branch: &mut Branch<'_>, before: &NodeIndex, workload: &Workload) ->
         sync.change.refused = Some((new.refusals.remove(0).problem, gained));
         return Ok(sync);
     }
+    Arc::make_mut(&mut new.pod).owner = Some(workload.as_owner());
     let fit = branch.fit(Arc::clone(&new.pod));
     sync.not_checked = [new.not_checked, not_checked::of_pod(branch.cluster(), &fit)].concat();
     for_each_node(branch, &new.pod, gained, |scheduler, slot| {
         if let Some(refusal) = quota::refusal(scheduler.cluster(), &new.pod) {
             return sync.change.refused.get_or_insert_with(|| (refusal.problem, Vec::new())).1.push(slot);
         }
-        let list = if bind(scheduler, slot, || None) { &mut sync.change.added } else { &mut sync.change.pending };
+        let node = &scheduler.cluster().nodes().node(slot).name;
+        let name = scheduler.branch().names_pods().then(|| smol_str::format_smolstr!("{}#{node}", workload.name));
+        let list = if bind(scheduler, slot, || name) { &mut sync.change.added } else { &mut sync.change.pending };
         list.push(slot);
     })?;
     Ok(Sync { pod: Some(new.pod), ..sync })

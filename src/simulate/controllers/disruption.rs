@@ -1,15 +1,16 @@
 //! PodDisruptionBudgets, with their status worked out as the disruption controller works it out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use crate::index::{BySelector, Cluster, ControllerPods};
+use crate::index::{BySelector, Cluster};
 use crate::kinds::{Kind, PodDisruptionBudget};
-use crate::model::{Amount, Key, Labels, Name, Owner, Pod};
+use crate::model::{Amount, Key, Name, Owner, Pod};
 use crate::simulate::outcome::{Event, Unasked};
 
+#[derive(Clone)]
 pub struct Status {
     pub key: Key,
     pub healthy: u32,
@@ -35,15 +36,26 @@ impl Status {
     }
 }
 
-/// Works out only the budgets of the namespaces that are asked about.
-pub struct Budgets<'a> {
-    cluster: &'a Cluster,
+/// The budgets of one cluster. Each namespace is worked out when it is first asked about, and threads may share it.
+pub struct Surveys {
+    cluster: Cluster,
+    by_namespace: OnceLock<HashMap<Name, OnceLock<Survey>>>,
+}
+
+#[derive(Default)]
+struct Survey {
     statuses: Vec<Status>,
-    /// For each namespace seen, the positions in `statuses` of the budgets that cover each set of labels. Replicas
-    /// share their labels, so the address tells them apart.
-    covering: HashMap<&'a Name, HashMap<*const Labels, Vec<usize>>>,
-    /// The pods of the namespaces not seen yet.
-    unsurveyed: HashMap<&'a Name, Vec<&'a ControllerPods>>,
+    /// The positions in `statuses` of the budgets that cover each set of labels. Replicas share their labels, so the
+    /// address tells them apart.
+    covering: HashMap<usize, Vec<usize>>,
+}
+
+/// The budgets that one change has met, as it leaves them.
+pub struct Budgets {
+    surveys: Arc<Surveys>,
+    statuses: Vec<Status>,
+    positions: HashMap<Key, usize>,
+    covering: HashMap<(Name, usize), Vec<usize>>,
 }
 
 /// What a budget's pods add up to.
@@ -56,13 +68,13 @@ struct Covered {
     workloads: BTreeSet<Owner>,
 }
 
-impl<'a> Budgets<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
-        let mut unsurveyed: HashMap<_, Vec<_>> = HashMap::default();
-        for (namespace, _, owned) in cluster.pods().by_controller().iter() {
-            unsurveyed.entry(namespace).or_default().push(owned);
-        }
-        Self { cluster, statuses: Vec::new(), covering: HashMap::default(), unsurveyed }
+impl Budgets {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self::sharing(Arc::new(Surveys::new(cluster)))
+    }
+
+    pub fn sharing(surveys: Arc<Surveys>) -> Self {
+        Self { surveys, statuses: Vec::new(), positions: HashMap::default(), covering: HashMap::default() }
     }
 
     pub fn get(&mut self, position: usize) -> &mut Status {
@@ -71,17 +83,23 @@ impl<'a> Budgets<'a> {
 
     /// `pod` is one of the cluster's own.
     pub fn covering(&mut self, pod: &Pod) -> &[usize] {
-        if let Some((namespace, controllers)) = self.unsurveyed.remove_entry(&pod.namespace) {
-            let covering = self.survey(namespace, controllers);
-            self.covering.insert(namespace, covering);
-        }
-        self.covering[&pod.namespace].get(&Arc::as_ptr(&pod.labels)).map_or(&[], Vec::as_slice)
+        let (Some(survey), labels) = (self.surveys.of(&pod.namespace), Arc::as_ptr(&pod.labels).addr()) else {
+            return &[];
+        };
+        self.covering.entry((pod.namespace.clone(), labels)).or_insert_with(|| {
+            let statuses = survey.covering.get(&labels).into_iter().flatten().map(|&own| &survey.statuses[own]);
+            let position = |status: &Status| {
+                *self.positions.entry(status.key.clone()).or_insert_with(|| {
+                    self.statuses.push(status.clone());
+                    self.statuses.len() - 1
+                })
+            };
+            statuses.map(position).collect()
+        })
     }
 
-    pub fn of_namespace(mut self, namespace: &Name) -> Vec<Status> {
-        let controllers = self.unsurveyed.remove(namespace).unwrap_or_default();
-        self.survey(namespace, controllers);
-        self.statuses
+    pub fn of_namespace(self, namespace: &Name) -> Vec<Status> {
+        self.surveys.of(namespace).map(|survey| survey.statuses.clone()).unwrap_or_default()
     }
 
     /// An event for each budget that loses pods unasked. Each list in `deleted` is of pods with the same labels.
@@ -98,20 +116,33 @@ impl<'a> Budgets<'a> {
         };
         victims.into_iter().map(event).collect()
     }
+}
 
-    fn survey(&mut self, namespace: &Name, controllers: Vec<&ControllerPods>) -> HashMap<*const Labels, Vec<usize>> {
-        let cluster = self.cluster;
-        let mut covering = HashMap::default();
+impl Surveys {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.clone(), by_namespace: OnceLock::new() }
+    }
+
+    /// `None` for a namespace that has no budget.
+    fn of(&self, namespace: &Name) -> Option<&Survey> {
+        let budgets = || self.cluster.catalog().of_kind(Kind::PodDisruptionBudget);
+        let all = self
+            .by_namespace
+            .get_or_init(|| budgets().map(|(namespace, ..)| (namespace.clone(), OnceLock::new())).collect());
+        Some(all.get(namespace)?.get_or_init(|| self.survey(namespace)))
+    }
+
+    fn survey(&self, namespace: &Name) -> Survey {
+        let (cluster, mut covering) = (&self.cluster, HashMap::default());
         let budgets = cluster.catalog().list::<PodDisruptionBudget>(namespace);
-        if budgets.is_empty() {
-            return covering;
-        }
+        let controllers =
+            cluster.pods().by_controller().iter().filter(|(own, ..)| *own == namespace).map(|(.., owned)| owned);
         let mut by_selector = BySelector::default();
         for (position, (_, budget)) in budgets.iter().enumerate() {
             let Some(selector) = &budget.selector else { continue };
             by_selector.update(namespace, selector, |budgets| budgets.push((position, selector)));
         }
-        let (mut covered, first) = (vec![Covered::default(); budgets.len()], self.statuses.len());
+        let mut covered = vec![Covered::default(); budgets.len()];
         for owned in controllers {
             let pods: Vec<&Pod> = cluster.pods().of_controller(owned).map(|indexed| &*indexed.pod).collect();
             for alike in pods.chunk_by(|a, b| Arc::ptr_eq(&a.labels, &b.labels)) {
@@ -122,13 +153,16 @@ impl<'a> Budgets<'a> {
                 for &position in positions.iter() {
                     covered[position].add(cluster, alike);
                 }
-                covering.insert(Arc::as_ptr(labels), positions.into_iter().map(|position| first + position).collect());
+                covering.insert(Arc::as_ptr(labels).addr(), positions.into_iter().collect());
             }
         }
-        for ((name, budget), pods) in budgets.into_iter().zip(covered) {
-            self.statuses.push(status(cluster, Key::new(namespace, name), budget, &pods));
+        let statuses = budgets.into_iter().zip(covered);
+        Survey {
+            statuses: statuses
+                .map(|((name, budget), pods)| status(cluster, Key::new(namespace, name), budget, &pods))
+                .collect(),
+            covering,
         }
-        covering
     }
 }
 

@@ -11,8 +11,9 @@ use crate::simulate::allowance::Cancelled;
 use crate::simulate::autoscaler;
 use crate::simulate::branch::Branch;
 use crate::simulate::controllers::deployed::Deployed;
+use crate::simulate::order::Order;
 use crate::simulate::outcome::{Diagnose, Diagnosis};
-use crate::simulate::scheduler::{Attachment, Order, Scheduler};
+use crate::simulate::scheduler::{Attachment, Scheduler};
 
 /// A maximum further off than this stands for "no limit".
 const MOST_TRIED: u32 = 5000;
@@ -26,6 +27,7 @@ pub struct Shortfall {
 }
 
 /// What stops the next replica.
+#[derive(Clone)]
 pub enum Limit {
     Quota(Problem),
     NoNode(Diagnosis),

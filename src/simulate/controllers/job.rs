@@ -33,7 +33,7 @@ pub enum Response {
 }
 
 /// The pods that each Job has lost in one what-if.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FailedPods {
     /// Those that may count against its `backoffLimit`.
     counts: BTreeMap<(Name, Owner), u32>,

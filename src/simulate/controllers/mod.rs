@@ -8,6 +8,8 @@ pub mod horizontal_pod_autoscaler;
 pub(super) mod job;
 pub(super) mod node_lifecycle;
 pub(super) mod persistent_volume;
+pub(super) mod pod_gc;
+pub mod reconcile;
 pub mod replicas;
 pub mod rollout;
 pub(super) mod stateful_set;

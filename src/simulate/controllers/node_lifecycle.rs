@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::taint_eviction;
-use crate::index::NodeIndex;
+use crate::index::{NodeIndex, SlotSet};
 use crate::kinds::Kind;
 use crate::model::well_known::{BETA_ZONE, NOT_READY, UNREACHABLE, UNSCHEDULABLE, ZONE};
 use crate::model::{Effect, Node};
@@ -84,11 +84,27 @@ fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
 
 fn pace(nodes: &NodeIndex) -> Pace {
     let mut zones: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
-    for node in nodes.all().iter().map(|slot| nodes.node(slot)) {
-        let (down, total) = zones.entry(node.label(ZONE).or_else(|| node.label(BETA_ZONE)).unwrap_or("")).or_default();
-        *down += usize::from(node.taints.iter().any(|taint| taint.key == UNREACHABLE || taint.key == NOT_READY));
-        *total += 1;
+    let (mut down, mut rest) = (nodes.none(), nodes.all().clone());
+    for column in [UNREACHABLE, NOT_READY]
+        .into_iter()
+        .flat_map(|key| Effect::ALL.map(|effect| nodes.taint(key, effect)))
+        .flatten()
+    {
+        column.all().add_to(&mut down);
     }
+    let mut count = |zone, members: &SlotSet| {
+        let (own_down, total) = zones.entry(zone).or_default();
+        (*own_down, *total) = (*own_down + members.intersection(&down).len(), *total + members.len());
+    };
+    for (zone, labelled) in
+        [ZONE, BETA_ZONE].into_iter().filter_map(|key| nodes.label(key)).flat_map(|own| own.values())
+    {
+        let mut members = rest.clone();
+        labelled.narrow(&mut members);
+        rest.subtract(&members);
+        count(zone.as_str(), &members);
+    }
+    count("", &rest);
     let is_disrupted =
         |(down, total): (usize, usize)| down > 2 && down < total && down * 100 >= total * UNHEALTHY_ZONE_PERCENT;
     match zones.iter().find(|(_, counts)| is_disrupted(**counts)) {

@@ -15,7 +15,8 @@ use crate::place::certainty::is_order_free;
 use crate::place::{Fit, Outvoted, not_checked};
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::branch::Branch;
-use crate::simulate::scheduler::{Order, Scheduler};
+use crate::simulate::order::Order;
+use crate::simulate::scheduler::Scheduler;
 use crate::simulate::{Attachment, NewPod, autoscaler};
 
 /// How to apply one workload of an input.

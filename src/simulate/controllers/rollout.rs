@@ -14,9 +14,10 @@ use crate::place::Rules;
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::autoscaler;
 use crate::simulate::branch::Branch;
+use crate::simulate::order::Order;
 use crate::simulate::outcome::Diagnose;
 use crate::simulate::preempted::Preempted;
-use crate::simulate::scheduler::{Order, Scheduler};
+use crate::simulate::scheduler::Scheduler;
 
 pub enum Stall {
     /// On this many nodes, a DaemonSet's surge pod does not fit beside the old one.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::daemon_set::DaemonNodes;
-use super::disruption::Budgets;
 use super::job::Exit;
 use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
@@ -99,7 +98,7 @@ fn is_made_again(cluster: &Cluster, pod: &Pod) -> bool {
 /// Taint eviction is a plain delete, which no PodDisruptionBudget is asked about.
 pub(super) fn note_bypassed_budgets<'a>(replay: &mut Replay<'a>, timeline: &Timeline<'a>) {
     let batches = timeline.values().flatten().map(|batch| batch.pods.iter().map(|indexed| &*indexed.pod).collect());
-    for event in Budgets::new(replay.before()).bypassed(Unasked::Taint, batches) {
+    for event in replay.budgets().bypassed(Unasked::Taint, batches) {
         replay.note(event);
     }
 }

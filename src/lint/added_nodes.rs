@@ -1,17 +1,14 @@
-//! `--add-nodes`: nodes that an autoscaler could bring.
+//! `--add-nodes`: nodes that are not there yet.
 
+use super::submission::{for_each_object, inputs};
 use crate::api::latest::Document;
-use crate::index::SlotSet;
+use crate::index::NodeIndex;
 use crate::kinds::{self, Identity, Kind};
-use crate::lint::{for_each_object, inputs};
 use crate::manifest::InputError;
 use crate::model::well_known::HOSTNAME;
-use crate::model::{Name, PODS, Problem};
-use crate::simulate::{Branch, autoscaler, pools};
+use crate::model::{Name, Node, PODS, Problem};
 
-/// Adds the nodes in `documents` with their DaemonSets, and returns them.
-pub(super) fn add(branch: &mut Branch<'_>, documents: Vec<Document>) -> Result<SlotSet, InputError> {
-    let existing = branch.cluster().nodes();
+pub fn read(existing: &NodeIndex, documents: Vec<Document>) -> Result<Vec<Node>, InputError> {
     let mut names: foldhash::HashSet<Name> = foldhash::HashSet::default();
     let mut added = Vec::new();
     for input in inputs(documents) {
@@ -41,14 +38,5 @@ pub(super) fn add(branch: &mut Branch<'_>, documents: Vec<Document>) -> Result<S
             return Err(input.error(None, "holds no Node to add"));
         }
     }
-    branch.put_nodes(added);
-    let nodes = branch.cluster().nodes();
-    let slots = nodes.set_of(names.iter().filter_map(|name| nodes.slot_of(name)));
-    if !slots.is_empty() {
-        let daemons = pools::daemon_pods(branch.cluster(), &[]);
-        for slot in slots.iter() {
-            autoscaler::start_daemons(branch, &daemons, slot);
-        }
-    }
-    Ok(slots)
+    Ok(added)
 }

@@ -1,0 +1,278 @@
+//! `berth capacity`: how many more replicas fit, and what stops the next one. Each workload is asked about alone.
+
+use std::collections::BTreeMap;
+
+use super::request::{Context, Error, Settings, allowed, namespace_of_input, workloads_named};
+use crate::admit::Ground;
+use crate::api::latest::{CapacityPool, CapacityRequest, CapacityResponse, CapacityScaleUp, Reason, WorkloadCapacity};
+use crate::diagnose::scale_up::{Account, Outcome, given_pools, unread_pools};
+use crate::diagnose::{Describer, Miss, Pools, limits, misses, reports, scheduler};
+use crate::index::Cluster;
+use crate::kinds::{Kind, MAX_REPLICAS};
+use crate::lint::{Submission, added_nodes, releases, updates};
+use crate::model::{NotChecked, Reference, Rule, Workload, WorkloadKind};
+use crate::place::{Cause, Rules, not_checked};
+use crate::simulate::controllers::applied_objects;
+use crate::simulate::controllers::deployed::Deployed;
+use crate::simulate::controllers::replicas::{Apply, Placed};
+use crate::simulate::{Attachment, Branch, Cancelled, Order, Scaling, autoscaler};
+
+const MAX_WORKLOADS: usize = 1000;
+/// How many more replicas are tried with a scale-up, since a pool may have no limit.
+const MOST_ON_NEW_NODES: u32 = 5000;
+const MOST_REASONS: usize = 4;
+/// What a simulated replica takes.
+const REPLICA_BYTES: usize = 500;
+
+pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<CapacityResponse, Error> {
+    let (allowed, mut held) = (allowed(&request.allow)?, context.allowance.hold());
+    let mut base = context.branch(Rules::All, Settings::from(&request))?;
+    let added = added_nodes::read(base.cluster().nodes(), std::mem::take(&mut request.add_nodes))?;
+    let added_nodes = added.iter().map(|node| node.name.to_string()).collect();
+    autoscaler::add_nodes(&mut base, added, None);
+    let (namespace, mut findings, mut skipped) = (namespace_of_input(&request.namespace)?, Vec::new(), 0);
+    let mut workloads: Vec<Workload> = Vec::new();
+    if request.documents.is_empty() == request.workload.is_empty() {
+        return Err(Error::Refused("give either manifests, or one workload as KIND/NAME".to_owned()));
+    } else if request.documents.is_empty() {
+        let reference = Reference::parse(&request.workload).filter(|own| !own.name.is_empty());
+        let reference = reference
+            .ok_or_else(|| Error::Refused(format!("write {:?} as KIND/NAME, such as deploy/web", request.workload)))?;
+        let kinds = [Kind::Deployment, Kind::StatefulSet, Kind::ReplicaSet, Kind::ReplicationController, Kind::Job];
+        workloads.extend(
+            workloads_named(base.cluster(), namespace, &reference, &kinds)?.iter().map(|own| Workload::clone(own)),
+        );
+    } else {
+        let mut submission = Submission::read(std::mem::take(&mut request.documents), namespace, &allowed, &mut held)?;
+        releases::validate(&mut submission.entries, base.cluster().release());
+        skipped = submission.skipped + updates::drop_owned(&mut submission.entries);
+        findings = submission
+            .store_supporting(|kind, key, object| applied_objects::store(&mut base, kind, key, object), |_| true);
+        for entry in updates::merge_copies(submission.entries) {
+            findings.extend(entry.findings(Vec::new()));
+            // A DaemonSet has no number to raise.
+            if entry.is_valid() && entry.has_template && entry.workload.kind != WorkloadKind::DaemonSet {
+                workloads.push(entry.workload);
+            } else {
+                skipped += 1;
+            }
+        }
+    }
+    if workloads.len() > MAX_WORKLOADS {
+        return Err(Error::TooLarge(format!(
+            "the input has more than Berth's limit of {MAX_WORKLOADS} workloads for capacity"
+        )));
+    }
+    let cluster = base.cluster();
+    let meter = Meter { base: &base, pools: Pools::new(cluster.nodes()), scaling: Scaling::new(cluster, &[]) };
+    findings.extend(scheduler::assumptions(cluster));
+    Ok(CapacityResponse {
+        workloads: workloads.iter().map(|workload| meter.measure(workload)).collect::<Result<_, _>>()?,
+        findings: allowed.report(findings),
+        skipped,
+        admission: reports::admission(cluster),
+        scheduler: reports::scheduler(cluster),
+        given_pools: given_pools(cluster),
+        added_nodes,
+        ..CapacityResponse::default()
+    })
+}
+
+struct Meter<'a> {
+    base: &'a Branch<'a>,
+    pools: Pools,
+    scaling: Option<Scaling>,
+}
+
+/// A workload with as many replicas as would run.
+struct Filled<'a> {
+    branch: Branch<'a>,
+    placed: Placed,
+}
+
+impl<'a> Meter<'a> {
+    fn fill(
+        &self,
+        mut branch: Branch<'a>,
+        workload: &Workload,
+        replicas: u32,
+        order: Order,
+    ) -> Result<Filled<'a>, Cancelled> {
+        let mut held = branch.allowance().hold();
+        held.add(replicas as usize * REPLICA_BYTES)?;
+        let apply = Apply { position: 0, order, reads_identity: workload.template.spec.reads_identity() };
+        let placed =
+            apply.run(&mut branch, &Workload { replicas: Some(replicas), is_suspended: false, ..workload.clone() })?;
+        Ok(Filled { branch, placed })
+    }
+
+    /// One more than the nodes have room for, whatever else stops them.
+    fn too_many(&self, workload: &Workload, deployed: &Deployed) -> u32 {
+        let mut branch = self.base.without_pods_of(workload);
+        let fit = branch.fit(deployed.create_pod(self.base, workload, 0).pod);
+        let (occupancy, demand) = (branch.cluster().occupancy(), &fit.pod().demand);
+        let holds = |slot| {
+            demand.iter().map(|(resource, amount)| occupancy.free(resource, slot) / amount).min().unwrap_or(0).max(0)
+        };
+        let room = fit.selected().iter().map(holds).fold(deployed.running.len() as i64 + 1, i64::saturating_add);
+        room.min(MAX_REPLICAS.into()) as u32
+    }
+
+    fn measure(&self, workload: &Workload) -> Result<WorkloadCapacity, Cancelled> {
+        let (start, deployed) = (self.base.cluster(), Deployed::of(self.base.cluster(), workload));
+        let (running, asked) = (deployed.running.len() as u32, self.too_many(workload, &deployed));
+        let filled = self.fill(self.base.fork(), workload, asked, Order::Likely)?;
+        let (placed, more) = (&filled.placed, |placed: &Placed| placed.placeable().saturating_sub(running));
+        let mut not_checked =
+            [placed.not_checked.clone(), deployed.create_pod(self.base, workload, 0).not_checked].concat();
+        let (mut fewest, mut most) = (more(placed), more(placed));
+        for order in [Order::First, Order::Last].into_iter().filter(|_| !placed.is_order_free) {
+            let other = more(&self.fill(self.base.fork(), workload, asked, order)?.placed);
+            (fewest, most) = (fewest.min(other), most.max(other));
+        }
+        if fewest < most {
+            let message = format!("from {fewest} to {most} more fit, as the scheduler picks its nodes");
+            not_checked.push(NotChecked::new(Rule::SchedulingOrder, message));
+        }
+        let mut scale_up = None;
+        if let Some(scaling) = self.scaling.as_ref().filter(|_| placed.lacks_nodes) {
+            let branch = self.base.with_scaling(Some(scaling.clone()));
+            let scaled =
+                self.fill(branch, workload, placed.placeable().saturating_add(MOST_ON_NEW_NODES), Order::Likely)?;
+            scale_up = scaled.scale_up(workload, more(&scaled.placed));
+            not_checked.extend(unread_pools(start));
+        }
+        not_checked.extend(
+            placed.lacks_nodes.then(|| not_checked::of_refusal(filled.branch.cluster(), &placed.next)).flatten(),
+        );
+        let is_whole = !placed.is_complete() || placed.replicas < asked;
+        Ok(WorkloadCapacity {
+            kind: workload.kind.as_str().to_owned(),
+            namespace: workload.namespace.to_string(),
+            name: workload.name.to_string(),
+            running,
+            more: more(placed),
+            exact: placed.is_order_free && placed.attachment == Attachment::Sure && is_whole && not_checked.is_empty(),
+            limited_by: filled.limits(workload, true)?,
+            pools: self.by_pool(&filled, &deployed),
+            scale_up,
+            not_checked: reports::not_checked(not_checked),
+        })
+    }
+
+    /// Those that take the most come first.
+    fn by_pool(&self, Filled { branch, placed }: &Filled<'_>, deployed: &Deployed) -> Vec<CapacityPool> {
+        let (cluster, mut gains) = (branch.cluster(), BTreeMap::<usize, i64>::new());
+        let pods = placed
+            .pods
+            .iter()
+            .filter_map(|key| cluster.pods().get(key))
+            .filter(|pod| pod.has_started || !pod.is_simulated());
+        let counted = pods.map(|pod| (pod, 1)).chain(deployed.running.iter().map(|pod| (pod, -1)));
+        for (slot, change) in counted.filter_map(|(pod, change)| Some((cluster.slot_under(pod)?, change))) {
+            *gains.entry(self.pools.index_of(slot)).or_default() += change;
+        }
+        let pool =
+            |(index, more): (usize, i64)| CapacityPool { name: self.pools.all[index].name.clone(), more: more as u32 };
+        let mut pools = Vec::from_iter(gains.into_iter().filter(|(_, more)| *more > 0).map(pool));
+        pools.sort_by_key(|pool| std::cmp::Reverse(pool.more));
+        pools
+    }
+}
+
+impl Filled<'_> {
+    /// What stops the next replica. The nodes' own reasons come only `with_nodes`.
+    fn limits(&self, workload: &Workload, with_nodes: bool) -> Result<Vec<Reason>, Cancelled> {
+        let (cluster, placed) = (self.branch.cluster(), &self.placed);
+        let reason = |rule: &str, message: String| Reason { rule: rule.to_owned(), message, ..Reason::default() };
+        let mut reasons = Vec::new();
+        if let Attachment::Blocked(disk) = &placed.attachment {
+            reasons.push(reason(Rule::MultiAttach.as_str(), limits::disk(cluster, disk)));
+        } else if placed.lacks_nodes && with_nodes {
+            reasons = of_nodes(
+                cluster,
+                placed,
+                misses(cluster, &placed.next, cluster.nodes().all(), self.branch.allowance())?,
+            );
+        }
+        if placed.lacks_nodes {
+            return Ok(reasons);
+        }
+        for refusal in &placed.refusals {
+            let is_quota = matches!(refusal.ground, Ground::Quota | Ground::QuotaDemand)
+                || refusal.problem.message.contains("quota");
+            reasons.push(reason(
+                if is_quota { Rule::ResourceQuota.as_str() } else { "Admission" },
+                refusal.problem.to_string(),
+            ));
+        }
+        let bounds = cluster.catalog().scale_bounds(&workload.namespace, &workload.as_owner());
+        if let Some((owner, bounds)) =
+            bounds.filter(|(_, bounds)| placed.is_complete() && placed.replicas == bounds.max)
+        {
+            reasons.push(reason(&owner.kind, format!("{} {} allows at most {}", owner.kind, owner.name, bounds.max)));
+        }
+        if reasons.is_empty() {
+            reasons.push(reason("Limit", format!("Berth tried no more than {} replicas", placed.replicas)));
+        }
+        Ok(reasons)
+    }
+
+    fn scale_up(&self, workload: &Workload, more: u32) -> Option<CapacityScaleUp> {
+        let (cluster, log) = (self.branch.cluster(), self.branch.scale_ups());
+        let account = Account {
+            cluster,
+            scaling: self.branch.scaling()?,
+            launches: &log.launches,
+            answers: &log.answers,
+            slots: &self.placed.slots,
+        };
+        let pools = account.report(Outcome::Yes, 0).pools;
+        let mut limited_by = self.limits(workload, false).ok()?;
+        let is_open = if log.is_refused {
+            Outcome::of_refusal(cluster, &log.answers) == Outcome::Unknown
+        } else {
+            limited_by.iter().any(|own| own.rule == "Limit")
+        };
+        for pool in pools.iter().filter(|_| log.is_refused).take(MOST_REASONS) {
+            limited_by.extend(
+                pool.reasons
+                    .iter()
+                    .map(|own| Reason { message: format!("{}: {}", pool.name, own.message), ..own.clone() }),
+            );
+        }
+        Some(CapacityScaleUp { more, is_lower_bound: is_open, limited_by, pools })
+    }
+}
+
+/// A node that has room and still refuses shows what really binds, so its reason comes before those of full nodes. The
+/// nodes that the pod was never meant for count only if there are no others.
+fn of_nodes(cluster: &Cluster, placed: &Placed, mut misses: Vec<Miss>) -> Vec<Reason> {
+    let fit = &placed.next;
+    let is_meant = |miss: &Miss| {
+        fit.selected().contains(miss.slots[0])
+            && !miss
+                .causes
+                .iter()
+                .any(|own| matches!(own, Cause::TaintToleration(_) | Cause::NodeUnschedulable(_) | Cause::NodeName(_)))
+    };
+    let is_full = |cause: &Cause| matches!(cause, Cause::NodeResourcesFit(_));
+    if misses.iter().any(is_meant) {
+        misses.retain(is_meant);
+        misses.sort_by_key(|miss| (miss.causes.iter().any(is_full), miss.causes.len()));
+    } else {
+        misses.truncate(1);
+    }
+    let (describer, mut reasons) = (Describer::new(cluster, fit), Vec::<Reason>::new());
+    for miss in &misses {
+        for cause in &miss.causes {
+            let (reason, nodes) = (describer.reason(cause, &miss.slots), miss.slots.len() as u32);
+            match reasons.iter_mut().find(|known| (&known.rule, &known.key) == (&reason.rule, &reason.key)) {
+                Some(known) => known.nodes = known.nodes.map(|count| count + nodes),
+                None => reasons.push(Reason { nodes: Some(nodes), ..reason }),
+            }
+        }
+    }
+    reasons.truncate(MOST_REASONS);
+    reasons
+}

@@ -1,0 +1,171 @@
+//! `--each`: the same change to every node, pool or zone in turn, always from the cluster as it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+
+use super::changes::{change_of, choose_nodes};
+use super::one::{Stage, scaling_fork, with_added_nodes};
+use crate::advise::request::{Context, Error, Settings, allowed, rules_or};
+use crate::api::latest::what_if_request::Change;
+use crate::api::latest::{Case, Each, EachRequest, EachResponse, FailureCause, WhatIfResponse};
+use crate::diagnose::scale_up::given_pools;
+use crate::diagnose::{Allowed, Code, EvictionOutcome, Finding, Pools, Severity, reports, require_pods, scheduler};
+use crate::index::{Cluster, NodeIndex, Slot};
+use crate::model::Key;
+use crate::model::well_known::{BETA_ZONE, ZONE};
+use crate::place::Rules;
+
+const MAX_CASES: usize = 10_000;
+
+/// `progress` is told how many cases are done, and of how many.
+pub fn each(
+    context: Context<'_>,
+    request: EachRequest,
+    progress: &(dyn Fn(usize, usize) + Sync),
+) -> Result<EachResponse, Error> {
+    let (unit, mut request) = (request.each(), request.what_if.unwrap_or_default());
+    let Some(asked @ (Change::Drain(_) | Change::Remove(_))) = request.change.clone() else {
+        return Err(Error::Refused("change: --each is for a drain or a removal".to_owned()));
+    };
+    let allowed = allowed(&request.allow)?;
+    let before = context.branch(rules_or(Rules::All, request.rules)?, Settings::from(&request))?;
+    request.all |= request.nodes.is_empty() && request.selector.is_empty();
+    let groups = groups(before.cluster().nodes(), &choose_nodes(before.cluster().nodes(), &request)?, unit)?;
+    let (before, added_nodes) = with_added_nodes(before, std::mem::take(&mut request.add_nodes))?;
+    let (cluster, scaling) = (before.cluster(), scaling_fork(&before));
+    // Otherwise the first case to need a pool would decide how all see it.
+    scaling.iter().filter_map(|own| own.scaling()).for_each(|own| _ = own.pools(cluster));
+    let (stage, done) = (Stage::new(&before, scaling.as_ref(), request.accept_scale_up), AtomicUsize::new(0));
+    let judge = |(name, slots): (&String, &Vec<Slot>)| {
+        context.allowance.check()?;
+        let (change, notices) = change_of(cluster.nodes(), slots, &asked)?;
+        let judged = Judged::new(stage.cluster(), name, stage.answer(slots, change, notices)?, &allowed);
+        let mut held = context.allowance.hold();
+        held.add_message(&judged.case)?;
+        progress(done.fetch_add(1, Ordering::Relaxed) + 1, groups.len());
+        Ok((judged, held))
+    };
+    let (mut judged, _held): (Vec<Judged>, Vec<_>) = groups.par_iter().map(judge).collect::<Result<_, Error>>()?;
+    judged.sort_by_key(|own| own.case.survives);
+
+    let (mut findings, mut told) = (scheduler::assumptions(cluster), BTreeSet::new());
+    let general = judged.iter_mut().flat_map(|own| std::mem::take(&mut own.general));
+    findings.extend(general.filter(|finding| told.insert(finding.message.clone())));
+    Ok(EachResponse {
+        causes: causes(&judged),
+        cases: judged.into_iter().map(|own| own.case).collect(),
+        findings: allowed.report(findings),
+        not_checked: reports::not_checked(require_pods(cluster).into_iter().collect()),
+        admission: reports::admission(cluster),
+        scheduler: reports::scheduler(cluster),
+        given_pools: given_pools(cluster),
+        accepts_scale_up: request.accept_scale_up,
+        added_nodes,
+        ..EachResponse::default()
+    })
+}
+
+/// The nodes of each case, by its name.
+fn groups(nodes: &NodeIndex, slots: &[Slot], unit: Each) -> Result<BTreeMap<String, Vec<Slot>>, Error> {
+    let zone = |slot: Slot| nodes.node(slot).label(ZONE).or_else(|| nodes.node(slot).label(BETA_ZONE));
+    if unit == Each::Unspecified {
+        return Err(Error::Refused("each: use EACH_NODE, EACH_POOL or EACH_ZONE".to_owned()));
+    } else if unit == Each::Zone && slots.iter().all(|&slot| zone(slot).is_none()) {
+        return Err(Error::NotFound(format!("none of the nodes has the label {ZONE}, so there is no zone to try")));
+    }
+    let (pools, mut groups) = ((unit == Each::Pool).then(|| Pools::new(nodes)), BTreeMap::<String, Vec<Slot>>::new());
+    for &slot in slots {
+        let name = match &pools {
+            Some(pools) => &pools.all[pools.index_of(slot)].name,
+            None if unit == Each::Zone => zone(slot).unwrap_or("(no zone)"),
+            None => &nodes.node(slot).name,
+        };
+        groups.entry(name.to_owned()).or_default().push(slot);
+    }
+    if groups.len() > MAX_CASES {
+        let count = groups.len();
+        return Err(Error::TooLarge(format!(
+            "{count} cases are more than Berth's limit of {MAX_CASES}; choose some nodes with -l"
+        )));
+    }
+    Ok(groups)
+}
+
+struct Judged {
+    case: Case,
+    /// Why it fails, each with what tells that cause from others.
+    causes: BTreeMap<(Code, String), String>,
+    /// The notes that are not about this case in particular.
+    general: Vec<Finding>,
+}
+
+impl Judged {
+    fn new(
+        cluster: &Cluster,
+        name: &str,
+        (report, mut findings): (WhatIfResponse, Vec<Finding>),
+        allowed: &Allowed,
+    ) -> Self {
+        let general = findings.extract_if(.., |own| own.object.is_empty() && own.severity == Severity::Note).collect();
+        let workload = |namespace: &str, pod: &str| {
+            let owner = cluster.top_owner(cluster.pods().get(&Key::new(namespace, pod))?);
+            Some(format!("{}/{namespace}/{}", owner.kind, owner.name))
+        };
+        let mut causes = BTreeMap::new();
+        for pod in &report.blocked {
+            let object = workload(&pod.namespace, &pod.name).unwrap_or_default();
+            let code = if pod.reason.contains("PodDisruptionBudget") { Code::DrainHangs } else { Code::DrainRefused };
+            causes.entry((code, object)).or_insert_with(|| format!("{} blocks the drain: {}", pod.name, pod.reason));
+        }
+        for finding in findings.iter().filter(|own| own.severity == Severity::Error && !own.object.starts_with("Node/"))
+        {
+            let pod = finding.object.strip_prefix("Pod/").and_then(|key| key.split_once('/'));
+            let object =
+                pod.and_then(|(namespace, pod)| workload(namespace, pod)).unwrap_or_else(|| finding.object.clone());
+            // As in one what-if, silencing the finding does not excuse a pod that has no node.
+            if finding.code == Code::LosesReplicas || !allowed.has(finding.code) {
+                causes.entry((finding.code, object)).or_insert_with(|| finding.message.clone());
+            }
+        }
+        let WhatIfResponse { nodes, mut workloads, evictions, blocked, not_checked, scale_up, .. } = report;
+        workloads.retain(|own| own.before != own.after);
+        let with = |outcome: EvictionOutcome| {
+            evictions.iter().filter(|own| EvictionOutcome::of(own) == Some(outcome)).count() as u32
+        };
+        let case = Case {
+            name: name.to_owned(),
+            nodes,
+            survives: causes.is_empty(),
+            workloads,
+            findings: allowed.report(findings),
+            not_checked,
+            evicted: evictions.len() as u32,
+            unplaced: with(EvictionOutcome::Stranded) + with(EvictionOutcome::Lost),
+            unknown: with(EvictionOutcome::Unknown),
+            blocked: blocked.len() as u32,
+            scale_up,
+        };
+        Self { case, causes, general }
+    }
+}
+
+/// Those that fail the most cases come first.
+fn causes(judged: &[Judged]) -> Vec<FailureCause> {
+    let mut causes: BTreeMap<&(Code, String), FailureCause> = BTreeMap::new();
+    for own in judged {
+        for (key @ (code, object), message) in &own.causes {
+            let first = || FailureCause {
+                code: code.as_str().to_owned(),
+                object: object.clone(),
+                message: message.clone(),
+                cases: Vec::new(),
+            };
+            causes.entry(key).or_insert_with(first).cases.push(own.case.name.clone());
+        }
+    }
+    let mut causes = Vec::from_iter(causes.into_values());
+    causes.sort_by_key(|cause| std::cmp::Reverse(cause.cases.len()));
+    causes
+}

@@ -1,0 +1,101 @@
+//! One change to some nodes.
+
+use super::changes::{change_of, choose_nodes, echo_of, echo_of_removal};
+use super::{next_restart, report, scale_up};
+use crate::advise::request::{Context, Error, Settings, allowed, rules_or};
+use crate::api::latest::{Document, WhatIfRequest, WhatIfResponse};
+use crate::diagnose::scale_up::given_pools;
+use crate::diagnose::{Finding, nearest_miss, reports, scheduler};
+use crate::index::{Cluster, Slot};
+use crate::lint::added_nodes;
+use crate::place::Rules;
+use crate::simulate::{Branch, Change, Doubt, Fate, Scaling, Scene};
+
+pub fn what_if(context: Context<'_>, mut request: WhatIfRequest) -> Result<WhatIfResponse, Error> {
+    let allowed = allowed(&request.allow)?;
+    let before = context.branch(rules_or(Rules::All, request.rules)?, Settings::from(&request))?;
+    let asked = request
+        .change
+        .clone()
+        .ok_or_else(|| Error::Refused("change: set one of taint, label, cordon, drain and remove".into()))?;
+    let slots = choose_nodes(before.cluster().nodes(), &request)?;
+    let (before, added_nodes) = with_added_nodes(before, std::mem::take(&mut request.add_nodes))?;
+    let (change, notices) = change_of(before.cluster().nodes(), &slots, &asked)?;
+    let scaling = scaling_fork(&before);
+    let (response, mut findings) =
+        Stage::new(&before, scaling.as_ref(), request.accept_scale_up).answer(&slots, change, notices)?;
+    findings.extend(scheduler::assumptions(before.cluster()));
+    Ok(WhatIfResponse {
+        findings: allowed.report(findings),
+        drain: echo_of(&asked),
+        remove: echo_of_removal(&asked),
+        admission: reports::admission(before.cluster()),
+        scheduler: reports::scheduler(before.cluster()),
+        given_pools: given_pools(before.cluster()),
+        added_nodes,
+        ..response
+    })
+}
+
+/// The cluster once the nodes in `documents` have joined, with their DaemonSets and the Pending pods that they take.
+pub(super) fn with_added_nodes(
+    branch: Branch<'_>,
+    documents: Vec<Document>,
+) -> Result<(Branch<'_>, Vec<String>), Error> {
+    let nodes = added_nodes::read(branch.cluster().nodes(), documents)?;
+    let names = Vec::from_iter(nodes.iter().map(|node| node.name.to_string()));
+    if nodes.is_empty() {
+        return Ok((branch, names));
+    }
+    let start = branch.naming_pods();
+    let outcome = Scene::new(&start, nearest_miss).change_nodes(&[], Change::Add { nodes, model: None })?;
+    Ok((branch.continued_from(&outcome.after), names))
+}
+
+/// A fork on which autoscalers act, if any pool is known.
+pub(super) fn scaling_fork<'a>(branch: &Branch<'a>) -> Option<Branch<'a>> {
+    Scaling::new(branch.cluster(), &[]).map(|scaling| branch.with_scaling(Some(scaling)))
+}
+
+/// A cluster that changes are tried on, each by itself.
+pub(super) struct Stage<'a> {
+    plain: Scene<'a>,
+    scaling: Option<Scene<'a>>,
+    accepts_scale_up: bool,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(before: &'a Branch<'a>, scaling: Option<&'a Branch<'a>>, accepts_scale_up: bool) -> Self {
+        let scene = |branch: &'a Branch<'a>| Scene::new(branch, nearest_miss);
+        Self { plain: scene(before), scaling: scaling.map(scene), accepts_scale_up }
+    }
+
+    pub fn cluster(&self) -> &'a Cluster {
+        self.plain.before.cluster()
+    }
+
+    /// The report without its findings, and those.
+    pub fn answer(
+        &self,
+        slots: &[Slot],
+        change: Change,
+        notices: Vec<Finding>,
+    ) -> Result<(WhatIfResponse, Vec<Finding>), Error> {
+        let (before, scene) =
+            (self.plain.before, self.scaling.as_ref().filter(|_| self.accepts_scale_up).unwrap_or(&self.plain));
+        let mut outcome = scene.change_nodes(slots, change.clone())?;
+        let (later, unchecked) =
+            if change.leaves_pods_running() { next_restart::findings(before, &outcome)? } else { Default::default() };
+        outcome.doubts.extend(unchecked.into_iter().map(Doubt::NotChecked));
+        let (mut response, mut findings) = report::report(scene.before, &outcome, notices);
+        (response.nodes, response.accepts_scale_up) = (reports::names(before.cluster(), slots), self.accepts_scale_up);
+        let is_any_stranded = outcome.departures.iter().any(|departure| matches!(departure.fate, Fate::Stranded(_)));
+        if self.accepts_scale_up {
+            scale_up::add(&mut response, &outcome);
+        } else if let Some(scaling) = self.scaling.as_ref().filter(|_| is_any_stranded) {
+            scale_up::add(&mut response, &scaling.change_nodes(slots, change)?);
+        }
+        findings.extend(later);
+        Ok((response, findings))
+    }
+}

@@ -1,0 +1,77 @@
+//! `berth whatif plan`: a whole runbook, in which each step sees what the ones before it left.
+
+mod journal;
+mod manifests;
+mod node_steps;
+mod player;
+mod runbook;
+mod shell;
+mod summary;
+mod trials;
+mod workload_steps;
+
+use std::collections::BTreeMap;
+
+pub use runbook::applied_paths;
+
+use self::journal::Journal;
+use self::player::{Player, at_step};
+use self::runbook::Action;
+use super::one::{scaling_fork, with_added_nodes};
+use crate::advise::request::{Context, Error, Settings, allowed, namespace_of_input, rules_or};
+use crate::api::latest::{PlanRequest, PlanResponse};
+use crate::diagnose::scale_up::given_pools;
+use crate::diagnose::{Code, reports, scheduler};
+use crate::manifest::Input;
+use crate::place::Rules;
+use crate::simulate::Order;
+
+pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanResponse, Error> {
+    let (allowed, mut held) = (allowed(&request.allow)?, context.allowance.hold());
+    let document = request.plan.take().unwrap_or_default();
+    let runbook = &Input::new(if document.name.is_empty() { "plan".to_owned() } else { document.name }, document.text);
+    let steps = &runbook::steps(runbook)?;
+    let start = context.branch(rules_or(Rules::All, request.rules)?, Settings::from(&request))?;
+    let (plain, added_nodes) = with_added_nodes(start, std::mem::take(&mut request.add_nodes))?;
+    let (cluster, namespace, mut manifests) =
+        (plain.cluster(), namespace_of_input(&request.namespace)?, BTreeMap::new());
+    for step in steps {
+        if let Action::Apply(args) = &step.action {
+            let read = namespace_of_input(step.namespace.as_deref().unwrap_or(namespace))
+                .and_then(|namespace| manifests::read(cluster, args, &request.files, namespace, &mut held));
+            manifests.insert(step.line, read.map_err(|error| at_step(runbook, step, error))?);
+        }
+    }
+
+    let scaling = scaling_fork(&plain);
+    let start = scaling.as_ref().filter(|_| request.accept_scale_up).unwrap_or(&plain);
+    let player = Player { runbook, steps, manifests: &manifests, namespace, start, order: Order::Likely, extra: None };
+    let mut journal = Journal::new(&runbook.name, &allowed, context.allowance.hold());
+    let ending = player.play(&mut |played| journal.add(played))?;
+    let (mut response, mut findings) = summary::summary(player, journal, &ending, &trials::other_orders(player)?);
+    if !ending.is_well() {
+        if let Some(extra) = trials::mending(player, &ending)? {
+            let (more_nodes, finding) = summary::more_nodes(player, &extra);
+            response.more_nodes = Some(more_nodes);
+            findings.push(finding);
+        }
+        if let Some(start) = scaling.as_ref().filter(|_| !request.accept_scale_up)
+            && trials::quietly(Player { start, ..player })?.is_some_and(|own| own.is_well())
+        {
+            findings.push(Code::NeedsScaleUp.about(
+                "",
+                "it ends well with the nodes that an autoscaler would bring; --accept scale-up counts those",
+            ));
+        }
+    }
+    findings.extend(scheduler::assumptions(cluster));
+    Ok(PlanResponse {
+        findings: allowed.report(findings),
+        admission: reports::admission(cluster),
+        scheduler: reports::scheduler(cluster),
+        given_pools: given_pools(cluster),
+        accepts_scale_up: request.accept_scale_up,
+        added_nodes,
+        ..response
+    })
+}

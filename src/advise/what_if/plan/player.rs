@@ -1,0 +1,265 @@
+//! Plays a runbook from its first step to its last.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::manifests::Manifests;
+use super::node_steps;
+use super::runbook::{Action, MAX_ADDED, Step};
+use super::workload_steps::Store;
+use crate::advise::request::Error;
+use crate::advise::what_if::changes::{change_of, choose_nodes};
+use crate::api::latest::WhatIfRequest;
+use crate::diagnose::{Finding, Severity, nearest_miss};
+use crate::index::{Cluster, Slot};
+use crate::manifest::Input;
+use crate::model::{Name, Owner};
+use crate::simulate::{Backlog, Branch, Change, Doubt, Event, Fate, Loss, Order, Outcome, Scene};
+
+/// Of all the workloads that a plan applies, scales and restarts, counted at each such step.
+const MAX_TOTAL_REPLICAS: u64 = 2_000_000;
+
+/// A workload's namespace, kind and name.
+pub(super) type WorkloadId = (Name, Owner);
+
+#[derive(Clone, Copy)]
+pub(super) struct Player<'a> {
+    pub runbook: &'a Input,
+    pub steps: &'a [Step],
+    /// For each step that applies files, by its line.
+    pub manifests: &'a BTreeMap<u32, Manifests>,
+    pub namespace: &'a str,
+    pub start: &'a Branch<'a>,
+    pub order: Order,
+    pub extra: Option<&'a Extra>,
+}
+
+/// Nodes that the runbook does not have, to see whether they would mend it.
+#[derive(Clone)]
+pub(super) struct Extra {
+    /// Without a model, this step adds nodes, and now adds more. With one, they come just before this step.
+    pub step: usize,
+    pub model: Option<Name>,
+    pub count: u32,
+}
+
+/// One step, once it has been played.
+pub(super) struct Played<'p> {
+    pub step: &'p Step,
+    pub before: &'p Branch<'p>,
+    /// The nodes that it chose or added.
+    pub nodes: Vec<String>,
+    pub leaves_pods_running: bool,
+    pub asks_budgets: bool,
+    pub outcome: Outcome<'p>,
+    pub backlog: &'p Backlog,
+    pub notices: Vec<Finding>,
+    pub is_blocked: bool,
+}
+
+/// How a plan ends.
+#[derive(Default)]
+pub(super) struct Ending {
+    /// For each step that was reached.
+    pub blocked: Vec<bool>,
+    /// The running pods of each workload that a step has touched.
+    pub replicas: BTreeMap<WorkloadId, u32>,
+    /// How many pods have no node, and the workloads that have lost some for good.
+    pub unplaced: u32,
+    pub bereft: BTreeSet<WorkloadId>,
+    /// How many pods have needed a node on the way.
+    pub moved: u32,
+    /// The first step that left a pod without one, and a node that would have done for that pod.
+    pub first_want: Option<(usize, Name)>,
+}
+
+impl Ending {
+    pub fn is_well(&self) -> bool {
+        !self.blocked.contains(&true) && self.unplaced == 0 && self.bereft.is_empty()
+    }
+}
+
+impl<'a> Player<'a> {
+    pub fn play(self, observe: &mut dyn FnMut(Played<'_>) -> Result<(), Error>) -> Result<Ending, Error> {
+        let (mut state, mut ending) = (self.start.naming_pods().in_order(self.order), Ending::default());
+        let (mut backlog, mut spare, mut total) = (Backlog::default(), BTreeSet::new(), 0);
+        for (index, step) in self.steps.iter().enumerate() {
+            state.go_on()?;
+            if let Some(Extra { model: Some(model), count, .. }) = self.extra.filter(|extra| extra.step == index) {
+                let change = self.copies_of(state.cluster(), model, *count)?;
+                spare.extend(added_names(&change));
+                let (outcome, left) = Scene::new(&state, nearest_miss).step(&[], change, &backlog)?;
+                let next = self.start.continued_from(&outcome.after);
+                (state, backlog) = (next, left);
+            }
+            let mut store = Store {
+                branch: &mut state,
+                backlog: &mut backlog,
+                line: step.line,
+                findings: Vec::new(),
+                not_checked: Vec::new(),
+            };
+            let (slots, change) =
+                self.prepare(index, &mut store, &spare).map_err(|error| at_step(self.runbook, step, error))?;
+            let Store { findings: notices, not_checked, .. } = store;
+            total += backlog.targets.iter().filter(|own| own.is_new()).map(|own| u64::from(own.replicas)).sum::<u64>();
+            if total > MAX_TOTAL_REPLICAS {
+                let message = format!("the plan makes more than Berth's limit of {MAX_TOTAL_REPLICAS} replicas");
+                return Err(at_step(self.runbook, step, Error::TooLarge(message)));
+            }
+            let chosen = slots.iter().map(|&slot| state.cluster().nodes().node(slot).name.clone());
+            let nodes = chosen.chain(added_names(&change)).map(String::from).collect();
+            let (leaves_pods_running, asks_budgets) =
+                (change.leaves_pods_running() && !slots.is_empty(), change.asks_budgets());
+            let (mut outcome, left) = Scene::new(&state, nearest_miss).step(&slots, change, &backlog)?;
+            outcome.doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
+            let is_blocked = notices.iter().any(|own| own.severity == Severity::Error)
+                || outcome.events.iter().any(|event| matches!(event, Event::Blocks(..)));
+            ending.record(state.cluster(), &outcome, &left, is_blocked);
+            let next = self.start.continued_from(&outcome.after);
+            observe(Played {
+                step,
+                before: &state,
+                nodes,
+                leaves_pods_running,
+                asks_budgets,
+                outcome,
+                backlog: &left,
+                notices,
+                is_blocked,
+            })?;
+            (state, backlog) = (next, left);
+            if is_blocked && step.stops_on_failure {
+                break;
+            }
+        }
+        let (start, end) = (self.start.cluster(), state.cluster());
+        for ((namespace, owner), replicas) in &mut ending.replicas {
+            *replicas = end.running_pods_of(namespace, owner);
+        }
+        // A later step may have applied it again.
+        ending.bereft.retain(|id| ending.replicas[id] < start.running_pods_of(&id.0, &id.1).max(1));
+        Ok(ending)
+    }
+
+    fn copies_of(&self, cluster: &Cluster, model: &str, count: u32) -> Result<Change, Error> {
+        let (nodes, start) = (cluster.nodes(), self.start.cluster().nodes());
+        let model = start
+            .named(model)
+            .or_else(|| nodes.named(model))
+            .ok_or_else(|| Error::NotFound(format!("node {model:?} not found")))?;
+        Ok(node_steps::copies(nodes, start, &node_steps::fresh(model), count))
+    }
+
+    /// Stores what the step says of workloads, and returns what it does to nodes. No step chooses a `spare` node.
+    fn prepare(
+        &self,
+        index: usize,
+        store: &mut Store<'_, '_>,
+        spare: &BTreeSet<Name>,
+    ) -> Result<(Vec<Slot>, Change), Error> {
+        let (step, cluster) = (&self.steps[index], store.branch.cluster().clone());
+        let (nodes, namespace) = (cluster.nodes(), step.namespace.as_deref().unwrap_or(self.namespace));
+        let choose = |request: &WhatIfRequest| {
+            let mut slots = choose_nodes(nodes, request)?;
+            slots.retain(|&slot| !spare.contains(&nodes.node(slot).name));
+            Ok::<_, Error>(slots)
+        };
+        match &step.action {
+            Action::Nodes(request) => {
+                let (slots, Some(asked)) = (choose(request)?, &request.change) else {
+                    return Ok((Vec::new(), Change::Edit(Vec::new())));
+                };
+                let (change, notices) = change_of(nodes, &slots, asked)?;
+                store.findings.extend(notices);
+                return Ok((slots, change));
+            }
+            Action::Uncordon(request) => {
+                let slots = choose(request)?;
+                return Ok((slots.clone(), node_steps::uncordon(nodes, &slots)));
+            }
+            Action::Delete { request, ignores_missing } => {
+                // Only a node that was there can be gone by now. Any other name is a slip.
+                let is_gone = |name: &String| {
+                    nodes.slot_of(name).is_none() && self.start.cluster().nodes().slot_of(name).is_some()
+                };
+                let mut request = WhatIfRequest::clone(request);
+                let named = request.nodes.len();
+                request.nodes.retain(|name| !(*ignores_missing && is_gone(name)));
+                return Ok((
+                    if named > 0 && request.nodes.is_empty() { Vec::new() } else { choose(&request)? },
+                    Change::Delete,
+                ));
+            }
+            Action::Add(args) => {
+                let more = self
+                    .extra
+                    .filter(|extra| extra.step == index && extra.model.is_none())
+                    .map_or(0, |extra| extra.count);
+                let earlier = self.steps[..=index]
+                    .iter()
+                    .map(|own| if let Action::Add(args) = &own.action { args.count } else { 0 });
+                if earlier.sum::<u32>() > MAX_ADDED {
+                    return Err(Error::TooLarge(format!("the plan adds more than Berth's limit of {MAX_ADDED} nodes")));
+                }
+                return Ok((Vec::new(), node_steps::add(nodes, self.start.cluster().nodes(), args, more)?));
+            }
+            Action::Scale { workloads, replicas, current } => {
+                workloads.iter().try_for_each(|own| store.scale(namespace, own, *replicas, *current))?
+            }
+            Action::Restart(workloads) => workloads.iter().try_for_each(|own| store.restart(namespace, own))?,
+            Action::Apply(_) => store.apply(&self.manifests[&step.line]),
+        }
+        Ok((Vec::new(), Change::Edit(Vec::new())))
+    }
+}
+
+/// Says where in the runbook an error comes from.
+pub(super) fn at_step(runbook: &Input, step: &Step, error: Error) -> Error {
+    let place = |cause: String| format!("{}:{}: {cause}: {}", runbook.name, step.line, step.command);
+    match error {
+        Error::Refused(cause) => Error::Refused(place(cause)),
+        Error::NotFound(cause) => Error::NotFound(place(cause)),
+        Error::TooLarge(cause) => Error::TooLarge(place(cause)),
+        other => other,
+    }
+}
+
+fn added_names(change: &Change) -> Vec<Name> {
+    if let Change::Add { nodes, .. } = change {
+        nodes.iter().map(|node| node.name.clone()).collect()
+    } else {
+        Vec::new()
+    }
+}
+
+impl Ending {
+    fn record(&mut self, before: &Cluster, outcome: &Outcome<'_>, backlog: &Backlog, is_blocked: bool) {
+        let mut wanted = None;
+        self.replicas
+            .extend(outcome.shifts.iter().map(|(namespace, owner, _)| ((namespace.clone(), owner.clone()), 0)));
+        for departure in &outcome.departures {
+            let id = (departure.pod.namespace.clone(), before.top_owner(departure.pod));
+            match departure.fate {
+                Fate::Replaced { .. } | Fate::Lost(Loss::DaemonSetIsShutOut) => {}
+                Fate::Stranded(_) => wanted = wanted.or(departure.pod.node.clone()),
+                Fate::Lost(_) => _ = self.bereft.insert(id.clone()),
+            }
+            self.replicas.insert(id, 0);
+        }
+        self.unplaced = backlog.owed();
+        for target in &backlog.targets {
+            self.replicas.insert((target.workload.namespace.clone(), target.workload.as_owner()), 0);
+            self.unplaced += target.missing.max(u32::from(!target.is_met()));
+            self.moved = self.moved.saturating_add(target.missing);
+            wanted = wanted.or(target.full_node.clone().filter(|_| !target.is_met()));
+        }
+        let held = outcome.events.iter().filter(|event| matches!(event, Event::Blocks(..))).count();
+        self.moved = self
+            .moved
+            .saturating_add((outcome.departures.len() - outcome.carried + held) as u32 + u32::from(wanted.is_some()));
+        if self.first_want.is_none() {
+            self.first_want = wanted.map(|node| (self.blocked.len(), node));
+        }
+        self.blocked.push(is_blocked);
+    }
+}

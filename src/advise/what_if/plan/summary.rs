@@ -1,0 +1,137 @@
+//! A plan as a whole: its start against its end, and what went wrong on the way.
+
+use super::journal::{Journal, id_text};
+use super::player::{Ending, Extra, Player, WorkloadId};
+use super::runbook::{Action, Step};
+use crate::api::latest::{MoreNodes, MovedPod, PlanResponse, PlanStep, PlanWorkload, WhatIfResponse};
+use crate::diagnose::{Code, Finding, Location, reports};
+use crate::model::words::{count, listing};
+use crate::model::{NotChecked, Rule};
+
+/// The response without its findings, and those. `others` are the endings in other orders.
+pub(super) fn summary(
+    player: Player<'_>,
+    journal: Journal<'_>,
+    ending: &Ending,
+    others: &[Ending],
+) -> (PlanResponse, Vec<Finding>) {
+    let Journal {
+        mut steps, lowest, moves, faults: mut findings, mut losses, wants, first_wants, mut not_checked, ..
+    } = journal;
+    let is_checked = not_checked.is_empty();
+    for (position, step) in steps.iter_mut().enumerate() {
+        step.exact =
+            is_checked && others.iter().all(|other| other.blocked.get(position) == Some(&ending.blocked[position]));
+    }
+    steps.extend(player.steps[steps.len()..].iter().map(skipped));
+    let mut workloads = Vec::new();
+    for (id @ (namespace, owner), &after) in &ending.replicas {
+        let before = player.start.cluster().running_pods_of(namespace, owner);
+        let (fewest, line) = lowest.get(id).copied().unwrap_or((before.min(after), 0));
+        workloads.push(PlanWorkload {
+            kind: owner.kind.to_string(),
+            namespace: namespace.to_string(),
+            name: owner.name.to_string(),
+            before,
+            after,
+            lowest: fewest,
+            lowest_line: (line > 0).then_some(line),
+            is_short: wants.contains_key(id) || ending.bereft.contains(id),
+            exact: is_checked && others.iter().all(|other| other.replicas.get(id).copied().unwrap_or(before) == after),
+        });
+    }
+    workloads.sort_by_key(|own| {
+        (
+            !own.is_short,
+            own.kind == "DaemonSet",
+            own.lowest > 0 || own.before == 0,
+            i64::from(own.after) - i64::from(own.before),
+        )
+    });
+    // In another order, a step may touch a workload that this one leaves alone.
+    let is_same = |id: &WorkloadId, after: u32| {
+        ending.replicas.contains_key(id) || after == player.start.cluster().running_pods_of(&id.0, &id.1)
+    };
+    let is_exact = steps.iter().all(|own| own.exact || own.status == "skipped")
+        && workloads.iter().all(|own| own.exact)
+        && others.iter().flat_map(|other| &other.replicas).all(|(id, after)| is_same(id, *after));
+    let unlike = others.iter().filter(|other| other.is_well() != ending.is_well()).count();
+    if unlike > 0 {
+        let verb = if ending.is_well() { "badly" } else { "well" };
+        let message = format!(
+            "it ends {verb} in {unlike} of {} other orders in which the scheduler could choose nodes",
+            others.len()
+        );
+        findings.push(Code::OrderDependent.about("", &message));
+        not_checked.push(NotChecked::new(Rule::SchedulingOrder, message));
+    }
+
+    losses.retain(|id, _| ending.bereft.contains(id));
+    let has_waited = first_wants.iter().filter(|(id, _)| !wants.contains_key(id) && !losses.contains_key(id));
+    let waits = Vec::from_iter(has_waited.map(|(id, place)| {
+        Code::PodsWait.about(id_text(id), "some of its pods have no node from this step until a later one").at(place)
+    }));
+    findings.extend(losses.into_values().chain(wants.into_values()).chain(waits));
+    findings.sort_by_key(|finding| (finding.severity, finding.location.as_ref().map(|place| place.line)));
+    let moved_again = Vec::from_iter(moves.into_values().filter(|pod| pod.lines.len() > 1));
+    findings.extend(moves_twice(player, &moved_again));
+    let response = PlanResponse {
+        first_problem_line: steps
+            .iter()
+            .find(|step| matches!(step.status.as_str(), "blocked" | "strands"))
+            .map(|step| step.line),
+        ends_well: ending.is_well(),
+        exact: is_exact,
+        steps,
+        workloads,
+        moved_again,
+        not_checked: reports::not_checked(not_checked),
+        ..PlanResponse::default()
+    };
+    (response, findings)
+}
+
+fn skipped(step: &Step) -> PlanStep {
+    PlanStep {
+        line: step.line,
+        command: step.command.clone(),
+        status: "skipped".to_owned(),
+        exact: false,
+        report: Some(WhatIfResponse::default()),
+    }
+}
+
+fn place(player: Player<'_>, step: &Step) -> Location {
+    Location { file: player.runbook.name.clone(), line: step.line, excerpt: step.command.clone(), template: None }
+}
+
+fn moves_twice(player: Player<'_>, pods: &[MovedPod]) -> Option<Finding> {
+    let line = pods.iter().map(|pod| pod.lines[1]).min()?;
+    let names = listing(pods.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name)), 3);
+    let message = format!(
+        "{} would likely land on a node that a later step clears, and move again ({names}); cordon all those nodes first",
+        count(pods.len(), "pod")
+    );
+    Some(Code::MovesTwice.about("", message).at(&place(player, player.steps.iter().find(|step| step.line == line)?)))
+}
+
+pub(super) fn more_nodes(player: Player<'_>, extra: &Extra) -> (MoreNodes, Finding) {
+    let (step, nodes) = (&player.steps[extra.step], count(extra.count, "more node"));
+    let (like, message) = match (&extra.model, &step.action) {
+        (None, Action::Add(args)) => (
+            args.like.clone(),
+            format!("{nodes} would mend it: add {} here in place of {}", args.count + extra.count, args.count),
+        ),
+        (model, _) => {
+            let model = model.as_deref().unwrap_or_default();
+            (
+                model.to_owned(),
+                format!("{nodes} like {model} would mend it, added before this step and left alone by the rest"),
+            )
+        }
+    };
+    (
+        MoreNodes { count: extra.count, like, line: step.line },
+        Code::MoreNodes.about("", message).at(&place(player, step)),
+    )
+}

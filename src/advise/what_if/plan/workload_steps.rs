@@ -1,0 +1,133 @@
+//! What `kubectl apply`, `scale` and `rollout restart` store. The controllers take it from there.
+
+use std::sync::Arc;
+
+use super::manifests::Manifests;
+use crate::advise::request::{Error, workloads_named};
+use crate::diagnose::{Code, Finding, Remark};
+use crate::kinds::{Kind, Object};
+use crate::lint::{Entry, updates};
+use crate::model::words::count;
+use crate::model::{NotChecked, Pod, Reference, Rule, Workload, WorkloadKind};
+use crate::simulate::controllers::applied_objects;
+use crate::simulate::controllers::deployed::Deployed;
+use crate::simulate::controllers::reconcile::Target;
+use crate::simulate::{Backlog, Branch};
+
+/// The state that one such step changes, and what it has to say.
+pub(super) struct Store<'s, 'a> {
+    pub branch: &'s mut Branch<'a>,
+    pub backlog: &'s mut Backlog,
+    pub line: u32,
+    /// An error among these means that kubectl fails.
+    pub findings: Vec<Finding>,
+    pub not_checked: Vec<NotChecked>,
+}
+
+impl Store<'_, '_> {
+    pub fn scale(
+        &mut self,
+        namespace: &str,
+        reference: &Reference,
+        replicas: u32,
+        current: Option<u32>,
+    ) -> Result<(), Error> {
+        let kinds = [Kind::Deployment, Kind::StatefulSet, Kind::ReplicaSet, Kind::ReplicationController];
+        for workload in workloads_named(self.branch.cluster(), namespace, reference, &kinds)? {
+            let (id, has) = (workload.id(), workload.replicas.unwrap_or(1));
+            if let Some(owner) = workload.owner.as_ref().filter(|owner| owner.kind == Kind::Deployment.as_str()) {
+                return Err(Error::Refused(format!(
+                    "Deployment {} would scale {id} straight back; scale that",
+                    owner.name
+                )));
+            }
+            if current.is_some_and(|current| current != has) {
+                self.findings.push(
+                    Code::StepRefused.about(id, format!("it has {}, not --current-replicas", count(has, "replica"))),
+                );
+                continue;
+            }
+            self.aim_at(&Workload { replicas: Some(replicas), ..Workload::clone(&workload) }, false);
+        }
+        Ok(())
+    }
+
+    pub fn restart(&mut self, namespace: &str, reference: &Reference) -> Result<(), Error> {
+        let kinds = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet];
+        for workload in workloads_named(self.branch.cluster(), namespace, reference, &kinds)? {
+            if workload.is_suspended {
+                self.findings.push(
+                    Code::StepRefused.about(workload.id(), "kubectl does not restart a Deployment that is paused"),
+                );
+            } else {
+                self.aim_at(&workload, true);
+            }
+        }
+        Ok(())
+    }
+
+    /// As with kubectl, an object that is refused does not hold the others back.
+    pub fn apply(&mut self, Manifests { submission, budgets }: &Manifests) {
+        self.findings.extend(
+            submission
+                .store_supporting(|kind, key, object| applied_objects::store(self.branch, kind, key, object), |_| true),
+        );
+        for (key, budget) in budgets {
+            self.branch.put_object(Kind::PodDisruptionBudget, key, budget.clone());
+        }
+        self.findings.extend(submission.skipped_custom_resources());
+        for entry in &submission.entries {
+            let remarks = self.apply_workload(entry);
+            self.findings.extend(entry.findings(remarks));
+        }
+    }
+
+    fn apply_workload(&mut self, entry: &Entry) -> Vec<Remark> {
+        let (workload, cluster) = (&entry.workload, self.branch.cluster());
+        self.not_checked.extend(entry.unread_fields.clone());
+        let deployed = Deployed::of(cluster, workload);
+        let makes_no_pod_now = match workload.kind {
+            WorkloadKind::CronJob | WorkloadKind::PodTemplate => true,
+            WorkloadKind::Job | WorkloadKind::Pod => deployed.exists,
+            _ => !entry.has_template,
+        };
+        if !entry.is_valid() || makes_no_pod_now {
+            return Vec::new();
+        }
+        match updates::check_stateful_set(cluster, workload).and_then(|()| updates::check_selector(cluster, workload)) {
+            Ok(doubt) => self.not_checked.extend(doubt),
+            Err(refusal) => return vec![refusal],
+        }
+        if let WorkloadKind::Custom(kind) = &workload.kind {
+            let message = format!("the operator of {kind} is taken to replace all its pods at once");
+            self.not_checked.extend(deployed.exists.then(|| NotChecked::new(Rule::CustomResource, message)));
+        }
+        let is_same =
+            cluster.catalog().workload(&workload.namespace, &workload.as_owner()).is_some() && !deployed.is_changed;
+        if let Some(refusal) = applied_objects::store_workload(self.branch, workload, &deployed) {
+            return vec![Remark::new(Code::QuotaExceeded, "", refusal.problem.to_string())];
+        }
+        self.aim_at(workload, !is_same);
+        Vec::new()
+    }
+
+    fn aim_at(&mut self, workload: &Workload, renews: bool) {
+        let (cluster, owner) = (self.branch.cluster(), workload.as_owner());
+        let target = Target::new(cluster, workload, renews.then(|| format!("line-{}", self.line)));
+        if let Some((autoscaler, bounds)) = cluster.catalog().scale_bounds(&workload.namespace, &owner)
+            && workload.replicas.is_some_and(|asked| asked != target.replicas)
+        {
+            let (kind, name, replicas) = (autoscaler.kind, autoscaler.name, count(target.replicas, "replica"));
+            let message =
+                format!("{kind} {name} keeps it between {} and {}, so it gets {replicas}", bounds.min, bounds.max);
+            self.findings.push(Code::AutoscaledReplicas.about(workload.id(), message));
+        }
+        let stored = Object::Workload(Arc::clone(&target.workload));
+        self.backlog.aim_at(target, |pod: &Pod| pod.namespace == workload.namespace && cluster.top_owner(pod) == owner);
+        if let Some(kind) =
+            workload.kind.api_version().and(Kind::named(workload.kind.as_str())).filter(|kind| *kind != Kind::Pod)
+        {
+            self.branch.put_object(kind, &workload.key(), stored);
+        }
+    }
+}

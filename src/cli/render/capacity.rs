@@ -1,0 +1,70 @@
+//! How many more replicas fit, as text.
+
+use super::{HEADING, Page, findings};
+use crate::api::latest::{CapacityResponse, Reason, WorkloadCapacity};
+use crate::model::words::{count, listing};
+
+const MOST_WORKLOADS: usize = 20;
+
+pub fn capacity(page: &mut Page, report: &CapacityResponse) {
+    let name = |own: &WorkloadCapacity| format!("{}/{}/{}", own.kind, own.namespace, own.name);
+    let has_scale_up = report.workloads.iter().any(|own| own.scale_up.is_some());
+    let row = |own: &WorkloadCapacity| {
+        let more = format!("{}{}", if own.exact { "" } else { "~" }, own.more);
+        let scaled = own
+            .scale_up
+            .as_ref()
+            .map(|own| format!("{}{}", if own.is_lower_bound { "at least " } else { "" }, own.more));
+        let limit = own.limited_by.first().map(|reason| reason.rule.clone()).unwrap_or_default();
+        [name(own), own.running.to_string(), more, limit].into_iter().chain(scaled).collect()
+    };
+    let header = ["WORKLOAD", "RUNNING", "MORE", "LIMITED BY", "WITH A SCALE-UP"];
+    if report.workloads.is_empty() {
+        page.line(0, "The input has no workload whose replicas could be raised.");
+    } else {
+        page.table(0, &header[..if has_scale_up { 5 } else { 4 }], report.workloads.iter().map(row));
+    }
+    for own in page.some_of(&report.workloads, MOST_WORKLOADS) {
+        page.gap();
+        page.styled(0, HEADING, &name(own), &format!(": room for {}", count(own.more, "more replica")));
+        if !own.pools.is_empty() {
+            let pools = own.pools.iter().map(|pool| format!("{} in {}", pool.more, pool.name));
+            page.line(2, listing(pools, if page.is_wide { usize::MAX } else { 6 }));
+        }
+        limits(page, 2, &own.limited_by);
+        if let Some(scale_up) = &own.scale_up {
+            let used = scale_up.pools.iter().filter(|pool| pool.new_nodes > 0);
+            let nodes = listing(used.map(|pool| format!("{} in {}", count(pool.new_nodes, "new node"), pool.name)), 6);
+            page.line(
+                2,
+                format!(
+                    "with a scale-up: {} more, with {}",
+                    scale_up.more,
+                    if nodes.is_empty() { "no new node" } else { &nodes }
+                ),
+            );
+            limits(page, 4, &scale_up.limited_by);
+        }
+        page.not_checked(2, &own.not_checked);
+    }
+    page.and_more(0, &report.workloads, MOST_WORKLOADS, "workload");
+    findings::all(page, &report.findings);
+    page.gap();
+    page.admission(report.admission.as_ref());
+    page.scheduler(report.scheduler.as_ref());
+    page.line(
+        0,
+        format!(
+            "Each workload was measured alone; {}{}",
+            findings::tally(&report.findings),
+            findings::skipped_note(report.skipped)
+        ),
+    );
+}
+
+fn limits(page: &mut Page, indent: usize, reasons: &[Reason]) {
+    for reason in reasons {
+        let place = reason.nodes.map(|nodes| format!("on {}, ", count(nodes, "node"))).unwrap_or_default();
+        page.line(indent, format!("then: {place}{}", reason.message));
+    }
+}

@@ -1,0 +1,87 @@
+//! The cases of `--each`, as text.
+
+use std::collections::BTreeSet;
+
+use super::{ERROR, GOOD, HEADING, Page, findings};
+use crate::api::latest::{Case, EachResponse, FailureCause, NotChecked};
+use crate::diagnose::scale_up::Outcome;
+use crate::model::words::{count, listing};
+
+const MOST_GROUPS: usize = 10;
+const MOST_CAUSES: usize = 4;
+
+/// Each case is a `noun` that is `verb`: a node that is drained.
+pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str) {
+    let failing = report.cases.iter().filter(|case| !case.survives).count();
+    let total = count(report.cases.len(), noun);
+    if failing == 0 {
+        page.styled(0, GOOD, &format!("Any one of {total} can be {verb}"), ".");
+    } else {
+        page.styled(0, ERROR, &format!("{failing} of {total} cannot be {verb}"), ".");
+    }
+    // Causes that fail the very same cases are one story.
+    let mut causes = Vec::from_iter(&report.causes);
+    causes.sort_by_key(|cause| (std::cmp::Reverse(cause.cases.len()), &cause.cases));
+    let groups: Vec<&[&FailureCause]> = causes.chunk_by(|a, b| a.cases == b.cases).collect();
+    for group in page.some_of(&groups, MOST_GROUPS) {
+        let cases = &group[0].cases;
+        page.gap();
+        page.styled(
+            0,
+            HEADING,
+            &count(cases.len(), noun),
+            &format!(": {}", listing(cases, if page.is_wide { usize::MAX } else { 6 })),
+        );
+        for cause in page.some_of(group, MOST_CAUSES) {
+            let example = if cases.len() > 1 { format!("for {}, ", cases[0]) } else { String::new() };
+            page.line(2, format!("{}: {example}{}", cause.object, cause.message));
+        }
+        page.and_more(2, group, MOST_CAUSES, "workload");
+    }
+    page.gap();
+    page.and_more(0, &groups, MOST_GROUPS, "cause");
+    let is_helped = |case: &&Case| {
+        !case.survives
+            && case.blocked == 0
+            && case.scale_up.as_ref().is_some_and(|own| Outcome::parse(&own.outcome) == Outcome::Yes)
+    };
+    let helped = report.cases.iter().filter(is_helped).count();
+    if helped > 0 && !report.accepts_scale_up {
+        page.line(0, format!("In {helped} of those an autoscaler would bring nodes; --accept scale-up counts them."));
+    }
+    let unsure =
+        Vec::from_iter(report.cases.iter().filter(|case| case.survives && case.unknown > 0).map(|case| &case.name));
+    if !unsure.is_empty() {
+        page.line(
+            0,
+            format!("For {} the outcome of some pod is unknown: {}", count(unsure.len(), noun), listing(&unsure, 6)),
+        );
+    }
+    if page.is_wide {
+        let row = |case: &Case| {
+            let numbers =
+                [case.nodes.len() as u32, case.evicted, case.unplaced, case.blocked].map(|number| number.to_string());
+            [case.name.clone(), if case.survives { "yes" } else { "no" }.to_owned()]
+                .into_iter()
+                .chain(numbers)
+                .collect()
+        };
+        page.gap();
+        page.table(0, &["CASE", "SURVIVES", "NODES", "EVICTED", "UNPLACED", "BLOCKED"], report.cases.iter().map(row));
+    }
+    findings::all(page, &report.findings);
+    let (all, mut seen) =
+        (report.cases.iter().flat_map(|case| &case.not_checked).chain(&report.not_checked), BTreeSet::new());
+    let gaps: Vec<NotChecked> = all.filter(|gap| seen.insert((&gap.rule, &gap.message))).cloned().collect();
+    page.gap();
+    page.not_checked(0, &gaps);
+    page.admission(report.admission.as_ref());
+    page.scheduler(report.scheduler.as_ref());
+    page.line(
+        0,
+        format!(
+            "{} of {total} can be {verb}, each by itself. The cluster was not changed.",
+            report.cases.len() - failing
+        ),
+    );
+}

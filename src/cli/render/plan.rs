@@ -1,0 +1,119 @@
+//! A plan, as text.
+
+use super::{ERROR, GOOD, Page, WARNING, findings};
+use crate::api::latest::{MovedPod, PlanResponse, PlanStep, PlanWorkload};
+use crate::diagnose::Severity;
+use crate::model::words::count;
+
+const MOST_ROWS: usize = 20;
+const LONGEST_COMMAND: usize = 70;
+
+pub fn plan(page: &mut Page, report: &PlanResponse) {
+    lead(page, report);
+    let is_short = report.steps.len() <= MOST_ROWS || page.is_wide;
+    let shown = Vec::from_iter(report.steps.iter().filter(|step| is_short || step.status != "ok"));
+    if !shown.is_empty() {
+        let rows = Vec::from_iter(page.some_of(&shown, MOST_ROWS).iter().map(|step| step_row(step, page.is_wide)));
+        page.gap();
+        page.table(0, &["LINE", "STEP", "OUTCOME", "EVICTED"], rows);
+        page.and_more(0, &shown, MOST_ROWS, "step");
+    }
+    if shown.len() < report.steps.len() {
+        page.line(0, format!("{} go well (-o wide shows all)", count(report.steps.len() - shown.len(), "step")));
+    }
+    if !report.workloads.is_empty() {
+        page.gap();
+        page.table(
+            0,
+            &["WORKLOAD", "BEFORE", "LOWEST", "AFTER", ""],
+            page.some_of(&report.workloads, MOST_ROWS).iter().map(workload_row),
+        );
+        page.and_more(0, &report.workloads, MOST_ROWS, "workload");
+    }
+    if !report.moved_again.is_empty() {
+        let row = |pod: &MovedPod| {
+            let lines = Vec::from_iter(pod.lines.iter().map(u32::to_string));
+            vec![format!("{}/{}", pod.namespace, pod.name), pod.nodes.join(" > "), lines.join(", ")]
+        };
+        page.heading("Moved more than once");
+        page.table(
+            2,
+            &["POD", "LIKELY NODES", "LINES"],
+            page.some_of(&report.moved_again, MOST_ROWS / 2).iter().map(row),
+        );
+        page.and_more(2, &report.moved_again, MOST_ROWS / 2, "pod");
+    }
+    findings::all(page, &report.findings);
+    for step in report.steps.iter().filter(|_| page.is_wide).collect::<Vec<_>>() {
+        if let Some(own) = step.report.as_ref().filter(|own| !own.findings.is_empty()) {
+            page.heading(&format!("Line {}: {}", step.line, step.command));
+            findings::all(page, &own.findings);
+        }
+    }
+    page.gap();
+    page.not_checked(0, &report.not_checked);
+    page.admission(report.admission.as_ref());
+    page.scheduler(report.scheduler.as_ref());
+    page.gap();
+    let end = if report.ends_well { "ends well" } else { "ends badly" };
+    page.line(
+        0,
+        format!(
+            "The plan of {} {end}; {}. Nothing was run.",
+            count(report.steps.len(), "step"),
+            findings::tally(&report.findings)
+        ),
+    );
+}
+
+fn lead(page: &mut Page, report: &PlanResponse) {
+    let Some(step) = report.steps.iter().find(|step| Some(step.line) == report.first_problem_line) else {
+        return page.styled(0, GOOD, "Every step goes through", ", and every pod that moves has a node.");
+    };
+    let what = if step.status == "blocked" { "is blocked" } else { "leaves pods without a node" };
+    page.styled(
+        0,
+        if report.ends_well { WARNING } else { ERROR },
+        &format!("Line {} {what}", step.line),
+        &format!(": {}", step.command),
+    );
+    let Some(own) = &step.report else { return };
+    let held = own.blocked.iter().map(|pod| format!("{}/{}: {}", pod.namespace, pod.name, pod.reason));
+    let errors = own
+        .findings
+        .iter()
+        .filter(|finding| Severity::of(finding) == Severity::Error && !finding.object.starts_with("Node/"));
+    let causes = Vec::from_iter(held.chain(errors.map(|finding| format!("{}: {}", finding.object, finding.message))));
+    for cause in page.some_of(&causes, 5) {
+        page.line(2, cause);
+    }
+    page.and_more(2, &causes, 5, "cause");
+}
+
+fn step_row(step: &PlanStep, is_wide: bool) -> Vec<String> {
+    let mut command = step.command.clone();
+    if let Some((end, _)) = command.char_indices().nth(LONGEST_COMMAND).filter(|_| !is_wide) {
+        command.replace_range(end.., "...");
+    }
+    let (evicted, warnings) = step.report.as_ref().map_or((0, 0), |own| {
+        (own.evictions.len(), own.findings.iter().filter(|finding| Severity::of(finding) == Severity::Warning).count())
+    });
+    let outcome =
+        if warnings == 0 { step.status.clone() } else { format!("{}, {}", step.status, count(warnings, "warning")) };
+    vec![step.line.to_string(), command, outcome, if evicted == 0 { "-".to_owned() } else { evicted.to_string() }]
+}
+
+fn workload_row(workload: &PlanWorkload) -> Vec<String> {
+    let remark = match workload.lowest_line {
+        _ if workload.is_short => "ends short".to_owned(),
+        Some(line) if workload.lowest == 0 && workload.after > 0 => format!("may be down at line {line}"),
+        _ => String::new(),
+    };
+    vec![
+        format!("{}/{}/{}", workload.kind, workload.namespace, workload.name),
+        workload.before.to_string(),
+        workload.lowest.to_string(),
+        format!("{}{}", if workload.exact { "" } else { "~" }, workload.after),
+        remark,
+    ]
+}

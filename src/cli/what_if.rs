@@ -1,0 +1,134 @@
+//! `berth whatif`: from its arguments to a request, and from the report to output. Each returns whether all is well.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::args::{Change, ClusterArgs, Each, Help, OutputArgs, WhatIfArgs};
+use super::backend::{Backend, QUIET_FOR, documents};
+use super::commands::{check_echo, emit};
+use super::render;
+use crate::advise;
+use crate::api::latest::{self, Document, WhatIfRequest, what_if_request};
+use crate::kinds::Kind;
+use crate::manifest::Input;
+use crate::source::files;
+
+/// Only a plan changes a number of replicas.
+const UNUSED: &[Kind] = &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject];
+
+pub(super) fn run(cluster: &ClusterArgs, output: &OutputArgs, args: WhatIfArgs) -> anyhow::Result<bool> {
+    cluster.check_stdin([&args.add_nodes])?;
+    let (request, each) = match args.change {
+        Change::Plan { file } => return plan(cluster, output, &file, &args.add_nodes),
+        Change::Taint(args) => (args.taint().map_err(anyhow::Error::msg)?, None),
+        Change::Label(args) => (args.label().map_err(anyhow::Error::msg)?, None),
+        Change::Cordon(nodes) => (nodes.request(what_if_request::Change::Cordon(latest::Cordon {})), None),
+        Change::Drain { args, each } => (args.request(), each.each),
+        Change::Remove { nodes, deleted, each } => {
+            (nodes.request(what_if_request::Change::Remove(latest::Remove { deleted })), each.each)
+        }
+    };
+    let [pools, instance_types] = cluster.wire_pools()?;
+    let request = WhatIfRequest {
+        pools,
+        instance_types,
+        add_nodes: documents(&args.add_nodes)?,
+        accept_scale_up: output.accept.contains(&Help::ScaleUp),
+        admission_plugins: cluster.wire_plugins(),
+        kube_version: cluster.wire_version(),
+        scheduler_config: cluster.wire_scheduler_config()?,
+        rules: cluster.wire_rules(),
+        allow: output.allowed_codes(),
+        ..request
+    };
+    match each {
+        Some(unit) => for_each(cluster, output, request, unit),
+        None => one(cluster, output, request),
+    }
+}
+
+fn one(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest) -> anyhow::Result<bool> {
+    let (change, accepts, adds) = (request.change.clone(), request.accept_scale_up, !request.add_nodes.is_empty());
+    let report = Backend::open(cluster, cluster.rules(), UNUSED)?.what_if(request)?;
+    for (is_applied, flags) in [
+        (
+            report.drain == change.as_ref().and_then(advise::echo_of),
+            "--pod-selector, --disable-eviction and --skip-wait-for-delete-timeout",
+        ),
+        (report.remove == change.as_ref().and_then(advise::echo_of_removal), "--deleted"),
+        (report.accepts_scale_up == accepts, "--accept scale-up"),
+        (report.added_nodes.is_empty() != adds, "--add-nodes"),
+    ] {
+        anyhow::ensure!(is_applied, "the server is an older Berth, which ignores {flags}");
+    }
+    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
+    emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
+    Ok(output.passes_what_if(&report))
+}
+
+fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, unit: Each) -> anyhow::Result<bool> {
+    let (each, noun) = match unit {
+        Each::Node => (latest::Each::Node, "node"),
+        Each::Pool => (latest::Each::Pool, "pool"),
+        Each::Zone => (latest::Each::Zone, "zone"),
+    };
+    let verb = if matches!(request.change, Some(what_if_request::Change::Drain(_))) { "drained" } else { "lost" };
+    let backend = Backend::open(cluster, cluster.rules(), UNUSED)?;
+    let bar =
+        ProgressBar::no_length().with_style(ProgressStyle::with_template("{bar:30} {human_pos} of {human_len} cases")?);
+    let progress = |done: usize, total: usize| {
+        if bar.elapsed() > QUIET_FOR {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        }
+    };
+    let report = backend.each(latest::EachRequest { what_if: Some(request), each: each.into() }, &progress);
+    bar.finish_and_clear();
+    let report = report?;
+    let findings = || report.cases.iter().flat_map(|case| &case.findings).chain(&report.findings).cloned().collect();
+    emit(output, &report, findings, |page| render::each(page, &report, noun, verb))?;
+    Ok(output.passes_each(&report))
+}
+
+fn plan(cluster: &ClusterArgs, output: &OutputArgs, file: &Path, add_nodes: &Vec<PathBuf>) -> anyhow::Result<bool> {
+    cluster.check_stdin([&vec![file.to_owned()], add_nodes])?;
+    let (runbook, [pools, instance_types]) = (files::read(file)?, cluster.wire_pools()?);
+    let request = latest::PlanRequest {
+        files: applied_files(&runbook, file.parent().unwrap_or(Path::new("")))?,
+        plan: Some(Document { name: runbook.name, text: runbook.text }),
+        namespace: cluster.namespace()?,
+        rules: cluster.wire_rules(),
+        accept_scale_up: output.accept.contains(&Help::ScaleUp),
+        allow: output.allowed_codes(),
+        admission_plugins: cluster.wire_plugins(),
+        kube_version: cluster.wire_version(),
+        scheduler_config: cluster.wire_scheduler_config()?,
+        pools,
+        instance_types,
+        add_nodes: documents(add_nodes)?,
+    };
+    let report = Backend::open(cluster, cluster.rules(), &[])?.plan(request)?;
+    emit(output, &report, || report.findings.clone(), |page| render::plan(page, &report))?;
+    Ok(output.heed_staleness(report.stale) && report.ends_well && output.passes(&report.findings, &report.not_checked))
+}
+
+/// Each under the name that the runbook has for it. A path is from the current folder, as it would be for the shell, or
+/// else from the runbook's.
+fn applied_files(runbook: &Input, folder: &Path) -> anyhow::Result<Vec<Document>> {
+    let (mut documents, mut seen) = (Vec::new(), BTreeSet::new());
+    for (line, written) in advise::applied_paths(runbook)? {
+        let path = Some(PathBuf::from(&written)).filter(|path| path.exists()).unwrap_or_else(|| folder.join(&written));
+        let at_line = |cause| runbook.error(Some(line), format!("{cause}"));
+        for file in files::expand(std::slice::from_ref(&path)).map_err(at_line)? {
+            let inside = file.strip_prefix(&path).ok().filter(|rest| !rest.as_os_str().is_empty());
+            let name =
+                inside.map_or(written.clone(), |rest| format!("{}/{}", written.trim_end_matches('/'), rest.display()));
+            if seen.insert(name.clone()) {
+                documents.push(Document { name, text: files::read(&file).map_err(at_line)?.text });
+            }
+        }
+    }
+    Ok(documents)
+}

@@ -1,0 +1,29 @@
+//! The pod garbage collector, which removes the pods of a Node that is deleted. It waits for no kubelet and asks no budget.
+
+use super::job::Exit;
+use crate::index::SlotSet;
+use crate::kinds::Kind;
+use crate::simulate::allowance::Cancelled;
+use crate::simulate::outcome::{Event, Reason, Stay};
+use crate::simulate::replay::Replay;
+use crate::simulate::workloads;
+
+pub(in crate::simulate) fn run(replay: &mut Replay<'_>, slots: &SlotSet) -> Result<(), Cancelled> {
+    let before = replay.before();
+    for pod in workloads::pods_on(before, slots) {
+        if pod.is_terminating {
+            replay.after_mut().evict(&pod.key());
+        } else if pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str()) {
+            replay.after_mut().evict(&pod.key());
+            replay.note(Event::Stays(pod, Stay::GoesDownWithNode));
+            if !pod.is_mirror {
+                replay.shift(&pod.namespace, before.top_owner(pod), -1);
+            }
+        } else {
+            replay.evict(pod, 0, Reason::NodeDeleted, Exit::Evicted);
+        }
+    }
+    replay.after_mut().delete_nodes(slots);
+    replay.replace_waiting()?;
+    replay.retry_stuck()
+}
