@@ -88,6 +88,26 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes, storageclasses, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [get, list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodeclaims]
+    verbs: [get, list, watch]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [karpenter.azure.com]
+    resources: [aksnodeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [eks.amazonaws.com]
+    resources: [nodeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments, machinesets, machinepools]
+    verbs: [get, list, watch]
+  # In the ClusterRole, so that installing the chart writes nothing to kube-system.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get, list, watch]
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

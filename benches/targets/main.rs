@@ -9,6 +9,7 @@ mod as_bytes;
 mod fleet;
 mod in_process;
 mod measure;
+mod plans;
 mod plot;
 mod reading;
 mod scale_up;
@@ -21,7 +22,7 @@ mod whole_scheduler;
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
-const SECTIONS: [(&str, fn()); 17] = [
+const SECTIONS: [(&str, fn()); 18] = [
     ("query", in_process::queries),
     ("extender", in_process::extender),
     ("scale", in_process::scale),
@@ -29,6 +30,7 @@ const SECTIONS: [(&str, fn()); 17] = [
     ("mixed", advice::mixed),
     ("entangled", advice::entangled),
     ("scale-up", scale_up::run),
+    ("plans", plans::run),
     ("calls", service::calls),
     ("latency", service::latency),
     ("memory", service::memory),

@@ -58,7 +58,9 @@ pub fn run() {
     let added = Vec::from_iter((0..POOLS).map(pool).chain(agents));
     let file = as_file(fleet.iter().chain(&added).cloned());
     let (large, plain) = (load(file.clone()), load(as_file(fleet.into_iter())));
-    let small = load(as_file(nodes.into_iter().take(NODES / 100).chain(added)));
+    // A file with no pod says nothing of pods, which would leave every rule about them unknown.
+    let few = &nodes[..NODES / 100];
+    let small = load(as_file(applications::bound_pods(few).chain(few.to_vec()).chain(added)));
     let input = list(&Vec::from_iter((0..WORKLOADS).map(new_workload))).to_string();
     let helped = |cluster: &Cluster| {
         let reports = check(cluster, &input).workloads;

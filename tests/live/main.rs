@@ -18,6 +18,7 @@ mod generated;
 mod helm;
 mod kubeconfig;
 mod parity;
+mod plans;
 mod preemption;
 mod production;
 mod profiles;

@@ -7,7 +7,7 @@ use crate::support::berth::findings;
 use crate::support::kubelet::{Kubelets, settled};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
-use crate::support::{items, merged, name, text, yaml};
+use crate::support::{items, merged, name, text, until, yaml};
 
 /// Five nodes of 4 CPUs in zones a, a, b, c and c. The one in b has a GPU, and the last has a taint.
 fn group(name: &str) -> Vec<Value> {
@@ -157,6 +157,59 @@ fn placeable_is_the_number_of_pods_that_get_bound() {
         items(&again["workloads"]).iter().map(outcome).filter(|(_, predicted, real)| predicted != real).collect();
     assert_eq!(wrong, []);
     assert!(findings(&again, "rollout-stalls").iter().all(|finding| finding["severity"] == "warning"));
+}
+
+#[test]
+fn capacity_is_the_number_of_pods_that_get_bound_on_top() {
+    let plane = Plane::start();
+    // No kubelet is here to turn away pods with a `nodeName`, and each of the others needs objects of its own.
+    let is_apt = |own: &Value| {
+        !["DaemonSet", "Job"].contains(&text(&own["kind"]))
+            && !["named", "overhead", "limit-range", "volume", "ordered", "parallel"].contains(&name(own))
+    };
+    let mut workloads: Vec<Value> = workloads().into_iter().filter(is_apt).collect();
+    for (name, hard) in [
+        ("few-pods", json!({"pods": "7"})),
+        ("little-cpu", json!({"requests.cpu": "2200m"})),
+        ("ample-cpu", json!({"requests.cpu": "100"})),
+    ] {
+        plane.api.create(&namespace(name, json!({})));
+        plane.api.create(&in_namespace(name, quota("limit", hard)));
+        workloads.push(in_namespace(name, confined("Deployment", name, 1, &[cpu("700m")])));
+    }
+    plane.api.create_all(workloads.iter().flat_map(|workload| group(name(workload))));
+    let _running = (
+        plane.scheduler(&json!({}), &[]),
+        plane.controllers(&format!("{WORKLOAD_CONTROLLERS},resourcequota"), &[]),
+        Kubelets::start(&plane.api),
+    );
+    let scaled = |replicas: u64| json!({"spec": {"replicas": replicas}});
+    until("the quotas", || {
+        items(&plane.api.get("/api/v1/resourcequotas")["items"]).iter().all(|own| own["status"]["used"].is_object())
+    });
+    plane.api.create_all(workloads.iter().zip(0..).map(|(own, index)| merged(own.clone(), &scaled(index % 3))));
+    let before = settled(&plane.api);
+
+    let from_file = plane.berth(&["capacity", "-f", "-"], list(&workloads).to_string()).json();
+    let reports = items(&from_file["workloads"]);
+    for (workload, report) in workloads.iter().zip(reports) {
+        assert_eq!(report["running"], bound(&before, name(workload)).len(), "{report}");
+        let (reference, namespace) =
+            (format!("{}/{}", text(&workload["kind"]), name(workload)), text(&workload["metadata"]["namespace"]));
+        let by_name = plane.berth(&["capacity", &reference, "-n", namespace], "").json();
+        assert_eq!(by_name["workloads"][0]["more"], report["more"], "{reference}");
+    }
+    for (workload, report) in workloads.iter().zip(reports) {
+        plane.api.patch(workload, &scaled(report["running"].as_u64().unwrap() + report["more"].as_u64().unwrap() + 2));
+    }
+    let after = settled(&plane.api);
+    let gain =
+        |report: &Value| bound(&after, text(&report["name"])).len() - bound(&before, text(&report["name"])).len();
+    let exact: Vec<&Value> = reports.iter().filter(|report| report["exact"] == true).collect();
+    let wrong: Vec<_> = exact.iter().filter(|own| own["more"] != gain(own)).map(|own| (own, gain(own))).collect();
+    println!("{} of {} exact capacities agree, of {} in all", exact.len() - wrong.len(), exact.len(), reports.len());
+    assert_eq!(wrong, []);
+    assert!(exact.len() >= 30);
 }
 
 #[test]

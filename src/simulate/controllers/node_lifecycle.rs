@@ -30,7 +30,12 @@ pub fn make_unreachable(node: &mut Node) {
 /// Follows the loss of the changed nodes.
 pub(in crate::simulate) fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     replay.note(Event::TaintsArePaced(pace(replay.after().cluster().nodes())));
-    let (timeline, staying) = taint_eviction::timeline(replay);
+    let (mut timeline, mut staying) = taint_eviction::timeline(replay);
+    // A DaemonSet's pod gets its toleration from the controller, so one that is written by hand may lack it.
+    for batches in timeline.values_mut() {
+        let daemons = batches.extract_if(.., |batch| batch.pods[0].is_owned_by(Kind::DaemonSet.as_str()));
+        staying.extend(daemons.flat_map(|batch| batch.pods));
+    }
     for pod in staying {
         let belongs_to_node = pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str());
         replay.note(Event::Stays(pod, if belongs_to_node { Stay::GoesDownWithNode } else { Stay::ToleratesLostNode }));

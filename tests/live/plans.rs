@@ -1,0 +1,233 @@
+//! Generated runbooks, predicted and then carried out with the real kubectl and controllers.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::support::api::{is_terminating, node_of, refusal};
+use crate::support::generate::Generator;
+use crate::support::kubelet::{Kubelets, settled};
+use crate::support::objects::*;
+use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
+use crate::support::{eventually, items, merged, name, text};
+
+const RUNBOOKS: usize = 24;
+
+/// It has a namespace and a group of nodes to itself, which are both named `group`.
+struct Case {
+    group: String,
+    nodes: Vec<Value>,
+    objects: Vec<Value>,
+    lines: Vec<String>,
+}
+
+impl Case {
+    fn new(index: usize, plane: &Plane) -> Self {
+        let (group, generator) = (format!("g{index}"), &mut Generator::new(index as u64));
+        let size = generator.pick(&[2, 3, 3, 4]);
+        let labels = |member: u32| json!({"group": group, "pool": "old", ZONE: format!("{group}-{}", member % 2)});
+        let nodes = (0..size).map(|member| node(&format!("{group}-{member}"), labels(member), &[])).collect();
+        let mut case = Self { group, nodes, objects: Vec::new(), lines: Vec::new() };
+        case.objects = case.workloads(index, size, generator);
+        case.lines = case.opening(index, size, generator);
+        for _ in 0..generator.pick(&[1, 2, 3]) {
+            let (line, place) = (case.workload_line(plane, generator), generator.pick(&[0, 1, 2, 9, 9]));
+            case.lines.insert(place.min(case.lines.len()), line);
+        }
+        case
+    }
+
+    fn confined(&self, kind: &str, name: &str, replicas: u32, fragments: &[Value]) -> Value {
+        let spec = merged(all(fragments), &json!({"nodeSelector": {"group": self.group}}));
+        in_namespace(&self.group, workload(kind, name, replicas, spec))
+    }
+
+    /// All have room at the start, wherever the others land.
+    fn workloads(&self, index: usize, size: u32, generator: &mut Generator) -> Vec<Value> {
+        let web =
+            |name: &str, replicas: u32, fragments: &[Value]| self.confined("Deployment", name, replicas, fragments);
+        let guard = |app: &str, spec: Value| in_namespace(&self.group, budget(app, spec));
+        let mut objects = vec![
+            web("free", generator.pick(&[1, 3]), &[]),
+            web("big", size - generator.pick(&[0, 1]), &[cpu("2500m")]),
+            self.confined("StatefulSet", "db", 2, &[generator.pick(&[json!({}), apart("db", HOSTNAME)])]),
+            self.confined("DaemonSet", "agent", 0, &[cpu("500m")]),
+        ];
+        let parts = [
+            vec![web("apart", size, &[apart("apart", HOSTNAME)])],
+            vec![web("paced", 3, &[]), guard("paced", json!({"maxUnavailable": 1}))],
+            vec![web("locked", size, &[apart("locked", HOSTNAME)]), guard("locked", json!({"maxUnavailable": 1}))],
+            vec![web("legacy", 2, &[json!({"nodeSelector": {"pool": "old"}})])],
+            vec![guard("big", json!({"minAvailable": size - 1}))],
+            vec![web("zonal", 4, &[spread("zonal", ZONE, json!({}))])],
+            vec![in_namespace(&self.group, running("bare", &format!("{}-0", self.group), json!({})))],
+        ];
+        for (position, part) in parts.into_iter().enumerate() {
+            if position == index % 7 || generator.chance(15) {
+                objects.extend(part);
+            }
+        }
+        objects
+    }
+
+    /// The work on nodes that the runbook is for.
+    fn opening(&self, index: usize, size: u32, generator: &mut Generator) -> Vec<String> {
+        let (group, added) = (&self.group, size - generator.pick(&[0, 0, 1]));
+        let flags =
+            generator.pick(&["--ignore-daemonsets --force", "--ignore-daemonsets --force", "--ignore-daemonsets"]);
+        let (old, drain) = (format!("-l group={group},pool=old"), format!("kubectl drain {flags} --timeout=50s"));
+        let add = format!("berth add {added} --like {group}-0 --label pool=new");
+        match index % 6 {
+            0 => vec![
+                add,
+                format!("kubectl cordon {old}"),
+                format!("{drain} {old}"),
+                format!("kubectl delete node {old}"),
+            ],
+            1 => {
+                (0..2).flat_map(|n| [format!("{drain} {group}-{n}"), format!("kubectl uncordon {group}-{n}")]).collect()
+            }
+            2 => vec![format!("{drain} {group}-0"), format!("{drain} {group}-1"), add],
+            3 => vec![
+                format!("kubectl taint nodes {group}-0 maint=true:NoExecute"),
+                format!("{drain} {group}-1"),
+                format!("kubectl taint nodes {group}-0 maint-"),
+            ],
+            4 => vec![format!("kubectl delete node {group}-1"), add, format!("{drain} {group}-0")],
+            _ => vec![
+                format!("kubectl label nodes {group}-0 pool=retired --overwrite"),
+                format!("kubectl cordon {group}-1"),
+                format!("kubectl rollout restart deploy -n {group}"),
+                format!("{drain} {group}-0"),
+            ],
+        }
+    }
+
+    fn workload_line(&self, plane: &Plane, generator: &mut Generator) -> String {
+        let (group, replicas) = (&self.group, generator.pick(&[1, 2, 3, 5]));
+        let applied = generator.pick(&[
+            self.confined("Deployment", "extra", replicas, &[apart("extra", HOSTNAME)]),
+            upgraded(self.confined("Deployment", "big", replicas, &[cpu("2500m")])),
+            upgraded(self.confined("Deployment", "free", replicas, &[cpu("5")])),
+        ]);
+        let file = plane.folder.write(&format!("{group}-{}.json", self.lines.len()), applied.to_string());
+        let command = generator.pick(&[
+            format!("scale deploy/big --replicas {replicas}"),
+            format!("scale statefulset db --replicas={replicas}"),
+            "rollout restart deploy/big".to_owned(),
+            "rollout restart statefulset/db daemonset/agent".to_owned(),
+            format!("apply -f {file}"),
+            format!("apply -f {file}"),
+        ]);
+        format!("kubectl {command} -n {group}")
+    }
+
+    /// Returns which lines failed.
+    fn carry_out(&self, plane: &Plane) -> Vec<bool> {
+        let mut failed = Vec::new();
+        for line in &self.lines {
+            let words: Vec<&str> = line.split(' ').collect();
+            if words[0] == "berth" {
+                let labels = merged(self.nodes[0]["metadata"]["labels"].clone(), &json!({"pool": "new"}));
+                for number in 1..=words[2].parse().unwrap() {
+                    let name = format!("{}-0-new-{number}", self.group);
+                    plane.api.create(&node(&name, merged(labels.clone(), &json!({HOSTNAME: name})), &[]));
+                }
+            }
+            failed.push(words[0] == "kubectl" && plane.kubectl(&words[1..], "").code != 0);
+            self.settled(plane);
+        }
+        failed
+    }
+
+    /// Its pods, once the garbage collector too has nothing left to do.
+    fn settled(&self, plane: &Plane) -> Vec<Value> {
+        let (mut last, mut since) = (Vec::new(), Instant::now());
+        eventually("the group to settle", || {
+            std::thread::sleep(Duration::from_millis(800));
+            let nodes = plane.api.get(&format!("/api/v1/nodes?labelSelector=group%3D{}", self.group));
+            let pods = items(&plane.api.get(&format!("/api/v1/namespaces/{}/pods", self.group))["items"]).to_vec();
+            let is_done = |pod: &Value| match node_of(pod) {
+                _ if is_terminating(pod) => false,
+                Some(node) => {
+                    pod["status"]["phase"] == "Running" && items(&nodes["items"]).iter().any(|own| name(own) == node)
+                }
+                None => refusal(pod).is_some(),
+            };
+            let state = Vec::from_iter(
+                pods.iter().map(|pod| (pod["metadata"]["uid"].clone(), pod["spec"]["nodeName"].clone())),
+            );
+            if state != last || !pods.iter().all(is_done) {
+                (last, since) = (state, Instant::now());
+            }
+            (since.elapsed() > Duration::from_secs(6)).then_some(pods)
+        })
+    }
+}
+
+fn running_replicas(pods: &[Value], group: &str, app: &str) -> usize {
+    let is_own = |pod: &&Value| pod["metadata"]["namespace"] == group && pod["metadata"]["labels"]["app"] == app;
+    pods.iter().filter(is_own).filter(|pod| node_of(pod).is_some()).count()
+}
+
+#[test]
+fn runbooks_block_and_end_as_predicted() {
+    let plane = Plane::start();
+    let cases: Vec<Case> = (0..RUNBOOKS).map(|index| Case::new(index, &plane)).collect();
+    plane.api.create_all(cases.iter().map(|case| namespace(&case.group, json!({}))));
+    plane.api.create_all(cases.iter().flat_map(|case| case.nodes.clone()));
+    let _running = (
+        plane.scheduler(&json!({"podMaxBackoffSeconds": 1}), &[]),
+        plane.controllers(&format!("{WORKLOAD_CONTROLLERS},podgc"), &[]),
+        Kubelets::start(&plane.api),
+    );
+    plane.api.create_all(cases.iter().flat_map(|case| case.objects.clone()));
+    let before = settled(&plane.api);
+    assert!(before.iter().all(|pod| node_of(pod).is_some()));
+
+    let predict = |case: &Case| plane.berth(&["whatif", "plan", "-"], case.lines.join("\n")).json();
+    let reports: Vec<Value> = cases.iter().map(predict).collect();
+    let failures: Vec<Vec<bool>> = std::thread::scope(|scope| {
+        let runs: Vec<_> = cases.iter().map(|case| scope.spawn(|| case.carry_out(&plane))).collect();
+        runs.into_iter().map(|run| run.join().unwrap()).collect()
+    });
+    let after = plane.api.pods();
+
+    let (mut wrong, mut steps, mut blocked, mut counts, mut short) = (Vec::new(), 0, 0, 0, 0);
+    for ((case, report), failed) in cases.iter().zip(&reports).zip(&failures) {
+        let mut differences = Vec::new();
+        assert_eq!(items(&report["steps"]).len(), failed.len());
+        for (step, &has_failed) in items(&report["steps"]).iter().zip(failed).filter(|(step, _)| step["exact"] == true)
+        {
+            (steps, blocked) = (steps + 1, blocked + usize::from(has_failed));
+            if (step["status"] == "blocked") != has_failed {
+                differences
+                    .push(format!("line {} is {}, and kubectl failed: {has_failed}", step["line"], step["status"]));
+            }
+        }
+        let listed = items(&report["workloads"]);
+        for workload in listed.iter().filter(|workload| workload["exact"] == true) {
+            let real = running_replicas(&after, &case.group, text(&workload["name"]));
+            (counts, short) = (counts + 1, short + usize::from(workload["isShort"] == true));
+            if workload["after"] != real {
+                differences.push(format!("{workload} ends with {real}"));
+            }
+        }
+        for app in case.objects.iter().map(name).filter(|app| listed.iter().all(|own| own["name"] != *app)) {
+            let [first, last] = [&before, &after].map(|pods| running_replicas(pods, &case.group, app));
+            if report["exact"] == true && first != last {
+                differences.push(format!("{app} is not listed, and goes from {first} to {last}"));
+            }
+        }
+        if !differences.is_empty() {
+            wrong.push(format!("{}\n{}\n{}", list(&case.objects), case.lines.join("\n"), differences.join("\n")));
+        }
+    }
+    let exact = reports.iter().filter(|report| report["exact"] == true).count();
+    println!(
+        "{exact} of {RUNBOOKS} runbooks are exact throughout. {steps} steps are exact, of which {blocked} were blocked, \
+         and {counts} final counts, of which {short} are short"
+    );
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+    assert!(exact >= 15 && blocked >= 4 && short >= 10 && counts - short >= 30);
+}
