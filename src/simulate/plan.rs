@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::allowance::Cancelled;
 use super::change::{Change, Scene};
 use super::controllers::job::FailedPods;
-use super::controllers::reconcile::{self, Target};
+use super::controllers::reconcile;
+use super::controllers::target::{Renewal, Target};
 use super::outcome::{Fate, Outcome};
 use super::successor;
-use crate::index::Slot;
+use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
-use crate::model::{Key, Pod};
+use crate::model::{Key, Name, Owner, Pod, Workload};
 
 /// What earlier steps have left undone.
 #[derive(Clone, Default)]
@@ -28,14 +29,14 @@ impl Backlog {
     }
 
     /// From here on its controller counts the workload's pods by itself, so none is owed.
-    pub fn aim_at(&mut self, target: Target, is_its_pod: impl Fn(&Pod) -> bool) {
-        self.owed.retain(|pod| !is_its_pod(pod));
-        let earlier = self.targets.iter().position(|own| own.workload.id() == target.workload.id());
-        let target = match earlier.map(|position| self.targets.remove(position)) {
-            Some(earlier) => target.continuing(&earlier),
-            None => target,
-        };
-        self.targets.push(target);
+    pub fn aim_at(&mut self, cluster: &Cluster, workload: &Workload, renewal: Option<Renewal>) -> &Target {
+        let owner = workload.as_owner();
+        let is_its = |namespace: &Name, other: Owner| *namespace == workload.namespace && other == owner;
+        self.owed.retain(|pod| !is_its(&pod.namespace, cluster.top_owner(pod)));
+        let position = self.targets.iter().position(|own| is_its(&own.workload.namespace, own.workload.as_owner()));
+        let earlier = position.map(|position| self.targets.remove(position));
+        self.targets.push(Target::new(cluster, workload, renewal, earlier));
+        &self.targets[self.targets.len() - 1]
     }
 }
 

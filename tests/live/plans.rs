@@ -1,5 +1,6 @@
 //! Generated runbooks, predicted and then carried out with the real kubectl and controllers.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -11,7 +12,8 @@ use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
 use crate::support::{eventually, items, merged, name, text};
 
-const RUNBOOKS: usize = 24;
+const RUNBOOKS: usize = 32;
+static FILES: AtomicUsize = AtomicUsize::new(0);
 
 /// It has a namespace and a group of nodes to itself, which are both named `group`.
 struct Case {
@@ -29,7 +31,7 @@ impl Case {
         let nodes = (0..size).map(|member| node(&format!("{group}-{member}"), labels(member), &[])).collect();
         let mut case = Self { group, nodes, objects: Vec::new(), lines: Vec::new() };
         case.objects = case.workloads(index, size, generator);
-        case.lines = case.opening(index, size, generator);
+        case.lines = case.opening(plane, index, size, generator);
         for _ in 0..generator.pick(&[1, 2, 3]) {
             let (line, place) = (case.workload_line(plane, generator), generator.pick(&[0, 1, 2, 9, 9]));
             case.lines.insert(place.min(case.lines.len()), line);
@@ -50,7 +52,10 @@ impl Case {
         let mut objects = vec![
             web("free", generator.pick(&[1, 3]), &[]),
             web("big", size - generator.pick(&[0, 1]), &[cpu("2500m")]),
-            self.confined("StatefulSet", "db", 2, &[generator.pick(&[json!({}), apart("db", HOSTNAME)])]),
+            merged(
+                self.confined("StatefulSet", "db", 2, &[generator.pick(&[json!({}), apart("db", HOSTNAME)])]),
+                &json!({"spec": {"podManagementPolicy": if index % 16 < 8 { "OrderedReady" } else { "Parallel" }}}),
+            ),
             self.confined("DaemonSet", "agent", 0, &[cpu("500m")]),
         ];
         let parts = [
@@ -70,14 +75,16 @@ impl Case {
         objects
     }
 
-    /// The work on nodes that the runbook is for.
-    fn opening(&self, index: usize, size: u32, generator: &mut Generator) -> Vec<String> {
+    /// The work that the runbook is for.
+    fn opening(&self, plane: &Plane, index: usize, size: u32, generator: &mut Generator) -> Vec<String> {
         let (group, added) = (&self.group, size - generator.pick(&[0, 0, 1]));
         let flags =
             generator.pick(&["--ignore-daemonsets --force", "--ignore-daemonsets --force", "--ignore-daemonsets"]);
         let (old, drain) = (format!("-l group={group},pool=old"), format!("kubectl drain {flags} --timeout=50s"));
         let add = format!("berth add {added} --like {group}-0 --label pool=new");
-        match index % 6 {
+        let original = |wanted: &str| self.objects.iter().find(|own| name(own) == wanted).unwrap().clone();
+        let too_big = |wanted: &str| merged(original(wanted), &json!({"spec": {"template": {"spec": cpu("5")}}}));
+        match index % 8 {
             0 => vec![
                 add,
                 format!("kubectl cordon {old}"),
@@ -94,6 +101,13 @@ impl Case {
                 format!("kubectl taint nodes {group}-0 maint-"),
             ],
             4 => vec![format!("kubectl delete node {group}-1"), add, format!("{drain} {group}-0")],
+            5 => vec![
+                self.apply(plane, &too_big("free")),
+                format!("kubectl scale deploy/free --replicas={} -n {group}", generator.pick(&[2, 6, 9])),
+                format!("{drain} {group}-0"),
+                if generator.chance(50) { self.apply(plane, &original("free")) } else { add },
+            ],
+            6 => vec![self.apply(plane, &too_big("db")), self.apply(plane, &upgraded(original("db"))), add],
             _ => vec![
                 format!("kubectl label nodes {group}-0 pool=retired --overwrite"),
                 format!("kubectl cordon {group}-1"),
@@ -110,16 +124,18 @@ impl Case {
             upgraded(self.confined("Deployment", "big", replicas, &[cpu("2500m")])),
             upgraded(self.confined("Deployment", "free", replicas, &[cpu("5")])),
         ]);
-        let file = plane.folder.write(&format!("{group}-{}.json", self.lines.len()), applied.to_string());
         let command = generator.pick(&[
             format!("scale deploy/big --replicas {replicas}"),
             format!("scale statefulset db --replicas={replicas}"),
             "rollout restart deploy/big".to_owned(),
             "rollout restart statefulset/db daemonset/agent".to_owned(),
-            format!("apply -f {file}"),
-            format!("apply -f {file}"),
         ]);
-        format!("kubectl {command} -n {group}")
+        if generator.chance(35) { self.apply(plane, &applied) } else { format!("kubectl {command} -n {group}") }
+    }
+
+    fn apply(&self, plane: &Plane, object: &Value) -> String {
+        let file = format!("{}.json", FILES.fetch_add(1, Ordering::Relaxed));
+        format!("kubectl apply -n {} -f {}", self.group, plane.folder.write(&file, object.to_string()))
     }
 
     /// Returns which lines failed.
@@ -181,7 +197,9 @@ fn runbooks_block_and_end_as_predicted() {
         plane.controllers(&format!("{WORKLOAD_CONTROLLERS},podgc"), &[]),
         Kubelets::start(&plane.api),
     );
-    plane.api.create_all(cases.iter().flat_map(|case| case.objects.clone()));
+    // A later apply takes out only the fields that an earlier one has set.
+    let objects = Vec::from_iter(cases.iter().flat_map(|case| case.objects.clone()));
+    plane.kubectl(&["apply", "-f", "-"], &list(&objects).to_string()).succeeded();
     let before = settled(&plane.api);
     assert!(before.iter().all(|pod| node_of(pod).is_some()));
 

@@ -142,6 +142,36 @@ fn a_restart_keeps_to_its_strategy_and_stalls_where_it_has_no_room() {
 }
 
 #[test]
+fn a_stalled_update_leaves_the_old_template_in_charge_of_its_pods() {
+    let folder = Folder::new();
+    let apply = |object: Value| {
+        let name = format!("{}.json", std::fs::read_dir(folder.path()).unwrap().count());
+        format!("kubectl apply -f {}\n", folder.write(&name, object.to_string()))
+    };
+    let small = deployment("small", 3, json!({}));
+    let cluster = old_pool(&deployed(&small, &["a", "a", "b"]));
+    let too_big = |replicas: u32| apply(deployment("small", replicas, cpu("5")));
+    for (runbook, after, code) in [
+        (too_big(5), 4, 1),
+        (too_big(3) + "kubectl drain a --ignore-daemonsets --pod-selector app=small", 3, 1),
+        (too_big(3) + "kubectl scale deploy/small --replicas=9", 7, 1),
+        (too_big(3) + &apply(small.clone()), 3, 0),
+    ] {
+        let output = plan(&cluster, &runbook);
+        assert_eq!((counts(&output.json(), "small")[2], output.code), (after, code), "{runbook}");
+    }
+
+    // A StatefulSet that starts its pods in order does not replace one that is Pending, even once its template is mended.
+    for (policy, after) in [("OrderedReady", 1), ("Parallel", 2)] {
+        let db = |spec: Value| {
+            merged(workload("StatefulSet", "db", 2, spec), &json!({"spec": {"podManagementPolicy": policy}}))
+        };
+        let runbook = apply(db(cpu("5"))) + &apply(upgraded(db(json!({}))));
+        assert_eq!(counts(&plan(&old_pool(&deployed(&db(json!({})), &["a", "b"])), &runbook).json(), "db")[2], after);
+    }
+}
+
+#[test]
 fn a_label_or_a_taint_decides_where_later_steps_put_pods() {
     let legacy = deployed(&deployment("legacy", 1, selecting(json!({"pool": "old"}))), &["a"]);
     let drain = "kubectl drain a --ignore-daemonsets --pod-selector app=legacy";

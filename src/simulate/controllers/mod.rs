@@ -3,6 +3,7 @@
 pub mod applied_objects;
 pub mod daemon_set;
 pub mod deployed;
+mod deployment;
 pub mod disruption;
 pub mod horizontal_pod_autoscaler;
 pub(super) mod job;
@@ -14,3 +15,4 @@ pub mod replicas;
 pub mod rollout;
 pub(super) mod stateful_set;
 pub(super) mod taint_eviction;
+pub mod target;

@@ -34,7 +34,7 @@ pub(in crate::simulate) fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled>
     // A DaemonSet's pod gets its toleration from the controller, so one that is written by hand may lack it.
     for batches in timeline.values_mut() {
         let daemons = batches.extract_if(.., |batch| batch.pods[0].is_owned_by(Kind::DaemonSet.as_str()));
-        staying.extend(daemons.flat_map(|batch| batch.pods));
+        staying.extend(daemons.flat_map(|batch| batch.pods).map(|indexed| &*indexed.pod));
     }
     for pod in staying {
         let belongs_to_node = pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str());

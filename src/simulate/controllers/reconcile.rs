@@ -7,98 +7,20 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::daemon_set::{self, DaemonNodes};
-use super::deployed::Deployed;
+use super::deployment::ReplicaSet;
 use super::horizontal_pod_autoscaler::Limit;
 use super::stateful_set::ordinal;
+use super::target::{Target, identity};
 use crate::admit::quota;
-use crate::index::{Cluster, Slot};
-use crate::kinds::Kind;
-use crate::model::{Name, Pod, Strategy, Workload, WorkloadKind};
+use crate::index::Slot;
+use crate::kinds::{Kind, Object};
+use crate::model::{Name, NotChecked, Pod, Rule, Strategy, Workload, WorkloadKind};
 use crate::place::not_checked;
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::autoscaler;
 use crate::simulate::outcome::{Arrival, Doubt};
 use crate::simulate::replay::Replay;
 use crate::simulate::scheduler::{Attachment, Scheduler};
-
-/// What a controller has been asked for, and has yet to bring about.
-#[derive(Clone)]
-pub struct Target {
-    pub workload: Arc<Workload>,
-    /// For a DaemonSet, the nodes that should have a pod.
-    pub replicas: u32,
-    deployed: Deployed,
-    is_new: bool,
-    /// The pods of the old template, each by its `identity`.
-    outdated: HashSet<Name>,
-    /// From the latest try: how many pods it lacks, what stops the next, and a node that would do for that but is full.
-    pub missing: u32,
-    pub limit: Option<Limit>,
-    pub full_node: Option<Name>,
-    /// The fewest pods that were Ready during that try, if it replaced any.
-    pub fewest_ready: Option<u32>,
-}
-
-impl Target {
-    /// `cluster` has yet to store `workload`. With a `revision` its pods are replaced, as for a restart.
-    pub fn new(cluster: &Cluster, workload: &Workload, revision: Option<String>) -> Self {
-        let mut deployed = Deployed::of(cluster, workload);
-        let rolls = match workload.kind {
-            WorkloadKind::Deployment => !workload.is_suspended,
-            WorkloadKind::StatefulSet => workload.rolling_update.is_some(),
-            WorkloadKind::DaemonSet => workload.strategy != Strategy::Replace,
-            WorkloadKind::Custom(_) => true,
-            _ => false,
-        };
-        let partition = workload.rolling_update.as_ref().and_then(|update| update.partition).unwrap_or(0);
-        let is_rolled = |pod: &&Arc<Pod>| {
-            rolls && revision.is_some() && ordinal(pod).saturating_sub(workload.first_ordinal) >= partition
-        };
-        let outdated = deployed.running.iter().filter(is_rolled).map(|pod| identity(pod)).collect();
-        deployed.revision = revision.unwrap_or(deployed.revision);
-        let workload = Arc::new(Workload { replicas: Some(deployed.replicas), ..workload.clone() });
-        Self {
-            workload,
-            replicas: deployed.replicas,
-            deployed,
-            is_new: true,
-            outdated,
-            missing: 0,
-            limit: None,
-            full_node: None,
-            fewest_ready: None,
-        }
-    }
-
-    /// Scaling a workload does not end the update that it is in the middle of.
-    pub fn continuing(mut self, earlier: &Self) -> Self {
-        if self.outdated.is_empty() && !earlier.outdated.is_empty() {
-            (self.outdated, self.deployed.revision) = (earlier.outdated.clone(), earlier.deployed.revision.clone());
-        }
-        self
-    }
-
-    /// Whether its controller has yet to look at it.
-    pub fn is_new(&self) -> bool {
-        self.is_new
-    }
-
-    pub fn is_met(&self) -> bool {
-        self.missing == 0 && self.outdated.is_empty()
-    }
-
-    pub fn outdated(&self) -> usize {
-        self.outdated.len()
-    }
-}
-
-/// What a pod has in common with those that replace it when it is evicted.
-pub fn identity(pod: &Pod) -> Name {
-    match &pod.node {
-        Some(node) if pod.is_owned_by(Kind::DaemonSet.as_str()) => node.clone(),
-        _ => pod.name.split('#').next().unwrap_or_default().into(),
-    }
-}
 
 pub(in crate::simulate) fn run(replay: &mut Replay<'_>, target: &mut Target) -> Result<(), Cancelled> {
     let mut pods = replay.after().cluster().pods_of_workload(&target.workload);
@@ -115,7 +37,8 @@ pub(in crate::simulate) fn run(replay: &mut Replay<'_>, target: &mut Target) -> 
     match controller.target.workload.kind {
         WorkloadKind::StatefulSet => controller.stateful_set(pods),
         WorkloadKind::DaemonSet => controller.daemon_set(pods),
-        _ => controller.replica_sets(pods),
+        WorkloadKind::Deployment => controller.deployment(pods),
+        _ => controller.replicas(pods),
     }
 }
 
@@ -127,41 +50,72 @@ struct Controller<'r, 'a> {
 }
 
 impl Controller<'_, '_> {
-    /// A Deployment's rolling update. Scaling is the same with no old pods, and `Recreate` with none that may stay.
-    fn replica_sets(&mut self, mut pods: Vec<Arc<Pod>>) -> Result<(), Cancelled> {
+    /// For the kinds that only keep a number. An operator is taken to replace all its pods at once.
+    fn replicas(&mut self, mut pods: Vec<Arc<Pod>>) -> Result<(), Cancelled> {
+        let (workload, replicas) = (Arc::clone(&self.target.workload), self.target.replicas);
         self.sort_for_deletion(&mut pods);
-        let (mut old, mut new): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|pod| self.target.outdated.contains(&identity(pod)));
-        let replicas = self.target.replicas;
-        let (surge, unavailable) = match self.target.workload.strategy {
-            Strategy::Replace => (0, replicas),
-            Strategy::Rolling { max_surge, max_unavailable } => {
-                let surge = max_surge.rounded_up(replicas);
-                (surge, max_unavailable.rounded_down(replicas).max(u32::from(surge == 0)))
-            }
-        };
-        for pod in new.split_off(new.len().min(replicas as usize)) {
+        let outdated = Vec::from_iter(pods.extract_if(.., |pod| self.target.outdated.contains(&identity(pod))));
+        for pod in outdated.into_iter().chain(pods.split_off(pods.len().min(replicas as usize))) {
             self.delete(&pod);
         }
-        let (mut updated, least) = (new.len() as u32, replicas.saturating_sub(unavailable));
-        let mut is_first_turn = true;
-        loop {
-            // Old pods that may leave do so at once, before the scheduler has seen a new one.
-            let ready_old = old.iter().filter(|pod| pod.is_ready).count() as u32;
-            let leaving = old.split_off(ready_old.min(least.saturating_sub(updated)) as usize);
-            let has_deleted = !leaving.is_empty();
-            for pod in leaving {
-                self.delete(&pod);
-                self.note_ready(least);
-            }
-            if !std::mem::take(&mut is_first_turn) && !has_deleted {
-                break;
-            }
-            let allowed = replicas.min(replicas.saturating_add(surge).saturating_sub(old.len() as u32));
-            updated += self.create(updated, allowed.saturating_sub(updated), None)?;
-        }
-        self.target.missing = replicas.saturating_sub(updated + old.len() as u32);
+        let kept = pods.len() as u32;
+        self.note_ready(kept);
+        self.target.missing = replicas - kept - self.create(&workload, kept, replicas - kept, None)?.len() as u32;
         Ok(())
+    }
+
+    fn deployment(&mut self, mut pods: Vec<Arc<Pod>>) -> Result<(), Cancelled> {
+        let (workload, replicas) = (Arc::clone(&self.target.workload), self.target.replicas);
+        let mut sets = std::mem::take(&mut self.target.replica_sets);
+        let doubt = sets.doubt.map(|why| NotChecked::new(Rule::Controller, format!("{}: {why}", workload.id())));
+        doubt.into_iter().for_each(|doubt| self.replay.doubt(Doubt::NotChecked(doubt)));
+        self.sort_for_deletion(&mut pods);
+        let mut members: Vec<Vec<Arc<Pod>>> = Vec::new();
+        for set in &mut sets.all {
+            let owner = Some(set.workload.as_owner());
+            let own = Vec::from_iter(pods.extract_if(.., |pod| pod.owner == owner));
+            set.available = own.iter().filter(|pod| pod.is_ready).count() as u32;
+            members.push(own);
+            self.store(set);
+        }
+        // Chance decides whose Pending pods the scheduler sees first.
+        let mut turns = Vec::from_iter(0..members.len());
+        turns.sort_by_key(|&index| self.replay.after().order().rank_of(&sets.all[index].workload.name));
+        let mut goes_on = true;
+        while std::mem::take(&mut goes_on) {
+            sets.sync(&workload, replicas);
+            self.note_ready(sets.available());
+            for (set, own) in sets.all.iter_mut().zip(&mut members) {
+                for pod in own.split_off(own.len().min(set.desired as usize)) {
+                    set.available -= u32::from(pod.is_ready);
+                    self.delete(&pod);
+                }
+            }
+            for &index in &turns {
+                let (set, own) = (&mut sets.all[index], &mut members[index]);
+                let made = self.create(&set.workload, 0, set.desired - own.len() as u32, None)?;
+                // A pod that is not Ready stays last, so that it is the first to go.
+                let unready = own.split_off(set.available as usize);
+                (set.available, goes_on) = (set.available + made.len() as u32, goes_on || !made.is_empty());
+                own.extend(made.into_iter().chain(unready));
+            }
+        }
+        sets.all.iter().for_each(|set| self.store(set));
+        let old = members.iter().rev().skip(1).flatten().filter(|_| !workload.is_suspended);
+        self.target.outdated = old.map(|pod| identity(pod)).collect();
+        self.target.missing = replicas.saturating_sub(members.iter().map(|own| own.len() as u32).sum());
+        self.target.replica_sets = sets;
+        Ok(())
+    }
+
+    /// The replacement of an evicted pod comes from the ReplicaSet that is stored.
+    fn store(&mut self, set: &ReplicaSet) {
+        let (branch, workload) = (self.replay.after_mut(), &set.workload);
+        let stored = branch.cluster().catalog().workload(&workload.namespace, &workload.as_owner());
+        if stored.is_none_or(|stored| stored.replicas != Some(set.desired)) {
+            let scaled = Workload { replicas: Some(set.desired), ..Workload::clone(workload) };
+            branch.put_object(Kind::ReplicaSet, &workload.key(), Object::Workload(scaled.into()));
+        }
     }
 
     /// Those that go first come last, as upstream's ActivePodsWithRanks has them. Chance decides among equals.
@@ -180,37 +134,52 @@ impl Controller<'_, '_> {
         let index_of = |pod: &Pod| ordinal(pod).wrapping_sub(workload.first_ordinal);
         let mut by_index: HashMap<u32, Arc<Pod>> = pods.into_iter().map(|pod| (index_of(&pod), pod)).collect();
         let (mut missing, mut is_waiting) = (0, false);
+        let earlier =
+            self.target.pending.take().filter(|(index, _)| *index < replicas && !by_index.contains_key(index));
         for index in 0..replicas {
             let is_held_up = is_waiting && workload.starts_in_order;
-            let is_ready = match by_index.get(&index) {
-                Some(pod) => pod.is_ready,
-                None if !is_held_up && self.create(index, 1, None)? == 1 => true,
-                None => {
-                    missing += 1;
-                    false
-                }
-            };
-            is_waiting |= !is_ready;
+            if !is_held_up && !by_index.contains_key(&index) {
+                let old = earlier.as_ref().filter(|(own, _)| *own == index).map(|(_, old)| &**old);
+                by_index.extend(self.create_ordinal(index, old)?.map(|pod| (index, pod)));
+            }
+            missing += u32::from(!by_index.contains_key(&index));
+            is_waiting |= !by_index.get(&index).is_some_and(|pod| pod.is_ready);
         }
-        if !(is_waiting && workload.starts_in_order) {
+        self.target.pending = earlier.filter(|(index, _)| !by_index.contains_key(index));
+        let is_held_up = is_waiting && workload.starts_in_order;
+        if !is_held_up {
             let mut extra = Vec::from_iter(by_index.extract_if(|index, _| *index >= replicas));
             extra.sort_unstable_by_key(|(index, _)| Reverse(*index));
             extra.iter().for_each(|(_, pod)| self.delete(pod));
         }
-        // One at a time, from the top, and only while all the others are Ready.
-        for index in (0..replicas).rev().filter(|_| !is_waiting) {
-            let Some(pod) = by_index.get(&index).filter(|pod| self.target.outdated.contains(&pod.name)) else {
-                continue;
-            };
-            self.delete(pod);
-            self.note_ready(replicas - 1);
-            if self.create(index, 1, None)? == 0 {
+        // One at a time, from the top, until one is not Ready.
+        for index in (0..replicas).rev().filter(|_| !is_held_up) {
+            match by_index.get(&index) {
+                Some(pod) if self.target.outdated.contains(&pod.name) => self.delete(pod),
+                Some(pod) if pod.is_ready => continue,
+                _ => break,
+            }
+            self.note_ready(replicas - missing - 1);
+            if self.create(&workload, index, 1, None)?.is_empty() {
                 missing += 1;
                 break;
             }
         }
         self.target.missing = missing;
         Ok(())
+    }
+
+    /// A pod that was made from the `old` template has to run before it is replaced.
+    fn create_ordinal(&mut self, index: u32, old: Option<&Workload>) -> Result<Option<Arc<Pod>>, Cancelled> {
+        if let Some(old) = old {
+            let pod = self.create(old, index, 1, None)?.pop();
+            self.target.outdated.extend(pod.as_ref().map(|pod| pod.name.clone()));
+            // One that was refused does not exist.
+            if pod.is_some() || !matches!(self.target.limit, Some(Limit::Quota(_))) {
+                return Ok(pod);
+            }
+        }
+        Ok(self.create(&Arc::clone(&self.target.workload), index, 1, None)?.pop())
     }
 
     fn daemon_set(&mut self, pods: Vec<Arc<Pod>>) -> Result<(), Cancelled> {
@@ -234,7 +203,7 @@ impl Controller<'_, '_> {
         };
         let (mut missing, mut stuck) = (0, 0);
         for &slot in slots.iter().filter(|slot| !on_node.contains_key(slot)) {
-            missing += 1 - self.create(0, 1, Some(slot))?;
+            missing += u32::from(self.create(&workload, 0, 1, Some(slot))?.is_empty());
         }
         for slot in slots {
             let Some(pod) = on_node.get(&slot).filter(|pod| self.target.outdated.contains(&identity(pod))) else {
@@ -243,8 +212,8 @@ impl Controller<'_, '_> {
             if surge == 0 && missing < unavailable {
                 self.delete(pod);
                 self.note_ready(wanted.saturating_sub(unavailable));
-                missing += 1 - self.create(0, 1, Some(slot))?;
-            } else if stuck < surge && self.create(0, 1, Some(slot))? == 1 {
+                missing += u32::from(self.create(&workload, 0, 1, Some(slot))?.is_empty());
+            } else if stuck < surge && !self.create(&workload, 0, 1, Some(slot))?.is_empty() {
                 self.delete(pod);
             } else {
                 stuck += 1;
@@ -255,7 +224,7 @@ impl Controller<'_, '_> {
     }
 
     fn note_ready(&mut self, least: u32) {
-        self.target.fewest_ready = Some(least.min(self.ready));
+        self.target.fewest_ready = Some(least.min(self.target.fewest_ready.unwrap_or(self.ready)));
     }
 
     fn delete(&mut self, pod: &Pod) {
@@ -265,19 +234,25 @@ impl Controller<'_, '_> {
         }
     }
 
-    /// Makes replica `index` and those like it, up to `count`, as long as they run. Returns how many do.
-    fn create(&mut self, index: u32, count: u32, node: Option<Slot>) -> Result<u32, Cancelled> {
+    /// Makes replica `index` and those like it, up to `count`, as long as they run. Returns those that do.
+    fn create(
+        &mut self,
+        from: &Workload,
+        index: u32,
+        count: u32,
+        node: Option<Slot>,
+    ) -> Result<Vec<Arc<Pod>>, Cancelled> {
         if count == 0 {
-            return Ok(0);
+            return Ok(Vec::new());
         }
         let (workload, diagnose) = (Arc::clone(&self.target.workload), self.replay.diagnose());
         let branch = self.replay.after_mut();
-        let mut new = self.target.deployed.create_pod(branch, &workload, index);
+        let mut new = self.target.deployed.create_pod(branch, from, index);
         if let Some(refusal) = new.refusals.drain(..).next() {
             self.target.limit = Some(Limit::Quota(refusal.problem));
-            return Ok(0);
+            return Ok(Vec::new());
         }
-        let owner = Some(workload.as_owner()).filter(|_| workload.kind != WorkloadKind::Pod);
+        let owner = Some(from.as_owner()).filter(|_| workload.kind != WorkloadKind::Pod);
         let mut pod = Arc::new(Pod { owner, ..Pod::clone(&new.pod) });
         if let Some(slot) = node {
             pod = daemon_set::pinned(&pod, Some(&branch.cluster().nodes().node(slot).name));
@@ -308,7 +283,7 @@ impl Controller<'_, '_> {
                 limit = Some(Limit::NoNode(diagnose(scheduler.cluster(), scheduler.fit())));
                 break;
             };
-            let placed = Arc::new(Pod { name, ..Pod::clone(&pod) });
+            let placed = Arc::new(Pod { name, is_ready: true, ..Pod::clone(&pod) });
             match scheduler.latest_attachment().clone() {
                 Attachment::Sure => {}
                 Attachment::Lucky(disk) => doubts.push(Doubt::MayMissDisk(disk)),
@@ -327,6 +302,6 @@ impl Controller<'_, '_> {
         for (pod, slot) in &bound {
             self.replay.arrive(pod, workload.as_owner(), *slot, Arrival::NewReplica);
         }
-        Ok(bound.len() as u32)
+        Ok(bound.into_iter().map(|(pod, _)| pod).collect())
     }
 }

@@ -11,7 +11,7 @@ use crate::index::Cluster;
 use crate::model::words::{count, listing};
 use crate::model::{Key, NotChecked, Pod, Rule};
 use crate::simulate::controllers::disruption::Budgets;
-use crate::simulate::controllers::reconcile::{Target, identity};
+use crate::simulate::controllers::target::{Target, identity};
 use crate::simulate::{Departure, Doubt, Fate, Held, Loss, Reason};
 
 pub(super) struct Journal<'a> {

@@ -8,10 +8,10 @@ use crate::diagnose::{Code, Finding, Remark};
 use crate::kinds::{Kind, Object};
 use crate::lint::{Entry, updates};
 use crate::model::words::count;
-use crate::model::{NotChecked, Pod, Reference, Rule, Workload, WorkloadKind};
+use crate::model::{NotChecked, Reference, Rule, Workload, WorkloadKind};
 use crate::simulate::controllers::applied_objects;
 use crate::simulate::controllers::deployed::Deployed;
-use crate::simulate::controllers::reconcile::Target;
+use crate::simulate::controllers::target::Renewal;
 use crate::simulate::{Backlog, Branch};
 
 /// The state that one such step changes, and what it has to say.
@@ -47,7 +47,7 @@ impl Store<'_, '_> {
                 );
                 continue;
             }
-            self.aim_at(&Workload { replicas: Some(replicas), ..Workload::clone(&workload) }, false);
+            self.aim_at(&Workload { replicas: Some(replicas), ..Workload::clone(&workload) }, None);
         }
         Ok(())
     }
@@ -60,7 +60,7 @@ impl Store<'_, '_> {
                     Code::StepRefused.about(workload.id(), "kubectl does not restart a Deployment that is paused"),
                 );
             } else {
-                self.aim_at(&workload, true);
+                self.aim_at(&workload, Some(Renewal::Restart(self.revision())));
             }
         }
         Ok(())
@@ -107,13 +107,17 @@ impl Store<'_, '_> {
         if let Some(refusal) = applied_objects::store_workload(self.branch, workload, &deployed) {
             return vec![Remark::new(Code::QuotaExceeded, "", refusal.problem.to_string())];
         }
-        self.aim_at(workload, !is_same);
+        self.aim_at(workload, (!is_same).then(|| Renewal::Template(self.revision())));
         Vec::new()
     }
 
-    fn aim_at(&mut self, workload: &Workload, renews: bool) {
+    fn revision(&self) -> String {
+        format!("line-{}", self.line)
+    }
+
+    fn aim_at(&mut self, workload: &Workload, renewal: Option<Renewal>) {
         let (cluster, owner) = (self.branch.cluster(), workload.as_owner());
-        let target = Target::new(cluster, workload, renews.then(|| format!("line-{}", self.line)));
+        let target = self.backlog.aim_at(cluster, workload, renewal);
         if let Some((autoscaler, bounds)) = cluster.catalog().scale_bounds(&workload.namespace, &owner)
             && workload.replicas.is_some_and(|asked| asked != target.replicas)
         {
@@ -123,7 +127,6 @@ impl Store<'_, '_> {
             self.findings.push(Code::AutoscaledReplicas.about(workload.id(), message));
         }
         let stored = Object::Workload(Arc::clone(&target.workload));
-        self.backlog.aim_at(target, |pod: &Pod| pod.namespace == workload.namespace && cluster.top_owner(pod) == owner);
         if let Some(kind) =
             workload.kind.api_version().and(Kind::named(workload.kind.as_str())).filter(|kind| *kind != Kind::Pod)
         {
