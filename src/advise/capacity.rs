@@ -125,6 +125,10 @@ impl<'a> Meter<'a> {
         let (placed, more) = (&filled.placed, |placed: &Placed| placed.placeable().saturating_sub(running));
         let mut not_checked =
             [placed.not_checked.clone(), deployed.create_pod(self.base, workload, 0).not_checked].concat();
+        if let Some(pod) = deployed.running.iter().find(|pod| workload.starts_in_order && !pod.is_ready) {
+            let message = format!("{} is not Ready, and its StatefulSet makes no further pod until it is", pod.name);
+            not_checked.push(NotChecked::new(Rule::Controller, message));
+        }
         let (mut fewest, mut most) = (more(placed), more(placed));
         for order in [Order::First, Order::Last].into_iter().filter(|_| !placed.is_order_free) {
             let other = more(&self.fill(self.base.fork(), workload, asked, order)?.placed);

@@ -173,10 +173,7 @@ pub(super) fn workloads_named(
 ) -> Result<Vec<Arc<Workload>>, Error> {
     let Some(&kind) = kinds.iter().find(|kind| reference.is_of_kind(kind.as_str())) else {
         let kinds = listing(kinds.iter().map(|kind| kind.as_str()), usize::MAX);
-        return Err(Error::Refused(format!(
-            "this is not for {:?}; the kinds that it takes are {kinds}",
-            reference.kind
-        )));
+        return Err(Error::Refused(format!("the kind must be one of {kinds}, and not {:?}", reference.kind)));
     };
     let is_named = |name: &str| reference.name.is_empty() || name == reference.name;
     let named = || cluster.catalog().of_kind(kind).filter(|(_, name, _)| is_named(name));

@@ -3,7 +3,8 @@
 use super::args::{Help, OutputArgs};
 use super::output::warn;
 use crate::api::latest::{
-    Case, CheckResponse, EachResponse, Eviction, Finding, NotChecked, ScaleUp, WhatIfResponse, WorkloadReport,
+    Case, CheckResponse, EachResponse, Eviction, Finding, NotChecked, PlanResponse, ScaleUp, WhatIfResponse,
+    WorkloadReport,
 };
 use crate::diagnose::scale_up::Outcome;
 use crate::diagnose::{EvictionOutcome, Severity, Verdict};
@@ -66,6 +67,15 @@ impl OutputArgs {
         };
         let is_safe = report.blocked.is_empty() && report.evictions.iter().all(is_harmless);
         self.heed_staleness(report.stale) && is_safe && self.passes(&report.findings, &report.not_checked)
+    }
+
+    /// What goes wrong in one step may be mended by a later one, so only `--strict` heeds a step's own findings.
+    pub(super) fn passes_plan(&self, report: &PlanResponse) -> bool {
+        let mut steps = report.steps.iter().filter_map(|step| step.report.as_ref());
+        self.heed_staleness(report.stale)
+            && report.ends_well
+            && self.passes(&report.findings, &report.not_checked)
+            && (!self.strict || steps.all(|own| self.passes(&own.findings, &[])))
     }
 
     pub(super) fn passes_each(&self, report: &EachResponse) -> bool {

@@ -75,6 +75,7 @@ fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, 
         Each::Zone => (latest::Each::Zone, "zone"),
     };
     let verb = if matches!(request.change, Some(what_if_request::Change::Drain(_))) { "drained" } else { "lost" };
+    let is_partial = each != latest::Each::Node && !(request.nodes.is_empty() && request.selector.is_empty());
     let backend = Backend::open(cluster, cluster.rules(), UNUSED)?;
     let bar =
         ProgressBar::no_length().with_style(ProgressStyle::with_template("{bar:30} {human_pos} of {human_len} cases")?);
@@ -88,7 +89,7 @@ fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, 
     bar.finish_and_clear();
     let report = report?;
     let findings = || report.cases.iter().flat_map(|case| &case.findings).chain(&report.findings).cloned().collect();
-    emit(output, &report, findings, |page| render::each(page, &report, noun, verb))?;
+    emit(output, &report, findings, |page| render::each(page, &report, noun, verb, is_partial))?;
     Ok(output.passes_each(&report))
 }
 
@@ -111,7 +112,7 @@ fn plan(cluster: &ClusterArgs, output: &OutputArgs, file: &Path, add_nodes: &Vec
     };
     let report = Backend::open(cluster, cluster.rules(), &[])?.plan(request)?;
     emit(output, &report, || report.findings.clone(), |page| render::plan(page, &report))?;
-    Ok(output.heed_staleness(report.stale) && report.ends_well && output.passes(&report.findings, &report.not_checked))
+    Ok(output.passes_plan(&report))
 }
 
 /// Each under the name that the runbook has for it. A path is from the current folder, as it would be for the shell, or

@@ -109,7 +109,7 @@ impl Catalog {
     /// The autoscaler of a workload, with its kind and name. A ScaledObject speaks for the HPA that KEDA makes of it.
     pub fn scale_bounds(&self, namespace: &Name, workload: &Owner) -> Option<(Owner, ScaleBounds)> {
         let all = self.autoscalers.get(&(namespace.clone(), workload.clone()))?;
-        let bounds = |(kind, name): &(Kind, Name)| scale_bounds(self.object(*kind, namespace, name)?);
+        let bounds = |(kind, name): &(Kind, Name)| self.object(*kind, namespace, name)?.scale_bounds();
         let chosen @ (kind, name) = all.iter().max_by_key(|(kind, _)| *kind == Kind::ScaledObject)?;
         let desired = all.iter().filter_map(bounds).map(|bounds| bounds.desired).max()?;
         Some((
@@ -197,7 +197,7 @@ impl Catalog {
         if let Some(selector) = pod_selector(object) {
             self.selecting.update(&key.namespace, selector, |objects| objects.push((key.clone(), object.clone())));
         }
-        if let Some(bounds) = scale_bounds(object) {
+        if let Some(bounds) = object.scale_bounds() {
             Arc::make_mut(self.autoscalers.entry((key.namespace.clone(), bounds.target.clone())))
                 .push((kind, key.name.clone()));
         }
@@ -214,7 +214,7 @@ impl Catalog {
                 objects.retain(|(own, other)| (own, other) != (key, object));
             });
         }
-        if let Some(bounds) = scale_bounds(object) {
+        if let Some(bounds) = object.scale_bounds() {
             self.autoscalers.shrink(&(key.namespace.clone(), bounds.target.clone()), |autoscalers| {
                 Arc::make_mut(autoscalers).retain(|(other, name)| (*other, name) != (kind, &key.name));
                 autoscalers.is_empty()
@@ -229,14 +229,6 @@ impl Catalog {
                 children.is_empty()
             });
         }
-    }
-}
-
-fn scale_bounds(object: &Object) -> Option<&ScaleBounds> {
-    match object {
-        Object::HorizontalPodAutoscaler(autoscaler) => Some(&autoscaler.0),
-        Object::ScaledObject(autoscaler) => Some(&autoscaler.0),
-        _ => None,
     }
 }
 

@@ -8,7 +8,7 @@ use super::info::Info;
 use crate::manifest::Tree;
 use crate::manifest::field::read_strictly;
 use crate::model::autoscaling::ScalerStatus;
-use crate::model::{Key, Name, Node, Pod, Problem, Workload};
+use crate::model::{Key, Name, Node, Pod, Problem, ScaleBounds, Workload};
 
 /// A type that the objects of one kind are read into.
 pub trait Tracked: 'static {
@@ -168,3 +168,14 @@ pub const AUTOSCALER_KINDS: [Kind; 9] = [
     Kind::MachinePool,
     Kind::ConfigMap,
 ];
+
+impl Object {
+    /// Those of an HPA or a ScaledObject.
+    pub fn scale_bounds(&self) -> Option<&ScaleBounds> {
+        match self {
+            Self::HorizontalPodAutoscaler(autoscaler) => Some(&autoscaler.0),
+            Self::ScaledObject(autoscaler) => Some(&autoscaler.0),
+            _ => None,
+        }
+    }
+}

@@ -34,6 +34,11 @@ impl Node {
     }
 
     /// Adds a taint with no value, unless one with this key and effect is there.
+    /// Its kubelet has stopped answering, so a pod that is deleted there stays Terminating.
+    pub fn is_unreachable(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == super::well_known::UNREACHABLE)
+    }
+
     pub fn ensure_taint(&mut self, key: &str, effect: Effect) {
         let taint = Taint::new(key, "", effect);
         if !self.taints.iter().any(|held| held.collides_with(&taint)) {

@@ -25,6 +25,7 @@ pub struct DrainOptions {
     pub pod_selector: LabelSelector,
     pub disable_eviction: bool,
     pub skip_wait_for_delete_timeout: u32,
+    pub no_grace_period: bool,
 }
 
 enum Treatment {
@@ -102,12 +103,14 @@ fn sort_pods<'a>(
     let mut pods: Vec<&Pod> =
         replay.before().pods().on_node(node).map(|pod| &**pod).filter(|pod| !replay.is_victim(pod)).collect();
     pods.sort_unstable_by_key(|pod| (&pod.namespace, &pod.name));
-    let (mut leaving, mut refused) = (Vec::new(), Vec::new());
+    let (mut leaving, mut refused, is_unreachable) =
+        (Vec::new(), Vec::new(), replay.before().nodes().node(node).is_unreachable());
     for pod in pods {
         match treatment(replay.before(), pod, options) {
             Treatment::Refuse(_) if pod.is_terminating && options.skip_wait_for_delete_timeout > 0 => {
                 replay.doubt(Doubt::MayStillBeAwaited(pod.key(), options.skip_wait_for_delete_timeout));
             }
+            Treatment::Evict if is_unreachable && options.skip_wait_for_delete_timeout == 0 => leaving.push(pod),
             // It meets kubectl's filters like any other, but is on its way out already.
             Treatment::Evict | Treatment::Leave(_) if pod.is_terminating => {}
             Treatment::Evict => leaving.push(pod),
@@ -128,7 +131,8 @@ struct Drainer<'a> {
 impl Drainer<'_> {
     /// kubectl retries each refused eviction, so a budget that recovers only delays it.
     fn drain<'a>(&mut self, replay: &mut Replay<'a>, node: Slot, mut pods: Vec<&'a Pod>) -> Result<(), Cancelled> {
-        let (mut delayed, mut rounds) = (BTreeSet::new(), 0);
+        let (mut delayed, mut rounds, mut lingering) = (BTreeSet::new(), 0, Vec::new());
+        let lingers = replay.before().nodes().node(node).is_unreachable() && !self.options.no_grace_period;
         loop {
             self.count_setbacks(replay);
             pods.retain(|pod| !replay.is_victim(pod));
@@ -141,7 +145,8 @@ impl Drainer<'_> {
                 if rounds > 0 {
                     delayed.extend(self.budgets.covering(pod).first().copied());
                 }
-                self.evict(replay, pod, rounds);
+                self.evict(replay, pod, rounds, lingers);
+                lingering.extend((lingers && self.options.skip_wait_for_delete_timeout == 0).then_some(pod));
             }
             pods = held;
             if pods.len() < count {
@@ -160,6 +165,10 @@ impl Drainer<'_> {
                 replay.note(Event::Blocks(pod, blocker));
             }
         }
+        for pod in lingering {
+            replay.note(Event::Blocks(pod, Blocker::NodeIsUnreachable));
+            pods.push(pod);
+        }
         if !pods.is_empty() {
             replay.note(Event::DrainHangs { node, pods });
         }
@@ -177,7 +186,7 @@ impl Drainer<'_> {
 
     /// Why the eviction API would refuse now.
     fn objection(&mut self, replay: &Replay<'_>, pod: &Pod) -> Option<Blocker> {
-        if self.options.disable_eviction || !pod.has_started {
+        if self.options.disable_eviction || !pod.has_started || pod.is_terminating {
             return None;
         }
         let covering = self.budgets.covering(pod).to_vec();
@@ -207,7 +216,14 @@ impl Drainer<'_> {
         })
     }
 
-    fn evict<'a>(&mut self, replay: &mut Replay<'a>, pod: &'a Pod, round: u32) {
+    fn evict<'a>(&mut self, replay: &mut Replay<'a>, pod: &'a Pod, round: u32, lingers: bool) {
+        let reason = Reason::Drain { round };
+        if pod.is_terminating {
+            if !lingers {
+                replay.finish_deleting(pod, reason);
+            }
+            return;
+        }
         if let Some(&budget) = self.budgets.covering(pod).first().filter(|_| pod.is_ready) {
             let status = self.budgets.get(budget);
             status.healthy = status.healthy.saturating_sub(1);
@@ -216,12 +232,11 @@ impl Drainer<'_> {
         if has_local_data(pod) {
             replay.note(Event::LosesLocalData(pod));
         }
-        replay.evict(
-            pod,
-            0,
-            Reason::Drain { round },
-            if self.options.disable_eviction { Exit::Deleted } else { Exit::Evicted },
-        );
+        if lingers {
+            replay.leave_terminating(pod, reason);
+        } else {
+            replay.evict(pod, 0, reason, if self.options.disable_eviction { Exit::Deleted } else { Exit::Evicted });
+        }
     }
 
     /// A victim costs its budget as much as a pod that the drain evicts.

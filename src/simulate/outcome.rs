@@ -239,6 +239,8 @@ pub enum Blocker {
         unhealthy: Vec<Name>,
     },
     SeveralBudgets(Vec<Name>),
+    /// It is deleted, and no kubelet confirms that it has stopped.
+    NodeIsUnreachable,
 }
 
 #[derive(Clone, Copy)]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::allowance::Cancelled;
 use super::change::{Change, Scene};
 use super::controllers::job::FailedPods;
-use super::controllers::reconcile;
 use super::controllers::target::{Renewal, Target};
-use super::outcome::{Fate, Outcome};
+use super::controllers::{daemon_set, reconcile};
+use super::outcome::{Fate, Outcome, Stranded};
 use super::successor;
 use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
@@ -48,9 +48,18 @@ impl<'a> Scene<'a> {
         change: Change,
         backlog: &'a Backlog,
     ) -> Result<(Outcome<'a>, Backlog), Cancelled> {
+        let may_gain_daemons = matches!(change, Change::Edit(_) | Change::Add { .. });
         let mut replay = self.play(slots, change, &backlog.owed, backlog.jobs.clone())?;
         let mut targets = backlog.targets.clone();
         targets.retain(|target| !target.is_met() || target.is_new());
+        if may_gain_daemons {
+            let after = replay.after().cluster();
+            for workload in daemon_set::left_short(self.before.cluster().nodes(), after) {
+                if targets.iter().all(|own| own.workload.id() != workload.id()) {
+                    targets.push(Target::new(after, workload, None, None));
+                }
+            }
+        }
         // One workload may give back the room or the quota that another waits for.
         for turn in 0..2 {
             for target in targets.iter_mut().filter(|target| turn == 0 || !target.is_met()) {
@@ -76,7 +85,9 @@ impl<'a> Scene<'a> {
             let pod = departure.pod;
             if !pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_managed(pod) {
                 // One that was bound and cannot attach its disk is tried afresh.
-                outcome.after.evict(&Key::new(&pod.namespace, &successor::name_after(pod)));
+                if matches!(departure.fate, Fate::Stranded(Stranded::DiskIsHeld(_))) {
+                    outcome.after.evict(&Key::new(&pod.namespace, &successor::name_after(pod)));
+                }
                 owed.push(Arc::new(pod.clone()));
             }
         }

@@ -75,12 +75,14 @@ impl<'a> Replay<'a> {
         (self.carried, self.jobs) = (owed.len(), jobs);
         for pod in owed {
             self.record.readiness.record_departure(self.before, pod);
-            self.record.progress.push(Progress { is_waiting: true, doubt: None, follows_a_twin: false });
+            let lingers = self.before.pods().get(&pod.key()).is_some_and(|own| own.is_terminating)
+                && [Kind::StatefulSet, Kind::Job].iter().any(|kind| pod.is_owned_by(kind.as_str()));
+            self.record.progress.push(Progress { is_waiting: !lingers, doubt: None, follows_a_twin: false });
             self.record.departures.push(Departure {
                 pod,
                 after_seconds: 0,
                 reason: Reason::Earlier,
-                fate: Fate::Stranded(Stranded::Queued),
+                fate: Fate::Stranded(if lingers { Stranded::Terminating(None) } else { Stranded::Queued }),
             });
         }
     }
@@ -170,6 +172,35 @@ impl<'a> Replay<'a> {
         for (position, &pod) in pods.iter().enumerate() {
             let fate = Fate::Stranded(if is_awaited { Stranded::Terminating(None) } else { Stranded::Queued });
             self.depart(Departure { pod, after_seconds, reason: reason.clone(), fate }, Exit::Abandoned, position > 0);
+        }
+    }
+
+    /// Like `abandon` for one pod, which a later change can then find Terminating.
+    pub fn leave_terminating(&mut self, pod: &'a Pod, reason: Reason) {
+        self.after.put_pod(Arc::new(Pod { is_terminating: true, is_ready: false, ..pod.clone() }));
+        let stranded =
+            if pod.is_owned_by(Kind::StatefulSet.as_str()) { Stranded::Terminating(None) } else { Stranded::Queued };
+        self.depart(
+            Departure { pod, after_seconds: 0, reason, fate: Fate::Stranded(stranded) },
+            Exit::Abandoned,
+            false,
+        );
+    }
+
+    /// Removes a pod that is Terminating. Only a StatefulSet has yet to replace it.
+    pub fn finish_deleting(&mut self, pod: &'a Pod, reason: Reason) {
+        self.after.evict(&pod.key());
+        let carried = self.departures()[..self.carried].iter().position(|own| own.pod.key() == pod.key());
+        if let Some(index) = carried {
+            self.record.set(index, Fate::Stranded(Stranded::Queued), true);
+        } else if stateful_set::is_wanted(self.before, pod) {
+            // It did not count as running, so its departure costs the workload nothing.
+            self.shift(&pod.namespace, self.before.top_owner(pod), 1);
+            self.depart(
+                Departure { pod, after_seconds: 0, reason, fate: Fate::Stranded(Stranded::Queued) },
+                Exit::Evicted,
+                false,
+            );
         }
     }
 
@@ -357,7 +388,7 @@ impl<'a> Replay<'a> {
                 self.record.set(index, Fate::Stranded(stranded), true);
                 continue;
             }
-            let feasible = may_return.then(|| scheduler.feasible().clone());
+            let feasible = (may_return && index >= self.carried).then(|| scheduler.feasible().clone());
             // A replica that finds no node changes nothing, so the next finds none either.
             let pending = (run.len() - position) as u32;
             if let Some(to) = if stranded.is_none() {

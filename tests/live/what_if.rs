@@ -218,6 +218,45 @@ fn drains_block_and_strand_as_predicted() {
 }
 
 #[test]
+fn a_drain_of_an_unreachable_node_hangs_unless_kubectl_is_told_not_to_wait() {
+    let plane = Plane::start();
+    let flags = ["--force", "--skip-wait-for-delete-timeout=1", "--grace-period=0"];
+    let dead = |index: usize| format!("dead-{index}");
+    plane.api.create_all((0..flags.len()).map(|index| node(&dead(index), json!({}), &[])));
+    let is_up = Arc::new(AtomicBool::new(true));
+    let has_kubelet = Arc::clone(&is_up);
+    let _running = (
+        plane.scheduler(&json!({}), &[]),
+        plane.controllers(WORKLOAD_CONTROLLERS, &[]),
+        Kubelets::start_for(&plane.api, move |node| node == "spare" || has_kubelet.load(Ordering::Relaxed)),
+    );
+    for index in 0..flags.len() {
+        let home = requiring(&[&[expression(HOSTNAME, "In", &[&dead(index), "spare"])]]);
+        plane.api.create(&workload("StatefulSet", &format!("db{index}"), 1, home));
+    }
+    settled(&plane.api);
+    is_up.store(false, Ordering::Relaxed);
+    plane.api.create(&node("spare", json!({}), &[]));
+
+    let mut outcomes = Vec::new();
+    for (index, flag) in flags.into_iter().enumerate() {
+        plane.kubectl(&["taint", "nodes", &dead(index), "node.kubernetes.io/unreachable:NoSchedule"], "").succeeded();
+        let report = plane.berth(&["whatif", "drain", &dead(index), flag], "").json();
+        let has_hung = plane.kubectl(&["drain", &dead(index), flag, "--timeout=8s"], "").code != 0;
+        let is_back = || plane.api.pods_of(&format!("db{index}")).iter().any(|pod| node_of(pod) == Some("spare"));
+        if report["evictions"][0]["outcome"] == "rescheduled" {
+            until("the replacement", is_back);
+        }
+        assert_eq!(
+            (!items(&report["blocked"]).is_empty(), report["evictions"][0]["outcome"] == "rescheduled"),
+            (has_hung, is_back())
+        );
+        outcomes.push((has_hung, is_back()));
+    }
+    assert_eq!(outcomes, [(true, false), (false, false), (false, true)]);
+}
+
+#[test]
 fn taint_and_label_arguments_are_refused_exactly_when_kubectl_refuses_them() {
     let plane = Plane::start();
     let original = node("a", json!({"pool": "x"}), &["held=1:NoSchedule", "held=1:NoExecute"]);

@@ -87,6 +87,15 @@ fn a_number_that_rests_on_what_is_not_known_is_not_exact() {
 }
 
 #[test]
+fn a_stateful_set_that_waits_for_a_pod_says_so() {
+    let mut db = started(deployed(&workload("StatefulSet", "db", 1, cpu("1")), &["a1"]));
+    db[0]["status"]["conditions"][0]["status"] = "False".into();
+    let report = on(&[cluster(json!({}), &[]), db].concat(), &["capacity", "sts/db"], "").json();
+    assert_eq!(report["workloads"][0]["exact"], false);
+    assert_mentions(&report["workloads"][0]["notChecked"].to_string(), &["db-0 is not Ready"]);
+}
+
+#[test]
 fn a_workload_that_is_not_there_is_an_error() {
     for (reference, cause) in [("deploy/wbe", "wbe"), ("web", "KIND/NAME"), ("daemonset/web", "daemonset")] {
         on(&cluster(json!({}), &[]), &["capacity", reference], "").refused(&[cause]);

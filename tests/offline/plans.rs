@@ -74,6 +74,7 @@ fn a_pod_that_waits_gets_the_room_that_a_later_step_makes() {
     let output = plan(&old_pool(&[]), "kubectl drain a --ignore-daemonsets\nsleep 30\nkubectl uncordon a");
     let report = output.json();
     assert_eq!((output.code, statuses(&report), counts(&report, "web")), (0, vec!["strands", "ok"], [4, 2, 4]));
+    assert_eq!(items(&report["steps"][1]["findings"]), [] as [Value; 0]);
     assert_mentions(&finding(&report, "pods-wait"), &["Deployment/default/web"]);
 }
 
@@ -171,6 +172,86 @@ fn a_stalled_update_leaves_the_old_template_in_charge_of_its_pods() {
     }
 }
 
+/// The node `dead` has stopped answering, and holds the one pod of the StatefulSet db.
+fn with_dead_node(is_terminating: bool) -> Vec<Value> {
+    let mut db = deployed(&workload("StatefulSet", "db", 1, json!({})), &["dead"]);
+    if is_terminating {
+        db[0]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    }
+    old_pool(&[&db[..], &[node("dead", json!({}), &["node.kubernetes.io/unreachable:NoSchedule"])]].concat())
+}
+
+#[test]
+fn a_drain_of_an_unreachable_node_hangs_and_its_stateful_pod_waits_for_the_nodes_deletion() {
+    let skipping = "kubectl drain dead --skip-wait-for-delete-timeout=1";
+    for (is_terminating, runbook, wanted, after) in [
+        (false, "kubectl drain dead".to_owned(), vec!["blocked"], 0),
+        (false, "kubectl drain dead --grace-period=0".to_owned(), vec!["ok"], 1),
+        (false, format!("{skipping}\nkubectl uncordon a"), vec!["strands", "ok"], 0),
+        (false, format!("{skipping}\nkubectl scale sts/db --replicas=1"), vec!["strands", "ok"], 0),
+        (false, format!("{skipping}\nkubectl delete node dead"), vec!["strands", "ok"], 1),
+        (true, "kubectl drain dead\nkubectl delete node dead".to_owned(), vec!["blocked", "ok"], 1),
+        (true, "kubectl drain dead --grace-period 0".to_owned(), vec!["ok"], 1),
+    ] {
+        let report = plan(&with_dead_node(is_terminating), &runbook).json();
+        assert_eq!((statuses(&report), counts(&report, "db")[2]), (wanted, after), "{runbook}");
+    }
+    let report = on(&with_dead_node(false), &["whatif", "drain", "dead", "--each", "node"], "").json();
+    assert_eq!(
+        Vec::from_iter(items(&report["causes"]).iter().map(|own| &own["code"])),
+        ["loses-replicas", "drain-hangs"]
+    );
+}
+
+#[test]
+fn a_daemon_sets_new_pod_needs_room_and_quota_like_any_other() {
+    let heavy = workload("DaemonSet", "heavy", 0, all(&[cpu("1"), selecting(json!({"logs": "on"}))]));
+    let label = "kubectl label node a logs=on";
+    let output = plan(&old_pool(std::slice::from_ref(&heavy)), label);
+    assert_eq!((output.code, statuses(&output.json())), (1, vec!["strands"]));
+    let output = plan(&old_pool(&[heavy]), &format!("{label}\nkubectl scale deploy/web --replicas=0"));
+    assert_eq!((output.code, counts(&output.json(), "heavy")[2]), (0, 1));
+
+    let output = plan(&old_pool(&[quota("full", json!({"requests.cpu": "7"}))]), "berth add 1 --like a");
+    assert_eq!((output.code, counts(&output.json(), "agent")[2]), (1, 2));
+    assert_mentions(&finding(&output.json(), "replicas-unplaced"), &["DaemonSet/default/agent", "quota"]);
+}
+
+#[test]
+fn an_applied_autoscaler_acts_at_once_and_a_namespace_that_differs_is_refused() {
+    let folder = Folder::new();
+    let output = plan(
+        &old_pool(&[]),
+        &format!("kubectl apply -f {}", folder.write("hpa.json", autoscaler("web", 6, 9).to_string())),
+    );
+    assert_eq!(output.code, 1);
+    assert_mentions(&finding(&output.json(), "replicas-unplaced"), &["lacks 2 of 6"]);
+    assert_mentions(&finding(&output.json(), "autoscaled-replicas"), &["between 6 and 9"]);
+    let file = folder.write("api.json", deployment("api", 1, json!({})).to_string());
+    plan(&old_pool(&[]), &format!("kubectl apply -n shop -f {file}")).refused(&[":1:", "default/api", "-n shop"]);
+}
+
+#[test]
+fn a_pod_that_is_not_ready_never_counts_towards_the_lowest() {
+    let mut cluster = old_pool(&[node("c", json!({}), &[])]);
+    for pod in cluster.iter_mut().filter(|own| own["spec"]["nodeName"] == "a") {
+        pod["status"]["conditions"][0]["status"] = "False".into();
+    }
+    assert_eq!(counts(&plan(&cluster, "kubectl drain a --ignore-daemonsets").json(), "web"), [4, 2, 4]);
+}
+
+#[test]
+fn an_eviction_loop_ends_badly_unless_a_later_step_ends_it() {
+    let briefly =
+        json!({"tolerations": [{"key": "m", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60}]});
+    let pinned = deployed(&deployment("pinned", 1, all(&[briefly, selecting(json!({HOSTNAME: "c"}))])), &["c"]);
+    let cluster = old_pool(&[&pinned[..], &[node("c", json!({}), &[])]].concat());
+    for (end, is_well) in [("", false), ("kubectl taint node c m-", true)] {
+        let output = plan(&cluster, &format!("kubectl taint node c m:NoExecute\n{end}"));
+        assert_eq!((output.code == 0, &output.json()["endsWell"]), (is_well, &json!(is_well)));
+    }
+}
+
 #[test]
 fn a_label_or_a_taint_decides_where_later_steps_put_pods() {
     let legacy = deployed(&deployment("legacy", 1, selecting(json!({"pool": "old"}))), &["a"]);
@@ -241,7 +322,7 @@ fn a_runbook_as_people_type_and_save_it_reads_as_the_clean_one() {
     let typed = "set -e\n\n\tberth add 2 --like node/a --label=\"pool=new\"  # twins\n\
                  kubectl --context prod cordon --selector='pool in (old)'\nsleep 1m\n\
                  kubectl drain \\\n  -l pool=old \\\n  --ignore-daemonsets=true --timeout=5m --grace-period 30\n\
-                 kubectl delete nodes a b --wait=false";
+                 /usr/bin/kubectl delete nodes a b --wait=false -v=4";
     let utf16 = Vec::from_iter(format!("\u{feff}{typed}").encode_utf16().flat_map(u16::to_le_bytes));
     for runbook in [typed.as_bytes(), format!("\u{feff}{}\r\n", typed.replace('\n', "\r\n")).as_bytes(), &utf16] {
         assert_eq!(outcome(runbook), outcome(upgrade(2).as_bytes()));
@@ -264,6 +345,7 @@ fn what_is_not_understood_is_an_error_with_its_line_and_nothing_is_run() {
         ("kubectl drain", "node"),
         ("kubectl drain c", "\"c\" not found"),
         ("kubectl cordon -l pool=olde", "pool=olde"),
+        ("kubectl drain a --pod-selector app=wbe", "matches no pod"),
         ("kubectl delete pod web-0", "only for nodes"),
         ("kubectl label pods web-0 a=b", "only for nodes"),
         ("kubectl scale deploy/wbe --replicas=2", "wbe"),

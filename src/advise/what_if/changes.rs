@@ -45,6 +45,7 @@ fn drain_options(flags: &Drain) -> Result<DrainOptions, Error> {
         pod_selector,
         disable_eviction: flags.disable_eviction,
         skip_wait_for_delete_timeout: flags.skip_wait_for_delete_timeout,
+        no_grace_period: flags.no_grace_period,
     })
 }
 
@@ -53,7 +54,8 @@ pub fn echo_of(change: &Change) -> Option<Drain> {
     let Change::Drain(flags) = change else { return None };
     let has_later_flags =
         !flags.pod_selector.is_empty() || flags.disable_eviction || flags.skip_wait_for_delete_timeout > 0;
-    has_later_flags.then(|| flags.clone())
+    // A server that lacks this one answers as if it were always given.
+    has_later_flags.then(|| Drain { no_grace_period: false, ..flags.clone() })
 }
 
 /// In the order in which kubectl would take them.

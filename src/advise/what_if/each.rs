@@ -113,10 +113,12 @@ impl Judged {
             let owner = cluster.top_owner(cluster.pods().get(&Key::new(namespace, pod))?);
             Some(format!("{}/{namespace}/{}", owner.kind, owner.name))
         };
+        let hangs = findings.iter().filter(|own| own.code == Code::DrainHangs);
+        let hung: BTreeSet<&str> = hangs.filter_map(|own| own.object.strip_prefix("Node/")).collect();
         let mut causes = BTreeMap::new();
         for pod in &report.blocked {
             let object = workload(&pod.namespace, &pod.name).unwrap_or_default();
-            let code = if pod.reason.contains("PodDisruptionBudget") { Code::DrainHangs } else { Code::DrainRefused };
+            let code = if hung.contains(pod.node.as_str()) { Code::DrainHangs } else { Code::DrainRefused };
             causes.entry((code, object)).or_insert_with(|| format!("{} blocks the drain: {}", pod.name, pod.reason));
         }
         for finding in findings.iter().filter(|own| own.severity == Severity::Error && !own.object.starts_with("Node/"))

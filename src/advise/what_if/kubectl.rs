@@ -55,8 +55,8 @@ pub struct DrainArgs {
     /// Accepted as kubectl accepts it; it changes no outcome
     #[arg(long, hide = true)]
     pub chunk_size: Option<u64>,
-    /// Accepted as kubectl accepts it; it changes no outcome
-    #[arg(long, hide = true, allow_negative_numbers = true)]
+    /// With 0, pods go without waiting for their kubelet, so also from a node that is unreachable
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
     pub grace_period: Option<i64>,
     /// Accepted as kubectl accepts it; it changes no outcome
     #[arg(long, hide = true)]
@@ -121,6 +121,7 @@ impl DrainArgs {
             pod_selector: self.pod_selector.unwrap_or_default(),
             disable_eviction: self.disable_eviction,
             skip_wait_for_delete_timeout: self.skip_wait_for_delete_timeout.try_into().unwrap_or(0),
+            no_grace_period: self.grace_period == Some(0),
         }))
     }
 }

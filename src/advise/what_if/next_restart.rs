@@ -7,8 +7,9 @@ use foldhash::HashSet;
 use crate::diagnose::{Code, Finding, nearest_miss, reports};
 use crate::index::{IndexedPod, NodeIndex, SlotSet};
 use crate::kinds::Kind;
+use crate::model::well_known::UNSCHEDULABLE;
 use crate::model::words::{count, listing};
-use crate::model::{Key, NotChecked, Pod};
+use crate::model::{Key, NotChecked, Pod, Taint};
 use crate::place::{node_rules, not_checked};
 use crate::simulate::successor::{self, Next};
 use crate::simulate::workloads::{RunningWorkload, running};
@@ -55,7 +56,8 @@ pub(super) fn findings(
 
 fn lost_a_hard_taint(old: &NodeIndex, new: &NodeIndex, changed: &SlotSet) -> SlotSet {
     old.set_of(changed.iter().filter(|&slot| {
-        old.node(slot).taints.iter().any(|taint| taint.effect.is_hard() && !new.node(slot).taints.contains(taint))
+        let kept_others_out = |taint: &&Taint| taint.effect.is_hard() && taint.key != UNSCHEDULABLE;
+        old.node(slot).taints.iter().filter(kept_others_out).any(|taint| !new.node(slot).taints.contains(taint))
     }))
 }
 

@@ -59,6 +59,9 @@ pub(super) fn blocker(blocker: &Blocker) -> String {
                 "PodDisruptionBudget {name} allows no disruption: {healthy} healthy, and it needs {desired}{culprits}"
             )
         }
+        Blocker::NodeIsUnreachable => {
+            "its node is unreachable, so it stays Terminating (use --skip-wait-for-delete-timeout to go on, or delete the Node)".to_owned()
+        }
         Blocker::SeveralBudgets(names) => {
             format!(
                 "more than one PodDisruptionBudget selects it ({}), which the eviction API refuses",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ERROR, GOOD, HEADING, Page, findings};
+use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
 use crate::api::latest::{Case, EachResponse, FailureCause, NotChecked};
 use crate::diagnose::scale_up::Outcome;
 use crate::model::words::{count, listing};
@@ -10,14 +10,24 @@ use crate::model::words::{count, listing};
 const MOST_GROUPS: usize = 10;
 const MOST_CAUSES: usize = 4;
 
-/// Each case is a `noun` that is `verb`: a node that is drained.
-pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str) {
+/// Each case is a `noun` that is `verb`: a node that is drained. With `is_partial`, it may have only some of its nodes.
+pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_partial: bool) {
     let failing = report.cases.iter().filter(|case| !case.survives).count();
     let total = count(report.cases.len(), noun);
-    if failing == 0 {
+    if failing == 0 && report.cases.iter().any(|case| !case.not_checked.is_empty()) {
+        page.styled(
+            0,
+            WARNING,
+            &format!("None of {total} is known to fail"),
+            ", but some things could not be checked.",
+        );
+    } else if failing == 0 {
         page.styled(0, GOOD, &format!("Any one of {total} can be {verb}"), ".");
     } else {
         page.styled(0, ERROR, &format!("{failing} of {total} cannot be {verb}"), ".");
+    }
+    if is_partial {
+        page.line(0, format!("Only the chosen nodes of each {noun} are {verb}, and its others stay."));
     }
     // Causes that fail the very same cases are one story.
     let mut causes = Vec::from_iter(&report.causes);

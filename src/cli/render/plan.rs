@@ -2,7 +2,7 @@
 
 use super::{ERROR, GOOD, Page, WARNING, findings};
 use crate::api::latest::{MovedPod, PlanResponse, PlanStep, PlanWorkload};
-use crate::diagnose::Severity;
+use crate::diagnose::{Code, Severity};
 use crate::model::words::count;
 
 const MOST_ROWS: usize = 20;
@@ -21,12 +21,15 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
     if shown.len() < report.steps.len() {
         page.line(0, format!("{} go well (-o wide shows all)", count(report.steps.len() - shown.len(), "step")));
     }
+    if !page.is_wide && report.steps.iter().any(|step| warnings(step) > 0) {
+        page.line(0, "-o wide shows the warnings of single steps");
+    }
     if !report.workloads.is_empty() {
         page.gap();
         page.table(
             0,
             &["WORKLOAD", "BEFORE", "LOWEST", "AFTER", ""],
-            page.some_of(&report.workloads, MOST_ROWS).iter().map(workload_row),
+            page.some_of(&report.workloads, MOST_ROWS).iter().map(|own| workload_row(report, own)),
         );
         page.and_more(0, &report.workloads, MOST_ROWS, "workload");
     }
@@ -68,6 +71,9 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
 
 fn lead(page: &mut Page, report: &PlanResponse) {
     let Some(step) = report.steps.iter().find(|step| Some(step.line) == report.first_problem_line) else {
+        if !report.not_checked.is_empty() {
+            return page.styled(0, WARNING, "No step is known to go wrong", ", but some things could not be checked.");
+        }
         return page.styled(0, GOOD, "Every step goes through", ", and every pod that moves has a node.");
     };
     let what = if step.status == "blocked" { "is blocked" } else { "leaves pods without a node" };
@@ -90,27 +96,32 @@ fn lead(page: &mut Page, report: &PlanResponse) {
     page.and_more(2, &causes, 5, "cause");
 }
 
+fn warnings(step: &PlanStep) -> usize {
+    step.report.iter().flat_map(|own| &own.findings).filter(|own| Severity::of(own) == Severity::Warning).count()
+}
+
 fn step_row(step: &PlanStep, is_wide: bool) -> Vec<String> {
     let mut command = step.command.clone();
     if let Some((end, _)) = command.char_indices().nth(LONGEST_COMMAND).filter(|_| !is_wide) {
         command.replace_range(end.., "...");
     }
-    let (evicted, warnings) = step.report.as_ref().map_or((0, 0), |own| {
-        (own.evictions.len(), own.findings.iter().filter(|finding| Severity::of(finding) == Severity::Warning).count())
-    });
+    let (evicted, warnings) = (step.report.as_ref().map_or(0, |own| own.evictions.len()), warnings(step));
     let outcome =
         if warnings == 0 { step.status.clone() } else { format!("{}, {}", step.status, count(warnings, "warning")) };
     vec![step.line.to_string(), command, outcome, if evicted == 0 { "-".to_owned() } else { evicted.to_string() }]
 }
 
-fn workload_row(workload: &PlanWorkload) -> Vec<String> {
+fn workload_row(report: &PlanResponse, workload: &PlanWorkload) -> Vec<String> {
+    let id = format!("{}/{}/{}", workload.kind, workload.namespace, workload.name);
+    let stalls = report.findings.iter().any(|own| own.code == Code::RolloutStalls.as_str() && own.object == id);
     let remark = match workload.lowest_line {
+        _ if stalls => "its update stalls".to_owned(),
         _ if workload.is_short => "ends short".to_owned(),
         Some(line) if workload.lowest == 0 && workload.after > 0 => format!("may be down at line {line}"),
         _ => String::new(),
     };
     vec![
-        format!("{}/{}/{}", workload.kind, workload.namespace, workload.name),
+        id,
         workload.before.to_string(),
         workload.lowest.to_string(),
         format!("{}{}", if workload.exact { "" } else { "~" }, workload.after),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::admit::quota;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::well_known::HOSTNAME;
@@ -122,6 +123,7 @@ fn start_daemons(branch: &mut Branch<'_>, daemons: &[Arc<Pod>], slot: Slot) {
         if runs_on(daemon, cluster.nodes().node(slot))
             && !cluster.pods().on_node(slot).any(is_its_own)
             && has_room(cluster, daemon, slot)
+            && quota::refusal(cluster, daemon).is_none()
         {
             start(branch, daemon, slot);
         }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::admit::{self, Injected, Replica, quota};
-use crate::index::{NodeIndex, Slot, SlotSet};
+use crate::index::{Cluster, NodeIndex, Slot, SlotSet};
+use crate::kinds::Kind;
 use crate::model::{Effect, Name, NotChecked, Pod, PodSpec, Workload};
 use crate::place::{node_rules, not_checked};
 use crate::simulate::allowance::Cancelled;
@@ -75,6 +76,19 @@ pub fn pinned(pod: &Pod, node: Option<&str>) -> Arc<Pod> {
         admit::pin_to_node(&mut spec.steering, node);
     }
     Arc::new(Pod { spec: Arc::new(spec), ..pod.clone() })
+}
+
+/// The DaemonSets that want a pod on a node which they did not want `before`, and have none there.
+pub fn left_short<'a>(before: &NodeIndex, cluster: &'a Cluster) -> Vec<&'a Workload> {
+    let is_short = |workload: &&Workload| {
+        let [old, new] = [before, cluster.nodes()].map(|nodes| DaemonNodes::new(nodes, &workload.template.spec));
+        let is_its_own = |pod: &Arc<Pod>| pod.namespace == workload.namespace && pod.owner == Some(workload.as_owner());
+        new.should_run.without(&old.should_run).iter().any(|slot| !cluster.pods().on_node(slot).any(is_its_own))
+    };
+    let all = cluster.catalog().workloads(Kind::DaemonSet).map(|(.., workload)| workload);
+    let mut short = Vec::from_iter(all.filter(is_short));
+    short.sort_by_key(|workload| workload.key());
+    short
 }
 
 /// What the controller has done since the nodes changed.

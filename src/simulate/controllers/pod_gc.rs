@@ -12,7 +12,7 @@ pub(in crate::simulate) fn run(replay: &mut Replay<'_>, slots: &SlotSet) -> Resu
     let before = replay.before();
     for pod in workloads::pods_on(before, slots) {
         if pod.is_terminating {
-            replay.after_mut().evict(&pod.key());
+            replay.finish_deleting(pod, Reason::NodeDeleted);
         } else if pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str()) {
             replay.after_mut().evict(&pod.key());
             replay.note(Event::Stays(pod, Stay::GoesDownWithNode));

@@ -12,7 +12,7 @@ use super::horizontal_pod_autoscaler::Limit;
 use super::stateful_set::ordinal;
 use super::target::{Target, identity};
 use crate::admit::quota;
-use crate::index::Slot;
+use crate::index::{Cluster, Slot};
 use crate::kinds::{Kind, Object};
 use crate::model::{Name, NotChecked, Pod, Rule, Strategy, Workload, WorkloadKind};
 use crate::place::not_checked;
@@ -24,7 +24,10 @@ use crate::simulate::scheduler::{Attachment, Scheduler};
 
 pub(in crate::simulate) fn run(replay: &mut Replay<'_>, target: &mut Target) -> Result<(), Cancelled> {
     let mut pods = replay.after().cluster().pods_of_workload(&target.workload);
-    pods.retain(|pod| !pod.is_terminating);
+    // On an unreachable node a pod never stops, and a StatefulSet needs its name.
+    let cluster = replay.after().cluster();
+    let lingering =
+        Vec::from_iter(pods.extract_if(.., |pod| pod.is_terminating).filter(|pod| is_unreachable(cluster, pod)));
     // A Pending pod is made again if it is still wanted.
     for pending in pods.extract_if(.., |pod| pod.node.is_none()) {
         replay.after_mut().evict(&pending.key());
@@ -35,11 +38,15 @@ pub(in crate::simulate) fn run(replay: &mut Replay<'_>, target: &mut Target) -> 
     let ready = pods.iter().filter(|pod| pod.is_ready).count() as u32;
     let mut controller = Controller { replay, target, ready };
     match controller.target.workload.kind {
-        WorkloadKind::StatefulSet => controller.stateful_set(pods),
+        WorkloadKind::StatefulSet => controller.stateful_set(pods, &lingering),
         WorkloadKind::DaemonSet => controller.daemon_set(pods),
         WorkloadKind::Deployment => controller.deployment(pods),
         _ => controller.replicas(pods),
     }
+}
+
+fn is_unreachable(cluster: &Cluster, pod: &Pod) -> bool {
+    cluster.slot_under(pod).is_some_and(|slot| cluster.nodes().node(slot).is_unreachable())
 }
 
 struct Controller<'r, 'a> {
@@ -129,7 +136,7 @@ impl Controller<'_, '_> {
         });
     }
 
-    fn stateful_set(&mut self, pods: Vec<Arc<Pod>>) -> Result<(), Cancelled> {
+    fn stateful_set(&mut self, pods: Vec<Arc<Pod>>, lingering: &[Arc<Pod>]) -> Result<(), Cancelled> {
         let (workload, replicas) = (Arc::clone(&self.target.workload), self.target.replicas);
         let index_of = |pod: &Pod| ordinal(pod).wrapping_sub(workload.first_ordinal);
         let mut by_index: HashMap<u32, Arc<Pod>> = pods.into_iter().map(|pod| (index_of(&pod), pod)).collect();
@@ -138,7 +145,7 @@ impl Controller<'_, '_> {
             self.target.pending.take().filter(|(index, _)| *index < replicas && !by_index.contains_key(index));
         for index in 0..replicas {
             let is_held_up = is_waiting && workload.starts_in_order;
-            if !is_held_up && !by_index.contains_key(&index) {
+            if !is_held_up && !by_index.contains_key(&index) && lingering.iter().all(|pod| index_of(pod) != index) {
                 let old = earlier.as_ref().filter(|(own, _)| *own == index).map(|(_, old)| &**old);
                 by_index.extend(self.create_ordinal(index, old)?.map(|pod| (index, pod)));
             }
@@ -155,6 +162,7 @@ impl Controller<'_, '_> {
         // One at a time, from the top, until one is not Ready.
         for index in (0..replicas).rev().filter(|_| !is_held_up) {
             match by_index.get(&index) {
+                Some(pod) if is_unreachable(self.replay.after().cluster(), pod) => break,
                 Some(pod) if self.target.outdated.contains(&pod.name) => self.delete(pod),
                 Some(pod) if pod.is_ready => continue,
                 _ => break,

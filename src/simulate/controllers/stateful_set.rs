@@ -121,6 +121,13 @@ impl Readiness {
     }
 }
 
+/// Whether `pod` is a StatefulSet's, which would make it again.
+pub fn is_wanted(cluster: &Cluster, pod: &Pod) -> bool {
+    let Some(owner) = pod.owner.as_ref().filter(|owner| owner.kind == Kind::StatefulSet.as_str()) else { return false };
+    let set = cluster.catalog().workload(&pod.namespace, owner);
+    set.is_some_and(|set| ordinal(pod).wrapping_sub(set.first_ordinal) < set.replicas.unwrap_or(1))
+}
+
 fn key_of(pod: &Pod) -> Option<(Name, Name)> {
     let owner = pod.owner.as_ref().filter(|owner| owner.kind == Kind::StatefulSet.as_str())?;
     Some((pod.namespace.clone(), owner.name.clone()))

@@ -23,7 +23,7 @@ pub(super) struct Journal<'a> {
     pub lowest: BTreeMap<WorkloadId, (u32, u32)>,
     /// By the name that each pod had at first.
     pub moves: BTreeMap<Key, MovedPod>,
-    /// Why each blocked step is, and what else goes wrong for good.
+    /// Why each blocked step is, and what else of a step matters to the whole plan.
     pub faults: Vec<Finding>,
     /// Each workload that has lost a pod for good, and each that lacks some after the latest step.
     pub losses: BTreeMap<WorkloadId, Finding>,
@@ -97,6 +97,8 @@ impl<'a> Journal<'a> {
         self.faults.extend(
             errors().filter(|finding| finding.code == Code::EvictionLoop).map(|finding| finding.clone().at(&place)),
         );
+        let notes = findings.iter().filter(|finding| finding.code == Code::AutoscaledReplicas);
+        self.faults.extend(notes.map(|finding| finding.clone().at(&place)));
         let is_short = errors().any(|finding| {
             matches!(
                 finding.code,
@@ -176,9 +178,11 @@ impl<'a> Journal<'a> {
         let (before, outcome) = (played.before.cluster(), &played.outcome);
         let (mut budgets, mut down) =
             (Budgets::new(before), BTreeMap::<WorkloadId, (u32, BTreeMap<usize, u32>)>::new());
-        for Departure { pod, reason, .. } in outcome.departures[outcome.carried..].iter().filter(|own| own.pod.is_ready)
-        {
+        for Departure { pod, reason, .. } in &outcome.departures[outcome.carried..] {
             let (unguarded, by_budget) = down.entry((pod.namespace.clone(), before.top_owner(pod))).or_default();
+            if !pod.is_ready {
+                continue;
+            }
             let is_asked = played.asks_budgets && matches!(reason, Reason::Drain { .. });
             match budgets.covering(pod).first().copied().filter(|_| is_asked) {
                 Some(budget) => {

@@ -18,6 +18,19 @@ pub(super) struct Manifests {
     pub budgets: Vec<(Key, Object)>,
 }
 
+impl Manifests {
+    /// For the namespace that the command itself names.
+    pub fn check_namespace(&self, namespace: &str) -> Result<(), Error> {
+        let workloads = self.submission.entries.iter().map(|entry| entry.workload.key());
+        match workloads.chain(self.budgets.iter().map(|(key, _)| key.clone())).find(|key| key.namespace != namespace) {
+            Some(key) => {
+                Err(Error::Refused(format!("kubectl refuses {key}, whose namespace does not match -n {namespace}")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 /// A file in a folder is among `files` under the folder's name, a slash and its own.
 pub(super) fn read(
     cluster: &Cluster,

@@ -38,7 +38,8 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
     for step in steps {
         if let Action::Apply(args) = &step.action {
             let read = namespace_of_input(step.namespace.as_deref().unwrap_or(namespace))
-                .and_then(|namespace| manifests::read(cluster, args, &request.files, namespace, &mut held));
+                .and_then(|namespace| manifests::read(cluster, args, &request.files, namespace, &mut held))
+                .and_then(|read| step.namespace.iter().try_for_each(|own| read.check_namespace(own)).map(|()| read));
             manifests.insert(step.line, read.map_err(|error| at_step(runbook, step, error))?);
         }
     }

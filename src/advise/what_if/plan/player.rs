@@ -11,9 +11,10 @@ use crate::advise::what_if::changes::{change_of, choose_nodes};
 use crate::api::latest::WhatIfRequest;
 use crate::diagnose::{Finding, Severity, nearest_miss};
 use crate::index::{Cluster, Slot};
+use crate::kinds::Kind;
 use crate::manifest::Input;
-use crate::model::{Name, Owner};
-use crate::simulate::{Backlog, Branch, Change, Doubt, Event, Fate, Loss, Order, Outcome, Scene};
+use crate::model::{Effect, Name, Node, Owner};
+use crate::simulate::{Backlog, Branch, Change, Doubt, DrainOptions, Event, Fate, Loss, Order, Outcome, Scene};
 
 /// Of all the workloads that a plan applies, scales and restarts, counted at each such step.
 const MAX_TOTAL_REPLICAS: u64 = 2_000_000;
@@ -66,6 +67,8 @@ pub(super) struct Ending {
     /// How many pods have no node, and the workloads that have lost some for good.
     pub unplaced: u32,
     pub bereft: BTreeSet<WorkloadId>,
+    /// The nodes, as they then were, from which a taint evicts the same workload's pod over and over.
+    pub loops: Vec<Node>,
     /// How many pods have needed a node on the way.
     pub moved: u32,
     /// The first step that left a pod without one, and a node that would have done for that pod.
@@ -74,7 +77,7 @@ pub(super) struct Ending {
 
 impl Ending {
     pub fn is_well(&self) -> bool {
-        !self.blocked.contains(&true) && self.unplaced == 0 && self.bereft.is_empty()
+        !self.blocked.contains(&true) && self.unplaced == 0 && self.bereft.is_empty() && self.loops.is_empty()
     }
 }
 
@@ -136,6 +139,12 @@ impl<'a> Player<'a> {
         for ((namespace, owner), replicas) in &mut ending.replicas {
             *replicas = end.running_pods_of(namespace, owner);
         }
+        ending.loops.retain(|then| {
+            let now = end.nodes().named(&then.name).filter(|now| now.unschedulable == then.unschedulable);
+            now.is_some_and(|now| {
+                then.taints.iter().all(|own| own.effect != Effect::NoExecute || now.taints.contains(own))
+            })
+        });
         // A later step may have applied it again.
         ending.bereft.retain(|id| ending.replicas[id] < start.running_pods_of(&id.0, &id.1).max(1));
         Ok(ending)
@@ -170,6 +179,16 @@ impl<'a> Player<'a> {
                     return Ok((Vec::new(), Change::Edit(Vec::new())));
                 };
                 let (change, notices) = change_of(nodes, &slots, asked)?;
+                // It is no slip that a selector matches nothing on one node, or nothing any more.
+                if let Change::Drain(DrainOptions { pod_selector, .. }) = &change
+                    && !pod_selector.is_empty()
+                    && cluster.why_unknown(Kind::Pod).is_none()
+                    && ![self.start.cluster(), &cluster]
+                        .iter()
+                        .any(|own| own.pods().iter().any(|pod| pod_selector.matches(&pod.labels)))
+                {
+                    return Err(Error::NotFound("--pod-selector matches no pod of the cluster".to_owned()));
+                }
                 store.findings.extend(notices);
                 return Ok((slots, change));
             }
@@ -252,6 +271,11 @@ impl Ending {
             self.unplaced += target.missing.max(u32::from(!target.is_met()));
             self.moved = self.moved.saturating_add(target.missing);
             wanted = wanted.or(target.full_node.clone().filter(|_| !target.is_met()));
+        }
+        for event in &outcome.events {
+            if let Event::Returns { node, is_certain: true, evicted_after: Some(_), .. } = event {
+                self.loops.push(Node::clone(outcome.after.cluster().nodes().node(*node)));
+            }
         }
         let held = outcome.events.iter().filter(|event| matches!(event, Event::Blocks(..))).count();
         self.moved = self

@@ -62,6 +62,8 @@ struct Kubectl {
     kubeconfig: Option<String>,
     #[arg(long, global = true)]
     request_timeout: Option<String>,
+    #[arg(short, long, global = true)]
+    v: Option<u32>,
     #[command(subcommand)]
     verb: Verb,
 }
@@ -165,7 +167,7 @@ pub(super) fn steps(input: &Input) -> Result<Vec<Step>, InputError> {
     let (mut steps, mut stops_on_failure, mut named_cluster) = (Vec::new(), false, None);
     for Command { line, text, words } in shell::commands(input)? {
         let fail = |cause: String| input.error(Some(line), format!("{cause}: {text}"));
-        let (action, namespace) = match words[0].as_str() {
+        let (action, namespace) = match words[0].rsplit('/').next().unwrap_or_default() {
             "set" => {
                 stops_on_failure = errexit(&words[1..]).map_err(fail)?.unwrap_or(stops_on_failure);
                 continue;
@@ -267,7 +269,7 @@ fn action(verb: Verb) -> Result<Action, String> {
 /// Takes `deploy/a sts/b`, and `deploy a b`. With `all`, a kind alone.
 fn references(words: &[String], all: bool) -> Result<Vec<Reference>, String> {
     let references = match words {
-        [kind] if all && !kind.contains('/') => Some(vec![Reference::new(kind, "")]),
+        [kind] if all && !kind.contains('/') => Some(kind.split(',').map(|kind| Reference::new(kind, "")).collect()),
         [kind, names @ ..] if !kind.contains('/') => {
             Some(names.iter().map(|name| Reference::new(kind, name)).collect())
         }

@@ -4,7 +4,7 @@ use super::journal::{Journal, id_text};
 use super::player::{Ending, Extra, Player, WorkloadId};
 use super::runbook::{Action, Step};
 use crate::api::latest::{MoreNodes, MovedPod, PlanResponse, PlanStep, PlanWorkload, WhatIfResponse};
-use crate::diagnose::{Code, Finding, Location, reports};
+use crate::diagnose::{Code, Finding, Location, Severity, reports};
 use crate::model::words::{count, listing};
 use crate::model::{NotChecked, Rule};
 
@@ -66,6 +66,10 @@ pub(super) fn summary(
         not_checked.push(NotChecked::new(Rule::SchedulingOrder, message));
     }
 
+    for finding in findings.iter_mut().filter(|own| own.code == Code::EvictionLoop && ending.loops.is_empty()) {
+        finding.severity = Severity::Warning;
+        finding.message += ", until a later step ends that";
+    }
     losses.retain(|id, _| ending.bereft.contains(id));
     let has_waited = first_wants.iter().filter(|(id, _)| !wants.contains_key(id) && !losses.contains_key(id));
     let waits = Vec::from_iter(has_waited.map(|(id, place)| {

@@ -8,7 +8,7 @@ use crate::diagnose::{Code, Finding, Remark};
 use crate::kinds::{Kind, Object};
 use crate::lint::{Entry, updates};
 use crate::model::words::count;
-use crate::model::{NotChecked, Reference, Rule, Workload, WorkloadKind};
+use crate::model::{Key, NotChecked, Reference, Rule, Workload, WorkloadKind};
 use crate::simulate::controllers::applied_objects;
 use crate::simulate::controllers::deployed::Deployed;
 use crate::simulate::controllers::target::Renewal;
@@ -68,10 +68,12 @@ impl Store<'_, '_> {
 
     /// As with kubectl, an object that is refused does not hold the others back.
     pub fn apply(&mut self, Manifests { submission, budgets }: &Manifests) {
-        self.findings.extend(
-            submission
-                .store_supporting(|kind, key, object| applied_objects::store(self.branch, kind, key, object), |_| true),
-        );
+        let mut autoscaled = Vec::new();
+        let store = |kind: Kind, key: &Key, object: Object| {
+            autoscaled.extend(object.scale_bounds().map(|bounds| (key.namespace.clone(), bounds.target.clone())));
+            applied_objects::store(self.branch, kind, key, object)
+        };
+        self.findings.extend(submission.store_supporting(store, |_| true));
         for (key, budget) in budgets {
             self.branch.put_object(Kind::PodDisruptionBudget, key, budget.clone());
         }
@@ -79,6 +81,14 @@ impl Store<'_, '_> {
         for entry in &submission.entries {
             let remarks = self.apply_workload(entry);
             self.findings.extend(entry.findings(remarks));
+        }
+        for (namespace, owner) in autoscaled {
+            let cluster = self.branch.cluster();
+            if let Some(workload) = cluster.catalog().workload(&namespace, &owner).cloned()
+                && Deployed::of(cluster, &workload).replicas != workload.replicas.unwrap_or(1)
+            {
+                self.aim_at(&workload, None);
+            }
         }
     }
 
