@@ -28,7 +28,10 @@ pub fn detail(cluster: &Cluster, Departure { pod, fate, .. }: &Departure<'_>) ->
 fn stranded(cluster: &Cluster, pod: &Pod, stranded: &Stranded) -> Option<String> {
     let controller = || pod.owner.as_ref().map_or("", |owner| &owner.kind);
     Some(match stranded {
-        Stranded::Queued | Stranded::Terminating(None) => return None,
+        Stranded::Queued => return None,
+        Stranded::Terminating(None) => {
+            format!("it stays Terminating until the Node is deleted, and its {} waits for that", controller())
+        }
         Stranded::NoNode(diagnosis) => str::to_owned(diagnosis),
         Stranded::UntilNodesAreDeleted(diagnosis) => format!("until the Nodes are deleted, {diagnosis}"),
         Stranded::Refused(problem) => format!("the API server would refuse its replacement: {problem}"),
