@@ -32,7 +32,7 @@ const REPORTS: &[&str] = &[
     "WorkloadChange",
     "GridRow",
 ];
-/// Those that only `berth::latest` prints.
+/// Those that only `berth::latest` prints, or that the server sends as JSON.
 const LATER_REPORTS: &[&str] = &[
     "Drain",
     "Admission",
@@ -58,6 +58,13 @@ const LATER_REPORTS: &[&str] = &[
     "WorkloadCapacity",
     "CapacityPool",
     "CapacityScaleUp",
+    "FilterResponse",
+    "FilterResult",
+    "ScoreResponse",
+    "ScoreResult",
+    "ScoredNode",
+    "QueryError",
+    "CapabilitiesResponse",
 ];
 
 fn main() -> Outcome<()> {
@@ -78,6 +85,7 @@ fn main() -> Outcome<()> {
         .field_attribute(".berth.v1.WhatIfResponse.accepts_scale_up", skip_if("std::ops::Not::not"))
         .field_attribute(".berth.v1.GridRow.after_scale_up", skip_if("Vec::is_empty"))
         .field_attribute(".berth.v1.WhatIfResponse.added_nodes", skip_if("Vec::is_empty"))
+        .field_attribute(".berth.v1.ScoredNode.scores", skip_if("std::collections::BTreeMap::is_empty"))
         .field_attribute(".berth.v1.PlanStep.report", "#[serde(flatten)]")
         .compile_fds(latest)?;
 
@@ -103,7 +111,8 @@ fn client(out_dir: &Path, files: &FileDescriptorSet, reports: &[&str]) -> Outcom
         .field_attribute(".berth.v1.NodeReport.scores", skip_if("std::collections::BTreeMap::is_empty"));
     // `nodes` comes only on request, and a report is the same from files, a live cluster and a server.
     builder = builder.field_attribute(".berth.v1.WorkloadReport.nodes", skip_if("Vec::is_empty"));
-    for response in reports.iter().filter(|name| name.ends_with("Response")) {
+    let is_of_a_command = |name: &str| !["Filter", "Score", "Capabilities"].iter().any(|call| name.starts_with(call));
+    for response in reports.iter().filter(|name| name.ends_with("Response") && is_of_a_command(name)) {
         builder = builder
             .field_attribute(format!(".berth.v1.{response}.revision"), "#[serde(skip)]")
             .field_attribute(format!(".berth.v1.{response}.stale"), skip_if("std::ops::Not::not"));

@@ -14,9 +14,20 @@ rules: all
 # Who can reach gRPC and the extender:
 #   loopback         only `kubectl port-forward`
 #   mutualTLS        clients with a certificate from the Secret's authority
+#   kubernetes       gRPC and JSON callers with a Kubernetes token, for the namespaces where they may list pods
 #   unauthenticated  whoever the NetworkPolicy lets in
 # With scheduler.enabled, loopback means mutualTLS.
 access: loopback
+
+# Every call as JSON over HTTP, on port 8780 and under the same access rules as gRPC.
+web:
+  enabled: false
+
+# A warning at `kubectl apply`, `scale`, `taint`, `label` and `cordon`. It never refuses or changes a write.
+webhook:
+  enabled: false
+  # Which namespaces' workloads it is asked about. When empty, all.
+  namespaceSelector: {}
 
 tls:
   # A Secret with tls.crt, tls.key and ca.crt, for RELEASE.NAMESPACE.svc. When empty, the chart makes an
@@ -57,7 +68,7 @@ priorityClassName: ""
 
 networkPolicy:
   enabled: true
-  # NetworkPolicy peers that may call gRPC and the extender. When empty, the release's namespace.
+  # NetworkPolicy peers that may call gRPC, JSON and the extender. When empty, the release's namespace.
   clients: []
 
 monitoring:

@@ -58,11 +58,15 @@ pub(super) fn validate(cluster: &Cluster, namespace: &Name, spec: &PodSpec, revi
     }
     note_unknown_plugins(cluster, object, review);
     // With access to nodes alone, only the missing pods are worth naming.
-    if cluster.coverage(Kind::Pod) == Coverage::Listed {
+    if knows_pods(cluster) {
         for (kind, rule) in [(Kind::LimitRange, Rule::LimitRanger), (Kind::ResourceQuota, Rule::ResourceQuota)] {
             review.not_checked.extend(cluster.why_withheld(kind).map(|why| NotChecked::new(rule, why)));
         }
     }
+}
+
+fn knows_pods(cluster: &Cluster) -> bool {
+    cluster.coverage(Kind::Pod) == Coverage::Listed || cluster.has_only_own_pods()
 }
 
 fn note_unknown_plugins(cluster: &Cluster, namespace: Option<&Namespace>, review: &mut Review) {
@@ -90,7 +94,7 @@ fn note_unknown_plugins(cluster: &Cluster, namespace: Option<&Namespace>, review
         (Plugin::PodTolerationRestriction, Rule::PodTolerationRestriction),
     ] {
         if plugins.has(plugin)
-            && cluster.coverage(Kind::Pod) == Coverage::Listed
+            && knows_pods(cluster)
             && let Some(why) = cluster
                 .why_withheld(Kind::Namespace)
                 .or_else(|| cluster.why_fields_unknown(Kind::Namespace, WITH_ANNOTATIONS))

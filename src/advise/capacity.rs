@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::request::{Context, Error, Settings, allowed, namespace_of_input, workloads_named};
+use super::request::{Context, Error, Settings, allowed, namespace_of_input, require_sight, workloads_named};
 use crate::admit::Ground;
 use crate::api::latest::{CapacityPool, CapacityRequest, CapacityResponse, CapacityScaleUp, Reason, WorkloadCapacity};
 use crate::diagnose::scale_up::{Account, Outcome, given_pools, unread_pools};
@@ -44,6 +44,7 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
         );
     } else {
         let mut submission = Submission::read(std::mem::take(&mut request.documents), namespace, &allowed, &mut held)?;
+        require_sight(context.cluster, submission.namespaces())?;
         releases::validate(&mut submission.entries, base.cluster().release());
         skipped = submission.skipped + updates::drop_owned(&mut submission.entries);
         findings = submission

@@ -8,6 +8,7 @@ mod lint;
 mod packed;
 pub mod query;
 mod request;
+mod trouble;
 mod what_if;
 
 pub use audit::audit;
@@ -17,4 +18,5 @@ pub use explain::{explain, explain_packed};
 pub use lint::lint;
 pub use packed::{MAX_RESPONSE_BYTES, Packed};
 pub use request::{Context, Error, Settings};
+pub use trouble::{Trouble, trouble};
 pub use what_if::{applied_paths, each, echo_of, echo_of_removal, kubectl, plan, what_if};

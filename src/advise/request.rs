@@ -1,6 +1,7 @@
 //! What the requests of all questions have in common.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::api::latest;
@@ -10,7 +11,7 @@ use crate::kinds::{Kind, Object, read_machine_types, read_pools, read_scheduler_
 use crate::manifest::{Input, InputError};
 use crate::model::autoscaling::GivenPools;
 use crate::model::words::listing;
-use crate::model::{Reference, Release, Workload};
+use crate::model::{Name, Reference, Release, Sight, Workload};
 use crate::place::{Policy, Rules};
 use crate::simulate::{Allowance, Branch, Cancelled};
 
@@ -26,8 +27,36 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     TooLarge(String),
+    /// The request is about these namespaces, not all of which are in the caller's sight. With none, it is about all.
+    #[error("{}", unseen(.0))]
+    Unseen(BTreeSet<Name>),
     #[error("the caller stopped waiting")]
     Cancelled,
+}
+
+impl Error {
+    pub const ALL_NAMESPACES: &str = "a what-if, and an explain or an audit of more than one namespace (-n), need the right to list pods in all namespaces";
+}
+
+fn unseen(namespaces: &BTreeSet<Name>) -> String {
+    if namespaces.is_empty() {
+        return Error::ALL_NAMESPACES.to_owned();
+    }
+    format!("this needs the right to list pods in namespace {}", listing(namespaces, 3))
+}
+
+/// Refuses a request about any of `namespaces` that the caller may not ask about.
+pub(super) fn require_sight<'n>(cluster: &Cluster, namespaces: impl IntoIterator<Item = &'n str>) -> Result<(), Error> {
+    let namespaces: BTreeSet<&str> = namespaces.into_iter().filter(|own| !own.is_empty()).collect();
+    if namespaces.iter().all(|own| cluster.sight().admits(own)) {
+        return Ok(());
+    }
+    Err(Error::Unseen(namespaces.into_iter().map(Name::from).collect()))
+}
+
+/// For a request whose answer may name the pods of any namespace.
+pub(super) fn require_full_sight(cluster: &Cluster) -> Result<(), Error> {
+    if *cluster.sight() == Sight::All { Ok(()) } else { Err(Error::Unseen(BTreeSet::new())) }
 }
 
 /// What a request is answered from.
@@ -171,6 +200,7 @@ pub(super) fn workloads_named(
     reference: &Reference,
     kinds: &[Kind],
 ) -> Result<Vec<Arc<Workload>>, Error> {
+    require_sight(cluster, [namespace])?;
     let Some(&kind) = kinds.iter().find(|kind| reference.is_of_kind(kind.as_str())) else {
         let kinds = listing(kinds.iter().map(|kind| kind.as_str()), usize::MAX);
         return Err(Error::Refused(format!("the kind must be one of {kinds}, and not {:?}", reference.kind)));
@@ -183,7 +213,11 @@ pub(super) fn workloads_named(
     );
     workloads.sort_by(|a, b| a.name.cmp(&b.name));
     if workloads.is_empty() {
-        let elsewhere = named().map(|(other, ..)| other).min().map(|other| format!("there is one in {other}"));
+        let elsewhere = named()
+            .map(|(other, ..)| other)
+            .filter(|other| cluster.sight().shows(other))
+            .min()
+            .map(|other| format!("there is one in {other}"));
         let why = cluster.why_unknown(kind).or(elsewhere).map(|why| format!("; {why}")).unwrap_or_default();
         let name = if reference.name.is_empty() { String::new() } else { format!(" {:?}", reference.name) };
         return Err(Error::NotFound(format!("no {}{name} is in namespace {namespace}{why}", kind.as_str())));

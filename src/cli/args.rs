@@ -46,7 +46,7 @@ pub enum Command {
     Snapshot,
     /// Show the profiles of --scheduler-config, with the extender weight that is strict for each
     Profiles,
-    /// Serve gRPC and the kube-scheduler extender API
+    /// Serve gRPC, JSON, the kube-scheduler extender API and a webhook that warns
     Serve(ServeArgs),
     /// Send load to a running `berth serve`, and check its answers
     Load(LoadArgs),
@@ -62,6 +62,9 @@ pub struct ClusterArgs {
     /// Ask a running `berth serve`, such as http://127.0.0.1:50051
     #[arg(long, global = true, value_name = "URL", help_heading = CLUSTER)]
     pub remote: Option<String>,
+    /// With --remote, send the kubeconfig's token, with which that server could act as you; only over TLS or loopback
+    #[arg(long, global = true, help_heading = CLUSTER)]
+    pub send_token: bool,
     /// Use a small built-in cluster
     #[arg(long, global = true, help_heading = CLUSTER)]
     pub demo: bool,
@@ -333,10 +336,28 @@ pub struct ServeArgs {
     /// For /healthz, /readyz and /metrics
     #[arg(long, default_value = "127.0.0.1:9464", value_name = "ADDRESS")]
     pub ops_addr: SocketAddr,
-    /// Require gRPC and extender clients to show a certificate from this authority (PEM)
+    /// For every call as JSON: POST /v1/check and so on [default: off]
+    #[arg(long, value_name = "ADDRESS")]
+    pub web_addr: Option<SocketAddr>,
+    /// For the API server: an admission webhook at /validate, which only warns [default: off]
+    #[arg(long, value_name = "ADDRESS", requires_all = ["webhook_cert", "webhook_key"])]
+    pub webhook_addr: Option<SocketAddr>,
+    /// The webhook's certificate (PEM)
+    #[arg(long, value_name = "FILE", requires = "webhook_addr")]
+    pub webhook_cert: Option<PathBuf>,
+    /// The key of --webhook-cert (PEM)
+    #[arg(long, value_name = "FILE", requires = "webhook_addr")]
+    pub webhook_key: Option<PathBuf>,
+    /// A file with a secret that only the API server is told; the webhook is then at /validate/SECRET
+    #[arg(long, value_name = "FILE", requires = "webhook_addr")]
+    pub webhook_secret: Option<PathBuf>,
+    /// Answer gRPC and JSON callers only for the namespaces where the cluster lets them list pods
+    #[arg(long, value_enum, value_name = "MODE")]
+    pub authorize: Option<Authorize>,
+    /// Require gRPC, JSON and extender clients to show a certificate from this authority (PEM)
     #[arg(long, value_name = "FILE")]
     pub tls_client_ca: Option<PathBuf>,
-    /// Serve gRPC or the extender beyond loopback without client certificates
+    /// Serve beyond loopback with nothing to tell who calls
     #[arg(long)]
     pub allow_unauthenticated: bool,
     /// How long to go on serving after SIGTERM, with readiness down
@@ -345,6 +366,12 @@ pub struct ServeArgs {
     /// [default: text on a terminal, else json]
     #[arg(long, value_enum)]
     pub log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Authorize {
+    /// By the caller's bearer token or client certificate
+    Kubernetes,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

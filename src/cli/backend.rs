@@ -9,14 +9,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::{self, ClusterArgs};
 use super::remote::{Remote, runtime};
 use crate::advise::Settings;
-use crate::advise::{self, Context};
+use crate::advise::{self, Context, Error};
 use crate::api::latest;
 use crate::index::Cluster;
-use crate::kinds::{Kind, read_scheduler_config};
+use crate::kinds::{DEFAULT_NAMESPACE, Kind, read_scheduler_config};
 use crate::manifest::Input;
 use crate::manifest::Tree;
 use crate::model::autoscaling::GivenPools;
-use crate::model::{Capabilities, SchedulerConfig};
+use crate::model::{Capabilities, Name, SchedulerConfig, Sight};
 use crate::place::{Policy, Rules};
 use crate::simulate::Allowance;
 use crate::source::access::Access;
@@ -29,7 +29,9 @@ pub(super) const QUIET_FOR: Duration = Duration::from_millis(500);
 
 impl ClusterArgs {
     pub(super) fn check_one_source(&self) -> anyhow::Result<()> {
-        let is_live = self.kubeconfig.is_some() || self.context.is_some();
+        // With --remote they give the namespace, and perhaps the token.
+        let is_live = (self.kubeconfig.is_some() || self.context.is_some()) && self.remote.is_none();
+        anyhow::ensure!(!self.send_token || self.remote.is_some(), "--send-token is for --remote");
         let sources = [
             (!self.from.is_empty(), "--from"),
             (self.remote.is_some(), "--remote"),
@@ -130,17 +132,16 @@ impl ClusterArgs {
         match &self.namespace {
             Some(namespace) => Ok(namespace.clone()),
             None if self.is_live() => Ok(self.connection()?.default_namespace().to_owned()),
-            None => Ok(crate::kinds::DEFAULT_NAMESPACE.to_owned()),
+            None if self.remote.is_some() => {
+                Ok(self.access().namespace()?.unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned()))
+            }
+            None => Ok(DEFAULT_NAMESPACE.to_owned()),
         }
     }
 
-    /// Reads the cluster once. A live one is not asked for the `unused` kinds. `observe` sees each object.
-    pub(super) fn load(
-        &self,
-        rules: Rules,
-        unused: &[Kind],
-        observe: &mut dyn FnMut(Kind, &Tree),
-    ) -> anyhow::Result<Cluster> {
+    /// Reads the cluster once. `observe` sees each object.
+    pub(super) fn load(&self, needs: &Needs, observe: &mut dyn FnMut(Kind, &Tree)) -> anyhow::Result<Cluster> {
+        let Needs { rules, unused, ref namespaces } = *needs;
         self.check_one_source()?;
         anyhow::ensure!(self.remote.is_none(), "this command reads a cluster itself, and takes no --remote");
         let progress = ProgressBar::new_spinner()
@@ -157,7 +158,7 @@ impl ClusterArgs {
             dump::load([Ok(source::demo().into())], rules, &mut observe).map_err(Into::into)
         } else if self.is_live() {
             let kinds: Vec<Kind> = source::kinds(rules).iter().copied().filter(|kind| !unused.contains(kind)).collect();
-            runtime()?.block_on(list::load(self.connection()?, &kinds, &mut observe))
+            runtime()?.block_on(list::load(self.connection()?, &kinds, namespaces, &mut observe))
         } else {
             dump::load(files::expand(&self.from)?.iter().map(|path| files::open(path)), rules, &mut observe)
                 .map_err(Into::into)
@@ -167,43 +168,91 @@ impl ClusterArgs {
     }
 }
 
-pub(super) enum Backend {
-    /// The process soon ends, and taking a large index apart would only delay that, so it is leaked.
-    Local {
-        cluster: &'static Cluster,
-        policy: Policy,
-    },
+/// How much of the cluster a command needs.
+#[derive(Clone)]
+pub(super) struct Needs {
+    rules: Rules,
+    /// A live cluster is not asked for these.
+    unused: &'static [Kind],
+    /// Those that will do where the whole cluster may not be listed.
+    namespaces: Vec<Name>,
+}
+
+impl Needs {
+    pub fn new(rules: Rules, unused: &'static [Kind]) -> Self {
+        Self { rules, unused, namespaces: Vec::new() }
+    }
+
+    pub fn or_only(self, namespace: &str) -> Self {
+        Self { namespaces: vec![namespace.into()], ..self }
+    }
+}
+
+pub(super) enum Backend<'a> {
+    Local(Local<'a>),
     Remote(Box<Remote>),
+}
+
+pub(super) struct Local<'a> {
+    args: &'a ClusterArgs,
+    needs: Needs,
+    /// The process soon ends, and taking a large index apart would only delay that, so it is leaked.
+    cluster: &'static Cluster,
+    policy: Policy,
+}
+
+impl Local<'_> {
+    fn ask<Q: Clone, R>(&self, request: Q, answer: impl Fn(Context<'_>, Q) -> Result<R, Error>) -> anyhow::Result<R> {
+        let ask = |cluster: &Cluster, request: Q| {
+            answer(Context { cluster, policy: &self.policy, allowance: &Allowance::default() }, request)
+        };
+        let again = (*self.cluster.sight() != Sight::All).then(|| request.clone());
+        match (ask(self.cluster, request), again) {
+            // Only reading the manifests shows which namespaces they are for.
+            (Err(Error::Unseen(all)), Some(request)) if !all.is_empty() => {
+                let needs = Needs { namespaces: all.into_iter().collect(), ..self.needs.clone() };
+                Ok(ask(&self.args.load(&needs, &mut |_, _| {})?, request)?)
+            }
+            (answer, _) => Ok(answer?),
+        }
+    }
 }
 
 macro_rules! calls {
     ($($call:ident($request:ident) -> $response:ident;)*) => {
         $(pub fn $call(&self, request: latest::$request) -> anyhow::Result<latest::$response> {
             match self {
-                Self::Local { cluster, policy } => {
-                    Ok(advise::$call(Context { cluster, policy, allowance: &Allowance::default() }, request)?)
-                }
+                Self::Local(local) => local.ask(request, advise::$call),
                 Self::Remote(remote) => remote.call(request, async |client, request| client.$call(request).await),
             }
         })*
     };
 }
 
-impl Backend {
-    /// `rules` and `unused` say how much of the cluster the command needs.
-    pub fn open(args: &ClusterArgs, rules: Rules, unused: &[Kind]) -> anyhow::Result<Self> {
+impl<'a> Backend<'a> {
+    pub fn open(args: &'a ClusterArgs, needs: Needs) -> anyhow::Result<Self> {
         args.check_one_source()?;
         if args.remote.is_some() {
             anyhow::ensure!(args.policy.is_none(), "--policy has no effect with --remote: the server applies its own");
             return Ok(Self::Remote(Box::new(Remote::new(args)?)));
         }
         let policy = args.policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
-        Ok(Self::Local { cluster: Box::leak(Box::new(args.load(rules, unused, &mut |_, _| {})?)), policy })
+        let cluster = Box::leak(Box::new(args.load(&needs, &mut |_, _| {})?));
+        Ok(Self::Local(Local { args, needs, cluster, policy }))
     }
 
-    pub fn capabilities(&self, args: &ClusterArgs) -> anyhow::Result<Capabilities> {
+    /// Whether it has read some kind only in the namespace that it was given.
+    pub fn is_confined(&self) -> bool {
+        matches!(self, Self::Local(local) if *local.cluster.sight() != Sight::All)
+    }
+
+    pub fn has_only_own_pods(&self) -> bool {
+        matches!(self, Self::Local(local) if local.cluster.has_only_own_pods())
+    }
+
+    pub fn capabilities(&self) -> anyhow::Result<Capabilities> {
         match self {
-            Self::Local { cluster, .. } => args.capabilities(cluster),
+            Self::Local(local) => local.args.capabilities(local.cluster),
             Self::Remote(remote) => remote.capabilities(),
         }
     }
@@ -215,9 +264,7 @@ impl Backend {
         progress: &(dyn Fn(usize, usize) + Sync),
     ) -> anyhow::Result<latest::EachResponse> {
         match self {
-            Self::Local { cluster, policy } => {
-                Ok(advise::each(Context { cluster, policy, allowance: &Allowance::default() }, request, progress)?)
-            }
+            Self::Local(local) => local.ask(request, |context, request| advise::each(context, request, progress)),
             Self::Remote(remote) => remote.call(request, async |client, request| client.what_if_each(request).await),
         }
     }

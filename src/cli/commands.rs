@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::args::{
     AuditArgs, CapacityArgs, CheckArgs, ClusterArgs, ExplainArgs, Format, InputArgs, OutputArgs, Scores,
 };
-use super::backend::{Backend, documents};
+use super::backend::{Backend, Needs, documents};
 use super::helm::Chart;
 use super::output::{ignoring_broken_pipe, print, print_json};
 use super::render::{self, Page};
@@ -46,9 +46,11 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
     };
     // A chart is rendered only once the cluster is known.
     let has_no_volumes = cluster.is_live() && args.input.chart.is_none() && !advise::uses_volumes(&request)?;
-    let backend = Backend::open(cluster, cluster.rules(), if has_no_volumes { VOLUMES } else { &[] })?;
-    let capabilities =
-        if args.input.chart.is_some() { backend.capabilities(cluster)? } else { Capabilities::default() };
+    let backend = Backend::open(
+        cluster,
+        Needs::new(cluster.rules(), if has_no_volumes { VOLUMES } else { &[] }).or_only(&request.namespace),
+    )?;
+    let capabilities = if args.input.chart.is_some() { backend.capabilities()? } else { Capabilities::default() };
     let chart = Chart::new(cluster, &args.input, capabilities);
     let report = match chart {
         None => backend.check(request)?,
@@ -101,7 +103,7 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
         allow: output.allowed_codes(),
     };
     // Whatever the rules, the pods to explain must be read.
-    let report = Backend::open(cluster, Rules::All, &[])?.explain(request)?;
+    let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace))?.explain(request)?;
     anyhow::ensure!(
         report.selector == args.selector.filter(|selector| !selector.is_empty()),
         "the server is an older Berth, which ignores --selector"
@@ -177,15 +179,22 @@ pub(super) fn capacity(cluster: &ClusterArgs, output: &OutputArgs, args: Capacit
         instance_types,
         add_nodes: documents(&args.add_nodes)?,
     };
-    let report = Backend::open(cluster, Rules::All, &[])?.capacity(request)?;
+    let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace))?.capacity(request)?;
     emit(output, &report, || report.findings.clone(), |page| render::capacity(page, &report))?;
     let is_checked = report.workloads.iter().all(|workload| output.passes(&[], &workload.not_checked));
     Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &[]) && is_checked)
 }
 
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
-    let namespace = cluster.namespace.clone().filter(|_| !args.all_namespaces).unwrap_or_default();
     let [pools, instance_types] = cluster.wire_pools()?;
+    let (needs, own) = (Needs::new(cluster.rules(), &[]), cluster.namespace()?);
+    let mut backend =
+        Backend::open(cluster, if args.all_namespaces { needs.clone() } else { needs.clone().or_only(&own) })?;
+    let is_named = cluster.namespace.is_some() && !args.all_namespaces;
+    let namespace = if is_named || backend.has_only_own_pods() { own } else { String::new() };
+    if namespace.is_empty() && backend.is_confined() {
+        backend = Backend::open(cluster, needs)?;
+    }
     let request = latest::AuditRequest {
         pools,
         instance_types,
@@ -196,7 +205,7 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
     };
-    let report = Backend::open(cluster, cluster.rules(), &[])?.audit(request)?;
+    let report = backend.audit(request)?;
     check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
     Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked))
@@ -204,7 +213,7 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
 
 pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
     let mut snapshot = Snapshot::default();
-    let mut cluster = args.load(args.rules(), &[], &mut |kind, tree| snapshot.add(kind, tree))?;
+    let mut cluster = args.load(&Needs::new(args.rules(), &[]), &mut |kind, tree| snapshot.add(kind, tree))?;
     match args.capabilities(&cluster) {
         Ok(capabilities) => cluster.set_capabilities(capabilities),
         Err(cause) => {

@@ -1,12 +1,14 @@
 //! The client side of `--remote`.
 
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::runtime::Runtime;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Uri};
 use tonic::{Code, Request, Response, Status};
 
 use super::args::{ClusterArgs, TlsArgs};
@@ -15,6 +17,7 @@ use crate::advise::MAX_RESPONSE_BYTES;
 use crate::api::latest;
 use crate::api::latest::placement_client::PlacementClient;
 use crate::model::Capabilities;
+use crate::source::connection;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const ANSWER_WITHIN: Duration = Duration::from_secs(300);
@@ -23,6 +26,7 @@ pub(super) struct Remote {
     url: String,
     endpoint: Endpoint,
     timeout: Duration,
+    authorization: Option<AsciiMetadataValue>,
 }
 
 impl TlsArgs {
@@ -68,7 +72,8 @@ impl Remote {
             }
             endpoint = endpoint.tls_config(tls).context("cannot use the TLS files")?;
         }
-        Ok(Self { url, endpoint, timeout })
+        let authorization = args.send_token.then(|| authorization(args, endpoint.uri())).transpose()?;
+        Ok(Self { url, endpoint, timeout, authorization })
     }
 
     pub async fn connect(&self) -> anyhow::Result<Channel> {
@@ -82,6 +87,9 @@ impl Remote {
     ) -> anyhow::Result<R> {
         let mut request = Request::new(message);
         request.set_timeout(self.timeout);
+        if let Some(value) = &self.authorization {
+            request.metadata_mut().insert("authorization", value.clone());
+        }
         runtime()?.block_on(async {
             let mut client = PlacementClient::new(self.connect().await?).max_decoding_message_size(MAX_RESPONSE_BYTES);
             call(&mut client, request).await.map(Response::into_inner).map_err(|status| self.explain(status))
@@ -103,7 +111,12 @@ impl Remote {
     /// A refusal reads as it would without a server.
     pub fn explain(&self, status: Status) -> anyhow::Error {
         match status.code() {
-            Code::InvalidArgument | Code::NotFound | Code::ResourceExhausted => anyhow::anyhow!("{}", status.message()),
+            Code::InvalidArgument | Code::NotFound | Code::ResourceExhausted | Code::PermissionDenied => {
+                anyhow::anyhow!("{}", status.message())
+            }
+            Code::Unauthenticated if self.authorization.is_none() => {
+                anyhow::anyhow!("{} asks who you are; pass --send-token, or --tls-cert and --tls-key", self.url)
+            }
             Code::Unimplemented => anyhow::anyhow!("{} is an older Berth, which does not know this question", self.url),
             _ if std::error::Error::source(&status).is_some() => self.unreachable(status.into()),
             code => anyhow::anyhow!("{} answered {code:?}: {}", self.url, status.message()),
@@ -117,6 +130,22 @@ impl Remote {
             error.root_cause()
         )
     }
+}
+
+fn authorization(args: &ClusterArgs, server: &Uri) -> anyhow::Result<AsciiMetadataValue> {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    anyhow::ensure!(
+        is_loopback || server.scheme_str() == Some("https"),
+        "--send-token would send your token to {host} in plain text; use https://, or kubectl port-forward"
+    );
+    let token = runtime()?.block_on(connection::token(&args.access()))?;
+    let token = token
+        .context("--send-token: the kubeconfig's user has no token; for a certificate use --tls-cert and --tls-key")?;
+    let mut value = AsciiMetadataValue::try_from(format!("Bearer {token}"))
+        .context("--send-token: the token is not plain ASCII")?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 /// For the few calls or lists that a command makes. A connection lives only as long as its runtime.

@@ -1,11 +1,13 @@
 //! The arguments of `berth serve`.
 
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 
 use super::args::{ClusterArgs, LogFormat, ServeArgs};
+use super::backend::Needs;
 use crate::model::Release;
 use crate::serve::tls::TlsFiles;
-use crate::serve::{self, Addresses, Options, Source, telemetry};
+use crate::serve::{self, Addresses, Options, Source, WebhookOptions, telemetry};
 
 pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool> {
     cluster.check_one_source()?;
@@ -18,7 +20,21 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
         cluster.tls.tls_ca.is_none(),
         "--tls-ca is for clients; to require client certificates, use --tls-client-ca"
     );
+    let files = |cert: PathBuf, key: PathBuf, client_ca: Option<PathBuf>| TlsFiles {
+        cert,
+        key,
+        client_ca,
+        admits_anonymous: false,
+    };
+    let webhook = args.webhook_addr.zip(args.webhook_cert.zip(args.webhook_key));
     let options = Options {
+        web_addr: args.web_addr,
+        webhook: webhook.map(|(address, (cert, key))| WebhookOptions {
+            address,
+            tls: files(cert, key, None),
+            secret_file: args.webhook_secret,
+        }),
+        authorizes: args.authorize.is_some(),
         grpc_addr: args.grpc_addr,
         extender_addr: args.extender_addr,
         ops_addr: args.ops_addr,
@@ -27,7 +43,7 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
         release: cluster.kube_version.as_deref().and_then(Release::parse),
         scheduler_config: cluster.scheduler_config()?.map(|(_, config)| config.into()),
         given_pools: cluster.given_pools()?.into(),
-        tls: identity.map(|(cert, key)| TlsFiles { cert: cert.into(), key: key.into(), client_ca: args.tls_client_ca }),
+        tls: identity.map(|(cert, key)| files(cert.into(), key.into(), args.tls_client_ca)),
         allow_unauthenticated: args.allow_unauthenticated,
         drain_delay: args.drain_delay,
     };
@@ -36,7 +52,7 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
     let source = if cluster.is_live() {
         Source::Watch(cluster.access(), cluster.rules())
     } else {
-        Source::Fixed(Box::new(cluster.load(cluster.rules(), &[], &mut |_, _| {})?))
+        Source::Fixed(Box::new(cluster.load(&Needs::new(cluster.rules(), &[]), &mut |_, _| {})?))
     };
     serve::run(source, &options, |addresses| {
         if cluster.demo && options.tls.is_none() {
@@ -46,7 +62,7 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
     Ok(true)
 }
 
-fn what_to_try(Addresses { grpc, extender, ops }: Addresses) -> String {
+fn what_to_try(Addresses { grpc, extender, ops, .. }: Addresses) -> String {
     let program = std::env::args()
         .next()
         .and_then(|path| shlex::try_quote(&path).ok().map(String::from))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{Change, ClusterArgs, Each, Help, OutputArgs, WhatIfArgs};
-use super::backend::{Backend, QUIET_FOR, documents};
+use super::backend::{Backend, Needs, QUIET_FOR, documents};
 use super::commands::{check_echo, emit};
 use super::render;
 use crate::advise;
@@ -51,7 +51,7 @@ pub(super) fn run(cluster: &ClusterArgs, output: &OutputArgs, args: WhatIfArgs) 
 
 fn one(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest) -> anyhow::Result<bool> {
     let (change, accepts, adds) = (request.change.clone(), request.accept_scale_up, !request.add_nodes.is_empty());
-    let report = Backend::open(cluster, cluster.rules(), UNUSED)?.what_if(request)?;
+    let report = Backend::open(cluster, Needs::new(cluster.rules(), UNUSED))?.what_if(request)?;
     for (is_applied, flags) in [
         (
             report.drain == change.as_ref().and_then(advise::echo_of),
@@ -76,7 +76,7 @@ fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, 
     };
     let verb = if matches!(request.change, Some(what_if_request::Change::Drain(_))) { "drained" } else { "lost" };
     let is_partial = each != latest::Each::Node && !(request.nodes.is_empty() && request.selector.is_empty());
-    let backend = Backend::open(cluster, cluster.rules(), UNUSED)?;
+    let backend = Backend::open(cluster, Needs::new(cluster.rules(), UNUSED))?;
     let bar =
         ProgressBar::no_length().with_style(ProgressStyle::with_template("{bar:30} {human_pos} of {human_len} cases")?);
     let progress = |done: usize, total: usize| {
@@ -110,7 +110,7 @@ fn plan(cluster: &ClusterArgs, output: &OutputArgs, file: &Path, add_nodes: &Vec
         instance_types,
         add_nodes: documents(add_nodes)?,
     };
-    let report = Backend::open(cluster, cluster.rules(), &[])?.plan(request)?;
+    let report = Backend::open(cluster, Needs::new(cluster.rules(), &[]))?.plan(request)?;
     emit(output, &report, || report.findings.clone(), |page| render::plan(page, &report))?;
     Ok(output.passes_plan(&report))
 }

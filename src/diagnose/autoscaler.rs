@@ -87,10 +87,9 @@ fn sign(cluster: &Cluster) -> Option<String> {
     if nodes.all().iter().any(|slot| nodes.node(slot).autoscaler_annotated) {
         return Some("nodes carry its annotations".to_owned());
     }
-    let deployments = cluster.catalog().workloads(Kind::Deployment).map(|(_, name, _)| name);
-    let names = deployments.chain(cluster.pods().iter().map(|pod| &pod.name));
-    names
-        .filter(|name| name.contains("cluster-autoscaler") || name.starts_with("karpenter"))
-        .min()
-        .map(|name| format!("{name} runs in it"))
+    let deployments = cluster.catalog().workloads(Kind::Deployment).map(|(namespace, name, _)| (name, namespace));
+    let names = deployments.chain(cluster.pods().iter().map(|pod| (&pod.name, &pod.namespace)));
+    let (name, namespace) =
+        names.filter(|(name, _)| name.contains("cluster-autoscaler") || name.starts_with("karpenter")).min()?;
+    Some(if cluster.sight().shows(namespace) { format!("{name} runs in it") } else { "one runs in it".to_owned() })
 }

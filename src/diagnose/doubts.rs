@@ -66,6 +66,9 @@ pub fn doubt_message(cluster: &Cluster, doubt: &Doubt) -> String {
 /// A report on running pods needs them; without them it would be an empty all-clear.
 pub fn require_pods(cluster: &Cluster) -> Option<NotChecked> {
     let why = cluster.why_unknown(Kind::Pod)?;
+    if cluster.has_only_own_pods() {
+        return Some(NotChecked::new(Rule::Pods, format!("the room that other pods take is unknown: {why}")));
+    }
     let advice = match cluster.coverage(Kind::Pod) {
         Coverage::Absent => "; `berth snapshot` writes a file that has them",
         _ => "",

@@ -51,7 +51,9 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
             victims.push(Victim {
                 outcome: departure.map(|own| fates::outcome(&own.fate).as_str().to_owned()),
                 to_node: departure.and_then(|own| own.to()).map(|to| cluster.nodes().node(to).name.to_string()),
-                detail: departure.and_then(|own| fates::detail(cluster, own)),
+                detail: departure
+                    .filter(|_| cluster.sight().shows(&pod.namespace))
+                    .and_then(|own| fates::detail(cluster, own)),
                 ..victim(cluster, pod, slot)
             });
         }
@@ -66,12 +68,12 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
         message += &format!("; their replacements in turn evict {}", evicted(cluster, later));
     }
     if !homeless.is_empty() {
-        message += &format!("; {} would not run again", listing(homeless.iter().map(|pod| mention(pod)), 3));
+        message += &format!("; {} would not run again", listing(homeless.iter().map(|pod| mention(cluster, pod)), 3));
     }
     // No gate should accept that the input evicts itself.
     let severity = if homeless.iter().any(|pod| pod.is_simulated()) { Severity::Error } else { Severity::Note };
     let mut remarks = vec![Remark::new(Code::Preempts, "", message).with_severity(severity)];
-    remarks.extend(budget_remarks(&all));
+    remarks.extend(budget_remarks(cluster, &all));
     Ok(Account { report: Some(report), remarks, not_checked })
 }
 
@@ -96,6 +98,9 @@ fn is_doubtful(cluster: &Cluster, preemptions: &[&Preempted]) -> bool {
 
 fn victim(cluster: &Cluster, pod: &Pod, slot: Slot) -> Victim {
     let node = cluster.nodes().node(slot).name.to_string();
+    if !cluster.sight().shows(&pod.namespace) {
+        return Victim { node, ..Victim::default() };
+    }
     Victim { namespace: pod.namespace.to_string(), name: pod.name.to_string(), node, ..Victim::default() }
 }
 
@@ -113,8 +118,12 @@ pub fn add_victims(branch: &Branch<'_>, fit: &Fit, among: &SlotSet, nodes: &mut 
     Ok(())
 }
 
-fn mention(pod: &Pod) -> String {
-    if pod.is_simulated() { pod.mention() } else { pod.key().to_string() }
+fn mention(cluster: &Cluster, pod: &Pod) -> String {
+    if pod.is_simulated() || !cluster.sight().shows(&pod.namespace) {
+        cluster.mention(pod)
+    } else {
+        pod.key().to_string()
+    }
 }
 
 /// `2 pods (a/x, a/y) from n1`, and why the scheduler may choose otherwise.
@@ -131,26 +140,28 @@ pub fn evicted(cluster: &Cluster, preemptions: &[&Preempted]) -> String {
     format!(
         "{} ({}) from {}{caveat}",
         count(victims().count(), "pod"),
-        listing(victims().map(|pod| mention(pod)), 3),
+        listing(victims().map(|pod| mention(cluster, pod)), 3),
         listing(slots.iter().map(|&slot| &nodes.node(slot).name), 3)
     )
 }
 
 /// Each budget that had no disruption left for a victim, with what to say of it.
-pub fn broken_budgets<'p>(preemptions: &[&'p Preempted]) -> Vec<(&'p Key, String)> {
+pub fn broken_budgets<'p>(cluster: &Cluster, preemptions: &[&'p Preempted]) -> Vec<(&'p Key, String)> {
     let mut victims: BTreeMap<&Key, Vec<String>> = BTreeMap::new();
     for (budget, victim) in preemptions.iter().flat_map(|one| &one.broken) {
-        victims.entry(budget).or_default().push(mention(victim));
+        victims.entry(budget).or_default().push(mention(cluster, victim));
     }
     let message = |budget: &Key, names: Vec<String>| {
-        format!(
-            "preemption only prefers to keep a budget: PodDisruptionBudget {budget} has no disruption left for {}",
-            listing(names, 3)
-        )
+        let budget = if cluster.sight().shows(&budget.namespace) {
+            format!("PodDisruptionBudget {budget}")
+        } else {
+            "a PodDisruptionBudget".to_owned()
+        };
+        format!("preemption only prefers to keep a budget: {budget} has no disruption left for {}", listing(names, 3))
     };
     victims.into_iter().map(|(budget, names)| (budget, message(budget, names))).collect()
 }
 
-pub fn budget_remarks(preemptions: &[&Preempted]) -> impl Iterator<Item = Remark> {
-    broken_budgets(preemptions).into_iter().map(|(_, message)| Remark::new(Code::BudgetBypassed, "", message))
+pub fn budget_remarks(cluster: &Cluster, preemptions: &[&Preempted]) -> impl Iterator<Item = Remark> {
+    broken_budgets(cluster, preemptions).into_iter().map(|(_, message)| Remark::new(Code::BudgetBypassed, "", message))
 }

@@ -1,5 +1,6 @@
 //! The index as a whole.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -11,8 +12,8 @@ use super::{Catalog, Coverage, NodeIndex, Slot, SlotSet};
 use crate::kinds::{Kind, Object, PriorityClass};
 use crate::model::autoscaling::GivenPools;
 use crate::model::{
-    Capabilities, Key, Name, Owner, Plugins, Pod, PodSpec, Profile, Release, SchedulerConfig, Workload, WorkloadKind,
-    parse_version,
+    Capabilities, Key, Name, Owner, Plugins, Pod, PodSpec, Profile, Release, SchedulerConfig, Sight, Workload,
+    WorkloadKind, parse_version,
 };
 
 /// All that Berth knows of a cluster at one moment.
@@ -33,6 +34,9 @@ pub struct Cluster {
     given_release: Option<Release>,
     scheduler_config: Option<Arc<SchedulerConfig>>,
     given_pools: Arc<GivenPools>,
+    sight: Sight,
+    /// Though not all pods may be listed, those of the namespaces in `sight` are here.
+    has_own_pods: bool,
     pub(super) coverage: ByKind<Coverage>,
     /// For each kind, the oldest revision of its fields that a snapshot gave it.
     pub(super) field_revisions: ByKind<Option<u8>>,
@@ -149,7 +153,42 @@ impl Cluster {
 
     /// Why objects of `kind` are not known, unless they are.
     pub fn why_unknown(&self, kind: Kind) -> Option<String> {
+        if kind == Kind::Pod && self.has_own_pods {
+            return Some("listing the pods of other namespaces is forbidden".to_owned());
+        }
         self.coverage(kind).why_unknown(kind)
+    }
+
+    /// For a rule that looks only at the pods in `namespace`.
+    pub fn why_pods_unknown_in(&self, namespace: &str) -> Option<String> {
+        self.why_unknown(Kind::Pod).filter(|_| !(self.has_own_pods && self.sight.shows(namespace)))
+    }
+
+    /// Whether the pods of some namespaces are known, and the others' are not.
+    pub fn has_only_own_pods(&self) -> bool {
+        self.has_own_pods
+    }
+
+    pub fn sight(&self) -> &Sight {
+        &self.sight
+    }
+
+    pub fn set_sight(&mut self, sight: Sight) {
+        self.sight = sight;
+    }
+
+    pub fn seen_with(&self, sight: Sight) -> Cow<'_, Self> {
+        if sight == self.sight { Cow::Borrowed(self) } else { Cow::Owned(Self { sight, ..self.clone() }) }
+    }
+
+    /// It holds all pods of the namespaces in its sight.
+    pub fn set_has_own_pods(&mut self) {
+        self.has_own_pods = true;
+    }
+
+    /// How a message names `pod` to the caller.
+    pub fn mention(&self, pod: &Pod) -> String {
+        if self.sight.shows(&pod.namespace) { pod.mention() } else { "another pod".to_owned() }
     }
 
     /// Like `why_unknown`, where files that hold none of `kind` are taken to mean that there are none.
@@ -183,6 +222,7 @@ impl Cluster {
             server_release: self.server_release,
             given_release: self.given_release,
             scheduler_config: self.scheduler_config.clone(),
+            sight: self.sight.clone(),
             ..Self::default()
         };
         view.coverage.0[Kind::Node as usize] = self.coverage(Kind::Node);

@@ -112,6 +112,12 @@ impl Submission {
         Ok(submission)
     }
 
+    /// Those of its objects, with repeats.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let workloads = self.entries.iter().map(|entry| entry.workload.namespace.as_str());
+        workloads.chain(self.supporting.iter().map(|own| own.key.namespace.as_str()))
+    }
+
     /// Hands each chosen object to `store`. Claims come last, as they do with Helm, so that the quotas and classes beside
     /// them count.
     pub fn store_supporting(

@@ -18,6 +18,7 @@ mod quantity;
 mod reference;
 mod release;
 mod resources;
+mod sight;
 mod steering;
 mod taint;
 pub mod validate;
@@ -47,6 +48,7 @@ pub use resources::{
     CPU, Container, Demand, EPHEMERAL_STORAGE, HostPort, MEMORY, PODS, Port, ResourceList, Resources, fill,
     format_amount, format_bytes, format_quantity, is_extended, is_scalar, to_units,
 };
+pub use sight::Sight;
 pub use steering::{Delay, Steering};
 pub use taint::{Effect, Taint, Toleration, TolerationEffect, TolerationOperator};
 pub use volume::{AccessModes, ClaimSpec, ClaimTemplate, InlineDisk, MigratedPlugin, Volume, VolumeId};

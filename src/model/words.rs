@@ -17,3 +17,15 @@ pub fn listing<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> S
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
+
+/// `text` with nothing in it that a terminal would act on.
+pub fn plain(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
+    };
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unsafe(c) { plain.extend(c.escape_default()) } else { plain.push(c) }
+    }
+    plain
+}

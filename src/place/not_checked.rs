@@ -158,9 +158,11 @@ pub fn of_cluster(cluster: &Cluster) -> Vec<NotChecked> {
             _ => "are ignored",
         };
         let count = same_kind.len();
+        let example =
+            if cluster.sight().shows(&key.namespace) { format!("; {key}: {}", first.problem) } else { String::new() };
         NotChecked::new(
             Rule::Unreadable,
-            format!("{count} {} could not be read and {consequence}; {key}: {}", kind.plural(), first.problem),
+            format!("{count} {} could not be read and {consequence}{example}", kind.plural()),
         )
     };
     unreadable.chunk_by(|a, b| a.0 == b.0).map(describe).collect()

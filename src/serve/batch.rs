@@ -12,6 +12,7 @@ use super::workers::{WorkError, Workers, cores};
 use crate::advise::query::{Batch, Call, ManifestCache, TypedPod};
 use crate::advise::{Error, Packed};
 use crate::index::Cluster;
+use crate::model::Sight;
 use crate::place::Policy;
 use crate::simulate::Allowance;
 use crate::source::store::State;
@@ -30,6 +31,7 @@ pub(super) struct Job {
     pub policy: Arc<Policy>,
     pub manifests: Arc<ManifestCache>,
     pub allowance: Allowance,
+    pub sight: Sight,
 }
 
 /// The encoded results of some queries, and how many of them are refusals.
@@ -48,6 +50,11 @@ impl Job {
         }
     }
 
+    /// Fails with `Error::Unseen` unless every query is about a namespace in `sight`.
+    pub fn require_sight(&self) -> Result<(), Error> {
+        self.with_batch(|batch| batch.require_sight(&self.request.queries))
+    }
+
     fn limit(&self) -> Option<u32> {
         if self.request.all_nodes { Some(u32::MAX) } else { self.request.limit }
     }
@@ -61,7 +68,8 @@ impl Job {
     }
 
     fn with_batch<T>(&self, work: impl FnOnce(&Batch<'_>) -> Result<T, Error>) -> Result<T, Error> {
-        let cluster: &Cluster = &*self.request.settings().apply(&self.state.cluster)?;
+        let seen = self.state.cluster.seen_with(self.sight.clone());
+        let cluster: &Cluster = &*self.request.settings().apply(&seen)?;
         work(&Batch::new(
             cluster,
             &self.policy,

@@ -1,31 +1,37 @@
-//! What stands before the gRPC service: limits, deadlines, metrics and traces.
+//! What stands before the gRPC service: callers, limits, deadlines, metrics and traces.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::{HeaderMap, Request, Response};
+use hyper::header::CONTENT_TYPE;
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Request, Response, StatusCode};
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost_types::FileDescriptorSet;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::body::Body;
 use tonic::service::Routes;
 use tonic::{Code, Status};
 use tower::ServiceExt;
 
+use super::caller::Caller;
 use super::delivery::Permit;
-use super::http::{BodyBudget, BodyError};
+use super::http::{BodyBudget, BodyError, JSON, reply};
 use super::packed_body::{self, FRAME_HEADER};
 use super::shared::Shared;
 use crate::api;
+use crate::source::reviews::Reviews;
 
 pub(super) const MAX_REQUEST_BYTES: usize = 16 << 20;
 const MAX_BYTES_IN_FLIGHT: usize = 128 << 20;
 const MAX_CALLS_IN_FLIGHT: usize = 2048;
 /// Two bytes on the wire can decode to a message of hundreds, so size alone does not bound memory.
-const MAX_FIELDS: usize = 1_000_000;
+pub(super) const MAX_FIELDS: usize = 1_000_000;
 const MAX_NESTING: usize = 12;
 const LONGEST_DEADLINE: Duration = Duration::from_secs(300);
 /// Health and reflection stream, and must answer however busy Berth is. Every other path is held to the limits.
@@ -44,12 +50,25 @@ pub(super) struct Gate {
     routes: Routes,
     bodies: BodyBudget,
     calls: Arc<Semaphore>,
+    /// With these, every call must say who makes it.
+    reviews: Option<Arc<Reviews>>,
+    web_addr: Option<SocketAddr>,
+}
+
+/// A call that is within the limits, and whose caller is known if that is asked for.
+pub(super) struct Admitted {
+    pub head: Parts,
+    pub body: Bytes,
+    /// Its place among the calls in flight, and that of its body among theirs.
+    pub permit: OwnedSemaphorePermit,
+    pub held: Option<OwnedSemaphorePermit>,
 }
 
 impl Gate {
-    pub fn new(shared: Arc<Shared>, routes: Routes) -> Self {
-        let bodies = BodyBudget::new(MAX_REQUEST_BYTES, MAX_BYTES_IN_FLIGHT);
-        Self { shared, routes, bodies, calls: Arc::new(Semaphore::new(MAX_CALLS_IN_FLIGHT)) }
+    pub fn new(shared: Arc<Shared>, routes: Routes, authorizes: bool, web_addr: Option<SocketAddr>) -> Self {
+        let (bodies, reviews) =
+            (BodyBudget::new(MAX_REQUEST_BYTES, MAX_BYTES_IN_FLIGHT), shared.reviews.clone().filter(|_| authorizes));
+        Self { shared, routes, bodies, calls: Arc::new(Semaphore::new(MAX_CALLS_IN_FLIGHT)), reviews, web_addr }
     }
 
     async fn route(&self, request: Request<Body>) -> Response<Body> {
@@ -57,49 +76,89 @@ impl Gate {
         response
     }
 
-    async fn admit(&self, request: Request<Incoming>) -> Result<Response<Body>, Status> {
+    pub async fn admit(&self, request: Request<Incoming>) -> Result<Admitted, Status> {
         let overloaded = |_| {
             Status::resource_exhausted(format!(
                 "Berth is at its limit of {MAX_CALLS_IN_FLIGHT} calls in flight; try again"
             ))
         };
         let permit = Arc::clone(&self.calls).try_acquire_owned().map_err(overloaded)?;
-        let (head, body) = request.into_parts();
-        let (bytes, _held) = self.bodies.read(body).await.map_err(|error| match error {
+        let (mut head, body) = request.into_parts();
+        if let Some(reviews) = &self.reviews {
+            let caller = Box::pin(Caller::identify(reviews, &head)).await?;
+            head.extensions.insert(caller);
+        }
+        let (body, held) = self.bodies.read(body).await.map_err(|error| match error {
             BodyError::TooLarge(_) | BodyError::Overloaded => Status::resource_exhausted(error.to_string()),
             BodyError::TooSlow => Status::deadline_exceeded(error.to_string()),
             BodyError::Broken(_) => Status::cancelled(error.to_string()),
         })?;
-        if bytes.len() > 2 * MAX_FIELDS && count_fields(&bytes[FRAME_HEADER..], 0) > MAX_FIELDS {
-            return Err(Status::resource_exhausted(format!(
-                "the request has more than Berth's limit of {MAX_FIELDS} fields; send fewer queries"
-            )));
+        Ok(Admitted { head, body, permit, held })
+    }
+
+    /// Hands one gRPC frame to the service.
+    pub async fn dispatch(&self, head: Parts, frame: Bytes) -> Result<Response<Body>, Status> {
+        if frame.len() > 2 * MAX_FIELDS && count_fields(&frame[FRAME_HEADER..], 0) > MAX_FIELDS {
+            return Err(too_many_fields());
         }
-        let mut response =
-            packed_body::expand(self.route(Request::from_parts(head, Body::new(Full::new(bytes)))).await).await?;
-        Permit::attach(permit, &mut response);
-        Ok(response)
+        packed_body::expand(self.route(Request::from_parts(head, Body::new(Full::new(frame)))).await).await
+    }
+
+    /// Holds `answer` to the request's deadline, and counts and traces it.
+    pub async fn watch<F: Future<Output = Result<Response<Body>, Status>>>(
+        &self,
+        method: &'static str,
+        request: Request<Incoming>,
+        answer: impl FnOnce(Request<Incoming>) -> F,
+    ) -> Result<Response<Body>, Status> {
+        let call = self.shared.metrics.begin(method, request.headers());
+        let outcome = tokio::time::timeout(deadline(request.headers()), answer(request)).await;
+        let outcome = outcome
+            .unwrap_or_else(|_| Err(Status::deadline_exceeded("the deadline passed, and the work was called off")));
+        // A call that fails has its status in the headers; one that succeeds, only in the trailers.
+        let code_of = |response: &Response<Body>| {
+            response.headers().get("grpc-status").map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()))
+        };
+        call.end(outcome.as_ref().map_or_else(Status::code, code_of));
+        outcome
     }
 
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        let path = request.uri().path();
-        if UNLIMITED.iter().any(|service| path.starts_with(service)) {
+        let (path, kind) = (request.uri().path(), request.headers().get(CONTENT_TYPE));
+        if !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+            return self.redirect();
+        } else if UNLIMITED.iter().any(|service| path.starts_with(service)) {
             return self.route(request.map(Body::new)).await;
         }
         let name = path.strip_prefix("/berth.v1.Placement/");
         let Some(method) = METHODS.iter().find(|method| Some(method.as_str()) == name) else {
             return Status::unimplemented("this Berth has no such call").into_http();
         };
-        let call = self.shared.metrics.begin(method, request.headers());
-        let outcome = tokio::time::timeout(deadline(request.headers()), self.admit(request)).await;
-        let outcome = outcome
-            .unwrap_or_else(|_| Err(Status::deadline_exceeded("the deadline passed, and the work was called off")));
-        let response = outcome.unwrap_or_else(|status| status.into_http());
-        // A call that fails has its status in the headers; one that succeeds, only in the trailers.
-        let code = response.headers().get("grpc-status").map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
-        call.end(code);
-        response
+        let answer = async |request| {
+            let Admitted { head, body, permit, held: _held } = self.admit(request).await?;
+            let mut response = self.dispatch(head, body).await?;
+            Permit::attach(permit, &mut response);
+            Ok(response)
+        };
+        self.watch(method, request, answer).await.unwrap_or_else(Status::into_http)
     }
+
+    /// For a request that is not gRPC.
+    fn redirect(&self) -> Response<Body> {
+        let place = match self.web_addr {
+            Some(address) => format!("to port {} (--web-addr)", address.port()),
+            None => "to the address of `berth serve --web-addr`, which this server was not given".to_owned(),
+        };
+        let message = format!("this port speaks gRPC; POST JSON {place}, at a path such as /v1/check");
+        let body = serde_json::json!({"code": "INVALID_ARGUMENT", "message": message});
+        reply(StatusCode::UNSUPPORTED_MEDIA_TYPE, JSON, format!("{body}\n"))
+    }
+}
+
+pub(super) fn too_many_fields() -> Status {
+    Status::resource_exhausted(format!(
+        "the request has more than Berth's limit of {MAX_FIELDS} fields; send fewer queries"
+    ))
 }
 
 fn deadline(headers: &HeaderMap) -> Duration {

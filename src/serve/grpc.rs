@@ -8,8 +8,9 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
 use super::batch::Job;
+use super::caller::Caller;
 use super::gate::MAX_REQUEST_BYTES;
-use super::memory::{MemoryGuard, blame_memory};
+use super::memory::blame_memory;
 use super::packed_body;
 use super::shared::Shared;
 use super::wire::placement_server::{Placement, PlacementServer};
@@ -19,7 +20,7 @@ use crate::advise::query::{Call, ManifestCache};
 use crate::advise::{self, Context, Error, Packed};
 use crate::api::latest;
 use crate::diagnose::reports;
-use crate::model::Capabilities;
+use crate::model::{Capabilities, Sight};
 use crate::source::store::State;
 
 /// Each may hold, for a moment, more than it is charged.
@@ -35,12 +36,11 @@ pub(super) fn routes(
     let service = Arc::new(Service {
         shared,
         manifests: Arc::default(),
-        memory: MemoryGuard::new(),
         batches: Workers::new("batch", cores(), BATCHES_IN_FLIGHT, 5)?,
         reports: Workers::new("report", cores().min(MAX_REPORT_THREADS), REPORTS_IN_FLIGHT, 10)?,
     });
     let own = Arc::clone(&service);
-    runtime.spawn(async move { own.memory.keep_releasing(&own.batches, &own.reports).await });
+    runtime.spawn(async move { own.shared.memory.keep_releasing(&own.batches, &own.reports).await });
     let placement = PlacementServer::from_arc(service).max_decoding_message_size(MAX_REQUEST_BYTES);
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure()
@@ -54,7 +54,6 @@ pub(super) fn routes(
 struct Service {
     shared: Arc<Shared>,
     manifests: Arc<ManifestCache>,
-    memory: MemoryGuard,
     batches: Workers,
     reports: Workers,
 }
@@ -67,7 +66,8 @@ impl Service {
     }
 
     async fn batch(&self, request: Request<BatchRequest>, call: Call) -> Result<Response<BatchResponse>, Status> {
-        let (request, state, allowance) = (request.into_inner(), self.synced_state()?, self.memory.allowance());
+        let caller = request.extensions().get::<Caller>().cloned();
+        let (request, state, allowance) = (request.into_inner(), self.synced_state()?, self.shared.memory.allowance());
         let is_echoed = !request.kube_version.is_empty() || !request.scheduler_config.is_empty() || request.scores != 0;
         let rest = BatchResponse {
             revision: state.revision.clone(),
@@ -77,29 +77,69 @@ impl Service {
         };
         let (queries, policy, manifests) =
             (request.queries.len(), self.shared.policy.load_full(), Arc::clone(&self.manifests));
-        let job = Job { request, call, state, policy, manifests, allowance: allowance.clone() };
+        let mut job = Job { request, call, state, policy, manifests, allowance: allowance.clone(), sight: Sight::All };
+        if let Some(caller) = caller {
+            job = Box::pin(self.authorize(&caller, job)).await?;
+        }
         let (packed, refusals) = job.run(&self.batches).await.map_err(|status| blame_memory(status, &allowance))?;
         self.shared.metrics.queries(queries, refusals);
         Ok(packed_body::response(packed, rest))
     }
 
-    async fn report<Q: Send + 'static>(
+    /// Gives `job` the sight that its queries need, if the caller may have it.
+    async fn authorize(&self, caller: &Caller, job: Job) -> Result<Job, Status> {
+        let (job, allowance) = (Job { sight: caller.sight().await?, ..job }, self.shared.memory.allowance());
+        if job.sight == Sight::All {
+            return Ok(job);
+        }
+        match self.batches.run(&allowance, move || (job.require_sight(), job)).await? {
+            (Err(Error::Unseen(namespaces)), job) => Ok(Job { sight: caller.sight_of(namespaces).await?, ..job }),
+            (outcome, job) => Ok(outcome.map(|()| job)?),
+        }
+    }
+
+    async fn report<Q: Clone + Send + 'static>(
         &self,
         request: Request<Q>,
         answer: fn(Context<'_>, Q) -> Result<Packed, Error>,
     ) -> Result<(Packed, Arc<State>), Status> {
+        let (caller, request) = (request.extensions().get::<Caller>().cloned(), request.into_inner());
+        let mut sight = Sight::All;
+        if let Some(caller) = caller {
+            sight = caller.sight().await?;
+            if sight != Sight::All {
+                // With no namespace in sight, a question gets as far as saying which it is about.
+                match self.report_with(sight, request.clone(), answer).await? {
+                    Err(Error::Unseen(namespaces)) => sight = caller.sight_of(namespaces).await?,
+                    outcome => return Ok(outcome?),
+                }
+            }
+        }
+        Ok(self.report_with(sight, request, answer).await??)
+    }
+
+    async fn report_with<Q: Send + 'static>(
+        &self,
+        sight: Sight,
+        request: Q,
+        answer: fn(Context<'_>, Q) -> Result<Packed, Error>,
+    ) -> Result<Result<(Packed, Arc<State>), Error>, Status> {
         let (state, policy, allowance) =
-            (self.synced_state()?, self.shared.policy.load_full(), self.memory.allowance());
+            (self.synced_state()?, self.shared.policy.load_full(), self.shared.memory.allowance());
         let own = allowance.clone();
         let run = move || {
-            answer(Context { cluster: &state.cluster, policy: &policy, allowance: &own }, request.into_inner())
-                .map(|packed| (packed, state))
+            let packed =
+                answer(Context { cluster: &state.cluster.seen_with(sight), policy: &policy, allowance: &own }, request);
+            packed.map(|packed| (packed, state))
         };
         let outcome = tokio::select! {
             outcome = self.reports.run(&allowance, run) => outcome,
-            never = self.memory.watch(&allowance) => match never {},
+            never = self.shared.memory.watch(&allowance) => match never {},
         };
-        outcome.map_err(Status::from).and_then(|answer| Ok(answer?)).map_err(|status| blame_memory(status, &allowance))
+        match outcome.map_err(|error| blame_memory(error.into(), &allowance))? {
+            Err(error) if allowance.is_out_of_memory() => Err(blame_memory(error.into(), &allowance)),
+            answer => Ok(answer),
+        }
     }
 }
 
@@ -198,6 +238,7 @@ impl From<Error> for Status {
             Error::Unreadable(_) | Error::Refused(_) => Self::invalid_argument(message),
             Error::NotFound(_) => Self::not_found(message),
             Error::TooLarge(_) => Self::resource_exhausted(message),
+            Error::Unseen(_) => Self::permission_denied(message),
             Error::Cancelled => Self::cancelled(message),
         }
     }

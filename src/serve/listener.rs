@@ -41,7 +41,7 @@ const STREAM_WINDOW: u32 = 1 << 20;
 /// The usual soft limit of 1,024 files would let one listener's clients shut out the others', and the probes.
 pub(super) fn raise_file_limit() {
     let limit = getrlimit(Resource::Nofile);
-    let wanted = (4 * MAX_CONNECTIONS as u64).min(limit.maximum.unwrap_or(u64::MAX));
+    let wanted = (6 * MAX_CONNECTIONS as u64).min(limit.maximum.unwrap_or(u64::MAX));
     if limit.current.is_some_and(|current| current < wanted) {
         setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
     }
@@ -64,12 +64,16 @@ impl<S> HttpService for S where
 
 /// The service that answers each request by `handle`.
 pub(super) fn service<T: Send + Sync + 'static, F: Future<Output = Response<Body>> + Send + 'static>(
-    state: T,
+    state: impl Into<Arc<T>>,
     handle: impl Fn(Arc<T>, Request<Incoming>) -> F + Clone + Send + Sync + 'static,
 ) -> impl HttpService {
-    let state = Arc::new(state);
+    let state = state.into();
     tower::service_fn(move |request| handle(Arc::clone(&state), request).map(Ok))
 }
+
+/// The one that the connection's handshake has verified, as DER. It travels in the extensions of each request.
+#[derive(Clone)]
+pub(super) struct ClientCertificate(pub Arc<[u8]>);
 
 pub(super) struct Listener {
     name: &'static str,
@@ -149,9 +153,13 @@ async fn secure_and_serve(
     stop: CancellationToken,
 ) -> Result<(), &'static str> {
     stream.set_nodelay(true).ok();
-    let Some(tls) = tls else { return serve_connection(stream, service, stop).await };
+    let Some(tls) = tls else { return serve_connection(stream, None, service, stop).await };
     match tokio::time::timeout(START_WITHIN, tls.acceptor().accept(stream)).await {
-        Ok(Ok(stream)) => serve_connection(stream, service, stop).await,
+        Ok(Ok(stream)) => {
+            let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+            let certificate = leaf.map(|der| ClientCertificate(der.as_ref().into()));
+            serve_connection(stream, certificate, service, stop).await
+        }
         Ok(Err(cause)) => {
             tracing::debug!(%cause, "a TLS handshake failed");
             Err("tls")
@@ -162,12 +170,16 @@ async fn secure_and_serve(
 
 async fn serve_connection(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    certificate: Option<ClientCertificate>,
     service: impl HttpService,
     stop: CancellationToken,
 ) -> Result<(), &'static str> {
     let (has_asked, deliveries) = (AtomicBool::new(false), Arc::new(Deliveries::default()));
-    let service = hyper::service::service_fn(|request| {
+    let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
         has_asked.store(true, Relaxed);
+        if let Some(certificate) = &certificate {
+            request.extensions_mut().insert(certificate.clone());
+        }
         let (response, deliveries) = (service.clone().oneshot(request), Arc::clone(&deliveries));
         async move { response.await.map(|response| Delivery::of(response, deliveries)) }
     });

@@ -1,19 +1,24 @@
-//! `berth serve`: gRPC, the scheduler extender and the ops endpoints, over one store.
+//! `berth serve`: gRPC, JSON, the scheduler extender, the webhook and the ops endpoints, over one store.
 
 mod batch;
+mod caller;
 mod delivery;
 mod extender;
 mod gate;
 mod grpc;
 mod http;
+mod json;
 mod listener;
 mod memory;
 mod ops;
+mod options;
 mod packed_body;
 pub mod pem;
 mod shared;
 pub mod telemetry;
 pub mod tls;
+mod web;
+mod webhook;
 mod wire;
 mod workers;
 
@@ -32,16 +37,18 @@ use tonic_health::server::HealthReporter;
 
 pub use self::extender::{Verb, answer as extender_answer};
 use self::listener::{Listener, service};
+use self::memory::MemoryGuard;
+pub use self::options::{Options, WebhookOptions};
 use self::shared::Shared;
 use self::telemetry::Telemetry;
 use self::tls::{ServerTls, TlsFiles};
 use crate::index::Cluster;
-use crate::model::autoscaling::GivenPools;
-use crate::model::{Plugins, Release, SchedulerConfig};
 use crate::place::Rules;
 use crate::source::access::Access;
+use crate::source::connection::Connection;
 use crate::source::discovery::Discovery;
 use crate::source::reload::Followed;
+use crate::source::reviews::Reviews;
 use crate::source::store::Store;
 use crate::source::{kinds, policy_file, skipping_all_but, watch};
 
@@ -53,43 +60,14 @@ pub enum Source {
     Watch(Access, Rules),
 }
 
-pub struct Options {
-    pub grpc_addr: SocketAddr,
-    pub extender_addr: SocketAddr,
-    pub ops_addr: SocketAddr,
-    pub policy: Option<PathBuf>,
-    /// For requests that name none.
-    pub plugins: Option<Plugins>,
-    pub release: Option<Release>,
-    pub scheduler_config: Option<Arc<SchedulerConfig>>,
-    pub given_pools: Arc<GivenPools>,
-    pub tls: Option<TlsFiles>,
-    pub allow_unauthenticated: bool,
-    /// How long to go on serving after SIGTERM, while load balancers notice that readiness has dropped.
-    pub drain_delay: Duration,
-}
-
 /// The addresses that were bound.
 #[derive(Clone, Copy, Debug)]
 pub struct Addresses {
     pub grpc: SocketAddr,
     pub extender: SocketAddr,
     pub ops: SocketAddr,
-}
-
-impl Options {
-    /// Taints, pod names and placement are not public.
-    pub fn check_exposure(&self) -> anyhow::Result<()> {
-        let authenticates = self.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
-        for (flag, address) in [("--grpc-addr", self.grpc_addr), ("--extender-addr", self.extender_addr)] {
-            anyhow::ensure!(
-                address.ip().is_loopback() || authenticates || self.allow_unauthenticated,
-                "{flag} {address} would show the cluster's taints and pods to anyone who can reach it; \
-                 require client certificates with --tls-cert, --tls-key and --tls-client-ca, or pass --allow-unauthenticated"
-            );
-        }
-        Ok(())
-    }
+    pub web: Option<SocketAddr>,
+    pub webhook: Option<SocketAddr>,
 }
 
 /// Serves until SIGTERM or SIGINT.
@@ -117,8 +95,18 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     cluster.set_given_pools(Arc::clone(&options.given_pools));
     let store = Store::new(cluster, watched.as_ref().map_or(&[], |(_, rules)| kinds(*rules)));
     let telemetry = side.block_on(async { Telemetry::from_env(&store) })?;
+    let mut reviews = None;
+    if let Some((access, _)) = watched.as_ref().filter(|_| options.authorizes || options.webhook.is_some()) {
+        // A connection of its own, so that no review waits for the thread that reads the watches.
+        let connection = main.block_on(Connection::open(access.clone()))?;
+        main.block_on(connection.authenticate())?;
+        reviews = Some(Arc::new(Reviews::new(connection)));
+    }
+    anyhow::ensure!(reviews.is_some() || !options.authorizes, "--authorize kubernetes needs a live cluster to ask");
     let shared = Arc::new(Shared {
         store,
+        reviews,
+        memory: MemoryGuard::new(),
         policy: ArcSwap::default(),
         discovery: OnceLock::new(),
         metrics: telemetry.metrics(),
@@ -127,16 +115,37 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     if let Some(path) = &options.policy {
         follow_policy(path.clone(), Arc::clone(&shared))?;
     }
-    let tls = options.tls.clone().map(|files| ServerTls::follow(files, shared.metrics.clone())).transpose()?;
+    let follow = |name: &'static str, files: Option<TlsFiles>| {
+        files.map(|files| ServerTls::follow(name, files, shared.metrics.clone())).transpose()
+    };
+    let extender_tls = follow("tls", options.tls.clone())?;
+    // A caller with a token needs no certificate.
+    let lenient =
+        options.tls.clone().filter(|_| options.authorizes).map(|files| TlsFiles { admits_anonymous: true, ..files });
+    let tls = follow("tls", lenient)?.or(extender_tls.clone());
 
     let bind = |runtime: &Runtime, name: &'static str, address: SocketAddr, tls: Option<ServerTls>| {
         let listener = runtime.block_on(Listener::bind(name, address, tls, shared.metrics.clone()));
         listener.with_context(|| format!("cannot listen on {address} (--{name}-addr)"))
     };
     let grpc = bind(&main, "grpc", options.grpc_addr, tls.clone())?;
-    let extender = bind(&side, "extender", options.extender_addr, tls)?;
+    let extender = bind(&side, "extender", options.extender_addr, extender_tls)?;
     let ops = bind(&side, "ops", options.ops_addr, None)?;
-    let addresses = Addresses { grpc: grpc.address(), extender: extender.address(), ops: ops.address() };
+    let web = options.web_addr.map(|address| bind(&main, "web", address, tls)).transpose()?;
+    let mut webhook = None;
+    if let Some(WebhookOptions { address, tls, secret_file }) = &options.webhook {
+        // Every write that it is asked about waits for it, so it has a thread of its own too.
+        let own = runtime("admission", 1)?;
+        let listener = bind(&own, "webhook", *address, follow("webhook_tls", Some(tls.clone()))?)?;
+        webhook = Some((listener, webhook::Webhook::new(Arc::clone(&shared), secret_file.clone())?, own));
+    }
+    let addresses = Addresses {
+        grpc: grpc.address(),
+        extender: extender.address(),
+        ops: ops.address(),
+        web: web.as_ref().map(Listener::address),
+        webhook: webhook.as_ref().map(|(listener, ..)| listener.address()),
+    };
     if let Some((access, rules)) = watched {
         let connection = watch::spawn(access, rules, shared.store.feed(shared.metrics.clone())?)?;
         shared.discovery.get_or_init(|| Discovery::new(connection));
@@ -144,24 +153,32 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
 
     let health = HealthReporter::new();
     main.block_on(report_health(&shared, &health));
-    let serving = [
-        grpc.serve(
-            main.handle(),
-            service(
-                gate::Gate::new(Arc::clone(&shared), grpc::routes(Arc::clone(&shared), health.clone(), main.handle())?),
-                gate::Gate::handle,
-            ),
-        ),
+    let routes = grpc::routes(Arc::clone(&shared), health.clone(), main.handle())?;
+    let gate = Arc::new(gate::Gate::new(Arc::clone(&shared), routes, options.authorizes, addresses.web));
+    let mut serving = vec![
+        grpc.serve(main.handle(), service(Arc::clone(&gate), gate::Gate::handle)),
         extender
             .serve(side.handle(), service(extender::Extender::new(Arc::clone(&shared))?, extender::Extender::handle)),
     ];
+    if let Some(listener) = web {
+        let is_local = listener.address().ip().is_loopback() && options.tls.is_none();
+        serving.push(
+            listener
+                .serve(main.handle(), service(web::Web::new(Arc::clone(&shared), gate, is_local)?, web::Web::handle)),
+        );
+    }
+    let admission = webhook.map(|(listener, webhook, runtime)| {
+        serving.push(listener.serve(runtime.handle(), service(webhook, webhook::Webhook::handle)));
+        runtime
+    });
     let _ops = ops.serve(
         side.handle(),
         service(ops::Ops { shared: Arc::clone(&shared), registry: telemetry.registry() }, ops::Ops::handle),
     );
     main.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        tracing::info!(grpc = %addresses.grpc, extender = %addresses.extender, ops = %addresses.ops, "listening");
+        let [web, webhook] = [addresses.web, addresses.webhook].map(|own| own.map(tracing::field::display));
+        tracing::info!(grpc = %addresses.grpc, extender = %addresses.extender, ops = %addresses.ops, web, webhook, "listening");
         on_listening(addresses);
         let delay = tokio::select! {
             _ = terminate.recv() => options.drain_delay,
@@ -172,7 +189,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         shared.is_draining.store(true, Ordering::Relaxed);
         report_health(&shared, &health).await;
         tokio::time::sleep(delay).await;
-        let finished = futures::future::join_all(serving.map(listener::Serving::finish));
+        let finished = futures::future::join_all(serving.into_iter().map(listener::Serving::finish));
         tokio::select! {
             _ = tokio::time::timeout(FINISH_WITHIN, finished) => {}
             _ = interrupt.recv() => {}
@@ -180,7 +197,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         anyhow::Ok(())
     })?;
     telemetry.flush();
-    [main, side].into_iter().for_each(Runtime::shutdown_background);
+    [main, side].into_iter().chain(admission).for_each(Runtime::shutdown_background);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! TLS for gRPC and the extender, with certificates that are reloaded when their files change.
+//! TLS for the listeners, with certificates that are reloaded when their files change.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,6 +19,8 @@ pub struct TlsFiles {
     pub key: PathBuf,
     /// When set, a client needs a certificate that this authority signed.
     pub client_ca: Option<PathBuf>,
+    /// Or it may show none, and say who it is in another way.
+    pub admits_anonymous: bool,
 }
 
 #[derive(Clone)]
@@ -26,14 +28,14 @@ pub(super) struct ServerTls(Arc<ArcSwap<ServerConfig>>);
 
 impl ServerTls {
     /// A set of files that does not load, as one half replaced does not, leaves the last good one in use.
-    pub fn follow(files: TlsFiles, metrics: Metrics) -> anyhow::Result<Self> {
+    pub fn follow(name: &'static str, files: TlsFiles, metrics: Metrics) -> anyhow::Result<Self> {
         let followed = Followed::new([&files.cert, &files.key].into_iter().chain(&files.client_ca).cloned().collect());
         let tls = Self(Arc::new(ArcSwap::from_pointee(server_config(&files)?)));
-        metrics.config_loaded("tls", true);
+        metrics.config_loaded(name, true);
         let current = tls.clone();
         followed.on_change(move || {
             let loaded = server_config(&files);
-            metrics.config_loaded("tls", loaded.is_ok());
+            metrics.config_loaded(name, loaded.is_ok());
             match loaded {
                 Ok(config) => {
                     current.0.store(Arc::new(config));
@@ -53,9 +55,12 @@ impl ServerTls {
 fn server_config(files: &TlsFiles) -> anyhow::Result<ServerConfig> {
     let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let builder = match &files.client_ca {
-        Some(path) => builder.with_client_cert_verifier(
-            WebPkiClientVerifier::builder_with_provider(roots(path)?.into(), provider()).build()?,
-        ),
+        Some(path) => {
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots(path)?.into(), provider());
+            builder.with_client_cert_verifier(
+                if files.admits_anonymous { verifier.allow_unauthenticated() } else { verifier }.build()?,
+            )
+        }
         None => builder.with_no_client_auth(),
     };
     let config = builder.with_single_cert(certificates(&files.cert)?, private_key(&files.key)?);

@@ -55,14 +55,17 @@ pub fn choose(branch: &mut Branch<'_>, fit: &Fit, only: Option<Slot>) -> Option<
         return None;
     };
     if let Some(victim) = candidate.victims.iter().find(|victim| victim.is_mirror) {
-        doubt(format!("the scheduler would evict the static pod {}, which its kubelet keeps running", victim.key()));
+        doubt(format!(
+            "the scheduler would evict {}, a static pod that its kubelet keeps running",
+            cluster.mention(victim)
+        ));
         return None;
     }
     for victim in candidate.victims.iter().filter(|victim| victim.spec.priority.is_none()) {
         if let Some(class) = &victim.spec.priority_class {
             doubt(format!(
                 "the priority of {} is not known, since there is no PriorityClass {class}",
-                victim.mention()
+                cluster.mention(victim)
             ));
             return None;
         }

@@ -29,7 +29,7 @@ pub enum Cause {
 /// Sorted by namespace and workload.
 pub fn find(branch: &Branch<'_>, is_in_scope: impl Fn(&str) -> bool) -> Vec<Unmade> {
     let cluster = branch.cluster();
-    if cluster.why_unknown(Kind::Pod).is_some() {
+    if cluster.why_unknown(Kind::Pod).is_some() && !cluster.has_only_own_pods() {
         return Vec::new();
     }
     let kinds = [

@@ -65,6 +65,17 @@ impl Access {
         Ok(config)
     }
 
+    /// That of the context. There need be no kubeconfig, and then a pod has its own.
+    pub fn namespace(&self) -> anyhow::Result<Option<String>> {
+        let (file, origin) = self.read_kubeconfig()?;
+        let Some(name) = self.context.as_ref().or(file.current_context.as_ref()) else {
+            return Ok(Config::incluster().ok().map(|config| config.default_namespace));
+        };
+        let context = file.contexts.iter().find(|context| context.name == *name);
+        anyhow::ensure!(context.is_some() || self.context.is_none(), "the kubeconfig {origin} has no context {name:?}");
+        Ok(context.and_then(|named| named.context.as_ref()?.namespace.clone()))
+    }
+
     /// With the names of the files. Only the one that `--kubeconfig` names has to exist.
     fn read_kubeconfig(&self) -> anyhow::Result<(Kubeconfig, String)> {
         let mut paths: Vec<PathBuf> =

@@ -1,4 +1,4 @@
-//! Requests to an API server, with credentials that are renewed and retries as client-go makes them. Each is a GET.
+//! Requests to an API server, with credentials that are renewed and retries as client-go makes them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,11 +7,12 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Context;
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
+use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use hyper::{Request, StatusCode};
 use kube::Client;
 use kube::client::Body;
 use kube::config::AuthInfo;
+use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 
 use super::access::Access;
@@ -125,6 +126,15 @@ fn read_token_file(user: &mut AuthInfo) -> anyhow::Result<Option<SystemTime>> {
     Ok(Some(SystemTime::now() + REREAD_TOKEN_AFTER))
 }
 
+/// The bearer token that kubectl would send, if it would send one. It may run a credential plugin.
+pub async fn token(access: &Access) -> anyhow::Result<Option<String>> {
+    let mut user = access.config().await?.auth_info;
+    credential_plugin::resolve(&mut user)?;
+    read_token_file(&mut user)?;
+    let of_provider = || user.auth_provider.as_ref()?.config.get("id-token").cloned();
+    Ok(user.token.as_ref().map(|token| token.expose_secret().to_owned()).or_else(of_provider))
+}
+
 impl Connection {
     /// Credentials are fetched with the first request.
     pub async fn open(access: Access) -> anyhow::Result<Self> {
@@ -162,10 +172,19 @@ impl Connection {
 
     /// One try, as far as the head of the response.
     pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<Body, Failure> {
+        self.send(Request::get(path).header(ACCEPT, accept), Body::empty()).await
+    }
+
+    /// One try at a TokenReview or a SubjectAccessReview. They store nothing, and are all that Berth ever posts.
+    pub(super) async fn review(&self, path: &str, review: &serde_json::Value) -> Result<Bytes, Failure> {
+        let request = Request::post(path).header(ACCEPT, JSON).header(CONTENT_TYPE, JSON);
+        whole(self.send(request, review.to_string().into_bytes().into()).await?).await
+    }
+
+    async fn send(&self, request: hyper::http::request::Builder, body: Body) -> Result<Body, Failure> {
         let session = self.session().await;
-        let request =
-            Request::get(path).header(USER_AGENT, concat!("berth/", env!("CARGO_PKG_VERSION"))).header(ACCEPT, accept);
-        let request = request.body(Body::empty()).map_err(|cause| Failure::Broken(cause.to_string()))?;
+        let request = request.header(USER_AGENT, concat!("berth/", env!("CARGO_PKG_VERSION")));
+        let request = request.body(body).map_err(|cause| Failure::Broken(cause.to_string()))?;
         let (head, body) = session.client.clone()?.send(request).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);

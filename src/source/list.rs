@@ -1,21 +1,27 @@
 //! Listing the objects of a cluster, page by page.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use futures::FutureExt;
 
 use super::connection::{Connection, Failure, JSON};
 use super::{convert, discovery};
 use crate::index::{Cluster, Coverage, Interner};
-use crate::kinds::{Kind, Object, STATUS_NAME, STATUS_NAMESPACE};
+use crate::kinds::{AUTOSCALER_KINDS, Kind, Object, STATUS_NAME, STATUS_NAMESPACE};
 use crate::manifest::{Tree, for_each_document};
-use crate::model::{Capabilities, Key};
+use crate::model::{Capabilities, Key, Name, Sight};
 
 /// A list whose continue token expires starts again with larger pages. 0 is no limit, as client-go falls back to.
 const PAGE_SIZES: [u32; 3] = [500, 5000, 0];
 /// The scheduler's own selector.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 pub(super) const EXPIRED: u16 = 410;
+const FORBIDDEN: u16 = 403;
+const ASK_FOR_NODES: &str = "
+Every answer needs the nodes. Ask the cluster's admin for the right to list them:
+  kubectl create clusterrole list-nodes --verb=list --resource=nodes
+  kubectl create clusterrolebinding list-nodes --clusterrole=list-nodes --group=YOUR_GROUP
+Or ask for the address of a `berth serve --authorize kubernetes`, and pass --remote URL --send-token";
 
 /// All objects of one kind, at one version.
 pub struct Listing {
@@ -28,39 +34,90 @@ pub struct Listing {
 pub(super) fn coverage_after(failure: &Failure, kind: Kind) -> Option<Coverage> {
     match failure.code() {
         _ if kind == Kind::Node => None,
-        Some(403) => Some(Coverage::Forbidden),
+        Some(FORBIDDEN) => Some(Coverage::Forbidden),
         Some(404) => Some(Coverage::NotServed),
         _ => None,
     }
 }
 
-/// Lists `kinds` once. One that is forbidden or not served is left unknown; only nodes are indispensable.
+/// Lists `kinds` once. One that is forbidden is read in `namespaces` alone, and else left unknown, as is one that is not
+/// served. Only nodes are indispensable.
 pub async fn load(
     connection: &Connection,
     kinds: &[Kind],
+    namespaces: &[Name],
     observe: &mut dyn FnMut(Kind, &Tree),
 ) -> anyhow::Result<Cluster> {
     connection.authenticate().await?;
-    let (interner, observe) = (Interner::default(), RefCell::new(observe));
-    let one = async |kind: Kind| match list(connection, kind, &interner, &|tree| observe.borrow_mut()(kind, tree)).await
-    {
-        Ok(listing) => Ok((kind, Coverage::Listed, listing.objects)),
-        Err(failure) => match coverage_after(&failure, kind) {
-            Some(coverage) => Ok((kind, coverage, Vec::new())),
-            None => Err(anyhow::anyhow!("cannot list {} from {}: {failure}", kind.plural(), connection.url())),
-        },
+    let (interner, observe, is_any_in_part) = (Interner::default(), RefCell::new(observe), Cell::new(false));
+    let one = async |kind: Kind| {
+        let observe = |tree: &Tree| observe.borrow_mut()(kind, tree);
+        let failure = match list(connection, kind, &interner, &observe).await {
+            Ok(listing) => return Ok((kind, Coverage::Listed, Some(listing.objects))),
+            Err(failure) => failure,
+        };
+        let fail = |failure: Failure| {
+            let advice = if failure.code() == Some(FORBIDDEN) { ASK_FOR_NODES } else { "" };
+            anyhow::anyhow!("cannot list {} from {}: {failure}{advice}", kind.plural(), connection.url())
+        };
+        let coverage = coverage_after(&failure, kind).ok_or_else(|| fail(failure))?;
+        if coverage != Coverage::Forbidden || namespaces.is_empty() || !is_of_use_in_part(kind) {
+            return Ok((kind, coverage, None));
+        }
+        is_any_in_part.set(true);
+        match list_within(connection, kind, namespaces, &interner).await {
+            // Only these two kinds matter to the workloads of other namespaces than their own.
+            Ok(objects) if matches!(kind, Kind::Pod | Kind::DaemonSet) => Ok((kind, coverage, Some(objects))),
+            Ok(objects) => Ok((kind, Coverage::Listed, Some(objects))),
+            Err(failure) if coverage_after(&failure, kind).is_some() => Ok((kind, coverage, None)),
+            Err(failure) => Err(fail(failure)),
+        }
     };
     let listings = futures::future::try_join_all(kinds.iter().map(|&kind| one(kind)));
     let (listings, kube_version) = futures::future::try_join(listings, discovery::version(connection).map(Ok)).await?;
     let mut cluster = super::skipping_all_but(kinds);
     cluster.set_capabilities(Capabilities { kube_version, ..Capabilities::default() });
+    if listings.iter().any(|own| matches!(own, (Kind::Pod, Coverage::Forbidden, Some(_)))) {
+        cluster.set_has_own_pods();
+    }
+    if is_any_in_part.get() {
+        cluster.set_sight(Sight::of(namespaces.iter().cloned()));
+    }
     let mut edit = cluster.edit();
     for (kind, coverage, objects) in listings {
         edit.cover(kind, coverage);
-        edit.replace(kind, objects);
+        edit.replace(kind, objects.unwrap_or_default());
     }
     drop(edit);
     Ok(cluster)
+}
+
+/// Whether the objects of `kind` in a workload's own namespace say anything of it.
+fn is_of_use_in_part(kind: Kind) -> bool {
+    let is_local = kind.info().is_namespaced && kind != Kind::CSIStorageCapacity && !AUTOSCALER_KINDS.contains(&kind);
+    is_local || kind == Kind::Namespace
+}
+
+async fn list_within(
+    connection: &Connection,
+    kind: Kind,
+    namespaces: &[Name],
+    interner: &Interner,
+) -> Result<Vec<(Key, Object)>, Failure> {
+    let mut objects = Vec::new();
+    for namespace in namespaces {
+        let namespace = &String::from_iter(form_urlencoded::byte_serialize(namespace.as_bytes()));
+        if kind != Kind::Namespace {
+            objects.extend(list_in(connection, (kind, namespace), interner, &|_| {}).await?.objects);
+            continue;
+        }
+        // A RoleBinding can allow reading its own namespace, and never listing it.
+        let answer = connection.get(&format!("/api/v1/namespaces/{namespace}"), JSON).await?;
+        let json = serde_json::from_slice(&answer).map_err(|cause| Failure::Broken(cause.to_string()))?;
+        let (key, object) = convert(kind, &Tree::from_json(&json), interner);
+        objects.extend(object.map(|object| (key, object)));
+    }
+    Ok(objects)
 }
 
 /// Lists `kind` in the newest of its versions that the server has.
@@ -70,9 +127,19 @@ pub(super) async fn list(
     interner: &Interner,
     observe: &impl Fn(&Tree),
 ) -> Result<Listing, Failure> {
+    list_in(connection, (kind, ""), interner, observe).await
+}
+
+/// An empty namespace stands for all.
+async fn list_in(
+    connection: &Connection,
+    (kind, namespace): (Kind, &str),
+    interner: &Interner,
+    observe: &impl Fn(&Tree),
+) -> Result<Listing, Failure> {
     let (mut versions, mut page_sizes) = (kind.info().api_versions, &PAGE_SIZES[..]);
     loop {
-        let outcome = pages(connection, (kind, versions[0]), page_sizes[0], interner, observe).await;
+        let outcome = pages(connection, (kind, versions[0], namespace), page_sizes[0], interner, observe).await;
         match outcome.as_ref().err().and_then(Failure::code) {
             Some(404) if versions.len() > 1 => versions = &versions[1..],
             Some(EXPIRED) if page_sizes.len() > 1 => page_sizes = &page_sizes[1..],
@@ -83,7 +150,7 @@ pub(super) async fn list(
 
 async fn pages(
     connection: &Connection,
-    (kind, api_version): (Kind, &'static str),
+    (kind, api_version, namespace): (Kind, &'static str, &str),
     page_size: u32,
     interner: &Interner,
     observe: &impl Fn(&Tree),
@@ -92,7 +159,10 @@ async fn pages(
     let mut continuation = String::new();
     loop {
         let page = connection
-            .get(&path(kind, api_version, &[("limit", &page_size.to_string()), ("continue", &continuation)]), JSON)
+            .get(
+                &path(kind, api_version, namespace, &[("limit", &page_size.to_string()), ("continue", &continuation)]),
+                JSON,
+            )
             .await?;
         let mut metadata = None;
         let text =
@@ -116,13 +186,13 @@ async fn pages(
 }
 
 /// For a list or a watch. No rule reads a finished pod: quotas and Jobs count those in their own status.
-pub(super) fn path(kind: Kind, api_version: &str, parameters: &[(&str, &str)]) -> String {
+pub(super) fn path(kind: Kind, api_version: &str, namespace: &str, parameters: &[(&str, &str)]) -> String {
     let mut query = form_urlencoded::Serializer::new(String::new());
     query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
     if kind == Kind::Pod {
         query.append_pair("fieldSelector", UNFINISHED);
     }
-    let mut scope = String::new();
+    let mut scope = if namespace.is_empty() { String::new() } else { format!("namespaces/{namespace}/") };
     // RBAC can allow a list of one name, where the request selects that name.
     if kind == Kind::ConfigMap {
         query.append_pair("fieldSelector", &format!("metadata.name={STATUS_NAME}"));

@@ -11,6 +11,7 @@ pub mod list;
 mod pages;
 pub mod policy_file;
 pub mod reload;
+pub mod reviews;
 pub mod snapshot;
 pub mod store;
 mod vital;

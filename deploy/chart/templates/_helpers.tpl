@@ -11,12 +11,17 @@
 {{- ternary "mutualTLS" .Values.access (and .Values.scheduler.enabled (eq .Values.access "loopback")) -}}
 {{- end }}
 
+{{/* "true" or nothing. */}}
+{{- define "berth.hasTLS" -}}
+{{- if has (include "berth.access" .) (list "mutualTLS" "kubernetes") }}true{{ end -}}
+{{- end }}
+
 {{/* Who makes the certificates, if there are any. */}}
 {{- define "berth.certificateSource" -}}
 {{- $hasCertManager := (.Values.tls.certManager).enabled -}}
 {{- if and $hasCertManager (or .Values.tls.secretName .Values.tls.clientSecretName) -}}
 {{- fail "tls.certManager makes its own Secrets; leave tls.secretName and tls.clientSecretName empty" -}}
-{{- else if ne (include "berth.access" .) "mutualTLS" -}}
+{{- else if not (include "berth.hasTLS" .) -}}
 none
 {{- else if .Values.tls.secretName -}}
 user

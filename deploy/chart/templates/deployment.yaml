@@ -1,6 +1,8 @@
 {{- $access := include "berth.access" . }}
 {{- $host := ternary "127.0.0.1" "0.0.0.0" (eq $access "loopback") }}
-{{- $hasTLS := eq $access "mutualTLS" -}}
+{{- $hasTLS := include "berth.hasTLS" . }}
+{{- $hasWeb := (.Values.web).enabled }}
+{{- $hasWebhook := (.Values.webhook).enabled -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -33,6 +35,18 @@ spec:
             - --extender-addr={{ $host }}:8888
             - --ops-addr=0.0.0.0:9464
             - --drain-delay=5s
+            {{- if $hasWeb }}
+            - --web-addr={{ $host }}:8780
+            {{- end }}
+            {{- if $hasWebhook }}
+            - --webhook-addr=0.0.0.0:8443
+            - --webhook-cert=/etc/berth/webhook/tls.crt
+            - --webhook-key=/etc/berth/webhook/tls.key
+            - --webhook-secret=/etc/berth/webhook/path
+            {{- end }}
+            {{- if eq $access "kubernetes" }}
+            - --authorize=kubernetes
+            {{- end }}
             {{- with .Values.admissionPlugins }}
             - {{ printf "--admission-plugins=%s" . | quote }}
             {{- end }}
@@ -57,6 +71,12 @@ spec:
             - {name: grpc, containerPort: 50051}
             - {name: extender, containerPort: 8888}
             - {name: ops, containerPort: 9464}
+            {{- if $hasWeb }}
+            - {name: web, containerPort: 8780}
+            {{- end }}
+            {{- if $hasWebhook }}
+            - {name: webhook, containerPort: 8443}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: ops}
             timeoutSeconds: 5
@@ -66,7 +86,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           {{- include "berth.containerSecurity" . | nindent 10 }}
-      {{- if or .Values.policy .Values.schedulerConfig $hasTLS }}
+      {{- if or .Values.policy .Values.schedulerConfig $hasTLS $hasWebhook }}
           volumeMounts:
             {{- if .Values.schedulerConfig }}
             - {name: profiles, mountPath: /etc/berth/profiles, readOnly: true}
@@ -77,7 +97,15 @@ spec:
             {{- if $hasTLS }}
             - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
             {{- end }}
+            {{- if $hasWebhook }}
+            - {name: webhook, mountPath: /etc/berth/webhook, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $hasWebhook }}
+        - name: webhook
+          secret:
+            secretName: {{ include "berth.name" . }}-webhook
+        {{- end }}
         {{- if .Values.schedulerConfig }}
         - name: profiles
           configMap:

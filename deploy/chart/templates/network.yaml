@@ -10,6 +10,12 @@ spec:
     {{- if $isExposed }}
     - {name: grpc, port: 50051, targetPort: grpc}
     - {name: extender, port: 8888, targetPort: extender}
+    {{- if (.Values.web).enabled }}
+    - {name: web, port: 8780, targetPort: web}
+    {{- end }}
+    {{- end }}
+    {{- if (.Values.webhook).enabled }}
+    - {name: webhook, port: 8443, targetPort: webhook}
     {{- end }}
     - {name: ops, port: 9464, targetPort: ops}
 {{- if .Values.networkPolicy.enabled }}
@@ -26,10 +32,17 @@ spec:
   ingress:
     - ports:
         - port: ops
+        {{- if (.Values.webhook).enabled }}
+        # No selector can name the API server, so the secret in the webhook's path keeps others out.
+        - port: webhook
+        {{- end }}
     {{- if $isExposed }}
     - ports:
         - port: grpc
         - port: extender
+        {{- if (.Values.web).enabled }}
+        - port: web
+        {{- end }}
       from:
         {{- .Values.networkPolicy.clients | default (list (dict "podSelector" (dict))) | toYaml | nindent 8 }}
         {{- if .Values.scheduler.enabled }}

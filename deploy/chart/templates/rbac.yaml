@@ -60,6 +60,17 @@ rules:
     resourceNames: [cluster-autoscaler-status]
     verbs: [get, list, watch]
   {{- end }}
+  {{- if eq .Values.access "kubernetes" }}
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  {{- end }}
+  {{- if or (eq .Values.access "kubernetes") (.Values.webhook).enabled }}
+  # A review is a question, and stores nothing.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,5 +1,5 @@
 {{- define "berth.schedulerConfig" -}}
-{{- $hasTLS := eq (include "berth.access" .) "mutualTLS" }}
+{{- $hasTLS := eq (include "berth.hasTLS" .) "true" }}
 {{- $isStrict := eq .Values.scheduler.mode "strict" -}}
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
@@ -30,7 +30,7 @@ extenders:
 
 {{- if .Values.scheduler.enabled }}
 {{- $name := printf "%s-scheduler" (include "berth.name" .) }}
-{{- $hasTLS := eq (include "berth.access" .) "mutualTLS" }}
+{{- $hasTLS := eq (include "berth.hasTLS" .) "true" }}
 {{- if and $hasTLS .Values.tls.secretName (not .Values.tls.clientSecretName) }}
 {{- fail "with tls.secretName, the scheduler needs tls.clientSecretName too" }}
 {{- end }}

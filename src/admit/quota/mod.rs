@@ -70,7 +70,7 @@ fn why_use_unknown(cluster: &Cluster, quota: &ResourceQuota) -> Option<String> {
             name if name.ends_with("persistentvolumeclaims") || name.ends_with("requests.storage") => {
                 cluster.why_withheld(Kind::PersistentVolumeClaim)
             }
-            _ => cluster.why_unknown(Kind::Pod),
+            _ => cluster.why_unknown(Kind::Pod).filter(|_| !cluster.has_only_own_pods()),
         })
     })
 }

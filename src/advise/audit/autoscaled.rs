@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::audited::AuditedWorkload;
 use crate::diagnose::scale_up::{Outcome, reason};
 use crate::diagnose::{Code, Finding, Pools, Severity};
+use crate::model::Sight;
 use crate::model::autoscaling::{LabelSets, normalized};
 use crate::model::well_known::HOSTNAME;
 use crate::model::words::{count, listing};
@@ -145,7 +146,7 @@ impl<'a> Autoscaled<'a> {
             };
             findings.extend(near.map(|message| Code::PoolNearLimit.about(&object, message)));
             if let Some(obstacle) = out_of_order.as_ref().filter(|own| !matches!(own, Obstacle::AutoscalingOff)) {
-                findings.push(Code::PoolCannotScale.about(&object, reason(id, obstacle).message));
+                findings.push(Code::PoolCannotScale.about(&object, reason(&Sight::All, id, obstacle).message));
             }
             let Some((answer, workload)) = self.nearest[position].as_ref().filter(|_| knows_all_workloads) else {
                 continue;
@@ -156,7 +157,7 @@ impl<'a> Autoscaled<'a> {
             if let Some(obstacle) =
                 answer.obstacle().filter(|own| own.is_sure() && !answer.obstacles.iter().any(is_fixed))
             {
-                let why = reason(id, obstacle).message;
+                let why = reason(&Sight::All, id, obstacle).message;
                 let message = format!("it would bring a node for no workload; the nearest is {workload}: {why}");
                 // One that has no node costs nothing, and may be kept for Jobs that come and go.
                 let severity = if self.known.members(id).is_empty() { Severity::Note } else { Severity::Warning };

@@ -13,7 +13,7 @@ use self::autoscaled::Autoscaled;
 use self::budgets::BlockingBudgets;
 use self::pools::PoolUsage;
 use self::reach::Reaches;
-use super::request::{Context, Error, Settings, allowed, rules_or};
+use super::request::{Context, Error, Settings, allowed, require_full_sight, require_sight, rules_or};
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
 use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods, scale_up, scheduler};
 use crate::place::{Rules, not_checked};
@@ -22,6 +22,10 @@ use crate::simulate::workloads::{RunningWorkload, running};
 use crate::simulate::{Scaling, unmade};
 
 pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditResponse, Error> {
+    if request.namespace.is_empty() {
+        require_full_sight(context.cluster)?;
+    }
+    require_sight(context.cluster, [request.namespace.as_str()])?;
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
     let branch = context.branch(rules, Settings::from(&request))?;

@@ -14,7 +14,12 @@ pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
         let why = cluster.why_unknown(kind).filter(|_| cluster.coverage(kind) != Coverage::Skipped);
         findings.extend(why.map(|why| code.about("", format!("{why}, so {consequence}"))));
     };
-    add(Code::NoPodsKnown, Kind::Pod, "every node was taken to be empty");
+    let taken = if cluster.has_only_own_pods() {
+        "those were taken to need no room"
+    } else {
+        "every node was taken to be empty"
+    };
+    add(Code::NoPodsKnown, Kind::Pod, taken);
 
     let workloads = || entries.iter().map(|entry| &entry.workload);
     let has_claims = workloads().any(|own| own.template.spec.has_storage() || !own.claim_templates.is_empty());

@@ -13,7 +13,9 @@ mod scale_up;
 use self::checker::Checker;
 use self::release::Release;
 use crate::advise::packed::Packed;
-use crate::advise::request::{Context, Error, Settings, all_scores, allowed, namespace_of_input, rules_or};
+use crate::advise::request::{
+    Context, Error, Settings, all_scores, allowed, namespace_of_input, require_sight, rules_or,
+};
 use crate::api::latest::{CheckRequest, CheckResponse};
 use crate::diagnose::reports::Detail;
 use crate::diagnose::{Autoscaler, Pools, reports};
@@ -43,6 +45,7 @@ pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packe
     let mut base = context.branch(rules, Settings::from(&request))?;
     let mut submission =
         Submission::read(request.documents, namespace_of_input(&request.namespace)?, &allowed, &mut held)?;
+    require_sight(context.cluster, submission.namespaces())?;
     releases::validate(&mut submission.entries, base.cluster().release());
     submission.skipped += updates::drop_owned(&mut submission.entries);
     submission.entries = updates::merge_copies(submission.entries);

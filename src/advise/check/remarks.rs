@@ -167,6 +167,6 @@ fn surge_victims(cluster: &Cluster, preemptions: &[&Preempted], is_due: bool) ->
         "all replicas fit, but the surge pods of {when} will evict {}",
         preemption::evicted(cluster, preemptions)
     );
-    let budgets = preemption::budget_remarks(preemptions).filter(|_| is_due);
+    let budgets = preemption::budget_remarks(cluster, preemptions).filter(|_| is_due);
     [Remark::new(Code::Preempts, "", message).with_severity(severity)].into_iter().chain(budgets).collect()
 }

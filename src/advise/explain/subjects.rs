@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::advise::request::{Error, namespace_or_default};
+use crate::advise::request::{Error, namespace_or_default, require_full_sight, require_sight};
 use crate::api::latest::ExplainRequest;
 use crate::index::{Cluster, Coverage};
 use crate::kinds::{self, Kind};
@@ -49,10 +49,15 @@ impl Target {
 
 /// `cluster` has the pods, which a `branch` for the node rules lacks.
 pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRequest) -> Result<Subjects, Error> {
-    if let Some(why) = cluster.why_unknown(Kind::Pod) {
-        return Err(Error::NotFound(format!("there are no pods to explain: {why}")));
-    }
     let namespace = namespace_or_default(&request.namespace);
+    if request.all_namespaces {
+        require_full_sight(cluster)?
+    } else {
+        require_sight(cluster, [namespace])?
+    }
+    if let Some(why) = cluster.why_pods_unknown_in(namespace) {
+        return Err(Error::NotFound(format!("there are no pods to explain in namespace {namespace}: {why}")));
+    }
     let is_in_scope = |own: &str| request.all_namespaces || own == namespace;
     let scope = if request.all_namespaces { "any namespace".to_owned() } else { format!("namespace {namespace}") };
     let pods_where = |is_wanted: &dyn Fn(&Pod) -> bool| -> Vec<Arc<Pod>> {
@@ -97,7 +102,12 @@ pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRe
 
 fn not_found(cluster: &Cluster, target: &Target, scope: &str) -> Error {
     let Reference { kind, name } = &target.0;
-    let elsewhere = cluster.pods().iter().filter(|pod| target.has(cluster, pod)).map(|pod| &pod.namespace).min();
+    let elsewhere = cluster
+        .pods()
+        .iter()
+        .filter(|pod| cluster.sight().shows(&pod.namespace) && target.has(cluster, pod))
+        .map(|pod| &pod.namespace)
+        .min();
     let advice = elsewhere.map(|other| format!("; there is one in {other}")).unwrap_or_default();
     let what = if target.is_of_kind(Kind::Pod.as_str()) { format!("{name:?}") } else { format!("of {kind} {name:?}") };
     Error::NotFound(format!("no unfinished pod {what} is in {scope}{advice}"))

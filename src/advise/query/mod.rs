@@ -12,14 +12,14 @@ pub use manifests::ManifestCache;
 use prost::Message;
 
 pub use self::typed_pod::TypedPod;
-use super::request::{Error, all_scores, namespace_or_default, rules_or};
+use super::request::{Error, all_scores, namespace_or_default, require_sight, rules_or};
 use crate::admit::{self, Injected, Replica, quota};
 use crate::api::latest::query::Subject;
 use crate::api::latest::{self};
 use crate::diagnose::{limits, preemption, reports, scores};
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{
-    Effect, Labels, Name, NotChecked, Pod, PodSpec, Problem, ProblemKind, Profile, Rule, Steering, validate,
+    Effect, Labels, Name, NotChecked, Pod, PodSpec, Problem, ProblemKind, Profile, Rule, Sight, Steering, validate,
 };
 use crate::place::volumes::shared_disk;
 use crate::place::{Fit, Policy, Ranking, Rules, Scoring, node_rules, not_checked};
@@ -151,6 +151,24 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// `None` for a query that cannot be read, whose answer says only that.
+    fn namespace_of(&self, asked: &Asked<'_>) -> Option<Name> {
+        match asked {
+            Asked::Pod(pod) => Some(namespace_or_default(&pod.namespace).into()),
+            Asked::Manifest(text) => Some(self.manifests.read(text.clone()).ok()?.namespace.clone()),
+            Asked::Nothing => None,
+        }
+    }
+
+    /// Names at once all the namespaces of `queries` that the caller may not ask about.
+    pub fn require_sight(&self, queries: &[bytes::Bytes]) -> Result<(), Error> {
+        let (mut pod, mut namespaces) = (TypedPod::default(), Vec::new());
+        for query in queries {
+            namespaces.extend(self.namespace_of(&read(query, &mut pod)?.0));
+        }
+        require_sight(self.cluster, namespaces.iter().map(Name::as_str))
+    }
+
     /// Reads one `Query`, and adds its result to the encoded response in `out`. `pod` is only room to read into.
     pub fn answer_encoded(
         &self,
@@ -159,20 +177,10 @@ impl<'a> Batch<'a> {
         pod: &mut TypedPod,
         out: &mut Vec<u8>,
     ) -> Result<Answered, Error> {
-        let (asked, candidates) = if encoded::read_plain_pod(query, pod) {
-            (Asked::Pod(pod), None)
-        } else {
-            let query = latest::Query::decode(query).map_err(|cause| Error::Refused(format!("queries: {cause}")))?;
-            let asked = match query.subject {
-                Some(Subject::Pod(decoded)) => {
-                    *pod = decoded.into();
-                    Asked::Pod(pod)
-                }
-                Some(Subject::Manifest(text)) => Asked::Manifest(text),
-                None => Asked::Nothing,
-            };
-            (asked, query.candidates)
-        };
+        let (asked, candidates) = read(query, pod)?;
+        if *self.cluster.sight() != Sight::All {
+            require_sight(self.cluster, self.namespace_of(&asked).as_deref())?;
+        }
         let Answer {
             feasible_nodes,
             nodes,
@@ -367,6 +375,23 @@ impl<'a> Batch<'a> {
             answer,
         )
     }
+}
+
+#[inline]
+fn read<'p>(query: &[u8], pod: &'p mut TypedPod) -> Result<(Asked<'p>, Option<latest::Candidates>), Error> {
+    if encoded::read_plain_pod(query, pod) {
+        return Ok((Asked::Pod(pod), None));
+    }
+    let query = latest::Query::decode(query).map_err(|cause| Error::Refused(format!("queries: {cause}")))?;
+    let asked = match query.subject {
+        Some(Subject::Pod(decoded)) => {
+            *pod = decoded.into();
+            Asked::Pod(pod)
+        }
+        Some(Subject::Manifest(text)) => Asked::Manifest(text),
+        None => Asked::Nothing,
+    };
+    Ok((asked, query.candidates))
 }
 
 fn query_error(problem: Problem) -> latest::QueryError {

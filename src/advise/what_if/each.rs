@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::changes::{change_of, choose_nodes};
 use super::one::{Stage, scaling_fork, with_added_nodes};
-use crate::advise::request::{Context, Error, Settings, allowed, rules_or};
+use crate::advise::request::{Context, Error, Settings, allowed, require_full_sight, rules_or};
 use crate::api::latest::what_if_request::Change;
 use crate::api::latest::{Case, Each, EachRequest, EachResponse, FailureCause, WhatIfResponse};
 use crate::diagnose::scale_up::given_pools;
@@ -25,6 +25,7 @@ pub fn each(
     request: EachRequest,
     progress: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<EachResponse, Error> {
+    require_full_sight(context.cluster)?;
     let (unit, mut request) = (request.each(), request.what_if.unwrap_or_default());
     let Some(asked @ (Change::Drain(_) | Change::Remove(_))) = request.change.clone() else {
         return Err(Error::Refused("change: --each is for a drain or a removal".to_owned()));

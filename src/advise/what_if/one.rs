@@ -2,7 +2,7 @@
 
 use super::changes::{change_of, choose_nodes, echo_of, echo_of_removal};
 use super::{next_restart, report, scale_up};
-use crate::advise::request::{Context, Error, Settings, allowed, rules_or};
+use crate::advise::request::{Context, Error, Settings, allowed, require_full_sight, rules_or};
 use crate::api::latest::{Document, WhatIfRequest, WhatIfResponse};
 use crate::diagnose::scale_up::given_pools;
 use crate::diagnose::{Finding, nearest_miss, reports, scheduler};
@@ -12,6 +12,7 @@ use crate::place::Rules;
 use crate::simulate::{Branch, Change, Doubt, Fate, Scaling, Scene};
 
 pub fn what_if(context: Context<'_>, mut request: WhatIfRequest) -> Result<WhatIfResponse, Error> {
+    require_full_sight(context.cluster)?;
     let allowed = allowed(&request.allow)?;
     let before = context.branch(rules_or(Rules::All, request.rules)?, Settings::from(&request))?;
     let asked = request

@@ -7,6 +7,7 @@ use crate::diagnose::scale_up::{Account, Outcome as Verdict, reason, unread_pool
 use crate::diagnose::{EvictionOutcome, reports};
 use crate::index::Slot;
 use crate::model::NotChecked;
+use crate::model::Sight;
 use crate::simulate::{Answer, Fate, Outcome};
 
 /// Adds what the autoscalers did in `scaled` to a response, which is for that very run if it `accepts_scale_up`.
@@ -35,7 +36,7 @@ pub(super) fn add(response: &mut WhatIfResponse, scaled: &Outcome<'_>) {
                 if let Some(nearest) = nearest.filter(|own| answers.iter().all(|known| known.pool != own.pool)) {
                     answers.push(nearest.clone());
                 }
-                let why = nearest.and_then(|answer| Some(reason(answer.pool, answer.obstacle()?)));
+                let why = nearest.and_then(|answer| Some(reason(&Sight::All, answer.pool, answer.obstacle()?)));
                 (Verdict::of_refusal(cluster, refusals), nearest.map(|answer| answer.pool), why)
             }
             _ => continue,

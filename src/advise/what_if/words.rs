@@ -164,7 +164,7 @@ pub(super) fn preemptions(cluster: &Cluster, events: &[Event<'_>]) -> Vec<Findin
         let message = format!("it gets room only by evicting {}", preemption::evicted(cluster, &own));
         findings.push(Code::Preempts.about(format!("{}/{namespace}/{}", owner.kind, owner.name), message));
     }
-    for (budget, message) in preemption::broken_budgets(&all) {
+    for (budget, message) in preemption::broken_budgets(cluster, &all) {
         findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{budget}"), message));
     }
     findings

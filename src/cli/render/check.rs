@@ -13,6 +13,8 @@ use crate::model::words::{count, listing};
 const MOST_WORKLOADS: usize = 20;
 const MOST_POOLS: usize = 5;
 const MOST_REASONS: usize = 4;
+/// A victim that the caller may not know of has no name.
+const HIDDEN: &str = "(a pod of another namespace)";
 const MOST_VICTIMS: usize = 10;
 
 pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
@@ -210,6 +212,7 @@ fn victims(page: &mut Page, heading: &str, victims: &[Victim]) {
         vec![
             match victim.name.split_once('#') {
                 Some((workload, _)) => format!("a new pod of {}/{workload}", victim.namespace),
+                None if victim.name.is_empty() => HIDDEN.to_owned(),
                 None => format!("{}/{}", victim.namespace, victim.name),
             },
             victim.node.clone(),
@@ -234,7 +237,10 @@ fn node_row(node: &NodeReport, lists_scores: bool) -> Vec<String> {
             .map(|(plugin, score)| format!("{plugin} {score}")),
     );
     if !node.victims.is_empty() {
-        parts.push(format!("could evict {}", listing(node.victims.iter().map(|victim| &victim.name), 3)));
+        parts.push(format!(
+            "could evict {}",
+            listing(node.victims.iter().map(|victim| if victim.name.is_empty() { HIDDEN } else { &victim.name }), 3)
+        ));
     }
     vec![node.name.clone(), score, parts.join("; ")]
 }

@@ -22,24 +22,13 @@ pub use self::plan::plan;
 pub use self::what_if::what_if;
 use crate::api::latest::{NotChecked, Scheduler};
 use crate::model::Release;
+pub use crate::model::words::plain;
 use crate::model::words::{count, listing};
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const HEADING: Style = Style::new().bold();
-
-/// `text` with nothing in it that a terminal would act on.
-pub fn plain(text: &str) -> String {
-    let is_unsafe = |c: char| {
-        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
-    };
-    let mut plain = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_unsafe(c) { plain.extend(c.escape_default()) } else { plain.push(c) }
-    }
-    plain
-}
 
 /// Text under construction. All that goes in passes through `plain`, since most of it comes from users' files.
 pub struct Page {

@@ -94,7 +94,7 @@ impl Account<'_> {
         let mut answers = Vec::from_iter(self.answers);
         answers.sort_by_key(|answer| answer.distance());
         let mut pools = Vec::from_iter(used.iter().map(|&(id, replicas)| self.used_pool(known, id, replicas)));
-        pools.extend(answers.into_iter().map(|answer| answered_pool(known, answer)));
+        pools.extend(answers.into_iter().map(|answer| answered_pool(self.cluster, known, answer)));
         ScaleUp { outcome: outcome.as_str().to_owned(), placeable, pools: merged(pools), fixes: Vec::new() }
     }
 
@@ -138,8 +138,8 @@ fn named_pool(known: &KnownPools, id: PoolId, outcome: Outcome) -> ScaleUpPool {
     }
 }
 
-fn answered_pool(known: &KnownPools, answer: &Answer) -> ScaleUpPool {
-    let reasons = Vec::from_iter(answer.obstacle().map(|obstacle| reason(answer.pool, obstacle)));
+fn answered_pool(cluster: &Cluster, known: &KnownPools, answer: &Answer) -> ScaleUpPool {
+    let reasons = Vec::from_iter(answer.obstacle().map(|obstacle| reason(cluster.sight(), answer.pool, obstacle)));
     ScaleUpPool { reasons, ..named_pool(known, answer.pool, Outcome::of_answer(answer)) }
 }
 
@@ -199,7 +199,13 @@ pub fn unread_pools(cluster: &Cluster) -> Vec<NotChecked> {
     let mut unreadable =
         Vec::from_iter(cluster.catalog().unreadable().filter(|(kind, ..)| AUTOSCALER_KINDS.contains(kind)));
     unreadable.sort_unstable_by_key(|(kind, key, _)| (*kind, *key));
-    let described = unreadable.iter().map(|(kind, key, own)| format!("{} {key}: {}", kind.as_str(), own.problem));
+    let described = unreadable.iter().map(|(kind, key, own)| {
+        if cluster.sight().shows(&key.namespace) {
+            format!("{} {key}: {}", kind.as_str(), own.problem)
+        } else {
+            format!("a {}", kind.as_str())
+        }
+    });
     let mut gaps =
         Vec::from_iter((!unreadable.is_empty()).then(|| format!("could not be read: {}", listing(described, 3))));
     // Any cluster may forbid these, so that means something only where nodes show that there are pools.

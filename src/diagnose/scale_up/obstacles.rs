@@ -2,6 +2,7 @@
 
 use crate::api::latest::Reason;
 use crate::diagnose::near_miss;
+use crate::model::Sight;
 use crate::model::autoscaling::ValueSet;
 use crate::model::words::{count, listing};
 use crate::model::{EPHEMERAL_STORAGE, PODS, format_amount};
@@ -9,12 +10,12 @@ use crate::simulate::pools::{Obstacle, PoolId, TopologyRule};
 
 const MORE_TYPES: &str = "the cloud may have one; --instance-types takes its list";
 
-pub fn reason(pool: PoolId, obstacle: &Obstacle) -> Reason {
+pub fn reason(sight: &Sight, pool: PoolId, obstacle: &Obstacle) -> Reason {
     let is_karpenter = matches!(pool, PoolId::Karpenter(_));
     let (rule, key) = subject(obstacle);
     Reason {
         rule: rule.unwrap_or(if is_karpenter { "NodePool" } else { "NodeGroup" }).to_owned(),
-        message: message(is_karpenter, obstacle),
+        message: message(sight, is_karpenter, obstacle),
         key: key.map(str::to_owned),
         hint: hint(is_karpenter, obstacle),
         nodes: None,
@@ -55,7 +56,7 @@ fn requirement(key: &str, values: &ValueSet) -> String {
     }
 }
 
-fn message(is_karpenter: bool, obstacle: &Obstacle) -> String {
+fn message(sight: &Sight, is_karpenter: bool, obstacle: &Obstacle) -> String {
     match obstacle {
         Obstacle::NamesItsNode => "the pod names its node, so no new node could take it".to_owned(),
         Obstacle::DaemonSetPod => "a DaemonSet's pod is for one node, so no new node could take it".to_owned(),
@@ -93,7 +94,7 @@ fn message(is_karpenter: bool, obstacle: &Obstacle) -> String {
         Obstacle::PlannedApart(inner) => {
             format!(
                 "{}; but Karpenter may plan one larger node for it and the pods before it",
-                message(is_karpenter, inner)
+                message(sight, is_karpenter, inner)
             )
         }
         Obstacle::NoTemplate(Some(machine)) if machine.is_empty() => "its description names no machine type".to_owned(),
@@ -111,7 +112,7 @@ fn message(is_karpenter: bool, obstacle: &Obstacle) -> String {
         Obstacle::NotAdvertised(inner) => {
             format!(
                 "its nodes would do, but while it has none cluster-autoscaler goes by its tags, and by those {}",
-                message(false, inner)
+                message(sight, false, inner)
             )
         }
         Obstacle::Taint(taint) => format!("the pod does not tolerate {taint}"),
@@ -142,6 +143,9 @@ fn message(is_karpenter: bool, obstacle: &Obstacle) -> String {
                 None if *is_sure => "the pool's requirements rule out each of its machine types".to_owned(),
                 None => "no machine type of the pool is known".to_owned(),
             }
+        }
+        Obstacle::PortTaken { port, daemon_set } if !sight.shows(&daemon_set.namespace) => {
+            format!("a DaemonSet takes host port {port} on each new node")
         }
         Obstacle::PortTaken { port, daemon_set } => format!("{daemon_set} takes host port {port} on each new node"),
         Obstacle::MinValues { key, least, found, .. } => {

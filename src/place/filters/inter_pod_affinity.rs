@@ -76,7 +76,7 @@ impl Filter for InterPodAffinity {
         for term in affinity.iter_mut().filter(|term| term.matches_itself) {
             term.domains.topology.labelled().add_to(&mut term.labelled);
         }
-        if cluster.coverage(Kind::Pod) != Coverage::Listed {
+        if why_targets_unknown(cluster, pod, spec.affinity.iter()).is_some() {
             // The pods that it seeks may well be running, so their absence from the index refuses nothing.
             affinity.retain(|term| term.matches_itself);
         }
@@ -154,8 +154,10 @@ impl Filter for InterPodAffinity {
                 (&pod.spec.anti_affinity[position], "pod anti-affinity: a pod".to_owned(), "is in the same")
             }
             AffinityCause::Existing => match existing_anti_affinity(cluster, pod, slots[0]).first() {
-                Some(&(namespace, term)) => (term, format!("a pod in namespace {namespace} keeps pods"), "out of its"),
-                None => return Description::new("another pod's anti-affinity keeps this one out"),
+                Some(&(namespace, term)) if cluster.sight().shows(namespace) => {
+                    (term, format!("a pod in namespace {namespace} keeps pods"), "out of its")
+                }
+                _ => return Description::new("another pod's anti-affinity keeps this one out"),
             },
         };
         let selector = term.selector.as_ref().map_or_else(|| "(no labelSelector)".to_owned(), ToString::to_string);
@@ -173,9 +175,7 @@ impl Filter for InterPodAffinity {
         if !attempt.is_scheduled() {
             return;
         }
-        if own_terms(pod).next().is_some()
-            && let Some(why) = cluster.why_unknown(Kind::Pod)
-        {
+        if let Some(why) = why_targets_unknown(cluster, pod, own_terms(pod)) {
             not_checked
                 .push(NotChecked::new(Rule::InterPodAffinity, format!("where other pods run is unknown: {why}")));
         }
@@ -405,6 +405,18 @@ pub fn existing_anti_affinity<'a>(cluster: &'a Cluster, pod: &'a Pod, slot: Slot
     }
     terms.sort_by_cached_key(|(namespace, term)| (*namespace, format!("{term:?}")));
     terms
+}
+
+/// Why the pods that `terms` of `pod` look for are not all known.
+fn why_targets_unknown<'a>(
+    cluster: &Cluster,
+    pod: &Pod,
+    mut terms: impl Iterator<Item = &'a AffinityTerm>,
+) -> Option<String> {
+    terms.find_map(|term| match term.named_namespaces(&pod.namespace) {
+        Some(namespaces) => namespaces.iter().find_map(|namespace| cluster.why_pods_unknown_in(namespace)),
+        None => cluster.why_unknown(Kind::Pod),
+    })
 }
 
 fn needs_namespace_labels(term: &AffinityTerm) -> bool {

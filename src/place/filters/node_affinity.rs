@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::filter::{Attempt, DependsOn, Description, Filter, Prepare, Reason, Refused};
-use crate::index::{Slot, SlotSet};
+use crate::index::{Posting, Slot, SlotSet};
 use crate::model::words::listing;
 use crate::model::{NAME_FIELD, Node, NodeTerm, Operator, Requirement, Steering};
 use crate::place::node_rule_sets::NodeRuleSets;
@@ -57,9 +57,11 @@ impl Filter for NodeAffinity {
             return causes.push(SelectorCause::Enforced);
         }
 
-        let (steering, node) = (attempt.pod.steering(), attempt.cluster.nodes().node(slot));
-        let unmet =
-            steering.node_selector.iter().enumerate().filter(|(_, (key, value))| node.label(key) != Some(value));
+        let (steering, nodes) = (attempt.pod.steering(), attempt.cluster.nodes());
+        // The index is in the processor's cache, and each node's own labels are not.
+        let entries = steering.node_selector.iter().enumerate();
+        let (unmet, node) =
+            (entries.filter(|(_, (key, value))| !nodes.with_label(key, value).contains(slot)), nodes.node(slot));
         causes.extend(unmet.take(MAX_BLAMED).map(|(position, _)| SelectorCause::Entry(position)));
         if let Some(terms) = steering.required.as_ref().filter(|terms| !terms.iter().any(|term| term.matches(node))) {
             let failures = terms.iter().map(|term| failing_parts(term, node)).enumerate();
@@ -172,8 +174,17 @@ fn describe_term(attempt: Attempt<'_>, term: usize, failing: &[usize], slots: &[
 }
 
 fn what_they_have(attempt: Attempt<'_>, key: &str, slots: &[Slot]) -> String {
-    let values: BTreeSet<&str> =
-        slots.iter().filter_map(|&slot| attempt.cluster.nodes().node(slot).label(key)).collect();
+    let (nodes, mut values) = (attempt.cluster.nodes(), BTreeSet::new());
+    // Nodes of a pool mostly share a value, which the index shows without reading their labels.
+    let (column, mut latest) = (nodes.label(key), None::<&Posting>);
+    for &slot in slots.iter().filter(|&&slot| column.is_some_and(|column| column.all().contains(slot))) {
+        if !latest.is_some_and(|own| own.contains(slot))
+            && let Some(value) = nodes.node(slot).label(key)
+        {
+            latest = Some(nodes.with_label(key, value));
+            values.insert(value);
+        }
+    }
     if values.is_empty() {
         return "and the label is missing".to_owned();
     }

@@ -53,8 +53,9 @@ impl Filter for NodePorts {
             .pods()
             .on_node(slots[0])
             .filter(|other| other.spec.host_ports().any(|held| held.clashes_with(cause)));
-        let holder =
-            holders.min_by_key(|other| &other.name).map_or_else(|| "another pod".to_owned(), |other| other.mention());
+        let holder = holders
+            .min_by_key(|other| &other.name)
+            .map_or_else(|| "another pod".to_owned(), |other| cluster.mention(other));
         let place = if slots.len() > 1 {
             format!(" on {}, and by other pods elsewhere", cluster.nodes().node(slots[0]).name)
         } else {

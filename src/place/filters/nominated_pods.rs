@@ -9,8 +9,8 @@ use super::filter::{
     Attempt, Coupling, DependsOn, Description, EarlierPods, Filter, Impact, NodeInfo, Prepare, Reason, Refused,
 };
 use crate::index::{Slot, SlotSet};
-use crate::model::Pod;
 use crate::model::words::listing;
+use crate::model::{Key, Pod};
 
 #[derive(Clone, Debug)]
 pub struct NominatedPods {
@@ -61,11 +61,16 @@ impl Filter for NominatedPods {
         causes.push(());
     }
 
-    fn describe(&self, _: Attempt<'_>, _: &(), slots: &[Slot]) -> Description {
+    fn describe(&self, Attempt { cluster, .. }: Attempt<'_>, _: &(), slots: &[Slot]) -> Description {
         let mut nominees =
             Vec::from_iter(slots.iter().filter_map(|slot| self.by_node.get(slot)).flatten().map(|pod| pod.key()));
         nominees.sort_unstable();
-        Description::new(format!("is held for {}, which the scheduler has nominated to it", listing(nominees, 3)))
+        let name =
+            |key: &Key| if cluster.sight().shows(&key.namespace) { key.to_string() } else { "another pod".to_owned() };
+        Description::new(format!(
+            "is held for {}, which the scheduler has nominated to it",
+            listing(nominees.iter().map(name), 3)
+        ))
     }
 
     fn distance(_: &()) -> u32 {

@@ -9,7 +9,6 @@ use super::filter::{
     Attempt, Coupling, DependsOn, Description, EarlierPods, Filter, Impact, NodeInfo, Prepare, Reason, Refused,
 };
 use crate::index::{NodeIndex, Slot, SlotSet};
-use crate::kinds::Kind;
 use crate::model::words::count;
 use crate::model::{AffinityTerm, LabelSelector, NotChecked, Operator, Pod, Rule};
 use crate::place::domain_counts::{CountKey, Matches};
@@ -113,7 +112,7 @@ impl Filter for PodTopologySpread {
     fn not_checked(attempt: Attempt<'_>, not_checked: &mut Vec<NotChecked>) {
         if attempt.is_scheduled()
             && attempt.pod.spec.hard_spread().next().is_some()
-            && let Some(why) = attempt.cluster.why_unknown(Kind::Pod)
+            && let Some(why) = attempt.cluster.why_pods_unknown_in(&attempt.pod.namespace)
         {
             not_checked
                 .push(NotChecked::new(Rule::PodTopologySpread, format!("where other pods run is unknown: {why}")));

@@ -15,7 +15,7 @@ use tonic::body::Body;
 
 pub use self::verbs::{Verb, answer};
 use super::delivery::Permit;
-use super::http::{BodyBudget, BodyError, reply};
+use super::http::{BodyBudget, BodyError, JSON, reply};
 use super::shared::Shared;
 use super::workers::{WorkError, Workers, cores};
 use crate::simulate::Allowance;
@@ -25,7 +25,6 @@ const MAX_BODY_BYTES: usize = 256 << 20;
 /// A body this small is answered on the thread that read it.
 const INLINE_BYTES: usize = 1 << 20;
 const LARGE_IN_FLIGHT: usize = 4;
-const JSON: &str = "application/json";
 
 type Refusal = (StatusCode, Code, String);
 

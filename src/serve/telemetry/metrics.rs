@@ -27,6 +27,7 @@ struct Instruments {
     tracer: Option<SdkTracer>,
     duration: Histogram<f64>,
     queries: Counter<u64>,
+    admission_reviews: Counter<u64>,
     refused: Counter<u64>,
     events: Counter<u64>,
     lag: Histogram<f64>,
@@ -43,8 +44,9 @@ impl Metrics {
         };
         Self(Arc::new(Instruments {
             tracer,
-            duration: seconds("berth.request.duration", "Time to answer a gRPC or extender request"),
+            duration: seconds("berth.request.duration", "Time to answer a request"),
             queries: counter("berth.queries", "Filter and Score queries"),
+            admission_reviews: counter("berth.admission.reviews", "Writes that the webhook has allowed"),
             refused: counter("berth.connections.refused", "Connections turned away or dropped"),
             events: counter("berth.watch.events", "Lists, changes and failures that the watches have seen"),
             lag: seconds("berth.watch.lag", "Time from receiving a watch event to answering with it"),
@@ -73,6 +75,10 @@ impl Metrics {
         {
             self.0.queries.add(count as u64, &[KeyValue::new("outcome", outcome)]);
         }
+    }
+
+    pub fn admission_reviewed(&self, outcome: &'static str) {
+        self.0.admission_reviews.add(1, &[KeyValue::new("outcome", outcome)]);
     }
 
     pub fn refused(&self, listener: &'static str, reason: &'static str) {

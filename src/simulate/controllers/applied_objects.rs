@@ -48,7 +48,7 @@ pub fn store(branch: &mut Branch<'_>, kind: Kind, key: &Key, mut object: Object)
                 Some(Object::ResourceQuota(old)) if old.scopes == new.scopes => old.used.clone(),
                 _ => Default::default(),
             };
-            if cluster.why_unknown(Kind::Pod).is_none() {
+            if cluster.why_pods_unknown_in(&key.namespace).is_none() {
                 new.used = quota::used(cluster, &key.namespace, new).into_owned();
             }
         }

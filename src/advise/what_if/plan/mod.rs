@@ -18,7 +18,7 @@ use self::journal::Journal;
 use self::player::{Player, at_step};
 use self::runbook::Action;
 use super::one::{scaling_fork, with_added_nodes};
-use crate::advise::request::{Context, Error, Settings, allowed, namespace_of_input, rules_or};
+use crate::advise::request::{Context, Error, Settings, allowed, namespace_of_input, require_full_sight, rules_or};
 use crate::api::latest::{PlanRequest, PlanResponse};
 use crate::diagnose::scale_up::given_pools;
 use crate::diagnose::{Code, reports, scheduler};
@@ -27,6 +27,7 @@ use crate::place::Rules;
 use crate::simulate::Order;
 
 pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanResponse, Error> {
+    require_full_sight(context.cluster)?;
     let (allowed, mut held) = (allowed(&request.allow)?, context.allowance.hold());
     let document = request.plan.take().unwrap_or_default();
     let runbook = &Input::new(if document.name.is_empty() { "plan".to_owned() } else { document.name }, document.text);

@@ -1,0 +1,125 @@
+//! For the webhook: whether a workload that is about to be stored is sure not to run in full. Most do, and that is
+//! found with as little work as can be.
+
+use super::request::{Context, Error, Settings};
+use crate::diagnose::scale_up::{Outcome, unread_pools};
+use crate::diagnose::{Autoscaler, limits, nearest_miss, pitfalls};
+use crate::index::Cluster;
+use crate::kinds::PersistentVolumeClaim;
+use crate::model::words::count;
+use crate::model::{Pod, Workload, WorkloadKind};
+use crate::place::{Rules, not_checked};
+use crate::simulate::controllers::horizontal_pod_autoscaler::Limit;
+use crate::simulate::controllers::replicas::{Apply, Placed};
+use crate::simulate::controllers::rollout::{self, Stall};
+use crate::simulate::{Attachment, Branch, Cancelled, Order, Scaling};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Trouble {
+    /// What goes wrong, and why.
+    pub message: String,
+    /// What would mend it, where that takes no search.
+    pub remedy: Option<String>,
+}
+
+/// `None` if all is well, or may be.
+pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Trouble>, Error> {
+    let start = context.branch(Rules::All, Settings::default())?;
+    let (after, placed) = place(start.fork(), workload, Order::First)?;
+    if placed.is_complete() {
+        return Ok(if placed.deployed.is_updated() { stall(&after, workload, &placed)? } else { None });
+    }
+    let (after, placed) =
+        if placed.is_order_free { (after, placed) } else { place(start.fork(), workload, Order::Likely)? };
+    let is_in_doubt = !placed.is_order_free && place(start.fork(), workload, Order::Last)?.1.is_complete();
+    let is_short_of_nodes = placed.lacks_nodes && !may_get_nodes(&start, workload, &placed)?;
+    let cluster = after.cluster();
+    // The API server itself tells why it refuses a bare pod.
+    let why = match (placed.refusals.first().filter(|_| workload.kind != WorkloadKind::Pod), &placed.attachment) {
+        _ if placed.is_complete() || is_in_doubt => return Ok(None),
+        _ if is_short_of_nodes => match pitfalls::claims_that_never_bind(cluster, &placed.next).pop() {
+            Some(remark) => remark.message,
+            None => nearest_miss(cluster, &placed.next).to_string(),
+        },
+        (Some(refusal), _) if !placed.lacks_nodes => {
+            format!("the API server will refuse the next pod: {}", refusal.problem)
+        }
+        (_, Attachment::Blocked(disk)) => limits::disk(cluster, disk),
+        _ => return Ok(None),
+    };
+    let (placeable, replicas) = (placed.placeable(), placed.replicas);
+    let message = match placeable {
+        _ if replicas == 1 => format!("its pod will not run: {why}"),
+        0 => format!("none of its {replicas} pods will run: {why}"),
+        _ => format!("only {placeable} of its {replicas} pods will run: {why}"),
+    };
+    let has_a_number = placeable > 0 && workload.kind != WorkloadKind::DaemonSet;
+    let other = if placed.lacks_nodes { "add nodes that it fits" } else { "lift that limit" };
+    Ok(Some(Trouble {
+        message,
+        remedy: has_a_number.then(|| format!("keep to {}, or {other}", count(placeable, "replica"))),
+    }))
+}
+
+fn place<'a>(mut branch: Branch<'a>, workload: &Workload, order: Order) -> Result<(Branch<'a>, Placed), Cancelled> {
+    let apply = Apply { position: 0, order, reads_identity: workload.template.spec.reads_identity() };
+    apply.run(&mut branch, workload).map(|placed| (branch, placed))
+}
+
+/// Whether the replicas that are left over may yet run: by what is applied next, by preemption, or on new nodes.
+fn may_get_nodes(start: &Branch<'_>, workload: &Workload, placed: &Placed) -> Result<bool, Cancelled> {
+    let (cluster, pod) = (start.cluster(), placed.next.pod());
+    let is_judged_otherwise = !not_checked::of_scheduling(cluster, pod).is_empty()
+        || not_checked::of_refusal(cluster, &placed.next).is_some()
+        || pod.steering().unknown_word().is_some();
+    if is_judged_otherwise || (awaits_others(cluster, pod) && passes_node_rules(cluster, pod)) {
+        return Ok(true);
+    }
+    let (mut after, helped) = place(start.preempting(), workload, Order::Likely)?;
+    if helped.is_complete() || after.take_preemptions().doubt.is_some() {
+        return Ok(true);
+    }
+    let Some(scaling) = Scaling::new(cluster, &[]) else {
+        let is_autoscaled = placed.daemon.is_none() && Autoscaler::new(cluster).remark(cluster, &placed.next).is_some();
+        return Ok(is_autoscaled || !unread_pools(cluster).is_empty());
+    };
+    let (after, scaled) = place(start.with_scaling(Some(scaling)).preempting(), workload, Order::Likely)?;
+    Ok(!scaled.lacks_nodes || Outcome::of_refusal(after.cluster(), &after.scale_ups().answers) == Outcome::Unknown)
+}
+
+/// kubectl applies one object at a time, so a claim, or the pods that it seeks, may come just after it.
+fn awaits_others(cluster: &Cluster, pod: &Pod) -> bool {
+    let is_missing = |claim: &str| cluster.catalog().get::<PersistentVolumeClaim>(&pod.namespace, claim).is_none();
+    pod.spec.claim_names().any(|claim| is_missing(claim))
+        || pod.spec.affinity.iter().any(|term| !term.selects(&pod.labels))
+}
+
+fn passes_node_rules(cluster: &Cluster, pod: &Pod) -> bool {
+    !crate::place::node_rules::feasible_under(cluster.nodes(), pod.steering(), cluster.profile_of(&pod.spec)).is_empty()
+}
+
+fn stall(after: &Branch<'_>, workload: &Workload, placed: &Placed) -> Result<Option<Trouble>, Cancelled> {
+    const NO_SURGE: &str = "set maxSurge: 0 and maxUnavailable: 1";
+    let cluster = after.cluster();
+    let may_grow =
+        || Scaling::new(cluster, &[]).is_some() || Autoscaler::new(cluster).remark(cluster, &placed.next).is_some();
+    let (why, remedy) = match rollout::stall(after, workload, placed, nearest_miss)? {
+        None | Some(Stall::Preempts(_)) => return Ok(None),
+        _ if !not_checked::of_scheduling(cluster, placed.next.pod()).is_empty() => return Ok(None),
+        // Its pod may happen to land beside the disk.
+        Some(Stall::NoSurge { limit: Limit::Disk(_), .. }) => return Ok(None),
+        Some(Stall::NoSurge { limit: Limit::NoNode(_), .. }) if may_grow() => return Ok(None),
+        Some(Stall::Crowded(nodes)) => {
+            (format!("does not fit beside the old one on {}", count(nodes, "node")), NO_SURGE.to_owned())
+        }
+        Some(Stall::OverQuota(problem)) => (format!("is refused ({problem})"), NO_SURGE.to_owned()),
+        Some(Stall::NoSurge { limit, enough, .. }) => {
+            let remedy = enough.map(|enough| format!("set strategy.rollingUpdate.maxUnavailable: {enough}"));
+            (
+                limits::limit(cluster, &limit),
+                remedy.unwrap_or_else(|| "make room, or use strategy.type: Recreate".to_owned()),
+            )
+        }
+    };
+    Ok(Some(Trouble { message: format!("this update will stall: its surge pod {why}"), remedy: Some(remedy) }))
+}

@@ -1,0 +1,35 @@
+//! Which namespaces a caller may know of. The pods of the others count in every answer, and are named in none.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Name;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Sight {
+    #[default]
+    All,
+    Only(Arc<BTreeSet<Name>>),
+    /// The caller asks about an object of their own, and may not be able to read any other.
+    Nameless,
+}
+
+impl Sight {
+    pub fn of(namespaces: impl IntoIterator<Item = Name>) -> Self {
+        Self::Only(Arc::new(namespaces.into_iter().collect()))
+    }
+
+    /// Whether an answer may name what is in `namespace`. What is in none is for everyone.
+    pub fn shows(&self, namespace: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(namespaces) => namespace.is_empty() || namespaces.contains(namespace),
+            Self::Nameless => namespace.is_empty(),
+        }
+    }
+
+    /// Whether a request may be about `namespace`.
+    pub fn admits(&self, namespace: &str) -> bool {
+        *self == Self::Nameless || self.shows(namespace)
+    }
+}

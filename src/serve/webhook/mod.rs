@@ -1,0 +1,190 @@
+//! A validating webhook that only warns. It allows every write, and is silent when it is unsure, stale, busy or late.
+
+mod nodes;
+mod review;
+mod workloads;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use arc_swap::ArcSwap;
+use hyper::body::Incoming;
+use hyper::{Method, Request, Response, StatusCode};
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, timeout_at};
+use tonic::Code;
+use tonic::body::Body;
+
+use self::nodes::Harm;
+use self::review::{Review, Subject};
+use super::http::{BodyBudget, JSON, reply};
+use super::shared::Shared;
+use super::workers::{Workers, cores};
+use crate::advise::Context;
+use crate::model::Sight;
+use crate::model::words::plain;
+use crate::source::reload::Followed;
+use crate::source::reviews::User;
+
+/// The API server takes objects of 3 MiB, and an update has two.
+const MAX_BODY_BYTES: usize = 8 << 20;
+const MAX_IN_FLIGHT: usize = 32;
+/// Less than the shortest timeout that the API server can be given.
+const ANSWER_WITHIN: Duration = Duration::from_millis(800);
+/// Long enough for the watches to bring what the same command has just written.
+const SETTLE_FOR: Duration = Duration::from_millis(100);
+/// Each takes a review, for a caller who may not list the pods of all.
+const MOST_NAMESPACES: usize = 16;
+/// The API server cuts every warning short once they have 4,096 characters together.
+const MOST_CHARACTERS: usize = 500;
+
+pub(super) struct Webhook {
+    shared: Arc<Shared>,
+    bodies: BodyBudget,
+    workers: Workers,
+    /// The digest of what must follow `/validate/`.
+    secret: Option<Arc<ArcSwap<[u8; 32]>>>,
+}
+
+impl Webhook {
+    pub fn new(shared: Arc<Shared>, secret_file: Option<PathBuf>) -> anyhow::Result<Self> {
+        Ok(Self {
+            shared,
+            bodies: BodyBudget::new(MAX_BODY_BYTES, 8 * MAX_BODY_BYTES),
+            workers: Workers::new("webhook", cores().min(4), MAX_IN_FLIGHT, 0)?,
+            secret: secret_file.map(follow_secret).transpose()?,
+        })
+    }
+
+    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        let refuse = |status: StatusCode, message: &str| {
+            reply(status, JSON, serde_json::json!({"message": message}).to_string())
+        };
+        let given =
+            request.uri().path().strip_prefix("/validate").filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        let is_secret =
+            |given: &str| self.secret.as_ref().is_none_or(|own| **own.load() == digest(given.trim_start_matches('/')));
+        if !given.is_some_and(is_secret) {
+            return refuse(StatusCode::NOT_FOUND, "the path here is /validate, or /validate/SECRET where one is set");
+        } else if request.method() != Method::POST {
+            return refuse(StatusCode::METHOD_NOT_ALLOWED, "use POST");
+        }
+        let (call, deadline) =
+            (self.shared.metrics.begin("/validate", request.headers()), Instant::now() + ANSWER_WITHIN);
+        let body = self.bodies.read(request.into_body()).await.map_err(|cause| cause.to_string());
+        let review = body.as_ref().map_err(String::clone).and_then(|(body, _)| {
+            serde_json::from_slice::<Review<'_>>(body)
+                .map_err(|cause| format!("the body is not an AdmissionReview: {cause}"))
+        });
+        let Review { api_version, request } = match review {
+            Ok(review) => review,
+            Err(cause) => {
+                call.end(Code::InvalidArgument);
+                return refuse(StatusCode::BAD_REQUEST, &cause);
+            }
+        };
+        let mut warnings = Vec::new();
+        let mut is_late = false;
+        if let Some(subject) = request.subject() {
+            is_late = timeout_at(deadline, self.warn(subject.into(), &request.user_info, &mut warnings)).await.is_err();
+        }
+        self.shared.metrics.admission_reviewed(if !warnings.is_empty() {
+            "warned"
+        } else if is_late {
+            "late"
+        } else {
+            "silent"
+        });
+        call.end(Code::Ok);
+        let mut response = serde_json::json!({"uid": request.uid, "allowed": true});
+        if !warnings.is_empty() {
+            response["warnings"] = warnings.iter().map(|warning| one_line(warning)).collect();
+        }
+        let review = serde_json::json!({"apiVersion": api_version, "kind": "AdmissionReview", "response": response});
+        reply(StatusCode::OK, JSON, review.to_string())
+    }
+
+    /// Adds to `warnings` as it goes, so that a fix which takes too long costs only itself.
+    async fn warn(&self, subject: Arc<Subject>, user: &User, warnings: &mut Vec<String>) -> Option<()> {
+        if let Subject::Node(nodes) = &*subject {
+            let harm = self.ask(&subject, Sight::All, |context, subject| match subject {
+                Subject::Node(nodes) => Harm::of(context, nodes),
+                _ => None,
+            });
+            let harm = harm.await?;
+            warnings.extend(harm.warnings(&nodes[1].name, &self.shown_to(user, harm.namespaces()).await));
+            return Some(());
+        }
+        self.ask(&subject, Sight::Nameless, workloads::trouble).await?;
+        tokio::time::sleep(SETTLE_FOR).await;
+        let (name, trouble) = self.ask(&subject, Sight::Nameless, workloads::trouble).await?;
+        warnings.push(format!("{name}: {}", trouble.message));
+        let fix = self.ask(&subject, Sight::Nameless, workloads::fix).await;
+        warnings.push(format!("{name}: fix: {}", fix.or(trouble.remedy)?));
+        Some(())
+    }
+
+    /// From the latest state, if that can be trusted.
+    async fn ask<T: Send + 'static>(
+        &self,
+        subject: &Arc<Subject>,
+        sight: Sight,
+        answer: fn(Context<'_>, &Subject) -> Option<T>,
+    ) -> Option<T> {
+        let state = Some(self.shared.store.state()).filter(|state| state.is_synced() && !state.is_stale())?;
+        let (policy, allowance, subject) =
+            (self.shared.policy.load_full(), self.shared.memory.allowance(), Arc::clone(subject));
+        let own = allowance.clone();
+        let job = move || {
+            answer(Context { cluster: &state.cluster.seen_with(sight), policy: &policy, allowance: &own }, &subject)
+        };
+        self.workers.run(&allowance, job).await.ok()?
+    }
+
+    /// Those of `namespaces` where `user` is known to be allowed to list pods.
+    async fn shown_to<'n>(&self, user: &User, namespaces: BTreeSet<&'n str>) -> BTreeSet<&'n str> {
+        let may_list = async |namespace: &str| match &self.shared.reviews {
+            Some(reviews) => reviews.may_list_pods(user, namespace).await.unwrap_or(false),
+            // With no API server to ask, this is the one group that every cluster allows everything.
+            None => user.groups.iter().any(|group| group == "system:masters"),
+        };
+        if namespaces.is_empty() || may_list("").await {
+            return namespaces;
+        }
+        let rights = futures::future::join_all(namespaces.iter().take(MOST_NAMESPACES).map(|own| may_list(own))).await;
+        namespaces.into_iter().zip(rights).filter_map(|(namespace, may)| may.then_some(namespace)).collect()
+    }
+}
+
+/// The API server drops a warning that has a newline or a tab.
+fn one_line(warning: &str) -> String {
+    let mut line = plain(&format!("berth: {warning}"));
+    if let Some((end, _)) = line.char_indices().nth(MOST_CHARACTERS) {
+        line.replace_range(end.., "...");
+    }
+    line
+}
+
+/// Comparing digests takes a time that tells nothing of the secret.
+fn digest(secret: &str) -> [u8; 32] {
+    Sha256::digest(secret).into()
+}
+
+fn follow_secret(path: PathBuf) -> anyhow::Result<Arc<ArcSwap<[u8; 32]>>> {
+    let followed = Followed::new(vec![path.clone()]);
+    let read = move || {
+        let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        anyhow::ensure!(text.trim().len() >= 16, "{} must hold a secret of at least 16 characters", path.display());
+        Ok(Arc::new(digest(text.trim())))
+    };
+    let secret = Arc::new(ArcSwap::new(read()?));
+    let current = Arc::clone(&secret);
+    followed.on_change(move || match read() {
+        Ok(new) => current.store(new),
+        Err(error) => tracing::error!(cause = format!("{error:#}"), "keeping the webhook's last good secret"),
+    })?;
+    Ok(secret)
+}

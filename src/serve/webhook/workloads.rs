@@ -1,0 +1,34 @@
+//! The warnings for a workload that is applied or scaled: why it will not all run, and the fix.
+
+use super::review::Subject;
+use crate::advise::{self, Context, Trouble};
+use crate::api::latest::{CheckRequest, Document};
+use crate::index::Cluster;
+use crate::kinds::MAX_REPLICAS;
+use crate::model::Workload;
+
+/// With the name of the workload.
+pub(super) fn trouble(context: Context<'_>, subject: &Subject) -> Option<(String, Trouble)> {
+    let scaled = scaled(context.cluster, subject);
+    let workload = if let Subject::Workload(workload, _) = subject { workload } else { scaled.as_ref()? };
+    let trouble = advise::trouble(context, workload).ok()??;
+    Some((format!("{}/{}", workload.kind.as_str().to_lowercase(), workload.name), trouble))
+}
+
+/// A Scale has no template, so that comes from the index.
+fn scaled(cluster: &Cluster, subject: &Subject) -> Option<Workload> {
+    let Subject::Scale { namespace, workload, replicas } = subject else { return None };
+    let stored = cluster.catalog().workload(namespace, workload).filter(|own| own.owner.is_none())?;
+    (*replicas <= MAX_REPLICAS).then(|| Workload { replicas: Some(*replicas), ..Workload::clone(stored) })
+}
+
+/// The first fix that `berth check` has for the object itself, which it has checked again with the change made.
+pub(super) fn fix(context: Context<'_>, subject: &Subject) -> Option<String> {
+    let Subject::Workload(workload, text) = subject else { return None };
+    let documents = vec![Document { name: "object".to_owned(), text: text.clone() }];
+    let request = CheckRequest { documents, namespace: workload.namespace.to_string(), ..CheckRequest::default() };
+    let report = advise::check(context, request).ok()?.workloads.pop()?;
+    let fixes = report.fixes.into_iter().chain(report.scale_up.into_iter().flat_map(|own| own.fixes));
+    let fix = fixes.filter(|fix| fix.placeable == report.replicas).min_by_key(|fix| fix.patch.is_none())?;
+    Some(fix.caution.map_or(fix.summary.clone(), |caution| format!("{} (caution: {caution})", fix.summary)))
+}
