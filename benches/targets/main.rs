@@ -17,12 +17,13 @@ mod scheduler;
 mod service;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod webhook;
 mod whole_scheduler;
 
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
-const SECTIONS: [(&str, fn()); 18] = [
+const SECTIONS: [(&str, fn()); 19] = [
     ("query", in_process::queries),
     ("extender", in_process::extender),
     ("scale", in_process::scale),
@@ -40,6 +41,7 @@ const SECTIONS: [(&str, fn()); 18] = [
     ("scheduler", scheduler::node_rules),
     ("throughput", scheduler::throughput),
     ("tiers", scheduler::tiers),
+    ("webhook", webhook::run),
     ("fit", whole_scheduler::run),
 ];
 

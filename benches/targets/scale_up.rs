@@ -26,9 +26,10 @@ fn pool(number: usize) -> Value {
         aws("generation", "Gt", &["4"]),
         expression(CAPACITY_TYPE, "In", &["on-demand", "spot"][number % 2..]),
     ];
-    let taints = pool_taints(if number % 2 == 0 { &["reserved:NoSchedule"] } else { &[] });
-    let spec =
-        pool_spec(json!({"weight": 1 + number % 7, "limits": {"cpu": if number % 10 == 0 { 100 } else { 10_000 }}}));
+    let taints = pool_taints(if number.is_multiple_of(2) { &["reserved:NoSchedule"] } else { &[] });
+    let spec = pool_spec(
+        json!({"weight": 1 + number % 7, "limits": {"cpu": if number.is_multiple_of(10) { 100 } else { 10_000 }}}),
+    );
     node_pool(
         &format!("grown-{number}"),
         &requirements,

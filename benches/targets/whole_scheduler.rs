@@ -73,7 +73,7 @@ pub fn run() {
     multiple("Memory with 150,000 pods, against the scheduler's", memory, megabytes, Target::AtMost(0.1));
 }
 
-fn full_plane() -> Plane {
+pub fn full_plane() -> Plane {
     let with_image = |serial: usize| {
         let images = json!([{"names": [container(json!({}))["image"]], "sizeBytes": 400 << 20}]);
         merged(

@@ -1,110 +1,17 @@
-//! deploy/, on a real API server. No container runs: each program is started here with the arguments, files
-//! and identity that its pod would have.
+//! deploy/, on a real API server.
 
 use std::collections::BTreeSet;
 
 use ::berth::kinds::Kind;
 use serde_json::{Value, json};
 
-use crate::support::api::{collection, node_of, path};
+use crate::support::api::{node_of, path};
 use crate::support::berth::{self, Server};
+use crate::support::chart::*;
 use crate::support::objects::*;
 use crate::support::plane::Plane;
-use crate::support::process::{Output, free_port, run};
-use crate::support::{eventually, items, merged, name, project_file, text, tools, until, yaml};
-
-const NAMESPACE: &str = "berth";
-
-fn helm_template(flags: &[&str]) -> Output {
-    run(
-        tools::command("helm")
-            .args(["template", "berth", "--namespace", NAMESPACE])
-            .arg(project_file("deploy/chart"))
-            .args(flags),
-        "",
-    )
-}
-
-fn render(flags: &[&str]) -> Vec<Value> {
-    serde_saphyr::from_multiple(&helm_template(flags).succeeded().stdout).unwrap()
-}
-
-fn find<'a>(objects: &'a [Value], kind: &str, object_name: &str) -> &'a Value {
-    objects
-        .iter()
-        .find(|object| object["kind"] == kind && name(object) == object_name)
-        .unwrap_or_else(|| panic!("no {kind} {object_name}"))
-}
-
-/// Installs into a namespace that enforces the restricted level, which only pods are held to.
-fn install(plane: &Plane, objects: &[Value]) {
-    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-    plane
-        .api
-        .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
-    for object in objects {
-        assert!(
-            object["metadata"]["namespace"] == NAMESPACE || text(&object["kind"]).starts_with("Cluster"),
-            "{object}"
-        );
-        plane.api.try_send("POST", &format!("{}?fieldValidation=Strict", collection(object)), Some(object)).unwrap();
-        if object["kind"] == "Deployment" {
-            let pod = merged(
-                object["spec"]["template"].clone(),
-                &json!({"metadata": {"name": "trial", "namespace": NAMESPACE}}),
-            );
-            plane.api.try_send("POST", &format!("{}?dryRun=All", collection(&pod)), Some(&pod)).unwrap();
-        }
-    }
-}
-
-/// Writes a Deployment's volumes to files. Returns a kubeconfig for its service account, and a way to point text at the files.
-fn mount(plane: &Plane, deployment: &Value) -> (String, impl Fn(&str) -> String + use<>) {
-    let (own_name, spec) = (name(deployment), &deployment["spec"]["template"]["spec"]);
-    for mount in items(&spec["containers"][0]["volumeMounts"]) {
-        let volume = items(&spec["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
-        let (kind, source, decode) = match volume.get("secret") {
-            Some(secret) => ("secret", text(&secret["secretName"]), " | base64decode"),
-            None => ("configmap", text(&volume["configMap"]["name"]), ""),
-        };
-        for key in plane.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/{kind}s/{source}"))["data"]
-            .as_object()
-            .unwrap()
-            .keys()
-        {
-            let contents = plane.kubectl(
-                &[
-                    "get",
-                    kind,
-                    source,
-                    "-n",
-                    NAMESPACE,
-                    "-o",
-                    &format!("go-template={{{{index .data {key:?}{decode}}}}}"),
-                ],
-                "",
-            );
-            plane.folder.write(&format!("{own_name}{}/{key}", text(&mount["mountPath"])), contents.succeeded().stdout);
-        }
-    }
-    let token = plane.api.token_for(NAMESPACE, text(&spec["serviceAccountName"]));
-    let root = plane.folder.file(own_name);
-    (plane.kubeconfig_for(own_name, json!({"token": token})), move |text: &str| {
-        text.replace("/etc/berth", &format!("{root}/etc/berth"))
-    })
-}
-
-fn start_berth(plane: &Plane, objects: &[Value]) -> Server {
-    let deployment = find(objects, "Deployment", "berth");
-    let (kubeconfig, relocate) = mount(plane, deployment);
-    let args =
-        items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(|arg| relocate(text(arg)));
-    let server = Server::start_with(
-        berth::command().args(args.filter(|arg| !arg.contains("-addr="))).env("KUBECONFIG", kubeconfig),
-    );
-    server.wait_until_ready();
-    server
-}
+use crate::support::process::{free_port, run};
+use crate::support::{eventually, items, merged, project_file, text, tools, until, yaml};
 
 #[test]
 fn the_plain_manifests_are_the_charts_defaults() {

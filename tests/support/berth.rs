@@ -109,6 +109,9 @@ pub struct Server {
     pub grpc: String,
     pub extender: String,
     pub ops: String,
+    /// Each is empty unless it was asked for.
+    pub web: String,
+    pub webhook: String,
     _folder: Folder,
 }
 
@@ -145,8 +148,16 @@ impl Server {
                 .filter_map(|line| serde_json::from_str::<Value>(line).ok())
                 .find(|entry| entry["message"] == "listening")
         });
-        let address = |name: &str| text(&listening[name]).to_owned();
-        Self { process, grpc: address("grpc"), extender: address("extender"), ops: address("ops"), _folder: folder }
+        let address = |name: &str| listening[name].as_str().unwrap_or_default().to_owned();
+        Self {
+            process,
+            grpc: address("grpc"),
+            extender: address("extender"),
+            ops: address("ops"),
+            web: address("web"),
+            webhook: address("webhook"),
+            _folder: folder,
+        }
     }
 
     pub fn wait_until_ready(&self) {
@@ -197,6 +208,11 @@ impl Server {
         )
     }
 
+    /// A call as JSON.
+    pub fn call(&self, route: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> (u16, Value) {
+        post_json(&format!("http://{}/v1/{route}", self.web), headers, body)
+    }
+
     /// The sum of the series whose line starts with `prefix`, of which there must be one.
     #[track_caller]
     pub fn metric(&self, prefix: &str) -> f64 {
@@ -219,6 +235,13 @@ pub fn sum_of_series(exposition: &str, prefix: &str) -> Option<f64> {
 
 fn agent() -> ureq::Agent {
     ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+}
+
+pub fn post_json(url: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> (u16, Value) {
+    let request = headers.iter().fold(agent().post(url), |request, (name, value)| request.header(*name, *value));
+    let mut response = request.send(body.as_ref()).unwrap();
+    let body = response.body_mut().with_config().limit(u64::MAX).read_to_vec().unwrap();
+    (response.status().as_u16(), serde_json::from_slice(&body).unwrap())
 }
 
 pub fn http_get(url: &str) -> Option<(u16, String)> {

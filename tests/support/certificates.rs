@@ -16,8 +16,16 @@ impl Authority {
 
     /// Writes `NAME.crt` and `NAME.key` for 127.0.0.1, and `NAME.ca`. Returns their paths in that order.
     pub fn issue(&self, folder: &Folder, name: &str) -> [String; 3] {
-        let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
+        self.issue_in(folder, name, "nobody")
+    }
+
+    /// To Kubernetes, it is for the user `name` in `group`.
+    pub fn issue_in(&self, folder: &Folder, name: &str, group: &str) -> [String; 3] {
+        let (key, mut parameters) =
+            (KeyPair::generate().unwrap(), CertificateParams::new(["127.0.0.1".to_owned()]).unwrap());
+        parameters.distinguished_name.push(DnType::CommonName, name);
+        parameters.distinguished_name.push(DnType::OrganizationName, group);
+        let certificate = parameters.signed_by(&key, &self.0).unwrap();
         [("crt", certificate.pem()), ("key", key.serialize_pem()), ("ca", self.0.pem())]
             .map(|(ending, pem)| folder.write(&format!("{name}.{ending}"), pem))
     }

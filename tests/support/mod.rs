@@ -5,6 +5,7 @@
 pub mod api;
 pub mod berth;
 pub mod certificates;
+pub mod chart;
 pub mod config_cases;
 pub mod csi;
 pub mod eviction_cases;

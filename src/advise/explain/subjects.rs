@@ -51,9 +51,9 @@ impl Target {
 pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRequest) -> Result<Subjects, Error> {
     let namespace = namespace_or_default(&request.namespace);
     if request.all_namespaces {
-        require_full_sight(cluster)?
+        require_full_sight(cluster)?;
     } else {
-        require_sight(cluster, [namespace])?
+        require_sight(cluster, [namespace])?;
     }
     if let Some(why) = cluster.why_pods_unknown_in(namespace) {
         return Err(Error::NotFound(format!("there are no pods to explain in namespace {namespace}: {why}")));

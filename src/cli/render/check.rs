@@ -150,7 +150,7 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
         None if fits(workload) => open_pools(page, &workload.pools),
         // Where new nodes come, the old ones are beside the point.
         None if workload.scale_up.as_ref().is_some_and(|own| own.placeable > workload.placeable) => {
-            closed_pools(page, &workload.pools, 1)
+            closed_pools(page, &workload.pools, 1);
         }
         None => closed_pools(page, &workload.pools, MOST_POOLS),
     }

@@ -40,7 +40,7 @@ impl MachineType {
             Some(Cloud::Aws) => machine.add_aws_labels(name),
             Some(Cloud::Azure) => machine.add_azure_labels(name),
             Some(Cloud::Google) => {
-                machine.set("cloud.google.com/machine-family", name.split('-').next().unwrap_or(name))
+                machine.set("cloud.google.com/machine-family", name.split('-').next().unwrap_or(name));
             }
             None => {}
         }

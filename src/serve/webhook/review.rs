@@ -94,7 +94,11 @@ impl Request<'_> {
 
 fn parse(object: &RawValue) -> Option<Document> {
     let mut only = None;
-    for_each_object(&Input::new("object", object.get().to_owned()), |document| Ok(only = Some(document))).ok()?;
+    for_each_object(&Input::new("object", object.get().to_owned()), |document| {
+        only = Some(document);
+        Ok(())
+    })
+    .ok()?;
     only
 }
 

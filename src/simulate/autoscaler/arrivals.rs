@@ -20,7 +20,9 @@ pub(super) fn start(branch: &mut Branch<'_>, known: &KnownPools) -> Vec<Launch> 
         let count = (group.upcoming as usize).min(MAX_NEW_NODES.saturating_sub(nodes.len()));
         nodes.extend(group.templates.iter().cycle().take(count).map(|own| cluster_autoscaler::new_node(index, own)));
     }
-    nodes.iter_mut().for_each(|node| node.is_arriving = true);
+    for node in nodes.iter_mut() {
+        node.is_arriving = true;
+    }
     if nodes.is_empty() { Vec::new() } else { new_nodes::add(branch, known, nodes) }
 }
 

@@ -211,7 +211,7 @@ fn by_node_rules(node: &Node, pod: &Pod) -> Vec<Obstacle> {
     let mut obstacles: Vec<Obstacle> = steering.blocking_taints(node).cloned().map(Obstacle::Taint).collect();
     let mismatch = |key: &str, wanted: ValueSet| match node.label(key) {
         Some("") if key == HOSTNAME => Obstacle::SelectsByName,
-        Some(value) => Obstacle::Requirement { key: key.into(), wanted, offered: ValueSet::of([value]) },
+        Some(value) => Obstacle::Requirement { key: key.into(), wanted, offered: ValueSet::of([value]).into() },
         None => Obstacle::Undeclared { key: key.into(), wanted },
     };
     for (key, value) in steering.node_selector.iter().filter(|(key, value)| node.label(key) != Some(value)) {

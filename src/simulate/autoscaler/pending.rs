@@ -34,7 +34,9 @@ pub fn serve_pending(branch: &mut Branch<'_>, asks_for_more: bool) -> bool {
         }
     }
     launches.extend(std::mem::replace(branch.scale_ups_mut(), earlier).launches);
-    launches.iter_mut().for_each(|launch| launch.is_arriving = true);
+    for launch in launches.iter_mut() {
+        launch.is_arriving = true;
+    }
     let has_changed = !launches.is_empty();
     branch.scale_ups_mut().launches.extend(launches);
     has_changed

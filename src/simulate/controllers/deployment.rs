@@ -150,7 +150,9 @@ impl ReplicaSets {
         let (total, available, least) = (self.total(), self.available(), replicas.saturating_sub(unavailable));
         let Some((new, old)) = self.all.split_last_mut() else { return false };
         if strategy == Strategy::Replace {
-            old.iter_mut().for_each(|set| set.desired = 0);
+            for set in old.iter_mut() {
+                set.desired = 0;
+            }
             new.desired = replicas;
             return false;
         }

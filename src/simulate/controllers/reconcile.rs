@@ -75,7 +75,9 @@ impl Controller<'_, '_> {
         let (workload, replicas) = (Arc::clone(&self.target.workload), self.target.replicas);
         let mut sets = std::mem::take(&mut self.target.replica_sets);
         let doubt = sets.doubt.map(|why| NotChecked::new(Rule::Controller, format!("{}: {why}", workload.id())));
-        doubt.into_iter().for_each(|doubt| self.replay.doubt(Doubt::NotChecked(doubt)));
+        if let Some(doubt) = doubt {
+            self.replay.doubt(Doubt::NotChecked(doubt));
+        }
         self.sort_for_deletion(&mut pods);
         let mut members: Vec<Vec<Arc<Pod>>> = Vec::new();
         for set in &mut sets.all {
@@ -157,7 +159,9 @@ impl Controller<'_, '_> {
         if !is_held_up {
             let mut extra = Vec::from_iter(by_index.extract_if(|index, _| *index >= replicas));
             extra.sort_unstable_by_key(|(index, _)| Reverse(*index));
-            extra.iter().for_each(|(_, pod)| self.delete(pod));
+            for (_, pod) in &extra {
+                self.delete(pod);
+            }
         }
         // One at a time, from the top, until one is not Ready.
         for index in (0..replicas).rev().filter(|_| !is_held_up) {
@@ -306,7 +310,9 @@ impl Controller<'_, '_> {
             self.replay.after_mut().evict(&key);
         }
         self.target.limit = limit.or(self.target.limit.take());
-        doubts.into_iter().for_each(|doubt| self.replay.doubt(doubt));
+        for doubt in doubts {
+            self.replay.doubt(doubt);
+        }
         for (pod, slot) in &bound {
             self.replay.arrive(pod, workload.as_owner(), *slot, Arrival::NewReplica);
         }

@@ -50,7 +50,9 @@ pub(super) fn all(cluster: &Cluster) -> Vec<Group> {
     for reported in status.into_iter().flat_map(|status| &status.groups) {
         let candidates = (0..declared.len()).filter(|&index| is_declared_as(&reported.name, declared[index]));
         let own = candidates.max_by_key(|&index| declared[index].name.len());
-        own.into_iter().for_each(|index| is_reported[index] = true);
+        if let Some(index) = own {
+            is_reported[index] = true;
+        }
         let mut group = of_status(cluster, reported, own.map(|index| declared[index]));
         if status.is_some_and(|status| status.is_halted) {
             group.out_of_order = Some(Obstacle::Halted);

@@ -157,9 +157,11 @@ impl KarpenterPool {
     /// Upstream's Requirements.Compatible, for one key.
     pub fn mismatch(&self, key: &Name, wanted: &ValueSet) -> Option<Obstacle> {
         match self.offers.get(key) {
-            Some(offered) if offered.meet(wanted).is_none() => {
-                Some(Obstacle::Requirement { key: key.clone(), wanted: wanted.clone(), offered: offered.clone() })
-            }
+            Some(offered) if offered.meet(wanted).is_none() => Some(Obstacle::Requirement {
+                key: key.clone(),
+                wanted: wanted.clone(),
+                offered: offered.clone().into(),
+            }),
             None if !wanted.is_negative() && !self.spec.provider.is_well_known(key) => {
                 Some(Obstacle::Undeclared { key: key.clone(), wanted: wanted.clone() })
             }

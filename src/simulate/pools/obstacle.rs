@@ -47,7 +47,7 @@ pub enum Obstacle {
     Requirement {
         key: Name,
         wanted: ValueSet,
-        offered: ValueSet,
+        offered: Box<ValueSet>,
     },
     Undeclared {
         key: Name,

@@ -138,7 +138,7 @@ impl<'a> Journal<'a> {
             let detail = || fates::detail(after, departure).unwrap_or_default();
             match &departure.fate {
                 Fate::Stranded(_) if id.1.kind != "DaemonSet" => {
-                    stranded.entry(id.clone()).or_default().push(departure)
+                    stranded.entry(id.clone()).or_default().push(departure);
                 }
                 Fate::Replaced { doubt: Some(doubt), .. } if doubt_entry(cluster, doubt).is_none() => {
                     self.not_checked.push(NotChecked::new(Rule::Controller, format!("{}: {}", id_text(&id), detail())));

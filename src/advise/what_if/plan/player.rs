@@ -223,7 +223,7 @@ impl<'a> Player<'a> {
                 return Ok((Vec::new(), node_steps::add(nodes, self.start.cluster().nodes(), args, more)?));
             }
             Action::Scale { workloads, replicas, current } => {
-                workloads.iter().try_for_each(|own| store.scale(namespace, own, *replicas, *current))?
+                workloads.iter().try_for_each(|own| store.scale(namespace, own, *replicas, *current))?;
             }
             Action::Restart(workloads) => workloads.iter().try_for_each(|own| store.restart(namespace, own))?,
             Action::Apply(_) => store.apply(&self.manifests[&step.line]),

@@ -114,7 +114,7 @@ impl<'a> Trial<'a> {
             // A cluster is in one region.
             let is_known = !offered.is_empty() && (key == REGION || !self.pool.may_have_more(key));
             if is_known && !offered.iter().any(|value| wanted.has(value)) {
-                return Err(Obstacle::Requirement { key: key.into(), wanted, offered: ValueSet::of(offered) });
+                return Err(Obstacle::Requirement { key: key.into(), wanted, offered: ValueSet::of(offered).into() });
             }
             let is_open = |key: &&str| is_asked(key) && !self.pool.domains(key).iter().any(|value| allows(key, value));
             return Err(unseen([ZONE, ZONE_ID, REGION].into_iter().find(is_open).unwrap_or(key), labels));

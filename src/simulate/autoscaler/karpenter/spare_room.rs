@@ -39,7 +39,9 @@ impl SpareRoom {
         }
         let as_sets = |labels: Vec<(&Name, &str)>| {
             let mut sets = LabelSets::default();
-            labels.into_iter().for_each(|(key, value)| sets.add_label(key, value));
+            for (key, value) in labels {
+                sets.add_label(key, value);
+            }
             sets
         };
         Self(room.into_iter().map(|(labels, count)| (as_sets(labels), count)).collect())
@@ -61,7 +63,9 @@ impl SpareRoom {
             return false;
         };
         *count -= 1;
-        groups.iter_mut().for_each(|group| group.record(labels));
+        for group in groups.iter_mut() {
+            group.record(labels);
+        }
         true
     }
 }
