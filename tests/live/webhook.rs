@@ -151,7 +151,7 @@ fn every_write_succeeds_with_berth_slow_stale_or_dead() {
     let mut plane = plane;
     plane.api_server = None;
     plane.start_api_server();
-    until("Berth to be stale", || server.metric("berth_stale") == 1.0);
+    until("Berth to be stale", || server.metric("berth_staleness_seconds") > 0.0);
     let silent = || server.try_metric("berth_admission_reviews_total{outcome=\"silent\"").unwrap_or(0.0);
     let (before, apply) =
         (silent(), |name: &str| warnings(plane.kubectl(&["apply", "-f", "-"], &stuck(name).to_string())));

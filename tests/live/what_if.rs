@@ -232,7 +232,9 @@ fn a_drain_of_an_unreachable_node_hangs_unless_kubectl_is_told_not_to_wait() {
     );
     for index in 0..flags.len() {
         let home = requiring(&[&[expression(HOSTNAME, "In", &[&dead(index), "spare"])]]);
-        plane.api.create(&workload("StatefulSet", &format!("db{index}"), 1, home));
+        // kubectl counts from the end of the grace period.
+        let spec = all(&[home, json!({"terminationGracePeriodSeconds": 1})]);
+        plane.api.create(&workload("StatefulSet", &format!("db{index}"), 1, spec));
     }
     settled(&plane.api);
     is_up.store(false, Ordering::Relaxed);
@@ -242,7 +244,7 @@ fn a_drain_of_an_unreachable_node_hangs_unless_kubectl_is_told_not_to_wait() {
     for (index, flag) in flags.into_iter().enumerate() {
         plane.kubectl(&["taint", "nodes", &dead(index), "node.kubernetes.io/unreachable:NoSchedule"], "").succeeded();
         let report = plane.berth(&["whatif", "drain", &dead(index), flag], "").json();
-        let has_hung = plane.kubectl(&["drain", &dead(index), flag, "--timeout=8s"], "").code != 0;
+        let has_hung = plane.kubectl(&["drain", &dead(index), flag, "--timeout=15s"], "").code != 0;
         let is_back = || plane.api.pods_of(&format!("db{index}")).iter().any(|pod| node_of(pod) == Some("spare"));
         if report["evictions"][0]["outcome"] == "rescheduled" {
             until("the replacement", is_back);

@@ -49,7 +49,7 @@ fn a_batch_is_answered_in_order_and_counts_in_the_metrics_of_grpc() {
     // Large enough, both ways, to be translated on other threads.
     let (status, reply) = server.call("filter", &[], json!({"queries": vec![spot; 5000]}).to_string());
     assert_eq!((status, &reply["results"][4999]["feasibleNodes"]), (200, &json!(2)));
-    assert_eq!(server.metric("berth_request_duration_seconds_count{code=\"Ok\",method=\"Filter\""), 2.0);
+    assert_eq!(server.metric("berth_request_duration_seconds_count{code=\"OK\",method=\"Filter\""), 2.0);
     assert_eq!(server.metric("berth_queries_total"), 5004.0);
 }
 
