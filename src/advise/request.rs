@@ -35,7 +35,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub const ALL_NAMESPACES: &str = "a what-if, and an explain or an audit of more than one namespace (-n), need the right to list pods in all namespaces";
+    pub const ALL_NAMESPACES: &str =
+        "this needs the right to list pods in all namespaces; only explain and audit can keep to one, with -n";
 }
 
 fn unseen(namespaces: &BTreeSet<Name>) -> String {
@@ -56,7 +57,7 @@ pub(super) fn require_sight<'n>(cluster: &Cluster, namespaces: impl IntoIterator
 
 /// For a request whose answer may name the pods of any namespace.
 pub(super) fn require_full_sight(cluster: &Cluster) -> Result<(), Error> {
-    if *cluster.sight() == Sight::All { Ok(()) } else { Err(Error::Unseen(BTreeSet::new())) }
+    if matches!(cluster.sight(), Sight::All | Sight::Read(_)) { Ok(()) } else { Err(Error::Unseen(BTreeSet::new())) }
 }
 
 /// What a request is answered from.

@@ -2,6 +2,7 @@
 //! found with as little work as can be.
 
 use super::request::{Context, Error, Settings};
+use crate::admit::{Ground, Refusal};
 use crate::diagnose::scale_up::{Outcome, unread_pools};
 use crate::diagnose::{Autoscaler, limits, nearest_miss, pitfalls};
 use crate::index::Cluster;
@@ -32,33 +33,44 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
     let (after, placed) =
         if placed.is_order_free { (after, placed) } else { place(start.fork(), workload, Order::Likely)? };
     let is_in_doubt = !placed.is_order_free && place(start.fork(), workload, Order::Last)?.1.is_complete();
-    let is_short_of_nodes = placed.lacks_nodes && !may_get_nodes(&start, workload, &placed)?;
+    // A Job's other pods have their turn when these have ended.
+    if placed.is_complete() || is_in_doubt || (workload.job.is_some() && placed.placeable() > 0) {
+        return Ok(None);
+    }
+    let unhelped = placed.placeable();
+    let best = if placed.lacks_nodes { with_help(&start, workload, &placed)? } else { Some((after, placed)) };
+    let Some((after, placed)) = best.filter(|(_, placed)| !placed.is_complete()) else { return Ok(None) };
     let cluster = after.cluster();
     // The API server itself tells why it refuses a bare pod.
     let why = match (placed.refusals.first().filter(|_| workload.kind != WorkloadKind::Pod), &placed.attachment) {
-        _ if placed.is_complete() || is_in_doubt => return Ok(None),
-        _ if is_short_of_nodes => match pitfalls::claims_that_never_bind(cluster, &placed.next).pop() {
+        _ if placed.lacks_nodes => match pitfalls::claims_that_never_bind(cluster, &placed.next).pop() {
             Some(remark) => remark.message,
             None => nearest_miss(cluster, &placed.next).to_string(),
         },
-        (Some(refusal), _) if !placed.lacks_nodes => {
-            format!("the API server will refuse the next pod: {}", refusal.problem)
+        // The class may be the next thing that is applied.
+        (Some(Refusal { ground: Ground::MissingClass, problem }), _) => {
+            let why = problem.message.replace(" or the input", "");
+            return Ok(Some(Trouble { message: format!("its pods are refused for as long as {why}"), remedy: None }));
         }
+        (Some(refusal), _) => format!("the API server will refuse the next pod: {}", refusal.problem),
         (_, Attachment::Blocked(disk)) => limits::disk(cluster, disk),
         _ => return Ok(None),
     };
     let (placeable, replicas) = (placed.placeable(), placed.replicas);
+    let help = match (placeable > unhelped, after.preemptions().is_empty()) {
+        (false, _) => "",
+        (true, true) => ", even with new nodes",
+        (true, false) => ", even by evicting others",
+    };
     let message = match placeable {
         _ if replicas == 1 => format!("its pod will not run: {why}"),
         0 => format!("none of its {replicas} pods will run: {why}"),
-        _ => format!("only {placeable} of its {replicas} pods will run: {why}"),
+        _ => format!("only {placeable} of its {replicas} pods will run{help}: {why}"),
     };
-    let has_a_number = placeable > 0 && workload.kind != WorkloadKind::DaemonSet;
+    let has_a_number = placeable > 0 && workload.kind != WorkloadKind::DaemonSet && workload.job.is_none();
     let other = if placed.lacks_nodes { "add nodes that it fits" } else { "lift that limit" };
-    Ok(Some(Trouble {
-        message,
-        remedy: has_a_number.then(|| format!("keep to {}, or {other}", count(placeable, "replica"))),
-    }))
+    let remedy = has_a_number.then(|| format!("keep to {}, or {other}", count(placeable, "replica")));
+    Ok(Some(Trouble { message, remedy }))
 }
 
 fn place<'a>(mut branch: Branch<'a>, workload: &Workload, order: Order) -> Result<(Branch<'a>, Placed), Cancelled> {
@@ -66,25 +78,27 @@ fn place<'a>(mut branch: Branch<'a>, workload: &Workload, order: Order) -> Resul
     apply.run(&mut branch, workload).map(|placed| (branch, placed))
 }
 
-/// Whether the replicas that are left over may yet run: by what is applied next, by preemption, or on new nodes.
-fn may_get_nodes(start: &Branch<'_>, workload: &Workload, placed: &Placed) -> Result<bool, Cancelled> {
+/// How the workload fares with preemption and new nodes. `None` where that is not sure.
+fn with_help<'a>(
+    start: &Branch<'a>,
+    workload: &Workload,
+    placed: &Placed,
+) -> Result<Option<(Branch<'a>, Placed)>, Cancelled> {
     let (cluster, pod) = (start.cluster(), placed.next.pod());
     let is_judged_otherwise = !not_checked::of_scheduling(cluster, pod).is_empty()
         || not_checked::of_refusal(cluster, &placed.next).is_some()
         || pod.steering().unknown_word().is_some();
     if is_judged_otherwise || (awaits_others(cluster, pod) && passes_node_rules(cluster, pod)) {
-        return Ok(true);
+        return Ok(None);
     }
-    let (mut after, helped) = place(start.preempting(), workload, Order::Likely)?;
-    if helped.is_complete() || after.take_preemptions().doubt.is_some() {
-        return Ok(true);
-    }
-    let Some(scaling) = Scaling::new(cluster, &[]) else {
-        let is_autoscaled = placed.daemon.is_none() && Autoscaler::new(cluster).remark(cluster, &placed.next).is_some();
-        return Ok(is_autoscaled || !unread_pools(cluster).is_empty());
+    let scaling = Scaling::new(cluster, &[]);
+    let (after, helped) = place(start.with_scaling(scaling.clone()).preempting(), workload, Order::Likely)?;
+    let may_grow = match scaling {
+        Some(_) => Outcome::of_refusal(after.cluster(), &after.scale_ups().answers) == Outcome::Unknown,
+        None => !unread_pools(cluster).is_empty() || Autoscaler::new(cluster).remark(cluster, &placed.next).is_some(),
     };
-    let (after, scaled) = place(start.with_scaling(Some(scaling)).preempting(), workload, Order::Likely)?;
-    Ok(!scaled.lacks_nodes || Outcome::of_refusal(after.cluster(), &after.scale_ups().answers) == Outcome::Unknown)
+    let is_sure = !after.doubts_preemption() && (!may_grow || placed.daemon.is_some());
+    Ok(is_sure.then_some((after, helped)))
 }
 
 /// kubectl applies one object at a time, so a claim, or the pods that it seeks, may come just after it.

@@ -32,6 +32,10 @@ impl ClusterArgs {
         // With --remote they give the namespace, and perhaps the token.
         let is_live = (self.kubeconfig.is_some() || self.context.is_some()) && self.remote.is_none();
         anyhow::ensure!(!self.send_token || self.remote.is_some(), "--send-token is for --remote");
+        anyhow::ensure!(
+            !self.send_token || self.impersonate.is_none(),
+            "--as has no effect with --remote: the server answers the owner of the token"
+        );
         let sources = [
             (!self.from.is_empty(), "--from"),
             (self.remote.is_some(), "--remote"),
@@ -239,11 +243,6 @@ impl<'a> Backend<'a> {
         let policy = args.policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
         let cluster = Box::leak(Box::new(args.load(&needs, &mut |_, _| {})?));
         Ok(Self::Local(Local { args, needs, cluster, policy }))
-    }
-
-    /// Whether it has read some kind only in the namespace that it was given.
-    pub fn is_confined(&self) -> bool {
-        matches!(self, Self::Local(local) if *local.cluster.sight() != Sight::All)
     }
 
     pub fn has_only_own_pods(&self) -> bool {

@@ -188,13 +188,9 @@ pub(super) fn capacity(cluster: &ClusterArgs, output: &OutputArgs, args: Capacit
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
     let [pools, instance_types] = cluster.wire_pools()?;
     let (needs, own) = (Needs::new(cluster.rules(), &[]), cluster.namespace()?);
-    let mut backend =
-        Backend::open(cluster, if args.all_namespaces { needs.clone() } else { needs.clone().or_only(&own) })?;
+    let backend = Backend::open(cluster, if args.all_namespaces { needs } else { needs.or_only(&own) })?;
     let is_named = cluster.namespace.is_some() && !args.all_namespaces;
-    let namespace = if is_named || backend.has_only_own_pods() { own } else { String::new() };
-    if namespace.is_empty() && backend.is_confined() {
-        backend = Backend::open(cluster, needs)?;
-    }
+    let namespace = if is_named || backend.has_only_own_pods() { own.clone() } else { String::new() };
     let request = latest::AuditRequest {
         pools,
         instance_types,
@@ -205,7 +201,13 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
     };
-    let report = backend.audit(request)?;
+    let report = match backend.audit(request.clone()) {
+        Err(error) if !args.all_namespaces && error.to_string().ends_with(advise::Error::ALL_NAMESPACES) => {
+            super::output::warn(&format!("you may not list the pods of all namespaces, so this is for {own} alone"));
+            backend.audit(latest::AuditRequest { namespace: own, ..request })?
+        }
+        report => report?,
+    };
     check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
     Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked))

@@ -49,9 +49,13 @@ pub(super) fn run(cluster: &ClusterArgs, output: &OutputArgs, args: WhatIfArgs) 
     }
 }
 
+fn needs(cluster: &ClusterArgs) -> anyhow::Result<Needs> {
+    Ok(Needs::new(cluster.rules(), UNUSED).or_only(&cluster.namespace()?))
+}
+
 fn one(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest) -> anyhow::Result<bool> {
     let (change, accepts, adds) = (request.change.clone(), request.accept_scale_up, !request.add_nodes.is_empty());
-    let report = Backend::open(cluster, Needs::new(cluster.rules(), UNUSED))?.what_if(request)?;
+    let report = Backend::open(cluster, needs(cluster)?)?.what_if(request)?;
     for (is_applied, flags) in [
         (
             report.drain == change.as_ref().and_then(advise::echo_of),
@@ -76,7 +80,7 @@ fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, 
     };
     let verb = if matches!(request.change, Some(what_if_request::Change::Drain(_))) { "drained" } else { "lost" };
     let is_partial = each != latest::Each::Node && !(request.nodes.is_empty() && request.selector.is_empty());
-    let backend = Backend::open(cluster, Needs::new(cluster.rules(), UNUSED))?;
+    let backend = Backend::open(cluster, needs(cluster)?)?;
     let bar =
         ProgressBar::no_length().with_style(ProgressStyle::with_template("{bar:30} {human_pos} of {human_len} cases")?);
     let progress = |done: usize, total: usize| {

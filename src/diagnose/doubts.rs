@@ -67,7 +67,7 @@ pub fn doubt_message(cluster: &Cluster, doubt: &Doubt) -> String {
 pub fn require_pods(cluster: &Cluster) -> Option<NotChecked> {
     let why = cluster.why_unknown(Kind::Pod)?;
     if cluster.has_only_own_pods() {
-        return Some(NotChecked::new(Rule::Pods, format!("the room that other pods take is unknown: {why}")));
+        return Some(NotChecked::new(Rule::Pods, format!("only your own namespace's pods were looked at: {why}")));
     }
     let advice = match cluster.coverage(Kind::Pod) {
         Coverage::Absent => "; `berth snapshot` writes a file that has them",

@@ -68,7 +68,7 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
         message += &format!("; their replacements in turn evict {}", evicted(cluster, later));
     }
     if !homeless.is_empty() {
-        message += &format!("; {} would not run again", listing(homeless.iter().map(|pod| mention(cluster, pod)), 3));
+        message += &format!("; {} would not run again", mentions(cluster, homeless.iter().copied()));
     }
     // No gate should accept that the input evicts itself.
     let severity = if homeless.iter().any(|pod| pod.is_simulated()) { Severity::Error } else { Severity::Note };
@@ -118,11 +118,15 @@ pub fn add_victims(branch: &Branch<'_>, fit: &Fit, among: &SlotSet, nodes: &mut 
     Ok(())
 }
 
-fn mention(cluster: &Cluster, pod: &Pod) -> String {
-    if pod.is_simulated() || !cluster.sight().shows(&pod.namespace) {
-        cluster.mention(pod)
-    } else {
-        pod.key().to_string()
+/// A few of `pods`. Those that the caller may not know of are only counted.
+fn mentions<'p>(cluster: &Cluster, pods: impl Iterator<Item = &'p Pod>) -> String {
+    let (shown, hidden): (Vec<&Pod>, Vec<&Pod>) = pods.partition(|pod| cluster.sight().shows(&pod.namespace));
+    let names =
+        listing(shown.iter().map(|pod| if pod.is_simulated() { pod.mention() } else { pod.key().to_string() }), 3);
+    match (shown.len(), hidden.len()) {
+        (_, 0) => names,
+        (0, others) => format!("{others} that you may not list"),
+        (_, others) => format!("{names}, and {others} that you may not list"),
     }
 }
 
@@ -140,26 +144,29 @@ pub fn evicted(cluster: &Cluster, preemptions: &[&Preempted]) -> String {
     format!(
         "{} ({}) from {}{caveat}",
         count(victims().count(), "pod"),
-        listing(victims().map(|pod| mention(cluster, pod)), 3),
+        mentions(cluster, victims().map(|pod| &**pod)),
         listing(slots.iter().map(|&slot| &nodes.node(slot).name), 3)
     )
 }
 
 /// Each budget that had no disruption left for a victim, with what to say of it.
 pub fn broken_budgets<'p>(cluster: &Cluster, preemptions: &[&'p Preempted]) -> Vec<(&'p Key, String)> {
-    let mut victims: BTreeMap<&Key, Vec<String>> = BTreeMap::new();
+    let mut victims: BTreeMap<&Key, Vec<&Pod>> = BTreeMap::new();
     for (budget, victim) in preemptions.iter().flat_map(|one| &one.broken) {
-        victims.entry(budget).or_default().push(mention(cluster, victim));
+        victims.entry(budget).or_default().push(victim);
     }
-    let message = |budget: &Key, names: Vec<String>| {
+    let message = |budget: &Key, pods: Vec<&Pod>| {
         let budget = if cluster.sight().shows(&budget.namespace) {
             format!("PodDisruptionBudget {budget}")
         } else {
             "a PodDisruptionBudget".to_owned()
         };
-        format!("preemption only prefers to keep a budget: {budget} has no disruption left for {}", listing(names, 3))
+        format!(
+            "preemption only prefers to keep a budget: {budget} has no disruption left for {}",
+            mentions(cluster, pods.into_iter())
+        )
     };
-    victims.into_iter().map(|(budget, names)| (budget, message(budget, names))).collect()
+    victims.into_iter().map(|(budget, pods)| (budget, message(budget, pods))).collect()
 }
 
 pub fn budget_remarks(cluster: &Cluster, preemptions: &[&Preempted]) -> impl Iterator<Item = Remark> {

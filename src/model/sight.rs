@@ -10,6 +10,8 @@ pub enum Sight {
     #[default]
     All,
     Only(Arc<BTreeSet<Name>>),
+    /// Berth read the cluster as the caller, who could read only these. So it holds nothing to hide.
+    Read(Arc<BTreeSet<Name>>),
     /// The caller asks about an object of their own, and may not be able to read any other.
     Nameless,
 }
@@ -23,7 +25,7 @@ impl Sight {
     pub fn shows(&self, namespace: &str) -> bool {
         match self {
             Self::All => true,
-            Self::Only(namespaces) => namespace.is_empty() || namespaces.contains(namespace),
+            Self::Only(namespaces) | Self::Read(namespaces) => namespace.is_empty() || namespaces.contains(namespace),
             Self::Nameless => namespace.is_empty(),
         }
     }

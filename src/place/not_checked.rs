@@ -20,6 +20,11 @@ pub fn of_pod(cluster: &Cluster, fit: &Fit) -> Vec<NotChecked> {
     let (spec, mut not_checked) = (&fit.pod().spec, Vec::new());
 
     Filters::not_checked(fit.attempt(cluster), &mut not_checked);
+    if cluster.has_only_own_pods() {
+        let message =
+            "the pods of other namespaces may fill nodes or keep this one away, and listing them is forbidden";
+        not_checked.push(NotChecked::new(Rule::Pods, message));
+    }
     not_checked.extend(of_landings(cluster, fit, 1));
     not_checked.extend(of_scheduling(cluster, fit.pod()));
     if let Some(word) = spec.steering.unknown_word() {

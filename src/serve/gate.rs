@@ -21,7 +21,7 @@ use tower::ServiceExt;
 
 use super::caller::Caller;
 use super::delivery::Permit;
-use super::http::{BodyBudget, BodyError, JSON, reply};
+use super::http::{BodyBudget, BodyError, JSON, discard, reply};
 use super::packed_body::{self, FRAME_HEADER};
 use super::shared::Shared;
 use crate::api;
@@ -85,8 +85,13 @@ impl Gate {
         let permit = Arc::clone(&self.calls).try_acquire_owned().map_err(overloaded)?;
         let (mut head, body) = request.into_parts();
         if let Some(reviews) = &self.reviews {
-            let caller = Box::pin(Caller::identify(reviews, &head)).await?;
-            head.extensions.insert(caller);
+            match Box::pin(Caller::identify(reviews, &head)).await {
+                Ok(caller) => _ = head.extensions.insert(caller),
+                Err(status) => {
+                    Box::pin(discard(body)).await;
+                    return Err(status);
+                }
+            }
         }
         let (body, held) = self.bodies.read(body).await.map_err(|error| match error {
             BodyError::TooLarge(_) | BodyError::Overloaded => Status::resource_exhausted(error.to_string()),
@@ -124,8 +129,9 @@ impl Gate {
     }
 
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        let (path, kind) = (request.uri().path(), request.headers().get(CONTENT_TYPE));
-        if !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+        let path = request.uri().path();
+        if !is_grpc(request.headers()) {
+            Box::pin(discard(request.into_body())).await;
             return self.redirect();
         } else if UNLIMITED.iter().any(|service| path.starts_with(service)) {
             return self.route(request.map(Body::new)).await;
@@ -153,6 +159,10 @@ impl Gate {
         let body = serde_json::json!({"code": "INVALID_ARGUMENT", "message": message});
         reply(StatusCode::UNSUPPORTED_MEDIA_TYPE, JSON, format!("{body}\n"))
     }
+}
+
+pub(super) fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
 pub(super) fn too_many_fields() -> Status {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
@@ -66,6 +66,11 @@ impl BodyBudget {
         }
         Ok((if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() }, held))
     }
+}
+
+/// Over HTTP/2, some clients lose a reply that comes before they have sent their body.
+pub(super) async fn discard(body: Incoming) {
+    tokio::time::timeout(Duration::from_secs(1), Limited::new(body, 1 << 20).collect()).await.ok();
 }
 
 pub(super) fn reply(

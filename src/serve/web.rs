@@ -13,8 +13,8 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 
 use super::delivery::Permit;
-use super::gate::{Admitted, Gate};
-use super::http::{JSON, reply};
+use super::gate::{Admitted, Gate, is_grpc};
+use super::http::{JSON, discard, reply};
 use super::json::{self, ROUTES, Route};
 use super::memory::blame_memory;
 use super::packed_body::FRAME_HEADER;
@@ -49,20 +49,14 @@ impl Web {
         let path = request.uri().path().strip_prefix("/v1/").unwrap_or_default();
         let route = ROUTES.iter().find(|route| route.path.eq_ignore_ascii_case(path));
         let mut response = match (self.check_origin(&request), route) {
-            (Err(status), _) => refusal(&status),
-            (_, None) => {
-                let paths = ROUTES.map(|route| format!("/v1/{}", route.path)).join(", ");
-                refusal(&Status::not_found(format!("the paths here are {paths}")))
-            }
-            (_, Some(_)) if request.method() != Method::POST => {
-                let mut response = refusal(&Status::invalid_argument("use POST, with the request as JSON"));
-                *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
-                response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
-                response
-            }
-            (_, Some(route)) => {
+            (Ok(()), Some(route)) if request.method() == Method::POST => {
                 let answer = self.gate.watch(route.method, request, |request| self.answer(route, request)).await;
                 answer.unwrap_or_else(|status| refusal(&status))
+            }
+            (origin, route) => {
+                let response = misdirected(&request, origin, route.is_some());
+                discard(request.into_body()).await;
+                response
             }
         };
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -126,6 +120,21 @@ impl Web {
         };
         self.translators.run(&allowance, job).await?.map_err(|status| blame_memory(status, &allowance))
     }
+}
+
+fn misdirected(request: &Request<Incoming>, origin: Result<(), Status>, has_route: bool) -> Response<Body> {
+    if is_grpc(request.headers()) {
+        return Status::invalid_argument("this is the port of --web-addr; gRPC is at that of --grpc-addr").into_http();
+    } else if let Err(status) = origin {
+        return refusal(&status);
+    } else if !has_route {
+        let paths = ROUTES.map(|route| format!("/v1/{}", route.path)).join(", ");
+        return refusal(&Status::not_found(format!("the paths here are {paths}")));
+    }
+    let mut response = refusal(&Status::invalid_argument("use POST, with the request as JSON"));
+    *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
+    response
 }
 
 struct Charged {

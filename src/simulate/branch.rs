@@ -144,6 +144,11 @@ impl<'a> Branch<'a> {
         fork
     }
 
+    /// Whether preemption may make more room than it has here.
+    pub fn doubts_preemption(&self) -> bool {
+        self.preemption.log.doubt.is_some()
+    }
+
     pub fn preemptions(&self) -> &[Preempted] {
         &self.preemption.log.done
     }

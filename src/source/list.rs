@@ -1,6 +1,7 @@
 //! Listing the objects of a cluster, page by page.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
 use futures::FutureExt;
 
@@ -81,7 +82,7 @@ pub async fn load(
         cluster.set_has_own_pods();
     }
     if is_any_in_part.get() {
-        cluster.set_sight(Sight::of(namespaces.iter().cloned()));
+        cluster.set_sight(Sight::Read(Arc::new(namespaces.iter().cloned().collect())));
     }
     let mut edit = cluster.edit();
     for (kind, coverage, objects) in listings {

@@ -113,7 +113,12 @@ fn one_namespace_and_the_nodes_are_enough_to_explain_a_pod() {
         "unknown"
     );
     assert_eq!(items(&ask("audit", "").json()["grid"]).len(), 3);
-    ask("explain -A", "").refused(&["all namespaces"]);
+    assert_eq!(ask("check -f -", &unplaced(pod("light", json!({})))).json()["workloads"][0]["verdict"], "unknown");
+    let report = ask("whatif taint a maint:NoExecute", "").json();
+    assert_eq!((&report["evictions"][0]["name"], items(&report["evictions"]).len()), (&json!("web"), 1));
+    assert_mentions(&report["notChecked"].to_string(), &["other namespaces"]);
+    assert_mentions(&ask("audit", "").json()["findings"].to_string(), &["didn't have free ports"]);
+    ask("explain -A", "").refused(&["other namespaces is forbidden"]);
     ask("explain -n canary-space", "").refused(&["forbidden"]);
 }
 
@@ -134,10 +139,11 @@ fn a_server_answers_for_the_callers_own_namespace_with_every_pod_counted() {
     let urgent = unplaced(deployment("new", 1, all(&[host_port(), json!({"priorityClassName": "urgent"})])));
     assert_eq!(ask("check --nodes -f -", &urgent).json()["workloads"][0]["preemption"]["victims"][0]["node"], "a");
     assert_eq!(ask("capacity -f -", &urgent).json()["workloads"][0]["more"], 0);
-    assert_eq!(items(&ask("audit -n shop", "").json()["grid"]).len(), 3);
+    assert_eq!(items(&ask("audit", "").json()["grid"]).len(), 3);
+    ask("explain --as someone", "").refused(&["--as"]);
     ask("explain canary-waiting", "").refused(&["no unfinished pod"]);
     assert!(!ask("explain canary-waiting", "").stderr.contains("canary-space"));
-    for line in ["explain -A", "audit", "whatif cordon a", "whatif remove --each node"] {
+    for line in ["explain -A", "audit -A", "whatif cordon a", "whatif remove --each node"] {
         ask(line, "").refused(&["all namespaces"]);
     }
     ask("whatif plan -", "kubectl cordon a").refused(&["all namespaces"]);

@@ -99,6 +99,7 @@ fn json_on_the_grpc_port_is_told_where_to_go() {
     let (status, reply) = told(&server);
     assert_eq!(status, 415);
     assert_mentions(text(&reply["message"]), &[server.web.rsplit(':').next().unwrap(), "/v1/check"]);
+    berth(&["audit", "--remote", &server.web], "").refused(&["--grpc-addr"]);
     assert_mentions(text(&told(&Server::ready(&["--demo"])).1["message"]), &["--web-addr"]);
 }
 

@@ -101,6 +101,7 @@ fn it_is_silent_when_all_is_well_or_may_be_and_to_controllers() {
         web(&[mounting("comes-next")]),
         web(&[pod_term("podAffinity", "comes-next", HOSTNAME)]),
         json!({"object": deployment("web", 0, for_gpu())}),
+        json!({"object": workload("Job", "batch", 6, cpu("1"))}),
         json!({"object": merged(stuck.clone(), &owned)}),
         json!({"object": stuck, "userInfo": {"username": "system:serviceaccount:kube-system:deployment-controller"}}),
         json!({"object": merged(stuck.clone(), &json!({"metadata": {"labels": {"new": "1"}}})), "oldObject": stuck}),
@@ -113,6 +114,14 @@ fn it_is_silent_when_all_is_well_or_may_be_and_to_controllers() {
     assert_mentions(
         &webhook.create(deployment("web", 1, all(&[for_gpu(), mounting("comes-next")]))),
         &["will not run"],
+    );
+
+    let urgent = deployment("web", 3, all(&[cpu("3"), json!({"priorityClassName": "urgent"})]));
+    assert_mentions(&webhook.create(urgent), &["only 1 of its 3 pods will run, even by evicting others"]);
+    let classless = deployment("web", 1, json!({"priorityClassName": "later"}));
+    assert_mentions(
+        &webhook.create(classless),
+        &["refused for as long as no PriorityClass \"later\" is in the cluster\n"],
     );
 
     let webhook = Webhook::of(&[node_pool("spare", &[of_types(&["m5.2xlarge"]), in_zones(&["a"])], &[])], &[]);

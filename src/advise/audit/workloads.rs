@@ -83,12 +83,13 @@ fn pending(branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Vec<Findin
         return findings;
     }
     let cause = fit.pod().steering().unscorable().map(|problem| problem.message);
-    let cause = cause.or_else(|| Some(not_checked::of_fit(cluster, &fit).into_iter().next()?.message));
-    let cause = cause.or_else(|| Some(format!("its own condition says: {}", first.scheduler_message.as_ref()?)));
-    let message = format!(
-        "{names}, though a node fits: {}",
-        cause.as_deref().unwrap_or("the scheduler may not have come to it yet")
-    );
+    let gap = not_checked::of_fit(cluster, &fit).into_iter().next().map(|gap| gap.message);
+    let said = first.scheduler_message.as_ref().map(|message| format!("its own condition says: {message}"));
+    let lead = if gap.is_some() && cause.is_none() { "for no cause that Berth can see" } else { "though a node fits" };
+    let causes = Vec::from_iter(cause.or(gap).into_iter().chain(said));
+    let cause =
+        if causes.is_empty() { "the scheduler may not have come to it yet".to_owned() } else { causes.join("; ") };
+    let message = format!("{names}, {lead}: {cause}");
     vec![Code::PendingPod.about(id, message).with_severity(Severity::Warning)]
 }
 

@@ -55,11 +55,13 @@ pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRe
     } else {
         require_sight(cluster, [namespace])?;
     }
-    if let Some(why) = cluster.why_pods_unknown_in(namespace) {
-        return Err(Error::NotFound(format!("there are no pods to explain in namespace {namespace}: {why}")));
+    let scope = if request.all_namespaces { "any namespace".to_owned() } else { format!("namespace {namespace}") };
+    let unknown =
+        if request.all_namespaces { cluster.why_unknown(Kind::Pod) } else { cluster.why_pods_unknown_in(namespace) };
+    if let Some(why) = unknown {
+        return Err(Error::NotFound(format!("there are no pods to explain: {why}")));
     }
     let is_in_scope = |own: &str| request.all_namespaces || own == namespace;
-    let scope = if request.all_namespaces { "any namespace".to_owned() } else { format!("namespace {namespace}") };
     let pods_where = |is_wanted: &dyn Fn(&Pod) -> bool| -> Vec<Arc<Pod>> {
         let controllers = cluster.pods().by_controller().iter().filter(|(own, ..)| is_in_scope(own));
         let pods = controllers.flat_map(|(.., owned)| cluster.pods().of_controller(owned));

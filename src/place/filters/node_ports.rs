@@ -48,14 +48,21 @@ impl Filter for NodePorts {
         causes.extend(ports(attempt, attempt.pod).filter(|own| held().any(|other| other.clashes_with(own))).cloned());
     }
 
-    fn describe(&self, Attempt { cluster, .. }: Attempt<'_>, cause: &Self::Cause, slots: &[Slot]) -> Description {
+    fn describe(&self, Attempt { cluster, pod, .. }: Attempt<'_>, cause: &Self::Cause, slots: &[Slot]) -> Description {
         let holders = cluster
             .pods()
             .on_node(slots[0])
             .filter(|other| other.spec.host_ports().any(|held| held.clashes_with(cause)));
-        let holder = holders
-            .min_by_key(|other| &other.name)
-            .map_or_else(|| "another pod".to_owned(), |other| cluster.mention(other));
+        let holder = holders.min_by_key(|other| &other.name).map_or_else(
+            || "another pod".to_owned(),
+            |other| {
+                if other.is_simulated() && other.namespace == pod.namespace {
+                    other.mention()
+                } else {
+                    cluster.mention(other)
+                }
+            },
+        );
         let place = if slots.len() > 1 {
             format!(" on {}, and by other pods elsewhere", cluster.nodes().node(slots[0]).name)
         } else {

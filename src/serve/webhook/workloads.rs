@@ -30,5 +30,7 @@ pub(super) fn fix(context: Context<'_>, subject: &Subject) -> Option<String> {
     let report = advise::check(context, request).ok()?.workloads.pop()?;
     let fixes = report.fixes.into_iter().chain(report.scale_up.into_iter().flat_map(|own| own.fixes));
     let fix = fixes.filter(|fix| fix.placeable == report.replicas).min_by_key(|fix| fix.patch.is_none())?;
-    Some(fix.caution.map_or(fix.summary.clone(), |caution| format!("{} (caution: {caution})", fix.summary)))
+    // The name that Berth makes up for a pool means nothing without the table of pools.
+    let summary = fix.summary.split(", which opens (").next()?;
+    Some(fix.caution.map_or(summary.to_owned(), |caution| format!("{summary} (caution: {caution})")))
 }
