@@ -22,7 +22,6 @@ pub fn run() {
     let mut configuration = webhook_at(&objects, &server.webhook);
     configuration["webhooks"][0]["namespaceSelector"] =
         json!({"matchExpressions": [expression("kubernetes.io/metadata.name", "In", &["asked", "skipped"])]});
-    configuration["webhooks"][0]["matchConditions"].as_array_mut().unwrap().pop();
     plane.api.create_all(
         ["asked", "skipped", "unasked"].map(|name| namespace(name, json!({}))).into_iter().chain([configuration]),
     );

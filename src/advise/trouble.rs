@@ -49,7 +49,7 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
         },
         // The class may be the next thing that is applied.
         (Some(Refusal { ground: Ground::MissingClass, problem }), _) => {
-            let why = problem.message.replace(" or the input", "");
+            let why = problem.message.split(" or the input").next().unwrap_or_default();
             return Ok(Some(Trouble { message: format!("its pods are refused for as long as {why}"), remedy: None }));
         }
         (Some(refusal), _) => format!("the API server will refuse the next pod: {}", refusal.problem),

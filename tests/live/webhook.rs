@@ -11,7 +11,7 @@ use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
 use crate::support::pools::selecting;
 use crate::support::process::{Output, run};
-use crate::support::{tools, until};
+use crate::support::{items, tools, until};
 
 fn stuck(name: &str) -> Value {
     deployment(name, 2, selecting(json!({"pool": "gpu"})))
@@ -26,7 +26,7 @@ fn with_webhook() -> (Plane, Server) {
     ]);
     install(&plane, &objects);
     let written = find(&objects, WEBHOOK, "berth-berth");
-    assert_eq!(written["webhooks"][0]["failurePolicy"], "Ignore");
+    assert!(items(&written["webhooks"]).iter().all(|own| own["failurePolicy"] == "Ignore"));
     plane.kubectl(&["create", "--dry-run=server", "-f", "-"], &written.to_string()).succeeded();
     let server = start_berth(&plane, &objects);
     plane.api.create(&webhook_at(&objects, &server.webhook));

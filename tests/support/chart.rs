@@ -107,8 +107,10 @@ pub fn start_berth(plane: &Plane, objects: &[Value]) -> Server {
 /// The chart's configuration, with `address` in place of the Service, which only a cluster with a network has.
 pub fn webhook_at(objects: &[Value], address: &str) -> Value {
     let mut configuration = find(objects, WEBHOOK, "berth-berth").clone();
-    let client = configuration["webhooks"][0]["clientConfig"].as_object_mut().unwrap();
-    let service = client.remove("service").unwrap();
-    client.insert("url".to_owned(), format!("https://{address}{}", text(&service["path"])).into());
+    for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+        let client = webhook["clientConfig"].as_object_mut().unwrap();
+        let service = client.remove("service").unwrap();
+        client.insert("url".to_owned(), format!("https://{address}{}", text(&service["path"])).into());
+    }
     configuration
 }

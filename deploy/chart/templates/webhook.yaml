@@ -22,7 +22,9 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ include "berth.clusterName" . }}
 webhooks:
-  - name: warn.placement.berth
+  {{- /* A match condition makes each write slower, so the kinds that people write themselves have none. */}}
+  {{- range list "workloads" "others" }}
+  - name: {{ . }}.warn.berth
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 2
@@ -31,18 +33,24 @@ webhooks:
       caBundle: {{ index $data "ca.crt" }}
       service:
         name: {{ $name }}
-        namespace: {{ .Release.Namespace | quote }}
+        namespace: {{ $.Release.Namespace | quote }}
         port: 8443
         path: /validate/{{ b64dec $data.path }}
-    {{- with .Values.webhook.namespaceSelector }}
+    {{- with $.Values.webhook.namespaceSelector }}
     namespaceSelector:
       {{- toYaml . | nindent 6 }}
     {{- end }}
     rules:
+    {{- if eq . "workloads" }}
       - apiGroups: [apps]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
-        resources: [deployments, statefulsets, daemonsets, replicasets, deployments/scale, statefulsets/scale, replicasets/scale]
+        resources: [deployments, statefulsets, daemonsets]
+    {{- else }}
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [replicasets, deployments/scale, statefulsets/scale, replicasets/scale]
       - apiGroups: [batch]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
@@ -69,4 +77,6 @@ webhooks:
         expression: >-
           request.resource.resource == 'nodes' || !has(object.metadata.ownerReferences)
           || !object.metadata.ownerReferences.exists(owner, has(owner.controller) && owner.controller)
+    {{- end }}
+  {{- end }}
 {{- end }}

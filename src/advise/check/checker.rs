@@ -188,7 +188,10 @@ impl Checker<'_> {
                 scaled.report(workload, draft)?;
             }
             self.with_subject(entry, apply, &before, placed.replicas, |subject| {
-                draft.report.fixes = fix::fixes(subject, &now, &misses);
+                // A workload that only waits for its nodes needs no long search for another way.
+                let is_served = scaled.as_ref().is_some_and(|own| own.placed.is_complete());
+                draft.report.fixes =
+                    fix::fixes(subject, &now, &misses[..if is_served { misses.len().min(1) } else { misses.len() }]);
                 if let Some((scaled, report)) = scaled.as_ref().zip(draft.report.scale_up.as_mut()) {
                     report.fixes = scaled.fixes(entry, apply, subject);
                 }
