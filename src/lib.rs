@@ -57,6 +57,9 @@ pub mod lint;
 pub mod advise;
 
 #[doc(hidden)]
+pub mod render;
+
+#[doc(hidden)]
 pub mod source;
 
 #[doc(hidden)]

@@ -5,13 +5,14 @@ mod capacity;
 mod check;
 mod explain;
 mod lint;
+pub mod overview;
 mod packed;
 pub mod query;
 mod request;
 mod trouble;
 mod what_if;
 
-pub use audit::audit;
+pub use audit::{Cell, audit, cell};
 pub use capacity::capacity;
 pub use check::{check, check_packed, uses_volumes};
 pub use explain::{explain, explain_packed};

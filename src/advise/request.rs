@@ -60,6 +60,11 @@ pub(super) fn require_full_sight(cluster: &Cluster) -> Result<(), Error> {
     if matches!(cluster.sight(), Sight::All | Sight::Read(_)) { Ok(()) } else { Err(Error::Unseen(BTreeSet::new())) }
 }
 
+/// For a request about one namespace, or with none about all.
+pub(super) fn require_scope(cluster: &Cluster, namespace: &str) -> Result<(), Error> {
+    if namespace.is_empty() { require_full_sight(cluster) } else { require_sight(cluster, [namespace]) }
+}
+
 /// What a request is answered from.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {

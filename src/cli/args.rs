@@ -42,6 +42,8 @@ pub enum Command {
     Capacity(CapacityArgs),
     /// Find what is waiting to go wrong
     Audit(AuditArgs),
+    /// Show the cluster, its workloads and what-ifs in a browser
+    Ui(UiArgs),
     /// Write what placement needs of the cluster to standard output, for --from
     Snapshot,
     /// Show the profiles of --scheduler-config, with the extender weight that is strict for each
@@ -157,16 +159,21 @@ pub struct OutputArgs {
     #[arg(long, global = true, value_name = "HELP", value_enum, value_delimiter = ',', help_heading = OUTPUT)]
     pub accept: Vec<Help>,
     #[arg(skip)]
-    pub files: super::render::sarif::Files,
+    pub files: super::sarif::Files,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
+    /// What is wrong first, cut to a screen
     Table,
     /// The table with nothing left out
     Wide,
     Json,
     Sarif,
+    /// One file that needs nothing else, with nothing left out
+    Html,
+    /// A comment for a pull request, within GitHub's limit
+    Markdown,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -326,6 +333,13 @@ pub struct CapacityArgs {
 }
 
 #[derive(Args)]
+pub struct UiArgs {
+    /// A loopback address; to share the page, use `berth serve --web-addr`
+    #[arg(long, default_value = "127.0.0.1:8780", value_name = "ADDRESS")]
+    pub addr: SocketAddr,
+}
+
+#[derive(Args)]
 pub struct ServeArgs {
     /// For berth.v1.Placement, health and reflection
     #[arg(long, default_value = "127.0.0.1:50051", value_name = "ADDRESS")]
@@ -336,7 +350,7 @@ pub struct ServeArgs {
     /// For /healthz, /readyz and /metrics
     #[arg(long, default_value = "127.0.0.1:9464", value_name = "ADDRESS")]
     pub ops_addr: SocketAddr,
-    /// For every call as JSON: POST /v1/check and so on [default: off]
+    /// For the page, and for every call as JSON: POST /v1/check and so on [default: off]
     #[arg(long, value_name = "ADDRESS")]
     pub web_addr: Option<SocketAddr>,
     /// For the API server: an admission webhook at /validate, which only warns [default: off]

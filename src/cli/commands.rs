@@ -8,13 +8,14 @@ use super::args::{
 };
 use super::backend::{Backend, Needs, documents};
 use super::helm::Chart;
-use super::output::{ignoring_broken_pipe, print, print_json};
-use super::render::{self, Page};
+use super::output::{ignoring_broken_pipe, print_json, print_page};
+use super::sarif;
 use crate::advise::{self};
 use crate::api::latest::{self, Finding};
 use crate::kinds::Kind;
 use crate::model::Capabilities;
 use crate::place::Rules;
+use crate::render::{Page, reports as render};
 use crate::source::files;
 use crate::source::snapshot::Snapshot;
 
@@ -129,7 +130,7 @@ fn report_workloads(
         "the server is an older Berth, which ignores --scores"
     );
     check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
-    emit(output, report, || render::sarif::with_verdicts(report), |page| render::check(page, report, if_none))?;
+    emit(output, report, || sarif::with_verdicts(report), |page| render::check(page, report, if_none))?;
     Ok(output.passes_check(report))
 }
 
@@ -239,7 +240,7 @@ fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyho
     })
 }
 
-pub(super) fn files(command: &super::args::Command, cluster: &ClusterArgs) -> render::sarif::Files {
+pub(super) fn files(command: &super::args::Command, cluster: &ClusterArgs) -> sarif::Files {
     let input = match command {
         super::args::Command::Check(args) => Some(&args.input),
         super::args::Command::Lint(input) => Some(input),
@@ -250,22 +251,18 @@ pub(super) fn files(command: &super::args::Command, cluster: &ClusterArgs) -> re
         input.into_iter().flat_map(|input| &input.files).chain(&cluster.from).filter(|path| *path != Path::new("-"));
     let first =
         || given.into_iter().find_map(|path| files::expand(std::slice::from_ref(path)).ok()?.into_iter().next());
-    render::sarif::Files { first: chart.as_ref().map(|chart| chart.join("Chart.yaml")).or_else(first), chart }
+    sarif::Files { first: chart.as_ref().map(|chart| chart.join("Chart.yaml")).or_else(first), chart }
 }
 
 pub(super) fn emit(
     output: &OutputArgs,
     report: &impl serde::Serialize,
     findings: impl FnOnce() -> Vec<Finding>,
-    table: impl FnOnce(&mut Page),
+    draw: impl Fn(&mut Page),
 ) -> anyhow::Result<()> {
     match output.format {
         Format::Json => print_json(report),
-        Format::Sarif => print_json(&render::sarif::log(&findings(), &output.files)),
-        Format::Table | Format::Wide => {
-            let mut page = Page::new(output.format == Format::Wide);
-            table(&mut page);
-            print(page.text().as_bytes())
-        }
+        Format::Sarif => print_json(&sarif::log(&findings(), &output.files)),
+        format => print_page(format, &draw),
     }
 }

@@ -9,7 +9,7 @@ pub mod load;
 mod output;
 mod profiles;
 mod remote;
-mod render;
+mod sarif;
 mod serve;
 mod what_if;
 
@@ -20,6 +20,8 @@ use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, Command};
 use self::output::print;
+use crate::model::words::plain;
+use crate::render::text;
 
 /// The input could not be read, an argument was refused, or there is no cluster.
 const UNUSABLE: u8 = 2;
@@ -31,6 +33,7 @@ pub fn main() -> ExitCode {
     }
     let outcome = match command {
         Command::Serve(args) => serve::run(&cluster, args),
+        Command::Ui(args) => serve::ui(&cluster, &args),
         Command::Check(args) => commands::check(&cluster, &output, args),
         Command::Lint(args) => commands::lint(&cluster, &output, args),
         Command::Explain(args) => commands::explain(&cluster, &output, args),
@@ -49,8 +52,8 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(all_is_well) => ExitCode::from(u8::from(!all_is_well)),
         Err(error) => {
-            let message: Vec<String> = format!("{error:#}").lines().map(render::plain).collect();
-            let (red, message) = (render::ERROR, message.join("\n  "));
+            let message: Vec<String> = format!("{error:#}").lines().map(plain).collect();
+            let (red, message) = (text::ERROR, message.join("\n  "));
             writeln!(anstream::stderr(), "{red}error{red:#}: {message}").ok();
             ExitCode::from(UNUSABLE)
         }

@@ -3,9 +3,9 @@
 use serde_json::{Value as Json, json};
 
 use super::args::{ClusterArgs, Format, OutputArgs};
-use super::output::{print, print_json};
-use super::render::Page;
+use super::output::{print_json, print_page};
 use crate::model::{Extender, FILTER_PLUGINS, Profile};
+use crate::render::Page;
 
 pub(super) fn print_all(cluster: &ClusterArgs, output: &OutputArgs) -> anyhow::Result<bool> {
     anyhow::ensure!(
@@ -22,7 +22,7 @@ pub(super) fn print_all(cluster: &ClusterArgs, output: &OutputArgs) -> anyhow::R
         print_json(&json!({"profiles": profiles, "strictWeight": strict_weight}))?;
         return Ok(true);
     }
-    let mut page = Page::new(true);
+    let mut page = Page::whole();
     for profile in &profiles {
         let scores =
             Vec::from_iter(profile.scores.iter().map(|(plugin, weight)| format!("{} {weight}", plugin.as_str())));
@@ -45,7 +45,7 @@ pub(super) fn print_all(cluster: &ClusterArgs, output: &OutputArgs) -> anyhow::R
         0,
         format!("As an extender of weight {strict_weight}, Berth's best tier wins in every profile{proviso}."),
     );
-    print(page.text().as_bytes()).map(|()| true)
+    print_page(output.format, &|own| own.blocks.clone_from(&page.blocks)).map(|()| true)
 }
 
 fn not_checked(profile: &Profile, extenders: &[Extender]) -> Vec<String> {

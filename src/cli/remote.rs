@@ -24,9 +24,9 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(300);
 
 pub(super) struct Remote {
     url: String,
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
     timeout: Duration,
-    authorization: Option<AsciiMetadataValue>,
+    pub authorization: Option<AsciiMetadataValue>,
 }
 
 impl TlsArgs {

@@ -1,13 +1,18 @@
-//! The arguments of `berth serve`.
+//! The arguments of `berth serve` and `berth ui`.
 
 use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use super::args::{ClusterArgs, LogFormat, ServeArgs};
+use hyper::header::HeaderValue;
+
+use super::args::{ClusterArgs, LogFormat, ServeArgs, UiArgs};
 use super::backend::Needs;
+use super::remote::{Remote, runtime};
 use crate::model::Release;
+use crate::render::html::parts::Visit;
 use crate::serve::tls::TlsFiles;
-use crate::serve::{self, Addresses, Options, Source, WebhookOptions, telemetry};
+use crate::serve::{self, Addresses, Options, Settings, Source, WebhookOptions, local_ui, telemetry};
 
 pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool> {
     cluster.check_one_source()?;
@@ -38,28 +43,59 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
         grpc_addr: args.grpc_addr,
         extender_addr: args.extender_addr,
         ops_addr: args.ops_addr,
-        policy: cluster.policy.clone(),
-        plugins: cluster.admission_plugins,
-        release: cluster.kube_version.as_deref().and_then(Release::parse),
-        scheduler_config: cluster.scheduler_config()?.map(|(_, config)| config.into()),
-        given_pools: cluster.given_pools()?.into(),
+        settings: settings(cluster)?,
         tls: identity.map(|(cert, key)| files(cert.into(), key.into(), args.tls_client_ca)),
         allow_unauthenticated: args.allow_unauthenticated,
         drain_delay: args.drain_delay,
     };
     options.check_exposure()?;
     telemetry::init_logs(args.log_format.map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json));
-    let source = if cluster.is_live() {
-        Source::Watch(cluster.access(), cluster.rules())
-    } else {
-        Source::Fixed(Box::new(cluster.load(&Needs::new(cluster.rules(), &[]), &mut |_, _| {})?))
-    };
-    serve::run(source, &options, |addresses| {
+    serve::run(source(cluster)?, &options, |addresses| {
         if cluster.demo && options.tls.is_none() {
             std::io::stdout().write_all(what_to_try(addresses).as_bytes()).ok();
         }
     })?;
     Ok(true)
+}
+
+pub(super) fn ui(cluster: &ClusterArgs, args: &UiArgs) -> anyhow::Result<bool> {
+    cluster.check_one_source()?;
+    anyhow::ensure!(
+        args.addr.ip().is_loopback(),
+        "--addr {} would show the cluster to anyone who can reach it; `berth serve --web-addr` can ask who they are",
+        args.addr
+    );
+    let announce = |address: SocketAddr| {
+        let link = Visit::default().link("", &[("namespace", cluster.namespace.as_deref().unwrap_or_default())]);
+        writeln!(std::io::stdout(), "Berth is at http://{address}/{link}\nCtrl-C stops it.").ok();
+    };
+    if cluster.remote.is_some() {
+        let remote = Remote::new(cluster)?;
+        runtime()?.block_on(remote.connect())?;
+        let token = remote.authorization.as_ref().map(|own| HeaderValue::from_bytes(own.as_bytes())).transpose()?;
+        local_ui::relay(&remote.endpoint, token, args.addr, announce)?;
+    } else {
+        telemetry::init_logs(false);
+        local_ui::run(source(cluster)?, &settings(cluster)?, args.addr, announce)?;
+    }
+    Ok(true)
+}
+
+fn settings(cluster: &ClusterArgs) -> anyhow::Result<Settings> {
+    Ok(Settings {
+        policy: cluster.policy.clone(),
+        plugins: cluster.admission_plugins,
+        release: cluster.kube_version.as_deref().and_then(Release::parse),
+        scheduler_config: cluster.scheduler_config()?.map(|(_, config)| config.into()),
+        given_pools: cluster.given_pools()?.into(),
+    })
+}
+
+fn source(cluster: &ClusterArgs) -> anyhow::Result<Source> {
+    if cluster.is_live() {
+        return Ok(Source::Watch(cluster.access(), cluster.rules()));
+    }
+    Ok(Source::Fixed(Box::new(cluster.load(&Needs::new(cluster.rules(), &[]), &mut |_, _| {})?)))
 }
 
 fn what_to_try(Addresses { grpc, extender, ops, .. }: Addresses) -> String {
@@ -71,6 +107,7 @@ fn what_to_try(Addresses { grpc, extender, ops, .. }: Addresses) -> String {
         r#"
 Berth is serving its demo cluster: 12 nodes in 5 pools. In another terminal, try:
 
+  {program} ui --remote http://{grpc}
   {program} explain --remote http://{grpc}
   {program} whatif drain gen-a --ignore-daemonsets --remote http://{grpc}
   {program} audit --remote http://{grpc}

@@ -8,11 +8,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::{Change, ClusterArgs, Each, Help, OutputArgs, WhatIfArgs};
 use super::backend::{Backend, Needs, QUIET_FOR, documents};
 use super::commands::{check_echo, emit};
-use super::render;
 use crate::advise;
 use crate::api::latest::{self, Document, WhatIfRequest, what_if_request};
 use crate::kinds::Kind;
 use crate::manifest::Input;
+use crate::render::reports as render;
 use crate::source::files;
 
 /// Only a plan changes a number of replicas.

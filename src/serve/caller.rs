@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hyper::header::AUTHORIZATION;
 use hyper::http::request::Parts;
 use tonic::Status;
@@ -30,12 +32,11 @@ impl Caller {
     pub async fn identify(reviews: &Arc<Reviews>, head: &Parts) -> Result<Self, Status> {
         let user = match (head.headers.get(AUTHORIZATION), head.extensions.get::<ClientCertificate>()) {
             (Some(header), _) => {
-                let (scheme, token) = header.to_str().unwrap_or_default().split_once(' ').unwrap_or_default();
-                let token = token.trim();
-                if !scheme.eq_ignore_ascii_case("bearer") || !(1..=MAX_TOKEN_BYTES).contains(&token.len()) {
-                    return Err(Status::unauthenticated("write the Authorization header as `Bearer TOKEN`"));
-                }
-                let user = reviews.user_of(token).await.map_err(closed)?;
+                let token = token_of(header.to_str().unwrap_or_default())
+                    .filter(|own| (1..=MAX_TOKEN_BYTES).contains(&own.len()));
+                let token =
+                    token.ok_or_else(|| Status::unauthenticated("write the Authorization header as `Bearer TOKEN`"))?;
+                let user = reviews.user_of(&token).await.map_err(closed)?;
                 user.ok_or_else(|| Status::unauthenticated("the API server does not accept this token"))?
             }
             (None, Some(certificate)) => user_of(certificate)
@@ -71,6 +72,17 @@ impl Caller {
             return Err(Status::permission_denied(String::from_iter(message.chars().take(1000))));
         }
         Ok(Sight::Only(namespaces.into()))
+    }
+}
+
+/// A browser cannot send a bearer token, so it sends the token as a password.
+fn token_of(header: &str) -> Option<String> {
+    match header.split_once(' ')? {
+        (scheme, token) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim().to_owned()),
+        (scheme, pair) if scheme.eq_ignore_ascii_case("basic") => Some(
+            String::from_utf8(BASE64_STANDARD.decode(pair.trim()).ok()?).ok()?.split_once(':')?.1.trim().to_owned(),
+        ),
+        _ => None,
     }
 }
 

@@ -1,15 +1,13 @@
 //! What stands before the gRPC service: callers, limits, deadlines, metrics and traces.
 
-use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Request, Response, StatusCode};
+use hyper::{HeaderMap, Request, Response};
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost_types::FileDescriptorSet;
@@ -21,7 +19,7 @@ use tower::ServiceExt;
 
 use super::caller::Caller;
 use super::delivery::Permit;
-use super::http::{BodyBudget, BodyError, JSON, discard, reply};
+use super::http::{BodyBudget, BodyError, discard};
 use super::packed_body::{self, FRAME_HEADER};
 use super::shared::Shared;
 use crate::api;
@@ -52,7 +50,6 @@ pub(super) struct Gate {
     calls: Arc<Semaphore>,
     /// With these, every call must say who makes it.
     reviews: Option<Arc<Reviews>>,
-    web_addr: Option<SocketAddr>,
 }
 
 /// A call that is within the limits, and whose caller is known if that is asked for.
@@ -65,10 +62,9 @@ pub(super) struct Admitted {
 }
 
 impl Gate {
-    pub fn new(shared: Arc<Shared>, routes: Routes, authorizes: bool, web_addr: Option<SocketAddr>) -> Self {
-        let (bodies, reviews) =
-            (BodyBudget::new(MAX_REQUEST_BYTES, MAX_BYTES_IN_FLIGHT), shared.reviews.clone().filter(|_| authorizes));
-        Self { shared, routes, bodies, calls: Arc::new(Semaphore::new(MAX_CALLS_IN_FLIGHT)), reviews, web_addr }
+    pub fn new(shared: Arc<Shared>, routes: Routes, reviews: Option<Arc<Reviews>>) -> Self {
+        let bodies = BodyBudget::new(MAX_REQUEST_BYTES, MAX_BYTES_IN_FLIGHT);
+        Self { shared, routes, bodies, calls: Arc::new(Semaphore::new(MAX_CALLS_IN_FLIGHT)), reviews }
     }
 
     async fn route(&self, request: Request<Body>) -> Response<Body> {
@@ -128,12 +124,9 @@ impl Gate {
         outcome
     }
 
-    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+    pub async fn handle(&self, request: Request<Incoming>) -> Response<Body> {
         let path = request.uri().path();
-        if !is_grpc(request.headers()) {
-            Box::pin(discard(request.into_body())).await;
-            return self.redirect();
-        } else if UNLIMITED.iter().any(|service| path.starts_with(service)) {
+        if UNLIMITED.iter().any(|service| path.starts_with(service)) {
             return self.route(request.map(Body::new)).await;
         }
         let name = path.strip_prefix("/berth.v1.Placement/");
@@ -148,21 +141,6 @@ impl Gate {
         };
         self.watch(method, request, answer).await.unwrap_or_else(Status::into_http)
     }
-
-    /// For a request that is not gRPC.
-    fn redirect(&self) -> Response<Body> {
-        let place = match self.web_addr {
-            Some(address) => format!("to port {} (--web-addr)", address.port()),
-            None => "to the address of `berth serve --web-addr`, which this server was not given".to_owned(),
-        };
-        let message = format!("this port speaks gRPC; POST JSON {place}, at a path such as /v1/check");
-        let body = serde_json::json!({"code": "INVALID_ARGUMENT", "message": message});
-        reply(StatusCode::UNSUPPORTED_MEDIA_TYPE, JSON, format!("{body}\n"))
-    }
-}
-
-pub(super) fn is_grpc(headers: &HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
 pub(super) fn too_many_fields() -> Status {

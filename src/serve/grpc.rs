@@ -12,6 +12,7 @@ use super::caller::Caller;
 use super::gate::MAX_REQUEST_BYTES;
 use super::memory::blame_memory;
 use super::packed_body;
+use super::reports::Reports;
 use super::shared::Shared;
 use super::wire::placement_server::{Placement, PlacementServer};
 use super::wire::{BatchRequest, BatchResponse};
@@ -23,13 +24,11 @@ use crate::diagnose::reports;
 use crate::model::{Capabilities, Sight};
 use crate::source::store::State;
 
-/// Each may hold, for a moment, more than it is charged.
-const MAX_REPORT_THREADS: usize = 4;
 const BATCHES_IN_FLIGHT: usize = 64;
-const REPORTS_IN_FLIGHT: usize = 16;
 
 pub(super) fn routes(
     shared: Arc<Shared>,
+    reports: Arc<Reports>,
     health: HealthReporter,
     runtime: &tokio::runtime::Handle,
 ) -> anyhow::Result<Routes> {
@@ -37,10 +36,10 @@ pub(super) fn routes(
         shared,
         manifests: Arc::default(),
         batches: Workers::new("batch", cores(), BATCHES_IN_FLIGHT, 5)?,
-        reports: Workers::new("report", cores().min(MAX_REPORT_THREADS), REPORTS_IN_FLIGHT, 10)?,
+        reports,
     });
     let own = Arc::clone(&service);
-    runtime.spawn(async move { own.shared.memory.keep_releasing(&own.batches, &own.reports).await });
+    runtime.spawn(async move { own.shared.memory.keep_releasing(&own.batches, &own.reports.workers).await });
     let placement = PlacementServer::from_arc(service).max_decoding_message_size(MAX_REQUEST_BYTES);
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure()
@@ -55,19 +54,14 @@ struct Service {
     shared: Arc<Shared>,
     manifests: Arc<ManifestCache>,
     batches: Workers,
-    reports: Workers,
+    reports: Arc<Reports>,
 }
 
 impl Service {
-    fn synced_state(&self) -> Result<Arc<State>, Status> {
-        Some(self.shared.store.state())
-            .filter(|state| state.is_synced())
-            .ok_or_else(|| Status::unavailable("Berth has not listed the cluster yet"))
-    }
-
     async fn batch(&self, request: Request<BatchRequest>, call: Call) -> Result<Response<BatchResponse>, Status> {
         let caller = request.extensions().get::<Caller>().cloned();
-        let (request, state, allowance) = (request.into_inner(), self.synced_state()?, self.shared.memory.allowance());
+        let (request, state, allowance) =
+            (request.into_inner(), self.shared.synced_state()?, self.shared.memory.allowance());
         let is_echoed = !request.kube_version.is_empty() || !request.scheduler_config.is_empty() || request.scores != 0;
         let rest = BatchResponse {
             revision: state.revision.clone(),
@@ -103,43 +97,7 @@ impl Service {
         request: Request<Q>,
         answer: fn(Context<'_>, Q) -> Result<Packed, Error>,
     ) -> Result<(Packed, Arc<State>), Status> {
-        let (caller, request) = (request.extensions().get::<Caller>().cloned(), request.into_inner());
-        let mut sight = Sight::All;
-        if let Some(caller) = caller {
-            sight = caller.sight().await?;
-            if sight != Sight::All {
-                // With no namespace in sight, a question gets as far as saying which it is about.
-                match self.report_with(sight, request.clone(), answer).await? {
-                    Err(Error::Unseen(namespaces)) => sight = caller.sight_of(namespaces).await?,
-                    outcome => return Ok(outcome?),
-                }
-            }
-        }
-        Ok(self.report_with(sight, request, answer).await??)
-    }
-
-    async fn report_with<Q: Send + 'static>(
-        &self,
-        sight: Sight,
-        request: Q,
-        answer: fn(Context<'_>, Q) -> Result<Packed, Error>,
-    ) -> Result<Result<(Packed, Arc<State>), Error>, Status> {
-        let (state, policy, allowance) =
-            (self.synced_state()?, self.shared.policy.load_full(), self.shared.memory.allowance());
-        let own = allowance.clone();
-        let run = move || {
-            let packed =
-                answer(Context { cluster: &state.cluster.seen_with(sight), policy: &policy, allowance: &own }, request);
-            packed.map(|packed| (packed, state))
-        };
-        let outcome = tokio::select! {
-            outcome = self.reports.run(&allowance, run) => outcome,
-            never = self.shared.memory.watch(&allowance) => match never {},
-        };
-        match outcome.map_err(|error| blame_memory(error.into(), &allowance))? {
-            Err(error) if allowance.is_out_of_memory() => Err(blame_memory(error.into(), &allowance)),
-            answer => Ok(answer),
-        }
+        self.reports.run(request.extensions().get::<Caller>().cloned(), request.into_inner(), answer).await
     }
 }
 
@@ -221,7 +179,7 @@ impl Placement for Service {
     ) -> Result<Response<latest::CapabilitiesResponse>, Status> {
         let Capabilities { kube_version, api_versions } = match self.shared.discovery.get() {
             Some(discovery) => discovery.capabilities().await.map_err(Status::unavailable)?,
-            None => self.synced_state()?.cluster.capabilities(),
+            None => self.shared.synced_state()?.cluster.capabilities(),
         };
         Ok(Response::new(latest::CapabilitiesResponse {
             kube_version: kube_version.unwrap_or_default(),

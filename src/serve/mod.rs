@@ -1,4 +1,4 @@
-//! `berth serve`: gRPC, JSON, the scheduler extender, the webhook and the ops endpoints, over one store.
+//! `berth serve`: gRPC, JSON, the page, the scheduler extender, the webhook and the ops endpoints, over one store.
 
 mod batch;
 mod caller;
@@ -9,27 +9,29 @@ mod grpc;
 mod http;
 mod json;
 mod listener;
+pub mod local_ui;
 mod memory;
 mod ops;
 mod options;
+mod origin;
 mod packed_body;
 pub mod pem;
+mod reports;
 mod shared;
 pub mod telemetry;
 pub mod tls;
+mod ui;
 mod web;
 mod webhook;
 mod wire;
 mod workers;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
-use arc_swap::ArcSwap;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tonic_health::ServingStatus;
@@ -37,28 +39,13 @@ use tonic_health::server::HealthReporter;
 
 pub use self::extender::{Verb, answer as extender_answer};
 use self::listener::{Listener, service};
-use self::memory::MemoryGuard;
-pub use self::options::{Options, WebhookOptions};
+pub use self::options::{Options, Settings, Source, WebhookOptions};
 use self::shared::Shared;
-use self::telemetry::Telemetry;
 use self::tls::{ServerTls, TlsFiles};
-use crate::index::Cluster;
-use crate::place::Rules;
-use crate::source::access::Access;
-use crate::source::connection::Connection;
-use crate::source::discovery::Discovery;
-use crate::source::reload::Followed;
-use crate::source::reviews::Reviews;
-use crate::source::store::Store;
-use crate::source::{kinds, policy_file, skipping_all_but, watch};
+use self::web::Web;
 
 /// How long requests that were accepted get to finish, at shutdown.
 const FINISH_WITHIN: Duration = Duration::from_secs(20);
-
-pub enum Source {
-    Fixed(Box<Cluster>),
-    Watch(Access, Rules),
-}
 
 /// The addresses that were bound.
 #[derive(Clone, Copy, Debug)]
@@ -79,42 +66,13 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build()
     };
     let (main, side) = (runtime("grpc", workers::cores())?, runtime("extender", 1)?);
-    let (mut cluster, watched) = match source {
-        Source::Fixed(cluster) => (*cluster, None),
-        Source::Watch(access, rules) => (skipping_all_but(kinds(rules)), Some((access, rules))),
-    };
-    if let Some(plugins) = options.plugins {
-        cluster.set_plugins(plugins);
-    }
-    if let Some(release) = options.release {
-        cluster.set_release(release);
-    }
-    if let Some(config) = &options.scheduler_config {
-        cluster.set_scheduler_config(Arc::clone(config));
-    }
-    cluster.set_given_pools(Arc::clone(&options.given_pools));
-    let store = Store::new(cluster, watched.as_ref().map_or(&[], |(_, rules)| kinds(*rules)));
-    let telemetry = side.block_on(async { Telemetry::from_env(&store) })?;
-    let mut reviews = None;
-    if let Some((access, _)) = watched.as_ref().filter(|_| options.authorizes || options.webhook.is_some()) {
-        // A connection of its own, so that no review waits for the thread that reads the watches.
-        let connection = main.block_on(Connection::open(access.clone()))?;
-        main.block_on(connection.authenticate())?;
-        reviews = Some(Arc::new(Reviews::new(connection)));
-    }
-    anyhow::ensure!(reviews.is_some() || !options.authorizes, "--authorize kubernetes needs a live cluster to ask");
-    let shared = Arc::new(Shared {
-        store,
-        reviews,
-        memory: MemoryGuard::new(),
-        policy: ArcSwap::default(),
-        discovery: OnceLock::new(),
-        metrics: telemetry.metrics(),
-        is_draining: AtomicBool::new(false),
-    });
-    if let Some(path) = &options.policy {
-        follow_policy(path.clone(), Arc::clone(&shared))?;
-    }
+    let started =
+        shared::start(source, &options.settings, options.authorizes || options.webhook.is_some(), &main, &side)?;
+    let shared = Arc::clone(&started.shared);
+    anyhow::ensure!(
+        shared.reviews.is_some() || !options.authorizes,
+        "--authorize kubernetes needs a live cluster to ask"
+    );
     let follow = |name: &'static str, files: Option<TlsFiles>| {
         files.map(|files| ServerTls::follow(name, files, shared.metrics.clone())).transpose()
     };
@@ -146,27 +104,22 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         web: web.as_ref().map(Listener::address),
         webhook: webhook.as_ref().map(|(listener, ..)| listener.address()),
     };
-    if let Some((access, rules)) = watched {
-        let connection = watch::spawn(access, rules, shared.store.feed(shared.metrics.clone())?)?;
-        shared.discovery.get_or_init(|| Discovery::new(connection));
-    }
+    let telemetry = started.watch()?;
 
     let health = HealthReporter::new();
     main.block_on(report_health(&shared, &health));
-    let routes = grpc::routes(Arc::clone(&shared), health.clone(), main.handle())?;
-    let gate = Arc::new(gate::Gate::new(Arc::clone(&shared), routes, options.authorizes, addresses.web));
+    let is_local = addresses.web.is_some_and(|own| own.ip().is_loopback()) && options.tls.is_none();
+    let access = shared.reviews.clone().filter(|_| options.authorizes);
+    let calls = Arc::new(Web {
+        web_addr: addresses.web,
+        ..Web::new(&shared, health.clone(), main.handle(), access, is_local)?
+    });
     let mut serving = vec![
-        grpc.serve(main.handle(), service(Arc::clone(&gate), gate::Gate::handle)),
+        grpc.serve(main.handle(), service(Arc::clone(&calls), Web::handle_grpc)),
         extender
             .serve(side.handle(), service(extender::Extender::new(Arc::clone(&shared))?, extender::Extender::handle)),
     ];
-    if let Some(listener) = web {
-        let is_local = listener.address().ip().is_loopback() && options.tls.is_none();
-        serving.push(
-            listener
-                .serve(main.handle(), service(web::Web::new(Arc::clone(&shared), gate, is_local)?, web::Web::handle)),
-        );
-    }
+    serving.extend(web.map(|listener| listener.serve(main.handle(), service(calls, Web::handle))));
     let admission = webhook.map(|(listener, webhook, runtime)| {
         serving.push(listener.serve(runtime.handle(), service(webhook, webhook::Webhook::handle)));
         runtime
@@ -198,26 +151,6 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     })?;
     telemetry.flush();
     [main, side].into_iter().chain(admission).for_each(Runtime::shutdown_background);
-    Ok(())
-}
-
-fn follow_policy(path: PathBuf, shared: Arc<Shared>) -> anyhow::Result<()> {
-    let followed = Followed::new(vec![path.clone()]);
-    shared.policy.store(Arc::new(policy_file::load(&path)?));
-    shared.metrics.config_loaded("policy", true);
-    followed.on_change(move || {
-        let loaded = policy_file::load(&path);
-        shared.metrics.config_loaded("policy", loaded.is_ok());
-        match loaded {
-            Ok(policy) => {
-                shared.policy.store(Arc::new(policy));
-                tracing::info!(file = %path.display(), "reloaded the policy");
-            }
-            Err(error) => {
-                tracing::error!(line = error.line, cause = ?error.to_string(), "keeping the last good policy");
-            }
-        }
-    })?;
     Ok(())
 }
 

@@ -6,8 +6,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::tls::TlsFiles;
+use crate::index::Cluster;
 use crate::model::autoscaling::GivenPools;
 use crate::model::{Plugins, Release, SchedulerConfig};
+use crate::place::Rules;
+use crate::source::access::Access;
+
+pub enum Source {
+    Fixed(Box<Cluster>),
+    Watch(Access, Rules),
+}
+
+/// What is said of the cluster, for requests that say nothing of it.
+pub struct Settings {
+    pub policy: Option<PathBuf>,
+    pub plugins: Option<Plugins>,
+    pub release: Option<Release>,
+    pub scheduler_config: Option<Arc<SchedulerConfig>>,
+    pub given_pools: Arc<GivenPools>,
+}
 
 pub struct Options {
     pub grpc_addr: SocketAddr,
@@ -15,12 +32,7 @@ pub struct Options {
     pub ops_addr: SocketAddr,
     pub web_addr: Option<SocketAddr>,
     pub webhook: Option<WebhookOptions>,
-    pub policy: Option<PathBuf>,
-    /// For requests that name none.
-    pub plugins: Option<Plugins>,
-    pub release: Option<Release>,
-    pub scheduler_config: Option<Arc<SchedulerConfig>>,
-    pub given_pools: Arc<GivenPools>,
+    pub settings: Settings,
     pub tls: Option<TlsFiles>,
     /// The API server says who calls gRPC and JSON, and what they may see.
     pub authorizes: bool,

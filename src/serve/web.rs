@@ -1,25 +1,30 @@
-//! `--web-addr`: every call as JSON over HTTP. Each goes through the gate and the service that gRPC has.
+//! Sorts requests into gRPC, JSON and the page. A call as JSON goes through the gate and the service that gRPC has.
 
-use std::net::IpAddr;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, CACHE_CONTROL, HOST, HeaderValue, ORIGIN, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
-use hyper::http::uri::Authority;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use hyper::{Method, Request, Response, StatusCode, Version};
+use tokio::runtime::Handle;
 use tonic::body::Body;
 use tonic::{Code, Status};
+use tonic_health::server::HealthReporter;
 
 use super::delivery::Permit;
-use super::gate::{Admitted, Gate, is_grpc};
-use super::http::{JSON, discard, reply};
+use super::gate::{Admitted, Gate};
+use super::http::{JSON, discard, reply, status_of};
 use super::json::{self, ROUTES, Route};
 use super::memory::blame_memory;
 use super::packed_body::FRAME_HEADER;
+use super::reports::Reports;
 use super::shared::Shared;
+use super::ui::Pages;
 use super::workers::{Workers, cores};
+use super::{grpc, origin};
+use crate::source::reviews::Reviews;
 
 /// So few bytes are translated on the thread that read them.
 const INLINE_BYTES: usize = 64 << 10;
@@ -27,30 +32,67 @@ const TRANSLATIONS_IN_FLIGHT: usize = 64;
 /// About what a message takes once it is decoded and written again, for each of its bytes.
 const GROWTH: usize = 8;
 
+/// The content type of a visit that `berth ui --remote` hands on to the gRPC port. No browser can send it there.
+pub(super) const RELAYED: &str = "application/grpc+berth-page";
+
 pub(super) struct Web {
-    shared: Arc<Shared>,
-    gate: Arc<Gate>,
-    translators: Workers,
-    /// Nothing but the address keeps others out, so no web page may reach it under a name of its own.
-    is_local: bool,
+    pub pages: Pages,
+    pub translators: Workers,
+    /// See `origin::check`.
+    pub is_local: bool,
+    /// Where JSON should have gone.
+    pub web_addr: Option<SocketAddr>,
 }
 
 impl Web {
-    pub fn new(shared: Arc<Shared>, gate: Arc<Gate>, is_local: bool) -> anyhow::Result<Self> {
+    /// With `reviews`, every call must say who makes it.
+    pub fn new(
+        shared: &Arc<Shared>,
+        health: HealthReporter,
+        runtime: &Handle,
+        reviews: Option<Arc<Reviews>>,
+        is_local: bool,
+    ) -> anyhow::Result<Self> {
+        let reports = Arc::new(Reports::new(Arc::clone(shared))?);
+        let routes = grpc::routes(Arc::clone(shared), Arc::clone(&reports), health, runtime)?;
+        let pages = Pages { shared: Arc::clone(shared), gate: Gate::new(Arc::clone(shared), routes, reviews), reports };
         Ok(Self {
-            shared,
-            gate,
+            pages,
             translators: Workers::new("json", cores().min(2), TRANSLATIONS_IN_FLIGHT, 10)?,
             is_local,
+            web_addr: None,
         })
     }
 
+    /// For the port of `--grpc-addr`.
+    pub async fn handle_grpc(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        if request.version() == Version::HTTP_2
+            && request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == RELAYED)
+        {
+            return private(Box::pin(self.pages.handle(request)).await);
+        } else if is_grpc(&request) {
+            return self.pages.gate.handle(request).await;
+        }
+        Box::pin(discard(request.into_body())).await;
+        let place = match self.web_addr {
+            Some(address) => format!("to port {} (--web-addr)", address.port()),
+            None => "to the address of `berth serve --web-addr`, which this server was not given".to_owned(),
+        };
+        let mut response = refusal(&Status::invalid_argument(format!(
+            "this port speaks gRPC; POST JSON {place}, at a path such as /v1/check"
+        )));
+        *response.status_mut() = StatusCode::UNSUPPORTED_MEDIA_TYPE;
+        response
+    }
+
+    /// For the port of `--web-addr`.
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        let path = request.uri().path().strip_prefix("/v1/").unwrap_or_default();
-        let route = ROUTES.iter().find(|route| route.path.eq_ignore_ascii_case(path));
-        let mut response = match (self.check_origin(&request), route) {
+        let call = request.uri().path().strip_prefix("/v1/");
+        let route = ROUTES.iter().find(|route| call.is_some_and(|call| route.path.eq_ignore_ascii_case(call)));
+        private(match (origin::check(&request, self.is_local), route) {
+            (Ok(()), None) if call.is_none() && !is_grpc(&request) => self.pages.handle(request).await,
             (Ok(()), Some(route)) if request.method() == Method::POST => {
-                let answer = self.gate.watch(route.method, request, |request| self.answer(route, request)).await;
+                let answer = self.pages.gate.watch(route.method, request, |request| self.answer(route, request)).await;
                 answer.unwrap_or_else(|status| refusal(&status))
             }
             (origin, route) => {
@@ -58,30 +100,11 @@ impl Web {
                 discard(request.into_body()).await;
                 response
             }
-        };
-        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        response
-    }
-
-    /// A browser sends these headers, and lets no page choose them.
-    fn check_origin(&self, request: &Request<Incoming>) -> Result<(), Status> {
-        let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-        let own = request.uri().authority().cloned().or_else(|| header(HOST)?.parse::<Authority>().ok());
-        let host = own.as_ref().map_or("localhost", |own| own.host().trim_matches(['[', ']']));
-        if self.is_local && host != "localhost" && host.parse::<IpAddr>().is_err() {
-            return Err(Status::permission_denied("the Host header must be localhost or an IP address"));
-        }
-        let is_own =
-            |origin: &str| origin.split_once("://").map(|(_, rest)| rest) == own.as_ref().map(Authority::as_str);
-        if !header(ORIGIN).is_none_or(is_own) {
-            return Err(Status::permission_denied("Berth does not answer the pages of other sites"));
-        }
-        Ok(())
+        })
     }
 
     async fn answer(&self, route: &Route, request: Request<Incoming>) -> Result<Response<Body>, Status> {
-        let Admitted { mut head, body, permit, held: _held } = self.gate.admit(request).await?;
+        let Admitted { mut head, body, permit, held: _held } = self.pages.gate.admit(request).await?;
         let method = route.method;
         let message = self.translate(body, move |body| json::read(method, body)).await?;
         let mut frame = Vec::with_capacity(FRAME_HEADER + message.len());
@@ -89,7 +112,7 @@ impl Web {
         frame.put_u32(message.len() as u32);
         frame.put(message);
         head.uri = format!("/berth.v1.Placement/{method}").parse().map_err(|_| Status::unimplemented(method))?;
-        let answer = self.gate.dispatch(head, frame.into()).await?;
+        let answer = self.pages.gate.dispatch(head, frame.into()).await?;
         if let Some(status) = Status::from_header_map(answer.headers()).filter(|own| own.code() != Code::Ok) {
             return Err(status);
         }
@@ -109,7 +132,7 @@ impl Web {
         if bytes.len() <= INLINE_BYTES {
             return translate(&bytes).map(Bytes::from);
         }
-        let allowance = self.shared.memory.allowance();
+        let allowance = self.pages.shared.memory.allowance();
         let (mut working, mut kept) = (allowance.hold(), allowance.hold());
         let job = move || {
             working.add(GROWTH * bytes.len()).map_err(|_| Status::cancelled("the work was called off"))?;
@@ -122,8 +145,18 @@ impl Web {
     }
 }
 
+fn is_grpc(request: &Request<Incoming>) -> bool {
+    request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
+}
+
+fn private(mut response: Response<Body>) -> Response<Body> {
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
+
 fn misdirected(request: &Request<Incoming>, origin: Result<(), Status>, has_route: bool) -> Response<Body> {
-    if is_grpc(request.headers()) {
+    if is_grpc(request) {
         return Status::invalid_argument("this is the port of --web-addr; gRPC is at that of --grpc-addr").into_http();
     } else if let Err(status) = origin {
         return refusal(&status);
@@ -148,19 +181,8 @@ impl AsRef<[u8]> for Charged {
     }
 }
 
-/// With the HTTP status that Google's APIs have for each gRPC code.
 fn refusal(status: &Status) -> Response<Body> {
-    let (http, code) = match status.code() {
-        Code::InvalidArgument => (StatusCode::BAD_REQUEST, "INVALID_ARGUMENT"),
-        Code::Unauthenticated => (StatusCode::UNAUTHORIZED, "UNAUTHENTICATED"),
-        Code::PermissionDenied => (StatusCode::FORBIDDEN, "PERMISSION_DENIED"),
-        Code::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
-        Code::Cancelled => (StatusCode::BAD_REQUEST, "CANCELLED"),
-        Code::ResourceExhausted => (StatusCode::TOO_MANY_REQUESTS, "RESOURCE_EXHAUSTED"),
-        Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
-        Code::DeadlineExceeded => (StatusCode::GATEWAY_TIMEOUT, "DEADLINE_EXCEEDED"),
-        _ => (StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL"),
-    };
+    let (http, code) = status_of(status.code());
     let mut response =
         reply(http, JSON, format!("{}\n", serde_json::json!({"code": code, "message": status.message()})));
     if http == StatusCode::UNAUTHORIZED {

@@ -8,9 +8,9 @@ use syn::visit::{self, Visit};
 
 use crate::support::project_file;
 
-const LAYERS: [&str; 13] = [
-    "model", "manifest", "kinds", "index", "admit", "place", "simulate", "diagnose", "lint", "advise", "source",
-    "serve", "cli",
+const LAYERS: [&str; 14] = [
+    "model", "manifest", "kinds", "index", "admit", "place", "simulate", "diagnose", "lint", "advise", "render",
+    "source", "serve", "cli",
 ];
 /// The layers before `source` do no I/O.
 const TRANSPORTS: [&str; 6] = ["kube", "tonic", "tokio", "hyper", "std::fs", "std::net"];

@@ -51,6 +51,10 @@ impl<'a> Autoscaled<'a> {
         Self { known, nearest: vec![None; ids.len()], ids, columns, empty_pools, suits: HashMap::default() }
     }
 
+    pub fn ids_in(&self, column: usize) -> impl Iterator<Item = PoolId> {
+        self.ids.iter().zip(&self.columns).filter(move |(_, own)| **own == column).map(|(id, _)| *id)
+    }
+
     /// The columns whose pools make nodes that the workload could run on, however full those pools are now.
     pub fn columns_for(&mut self, branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Vec<usize> {
         let suits = self.suits(branch, audited);

@@ -3,6 +3,7 @@
 mod audited;
 mod autoscaled;
 mod budgets;
+mod cell;
 mod pools;
 mod reach;
 mod removal;
@@ -11,9 +12,10 @@ mod workloads;
 use self::audited::AuditedWorkload;
 use self::autoscaled::Autoscaled;
 use self::budgets::BlockingBudgets;
+pub use self::cell::{Cell, cell};
 use self::pools::PoolUsage;
 use self::reach::Reaches;
-use super::request::{Context, Error, Settings, allowed, require_full_sight, require_sight, rules_or};
+use super::request::{Context, Error, Settings, allowed, require_scope, rules_or};
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
 use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods, scale_up, scheduler};
 use crate::place::{Rules, not_checked};
@@ -22,10 +24,7 @@ use crate::simulate::workloads::{RunningWorkload, running};
 use crate::simulate::{Scaling, unmade};
 
 pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditResponse, Error> {
-    if request.namespace.is_empty() {
-        require_full_sight(context.cluster)?;
-    }
-    require_sight(context.cluster, [request.namespace.as_str()])?;
+    require_scope(context.cluster, &request.namespace)?;
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
     let branch = context.branch(rules, Settings::from(&request))?;

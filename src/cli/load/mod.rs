@@ -9,11 +9,11 @@ use anyhow::Context;
 
 use self::open_loop::{Summary, run};
 use super::args::{ClusterArgs, Format, LoadArgs, OutputArgs};
-use super::output::{print, print_json};
+use super::output::{print_json, print_page};
 use super::remote::Remote;
-use super::render::Page;
 use crate::advise::MAX_RESPONSE_BYTES;
 use crate::api::v1::placement_client::PlacementClient;
+use crate::render::Page;
 
 pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArgs) -> anyhow::Result<bool> {
     anyhow::ensure!(output.format != Format::Sarif, "load has no findings to put in SARIF; use -o json");
@@ -47,13 +47,12 @@ pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArg
     if output.format == Format::Json {
         print_json(&summary)?;
     } else {
-        print(table(&summary).text().as_bytes())?;
+        print_page(output.format, &|page| table(page, &summary))?;
     }
     Ok(summary.errors == 0 && summary.wrong_answers == 0)
 }
 
-fn table(summary: &Summary) -> Page {
-    let mut page = Page::new(false);
+fn table(page: &mut Page, summary: &Summary) {
     let Summary { sent, errors, wrong_answers, achieved_rate, latency_ms, .. } = summary;
     page.line(
         0,
@@ -75,5 +74,4 @@ fn table(summary: &Summary) -> Page {
         ]
     };
     page.table(0, &["UP TO", "REQUESTS", ""], summary.histogram.iter().map(row));
-    page
 }

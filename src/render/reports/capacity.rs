@@ -1,8 +1,9 @@
-//! How many more replicas fit, as text.
+//! How many more replicas fit.
 
-use super::{HEADING, Page, findings};
+use super::findings;
 use crate::api::latest::{CapacityResponse, Reason, WorkloadCapacity};
 use crate::model::words::{count, listing};
+use crate::render::page::{Page, Tone};
 
 const MOST_WORKLOADS: usize = 20;
 
@@ -22,14 +23,19 @@ pub fn capacity(page: &mut Page, report: &CapacityResponse) {
     if report.workloads.is_empty() {
         page.line(0, "The input has no workload whose replicas could be raised.");
     } else {
-        page.table(0, &header[..if has_scale_up { 5 } else { 4 }], report.workloads.iter().map(row));
+        page.table(
+            0,
+            &header[..if has_scale_up { 5 } else { 4 }],
+            page.some_of(&report.workloads, 2 * MOST_WORKLOADS).iter().map(row),
+        );
+        page.and_more(0, &report.workloads, 2 * MOST_WORKLOADS, "workload");
     }
     for own in page.some_of(&report.workloads, MOST_WORKLOADS) {
         page.gap();
-        page.styled(0, HEADING, &name(own), &format!(": room for {}", count(own.more, "more replica")));
+        page.styled(0, Tone::Strong, &name(own), &format!(": room for {}", count(own.more, "more replica")));
         if !own.pools.is_empty() {
             let pools = own.pools.iter().map(|pool| format!("{} in {}", pool.more, pool.name));
-            page.line(2, listing(pools, if page.is_wide { usize::MAX } else { 6 }));
+            page.line(2, listing(pools, page.room_for(6).max(3)));
         }
         limits(page, 2, &own.limited_by);
         if let Some(scale_up) = &own.scale_up {
@@ -47,13 +53,13 @@ pub fn capacity(page: &mut Page, report: &CapacityResponse) {
         }
         page.not_checked(2, &own.not_checked);
     }
-    page.and_more(0, &report.workloads, MOST_WORKLOADS, "workload");
+    page.and_more(0, &report.workloads, MOST_WORKLOADS, "explanation");
     findings::all(page, &report.findings);
     page.gap();
     page.admission(report.admission.as_ref());
     page.scheduler(report.scheduler.as_ref());
-    page.line(
-        0,
+    page.sum_up(
+        findings::worst(&report.findings),
         format!(
             "Each workload was measured alone; {}{}",
             findings::tally(&report.findings),

@@ -1,85 +1,27 @@
-//! The report of a check or an explain, as text.
+//! Why one workload fits or does not, and what would fix it.
 
 use super::scale_up::scale_up;
-use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
 use crate::api::latest::{
-    CheckResponse, DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
+    DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
 use crate::diagnose::Verdict;
 use crate::diagnose::scale_up::Outcome;
 use crate::model::Rule;
 use crate::model::words::{count, listing};
+use crate::render::page::{Page, Tone};
 
-const MOST_WORKLOADS: usize = 20;
 const MOST_POOLS: usize = 5;
 const MOST_REASONS: usize = 4;
+const MOST_VICTIMS: usize = 10;
+const MOST_FIXES: usize = 6;
 /// A victim that the caller may not know of has no name.
 const HIDDEN: &str = "(a pod of another namespace)";
-const MOST_VICTIMS: usize = 10;
 
-pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
-    if report.workloads.is_empty() {
-        page.line(0, if_none);
-        return findings::all(page, &report.findings);
-    }
-    let has_sources = report.workloads.iter().any(|workload| workload.source.is_some());
-    let row = |workload: &WorkloadReport| {
-        let about = if workload.placeable_exact || workload.placeable == 0 { "" } else { "~" };
-        let mut cells = [name(workload), verdict(workload), "not checked".to_owned(), "-".to_owned()];
-        if !workload.not_evaluated {
-            cells[2] = format!("{about}{}/{}", workload.placeable, workload.replicas);
-            cells[3] = format!("{}/{}", workload.feasible_nodes, workload.total_nodes);
-        }
-        cells.into_iter().chain(workload.source.clone()).collect()
-    };
-    let header = ["WORKLOAD", "VERDICT", "REPLICAS", "NODES", "SOURCE"];
-    page.table(0, &header[..if has_sources { 5 } else { 4 }], report.workloads.iter().map(row));
-
-    // Pending replicas of one workload have one story, which is told once.
-    let is_same_story = |a: &WorkloadReport, b: &WorkloadReport| {
-        a.kind == "Pod"
-            && b.kind == "Pod"
-            && !fits(a)
-            && (&a.pools, &a.fixes, &a.verdict, &a.preemption, &a.scale_up)
-                == (&b.pools, &b.fixes, &b.verdict, &b.preemption, &b.scale_up)
-    };
-    let is_alone = report.workloads.len() == 1;
-    let mut stories: Vec<&[WorkloadReport]> = report
-        .workloads
-        .chunk_by(is_same_story)
-        .filter(|alike| has_story(&alike[0], is_alone || page.is_wide))
-        .collect();
-    stories.sort_by_key(|alike| fits(&alike[0]));
-    let most =
-        if report.workloads.iter().any(|workload| !workload.nodes.is_empty()) { usize::MAX } else { MOST_WORKLOADS };
-    for alike in page.some_of(&stories, most) {
-        story(page, &alike[0], alike.len() - 1);
-    }
-    page.gap();
-    page.and_more(0, &stories, most, "workload");
-    findings::all(page, &report.findings);
-    page.gap();
-    page.admission(report.admission.as_ref());
-    page.scheduler(report.scheduler.as_ref());
-    let fitting = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Fits)).count();
-    let unknown = report.workloads.iter().filter(|workload| Verdict::of(workload) == Some(Verdict::Unknown)).count();
-    let unknown = if unknown == 0 { String::new() } else { format!(", {unknown} unknown") };
-    let helped = report.workloads.iter().filter(|workload| !fits(workload) && fits_after_preemption(workload)).count();
-    let helped = if helped == 0 { String::new() } else { format!(", {helped} more after preemption") };
-    let scaled = report.workloads.iter().filter(|own| fits_after_scale_up(own) && !fits_after_preemption(own)).count();
-    let helped = if scaled == 0 { helped } else { format!("{helped}, {scaled} more after scale-up") };
-    let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));
-    page.line(
-        0,
-        format!("{fitting} of {} fit{helped}{unknown}; {tally}{skipped}", count(report.workloads.len(), "workload")),
-    );
-}
-
-fn name(workload: &WorkloadReport) -> String {
+pub(super) fn name(workload: &WorkloadReport) -> String {
     format!("{}/{}/{}", workload.kind, workload.namespace, workload.name)
 }
 
-fn verdict(workload: &WorkloadReport) -> String {
+pub(super) fn verdict(workload: &WorkloadReport) -> String {
     match &workload.preemption {
         Some(_) if fits_after_preemption(workload) => "fits after preemption".to_owned(),
         Some(helped) if helped.placeable == workload.replicas => "unknown after preemption".to_owned(),
@@ -100,40 +42,27 @@ fn verdict(workload: &WorkloadReport) -> String {
     }
 }
 
-fn fits_after_scale_up(workload: &WorkloadReport) -> bool {
+pub(super) fn fits_after_scale_up(workload: &WorkloadReport) -> bool {
     workload.scale_up.as_ref().is_some_and(|own| Outcome::parse(&own.outcome) == Outcome::Yes)
 }
 
-fn fits_after_preemption(workload: &WorkloadReport) -> bool {
+pub(super) fn fits_after_preemption(workload: &WorkloadReport) -> bool {
     workload.preemption.as_ref().is_some_and(|helped| helped.placeable == workload.replicas)
         && workload.not_checked.iter().all(|entry| entry.rule == Rule::Scores.as_str())
 }
 
-fn fits(workload: &WorkloadReport) -> bool {
+pub(super) fn fits(workload: &WorkloadReport) -> bool {
     matches!(Verdict::of(workload), Some(Verdict::Fits | Verdict::Unknown))
 }
 
-fn has_story(workload: &WorkloadReport, shows_all: bool) -> bool {
-    let has_preference = workload.pools.windows(2).any(|pair| pair[0].score != pair[1].score);
-    let skips_nodes = workload.daemon_set.as_ref().is_some_and(|coverage| !coverage.skipped.is_empty());
-    Verdict::of(workload) != Some(Verdict::Invalid)
-        && (shows_all
-            || Verdict::of(workload) != Some(Verdict::Fits)
-            || has_preference
-            || skips_nodes
-            || workload.preemption.is_some()
-            || !workload.best_nodes.is_empty()
-            || !workload.nodes.is_empty())
-}
-
-fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
+pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     page.gap();
     let style = if Verdict::of(workload) == Some(Verdict::Fits) {
-        GOOD
+        Tone::Good
     } else if fits(workload) || fits_after_scale_up(workload) {
-        WARNING
+        Tone::Warning
     } else {
-        ERROR
+        Tone::Error
     };
     let others = if twins == 0 { String::new() } else { format!(" and {} like it", count(twins, "pod")) };
     let outcome = if workload.not_evaluated {
@@ -155,8 +84,8 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
         None => closed_pools(page, &workload.pools, MOST_POOLS),
     }
     if !workload.best_nodes.is_empty() {
-        let most = if page.is_wide { usize::MAX } else { 6 };
-        page.styled(2, HEADING, "best by all scores", &format!(": {}", listing(&workload.best_nodes, most)));
+        let most = page.room_for(6).max(3);
+        page.styled(2, Tone::Strong, "best by all scores", &format!(": {}", listing(&workload.best_nodes, most)));
     }
     if let Some(helped) = &workload.preemption {
         preemption(page, helped, workload.replicas);
@@ -174,16 +103,19 @@ fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     } else {
         usize::MAX
     };
-    let for_old_nodes = page.some_of(&workload.fixes, most);
+    let for_old_nodes = workload.fixes.iter().take(if page.is_wide() { usize::MAX } else { most });
     let mut fixes = Vec::from_iter(workload.scale_up.iter().flat_map(|own| &own.fixes).map(|own| (own, "new node")));
     for own in for_old_nodes {
         if fixes.iter().all(|(known, _)| (&known.yaml, &known.command) != (&own.yaml, &own.command)) {
             fixes.push((own, "feasible node"));
         }
     }
-    for ((own, node), number) in fixes.into_iter().zip(1..) {
-        fix(page, own, number, workload.replicas, node);
+    for (&(own, node), number) in page.some_of(&fixes, MOST_FIXES).iter().zip(1..) {
+        let outcome =
+            format!("{} of {} placeable, on {}", own.placeable, workload.replicas, count(own.feasible_nodes, node));
+        fix(page, own, number, &outcome);
     }
+    page.and_more(2, &fixes, MOST_FIXES, "alternative");
     page.not_checked(2, &workload.not_checked);
     if !workload.nodes.is_empty() {
         page.table(
@@ -200,7 +132,7 @@ fn preemption(page: &mut Page, helped: &Preemption, replicas: u32) {
         Some(node) => format!("starting on {node} or a node like it"),
         None => "once the workloads before it have evicted their victims".to_owned(),
     };
-    page.styled(2, WARNING, "with preemption", &format!(": {} of {replicas} placeable, {how}", helped.placeable));
+    page.styled(2, Tone::Warning, "with preemption", &format!(": {} of {replicas} placeable, {how}", helped.placeable));
     victims(page, "VICTIM", &helped.victims);
     victims(page, "EVICTED BY A REPLACEMENT", &helped.later_victims);
 }
@@ -278,17 +210,17 @@ fn closed_pools(page: &mut Page, pools: &[PoolReport], most: usize) {
         );
         page.styled(
             2,
-            HEADING,
+            Tone::Strong,
             &listing(group.iter().map(|pool| &pool.name), 3),
             &format!("  {}: {examples}", count(nodes, "node")),
         );
         reasons(page, &first.reasons, first.nodes, &mut hinted);
     }
-    page.and_more(2, &alike, most, "pool");
+    page.left_out(2, alike[page.some_of(&alike, most).len()..].iter().map(Vec::len).sum(), "pool");
 }
 
 /// `hinted` are the hints shown already.
-fn reasons<'r>(page: &mut Page, reasons: &'r [Reason], nodes: u32, hinted: &mut Vec<&'r String>) {
+pub fn reasons<'r>(page: &mut Page, reasons: &'r [Reason], nodes: u32, hinted: &mut Vec<&'r String>) {
     for reason in page.some_of(reasons, MOST_REASONS) {
         let share =
             reason.nodes.filter(|some| *some < nodes).map(|some| format!(" ({some} of {nodes})")).unwrap_or_default();
@@ -304,14 +236,14 @@ fn reasons<'r>(page: &mut Page, reasons: &'r [Reason], nodes: u32, hinted: &mut 
 fn daemon_set(page: &mut Page, coverage: &DaemonCoverage) {
     page.styled(
         2,
-        HEADING,
+        Tone::Strong,
         "covers",
         &format!(" {}{}", count(coverage.covered.len(), "node"), names(&coverage.covered)),
     );
     let mut hinted = Vec::new();
     for (verb, groups) in [("stays Pending on", &coverage.pending), ("skips", &coverage.skipped)] {
         for NodeGroup { nodes, reasons: why } in page.some_of(groups, MOST_POOLS) {
-            page.styled(2, HEADING, verb, &format!(" {}{}", count(nodes.len(), "node"), names(nodes)));
+            page.styled(2, Tone::Strong, verb, &format!(" {}{}", count(nodes.len(), "node"), names(nodes)));
             reasons(page, why, 0, &mut hinted);
         }
         page.and_more(2, groups, MOST_POOLS, "group");
@@ -322,12 +254,14 @@ fn names(nodes: &[String]) -> String {
     if nodes.is_empty() { String::new() } else { format!(": {}", listing(nodes, 3)) }
 }
 
-fn fix(page: &mut Page, fix: &Fix, number: usize, replicas: u32, node: &str) {
-    let outcome = format!("{} of {replicas} placeable, on {}", fix.placeable, count(fix.feasible_nodes, node));
-    page.styled(2, GOOD, &format!("fix {number}"), &format!(": {} ({outcome})", fix.summary));
+/// `outcome` says what comes of it.
+pub fn fix(page: &mut Page, fix: &Fix, number: usize, outcome: &str) {
+    page.styled(2, Tone::Good, &format!("fix {number}"), &format!(": {} ({outcome})", fix.summary));
     if let Some(caution) = &fix.caution {
-        page.styled(4, WARNING, "caution", &format!(": {caution}"));
+        page.styled(4, Tone::Warning, "caution", &format!(": {caution}"));
     }
-    let yaml = fix.yaml.as_ref().filter(|_| number == 1 || page.is_wide);
-    yaml.or(fix.command.as_ref()).into_iter().flat_map(|text| text.lines()).for_each(|line| page.line(6, line));
+    let yaml = fix.yaml.as_ref().filter(|_| number == 1 || page.is_wide() || page.is_html);
+    if let Some(text) = yaml.or(fix.command.as_ref()) {
+        page.code(6, text);
+    }
 }

@@ -1,28 +1,20 @@
-//! A plan, as text.
+//! A plan.
 
-use super::{ERROR, GOOD, Page, WARNING, findings};
+use super::{findings, timeline};
 use crate::api::latest::{MovedPod, PlanResponse, PlanStep, PlanWorkload};
 use crate::diagnose::{Code, Severity};
 use crate::model::words::count;
+use crate::render::page::{Page, Tone};
 
 const MOST_ROWS: usize = 20;
 const LONGEST_COMMAND: usize = 70;
 
 pub fn plan(page: &mut Page, report: &PlanResponse) {
     lead(page, report);
-    let is_short = report.steps.len() <= MOST_ROWS || page.is_wide;
-    let shown = Vec::from_iter(report.steps.iter().filter(|step| is_short || step.status != "ok"));
-    if !shown.is_empty() {
-        let rows = Vec::from_iter(page.some_of(&shown, MOST_ROWS).iter().map(|step| step_row(step, page.is_wide)));
-        page.gap();
-        page.table(0, &["LINE", "STEP", "OUTCOME", "EVICTED"], rows);
-        page.and_more(0, &shown, MOST_ROWS, "step");
-    }
-    if shown.len() < report.steps.len() {
-        page.line(0, format!("{} go well (-o wide shows all)", count(report.steps.len() - shown.len(), "step")));
-    }
-    if !page.is_wide && report.steps.iter().any(|step| warnings(step) > 0) {
-        page.line(0, "-o wide shows the warnings of single steps");
+    if page.is_html {
+        timeline::of_plan(page, &report.steps);
+    } else {
+        steps(page, report);
     }
     if !report.workloads.is_empty() {
         page.gap();
@@ -38,7 +30,7 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
             let lines = Vec::from_iter(pod.lines.iter().map(u32::to_string));
             vec![format!("{}/{}", pod.namespace, pod.name), pod.nodes.join(" > "), lines.join(", ")]
         };
-        page.heading("Moved more than once");
+        page.heading(Tone::Strong, "Moved more than once");
         page.table(
             2,
             &["POD", "LIKELY NODES", "LINES"],
@@ -47,9 +39,9 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
         page.and_more(2, &report.moved_again, MOST_ROWS / 2, "pod");
     }
     findings::all(page, &report.findings);
-    for step in report.steps.iter().filter(|_| page.is_wide).collect::<Vec<_>>() {
+    for step in report.steps.iter().filter(|_| page.is_wide()).collect::<Vec<_>>() {
         if let Some(own) = step.report.as_ref().filter(|own| !own.findings.is_empty()) {
-            page.heading(&format!("Line {}: {}", step.line, step.command));
+            page.heading(Tone::Strong, &format!("Line {}: {}", step.line, step.command));
             findings::all(page, &own.findings);
         }
     }
@@ -59,8 +51,8 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
     page.scheduler(report.scheduler.as_ref());
     page.gap();
     let end = if report.ends_well { "ends well" } else { "ends badly" };
-    page.line(
-        0,
+    page.sum_up(
+        if report.ends_well { findings::worst(&report.findings) } else { Tone::Error },
         format!(
             "The plan of {} {end}; {}. Nothing was run.",
             count(report.steps.len(), "step"),
@@ -69,17 +61,39 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
     );
 }
 
+fn steps(page: &mut Page, report: &PlanResponse) {
+    let is_short = report.steps.len() <= page.room_for(MOST_ROWS);
+    let shown = Vec::from_iter(report.steps.iter().filter(|step| is_short || step.status != "ok"));
+    if !shown.is_empty() {
+        let rows = Vec::from_iter(page.some_of(&shown, MOST_ROWS).iter().map(|step| step_row(step, page.is_wide())));
+        page.gap();
+        page.table(0, &["LINE", "STEP", "OUTCOME", "EVICTED"], rows);
+        page.and_more(0, &shown, MOST_ROWS, "step");
+    }
+    if shown.len() < report.steps.len() {
+        page.line(0, format!("{} go well (-o wide shows all)", count(report.steps.len() - shown.len(), "step")));
+    }
+    if !page.is_wide() && report.steps.iter().any(|step| warnings(step) > 0) {
+        page.line(0, "-o wide shows the warnings of single steps");
+    }
+}
+
 fn lead(page: &mut Page, report: &PlanResponse) {
     let Some(step) = report.steps.iter().find(|step| Some(step.line) == report.first_problem_line) else {
         if !report.not_checked.is_empty() {
-            return page.styled(0, WARNING, "No step is known to go wrong", ", but some things could not be checked.");
+            return page.styled(
+                0,
+                Tone::Warning,
+                "No step is known to go wrong",
+                ", but some things could not be checked.",
+            );
         }
-        return page.styled(0, GOOD, "Every step goes through", ", and every pod that moves has a node.");
+        return page.styled(0, Tone::Good, "Every step goes through", ", and every pod that moves has a node.");
     };
     let what = if step.status == "blocked" { "is blocked" } else { "leaves pods without a node" };
     page.styled(
         0,
-        if report.ends_well { WARNING } else { ERROR },
+        if report.ends_well { Tone::Warning } else { Tone::Error },
         &format!("Line {} {what}", step.line),
         &format!(": {}", step.command),
     );

@@ -1,9 +1,9 @@
-//! What the autoscalers would do, as text.
+//! What the autoscalers would do.
 
-use super::{ERROR, GOOD, Page, WARNING};
 use crate::api::latest::{ScaleUp, ScaleUpPool};
 use crate::diagnose::scale_up::Outcome;
 use crate::model::words::{count, listing};
+use crate::render::page::{Page, Tone};
 
 const MOST_POOLS: usize = 5;
 
@@ -11,14 +11,14 @@ const MOST_POOLS: usize = 5;
 pub fn scale_up(page: &mut Page, indent: usize, scale_up: &ScaleUp, total: &str) {
     let outcome = Outcome::parse(&scale_up.outcome);
     let (style, label) = match outcome {
-        Outcome::Yes => (GOOD, "with a scale-up"),
-        Outcome::Unknown => (WARNING, "a scale-up may help"),
-        Outcome::No if scale_up.pools.iter().any(is_used) => (ERROR, "a scale-up is not enough"),
-        Outcome::No => (ERROR, "no new node will come"),
+        Outcome::Yes => (Tone::Good, "with a scale-up"),
+        Outcome::Unknown => (Tone::Warning, "a scale-up may help"),
+        Outcome::No if scale_up.pools.iter().any(is_used) => (Tone::Error, "a scale-up is not enough"),
+        Outcome::No => (Tone::Error, "no new node will come"),
     };
     page.styled(indent, style, label, &format!(": {} of {total} placeable", scale_up.placeable));
     let shown =
-        Vec::from_iter(scale_up.pools.iter().filter(|pool| page.is_wide || outcome != Outcome::Yes || is_used(pool)));
+        Vec::from_iter(scale_up.pools.iter().filter(|pool| page.is_wide() || outcome != Outcome::Yes || is_used(pool)));
     let mut told: Vec<&String> = Vec::new();
     for pool in page.some_of(&shown, MOST_POOLS) {
         let refusal =

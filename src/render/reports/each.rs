@@ -1,11 +1,12 @@
-//! The cases of `--each`, as text.
+//! The cases of `--each`.
 
 use std::collections::BTreeSet;
 
-use super::{ERROR, GOOD, HEADING, Page, WARNING, findings};
+use super::findings;
 use crate::api::latest::{Case, EachResponse, FailureCause, NotChecked};
 use crate::diagnose::scale_up::Outcome;
 use crate::model::words::{count, listing};
+use crate::render::page::{Page, Tone};
 
 const MOST_GROUPS: usize = 10;
 const MOST_CAUSES: usize = 4;
@@ -17,14 +18,14 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
     if failing == 0 && report.cases.iter().any(|case| !case.not_checked.is_empty()) {
         page.styled(
             0,
-            WARNING,
+            Tone::Warning,
             &format!("None of {total} is known to fail"),
             ", but some things could not be checked.",
         );
     } else if failing == 0 {
-        page.styled(0, GOOD, &format!("Any one of {total} can be {verb}"), ".");
+        page.styled(0, Tone::Good, &format!("Any one of {total} can be {verb}"), ".");
     } else {
-        page.styled(0, ERROR, &format!("{failing} of {total} cannot be {verb}"), ".");
+        page.styled(0, Tone::Error, &format!("{failing} of {total} cannot be {verb}"), ".");
     }
     if is_partial {
         page.line(0, format!("Only the chosen nodes of each {noun} are {verb}, and its others stay."));
@@ -38,9 +39,9 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
         page.gap();
         page.styled(
             0,
-            HEADING,
+            Tone::Strong,
             &count(cases.len(), noun),
-            &format!(": {}", listing(cases, if page.is_wide { usize::MAX } else { 6 })),
+            &format!(": {}", listing(cases, page.room_for(6).max(3))),
         );
         for cause in page.some_of(group, MOST_CAUSES) {
             let example = if cases.len() > 1 { format!("for {}, ", cases[0]) } else { String::new() };
@@ -67,7 +68,7 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
             format!("For {} the outcome of some pod is unknown: {}", count(unsure.len(), noun), listing(&unsure, 6)),
         );
     }
-    if page.is_wide {
+    if page.is_wide() {
         let row = |case: &Case| {
             let numbers =
                 [case.nodes.len() as u32, case.evicted, case.unplaced, case.blocked].map(|number| number.to_string());
@@ -87,8 +88,14 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
     page.not_checked(0, &gaps);
     page.admission(report.admission.as_ref());
     page.scheduler(report.scheduler.as_ref());
-    page.line(
-        0,
+    page.sum_up(
+        if failing > 0 {
+            Tone::Error
+        } else if gaps.is_empty() {
+            Tone::Good
+        } else {
+            Tone::Warning
+        },
         format!(
             "{} of {total} can be {verb}, each by itself. The cluster was not changed.",
             report.cases.len() - failing

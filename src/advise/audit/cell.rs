@@ -1,0 +1,184 @@
+//! One cell of the grid: why a workload can or cannot run in a pool, and what would let it.
+
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::audited::AuditedWorkload;
+use super::autoscaled::Autoscaled;
+use super::reach::Reaches;
+use crate::admit;
+use crate::advise::request::{Context, Error, Settings, require_sight};
+use crate::api::latest::{Fix, NodeGroup, NotChecked, Reason};
+use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
+use crate::diagnose::scale_up::{Outcome, reason};
+use crate::diagnose::{Pools, misses, reports};
+use crate::index::SlotSet;
+use crate::kinds;
+use crate::manifest::Tree;
+use crate::model::{
+    NodeTerm, Owner, Pod, PodSpec, Requirement, Steering, Toleration, TolerationOperator, WorkloadKind,
+};
+use crate::place::{Rules, not_checked};
+use crate::simulate::workloads::running;
+use crate::simulate::{Branch, Scaling, autoscaler};
+
+#[derive(Default)]
+pub struct Cell {
+    /// How many of the workload's pods are in the pool.
+    pub running: usize,
+    /// The pool's nodes; those that the node rules allow; and those that would take one more pod now.
+    pub nodes: usize,
+    pub allowed: usize,
+    pub feasible: usize,
+    /// Why the others would not.
+    pub refusals: Vec<NodeGroup>,
+    /// For each of the pool's groups: whether its autoscaler would bring the workload a node, and if not, why not.
+    pub scale_ups: Vec<(Outcome, Option<Reason>)>,
+    /// For a pool that allows it no node.
+    pub fixes: Vec<Fix>,
+    pub not_checked: Vec<NotChecked>,
+}
+
+pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) -> Result<Cell, Error> {
+    let cluster = context.cluster;
+    require_sight(cluster, [namespace])?;
+    let (pools, scaling) = (Pools::new(cluster.nodes()), Scaling::new(cluster, &[]));
+    let mut branch = context.branch(Rules::All, Settings::default())?.with_scaling(scaling.clone());
+    let workload = running(cluster).find(|own| own.namespace == namespace && own.owner == *owner);
+    let audited = workload.and_then(|own| AuditedWorkload::new(&branch, &mut Reaches::new(cluster, &pools), own));
+    let audited = audited.ok_or_else(|| {
+        Error::NotFound(format!("there is no {} {:?} in namespace {namespace}", owner.kind, owner.name))
+    })?;
+    let autoscaled = scaling.as_ref().map(|own| Autoscaled::new(own.pools(cluster), &pools));
+    let names = pools.all.iter().map(|own| &own.name).chain(autoscaled.iter().flat_map(|own| &own.empty_pools));
+    let column = names
+        .into_iter()
+        .position(|own| own == pool)
+        .ok_or_else(|| Error::NotFound(format!("there is no pool {pool:?}")))?;
+    let mut slots = pools.all.get(column).map_or_else(|| cluster.nodes().none(), |own| own.slots.clone());
+
+    let (fit, is_daemon) = (branch.fit(Arc::clone(&audited.next.pod)), audited.workload.is_daemon_set());
+    let allowed = audited.reach.slots.intersection(&slots);
+    // A pool that is closed is explained by the rules that close it, and an open one by what fills it.
+    let bare = Arc::new(steered(&audited.next.pod, audited.next.pod.steering().clone()));
+    let fit = if allowed.is_empty() || is_daemon { branch.fit(Arc::clone(&bare)) } else { fit };
+    let refusing = misses(cluster, &fit, if allowed.is_empty() { &slots } else { &allowed }, context.allowance)?;
+    let mut cell = Cell {
+        running: audited.workload.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).count(),
+        nodes: slots.len(),
+        allowed: allowed.len(),
+        feasible: fit.feasible().intersection(&allowed).len(),
+        refusals: reports::node_groups(cluster, &fit, &refusing, context.allowance)?,
+        not_checked: reports::not_checked(not_checked::of_fit(cluster, &fit)),
+        ..Cell::default()
+    };
+
+    let (ids, sized) = (
+        Vec::from_iter(autoscaled.iter().flat_map(|own| own.ids_in(column))),
+        Pod { spec: Arc::clone(&bare.spec), ..Pod::clone(&audited.next.pod) },
+    );
+    let fit = branch.fit(Arc::new(sized));
+    for answer in autoscaler::answers(&branch, &fit).iter().filter(|answer| ids.contains(&answer.pool) && !is_daemon) {
+        cell.scale_ups
+            .push((Outcome::of_answer(answer), answer.obstacle().map(|own| reason(cluster.sight(), answer.pool, own))));
+    }
+    for &id in ids.iter().filter(|_| is_daemon) {
+        let gets_one = scaling.as_ref().is_some_and(|own| own.pools(cluster).runs_daemon(id, &bare));
+        cell.scale_ups.push((if gets_one { Outcome::Yes } else { Outcome::No }, None));
+    }
+    if allowed.is_empty() && cell.scale_ups.iter().all(|(outcome, _)| *outcome != Outcome::Yes) {
+        let has_nodes = !slots.is_empty();
+        if let Some(&id) = ids.first().filter(|_| !has_nodes) {
+            let slot = autoscaler::add_nearest_node(&mut branch, id, fit.pod());
+            slots = branch.cluster().nodes().set_of(slot);
+        }
+        cell.fixes = fixes(context, &branch, &audited, &slots)?;
+        cell.fixes.retain(|fix| has_nodes || fix.command.is_none());
+    }
+    Ok(cell)
+}
+
+/// A pod with nothing but `steering` for the rules to judge.
+fn steered(like: &Pod, steering: Steering) -> Pod {
+    let spec = PodSpec { steering, scheduler_name: like.spec.scheduler_name.clone(), ..PodSpec::default() };
+    Pod::new(like.namespace.clone(), like.name.clone(), (*like.labels).clone(), spec)
+}
+
+/// The changes after which the node rules allow it one of `slots`.
+fn fixes(
+    context: Context<'_>,
+    branch: &Branch<'_>,
+    audited: &AuditedWorkload<'_>,
+    slots: &SlotSet,
+) -> Result<Vec<Fix>, Error> {
+    let (workload, next) = (&audited.workload, &audited.next.pod);
+    let stored = branch.cluster().catalog().workload(&workload.namespace, &workload.owner);
+    let kind = WorkloadKind::built_in("", &workload.owner.kind).unwrap_or(WorkloadKind::Pod);
+    let written = stored.map_or(next.steering(), |own| &own.template.spec.steering);
+    let object =
+        kind.template_path().iter().rev().fold(json!({"spec": as_written(written)}), |inner, key| json!({*key: inner}));
+    let nodes_only = Branch::new(branch.cluster(), Rules::Node, context.policy, context.allowance);
+    let evaluate = |object: &Json, changed: Option<&Branch<'_>>| {
+        let mut spec = kinds::read_submitted(&Tree::from_json(object), &kind, &workload.namespace).0.template.spec;
+        // What admission has added to the pod, it will add again.
+        let added = next.steering().tolerations.iter().filter(|own| !written.tolerations.contains(own));
+        spec.steering.tolerations.extend(added.cloned());
+        spec.steering
+            .node_selector
+            .extend(next.steering().node_selector.iter().filter(|own| !written.node_selector.contains(own)).cloned());
+        let steering = if workload.is_daemon_set() { admit::daemon_steering(&spec) } else { spec.steering };
+        let mut branch = changed.unwrap_or(&nodes_only).fork();
+        let fit = branch.fit(Arc::new(steered(next, steering)));
+        let feasible = fit.feasible().intersection(slots);
+        Some(Trial { cluster: branch.cluster().clone(), placeable: (!feasible.is_empty()).into(), feasible, next: fit })
+    };
+    let Some(now) = evaluate(&object, None).filter(|now| now.placeable == 0) else { return Ok(Vec::new()) };
+    let subject = Subject {
+        object,
+        kind: &kind,
+        resource: None,
+        untouchable: stored
+            .map_or_else(|| Untouchable::of_pod(branch.cluster(), next), |own| Untouchable::of_workload(own)),
+        branch: &nodes_only,
+        pools: &Pools::new(nodes_only.cluster().nodes()),
+        replicas: 1,
+        evaluate: &evaluate,
+    };
+    Ok(fix::fixes(&subject, &now, &misses(&now.cluster, &now.next, slots, context.allowance)?))
+}
+
+/// The index keeps no manifests, and a fix is a patch for one.
+fn as_written(steering: &Steering) -> Json {
+    let toleration = |own: &Toleration| {
+        let operator = match &own.operator {
+            TolerationOperator::Unknown(word) => word.clone(),
+            known => format!("{known:?}"),
+        };
+        without_empty(
+            json!({"key": own.key, "operator": operator, "value": own.value, "effect": own.effect.as_str(), "tolerationSeconds": own.seconds}),
+        )
+    };
+    let requirement = |own: &Requirement| {
+        without_empty(json!({"key": own.key(), "operator": own.operator().as_str(), "values": own.values()}))
+    };
+    let term = |own: &NodeTerm| {
+        let [expressions, fields] =
+            [&own.expressions, &own.fields].map(|list| Json::from_iter(list.iter().map(requirement)));
+        without_empty(json!({"matchExpressions": expressions, "matchFields": fields}))
+    };
+    let required = |terms: &Vec<NodeTerm>| json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": Json::from_iter(terms.iter().map(term))}}});
+    without_empty(json!({
+        "nodeName": steering.node_name,
+        "nodeSelector": Json::from_iter(steering.node_selector.iter().cloned()),
+        "tolerations": Json::from_iter(steering.tolerations.iter().map(toleration)),
+        "affinity": steering.required.as_ref().map(required),
+    }))
+}
+
+fn without_empty(mut object: Json) -> Json {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| ![Json::Null, json!(""), json!([]), json!({})].contains(value));
+    }
+    object
+}

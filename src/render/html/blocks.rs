@@ -1,0 +1,113 @@
+//! The blocks of a page, as HTML.
+
+use maud::{Markup, html};
+
+use super::parts::{badge, class_of};
+use crate::api::latest::Finding;
+use crate::diagnose::Severity;
+use crate::render::page::{Block, Moment, Page, Tone};
+
+pub(super) fn report(page: &Page) -> Markup {
+    let blocks = Vec::from_iter(page.blocks.iter().filter(|block| !matches!(block, Block::Gap)));
+    let is_inside = |block: &Block| match block {
+        Block::Line { indent, .. }
+        | Block::Table { indent, .. }
+        | Block::Code { indent, .. }
+        | Block::More { indent, .. } => *indent > 0,
+        Block::Timeline(_) => true,
+        Block::Finding(_) | Block::Gap => false,
+    };
+    html! {
+        @if let Some((tone, summary)) = &page.summary { p.summary.(class_of(*tone)) role="status" { (summary) } }
+        @for part in blocks.chunk_by(|_, next| is_inside(next)) {
+            @match part {
+                [Block::Line { tone, label, rest, .. }, inside @ ..] if !label.is_empty() && !inside.is_empty() => {
+                    section.card.(class_of(*tone)) {
+                        h2 { span.label { (label) } (rest) }
+                        @for own in inside { (block(own)) }
+                    }
+                }
+                _ => @for own in part { (block(own)) },
+            }
+        }
+    }
+}
+
+fn block(block: &Block) -> Markup {
+    let depth = |indent: &usize| format!("in{}", (indent / 2).min(3));
+    html! {
+        @match block {
+            Block::Line { indent, tone, label, rest } => {
+                p.line.(depth(indent)) { @if !label.is_empty() { strong.(class_of(*tone)) { (label) } } (rest) }
+            }
+            Block::Table { header, rows, .. } => (table(header, rows)),
+            Block::Code { lines, .. } => div.code { pre { code { (lines.join("\n")) } } button.copy type="button" hidden { "Copy" } },
+            Block::Finding(own) => (finding(own)),
+            Block::More { indent, what } => p.more.(depth(indent)) { "… and " (what) ", which the command line shows with -o html" },
+            Block::Timeline(moments) => ol.timeline { @for own in moments { (moment(own)) } },
+            Block::Gap => {}
+        }
+    }
+}
+
+fn table(header: &[String], rows: &[Vec<String>]) -> Markup {
+    let is_verdict =
+        |column: usize| matches!(header.get(column).map(String::as_str), Some("VERDICT" | "OUTCOME" | "SURVIVES"));
+    // A pool's name keeps its case.
+    let title = |own: &String| if own.chars().any(char::is_lowercase) { own.clone() } else { own.to_lowercase() };
+    html! {
+        div.scroll tabindex="0" { table.report {
+            thead { tr { @for own in header { th scope="col" { (title(own)) } } } }
+            tbody { @for row in rows {
+                tr.item { @for (column, cell) in row.iter().enumerate() {
+                    td { @if is_verdict(column) { (badge(tone_of_verdict(cell), cell)) } @else { (cell) } }
+                } }
+            } }
+        } }
+    }
+}
+
+fn tone_of_verdict(words: &str) -> Tone {
+    match words.split([' ', ';', ',']).next().unwrap_or_default() {
+        "fits" if words != "fits" => Tone::Warning,
+        "fits" | "rescheduled" | "ok" | "yes" => Tone::Good,
+        "unknown" | "skipped" | "terminating" => Tone::Warning,
+        _ => Tone::Error,
+    }
+}
+
+fn finding(finding: &Finding) -> Markup {
+    let tone = match Severity::of(finding) {
+        Severity::Error => Tone::Error,
+        Severity::Warning => Tone::Warning,
+        Severity::Note => Tone::Plain,
+    };
+    html! {
+        article.finding.item.(class_of(tone)) {
+            header { (badge(tone, &finding.severity)) " " strong { (finding.object) } " " code.muted { (finding.code) } }
+            p { (finding.message) }
+            @if let Some(((file, line), excerpt)) = finding.file.as_ref().zip(finding.line).zip(finding.excerpt.as_ref()) {
+                p.excerpt { span.muted { (finding.source.as_ref().unwrap_or(file)) ":" (line) } " " code { mark { (excerpt.trim()) } } }
+            }
+        }
+    }
+}
+
+fn moment(moment: &Moment) -> Markup {
+    html! {
+        li.(class_of(moment.tone)) {
+            h3 { (moment.when) " " span.muted { (moment.what) } }
+            ul { @for own in &moment.moves {
+                li.move.item {
+                    span.pod { (own.pod) } " "
+                    span.route {
+                        @if !own.from.is_empty() { span.place { (own.from) } } span aria-label="to" { " → " }
+                        @if matches!(own.tone, Tone::Good | Tone::Plain) { span.place { (own.to) } } @else { (badge(own.tone, &own.to)) }
+                    } " "
+                    span.muted { (own.why) }
+                }
+            } }
+            @if moment.left_out > 0 { p.more { "… and " (moment.left_out) " more" } }
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The cluster as pools by zones, and the nodes of one pool or zone.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+
+use super::parts::{Visit, badge, empty, gauge, no_match, paged, pager, percent};
+use crate::advise::overview::{NodeSummary, Overview, PoolSummary, Usage};
+use crate::model::words::{count, listing};
+use crate::render::page::Tone;
+
+/// Up to this many nodes in all, each has its own link in the picture.
+const MOST_NAMED: usize = 60;
+const MOST_ZONES: usize = 8;
+const MOST_POOLS: usize = 80;
+const MOST_NODES: usize = 100;
+const MOST_TAINTS: usize = 3;
+
+/// Those that the search finds, and the pool and zone of the visit allow.
+fn found<'p>(visit: &Visit, pool: &'p PoolSummary) -> Vec<&'p NodeSummary> {
+    let text = |own: &NodeSummary| {
+        let labels = own.node.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let words = labels.chain(own.node.taints.iter().map(ToString::to_string));
+        format!("{} {} {} {}", own.node.name, pool.name, own.condition.unwrap_or_default(), listing(words, usize::MAX))
+    };
+    let allows = |field: &str, value: &str| ["", value].contains(&visit.get(field));
+    pool.nodes
+        .iter()
+        .filter(|own| allows("pool", &pool.name) && allows("zone", &own.zone) && visit.finds(|| text(own)))
+        .collect()
+}
+
+pub fn picture(visit: &Visit, overview: &Overview) -> Markup {
+    let mut pools = Vec::from_iter(overview.pools.iter().map(|pool| (pool, found(visit, pool))));
+    pools.retain(|(pool, nodes)| !nodes.is_empty() || (pool.nodes.is_empty() && visit.finds(|| pool.name.clone())));
+    let nodes = Vec::from_iter(pools.iter().flat_map(|(_, nodes)| nodes.iter().copied()));
+    let mut zones = BTreeSet::from_iter(nodes.iter().map(|own| own.zone.as_str()));
+    if zones.is_empty() {
+        zones.extend(pools.iter().flat_map(|(pool, _)| &pool.zones).map(String::as_str));
+    }
+    let (first, all_zones) = (visit.start("zones", zones.len()), zones.len());
+    let zones = Vec::from_iter(zones.into_iter().skip(first).take(MOST_ZONES));
+    let row = |(pool, own): &(&PoolSummary, Vec<&NodeSummary>)| {
+        html! {
+            tr {
+                th scope="row" { (pool_head(visit, pool)) }
+                @for zone in &zones { td data-zone=(zone) { (cell(visit, overview, pool, zone, own, nodes.len() <= MOST_NAMED)) } }
+            }
+        }
+    };
+    let (rows, more) = paged(visit, &pools, MOST_POOLS, "pools", row);
+    html! {
+        (figures(visit, overview))
+        (super::report(&|page| page.not_checked(0, &overview.not_checked)))
+        @if overview.pools.is_empty() {
+            (empty("This cluster has no nodes.", "They will show here as they join."))
+        } @else if pools.is_empty() {
+            (no_match())
+        } @else {
+            (pager(visit, "zones", first..first + zones.len(), all_zones, "zones"))
+            div.scroll { table.picture {
+                thead { tr {
+                    th scope="col" { "Pool" }
+                    @for zone in &zones { th scope="col" { a href=(visit.link("nodes", &[("zone", zone)])) { "Zone " (zone) } } }
+                } }
+                tbody { (rows) }
+            } }
+            (more)
+        }
+    }
+}
+
+fn figures(visit: &Visit, overview: &Overview) -> Markup {
+    let nodes = || overview.pools.iter().flat_map(|pool| &pool.nodes);
+    let (cpu, memory): (Usage, Usage) = (nodes().map(|own| own.cpu).sum(), nodes().map(|own| own.memory).sum());
+    let closed = nodes().filter(|own| own.condition.is_some()).count();
+    html! {
+        ul.figures {
+            li { a href=(visit.link("nodes", &[])) { strong { (nodes().count()) } "nodes in " (count(overview.pools.len(), "pool")) } }
+            @if closed > 0 { li.warning { span { strong { (closed) } "cordoned or down" } } }
+            @if overview.knows_pods {
+                li { span { strong { (nodes().map(|own| own.pods).sum::<usize>()) } "pods on nodes" } }
+                li.error[overview.pending > 0] { a href=(visit.link("findings", &[])) { strong { (overview.pending) } "pods Pending" } }
+                li { span { strong { (percent(cpu)) "%" } "of cpu requested" } }
+                li { span { strong { (percent(memory)) "%" } "of memory requested" } }
+            }
+        }
+    }
+}
+
+fn pool_head(visit: &Visit, pool: &PoolSummary) -> Markup {
+    html! {
+        @if pool.nodes.is_empty() { span.name { (pool.name) } } @else { a.name href=(visit.link("nodes", &[("pool", &pool.name)])) { (pool.name) } }
+        " " span.muted { (count(pool.nodes.len(), "node")) }
+        @for (taint, nodes) in pool.taints.iter().take(MOST_TAINTS) {
+            div { code.taint { (taint) } @if *nodes < pool.nodes.len() { span.muted { " on " (nodes) } } }
+        }
+        @if pool.taints.len() > MOST_TAINTS { div.muted { "and " (count(pool.taints.len() - MOST_TAINTS, "more taint")) } }
+        @for (can_grow, words) in pool.growth.iter().take(MOST_TAINTS) {
+            div.growth {
+                @if *can_grow { span.badge.grows { "can scale" } } @else { (badge(Tone::Warning, "cannot scale")) }
+                " " span.muted { (words) }
+            }
+        }
+    }
+}
+
+fn cell(
+    visit: &Visit,
+    overview: &Overview,
+    pool: &PoolSummary,
+    zone: &str,
+    nodes: &[&NodeSummary],
+    names_nodes: bool,
+) -> Markup {
+    let nodes = Vec::from_iter(nodes.iter().filter(|own| own.zone == zone));
+    let closed = nodes.iter().filter(|own| own.condition.is_some()).count();
+    html! {
+        @if nodes.is_empty() {
+            @if pool.zones.contains(zone) { div.box.ghost { "a node could come" } }
+        } @else {
+            div.box {
+                div.nodes {
+                    @if names_nodes {
+                        @for own in &nodes {
+                            a href=(visit.link("node", &[("name", &own.node.name)])) { (own.node.name) } " "
+                            @if let Some(condition) = own.condition { (badge(Tone::Warning, condition)) " " }
+                        }
+                    } @else {
+                        a href=(visit.link("nodes", &[("pool", &pool.name), ("zone", zone), ("q", visit.get("q"))])) { (count(nodes.len(), "node")) } " "
+                        @if closed > 0 { (badge(Tone::Warning, &format!("{closed} closed"))) }
+                    }
+                }
+                @if overview.knows_pods {
+                    (gauge("cpu", nodes.iter().map(|own| own.cpu).sum())) (gauge("mem", nodes.iter().map(|own| own.memory).sum()))
+                }
+            }
+        }
+    }
+}
+
+pub fn nodes(visit: &Visit, overview: &Overview) -> Markup {
+    let nodes = Vec::from_iter(
+        overview.pools.iter().flat_map(|pool| found(visit, pool).into_iter().map(move |own| (pool, own))),
+    );
+    let row = |(pool, own): &(&PoolSummary, &NodeSummary)| {
+        html! {
+            tr {
+                th scope="row" {
+                    a href=(visit.link("node", &[("name", &own.node.name)])) { (own.node.name) }
+                    @if let Some(condition) = own.condition { " " (badge(Tone::Warning, condition)) }
+                }
+                td { (pool.name) } td { (own.zone) }
+                @if overview.knows_pods { td { (gauge("cpu", own.cpu)) } td { (gauge("mem", own.memory)) } td { (own.pods) } }
+                td { @if !own.node.taints.is_empty() { code { (listing(&own.node.taints, MOST_TAINTS)) } } }
+            }
+        }
+    };
+    let (rows, more) = paged(visit, &nodes, MOST_NODES, "nodes", row);
+    let ask = |change: &str| {
+        visit.link("whatif", &[("change", change), ("pool", visit.get("pool")), ("zone", visit.get("zone"))])
+    };
+    html! {
+        @if nodes.is_empty() { (no_match()) } @else {
+            @if !(visit.get("pool").is_empty() && visit.get("zone").is_empty()) && visit.get("q").is_empty() {
+                p.actions { a.button href=(ask("drain")) { "What if these are drained?" } a.button href=(ask("remove")) { "What if they are lost?" } }
+            }
+            div.scroll tabindex="0" { table.list {
+                thead { tr {
+                    th scope="col" { "Node" } th scope="col" { "Pool" } th scope="col" { "Zone" }
+                    @if overview.knows_pods { th scope="col" colspan="2" { "Requested" } th scope="col" { "Pods" } }
+                    th scope="col" { "Taints" }
+                } }
+                tbody { (rows) }
+            } }
+            (more)
+        }
+    }
+}

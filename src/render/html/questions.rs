@@ -1,0 +1,126 @@
+//! The forms of the views that ask something, and what goes with their answers.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+
+use super::parts::{Visit, namespace_field, row_filter};
+use crate::advise::overview::Overview;
+use crate::api::latest::Finding;
+use crate::diagnose::Severity;
+use crate::model::words::plain;
+
+/// A longer text is not sent back in its box, so that the page stays small.
+const MAX_ECHOED_BYTES: usize = 24_000;
+const MOST_CHOICES: usize = 100;
+const MOST_LINES_AT_FAULT: usize = 20;
+const LINES_AROUND: u32 = 2;
+const LONGEST_LINE: usize = 160;
+
+pub const CHANGES: [(&str, &str); 6] = [
+    ("drain", "are drained"),
+    ("remove", "are lost"),
+    ("delete", "are lost and deleted"),
+    ("cordon", "are cordoned"),
+    ("taint", "get the taint"),
+    ("label", "get the label"),
+];
+const EACH: [(&str, &str); 4] = [
+    ("", "all together"),
+    ("node", "one node at a time"),
+    ("pool", "one pool at a time"),
+    ("zone", "one zone at a time"),
+];
+
+fn text_box(visit: &Visit, name: &str, label: &str, hint: &str, rows: u8) -> Markup {
+    let text = visit.text(name);
+    let hint = if text.len() > MAX_ECHOED_BYTES { "What you sent is too long to show here again." } else { hint };
+    html! {
+        label.block {
+            (label)
+            // A browser drops the first newline of a box.
+            textarea name=(name) rows=(rows) spellcheck="false" placeholder=(hint) required { @if (1..=MAX_ECHOED_BYTES).contains(&text.len()) { "\n" (text) } }
+        }
+    }
+}
+
+fn file_picker() -> Markup {
+    html! { label.picker hidden { "Or drop files on the box, or choose them" input type="file" multiple; } }
+}
+
+pub fn check_form(visit: &Visit) -> Markup {
+    html! {
+        form.card.asks method="post" action=(visit.link("check", &[])) {
+            (text_box(visit, "manifest", "Manifests, as YAML or JSON", "Paste a Deployment, or all that `helm template` prints.", 10))
+            div.fields { (file_picker()) (namespace_field(visit, "default")) button.primary { "Check" } }
+        }
+        @if !visit.get("manifest").is_empty() { (row_filter()) }
+    }
+}
+
+fn choice<'c>(visit: &Visit, name: &str, label: &str, choices: impl IntoIterator<Item = (&'c str, &'c str)>) -> Markup {
+    html! { label { (label) select name=(name) { @for (value, words) in choices { option value=(value) selected[visit.get(name) == value] { (words) } } } } }
+}
+
+/// Any name may be typed, and the first few are offered.
+fn named<'c>(visit: &Visit, name: &str, label: &str, hint: &str, choices: impl Iterator<Item = &'c str>) -> Markup {
+    html! {
+        label.grow { (label) input name=(name) value=(visit.get(name)) placeholder=(hint) list={"all-" (name)} autocomplete="off"; }
+        datalist id={"all-" (name)} { @for own in choices.take(MOST_CHOICES) { option value=(own) {} } }
+    }
+}
+
+pub fn what_if_form(visit: &Visit, overview: &Overview) -> Markup {
+    let nodes = || overview.pools.iter().flat_map(|pool| &pool.nodes);
+    let pools = overview.pools.iter().filter(|pool| !pool.nodes.is_empty()).map(|pool| pool.name.as_str());
+    let switch = |name: &str, label: &str| html! { label.switch { input type="checkbox" name=(name) checked[!visit.get(name).is_empty()]; (label) } };
+    let has_runbook = !visit.get("runbook").is_empty();
+    html! {
+        @if !has_runbook { form.card.asks action="whatif" {
+            div.fields {
+                (named(visit, "nodes", "These nodes", "any", nodes().map(|own| own.node.name.as_str())))
+                (named(visit, "pool", "in this pool", "any", pools))
+                (named(visit, "zone", "and this zone", "any", BTreeSet::from_iter(nodes().map(|own| own.zone.as_str())).into_iter()))
+            }
+            div.fields {
+                (choice(visit, "change", "What happens to them", CHANGES))
+                label.grow { "The taint or label" input name="spec" value=(visit.get("spec")) placeholder="key=value:NoExecute, key=value or key-"; }
+                (choice(visit, "each", "For a drain or a loss", EACH))
+            }
+            div.fields {
+                (switch("force", "Drain pods with no controller or with local data too"))
+                (switch("scale", "Count the nodes that an autoscaler would bring"))
+                button.primary { "Show what happens" }
+            }
+        } }
+        details.card open[has_runbook] {
+            summary { @if has_runbook { "The runbook" } @else { "Or paste a whole runbook" } }
+            form.asks method="post" action=(visit.link("whatif", &[])) {
+                (text_box(visit, "runbook", "kubectl lines, none of which is run", "berth add 2 --like node-1\nkubectl drain node-1 --ignore-daemonsets", 7))
+                div.fields { (file_picker()) (namespace_field(visit, "default")) (switch("scale", "Count new nodes")) button.primary { "Follow the runbook" } }
+            }
+        }
+        @if has_runbook || !visit.get("change").is_empty() { (row_filter()) }
+    }
+}
+
+/// The lines of `text` that errors and warnings point at, each among its neighbours.
+pub fn lines_at_fault(text: &str, findings: &[Finding]) -> Markup {
+    let faults = findings.iter().filter(|own| Severity::of(own) != Severity::Note).filter_map(|own| own.line);
+    let faults = BTreeSet::from_iter(faults.take(MOST_LINES_AT_FAULT));
+    let is_near =
+        |number: u32| faults.range(number.saturating_sub(LINES_AROUND)..=number + LINES_AROUND).next().is_some();
+    let lines = Vec::from_iter((1..).zip(text.lines()).filter(|(number, _)| is_near(*number)));
+    html! { @if !lines.is_empty() {
+        section.card {
+            h2 { "The lines at fault" }
+            @for run in lines.chunk_by(|a, b| a.0 + 1 == b.0) {
+                pre.listing tabindex="0" { @for (number, line) in run {
+                    @let line = plain(&String::from_iter(line.replace('\t', " ").chars().take(LONGEST_LINE)));
+                    @if faults.contains(number) { mark { (format!("▶{number:>4}  ")) (line) } } @else { span.muted { (format!(" {number:>4}  ")) } (line) }
+                    "\n"
+                } }
+            }
+        }
+    } }
+}

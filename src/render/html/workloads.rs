@@ -1,0 +1,120 @@
+//! Workloads by pools, and what one cell of that opens.
+
+use maud::{Markup, html};
+
+use super::parts::{Visit, empty, no_match, paged, pager};
+use crate::advise::Cell;
+use crate::api::latest::{AuditResponse, GridRow};
+use crate::diagnose::scale_up::Outcome;
+use crate::model::words::{count, listing};
+use crate::render::page::{Page, Tone};
+use crate::render::reports;
+
+const MOST_ROWS: usize = 50;
+const MOST_COLUMNS: usize = 24;
+/// Up to this many columns, a cell has room for its words.
+const MOST_IN_WORDS: usize = 8;
+
+/// A class, a sign and the words, for each state of a cell.
+const STATES: [(&str, &str, &str); 4] = [
+    ("runs", "●", "runs here"),
+    ("could", "○", "could run"),
+    ("grows", "+", "after a scale-up"),
+    ("cannot", "–", "cannot"),
+];
+
+fn state(row: &GridRow, column: usize) -> usize {
+    match row.cells.as_bytes().get(column) {
+        Some(b'R') => 0,
+        Some(b'c') if row.after_scale_up.contains(&(column as u32)) => 2,
+        Some(b'c') => 1,
+        _ => 3,
+    }
+}
+
+pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
+    let id = |row: &GridRow| format!("{}/{}/{}", row.kind, row.namespace, row.name);
+    let mut rows = Vec::from_iter(report.grid.iter().filter(|row| visit.finds(|| id(row))));
+    // Those that run nowhere come first.
+    rows.sort_by_key(|row| row.cells.contains('R'));
+    let first = visit.start("pools", report.pools.len());
+    let columns = first..report.pools.len().min(first + MOST_COLUMNS);
+    let has_words = columns.len() <= MOST_IN_WORDS;
+    let row = |row: &&GridRow| {
+        html! {
+            tr {
+                th scope="row" {
+                    a href=(visit.link("explain", &[("pod", &format!("{}/{}/{}", row.namespace, row.kind, row.name))])) { (row.name) }
+                    span.muted { (row.kind) " in " (row.namespace) }
+                }
+                @for column in columns.clone() {
+                    @let (class, sign, words) = STATES[state(row, column)];
+                    td { a.(class) href=(visit.link("why", &[("workload", &id(row)), ("pool", &report.pools[column])])) title=[(!has_words).then_some(words)] {
+                        (sign) @if has_words { " " (words) }
+                    } }
+                }
+            }
+        }
+    };
+    let (shown, more) = paged(visit, &rows, MOST_ROWS, "workloads", row);
+    html! {
+        (super::report(&|page| page.not_checked(0, &report.not_checked)))
+        @if report.grid.is_empty() { (empty("There are no workloads.", "To try one before it is deployed, use Check.")) }
+        @else if rows.is_empty() { (no_match()) }
+        @else {
+            p.legend {
+                @for (class, sign, words) in STATES { span.(class) { (sign) " " (words) } }
+                span.muted { "By taints and labels, whatever room there is. A cell opens the reason and the fix." }
+            }
+            (pager(visit, "pools", columns.clone(), report.pools.len(), "pools"))
+            div.scroll { table.grid.dense[!has_words] {
+                thead { tr { th scope="col" { "Workload" } @for pool in &report.pools[columns.clone()] { th scope="col" title=(pool) { span { (pool) } } } } }
+                tbody { (shown) }
+            } }
+            (more)
+        }
+    }
+}
+
+pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
+    let is_coming = cell.scale_ups.iter().any(|(outcome, _)| *outcome == Outcome::Yes);
+    let room = format!("{} of the pool's {} would take another pod now", cell.feasible, count(cell.nodes, "node"));
+    match (cell.running, cell.allowed) {
+        (0, 0) if is_coming => page.sum_up(Tone::Warning, format!("It could run in {pool} after a scale-up.")),
+        (0, 0) => page.sum_up(Tone::Error, format!("It cannot run in {pool}.")),
+        (0, _) => page.sum_up(
+            if cell.feasible > 0 { Tone::Good } else { Tone::Warning },
+            format!("It could run in {pool}: {room}."),
+        ),
+        (pods, 0) => page
+            .sum_up(Tone::Warning, format!("It has {} in {pool}, which could not go there now.", count(pods, "pod"))),
+        (pods, _) => page.sum_up(Tone::Good, format!("It has {} in {pool}: {room}.", count(pods, "pod"))),
+    }
+    if !cell.refusals.is_empty() {
+        page.heading(Tone::Strong, if cell.allowed == 0 { "Why not" } else { "Why the other nodes would not" });
+        let mut hinted = Vec::new();
+        for group in page.some_of(&cell.refusals, 2) {
+            page.styled(2, Tone::Strong, &count(group.nodes.len(), "node"), &format!(": {}", listing(&group.nodes, 4)));
+            reports::reasons(page, &group.reasons, 0, &mut hinted);
+        }
+        page.and_more(2, &cell.refusals, 2, "group");
+    }
+    if !cell.scale_ups.is_empty() {
+        page.heading(Tone::Strong, "New nodes");
+    }
+    for (outcome, reason) in &cell.scale_ups {
+        let (tone, label) = match outcome {
+            Outcome::Yes => (Tone::Good, "The autoscaler's nodes would take it"),
+            Outcome::Unknown => (Tone::Warning, "Whether one would come for it is not known"),
+            Outcome::No => (Tone::Error, "None will come for it"),
+        };
+        page.styled(2, tone, label, &reason.as_ref().map(|own| format!(": {}", own.message)).unwrap_or_default());
+    }
+    if !cell.fixes.is_empty() {
+        page.heading(Tone::Strong, "What would let it in");
+    }
+    for (fix, number) in cell.fixes.iter().zip(1..) {
+        reports::fix(page, fix, number, &format!("{} would then allow it", count(fix.feasible_nodes, "node")));
+    }
+    page.not_checked(0, &cell.not_checked);
+}

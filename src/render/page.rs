@@ -1,0 +1,205 @@
+//! A report as a list of blocks, before it has a format.
+
+use crate::api::latest::{Admission, Finding, NotChecked, Scheduler};
+use crate::model::Release;
+use crate::model::words::{count, listing, plain};
+
+/// Each list is cut to this share, in percent, of what it would show on a roomy screen.
+const SHARES: [usize; 7] = [2000, 400, 100, 50, 25, 10, 0];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Strong,
+    Good,
+    Warning,
+    Error,
+}
+
+/// All text in it has passed through `plain`, since most of it comes from users' files.
+#[derive(Clone)]
+pub enum Block {
+    Gap,
+    /// It starts with `label` in its tone. At no indent, one with a label is a heading for the indented blocks after it.
+    Line {
+        indent: usize,
+        tone: Tone,
+        label: String,
+        rest: String,
+    },
+    Table {
+        indent: usize,
+        header: Vec<String>,
+        rows: Vec<Vec<String>>,
+    },
+    /// To be copied, so never wrapped.
+    Code {
+        indent: usize,
+        lines: Vec<String>,
+    },
+    Finding(Box<Finding>),
+    /// What a list leaves out.
+    More {
+        indent: usize,
+        what: String,
+    },
+    Timeline(Vec<Moment>),
+}
+
+#[derive(Clone)]
+pub struct Moment {
+    pub tone: Tone,
+    pub when: String,
+    pub what: String,
+    pub moves: Vec<Move>,
+    pub left_out: usize,
+}
+
+#[derive(Clone)]
+pub struct Move {
+    pub tone: Tone,
+    pub pod: String,
+    pub from: String,
+    pub to: String,
+    pub why: String,
+}
+
+#[derive(Clone)]
+pub struct Page {
+    pub blocks: Vec<Block>,
+    /// The answer in one line. A terminal shows it last, where the eye is, and a document first.
+    pub summary: Option<(Tone, String)>,
+    /// `None` leaves nothing out.
+    pub(super) share: Option<usize>,
+    /// It can show a picture, and has room for what is fine too.
+    pub(super) is_html: bool,
+}
+
+impl Page {
+    /// With nothing left out.
+    pub fn whole() -> Self {
+        Self { blocks: Vec::new(), summary: None, share: None, is_html: false }
+    }
+
+    /// Draws with ever shorter lists, from `share` down, until what `write` makes of it `fits`. Returns the last try.
+    pub(super) fn shrunk(self, share: usize, draw: &dyn Fn(&mut Self), fits: impl Fn(&Self) -> bool) -> Self {
+        let mut page = self.clone();
+        for share in SHARES.into_iter().filter(|own| *own <= share) {
+            page = Self { share: Some(share), ..self.clone() };
+            draw(&mut page);
+            if fits(&page) {
+                break;
+            }
+        }
+        page
+    }
+
+    /// For a limit that must hold whatever the report is: drops its end.
+    pub(super) fn cut_until(mut self, fits: impl Fn(&Self) -> bool) -> Self {
+        let mut kept = self.blocks.len();
+        while !fits(&self) && kept > 0 {
+            kept /= 2;
+            self.blocks.truncate(kept);
+            self.blocks.push(Block::More { indent: 0, what: "the rest of this report".to_owned() });
+        }
+        self
+    }
+
+    pub(super) fn is_wide(&self) -> bool {
+        self.share.is_none()
+    }
+
+    pub fn line(&mut self, indent: usize, text: impl AsRef<str>) {
+        self.styled(indent, Tone::Plain, "", text.as_ref());
+    }
+
+    pub fn styled(&mut self, indent: usize, tone: Tone, label: &str, rest: &str) {
+        self.blocks.push(Block::Line { indent, tone, label: plain(label), rest: plain(rest) });
+    }
+
+    pub fn gap(&mut self) {
+        if !matches!(self.blocks.last(), None | Some(Block::Gap)) {
+            self.blocks.push(Block::Gap);
+        }
+    }
+
+    pub fn heading(&mut self, tone: Tone, text: &str) {
+        self.gap();
+        self.styled(0, tone, text, "");
+    }
+
+    pub fn table(&mut self, indent: usize, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+        let rows = rows.into_iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
+        self.blocks.push(Block::Table { indent, header: header.iter().map(|title| plain(title)).collect(), rows });
+    }
+
+    pub(super) fn code(&mut self, indent: usize, text: &str) {
+        self.blocks.push(Block::Code { indent, lines: text.lines().map(plain).collect() });
+    }
+
+    pub fn sum_up(&mut self, tone: Tone, text: impl AsRef<str>) {
+        self.summary = Some((tone, plain(text.as_ref())));
+    }
+
+    /// How many of a list to show, of which a roomy screen would show `most`.
+    pub(super) fn room_for(&self, most: usize) -> usize {
+        self.share.map_or(usize::MAX, |share| (most.saturating_mul(share) / 100).max(most.min(1)))
+    }
+
+    pub fn some_of<'i, T>(&self, items: &'i [T], most: usize) -> &'i [T] {
+        &items[..items.len().min(self.room_for(most))]
+    }
+
+    /// Says what `some_of` left out.
+    pub fn and_more<T>(&mut self, indent: usize, items: &[T], most: usize, what: &str) {
+        self.left_out(indent, items.len() - self.some_of(items, most).len(), what);
+    }
+
+    pub(super) fn left_out(&mut self, indent: usize, hidden: usize, what: &str) {
+        if hidden > 0 {
+            self.blocks.push(Block::More { indent, what: count(hidden, &format!("more {what}")) });
+        }
+    }
+
+    pub(super) fn admission(&mut self, admission: Option<&Admission>) {
+        let Some(admission) = admission else { return };
+        let plugins = if admission.plugins.is_empty() { "none".to_owned() } else { admission.plugins.join(", ") };
+        let platform = admission.platform.as_ref().filter(|_| !admission.given);
+        let origin = platform.map_or_else(|| "as given".to_owned(), |platform| format!("as on {platform}"));
+        self.line(0, format!("optional admission plugins, {origin}: {plugins}"));
+    }
+
+    /// Nothing for the default profile of the default release.
+    pub(super) fn scheduler(&mut self, scheduler: Option<&Scheduler>) {
+        let Some(Scheduler { release, profiles }) = scheduler else { return };
+        if !profiles.is_empty() {
+            let profiles = profiles.iter().map(|own| format!("{} (strict weight {})", own.name, own.strict_weight));
+            self.line(0, format!("as Kubernetes {release} schedules, with the profiles {}", listing(profiles, 4)));
+        } else if *release != Release::default().to_string() {
+            self.line(0, format!("as Kubernetes {release} schedules"));
+        }
+    }
+
+    pub fn not_checked(&mut self, indent: usize, not_checked: &[NotChecked]) {
+        for entry in self.some_of(not_checked, 6) {
+            self.styled(indent, Tone::Warning, "not checked", &format!(" {}: {}", entry.rule, entry.message));
+        }
+        self.and_more(indent, not_checked, 6, "gap");
+    }
+}
+
+/// In the order in which each key first comes.
+pub(super) fn grouped<'i, T, K: std::hash::Hash + Eq>(
+    items: impl IntoIterator<Item = &'i T>,
+    key: impl Fn(&'i T) -> K,
+) -> Vec<Vec<&'i T>> {
+    let (mut groups, mut positions) = (Vec::<Vec<&T>>::new(), foldhash::HashMap::<K, usize>::default());
+    for item in items {
+        let position = *positions.entry(key(item)).or_insert(groups.len());
+        if position == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[position].push(item);
+    }
+    groups
+}

@@ -1,0 +1,135 @@
+//! The report of a check or an explain.
+
+use super::findings;
+use super::story::{fits, fits_after_preemption, fits_after_scale_up, name, story, verdict};
+use crate::api::latest::{CheckResponse, WorkloadReport};
+use crate::diagnose::Verdict;
+use crate::model::words::{count, listing};
+use crate::render::page::{Page, Tone};
+
+const MOST_ROWS: usize = 24;
+const MOST_STORIES: usize = 10;
+
+pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
+    if report.workloads.is_empty() {
+        findings::all(page, &report.findings);
+        return page.sum_up(findings::worst(&report.findings), if_none);
+    }
+    let mut groups = Vec::from_iter(report.workloads.chunk_by(|a, b| !page.is_wide() && is_same_story(a, b)));
+    groups.sort_by_key(|alike| rank(&alike[0]));
+    let shows_fine = page.is_wide() || page.is_html;
+    let (rows, fine) =
+        groups.split_at(if shows_fine { groups.len() } else { groups.partition_point(|alike| !is_fine(&alike[0])) });
+    table(page, rows);
+    if !fine.is_empty() {
+        page.line(0, one_line(&Vec::from_iter(fine.iter().map(|alike| &alike[0]))));
+    }
+
+    let is_alone = report.workloads.len() == 1;
+    let has_story = |own: &WorkloadReport| {
+        let is_asked_for = !own.best_nodes.is_empty() || !own.nodes.is_empty();
+        Verdict::of(own) != Some(Verdict::Invalid)
+            && (!is_fine(own) || is_asked_for || page.is_wide() || (page.is_html && is_alone))
+    };
+    let stories = Vec::from_iter(groups.iter().filter(|alike| has_story(&alike[0])));
+    let most =
+        if report.workloads.iter().any(|workload| !workload.nodes.is_empty()) { usize::MAX } else { MOST_STORIES };
+    for alike in page.some_of(&stories, most) {
+        story(page, &alike[0], alike.len() - 1);
+    }
+    page.gap();
+    page.and_more(0, &stories, most, "explanation");
+    findings::all(page, &report.findings);
+    page.gap();
+    page.admission(report.admission.as_ref());
+    page.scheduler(report.scheduler.as_ref());
+    sum_up(page, report);
+}
+
+/// Pending replicas of one workload have one story, which is told once.
+fn is_same_story(a: &WorkloadReport, b: &WorkloadReport) -> bool {
+    a.kind == "Pod"
+        && b.kind == "Pod"
+        && !is_fine(a)
+        && a.nodes.is_empty()
+        && (&a.pools, &a.fixes, &a.verdict, &a.preemption, &a.scale_up, &a.not_checked)
+            == (&b.pools, &b.fixes, &b.verdict, &b.preemption, &b.scale_up, &b.not_checked)
+}
+
+/// One that fits may still lose its room to another that preempts.
+fn is_fine(workload: &WorkloadReport) -> bool {
+    Verdict::of(workload) == Some(Verdict::Fits) && workload.preemption.is_none() && workload.not_checked.is_empty()
+}
+
+/// The worst has the lowest.
+fn rank(workload: &WorkloadReport) -> u8 {
+    match Verdict::of(workload) {
+        _ if is_fine(workload) => 5,
+        _ if fits(workload) => 4,
+        _ if fits_after_preemption(workload) || fits_after_scale_up(workload) => 3,
+        Some(Verdict::Partial) => 2,
+        Some(Verdict::Unschedulable) => 1,
+        _ => 0,
+    }
+}
+
+fn replicas(workload: &WorkloadReport) -> String {
+    let about = if workload.placeable_exact || workload.placeable == 0 { "" } else { "~" };
+    format!("{about}{}/{}", workload.placeable, workload.replicas)
+}
+
+fn table(page: &mut Page, rows: &[&[WorkloadReport]]) {
+    let row = |alike: &&[WorkloadReport]| {
+        let workload = &alike[0];
+        let others = if alike.len() == 1 { String::new() } else { format!(" and {} more", alike.len() - 1) };
+        let mut cells = [name(workload) + &others, verdict(workload), "not checked".to_owned(), "-".to_owned()];
+        if !workload.not_evaluated {
+            (cells[2], cells[3]) =
+                (replicas(workload), format!("{}/{}", workload.feasible_nodes, workload.total_nodes));
+        }
+        cells.into_iter().chain(workload.source.clone()).collect()
+    };
+    let (shown, header) = (page.some_of(rows, MOST_ROWS), ["WORKLOAD", "VERDICT", "REPLICAS", "NODES", "SOURCE"]);
+    if !shown.is_empty() {
+        let has_sources = shown.iter().any(|alike| alike[0].source.is_some());
+        page.table(0, &header[..if has_sources { 5 } else { 4 }], shown.iter().map(row));
+        page.left_out(0, rows[shown.len()..].iter().map(|alike| alike.len()).sum(), "workload");
+    }
+}
+
+fn one_line(fine: &[&WorkloadReport]) -> String {
+    let [only] = fine else { return format!("{} fit: {}", fine.len(), listing(fine.iter().map(|own| name(own)), 3)) };
+    let pools = if only.pools.is_empty() {
+        String::new()
+    } else {
+        format!(", in {}", listing(only.pools.iter().map(|pool| &pool.name), 3))
+    };
+    format!(
+        "{} fits: {} replicas, {}/{} nodes{pools}",
+        name(only),
+        replicas(only),
+        only.feasible_nodes,
+        only.total_nodes
+    )
+}
+
+fn sum_up(page: &mut Page, report: &CheckResponse) {
+    let with = |test: &dyn Fn(&WorkloadReport) -> bool| report.workloads.iter().filter(|own| test(own)).count();
+    let others = [
+        (with(&|own| !fits(own) && fits_after_preemption(own)), "more after preemption"),
+        (with(&|own| fits_after_scale_up(own) && !fits_after_preemption(own)), "more after scale-up"),
+        (with(&|own| Verdict::of(own) == Some(Verdict::Unknown)), "unknown"),
+    ];
+    let others = String::from_iter(
+        others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}")),
+    );
+    let tone = match (report.workloads.iter().map(rank).min(), findings::worst(&report.findings)) {
+        (Some(..=2), _) => Tone::Error,
+        (Some(3 | 4), Tone::Good) => Tone::Warning,
+        (_, tone) => tone,
+    };
+    let (fitting, all) =
+        (with(&|own| Verdict::of(own) == Some(Verdict::Fits)), count(report.workloads.len(), "workload"));
+    let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));
+    page.sum_up(tone, format!("{fitting} of {all} fit{others}; {tally}{skipped}"));
+}

@@ -1,0 +1,67 @@
+//! Findings, the worst first and alike ones as one.
+
+use crate::api::latest::Finding;
+use crate::diagnose::Severity;
+use crate::model::words::{count, listing, plain};
+use crate::render::page::{Block, Page, Tone, grouped};
+
+/// Of one code.
+const MOST_ALIKE: usize = 10;
+
+pub fn lint(page: &mut Page, findings: &[Finding], skipped: u32) {
+    all(page, findings);
+    page.gap();
+    page.sum_up(worst(findings), format!("{}{}", tally(findings), skipped_note(skipped)));
+}
+
+pub(super) fn skipped_note(skipped: u32) -> String {
+    if skipped == 0 { String::new() } else { format!("; {} skipped", count(skipped, "other object")) }
+}
+
+pub(super) fn tally(findings: &[Finding]) -> String {
+    let of = |severity: Severity| findings.iter().filter(|finding| Severity::of(finding) == severity).count();
+    format!("{}, {}", count(of(Severity::Error), "error"), count(of(Severity::Warning), "warning"))
+}
+
+pub(super) fn worst(findings: &[Finding]) -> Tone {
+    match findings.iter().map(Severity::of).min() {
+        Some(Severity::Error) => Tone::Error,
+        Some(Severity::Warning) => Tone::Warning,
+        Some(Severity::Note) | None => Tone::Good,
+    }
+}
+
+pub fn all<'f>(page: &mut Page, findings: impl IntoIterator<Item = &'f Finding>) {
+    page.gap();
+    let mut sorted = Vec::from_iter(findings);
+    sorted.sort_by_key(|finding| Severity::of(finding));
+    for of_code in grouped(sorted, |finding| (&finding.severity, &finding.code)) {
+        // One that points at a line stands alone, and with nothing left out so does each.
+        let is_wide = page.is_wide();
+        let alike = grouped(of_code, |own| (&own.message, place(own), is_wide.then_some(&own.object)));
+        let shown = page.some_of(&alike, MOST_ALIKE);
+        page.blocks.extend(shown.iter().map(|alike| Block::Finding(as_one(alike).into())));
+        let hidden = alike[shown.len()..].iter().map(Vec::len).sum();
+        page.left_out(0, hidden, &format!("{} finding", plain(&alike[0][0].code)));
+    }
+}
+
+/// A remark on a whole object has nothing to point at but its first line.
+fn place(finding: &Finding) -> Option<(&String, u32, &String)> {
+    let excerpt = finding.excerpt.as_ref().filter(|own| !own.trim().is_empty() && !own.starts_with("apiVersion"))?;
+    Some((finding.file.as_ref()?, finding.line?, excerpt))
+}
+
+fn as_one(alike: &[&Finding]) -> Finding {
+    let (first, place) = (alike[0], place(alike[0]));
+    Finding {
+        code: plain(&first.code),
+        severity: plain(&first.severity),
+        message: plain(&first.message),
+        object: plain(&listing(alike.iter().map(|own| &own.object), 3)),
+        file: place.map(|(file, ..)| plain(file)),
+        line: first.line,
+        excerpt: place.map(|(.., excerpt)| plain(&excerpt.replace('\t', " "))),
+        source: first.source.as_deref().map(plain),
+    }
+}

@@ -1,0 +1,21 @@
+//! What each report puts on a page: what is wrong first, and what is fine in one line.
+
+mod audit;
+mod capacity;
+mod check;
+mod each;
+mod findings;
+mod plan;
+mod scale_up;
+mod story;
+mod timeline;
+mod what_if;
+
+pub use self::audit::audit;
+pub use self::capacity::capacity;
+pub use self::check::check;
+pub use self::each::each;
+pub use self::findings::{all as findings, lint};
+pub use self::plan::plan;
+pub use self::story::{fix, reasons};
+pub use self::what_if::what_if;

@@ -1,0 +1,98 @@
+//! Who moves where and when, as a picture.
+
+use crate::api::latest::{Eviction, PlanStep, WhatIfResponse};
+use crate::diagnose::EvictionOutcome;
+use crate::model::words::{count, plain};
+use crate::render::page::{Block, Moment, Move, Page, Tone, grouped};
+
+const MOST_MOMENTS: usize = 10;
+const MOST_MOVES: usize = 3;
+
+pub(super) fn of_change(page: &mut Page, report: &WhatIfResponse) {
+    let mut moments = grouped(&report.evictions, |own| (own.after_seconds, round(own)));
+    moments.sort_by_key(|pods| (pods[0].after_seconds, round(pods[0])));
+    let moment = |pods: &Vec<&Eviction>| {
+        let when = match (pods[0].after_seconds, round(pods[0])) {
+            (0, None) => "At once".to_owned(),
+            (0, Some(round)) => format!("Round {round}"),
+            (seconds, _) => format!("After {seconds} s"),
+        };
+        moment(
+            page,
+            when,
+            format!("{} evicted", count(pods.len(), "pod")),
+            pods.iter().map(|own| of_eviction(own)).collect(),
+        )
+    };
+    let shown = page.some_of(&moments, MOST_MOMENTS).iter().map(moment).collect();
+    page.heading(Tone::Strong, "Timeline");
+    page.blocks.push(Block::Timeline(shown));
+    page.and_more(2, &moments, MOST_MOMENTS, "moment");
+}
+
+pub(super) fn of_plan(page: &mut Page, steps: &[PlanStep]) {
+    let of_step = |step: &PlanStep| {
+        let (mut moves, text) = (Vec::new(), |text: &str| plain(text));
+        if let Some(report) = &step.report {
+            let pod = |namespace: &str, name: &str| plain(&format!("{namespace}/{name}"));
+            moves.extend(report.blocked.iter().map(|own| Move {
+                tone: Tone::Error,
+                pod: pod(&own.namespace, &own.name),
+                from: text(&own.node),
+                to: "blocks the drain".to_owned(),
+                why: text(&own.reason),
+            }));
+            moves.extend(report.evictions.iter().map(of_eviction));
+            moves.extend(report.arriving.iter().map(|own| Move {
+                tone: Tone::Plain,
+                pod: pod(&own.namespace, &own.name),
+                from: String::new(),
+                to: text(&own.node),
+                why: text(&own.reason),
+            }));
+        }
+        let tone = match step.status.as_str() {
+            "ok" => Tone::Good,
+            "skipped" => Tone::Plain,
+            _ => Tone::Error,
+        };
+        Moment {
+            tone,
+            ..moment(page, format!("Line {}: {}", step.line, text(&step.status)), text(&step.command), moves)
+        }
+    };
+    let shown = page.some_of(steps, MOST_MOMENTS).iter().map(of_step).collect();
+    page.heading(Tone::Strong, "Timeline");
+    page.blocks.push(Block::Timeline(shown));
+    page.and_more(2, steps, MOST_MOMENTS, "step");
+}
+
+/// Those that go wrong come first.
+fn moment(page: &Page, when: String, what: String, mut moves: Vec<Move>) -> Moment {
+    moves.sort_by_key(|own| {
+        [Tone::Error, Tone::Warning, Tone::Good].iter().position(|tone| *tone == own.tone).unwrap_or(3)
+    });
+    let left_out = moves.len().saturating_sub(page.room_for(MOST_MOVES));
+    moves.truncate(moves.len() - left_out);
+    Moment { tone: moves.first().map_or(Tone::Plain, |worst| worst.tone), when, what, moves, left_out }
+}
+
+/// A report has a drain's rounds only in its words.
+fn round(eviction: &Eviction) -> Option<u32> {
+    eviction.reason.strip_prefix("drained in round ")?.split(',').next()?.parse().ok()
+}
+
+fn of_eviction(eviction: &Eviction) -> Move {
+    let tone = match EvictionOutcome::of(eviction) {
+        Some(EvictionOutcome::Rescheduled) => Tone::Good,
+        Some(EvictionOutcome::Stranded | EvictionOutcome::Lost) => Tone::Error,
+        Some(EvictionOutcome::Unknown) | None => Tone::Warning,
+    };
+    Move {
+        tone,
+        pod: plain(&format!("{}/{}", eviction.namespace, eviction.name)),
+        from: plain(&eviction.node),
+        to: plain(eviction.to_node.as_ref().filter(|_| tone == Tone::Good).unwrap_or(&eviction.outcome)),
+        why: plain(eviction.detail.as_ref().unwrap_or(&eviction.reason)),
+    }
+}

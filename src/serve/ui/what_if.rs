@@ -1,0 +1,78 @@
+//! From the what-if form to its question.
+
+use maud::Markup;
+
+use crate::advise::overview::Overview;
+use crate::advise::{self, Context, Error};
+use crate::api::latest::what_if_request::Change;
+use crate::api::latest::{Cordon, Document, Drain, Each, EachRequest, EditNodes, PlanRequest, Remove, WhatIfRequest};
+use crate::render::html::parts::{Visit, empty};
+use crate::render::html::report;
+use crate::render::reports;
+
+pub(super) fn answer(context: Context<'_>, visit: &Visit, overview: &Overview) -> Result<Markup, Error> {
+    let accept_scale_up = !visit.get("scale").is_empty();
+    if !visit.get("runbook").is_empty() {
+        let plan = Some(Document { name: "runbook".to_owned(), text: visit.text("runbook").to_owned() });
+        let request =
+            PlanRequest { plan, namespace: visit.get("namespace").to_owned(), accept_scale_up, ..Default::default() };
+        let answer = advise::plan(context, request)?;
+        return Ok(report(&|page| reports::plan(page, &answer)));
+    } else if visit.get("change").is_empty() {
+        return Ok(empty("Who would move where, and when?", "Pick nodes and a change. The cluster is never changed."));
+    }
+    let (nodes, change) = (nodes(visit, overview)?, change(visit)?);
+    let (verb, is_partial) = (if matches!(change, Change::Drain(_)) { "drained" } else { "lost" }, !nodes.is_empty());
+    let request = WhatIfRequest { nodes, change: Some(change), accept_scale_up, ..Default::default() };
+    let each = match visit.get("each") {
+        "" if !is_partial => return Err(Error::Refused("choose some nodes, a pool or a zone".to_owned())),
+        "" => return advise::what_if(context, request).map(|answer| report(&|page| reports::what_if(page, &answer))),
+        "node" => Each::Node,
+        "pool" => Each::Pool,
+        "zone" => Each::Zone,
+        other => return Err(Error::Refused(format!("each: use node, pool or zone, and not {other:?}"))),
+    };
+    let answer = advise::each(context, EachRequest { what_if: Some(request), each: each.into() }, &|_, _| {})?;
+    Ok(report(&|page| reports::each(page, &answer, visit.get("each"), verb, is_partial && each != Each::Node)))
+}
+
+fn words<'v>(visit: &'v Visit, field: &str) -> Vec<&'v str> {
+    visit.get(field).split([',', ' ']).filter(|word| !word.is_empty()).collect()
+}
+
+/// Those that all three fields allow. None if all three are empty.
+fn nodes(visit: &Visit, overview: &Overview) -> Result<Vec<String>, Error> {
+    let (names, pool, zone) = (words(visit, "nodes"), visit.get("pool"), visit.get("zone"));
+    if pool.is_empty() && zone.is_empty() {
+        return Ok(names.into_iter().map(str::to_owned).collect());
+    }
+    let of_pool = overview.pools.iter().filter(|own| pool.is_empty() || own.name == pool).flat_map(|own| &own.nodes);
+    let within =
+        Vec::from_iter(of_pool.filter(|own| zone.is_empty() || own.zone == zone).map(|own| own.node.name.as_str()));
+    match names.iter().find(|name| !within.contains(name)) {
+        _ if within.is_empty() => Err(Error::NotFound("no node is in that pool and zone".to_owned())),
+        Some(name) => Err(Error::NotFound(format!("no node {name:?} is in that pool and zone"))),
+        None => Ok(if names.is_empty() { within } else { names }.into_iter().map(str::to_owned).collect()),
+    }
+}
+
+fn change(visit: &Visit) -> Result<Change, Error> {
+    let edit = || match words(visit, "spec") {
+        specs if specs.is_empty() => {
+            Err(Error::Refused("say which taint or label, such as maintenance=true:NoExecute or pool=new".to_owned()))
+        }
+        specs => Ok(EditNodes { specs: specs.into_iter().map(str::to_owned).collect(), overwrite: true }),
+    };
+    let force = !visit.get("force").is_empty();
+    Ok(match visit.get("change") {
+        "drain" => {
+            Change::Drain(Drain { ignore_daemonsets: true, force, delete_emptydir_data: force, ..Drain::default() })
+        }
+        "remove" => Change::Remove(Remove { deleted: false }),
+        "delete" => Change::Remove(Remove { deleted: true }),
+        "cordon" => Change::Cordon(Cordon {}),
+        "taint" => Change::Taint(edit()?),
+        "label" => Change::Label(edit()?),
+        other => return Err(Error::Refused(format!("there is no change {other:?}"))),
+    })
+}
