@@ -105,7 +105,7 @@ fn what_to_try(Addresses { grpc, extender, ops, .. }: Addresses) -> String {
         .unwrap_or_else(|| "berth".to_owned());
     format!(
         r#"
-Berth is serving its demo cluster: 12 nodes in 5 pools. In another terminal, try:
+Berth is serving its demo cluster: 12 nodes in 5 pools, and a NodePool that has none yet. In another terminal, try:
 
   {program} ui --remote http://{grpc}
   {program} explain --remote http://{grpc}

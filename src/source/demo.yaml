@@ -324,3 +324,146 @@ items:
   kind: PodDisruptionBudget
   metadata: {name: pay, namespace: default}
   spec: {maxUnavailable: 1, selector: {matchLabels: {app: pay}}}
+# Storage: each replica of search has a disk in one zone, and only one node of its pool is there.
+- apiVersion: storage.k8s.io/v1
+  kind: StorageClass
+  metadata: {name: zonal}
+  provisioner: ebs.csi.aws.com
+  volumeBindingMode: WaitForFirstConsumer
+- apiVersion: v1
+  kind: PersistentVolume
+  metadata: {name: disk-a}
+  spec: &disk-spec
+    storageClassName: zonal
+    capacity: {storage: 100Gi}
+    accessModes: [ReadWriteOnce]
+    csi: {driver: ebs.csi.aws.com, volumeHandle: vol-a}
+    claimRef: {namespace: shop, name: data-search-0}
+    nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [a]}]}]}}
+  status: {phase: Bound}
+- apiVersion: v1
+  kind: PersistentVolume
+  metadata: {name: disk-b}
+  spec:
+    <<: *disk-spec
+    csi: {driver: ebs.csi.aws.com, volumeHandle: vol-b}
+    claimRef: {namespace: shop, name: data-search-1}
+    nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [b]}]}]}}
+  status: {phase: Bound}
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: &claim-metadata {name: data-search-0, namespace: shop, annotations: {pv.kubernetes.io/bind-completed: "yes"}}
+  spec: &claim-spec {storageClassName: zonal, accessModes: [ReadWriteOnce], resources: {requests: {storage: 100Gi}}, volumeName: disk-a}
+  status: {phase: Bound}
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: {<<: *claim-metadata, name: data-search-1}
+  spec: {<<: *claim-spec, volumeName: disk-b}
+  status: {phase: Bound}
+- apiVersion: apps/v1
+  kind: StatefulSet
+  metadata: {name: search, namespace: shop}
+  spec:
+    replicas: 2
+    selector: {matchLabels: {app: search}}
+    template:
+      metadata: {labels: {app: search}}
+      spec: &search-template
+        containers: [{name: search, image: example.com/search:1, resources: {requests: {cpu: 500m, memory: 6Gi}}}]
+        nodeSelector: {pool: spot}
+    volumeClaimTemplates:
+      - {metadata: {name: data}, spec: {storageClassName: zonal, accessModes: [ReadWriteOnce], resources: {requests: {storage: 100Gi}}}}
+- apiVersion: v1
+  kind: Pod
+  metadata: &search-metadata
+    name: search-0
+    namespace: shop
+    labels: {app: search}
+    ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: search, controller: true}]
+  spec: &search-spec
+    <<: *search-template
+    nodeName: spot-a
+    volumes: [{name: data, persistentVolumeClaim: {claimName: data-search-0}}]
+    tolerations: [*not-ready, *unreachable]
+- apiVersion: v1
+  kind: Pod
+  metadata: {<<: *search-metadata, name: search-1}
+  spec: {<<: *search-spec, nodeName: spot-b, volumes: [{name: data, persistentVolumeClaim: {claimName: data-search-1}}]}
+# A quota: it lets cart have one of its two pods.
+- apiVersion: v1
+  kind: ResourceQuota
+  metadata: {name: team, namespace: shop}
+  spec: {hard: {requests.memory: 15Gi}}
+  status: {hard: {requests.memory: 15Gi}, used: {requests.memory: 14Gi}}
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata: {name: cart, namespace: shop}
+  spec:
+    replicas: 2
+    selector: {matchLabels: {app: cart}}
+    template:
+      metadata: {labels: {app: cart}}
+      spec: &cart-template
+        containers: [{name: cart, image: example.com/cart:1, resources: {requests: {cpu: 250m, memory: 2Gi}}}]
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: cart-0
+    namespace: shop
+    labels: {app: cart, pod-template-hash: 7d4f}
+    ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: cart-7d4f, controller: true}]
+  spec: {<<: *cart-template, nodeName: spot-a, tolerations: [*not-ready, *unreachable]}
+# Preemption: backfill uses spare room, and gives it up to a pod of the class urgent.
+- {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000}
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata: {name: backfill, namespace: data}
+  spec:
+    replicas: 2
+    selector: {matchLabels: {app: backfill}}
+    template:
+      metadata: {labels: {app: backfill}}
+      spec: &backfill-template
+        containers: [{name: backfill, image: example.com/backfill:1, resources: {requests: {cpu: 3, memory: 4Gi}}}]
+        nodeSelector: {pool: spot}
+- apiVersion: v1
+  kind: Pod
+  metadata: &backfill-metadata
+    name: backfill-0
+    namespace: data
+    labels: {app: backfill, pod-template-hash: 7d4f}
+    ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: backfill-7d4f, controller: true}]
+  spec: &backfill-spec {<<: *backfill-template, nodeName: spot-a, tolerations: [*not-ready, *unreachable]}
+- {apiVersion: v1, kind: Pod, metadata: {<<: *backfill-metadata, name: backfill-1}, spec: {<<: *backfill-spec, nodeName: spot-b}}
+# A NodePool with no nodes yet, and a pod that waits for one.
+- apiVersion: karpenter.sh/v1
+  kind: NodePool
+  metadata: {name: burst}
+  spec:
+    limits: {cpu: 32}
+    template:
+      spec:
+        nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
+        taints: [{key: burst, value: "true", effect: NoSchedule}]
+        requirements:
+          - {key: node.kubernetes.io/instance-type, operator: In, values: [m6i.2xlarge]}
+          - {key: topology.kubernetes.io/zone, operator: In, values: [a, b]}
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata: {name: etl, namespace: data}
+  spec:
+    replicas: 1
+    selector: {matchLabels: {app: etl}}
+    template:
+      metadata: {labels: {app: etl}}
+      spec: &etl-template
+        containers: [{name: etl, image: example.com/etl:1, resources: {requests: {cpu: 6, memory: 16Gi}}}]
+        tolerations: [&burst {key: burst, value: "true", effect: NoSchedule}]
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: etl-0
+    namespace: data
+    labels: {app: etl, pod-template-hash: 7d4f}
+    ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: etl-7d4f, controller: true}]
+  spec: {<<: *etl-template, tolerations: [*burst, *not-ready, *unreachable]}

@@ -2,6 +2,8 @@
 //!
 //!     cargo test --test live -- --test-threads 3
 
+#[path = "../../benches/fleet/mod.rs"]
+mod fleet;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -18,6 +20,8 @@ mod fixes;
 mod generated;
 mod helm;
 mod kubeconfig;
+mod page;
+mod page_size;
 mod parity;
 mod plans;
 mod preemption;

@@ -233,7 +233,7 @@ pub fn sum_of_series(exposition: &str, prefix: &str) -> Option<f64> {
         .reduce(|sum, value| sum + value)
 }
 
-fn agent() -> ureq::Agent {
+pub fn agent() -> ureq::Agent {
     ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
 }
 

@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod berth;
+pub mod browser;
 pub mod certificates;
 pub mod chart;
 pub mod config_cases;

@@ -1,0 +1,72 @@
+//! The page over plain HTTP. The live suite has it in a browser.
+
+use crate::support::berth::{Server, agent, assert_mentions, berth, http_get};
+use crate::support::browser::Ui;
+
+fn status_with(url: &str, header: &str, value: &str) -> u16 {
+    agent().get(url).header(header, value).call().unwrap().status().as_u16()
+}
+
+#[test]
+fn every_way_to_the_page_refuses_other_sites_and_sets_a_policy() {
+    let server = Server::ready(&["--demo", "--web-addr", "127.0.0.1:0"]);
+    let (alone, relayed) = (Ui::start(&["--demo"]), Ui::start(&["--remote", &server.url()]));
+    for url in [&format!("http://{}", server.web), &alone.url, &relayed.url] {
+        let mut response = agent().get(url).call().unwrap();
+        let policy = response.headers()["content-security-policy"].to_str().unwrap().to_owned();
+        assert_mentions(&policy, &["default-src 'none'", "frame-ancestors 'none'"]);
+        assert!(!policy.contains("unsafe"), "{policy}");
+        assert_mentions(&response.body_mut().read_to_string().unwrap(), &["gen-a", "burst"]);
+        for (header, value, status) in [
+            ("host", "localhost:1234", 200),
+            ("host", "berth.example.com", 403),
+            ("host", "localhost.example.com", 403),
+            ("origin", url, 200),
+            ("origin", "http://example.com", 403),
+            ("origin", "http://127.0.0.1:1", 403),
+            ("origin", "null", 403),
+        ] {
+            assert_eq!(status_with(url, header, value), status, "{url} with {header}: {value}");
+        }
+    }
+    assert_eq!(server.call("audit", &[("origin", "http://example.com")], "{}").0, 403);
+}
+
+#[test]
+fn a_question_that_cannot_be_answered_says_why() {
+    let ui = Ui::start(&["--demo"]);
+    for (view, status, words) in [
+        ("absent", 404, "no such page"),
+        ("node?name=absent", 404, "absent"),
+        ("why?workload=web", 400, "KIND/NAMESPACE/NAME"),
+        ("why?workload=Deployment/default/web&pool=absent", 404, "absent"),
+        ("whatif?change=drain", 400, "choose some nodes"),
+        ("whatif?change=taint&nodes=gen-a", 400, "which taint"),
+        ("whatif?change=drain&pool=absent", 404, "no node is in that pool"),
+        (&format!("?q={}", "a".repeat(2000)), 400, "1000 bytes"),
+        ("workloads?namespace=absent", 200, "There are no workloads."),
+        ("nodes?from=99999", 200, "gen-a"),
+    ] {
+        let found = http_get(&format!("{}/{view}", ui.url)).unwrap();
+        assert!(
+            found.0 == status && found.1.contains(words),
+            "{view}: {} {}",
+            found.0,
+            found.1.split_once("<main").unwrap().1
+        );
+    }
+}
+
+#[test]
+fn the_page_alone_stays_on_loopback() {
+    berth(&["ui", "--demo", "--addr", "192.0.2.1:8780"], "").refused(&["loopback", "--web-addr"]);
+}
+
+#[test]
+fn the_demo_shows_storage_a_quota_preemption_and_a_node_pool() {
+    let said = |line: &str| berth(&Vec::from_iter(format!("{line} --demo -o wide").split(' ')), "").stdout;
+    assert_mentions(&said("whatif drain spot-b --ignore-daemonsets"), &["search-1", "stranded", "data-search-1"]);
+    assert_mentions(&said("explain -n shop"), &["cart", "quota", "requests.memory"]);
+    assert_mentions(&said("check -f examples/urgent.yaml"), &["preempt", "data/backfill-"]);
+    assert_mentions(&said("explain -n data"), &["etl-0", "scale-up", "burst"]);
+}
