@@ -19,7 +19,7 @@ rules: all
 # With scheduler.enabled, loopback means mutualTLS.
 access: loopback
 
-# Every call as JSON over HTTP, on port 8780 and under the same access rules as gRPC.
+# The page, and every call as JSON over HTTP, on port 8780 and under the same access rules as gRPC.
 web:
   enabled: false
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::describe::Describer;
 use super::near_miss;
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::well_known::{TaintRole, taint_role};
+use crate::model::well_known::{TaintRole, UNSCHEDULABLE, taint_role};
 use crate::model::words::{count, listing};
 use crate::model::{Node, Pod};
 use crate::place::{Cause, Fit, Rules, SelectorCause, volumes};
@@ -83,13 +83,22 @@ pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
     let misses = nearest_first(cluster, fit, groups);
     let Some(nearest) = misses.first() else { return "there are no nodes".into() };
     let describer = Describer::new(cluster, fit);
-    let reasons = nearest.causes.iter().map(|cause| describer.message(cause, &nearest.slots));
-    let place = match cluster.nodes().node(nearest.slots[0]).name.to_string() {
-        name if sample.is_partial => format!("{name}, among others"),
-        name if nearest.slots.len() == 1 => name,
-        name => format!("{name} and {}", count(nearest.slots.len() - 1, "other node")),
+    let is_cordoned = |miss: &Miss| miss.causes.iter().any(|cause| matches!(cause, Cause::NodeUnschedulable(_)));
+    let words = |miss: &Miss| {
+        // A cordon brings its taint, which would only say the same again.
+        let is_echo = |cause: &Cause| {
+            is_cordoned(miss) && matches!(cause, Cause::TaintToleration(taint) if taint.key == UNSCHEDULABLE)
+        };
+        let reasons =
+            miss.causes.iter().filter(|cause| !is_echo(cause)).map(|cause| describer.message(cause, &miss.slots));
+        let place = match cluster.nodes().node(miss.slots[0]).name.to_string() {
+            name if sample.is_partial => format!("{name}, among others"),
+            name if miss.slots.len() == 1 => name,
+            name => format!("{name} and {}", count(miss.slots.len() - 1, "other node")),
+        };
+        format!("{place}: {}", listing(reasons, 3))
     };
-    let mut diagnosis = format!("nearest is {place}: {}", listing(reasons, 3));
+    let mut diagnosis = format!("nearest is {}", words(nearest));
     // A disk that closes the other nodes is the real culprit.
     let is_named = nearest.causes.iter().any(|cause| matches!(cause, Cause::VolumeBinding(_) | Cause::VolumeZone(_)));
     let mut disks = volumes::bound_volumes(cluster, fit.pod()).filter(|_| !is_named && fit.rules() == Rules::All);
@@ -97,6 +106,9 @@ pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
         disks.find(|(_, volume)| volumes::reach_of(cluster.nodes(), volume).len() < cluster.nodes().len())
     {
         diagnosis += &format!("; claim {} ties it to {}", claim.name, volumes::ties(cluster.nodes(), volume));
+    } else if let Some(open) = misses.iter().find(|miss| !is_cordoned(miss)).filter(|_| is_cordoned(nearest)) {
+        // Whoever drains a node knows of its cordon, and wants to know why no other will do.
+        diagnosis += &format!("; next is {}", words(open));
     }
     diagnosis.into()
 }

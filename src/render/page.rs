@@ -129,8 +129,16 @@ impl Page {
     }
 
     pub fn table(&mut self, indent: usize, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
-        let rows = rows.into_iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
-        self.blocks.push(Block::Table { indent, header: header.iter().map(|title| plain(title)).collect(), rows });
+        let mut header = Vec::from_iter(header.iter().map(|title| plain(title)));
+        let mut rows: Vec<Vec<String>> =
+            rows.into_iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
+        // A last column for remarks is left out where there are none.
+        if rows.iter().chain([&header]).all(|row| row.last().is_some_and(String::is_empty)) {
+            for row in rows.iter_mut().chain([&mut header]) {
+                row.pop();
+            }
+        }
+        self.blocks.push(Block::Table { indent, header, rows });
     }
 
     pub(super) fn code(&mut self, indent: usize, text: &str) {

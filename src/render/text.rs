@@ -89,11 +89,17 @@ impl Writer {
                 cells.flat_map(|cell| cell.split(' ')).map(display_width).max().unwrap_or(0).max(1) + 2
             };
             let least = Vec::from_iter((0..header.len()).map(longest_word));
-            if least.iter().sum::<usize>() <= width {
-                table.set_constraints(
-                    least.into_iter().map(|least| ColumnConstraint::LowerBoundary(Width::Fixed(least as u16))),
-                );
+            // Columns would cut names in two, so each row runs on as a line.
+            if least.iter().sum::<usize>() > width {
+                self.line(indent, Tone::Strong, &header.join("  "), "");
+                for row in rows {
+                    self.line(indent, Tone::Plain, "", row.join("  ").trim_end());
+                }
+                return;
             }
+            table.set_constraints(
+                least.into_iter().map(|least| ColumnConstraint::LowerBoundary(Width::Fixed(least as u16))),
+            );
         }
         for (index, line) in table.lines().enumerate() {
             let style = style(if index == 0 { Tone::Strong } else { Tone::Plain });

@@ -61,7 +61,7 @@ fn the_demo_checks_manifests_and_follows_a_runbook() {
     browser.open(&check);
     browser.type_in("input[type=file]", project_file("examples/trainer.yaml").to_str().unwrap());
     browser.shows(&["unschedulable", "near-miss-toleration", "The lines at fault", "value: present"]);
-    assert!(text(&browser.eval("document.querySelector('mark').innerText")).contains("15"));
+    assert!(text(&browser.eval("document.querySelector('.listing mark').innerText")).contains("15"));
 
     browser.open(&check);
     let dropped = json!(std::fs::read_to_string(project_file("examples/urgent.yaml")).unwrap());
@@ -81,7 +81,7 @@ fn the_demo_checks_manifests_and_follows_a_runbook() {
     browser.type_in("input[name=zone]", "a");
     browser.click("option[value=remove]");
     browser.click("button.primary");
-    browser.shows(&["web-0", "pay-0", "stranded", "5m"]);
+    browser.shows(&["web-0", "pay-0", "stranded", "After 300 s"]);
     assert!(browser.eval("document.querySelectorAll('.timeline .item').length").as_u64().unwrap() > 1);
     browser.type_in(".filter input", "pay-0");
     assert!(!browser.text().contains("web-0") && browser.text().contains("pay-0"));
@@ -106,8 +106,8 @@ fn every_view_works_by_keyboard_in_light_and_dark_and_on_a_narrow_window() {
     browser.shows(&["StatefulSet/shop/search in "]);
 
     let mut papers = Vec::new();
-    for scheme in ["light", "dark"] {
-        browser.emulate(360, scheme);
+    for (width, scheme) in [(360, "light"), (500, "dark")] {
+        browser.emulate(width, scheme);
         for view in DEMO_VIEWS {
             browser.open(&format!("{}/{view}", ui.url));
             let found = browser.eval(
@@ -209,7 +209,7 @@ fn the_page_shows_a_developer_their_own_namespace_alone() {
             ("nodes?", "blue"),
             ("node?name=a&", "1 pod of other namespaces"),
             ("workloads?", "big"),
-            ("why?workload=Pod/shop/big&pool=blue&", "It could run in blue"),
+            ("why?workload=Pod/shop/big&pool=blue&", "allow it in blue, but 0 of"),
             ("findings?", "big"),
             ("explain?pod=shop/big&", "unschedulable"),
             ("explain?pod=canary-space/x&", "Not for this account"),

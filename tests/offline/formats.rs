@@ -104,7 +104,7 @@ fn a_table_fits_a_screen_and_a_comment_fits_github() {
         assert!(table.lines().all(|line| line.chars().count() <= 80), "{question}:\n{table}");
         assert_mentions(&table, &["more"]);
         let comment = ask(&cluster, question, &workloads, "markdown", 80).stdout;
-        assert!(comment.len() <= 65_536 && comment.contains("### ❌ Berth: "), "{question}: {}", comment.len());
+        assert!(comment.len() <= 65_536 && comment.contains("Berth: "), "{question}: {}", comment.len());
     }
     let whole = ask(&cluster, "whatif remove --all", &[], "wide", 400).stdout;
     assert!((0..300).all(|number| whole.contains(&format!("some-length-{number}-0"))));
@@ -125,7 +125,7 @@ fn alike_pods_share_a_row_that_says_why_they_are_stranded() {
     let nodes = vec![node("a", json!({"pool": "blue"}), &[]), node("b", json!({"pool": "green"}), &[])];
     let table = ask(&[nodes, deployed(&workload, &["a"; 3])].concat(), "whatif drain a", &[], "table", 400).stdout;
     let [row] = Vec::from_iter(table.lines().filter(|line| line.contains("at once")))[..] else { panic!("{table}") };
-    assert_mentions(row, &["stranded", "nodeSelector"]);
+    assert_mentions(row, &["stranded", "a: cordoned; next is b: nodeSelector"]);
 }
 
 #[test]
@@ -138,4 +138,43 @@ fn every_format_has_the_same_exit_status_and_a_file_needs_no_other() {
         }
     }
     assert_mentions(&berth(&["lint", "-f", "examples/trainer.yaml", "-o", "html"], "").stdout, &["<!DOCTYPE html>"]);
+}
+
+#[test]
+fn a_narrow_table_keeps_names_whole() {
+    let name = "ip-10-0-0-100.eu-central-1.compute.internal";
+    let cluster = [vec![node(name, json!({}), &[])], deployed(&deployment("web", 1, json!({})), &[name])].concat();
+    let table = ask(&cluster, "whatif drain --all", &[], "table", 50).stdout;
+    assert_mentions(table.split("Replicas").next().unwrap(), &[name, "stranded"]);
+    assert!(table.lines().all(|line| line.len() <= 50), "{table}");
+}
+
+#[test]
+fn a_reason_is_true_of_every_node_that_shares_it() {
+    let cluster =
+        [node("a", json!({}), &[]), node("b", json!({"rack": "r2"}), &[]), pod("p", selecting(json!({"rack": "top"})))];
+    assert_mentions(&ask(&cluster, "audit", &[], "wide", 400).stdout, &["not \"r2\" or no such label"]);
+}
+
+#[test]
+fn what_needs_no_action_is_no_warning() {
+    let web = started(
+        [
+            vec![node("a", json!({}), &[]), node("b", json!({}), &[])],
+            deployed(&deployment("web", 3, json!({})), &["a", "b", "b"]),
+        ]
+        .concat(),
+    );
+    let guarded = [web, vec![budget("web", json!({"maxUnavailable": 1}))]].concat();
+    for (name, severity) in [("a", "note"), ("b", "warning")] {
+        let said = ask(&guarded, &format!("whatif taint {name} k:NoExecute"), &[], "wide", 400).stdout;
+        assert_mentions(&said, &[&format!("{severity}[budget-bypassed]")]);
+    }
+    let pools = [
+        node("db", json!({"pool": "db"}), &["db:NoSchedule"]),
+        node("ml", json!({"pool": "ml"}), &["nvidia.com/gpu:NoSchedule"]),
+    ];
+    let plugin = workload("DaemonSet", "nvidia-device-plugin", 0, json!({}));
+    let said = ask(&[&pools[..], &[plugin]].concat(), "audit", &[], "wide", 400).stdout;
+    assert!(said.contains("no pod on 1 node of pool ml") && !said.contains("no pod on 1 node of pool db"), "{said}");
 }

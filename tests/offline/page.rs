@@ -1,7 +1,11 @@
 //! The page over plain HTTP. The live suite has it in a browser.
 
+use serde_json::json;
+
 use crate::support::berth::{Server, agent, assert_mentions, berth, http_get};
 use crate::support::browser::Ui;
+use crate::support::objects::*;
+use crate::support::pools::selecting;
 
 fn status_with(url: &str, header: &str, value: &str) -> u16 {
     agent().get(url).header(header, value).call().unwrap().status().as_u16()
@@ -59,7 +63,7 @@ fn a_question_that_cannot_be_answered_says_why() {
 
 #[test]
 fn the_page_alone_stays_on_loopback() {
-    berth(&["ui", "--demo", "--addr", "192.0.2.1:8780"], "").refused(&["loopback", "--web-addr"]);
+    berth(&["ui", "--demo", "--addr", "192.0.2.1:8780"], "").refused(&["anyone who can reach it", "--web-addr"]);
 }
 
 #[test]
@@ -69,4 +73,32 @@ fn the_demo_shows_storage_a_quota_preemption_and_a_node_pool() {
     assert_mentions(&said("explain -n shop"), &["cart", "quota", "requests.memory"]);
     assert_mentions(&said("check -f examples/urgent.yaml"), &["preempt", "data/backfill-"]);
     assert_mentions(&said("explain -n data"), &["etl-0", "scale-up", "burst"]);
+}
+
+#[test]
+fn a_view_gives_no_all_clear_that_the_report_does_not() {
+    let ui = Ui::start(&["--demo"]);
+    let view = |view: &str| http_get(&format!("{}/{view}", ui.url)).unwrap().1;
+    assert_mentions(&view("findings?namespace=typo"), &["has no workloads"]);
+    for search in ["pending-pod", "error", "present"] {
+        assert_mentions(&view(&format!("findings?q={search}")), &["trainer-0"]);
+    }
+    assert_mentions(
+        &view("whatif?runbook=kubectl+cordon+gen-a"),
+        &["nowhere-to-go", "1 warning on the way", "summary warning"],
+    );
+}
+
+#[test]
+fn a_cell_accounts_for_every_node_and_its_fix_goes_where_there_is_room() {
+    let member = |name: &str, taints: &[&str]| node(name, json!({"pool": "blue"}), taints);
+    let wanting = |name: &str, cores: &str| pod(name, all(&[cpu(cores), selecting(json!({"x": "y"}))]));
+    let nodes = [member("a", &[]), member("b", &[]), member("c", &["k:NoSchedule"])];
+    let pods = [running("fill", "a", cpu("4")), wanting("small", "1"), wanting("huge", "9"), pod("free", cpu("1"))];
+    let server = Server::of(&[&nodes[..], &pods].concat(), &["--web-addr", "127.0.0.1:0"]);
+    let cell =
+        |pod: &str| http_get(&format!("http://{}/why?workload=Pod/default/{pod}&pool=blue", server.web)).unwrap().1;
+    assert_mentions(&cell("free"), &["1 of the pool's 3 nodes", "needs 1 cpu", "k:NoSchedule"]);
+    assert_mentions(&cell("small"), &["nodes b "]);
+    assert!(!cell("small").contains("It would still wait") && cell("huge").contains("It would still wait"));
 }

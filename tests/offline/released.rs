@@ -78,7 +78,14 @@ fn a_released_caller_compiles_and_gets_its_answers() {
     let server = Server::ready(&["--demo"]);
     assert_eq!(
         RUNTIME.block_on(caller::ask(server.url())).unwrap(),
-        ["spot-a,spot-b false", "spot-a 0", "fits", "unschedulable", "db-a", "(control-plane),db,general,gpu,spot"]
+        [
+            "spot-a,spot-b false",
+            "spot-a 0",
+            "fits",
+            "unschedulable",
+            "db-a",
+            "(control-plane),db,general,gpu,spot,burst"
+        ]
     );
 }
 

@@ -24,6 +24,7 @@ pub fn command() -> Command {
         .env("KUBECONFIG", "/dev/null")
         .env_remove("KUBERNETES_SERVICE_HOST")
         .env_remove("CLICOLOR_FORCE")
+        .env_remove("COLUMNS")
         .env_remove("RUST_LOG");
     command.current_dir(env!("CARGO_MANIFEST_DIR"));
     command

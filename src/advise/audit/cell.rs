@@ -19,7 +19,7 @@ use crate::manifest::Tree;
 use crate::model::{
     NodeTerm, Owner, Pod, PodSpec, Requirement, Steering, Toleration, TolerationOperator, WorkloadKind,
 };
-use crate::place::{Rules, not_checked};
+use crate::place::{Cause, Rules, not_checked};
 use crate::simulate::workloads::running;
 use crate::simulate::{Branch, Scaling, autoscaler};
 
@@ -37,6 +37,8 @@ pub struct Cell {
     pub scale_ups: Vec<(Outcome, Option<Reason>)>,
     /// For a pool that allows it no node.
     pub fixes: Vec<Fix>,
+    /// Such a pool has no node with room for it either.
+    pub is_too_full: bool,
     pub not_checked: Vec<NotChecked>,
 }
 
@@ -63,7 +65,7 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
     // A pool that is closed is explained by the rules that close it, and an open one by what fills it.
     let bare = Arc::new(steered(&audited.next.pod, audited.next.pod.steering().clone()));
     let fit = if allowed.is_empty() || is_daemon { branch.fit(Arc::clone(&bare)) } else { fit };
-    let refusing = misses(cluster, &fit, if allowed.is_empty() { &slots } else { &allowed }, context.allowance)?;
+    let refusing = misses(cluster, &fit, &slots, context.allowance)?;
     let mut cell = Cell {
         running: audited.workload.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).count(),
         nodes: slots.len(),
@@ -93,7 +95,14 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
             let slot = autoscaler::add_nearest_node(&mut branch, id, fit.pod());
             slots = branch.cluster().nodes().set_of(slot);
         }
-        cell.fixes = fixes(context, &branch, &audited, &slots)?;
+        let fit = branch.fit(Arc::clone(&audited.next.pod));
+        let members = branch.cluster().nodes().first_by_name(&slots, usize::MAX);
+        let causes = fit.causes_of_each(branch.cluster(), &members);
+        let is_full = |causes: &Vec<Cause>| causes.iter().any(|cause| matches!(cause, Cause::NodeResourcesFit(_)));
+        let full = members.iter().zip(&causes).filter(|(_, causes)| is_full(causes)).map(|(slot, _)| *slot);
+        let full = branch.cluster().nodes().set_of(full);
+        cell.is_too_full = has_nodes && full.len() == slots.len();
+        cell.fixes = fixes(context, &branch, &audited, &slots, &full)?;
         cell.fixes.retain(|fix| has_nodes || fix.command.is_none());
     }
     Ok(cell)
@@ -105,12 +114,13 @@ fn steered(like: &Pod, steering: Steering) -> Pod {
     Pod::new(like.namespace.clone(), like.name.clone(), (*like.labels).clone(), spec)
 }
 
-/// The changes after which the node rules allow it one of `slots`.
+/// The changes after which the node rules allow it one of `slots`, and if it can be, not one of those that are `full`.
 fn fixes(
     context: Context<'_>,
     branch: &Branch<'_>,
     audited: &AuditedWorkload<'_>,
     slots: &SlotSet,
+    full: &SlotSet,
 ) -> Result<Vec<Fix>, Error> {
     let (workload, next) = (&audited.workload, &audited.next.pod);
     let stored = branch.cluster().catalog().workload(&workload.namespace, &workload.owner);
@@ -145,7 +155,9 @@ fn fixes(
         replicas: 1,
         evaluate: &evaluate,
     };
-    Ok(fix::fixes(&subject, &now, &misses(&now.cluster, &now.next, slots, context.allowance)?))
+    let targets = Some(slots.without(full)).filter(|roomy| !roomy.is_empty());
+    let misses = misses(&now.cluster, &now.next, targets.as_ref().unwrap_or(slots), context.allowance)?;
+    Ok(fix::fixes(&subject, &now, &misses))
 }
 
 /// The index keeps no manifests, and a fix is a patch for one.

@@ -8,9 +8,9 @@ use super::reach::Reaches;
 use crate::diagnose::{Code, Describer, Finding, Pool, Pools, Severity, nearest_miss, pitfalls};
 use crate::index::{IndexedPod, NodeIndex, SlotSet};
 use crate::kinds::Kind;
-use crate::model::Pod;
 use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
 use crate::model::words::{count, listing};
+use crate::model::{Node, Pod};
 use crate::place::{Fit, node_rules, not_checked};
 use crate::simulate::successor::Next;
 use crate::simulate::{Branch, successor};
@@ -156,13 +156,25 @@ fn concentration(
     Some(code.about(audited.workload.id(), message))
 }
 
+/// Until its device plugin runs, only a taint or a label shows it.
+fn may_have_gpus(node: &Node) -> bool {
+    node.taints.iter().any(|taint| taint_role(&taint.key).0 == TaintRole::Gpu)
+        || node.allocatable.keys().any(|resource| resource.contains("gpu"))
+        || node
+            .labels
+            .iter()
+            .any(|(key, value)| [key, value].iter().any(|own| own.contains("gpu") || own.contains("accelerator")))
+}
+
 /// Pools that a DaemonSet selects and does not tolerate. Leaving some out by label is taken to be meant.
 fn missed_pools(nodes: &NodeIndex, pools: &Pools, audited: &AuditedWorkload<'_>) -> Vec<Finding> {
     let steering = audited.next.pod.steering();
     let mut missed = node_rules::named(nodes, steering).without(&audited.reach.slots).without(&audited.hosts);
     node_rules::keep_selected(nodes, steering, &mut missed);
+    let is_for_gpus = ["gpu", "nvidia", "dcgm"].iter().any(|word| audited.workload.owner.name.contains(word));
     let finding = |pool: &Pool| {
-        let slots = nodes.first_by_name(&pool.slots.intersection(&missed), usize::MAX);
+        let mut slots = nodes.first_by_name(&pool.slots.intersection(&missed), usize::MAX);
+        slots.retain(|&slot| !is_for_gpus || may_have_gpus(nodes.node(slot)));
         let mut taints = slots.iter().flat_map(|&slot| steering.blocking_taints(nodes.node(slot)));
         let taint = taints.find(|taint| taint_role(&taint.key).0 != TaintRole::Condition)?;
         let message = format!(

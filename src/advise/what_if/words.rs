@@ -116,10 +116,11 @@ pub(super) fn add_findings(
                 Unasked::Taint => "taints evict",
                 Unasked::Drain => "--disable-eviction deletes",
             };
+            let severity = if pods.len() as i64 > i64::from(*allowed) { Severity::Warning } else { Severity::Note };
             let (allowed, lost) = (count(*allowed, "disruption"), count(pods.len(), "pod"));
             let message =
                 format!("{how} without asking budgets: it allows {allowed}, and loses {lost} ({})", names(pods));
-            Code::BudgetBypassed.about(format!("PodDisruptionBudget/{budget}"), message)
+            Code::BudgetBypassed.about(format!("PodDisruptionBudget/{budget}"), message).with_severity(severity)
         }
         Event::DrainIsRefused { node, pods, held } => {
             let mut message =

@@ -188,5 +188,7 @@ fn what_they_have(attempt: Attempt<'_>, key: &str, slots: &[Slot]) -> String {
     if values.is_empty() {
         return "and the label is missing".to_owned();
     }
-    format!("not {}", listing(values.iter().map(|value| format!("{value:?}")), 3))
+    let some_lack_it = slots.iter().any(|&slot| column.is_some_and(|column| !column.all().contains(slot)));
+    let or_none = if some_lack_it { " or no such label" } else { "" };
+    format!("not {}{or_none}", listing(values.iter().map(|value| format!("{value:?}")), 3))
 }

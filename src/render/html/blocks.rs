@@ -7,6 +7,9 @@ use crate::api::latest::Finding;
 use crate::diagnose::Severity;
 use crate::render::page::{Block, Moment, Page, Tone};
 
+/// A browser would break a short name at its hyphens to make room for the sentence beside it.
+const LONGEST_UNWRAPPED: usize = 32;
+
 pub(super) fn report(page: &Page) -> Markup {
     let blocks = Vec::from_iter(page.blocks.iter().filter(|block| !matches!(block, Block::Gap)));
     let is_inside = |block: &Block| match block {
@@ -60,7 +63,7 @@ fn table(header: &[String], rows: &[Vec<String>]) -> Markup {
             thead { tr { @for own in header { th scope="col" { (title(own)) } } } }
             tbody { @for row in rows {
                 tr.item { @for (column, cell) in row.iter().enumerate() {
-                    td { @if is_verdict(column) { (badge(tone_of_verdict(cell), cell)) } @else { (cell) } }
+                    td.short[cell.len() <= LONGEST_UNWRAPPED] { @if is_verdict(column) { (badge(tone_of_verdict(cell), cell)) } @else { (cell) } }
                 } }
             } }
         } }

@@ -82,16 +82,14 @@ pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
     match (cell.running, cell.allowed) {
         (0, 0) if is_coming => page.sum_up(Tone::Warning, format!("It could run in {pool} after a scale-up.")),
         (0, 0) => page.sum_up(Tone::Error, format!("It cannot run in {pool}.")),
-        (0, _) => page.sum_up(
-            if cell.feasible > 0 { Tone::Good } else { Tone::Warning },
-            format!("It could run in {pool}: {room}."),
-        ),
+        (0, _) if cell.feasible > 0 => page.sum_up(Tone::Good, format!("It could run in {pool}: {room}.")),
+        (0, _) => page.sum_up(Tone::Warning, format!("Taints and labels allow it in {pool}, but {room}.")),
         (pods, 0) => page
             .sum_up(Tone::Warning, format!("It has {} in {pool}, which could not go there now.", count(pods, "pod"))),
         (pods, _) => page.sum_up(Tone::Good, format!("It has {} in {pool}: {room}.", count(pods, "pod"))),
     }
     if !cell.refusals.is_empty() {
-        page.heading(Tone::Strong, if cell.allowed == 0 { "Why not" } else { "Why the other nodes would not" });
+        page.heading(Tone::Strong, if cell.feasible == 0 { "Why not" } else { "Why the other nodes would not" });
         let mut hinted = Vec::new();
         for group in page.some_of(&cell.refusals, 2) {
             page.styled(2, Tone::Strong, &count(group.nodes.len(), "node"), &format!(": {}", listing(&group.nodes, 4)));
@@ -112,6 +110,14 @@ pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
     }
     if !cell.fixes.is_empty() {
         page.heading(Tone::Strong, "What would let it in");
+        if cell.is_too_full {
+            page.styled(
+                2,
+                Tone::Warning,
+                "It would still wait",
+                ": no node of the pool has room for what it requests.",
+            );
+        }
     }
     for (fix, number) in cell.fixes.iter().zip(1..) {
         reports::fix(page, fix, number, &format!("{} would then allow it", count(fix.feasible_nodes, "node")));

@@ -1,6 +1,6 @@
 //! Findings, the worst first and alike ones as one.
 
-use crate::api::latest::Finding;
+use crate::api::latest::{Finding, PlanStep};
 use crate::diagnose::Severity;
 use crate::model::words::{count, listing, plain};
 use crate::render::page::{Block, Page, Tone, grouped};
@@ -21,6 +21,10 @@ pub(super) fn skipped_note(skipped: u32) -> String {
 pub(super) fn tally(findings: &[Finding]) -> String {
     let of = |severity: Severity| findings.iter().filter(|finding| Severity::of(finding) == severity).count();
     format!("{}, {}", count(of(Severity::Error), "error"), count(of(Severity::Warning), "warning"))
+}
+
+pub(super) fn warnings(step: &PlanStep) -> usize {
+    step.report.iter().flat_map(|own| &own.findings).filter(|own| Severity::of(own) == Severity::Warning).count()
 }
 
 pub(super) fn worst(findings: &[Finding]) -> Tone {

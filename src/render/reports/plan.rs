@@ -1,12 +1,14 @@
 //! A plan.
 
-use super::{findings, timeline};
+use super::findings::{self, warnings};
+use super::timeline;
 use crate::api::latest::{MovedPod, PlanResponse, PlanStep, PlanWorkload};
 use crate::diagnose::{Code, Severity};
 use crate::model::words::count;
 use crate::render::page::{Page, Tone};
 
 const MOST_ROWS: usize = 20;
+const MOST_WARNED_STEPS: usize = 3;
 const LONGEST_COMMAND: usize = 70;
 
 pub fn plan(page: &mut Page, report: &PlanResponse) {
@@ -39,22 +41,25 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
         page.and_more(2, &report.moved_again, MOST_ROWS / 2, "pod");
     }
     findings::all(page, &report.findings);
-    for step in report.steps.iter().filter(|_| page.is_wide()).collect::<Vec<_>>() {
-        if let Some(own) = step.report.as_ref().filter(|own| !own.findings.is_empty()) {
-            page.heading(Tone::Strong, &format!("Line {}: {}", step.line, step.command));
-            findings::all(page, &own.findings);
-        }
-    }
+    findings_of_steps(page, &report.steps);
     page.gap();
     page.not_checked(0, &report.not_checked);
     page.admission(report.admission.as_ref());
     page.scheduler(report.scheduler.as_ref());
     page.gap();
     let end = if report.ends_well { "ends well" } else { "ends badly" };
+    let passing: usize = report.steps.iter().map(warnings).sum();
+    let on_the_way =
+        if passing == 0 { String::new() } else { format!(", and {} on the way", count(passing, "warning")) };
+    let tone = match findings::worst(&report.findings) {
+        _ if !report.ends_well => Tone::Error,
+        Tone::Good if passing > 0 || report.first_problem_line.is_some() => Tone::Warning,
+        tone => tone,
+    };
     page.sum_up(
-        if report.ends_well { findings::worst(&report.findings) } else { Tone::Error },
+        tone,
         format!(
-            "The plan of {} {end}; {}. Nothing was run.",
+            "The plan of {} {end}; {}{on_the_way}. Nothing was run.",
             count(report.steps.len(), "step"),
             findings::tally(&report.findings)
         ),
@@ -71,11 +76,26 @@ fn steps(page: &mut Page, report: &PlanResponse) {
         page.and_more(0, &shown, MOST_ROWS, "step");
     }
     if shown.len() < report.steps.len() {
-        page.line(0, format!("{} go well (-o wide shows all)", count(report.steps.len() - shown.len(), "step")));
+        page.left_out(0, report.steps.len() - shown.len(), "good step");
     }
-    if !page.is_wide() && report.steps.iter().any(|step| warnings(step) > 0) {
-        page.line(0, "-o wide shows the warnings of single steps");
+}
+
+/// Where room is short, only their warnings: the plan's own findings have the errors that last.
+fn findings_of_steps(page: &mut Page, steps: &[PlanStep]) {
+    let is_wide = page.is_wide();
+    let mut found = Vec::new();
+    for step in steps {
+        let all = step.report.iter().flat_map(|own| &own.findings);
+        let shown = Vec::from_iter(all.filter(|own| is_wide || Severity::of(own) == Severity::Warning));
+        if !shown.is_empty() {
+            found.push((step, shown));
+        }
     }
+    for (step, own) in page.some_of(&found, MOST_WARNED_STEPS) {
+        page.heading(Tone::Strong, &format!("Line {}: {}", step.line, step.command));
+        findings::all(page, own.iter().copied());
+    }
+    page.and_more(0, &found, MOST_WARNED_STEPS, "warned step");
 }
 
 fn lead(page: &mut Page, report: &PlanResponse) {
@@ -108,10 +128,6 @@ fn lead(page: &mut Page, report: &PlanResponse) {
         page.line(2, cause);
     }
     page.and_more(2, &causes, 5, "cause");
-}
-
-fn warnings(step: &PlanStep) -> usize {
-    step.report.iter().flat_map(|own| &own.findings).filter(|own| Severity::of(own) == Severity::Warning).count()
 }
 
 fn step_row(step: &PlanStep, is_wide: bool) -> Vec<String> {

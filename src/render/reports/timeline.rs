@@ -52,6 +52,7 @@ pub(super) fn of_plan(page: &mut Page, steps: &[PlanStep]) {
             }));
         }
         let tone = match step.status.as_str() {
+            "ok" if super::findings::warnings(step) > 0 => Tone::Warning,
             "ok" => Tone::Good,
             "skipped" => Tone::Plain,
             _ => Tone::Error,

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::what_if;
 use crate::advise::overview::{node_detail, overview};
 use crate::advise::{self, Context, Error};
-use crate::api::latest::{AuditRequest, AuditResponse, CheckRequest, Document, ExplainRequest};
+use crate::api::latest::{AuditRequest, AuditResponse, CheckRequest, Document, ExplainRequest, WorkloadReport};
 use crate::diagnose::Code;
 use crate::model::Owner;
 use crate::render::html::frame::View;
@@ -81,7 +81,11 @@ fn why(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
         return Err(Error::Refused("write the workload as KIND/NAMESPACE/NAME".to_owned()));
     };
     let cell = advise::cell(context, namespace, &Owner { kind: kind.into(), name: name.into() }, visit.get("pool"))?;
-    Ok(report(&|page| workloads::cell(page, visit.get("pool"), &cell)))
+    let everywhere = visit.link("explain", &[("pod", &format!("{namespace}/{kind}/{name}"))]);
+    Ok(html! {
+        (report(&|page| workloads::cell(page, visit.get("pool"), &cell)))
+        p.actions { a.button href=(everywhere) { "Its pods on all pools, with fixes for room too" } }
+    })
 }
 
 fn explain(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
@@ -97,6 +101,12 @@ fn explain(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
 fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
     let namespace = visit.get("namespace");
     let mut audit = audit(context, namespace)?;
+    if !namespace.is_empty() && audit.grid.is_empty() && audit.findings.is_empty() && audit.not_checked.is_empty() {
+        return Ok(empty(
+            &format!("Namespace {namespace:?} has no workloads."),
+            "Check its spelling, or leave it out.",
+        ));
+    }
     let request =
         ExplainRequest { namespace: namespace.to_owned(), all_namespaces: namespace.is_empty(), ..Default::default() };
     let mut pending = match advise::explain(context, request) {
@@ -104,11 +114,7 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
         Err(Error::NotFound(_)) => Default::default(),
         pending => pending?,
     };
-    pending.workloads.retain(|own| {
-        visit.finds(|| {
-            format!("{}/{}/{} {} {}", own.kind, own.namespace, own.name, own.verdict, own.scheduler_message())
-        })
-    });
+    pending.workloads.retain(|own| visit.finds(|| words_of(own)));
     // Each has its own card.
     audit.findings.retain(|own| own.code != Code::PendingPod.as_str());
     audit.findings.extend(
@@ -137,6 +143,17 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
         @if audit.findings.is_empty() { (nothing("No findings.", "Berth sees nothing that is waiting to go wrong.")) }
         @else { (report(&|page| reports::findings(page, &audit.findings))) }
     })
+}
+
+/// What a search may find a Pending pod by.
+fn words_of(pod: &WorkloadReport) -> String {
+    let (code, message) = (Code::PendingPod.as_str(), pod.scheduler_message());
+    let mut words = format!("error {code} {}/{}/{} {} {message}", pod.kind, pod.namespace, pod.name, pod.verdict);
+    for pool in &pod.pools {
+        words.extend(pool.reasons.iter().map(|own| format!(" {} {}", pool.name, own.message)));
+    }
+    words.extend(pod.not_checked.iter().map(|own| format!(" {} {}", own.rule, own.message)));
+    words
 }
 
 fn check(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
