@@ -106,9 +106,13 @@ pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
         disks.find(|(_, volume)| volumes::reach_of(cluster.nodes(), volume).len() < cluster.nodes().len())
     {
         diagnosis += &format!("; claim {} ties it to {}", claim.name, volumes::ties(cluster.nodes(), volume));
-    } else if let Some(open) = misses.iter().find(|miss| !is_cordoned(miss)).filter(|_| is_cordoned(nearest)) {
+    } else if is_cordoned(nearest) {
         // Whoever drains a node knows of its cordon, and wants to know why no other will do.
-        diagnosis += &format!("; next is {}", words(open));
+        if let Some(open) = misses.iter().find(|miss| !is_cordoned(miss)) {
+            diagnosis += &format!("; next is {}", words(open));
+        } else if !sample.is_partial && sample.slots.len() < cluster.nodes().len() {
+            diagnosis += "; its nodeSelector or node affinity allows only cordoned nodes";
+        }
     }
     diagnosis.into()
 }

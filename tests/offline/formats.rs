@@ -125,7 +125,11 @@ fn alike_pods_share_a_row_that_says_why_they_are_stranded() {
     let nodes = vec![node("a", json!({"pool": "blue"}), &[]), node("b", json!({"pool": "green"}), &[])];
     let table = ask(&[nodes, deployed(&workload, &["a"; 3])].concat(), "whatif drain a", &[], "table", 400).stdout;
     let [row] = Vec::from_iter(table.lines().filter(|line| line.contains("at once")))[..] else { panic!("{table}") };
-    assert_mentions(row, &["stranded", "a: cordoned; next is b: nodeSelector"]);
+    assert_mentions(row, &["stranded", "a: cordoned; its nodeSelector or node affinity allows only"]);
+    let nodes =
+        vec![node("a", json!({}), &[]), node("b", json!({}), &["j:NoSchedule", "k:NoSchedule", "l:NoSchedule"])];
+    let cluster = [nodes, deployed(&deployment("web", 1, json!({})), &["a"])].concat();
+    assert_mentions(&ask(&cluster, "whatif drain a", &[], "table", 400).stdout, &["b: taint j:NoSchedule"]);
 }
 
 #[test]

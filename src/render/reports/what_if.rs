@@ -20,10 +20,11 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
         page.gap();
         scale_up(page, 0, own, &count(report.evictions.len(), "evicted pod"));
     }
-    workloads(page, &report.workloads);
     if page.is_html && !report.evictions.is_empty() {
         timeline::of_change(page, report);
-    } else {
+    }
+    workloads(page, &report.workloads);
+    if !page.is_html {
         evictions(page, Tone::Strong, "Moved", &moved);
     }
     pods(page, Tone::Strong, "Staying", &report.staying);

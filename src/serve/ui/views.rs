@@ -8,8 +8,9 @@ use super::what_if;
 use crate::advise::overview::{node_detail, overview};
 use crate::advise::{self, Context, Error};
 use crate::api::latest::{AuditRequest, AuditResponse, CheckRequest, Document, ExplainRequest, WorkloadReport};
-use crate::diagnose::Code;
+use crate::diagnose::{Code, Verdict};
 use crate::model::Owner;
+use crate::model::words::{count, listing};
 use crate::render::html::frame::View;
 use crate::render::html::parts::{self, Visit, empty, search};
 use crate::render::html::{cluster, node, questions, report, workloads};
@@ -124,6 +125,10 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
         .findings
         .retain(|own| visit.finds(|| format!("{} {} {} {}", own.severity, own.code, own.object, own.message)));
     let is_searching = !visit.get("q").is_empty();
+    let waiting: u32 = pending.workloads.iter().map(|own| own.replicas).sum();
+    // Those that only wait their turn would bury the rest.
+    let fitting = pending.workloads.extract_if(.., |own| !is_searching && Verdict::of(own) == Some(Verdict::Fits));
+    let fitting = Vec::from_iter(fitting.map(|own| format!("{}/{}", own.namespace, own.name)));
     let nothing = |all_is_well: &str, advice: &str| match (is_searching, audit.not_checked.is_empty()) {
         (true, _) => empty("Nothing matches.", "Try fewer words, or another namespace."),
         (false, true) => empty(all_is_well, advice),
@@ -132,11 +137,16 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
     Ok(html! {
         (report(&|page| page.not_checked(0, &audit.not_checked)))
         h2 { "Pods with no node" }
-        @if pending.workloads.is_empty() { (nothing("No pod is Pending.", "Every pod has a node.")) } @else {
+        @if waiting == 0 { (nothing("No pod is Pending.", "Every pod has a node.")) } @else {
             (report(&|page| {
-                reports::check(page, &pending, "");
-                let pods: u32 = pending.workloads.iter().map(|own| own.replicas).sum();
-                page.sum_up(Tone::Error, format!("{} waiting for a node, or never made", crate::model::words::count(pods, "pod")));
+                if !pending.workloads.is_empty() {
+                    reports::check(page, &pending, "");
+                }
+                if !fitting.is_empty() {
+                    page.line(0, format!("A node would now take {}: {}.", count(fitting.len(), "pod"), listing(&fitting, 5)));
+                }
+                let tone = if pending.workloads.is_empty() { Tone::Warning } else { Tone::Error };
+                page.sum_up(tone, format!("{} waiting for a node, or never made", count(waiting, "pod")));
             }))
         }
         h2 { "Findings" }
