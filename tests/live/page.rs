@@ -112,10 +112,11 @@ fn every_view_works_by_keyboard_in_light_and_dark_and_on_a_narrow_window() {
             browser.open(&format!("{}/{view}", ui.url));
             let found = browser.eval(
                 "({overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth, \
+                 cut: [...document.querySelectorAll('.report')].filter(own => own.scrollWidth > own.parentNode.clientWidth).length, \
                  fetched: performance.getEntriesByType('resource').length, alerts: document.querySelectorAll('#live [role=alert]').length, \
                  unlabelled: [...document.querySelectorAll('input:not([type=hidden]), select, textarea')].filter(own => !own.labels.length).length})",
             );
-            assert_eq!(found, json!({"overflow": 0, "fetched": 0, "alerts": 0, "unlabelled": 0}), "{view}");
+            assert_eq!(found, json!({"overflow": 0, "cut": 0, "fetched": 0, "alerts": 0, "unlabelled": 0}), "{view}");
         }
         papers.push(browser.eval("getComputedStyle(document.body).backgroundColor"));
     }

@@ -102,3 +102,13 @@ fn a_cell_accounts_for_every_node_and_its_fix_goes_where_there_is_room() {
     assert_mentions(&cell("small"), &["nodes b "]);
     assert!(!cell("small").contains("It would still wait") && cell("huge").contains("It would still wait"));
 }
+
+#[test]
+fn a_cell_warns_of_gpu_nodes_only_for_a_pod_that_uses_no_gpu() {
+    let ui = Ui::start(&["--demo"]);
+    let cell = |workload: &str| http_get(&format!("{}/why?workload={workload}&pool=gpu", ui.url)).unwrap().1;
+    let (plain, trainer) = (cell("Deployment/default/web"), cell("Deployment/default/trainer"));
+    assert_mentions(&plain, &["uses no GPU"]);
+    assert_mentions(&trainer, &["tolerations:"]);
+    assert!(!trainer.contains("uses no GPU"), "{trainer}");
+}

@@ -139,7 +139,8 @@ fn fixes(
             .extend(next.steering().node_selector.iter().filter(|own| !written.node_selector.contains(own)).cloned());
         let steering = if workload.is_daemon_set() { admit::daemon_steering(&spec) } else { spec.steering };
         let mut branch = changed.unwrap_or(&nodes_only).fork();
-        let fit = branch.fit(Arc::new(steered(next, steering)));
+        // The node rules pass over its requests, but a fix's caution asks whether it uses a GPU.
+        let fit = branch.fit(Arc::new(Pod { demand: Arc::clone(&next.demand), ..steered(next, steering) }));
         let feasible = fit.feasible().intersection(slots);
         Some(Trial { cluster: branch.cluster().clone(), placeable: (!feasible.is_empty()).into(), feasible, next: fit })
     };

@@ -56,14 +56,14 @@ fn block(block: &Block) -> Markup {
 fn table(header: &[String], rows: &[Vec<String>]) -> Markup {
     let is_verdict =
         |column: usize| matches!(header.get(column).map(String::as_str), Some("VERDICT" | "OUTCOME" | "SURVIVES"));
-    // A pool's name keeps its case.
-    let title = |own: &String| if own.chars().any(char::is_lowercase) { own.clone() } else { own.to_lowercase() };
     html! {
         div.scroll tabindex="0" { table.report {
-            thead { tr { @for own in header { th scope="col" { (title(own)) } } } }
+            thead { tr { @for own in header { th scope="col" { (own) } } } }
             tbody { @for row in rows {
                 tr.item { @for (column, cell) in row.iter().enumerate() {
-                    td.short[cell.len() <= LONGEST_UNWRAPPED] { @if is_verdict(column) { (badge(tone_of_verdict(cell), cell)) } @else { (cell) } }
+                    td.short[cell.len() <= LONGEST_UNWRAPPED] data-column=[header.get(column)] {
+                        @if is_verdict(column) { (badge(tone_of_verdict(cell), cell)) } @else { (cell) }
+                    }
                 } }
             } }
         } }
