@@ -52,15 +52,18 @@ impl Browser {
             folder.path().join("driver.log"),
         );
         until("ChromeDriver", || http_get(&format!("http://127.0.0.1:{port}/status")).is_some());
-        // Chromium has no sandbox for root, which CI often is. No name resolves, so it reaches only loopback.
-        let args = [
+        // No name resolves, so the browser reaches only loopback.
+        let mut args = vec![
             "--headless",
-            "--no-sandbox",
             "--disable-dev-shm-usage",
             "--no-proxy-server",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
             "--window-size=1280,900",
         ];
+        // Chromium has no sandbox for root, which CI often is.
+        if rustix::process::geteuid().is_root() {
+            args.push("--no-sandbox");
+        }
         let wanted = json!({"goog:chromeOptions": {"args": args}, "goog:loggingPrefs": {"browser": "SEVERE"}});
         let url = format!("http://127.0.0.1:{port}/session");
         let (status, reply) = post_json(&url, &[], json!({"capabilities": {"alwaysMatch": wanted}}).to_string());
