@@ -30,11 +30,11 @@ pub fn write(page: &Page, width: Option<usize>) -> String {
             Block::Line { indent, tone, label, rest } => out.line(*indent, *tone, label, rest),
             Block::Table { indent, header, rows } => out.table(*indent, header, rows),
             Block::Code { indent, lines } => {
-                out.text.extend(lines.iter().map(|line| format!("{:indent$}{line}\n", "")))
+                out.text.extend(lines.iter().map(|line| format!("{:indent$}{line}\n", "")));
             }
             Block::Finding(finding) => out.finding(finding),
             Block::More { indent, what } => {
-                out.line(*indent, Tone::Plain, "", &format!("... and {what} (-o wide shows all)"))
+                out.line(*indent, Tone::Plain, "", &format!("... and {what} (-o wide shows all)"));
             }
             Block::Timeline(_) => {}
         }

@@ -165,12 +165,12 @@ fn a_question_about_another_namespace_or_about_all_is_refused() {
     let mine = deployment("mine", 1, json!({}));
     let check = |object: Value| {
         request(|own: &mut latest::CheckRequest| {
-            own.documents = documents(&list(&[mine.clone(), in_namespace("theirs", object)]))
+            own.documents = documents(&list(&[mine.clone(), in_namespace("theirs", object)]));
         })
     };
     let what_if = || {
         request(|own: &mut latest::WhatIfRequest| {
-            (own.all, own.change) = (true, Some(latest::what_if_request::Change::Remove(Default::default())))
+            (own.all, own.change) = (true, Some(latest::what_if_request::Change::Remove(Default::default())));
         })
     };
     for answer in [
@@ -180,14 +180,14 @@ fn a_question_about_another_namespace_or_about_all_is_refused() {
             &cluster,
             advise::capacity,
             request(|own: &mut latest::CapacityRequest| {
-                own.documents = documents(&in_namespace("theirs", mine.clone()))
+                own.documents = documents(&in_namespace("theirs", mine.clone()));
             }),
         ),
         ask(
             &cluster,
             advise::capacity,
             request(|own: &mut latest::CapacityRequest| {
-                (own.namespace, own.workload) = ("theirs".to_owned(), "deploy/a".to_owned())
+                (own.namespace, own.workload) = ("theirs".to_owned(), "deploy/a".to_owned());
             }),
         ),
         ask(&cluster, advise::explain, request(|own: &mut latest::ExplainRequest| own.namespace = "theirs".to_owned())),
