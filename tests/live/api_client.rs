@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::berth::{Server, berth, sum_of_series};
 use crate::support::objects::*;
-use crate::support::plane::Plane;
+use crate::support::plane::{Plane, is_built_in};
 use crate::support::process::{Folder, run};
 use crate::support::real_size::with_real_size;
 use crate::support::relay::Relay;
@@ -151,8 +151,10 @@ fn a_rejected_request_waits_as_it_is_told_and_a_rejected_watch_lists_nothing() {
 
     // Only the command lists these by now, and the server's Retry-After is never under a second.
     let (mut rejected, mut waits) = (BTreeMap::new(), 0);
-    for entry in
-        audited.requests().iter().filter(|entry| entry["verb"] == "list" && entry["objectRef"]["apiGroup"] != "keda.sh")
+    for entry in audited
+        .requests()
+        .iter()
+        .filter(|entry| entry["verb"] == "list" && is_built_in(entry["objectRef"]["apiGroup"].as_str().unwrap_or("")))
     {
         let (path, at) =
             (entry["requestURI"].to_string(), text(&entry["requestReceivedTimestamp"]).parse::<Timestamp>().unwrap());

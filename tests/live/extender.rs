@@ -6,7 +6,7 @@ use crate::support::api::{node_of, path, refusal};
 use crate::support::berth::{Server, berth};
 use crate::support::certificates::Authority;
 use crate::support::objects::*;
-use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS, shipped};
+use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS, is_built_in, shipped};
 use crate::support::populate::{deploy, populate};
 use crate::support::{eventually, items, merged, project_file, until};
 
@@ -82,7 +82,7 @@ fn files_a_snapshot_a_live_cluster_and_a_server_give_one_answer() {
     assert!(!snapshot.contains("hunter2") && !snapshot.contains("example.invalid"));
     let snapshot = plane.folder.write("snapshot.json", snapshot);
     let dump = plane.folder.path().join("dump");
-    for kind in berth::kinds::Kind::ALL.iter().filter(|kind| kind.group() != "keda.sh") {
+    for kind in berth::kinds::Kind::ALL.iter().filter(|kind| is_built_in(kind.group())) {
         let list = plane.api.try_get_text(&format!(
             "/{}/{}/{}",
             if kind.group().is_empty() { "api" } else { "apis" },

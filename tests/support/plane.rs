@@ -13,6 +13,11 @@ use super::{merged, name, project_file, text, tools, until, yaml};
 pub const WORKLOAD_CONTROLLERS: &str =
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,disruption,taint-eviction-controller";
 
+/// Whether the API server has the group without a CRD.
+pub fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || group.ends_with(".k8s.io")
+}
+
 pub struct Plane {
     pub api: Api,
     pub url: String,
