@@ -35,7 +35,7 @@ pub fn run() {
     };
     let reviews = || server.try_metric("berth_admission_reviews_total").unwrap_or(0.0);
     until("the API server to call the webhook", || create("asked", 1) > 0.0 && reviews() > 0.0);
-    for (replicas, target) in [(3, Target::AtMost(1.25)), (REPLICAS as u32, Target::None)] {
+    for replicas in [3, REPLICAS as u32] {
         let median = |space: &str| {
             let mut times = Vec::from_iter((0..CREATES).map(|_| create(space, replicas)));
             *times.select_nth_unstable_by(CREATES / 2, f64::total_cmp).1
@@ -48,7 +48,7 @@ pub fn run() {
             &format!("Creating a Deployment of {replicas} replicas with the webhook, against none"),
             [&asked, &unasked],
             time,
-            target,
+            Target::AtMost(1.25),
         );
         noisy_multiple("The same, against a webhook that does no work", [&asked, &skipped], time, Target::None);
     }
