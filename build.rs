@@ -86,6 +86,8 @@ fn main() -> Outcome<()> {
         .field_attribute(".berth.v1.GridRow.after_scale_up", skip_if("Vec::is_empty"))
         .field_attribute(".berth.v1.WhatIfResponse.added_nodes", skip_if("Vec::is_empty"))
         .field_attribute(".berth.v1.ScoredNode.scores", skip_if("std::collections::BTreeMap::is_empty"))
+        .field_attribute(".berth.v1.Fix.json_patch", skip_if("Vec::is_empty"))
+        .field_attribute(".berth.v1.Fix.json_patch", "#[serde(serialize_with = \"crate::api::patch::serialize_all\")]")
         .field_attribute(".berth.v1.PlanStep.report", "#[serde(flatten)]")
         .compile_fds(latest)?;
 

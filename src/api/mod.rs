@@ -20,3 +20,9 @@ pub mod latest {
 }
 
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/berth.v1.descriptors"));
+
+impl latest::Fix {
+    pub(crate) fn is_same_change(&self, other: &Self) -> bool {
+        self.patch == other.patch && self.json_patch == other.json_patch && self.command == other.command
+    }
+}

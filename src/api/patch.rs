@@ -1,4 +1,4 @@
-//! A merge patch as protobuf's `Struct`, and back.
+//! A patch as protobuf's `Struct`, and back.
 
 use prost_types::value::Kind;
 use prost_types::{ListValue, Struct, Value};
@@ -43,4 +43,8 @@ fn value_to_json(value: &Value) -> Json {
 
 pub fn serialize<S: Serializer>(patch: &Option<Struct>, serializer: S) -> Result<S::Ok, S::Error> {
     patch.as_ref().map(to_json).serialize(serializer)
+}
+
+pub fn serialize_all<S: Serializer>(operations: &[Struct], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(operations.iter().map(to_json))
 }

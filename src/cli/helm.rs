@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::args::InputArgs;
 use crate::api::latest::{CheckRequest, Document};
-use crate::manifest::Input;
+use crate::manifest::{Input, Secrets};
 use crate::model::{Capabilities, DEFAULT_KUBE_VERSION};
 
 pub(super) struct Chart<'a> {
@@ -32,7 +32,22 @@ impl<'a> Chart<'a> {
     }
 
     /// Adds its manifests to `request`. Its own values go before the files, and the `--set` flags after them.
-    pub fn add_to(&self, mut request: CheckRequest, is_upgrade: bool) -> anyhow::Result<CheckRequest> {
+    pub fn add_to(&self, request: CheckRequest, is_upgrade: bool) -> anyhow::Result<CheckRequest> {
+        let rendered = self.render(request, is_upgrade);
+        rendered.map_err(|cause| anyhow::anyhow!("{}", self.secrets().remove_from(&format!("{cause:#}"))))
+    }
+
+    /// The values of the `--set` flags, which helm and the API server may quote.
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        let flags = [&self.args.set, &self.args.set_string, &self.args.set_json].into_iter().flatten();
+        for assignment in flags.flat_map(|flag| flag.split(',')) {
+            secrets.add(assignment.split_once('=').map_or(assignment, |(_, value)| value));
+        }
+        secrets
+    }
+
+    fn render(&self, mut request: CheckRequest, is_upgrade: bool) -> anyhow::Result<CheckRequest> {
         let Self { name, args, cluster } = self;
         let sets = [flags("set", &args.set), flags("set-string", &args.set_string), flags("set-json", &args.set_json)]
             .concat();

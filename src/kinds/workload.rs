@@ -4,8 +4,8 @@ use super::digest::{DIGEST_FIELD, template_digest};
 use super::keep::Keep;
 use super::pod_spec::{self, pod_spec};
 use super::selector::label_selector;
-use crate::manifest::Value;
 use crate::manifest::field::Field;
+use crate::manifest::{Secrets, Value};
 use crate::model::{Amount, Name, Owner, Strategy, Template, Workload, WorkloadKind};
 
 /// The name, owner, selector and template. `claim_templates` take the place of the volumes of their names.
@@ -39,7 +39,12 @@ pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, cla
 fn replica_failure(object: Field<'_>, kind: &WorkloadKind) -> Option<Box<str>> {
     // A custom resource's status has a shape of its own.
     let failure = kind.api_version().and_then(|_| condition(object.get("status"), "ReplicaFailure"))?;
-    (failure.get("status").text() == "True").then(|| failure.get("message").text().into())
+    if failure.get("status").text() != "True" {
+        return None;
+    }
+    // A webhook's refusal may quote the environment that it objects to.
+    let tree = object.tree()?;
+    Some(Secrets::of(tree).unless_shown_in(tree).remove_from(failure.get("message").text()).into())
 }
 
 pub(super) fn condition<'a>(status: Field<'a>, kind: &str) -> Option<Field<'a>> {

@@ -1,11 +1,12 @@
 //! One workload of the input.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use super::custom::Source;
 use super::hook::Hook;
 use crate::diagnose::{Allowed, Code, Finding, Location, Remark};
-use crate::manifest::{SourceMap, Tree};
+use crate::manifest::{ShownWords, SourceMap, Tree};
 use crate::model::{NotChecked, Workload, WorkloadKind};
 
 pub struct Entry {
@@ -73,14 +74,17 @@ impl Entry {
             (remark, line)
         });
         let audible = located.chain(repeats).filter(|(remark, _)| !self.allowed.has(remark.code));
-        audible.map(|(remark, line)| locate(&self.source, line, remark, self.id())).collect()
+        let written = self.made_from.as_ref().map_or(&self.tree, |source| &source.resource.tree);
+        let shown = LazyCell::new(|| ShownWords::of(written));
+        audible.map(|(remark, line)| locate(&self.source, &shown, line, remark, self.id())).collect()
     }
 }
 
-pub fn locate(source: &SourceMap, line: u32, remark: Remark, object: String) -> Finding {
+pub fn locate(source: &SourceMap, shown: &ShownWords, line: u32, remark: Remark, object: String) -> Finding {
     let place = source.place(line);
     let template = place.template.map(str::to_owned);
-    let location = Location { file: place.file.to_owned(), line: place.line, excerpt: source.excerpt(line), template };
+    let location =
+        Location { file: place.file.to_owned(), line: place.line, excerpt: source.excerpt(line, shown), template };
     Finding {
         code: remark.code,
         severity: remark.severity,

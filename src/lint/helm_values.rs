@@ -9,7 +9,7 @@ use crate::api::latest::Document;
 use crate::diagnose::{Code, Finding, Miss, Remark, Severity};
 use crate::index::NodeIndex;
 use crate::kinds;
-use crate::manifest::{InputError, SourceMap, Tree, Value};
+use crate::manifest::{InputError, ShownWords, SourceMap, Tree, Value};
 use crate::model::words::count;
 use crate::model::{Problem, Steering, Toleration, Workload};
 use crate::place::{Cause, node_rules};
@@ -104,8 +104,9 @@ impl Values {
         };
         let unreached = in_effect.filter(|list| !entries.iter().any(|entry| is_source(list, &entry.workload)));
         let findings = |list: &List| {
+            let shown = ShownWords::of(&list.holder);
             let locate = |remark: Remark| {
-                locate(&list.source, list.holder.line_of(&remark.field), remark, format!("Values/{}", list.key))
+                locate(&list.source, &shown, list.holder.line_of(&remark.field), remark, format!("Values/{}", list.key))
             };
             alone(nodes, list).into_iter().map(locate).collect::<Vec<_>>()
         };

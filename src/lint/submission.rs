@@ -12,7 +12,9 @@ use crate::admit::Refusal;
 use crate::api::latest::{self};
 use crate::diagnose::{Allowed, Code, Finding, Remark};
 use crate::kinds::{self, Identity, Kind, Object, PodGroup};
-use crate::manifest::{Document, Input, InputError, SourceMap, Tree, Value, damage, diagnose, why_not_an_object};
+use crate::manifest::{
+    Document, Input, InputError, ShownWords, SourceMap, Tree, Value, damage, diagnose, why_not_an_object,
+};
 use crate::model::words::{count, listing};
 use crate::model::{Key, Problem, WorkloadKind};
 use crate::simulate::Held;
@@ -42,12 +44,18 @@ pub struct Supporting {
     /// Why the API server would refuse it.
     pub fault: Option<Problem>,
     source: Arc<SourceMap>,
-    line: u32,
+    tree: Tree,
 }
 
 impl Supporting {
     pub fn finding(&self, remark: Remark) -> Finding {
-        locate(&self.source, self.line, remark, format!("{}/{}", self.kind.as_str(), self.key))
+        locate(
+            &self.source,
+            &ShownWords::of(&self.tree),
+            self.tree.line,
+            remark,
+            format!("{}/{}", self.kind.as_str(), self.key),
+        )
     }
 }
 
@@ -186,7 +194,7 @@ impl Submission {
                     hook: Hook::of(tree),
                     fault: kinds::supporting_fault(kind, tree),
                     source,
-                    line: tree.line,
+                    tree: tree.clone(),
                 }));
             }
             self.skipped_kinds.extend(is_custom.then(|| identity.kind.to_owned()));

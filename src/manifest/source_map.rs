@@ -1,6 +1,6 @@
 //! From a line of an input to its file and Helm template.
 
-use super::Input;
+use super::{Input, ShownWords};
 
 const SOURCE_COMMENT: &str = "# Source: ";
 const MAX_EXCERPT_CHARS: usize = 160;
@@ -46,8 +46,10 @@ impl SourceMap {
         }
     }
 
-    pub fn excerpt(&self, line: u32) -> String {
-        self.line(line).chars().take(MAX_EXCERPT_CHARS).collect::<String>().trim_end().to_owned()
+    /// The start of `line`, with no more of it than may be shown.
+    pub fn excerpt(&self, line: u32, shown: &ShownWords) -> String {
+        let start: String = self.line(line).chars().take(MAX_EXCERPT_CHARS).collect();
+        shown.mask(line, start.trim_end())
     }
 
     fn line(&self, line: u32) -> &str {

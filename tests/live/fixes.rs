@@ -40,7 +40,7 @@ fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
         if report["verdict"] != "unschedulable" {
             continue;
         }
-        let has_patch = items(&report["fixes"]).iter().any(|fix| fix.get("patch").is_some());
+        let has_patch = items(&report["fixes"]).iter().any(|fix| fix.get("command").is_none());
         // No fix drops a volume or a RuntimeClass.
         assert!(
             has_patch || pod["spec"].get("volumes").is_some() || pod["spec"]["runtimeClassName"] == "pinned",
@@ -48,9 +48,9 @@ fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
         );
         let Some(fix) = items(&report["fixes"]).first() else { continue };
         let mut fixed = pod.clone();
-        if let Some(patch) = fix.get("patch") {
-            assert_eq!(&yaml(text(&fix["yaml"])), patch);
-            fixed = merged(pod, patch);
+        if let Some(changed) = crate::support::fixed(pod, fix) {
+            assert_eq!(fix.get("yaml").map(|written| yaml(text(written))).as_ref(), fix.get("patch"));
+            fixed = changed;
             patched += 1;
         } else {
             let folder = tools::path("kubectl").parent().unwrap().to_owned();
@@ -69,7 +69,7 @@ fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
         // After a command, the scheduler may try the pod before it has seen the node change.
         let is_bound = eventually(text(&fix["summary"]), || {
             let pod = api.get(&path(&fixed));
-            node_of(&pod).map(|_| true).or((fix.get("patch").is_some() && refusal(&pod).is_some()).then_some(false))
+            node_of(&pod).map(|_| true).or((fix.get("command").is_none() && refusal(&pod).is_some()).then_some(false))
         });
         assert!(is_bound, "{fix:#}\n{:#}", api.get(&path(&fixed)));
         api.delete(&fixed);

@@ -168,3 +168,23 @@ fn sarif_names_a_template_by_its_path_in_the_repository() {
     let place = &log["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
     assert_eq!(place["artifactLocation"]["uri"], "charts/web-chart/templates/pod.yaml");
 }
+
+#[test]
+fn no_output_repeats_a_set_value() {
+    let folder = Folder::new();
+    folder.write("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    let template = r#"{{ if .Values.bad }}{{ fail (print "weak password " .Values.bad) }}{{ end }}
+apiVersion: v1
+kind: Pod
+metadata: {name: web, annotations: {key: "{{ .Values.key }}"}}
+spec: {tolerations: [{operator: Exists}], containers: [{name: app, image: "app:{{ .Values.key }}", resources: {requests: {cpu: 999}}}]}
+"#;
+    folder.write("chart/templates/web.yaml", template);
+    for (set, status) in [("key=MARKER", 1), ("bad=MARKER", 2), ("key=pass,MARKER", 2)] {
+        for format in ["wide", "json", "sarif", "html", "markdown"] {
+            let flags = ["check", "--demo", "--chart", &folder.file("chart"), "--set", set, "-o", format];
+            let output = run(command().env("HELM_BIN", tools::path("helm")).args(flags), "");
+            assert!(output.code == status && !format!("{output:?}").contains("MARKER"), "{output:#?}");
+        }
+    }
+}

@@ -11,7 +11,8 @@ use crate::support::{items, merged, text};
 fn patches(cluster: &[Value], object: &Value) -> Vec<String> {
     let report = check(cluster, std::slice::from_ref(object)).json();
     let verify = |fix: &Value| {
-        let fixed = check(cluster, &[merged(object.clone(), &fix["patch"])]).json()["workloads"][0].take();
+        let fixed =
+            check(cluster, &[crate::support::fixed(object.clone(), fix).unwrap()]).json()["workloads"][0].take();
         assert_eq!((&fixed["placeable"], &fixed["feasibleNodes"]), (&fix["placeable"], &fix["feasibleNodes"]));
         format!(
             "{}{}",
@@ -19,7 +20,7 @@ fn patches(cluster: &[Value], object: &Value) -> Vec<String> {
             if fix.get("caution").is_some() { " (!)" } else { "" }
         )
     };
-    items(&report["workloads"][0]["fixes"]).iter().filter(|fix| fix.get("patch").is_some()).map(verify).collect()
+    items(&report["workloads"][0]["fixes"]).iter().filter(|fix| fix.get("command").is_none()).map(verify).collect()
 }
 
 #[test]

@@ -37,6 +37,7 @@ mod plans;
 mod pod_index;
 mod policy;
 mod preemption;
+mod privacy;
 mod profiles;
 mod quotas;
 mod recorded;

@@ -98,7 +98,7 @@ fn each_operators_replicas_resources_tolerations_and_storage_count() {
         assert_mentions(&finding(&report, "operator-pods"), &["may add more"]);
         assert_eq!(outcomes(&report), [("unschedulable", 0)], "{kind}");
         assert_eq!(
-            rows(&reserved(), &[merged(intolerant, &report["workloads"][0]["fixes"][0]["patch"])]),
+            rows(&reserved(), &[crate::support::fixed(intolerant, &report["workloads"][0]["fixes"][0]).unwrap()]),
             ["x fits 3/3"],
             "{kind}"
         );

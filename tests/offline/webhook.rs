@@ -175,3 +175,12 @@ fn with_a_secret_only_that_path_answers() {
     assert!(!is_answered("/validate", &review) && !is_answered("/validate/0123456789abcde", &review));
     assert!(!is_answered("/validate/0123456789abcdef", &json!({})));
 }
+
+#[test]
+fn a_warning_repeats_no_environment_or_argument() {
+    let fields =
+        json!({"env": [{"name": "A", "value": "MARKER"}], "args": ["MARKER"], "resources": {"requests": {"cpu": "9"}}});
+    let warnings = Webhook::of(&[], &[]).create(deployment("web", 1, json!({"containers": [container(fields)]})));
+    assert_mentions(&warnings, &["will not run", "fix: "]);
+    assert!(!warnings.contains("MARKER"), "{warnings}");
+}

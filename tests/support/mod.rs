@@ -105,3 +105,11 @@ pub fn seeded(cases: u32) -> Config {
 pub fn as_latest<T: prost::Message + Default>(released: &impl prost::Message) -> T {
     T::decode(released.encode_to_vec().as_slice()).unwrap()
 }
+
+/// The object with a fix's patch applied, of whichever kind. `None` for a fix that is a command.
+pub fn fixed(mut object: Value, fix: &Value) -> Option<Value> {
+    let Some(operations) = fix.get("jsonPatch") else { return Some(merged(object, fix.get("patch")?)) };
+    assert!(fix.get("patch").is_none() && fix.get("yaml").is_none(), "a fix has one patch: {fix}");
+    json_patch::patch(&mut object, &serde_json::from_value::<json_patch::Patch>(operations.clone()).unwrap()).unwrap();
+    Some(object)
+}

@@ -151,6 +151,7 @@ fn fixes(
         resource: None,
         untouchable: stored
             .map_or_else(|| Untouchable::of_pod(branch.cluster(), next), |own| Untouchable::of_workload(own)),
+        is_rendered: false,
         branch: &nodes_only,
         pools: &Pools::new(nodes_only.cluster().nodes()),
         replicas: 1,

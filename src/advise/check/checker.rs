@@ -284,6 +284,7 @@ impl Checker<'_> {
             kind: &entry.workload.kind,
             resource: entry.made_from.as_ref().map(|source| (source.resource.tree.to_json(), &source.group)),
             untouchable: Untouchable::of_workload(&entry.workload),
+            is_rendered: entry.source.place(entry.tree.line).template.is_some(),
             branch: before,
             pools: self.pools,
             replicas,

@@ -159,6 +159,7 @@ impl Explainer<'_> {
             kind: &WorkloadKind::Pod,
             resource: None,
             untouchable: Untouchable::of_pod(self.branch.cluster(), pod),
+            is_rendered: false,
             branch: self.branch,
             pools: &self.pools,
             replicas: 1,

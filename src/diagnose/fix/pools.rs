@@ -42,7 +42,7 @@ pub fn scale_up_fixes(subject: &Subject<'_>, refused: &Refused<'_, '_>) -> Vec<F
     for answer in nearest.into_iter().take(MAX_POOLS).take_while(|_| refused.before.go_on().is_ok()) {
         let of_pool = to_pool(subject, refused, answer).map(|fix| (Risk::Dedicated, fix));
         for (risk, fix) in to_pod(subject, refused, answer).into_iter().chain(of_pool) {
-            if fixes.iter().all(|(_, known)| (&known.yaml, &known.command) != (&fix.yaml, &fix.command)) {
+            if fixes.iter().all(|(_, known)| !known.is_same_change(&fix)) {
                 fixes.push((risk, fix));
             }
         }

@@ -10,6 +10,7 @@ use crate::api::patch;
 use crate::diagnose::pools::Pools;
 use crate::index::{Cluster, SlotSet};
 use crate::kinds::{Link, PodGroup};
+use crate::manifest::{Tree, repeats_nothing_private};
 use crate::model::WorkloadKind;
 use crate::place::Fit;
 use crate::simulate::Branch;
@@ -32,6 +33,8 @@ pub struct Subject<'a> {
     /// For such a group: the resource as written, and how the group comes from it.
     pub resource: Option<(Json, &'a PodGroup)>,
     pub untouchable: Untouchable,
+    /// It comes from a chart, where even an image may have been given with `--set`.
+    pub is_rendered: bool,
     /// Before it is placed.
     pub branch: &'a Branch<'a>,
     pub pools: &'a Pools,
@@ -55,15 +58,18 @@ impl Subject<'_> {
 
     /// The edits of `draft` as a patch. What comes of them is left to fill in.
     pub(super) fn fix(&self, draft: &Draft<'_>, summary: String) -> Fix {
-        let changes = merge_patch::between(&self.as_written(&self.object), &self.as_written(&draft.object));
         let cautions: Vec<&str> = draft.risks.iter().rev().filter_map(|risk| risk.caution()).collect();
         let lead = if draft.worst_risk() >= Risk::Loosens { "last resort: " } else { "" };
-        Fix {
-            summary,
-            patch: Some(patch::to_struct(&changes)),
-            yaml: Some(merge_patch::to_yaml(&changes)),
-            caution: (!cautions.is_empty()).then(|| format!("{lead}{}", cautions.join("; "))),
-            ..Fix::default()
+        let caution = (!cautions.is_empty()).then(|| format!("{lead}{}", cautions.join("; ")));
+        let mut fix = Fix { summary, caution, ..Fix::default() };
+        let (old, new) = (self.as_written(&self.object), self.as_written(&draft.object));
+        let changes = merge_patch::between(&old, &new);
+        if repeats_nothing_private(&Tree::from_json(&changes.clone().into()), !self.is_rendered) {
+            fix.patch = Some(patch::to_struct(&changes));
+            fix.yaml = Some(merge_patch::to_yaml(&changes));
+        } else if let Ok(Json::Array(operations)) = serde_json::to_value(json_patch::diff(&old, &new)) {
+            fix.json_patch = operations.iter().filter_map(Json::as_object).map(patch::to_struct).collect();
         }
+        fix
     }
 }

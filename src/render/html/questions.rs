@@ -8,6 +8,7 @@ use super::parts::{Visit, namespace_field, row_filter};
 use crate::advise::overview::Overview;
 use crate::api::latest::Finding;
 use crate::diagnose::Severity;
+use crate::manifest::{ShownWords, for_each_document};
 use crate::model::words::plain;
 
 /// A longer text is not sent back in its box, so that the page stays small.
@@ -111,12 +112,18 @@ pub fn lines_at_fault(text: &str, findings: &[Finding]) -> Markup {
     let is_near =
         |number: u32| faults.range(number.saturating_sub(LINES_AROUND)..=number + LINES_AROUND).next().is_some();
     let lines = Vec::from_iter((1..).zip(text.lines()).filter(|(number, _)| is_near(*number)));
+    let mut shown = ShownWords::default();
+    if !lines.is_empty() {
+        // The text was checked, so it parses. If it did not, more of it would be left out.
+        for_each_document(text, &mut |document| shown.add(&document.tree)).ok();
+    }
     html! { @if !lines.is_empty() {
         section.card {
             h2 { "The lines at fault" }
             @for run in lines.chunk_by(|a, b| a.0 + 1 == b.0) {
                 pre.listing tabindex="0" { @for (number, line) in run {
-                    @let line = plain(&String::from_iter(line.replace('\t', " ").chars().take(LONGEST_LINE)));
+                    @let start = String::from_iter(line.replace('\t', " ").chars().take(LONGEST_LINE));
+                    @let line = plain(&shown.mask(*number, &start));
                     @if faults.contains(number) { mark { (format!("▶{number:>4}  ")) (line) } } @else { span.muted { (format!(" {number:>4}  ")) } (line) }
                     "\n"
                 } }

@@ -4,6 +4,7 @@ use super::scale_up::scale_up;
 use crate::api::latest::{
     DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
+use crate::api::patch;
 use crate::diagnose::Verdict;
 use crate::diagnose::scale_up::Outcome;
 use crate::model::Rule;
@@ -106,7 +107,7 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     let for_old_nodes = workload.fixes.iter().take(if page.is_wide() { usize::MAX } else { most });
     let mut fixes = Vec::from_iter(workload.scale_up.iter().flat_map(|own| &own.fixes).map(|own| (own, "new node")));
     for own in for_old_nodes {
-        if fixes.iter().all(|(known, _)| (&known.yaml, &known.command) != (&own.yaml, &own.command)) {
+        if fixes.iter().all(|(known, _)| !known.is_same_change(own)) {
             fixes.push((own, "feasible node"));
         }
     }
@@ -260,8 +261,13 @@ pub fn fix(page: &mut Page, fix: &Fix, number: usize, outcome: &str) {
     if let Some(caution) = &fix.caution {
         page.styled(4, Tone::Warning, "caution", &format!(": {caution}"));
     }
-    let yaml = fix.yaml.as_ref().filter(|_| number == 1 || page.is_wide() || page.is_html);
-    if let Some(text) = yaml.or(fix.command.as_ref()) {
-        page.code(6, text);
+    let shows_patch = number == 1 || page.is_wide() || page.is_html;
+    if let Some(command) = &fix.command {
+        page.code(6, command);
+    } else if shows_patch && let Some(yaml) = &fix.yaml {
+        page.code(6, yaml);
+    } else if shows_patch && !fix.json_patch.is_empty() {
+        let operations = fix.json_patch.iter().map(|operation| format!("- {}\n", patch::to_json(operation)));
+        page.code(6, &format!("# A JSON patch, as for kubectl patch --type=json\n{}", String::from_iter(operations)));
     }
 }

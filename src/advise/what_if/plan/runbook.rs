@@ -166,7 +166,7 @@ pub(super) fn steps(input: &Input) -> Result<Vec<Step>, InputError> {
     }
     let (mut steps, mut stops_on_failure, mut named_cluster) = (Vec::new(), false, None);
     for Command { line, text, words } in shell::commands(input)? {
-        let fail = |cause: String| input.error(Some(line), format!("{cause}: {text}"));
+        let fail = |cause: String| input.error(Some(line), format!("{cause}: {}", shell::start_of(&text)));
         let (action, namespace) = match words[0].rsplit('/').next().unwrap_or_default() {
             "set" => {
                 stops_on_failure = errexit(&words[1..]).map_err(fail)?.unwrap_or(stops_on_failure);

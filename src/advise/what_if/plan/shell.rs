@@ -15,7 +15,7 @@ pub(super) fn commands(input: &Input) -> Result<Vec<Command>, InputError> {
     let (mut quote, mut lines) = (None, (1..).zip(input.text.lines()).peekable());
     while let Some((number, line)) = lines.next() {
         let line_of_command = *start.get_or_insert(number);
-        let fail = |cause: String| input.error(Some(number), format!("{cause}: {}", line.trim()));
+        let fail = |cause: String| input.error(Some(number), format!("{cause}: {}", start_of(line)));
         let goes_on = scan(line, &mut quote, &mut text).map_err(fail)?;
         if goes_on && lines.peek().is_some() {
             continue;
@@ -58,4 +58,18 @@ fn scan(line: &str, quote: &mut Option<char>, text: &mut String) -> Result<bool,
         text.push(letter);
     }
     Ok(false)
+}
+
+/// The first words of a command that is refused. Its flags and assignments may hold a password.
+pub(super) fn start_of(command: &str) -> String {
+    let is_plain = |word: &&str| {
+        !word.starts_with('-') && word.chars().all(|letter| letter.is_alphanumeric() || "-_./".contains(letter))
+    };
+    let names_a_resource = command.trim_start().starts_with("kubectl");
+    let mut words: Vec<&str> =
+        command.split_whitespace().take(if names_a_resource { 3 } else { 1 }).take_while(is_plain).collect();
+    if words.len() < command.split_whitespace().count() {
+        words.push("…");
+    }
+    words.join(" ")
 }
