@@ -1,7 +1,6 @@
 //! The arguments of `berth serve` and `berth ui`.
 
 use std::io::{IsTerminal, Write};
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use hyper::header::HeaderValue;
@@ -65,9 +64,9 @@ pub(super) fn ui(cluster: &ClusterArgs, args: &UiArgs) -> anyhow::Result<bool> {
         "--addr {} would show the cluster to anyone who can reach it; `berth serve --web-addr` can ask who they are",
         args.addr
     );
-    let announce = |address: SocketAddr| {
+    let announce = |url: String| {
         let link = Visit::default().link("", &[("namespace", cluster.namespace.as_deref().unwrap_or_default())]);
-        writeln!(std::io::stdout(), "Berth is at http://{address}/{link}\nCtrl-C stops it.").ok();
+        writeln!(std::io::stdout(), "Berth is at {url}{link}\nCtrl-C stops it.").ok();
     };
     if cluster.remote.is_some() {
         let remote = Remote::new(cluster)?;
@@ -76,7 +75,7 @@ pub(super) fn ui(cluster: &ClusterArgs, args: &UiArgs) -> anyhow::Result<bool> {
         local_ui::relay(&remote.endpoint, token, args.addr, announce)?;
     } else {
         telemetry::init_logs(false);
-        local_ui::run(source(cluster)?, &settings(cluster)?, args.addr, announce)?;
+        local_ui::run(source(cluster)?, &settings(cluster)?, args.addr, !cluster.demo, announce)?;
     }
     Ok(true)
 }

@@ -14,9 +14,11 @@ use tonic::transport::{Channel, Endpoint};
 use tonic_health::server::HealthReporter;
 use tower::ServiceExt;
 
+use super::http::reply;
 use super::listener::{HttpService, Listener, service};
 use super::options::{Settings, Source};
 use super::telemetry::{Metrics, Telemetry};
+use super::ui_token::Token;
 use super::web::{RELAYED, Web};
 use super::{origin, shared, ui, workers};
 use crate::index::Cluster;
@@ -24,32 +26,33 @@ use crate::render::html::frame::Freshness;
 use crate::render::html::parts::Visit;
 use crate::source::store::Store;
 
-/// Serves until it is interrupted.
+/// Serves until it is interrupted. `on_listening` gets the address of the first view.
 pub fn run(
     source: Source,
     settings: &Settings,
     address: SocketAddr,
-    on_listening: impl FnOnce(SocketAddr),
+    needs_token: bool,
+    on_listening: impl FnOnce(String),
 ) -> anyhow::Result<()> {
     let runtime = Builder::new_multi_thread().worker_threads(workers::cores()).enable_all().build()?;
     let started = shared::start(source, settings, false, &runtime, &runtime)?;
     let (shared, listener) = (Arc::clone(&started.shared), bind(&runtime, address, started.shared.metrics.clone())?);
     started.watch()?;
     let web = Web::new(&shared, HealthReporter::new(), runtime.handle(), None, true)?;
-    serve(&runtime, listener, service(web, Web::handle), on_listening)
+    serve(&runtime, listener, needs_token, service(web, Web::handle), on_listening)
 }
 
 pub fn relay(
     server: &Endpoint,
     token: Option<HeaderValue>,
     address: SocketAddr,
-    on_listening: impl FnOnce(SocketAddr),
+    on_listening: impl FnOnce(String),
 ) -> anyhow::Result<()> {
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let telemetry = runtime.block_on(async { Telemetry::from_env(&Store::new(Cluster::default(), &[])) })?;
     let (listener, channel) =
         (bind(&runtime, address, telemetry.metrics())?, runtime.block_on(async { server.connect_lazy() }));
-    serve(&runtime, listener, service(Relay { channel, token }, Relay::handle), on_listening)
+    serve(&runtime, listener, true, service(Relay { channel, token }, Relay::handle), on_listening)
 }
 
 fn bind(runtime: &Runtime, address: SocketAddr, metrics: Metrics) -> anyhow::Result<Listener> {
@@ -61,12 +64,28 @@ fn bind(runtime: &Runtime, address: SocketAddr, metrics: Metrics) -> anyhow::Res
 fn serve(
     runtime: &Runtime,
     listener: Listener,
-    service: impl HttpService,
-    on_listening: impl FnOnce(SocketAddr),
+    needs_token: bool,
+    pages: impl HttpService,
+    on_listening: impl FnOnce(String),
 ) -> anyhow::Result<()> {
-    let address = listener.address();
-    let _serving = listener.serve(runtime.handle(), service);
-    on_listening(address);
+    let token = if needs_token { Some(Token::random()?) } else { None };
+    let url = match &token {
+        Some(token) => format!("http://{}/{}/", listener.address(), token.as_str()),
+        None => format!("http://{}/", listener.address()),
+    };
+    let guarded = tower::service_fn(move |mut request: Request<Incoming>| {
+        let is_admitted = token.as_ref().is_none_or(|token| token.take_from(&mut request));
+        let pages = pages.clone();
+        async move {
+            if is_admitted {
+                return pages.oneshot(request).await;
+            }
+            let advice = "This page needs its token. Open the address that `berth ui` printed.\n";
+            Ok(reply(StatusCode::FORBIDDEN, "text/plain; charset=utf-8", advice))
+        }
+    });
+    let _serving = listener.serve(runtime.handle(), guarded);
+    on_listening(url);
     Ok(runtime.block_on(tokio::signal::ctrl_c())?)
 }
 

@@ -21,6 +21,7 @@ mod shared;
 pub mod telemetry;
 pub mod tls;
 mod ui;
+mod ui_token;
 mod web;
 mod webhook;
 mod wire;

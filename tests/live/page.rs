@@ -29,7 +29,7 @@ const DEMO_VIEWS: [&str; 11] = [
 #[test]
 fn the_demo_opens_from_its_pools_down_to_a_pod_and_a_fix() {
     let (ui, browser) = (Ui::start(&["--demo"]), Browser::start());
-    browser.open(&ui.url);
+    browser.open(&format!("{}/", ui.url));
     browser.shows(&["Snapshot", "Zone a", "dedicated=db:NoExecute", "burst", "can scale", "a node could come"]);
     browser.follow("spot");
     browser.shows(&["Nodes of pool spot", "spot-a", "spot-b"]);
@@ -96,7 +96,7 @@ fn the_demo_checks_manifests_and_follows_a_runbook() {
 #[test]
 fn every_view_works_by_keyboard_in_light_and_dark_and_on_a_narrow_window() {
     let (ui, browser) = (Ui::start(&["--demo"]), Browser::start());
-    browser.open(&ui.url);
+    browser.open(&format!("{}/", ui.url));
     browser.press(&format!("{TAB}{TAB}{TAB}{ENTER}"));
     browser.shows(&["Workloads by pools"]);
     browser.press(&format!("/StatefulSet{ENTER}"));

@@ -16,6 +16,8 @@ fn every_way_to_the_page_refuses_other_sites_and_sets_a_policy() {
     let server = Server::ready(&["--demo", "--web-addr", "127.0.0.1:0"]);
     let (alone, relayed) = (Ui::start(&["--demo"]), Ui::start(&["--remote", &server.url()]));
     for url in [&format!("http://{}", server.web), &alone.url, &relayed.url] {
+        let origin = &url.split('/').take(3).collect::<Vec<_>>().join("/");
+        let url = &format!("{url}/");
         let mut response = agent().get(url).call().unwrap();
         let policy = response.headers()["content-security-policy"].to_str().unwrap().to_owned();
         assert_mentions(&policy, &["default-src 'none'", "frame-ancestors 'none'"]);
@@ -25,7 +27,7 @@ fn every_way_to_the_page_refuses_other_sites_and_sets_a_policy() {
             ("host", "localhost:1234", 200),
             ("host", "berth.example.com", 403),
             ("host", "localhost.example.com", 403),
-            ("origin", url, 200),
+            ("origin", origin, 200),
             ("origin", "http://example.com", 403),
             ("origin", "http://127.0.0.1:1", 403),
             ("origin", "null", 403),
@@ -111,4 +113,25 @@ fn a_cell_warns_of_gpu_nodes_only_for_a_pod_that_uses_no_gpu() {
     assert_mentions(&plain, &["uses no GPU"]);
     assert_mentions(&trainer, &["tolerations:"]);
     assert!(!trainer.contains("uses no GPU"), "{trainer}");
+}
+
+#[test]
+fn the_page_of_any_cluster_but_the_demo_needs_the_token_in_its_address() {
+    let server = Server::ready(&["--demo"]);
+    let sources = [["--from", "tests/released/snapshot.json"], ["--remote", &server.url()]];
+    let mut tokens = Vec::new();
+    for source in sources {
+        let ui = Ui::start(&source);
+        let (root, token) = ui.url.rsplit_once('/').unwrap();
+        let (status, page) = http_get(&format!("{}/findings", ui.url)).unwrap();
+        assert!(status == 200 && page.contains("trainer-0") && !page.contains(token), "{status} {page}");
+        for path in ["", "findings", "v1/audit", &format!("{}/", &token[1..]), &format!("x{token}/findings")] {
+            let (status, page) = http_get(&format!("{root}/{path}")).unwrap();
+            assert!(status == 403 && page.contains("Open the address") && !page.contains(token), "{path}: {page}");
+        }
+        assert_eq!(agent().post(format!("{root}/v1/audit")).send("{}").unwrap().status(), 403);
+        tokens.push(token.to_owned());
+    }
+    assert!(tokens[0].len() == 32 && tokens[0] != tokens[1], "{tokens:?}");
+    assert_eq!(Ui::start(&["--demo"]).url.matches('/').count(), 2);
 }

@@ -30,7 +30,7 @@ impl Ui {
             process.assert_running();
             Some(process.log().split_once("Berth is at ")?.1.split_once(char::is_whitespace)?.0.to_owned())
         });
-        Self { url: url.trim_end_matches(['/', '.']).to_owned(), process, _folder: folder }
+        Self { url: url.trim_end_matches('/').to_owned(), process, _folder: folder }
     }
 }
 
