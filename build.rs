@@ -36,6 +36,7 @@ const REPORTS: &[&str] = &[
 const LATER_REPORTS: &[&str] = &[
     "Drain",
     "Admission",
+    "DryRun",
     "Scheduler",
     "Profile",
     "Preemption",
@@ -78,7 +79,12 @@ fn main() -> Outcome<()> {
     client(&out_dir.join("v1"), &released, REPORTS)?.compile_fds(released)?;
 
     let latest = compiler.file_descriptor_set();
-    client(&out_dir.join("latest"), &latest, &[REPORTS, LATER_REPORTS].concat())?
+    let mut latest_client = client(&out_dir.join("latest"), &latest, &[REPORTS, LATER_REPORTS].concat())?;
+    for question in ["Check", "WhatIf", "Each", "Plan", "Capacity", "Audit"] {
+        latest_client = latest_client
+            .field_attribute(format!(".berth.v1.{question}Response.absent_kinds"), skip_if("Vec::is_empty"));
+    }
+    latest_client
         .type_attribute(".", "#[non_exhaustive]")
         .field_attribute(".berth.v1.WorkloadReport.not_evaluated", skip_if("std::ops::Not::not"))
         .field_attribute(".berth.v1.CheckResponse.is_upgrade", skip_if("std::ops::Not::not"))

@@ -5,6 +5,7 @@
 mod advice;
 mod api_stand_in;
 mod as_bytes;
+mod dry_run;
 #[path = "../fleet/mod.rs"]
 mod fleet;
 mod in_process;
@@ -23,7 +24,7 @@ mod whole_scheduler;
 #[global_allocator]
 static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
 
-const SECTIONS: [(&str, fn()); 19] = [
+const SECTIONS: [(&str, fn()); 20] = [
     ("query", in_process::queries),
     ("extender", in_process::extender),
     ("scale", in_process::scale),
@@ -38,6 +39,7 @@ const SECTIONS: [(&str, fn()); 19] = [
     ("dumps", reading::dumps),
     ("pending", reading::pending),
     ("command", reading::live_command),
+    ("dry-run", dry_run::run),
     ("scheduler", scheduler::node_rules),
     ("throughput", scheduler::throughput),
     ("tiers", scheduler::tiers),

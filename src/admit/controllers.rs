@@ -10,7 +10,7 @@ use crate::model::well_known::{
     PID_PRESSURE, POD_INDEX, POD_NAME, REVISION_HASH, TEMPLATE_HASH, UNREACHABLE, UNSCHEDULABLE,
 };
 use crate::model::{
-    Effect, LabelSelector, Labels, NAME_FIELD, Name, NodeTerm, Operator, Owner, PodSpec, Requirement, Steering,
+    Effect, LabelSelector, Labels, NAME_FIELD, Name, NodeTerm, Operator, Owner, Pod, PodSpec, Requirement, Steering,
     Toleration, Volume, Workload, WorkloadKind,
 };
 
@@ -23,10 +23,12 @@ pub struct Replica<'a> {
     pub revision: &'a str,
     /// What webhooks are taken to add.
     pub injected: Option<&'a Injected>,
+    /// The pod that it replaces, which may have left the cluster by now.
+    pub predecessor: Option<&'a Pod>,
 }
 
 impl Replica<'_> {
-    pub const FIRST: Self = Self { index: 0, revision: "new", injected: None };
+    pub const FIRST: Self = Self { index: 0, revision: "new", injected: None, predecessor: None };
 }
 
 pub(super) fn instantiate(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> (Name, Labels, PodSpec) {

@@ -2,15 +2,20 @@
 
 mod classes;
 mod controllers;
+mod gatekeepers;
+pub mod interceptors;
 mod limit_ranger;
 mod node_selectors;
 mod plugins;
+pub mod pod_security;
+pub mod precedent;
 pub mod quota;
 mod review;
 mod tolerations;
 mod webhooks;
 
 pub use controllers::{Replica, daemon_steering, has_own_placement, pin_to_node, stateful_claims, stateful_name};
+pub use gatekeepers::queue_doubt;
 pub use limit_ranger::claim_refusal;
 pub use node_selectors::source_of_selector;
 pub use review::{Ground, Refusal};
@@ -19,6 +24,7 @@ pub use webhooks::{Injected, controller_of};
 
 use std::sync::Arc;
 
+use self::gatekeepers::Gatekeepers;
 use self::review::Review;
 use crate::index::Cluster;
 use crate::kinds::Kind;
@@ -36,7 +42,7 @@ pub struct Admitted {
 }
 
 pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Admitted {
-    let (name, labels, mut spec) = controllers::instantiate(cluster, workload, replica);
+    let (name, mut labels, mut spec) = controllers::instantiate(cluster, workload, replica);
     let mut review = Review::default();
     let release = cluster.release();
     drop_disabled_fields(&mut spec, release);
@@ -46,11 +52,15 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
     }
     let stored = cluster.pods().get(&workload.key()).filter(|_| workload.kind == WorkloadKind::Pod);
     plugins::mutate(cluster, &workload.namespace, &mut spec, stored.map(|pod| &**pod), &mut review);
-    if let Some(injected) = replica.injected {
+    let mutation = workload.dry_run.as_ref().and_then(|dry_run| dry_run.mutation.as_ref());
+    if let Some(injected) = replica.injected.filter(|_| mutation.is_none()) {
         injected.add_to(&mut spec);
     }
     if release.has(Feature::PodLevelDefaultsAfterAdmission) {
         spec.default_pod_level();
+    }
+    if let Some(mutation) = mutation {
+        mutation.apply(&mut spec, &mut labels);
     }
     plugins::validate(cluster, &workload.namespace, &spec, &mut review);
     // The API server takes a template with these faults, and refuses each pod made from it.
@@ -60,6 +70,7 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
         .into_iter()
         .chain(validate::pod_level(&spec))
         .for_each(|problem| review.refuse(problem.field, problem.message));
+    Gatekeepers::new(cluster, workload, &spec, &labels, replica.predecessor).review(&mut review);
     merge_label_keys(&mut spec, &labels);
     let controller_selector = controllers::selector(cluster, workload, &labels).map(Arc::new);
     let pod = Pod { controller_selector, ..Pod::new(workload.namespace.clone(), name, labels, spec) };
@@ -80,6 +91,8 @@ pub fn admit_again(cluster: &Cluster, pod: &Pod) -> (Vec<Refusal>, Vec<NotChecke
         classes::apply_runtime_class(cluster, &mut spec, &mut review);
     }
     plugins::validate(cluster, &pod.namespace, &spec, &mut review);
+    gatekeepers::refuse_if_terminating(cluster, &pod.namespace, &mut review);
+    gatekeepers::refuse_if_insecure(cluster, pod, &mut review);
     (review.refusals, review.not_checked)
 }
 
@@ -87,6 +100,16 @@ pub fn admit_again(cluster: &Cluster, pod: &Pod) -> (Vec<Refusal>, Vec<NotChecke
 fn drop_disabled_fields(spec: &mut PodSpec, release: Release) {
     if !release.has(Feature::PodLevelResources) {
         spec.resources = Resources::default();
+    }
+    if !release.has(Feature::ProcMountType) {
+        for context in spec
+            .containers
+            .iter_mut()
+            .chain(&mut spec.init_containers)
+            .filter_map(|container| container.security.as_mut())
+        {
+            context.unmasks_proc = false;
+        }
     }
     if !release.has(Feature::MatchLabelKeysInPodAffinity) {
         for term in spec.pod_terms_mut() {

@@ -2,15 +2,24 @@
 
 use super::review::Review;
 use crate::index::Cluster;
-use crate::kinds::{Annotation, Namespace, RuntimeClass};
-use crate::model::{Labels, Plugin, Plugins, Pod, Steering};
+use crate::kinds::{Annotation, Namespace, OpenShiftScheduler, RuntimeClass};
+use crate::model::{Labels, Plugin, Pod, Steering};
 
-/// OpenShift's plugin stands back where the other's annotation is there.
-pub(super) fn of_namespace(namespace: &Namespace, plugins: Plugins) -> Option<&Annotation<Labels>> {
-    match &namespace.node_selector {
-        Some(selector) => plugins.has(Plugin::PodNodeSelector).then_some(selector),
-        None => namespace.project_node_selector.as_ref().filter(|_| plugins.has(Plugin::OriginPodNodeEnvironment)),
+/// The selector that the pods of `namespace` get, and who demands it. OpenShift's plugin stands back where the other's
+/// annotation is there.
+pub(super) fn of_namespace<'a>(cluster: &'a Cluster, name: &str) -> Option<(&'a Annotation<Labels>, String)> {
+    let (catalog, plugins) = (cluster.catalog(), cluster.plugins()?);
+    let namespace = catalog.get::<Namespace>("", name)?;
+    let annotated = |own: &'a Annotation<Labels>| (own, format!("the annotation {} of namespace {name}", own.key));
+    if let Some(selector) = &namespace.node_selector {
+        return plugins.has(Plugin::PodNodeSelector).then(|| annotated(selector));
+    } else if !plugins.has(Plugin::OriginPodNodeEnvironment) {
+        return None;
     }
+    namespace.project_node_selector.as_ref().map(annotated).or_else(|| {
+        let scheduler = catalog.get::<OpenShiftScheduler>("", OpenShiftScheduler::NAME)?;
+        Some((&scheduler.default_node_selector, "the defaultNodeSelector of OpenShift's Scheduler".to_owned()))
+    })
 }
 
 /// `source` says who demands `labels`.
@@ -32,6 +41,10 @@ pub fn source_of_selector(cluster: &Cluster, pod: &Pod, key: &str, value: &str) 
         namespace.into_iter().flat_map(|own| [&own.node_selector, &own.project_node_selector]).flatten();
     if let Some(annotation) = annotations.find(|annotation| annotation.value.as_ref().is_some_and(has_it)) {
         return Some(format!("the annotation {} of namespace {}", annotation.key, pod.namespace));
+    } else if let Some((default, source)) = of_namespace(cluster, &pod.namespace)
+        && default.value.as_ref().is_some_and(has_it)
+    {
+        return Some(source);
     }
     let class = pod.spec.runtime_class.as_ref()?;
     has_it(&cluster.catalog().get::<RuntimeClass>("", class)?.node_selector).then(|| format!("RuntimeClass {class}"))

@@ -19,11 +19,10 @@ pub(super) fn mutate(
 ) {
     let (plugins, object) = (cluster.plugins().unwrap_or_default(), cluster.catalog().get::<Namespace>("", namespace));
     limit_ranger::apply_defaults(cluster, namespace, spec, review);
-    if let Some(annotation) = object.and_then(|object| node_selectors::of_namespace(object, plugins))
+    if let Some((annotation, source)) = node_selectors::of_namespace(cluster, namespace)
         && let Some(labels) = review.parsed(annotation)
     {
-        let source = || format!("the annotation {} of namespace {namespace}", annotation.key);
-        node_selectors::merge(&mut spec.steering, labels, source, review);
+        node_selectors::merge(&mut spec.steering, labels, || source.clone(), review);
     }
     if !stored.is_some_and(|pod| spec.priority.is_some() && spec.priority == pod.spec.priority) {
         classes::apply_priority(cluster, spec, review);
@@ -65,7 +64,7 @@ pub(super) fn validate(cluster: &Cluster, namespace: &Name, spec: &PodSpec, revi
     }
 }
 
-fn knows_pods(cluster: &Cluster) -> bool {
+pub(super) fn knows_pods(cluster: &Cluster) -> bool {
     cluster.coverage(Kind::Pod) == Coverage::Listed || cluster.has_only_own_pods()
 }
 
@@ -89,6 +88,16 @@ fn note_unknown_plugins(cluster: &Cluster, namespace: Option<&Namespace>, review
         }
         return;
     };
+    let has_own_selector =
+        namespace.is_some_and(|own| own.node_selector.is_some() || own.project_node_selector.is_some());
+    if plugins.has(Plugin::OriginPodNodeEnvironment)
+        && !has_own_selector
+        && knows_pods(cluster)
+        && let Some(why) = cluster.why_withheld(Kind::Scheduler)
+    {
+        let message = format!("OpenShift's default node selector is unknown: {why}");
+        review.not_checked.push(NotChecked::new(Rule::PodNodeSelector, message));
+    }
     for (plugin, rule) in [
         (Plugin::PodNodeSelector, Rule::PodNodeSelector),
         (Plugin::PodTolerationRestriction, Rule::PodTolerationRestriction),

@@ -23,6 +23,13 @@ pub enum Ground {
     QuotaDemand,
     /// The pod itself is made, and waits for ever for the claim of an ephemeral volume.
     EphemeralClaim,
+    /// Its service account does not exist.
+    MissingAccount,
+    PodSecurity,
+    /// The API server or the controller says so, or the namespace takes no pod at all.
+    Server,
+    /// The pod is made and bound, and its kubelet rejects it.
+    Kubelet,
 }
 
 #[derive(Default)]
@@ -33,11 +40,11 @@ pub(super) struct Review {
 
 impl Review {
     pub fn refuse(&mut self, field: impl Into<String>, message: String) {
-        self.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::Field });
+        self.refuse_on(Ground::Field, field, message);
     }
 
-    pub fn refuse_for_quota(&mut self, field: impl Into<String>, message: String) {
-        self.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::QuotaDemand });
+    pub fn refuse_on(&mut self, ground: Ground, field: impl Into<String>, message: String) {
+        self.refusals.push(Refusal { problem: Problem::invalid(field, message), ground });
     }
 
     /// For the claim that is made from `volume`.

@@ -1,4 +1,4 @@
-//! What mutating webhooks add. Berth calls none, so it reads that off the pods that a workload already has.
+//! What mutating webhooks add. Without a dry run, that is read off the pods that a workload already has.
 
 use std::sync::Arc;
 
@@ -61,6 +61,12 @@ impl Injected {
         // Anyone may add a toleration to one running pod.
         injected.tolerations.retain(|added| siblings.iter().all(|other| other.steering().tolerations.contains(added)));
         (!injected.is_empty()).then_some(injected)
+    }
+
+    /// What a dry run has added to the pod of `workload`.
+    pub fn of_dry_run(workload: &Workload) -> Option<Self> {
+        let mutation = workload.dry_run.as_ref()?.mutation.as_ref()?;
+        Some(Self::between(&mutation.expected, &mutation.returned, workload)).filter(|injected| !injected.is_empty())
     }
 
     fn between(template: &PodSpec, pod: &PodSpec, workload: &Workload) -> Self {
@@ -186,7 +192,7 @@ pub fn controller_of<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a Workload
 }
 
 /// Whether `pod` surely comes from the template that `workload` has now. `None` if there are signs that it does not.
-fn is_made_from(workload: &Workload, pod: &Pod, siblings: &[Arc<Pod>]) -> Option<bool> {
+pub(super) fn is_made_from(workload: &Workload, pod: &Pod, siblings: &[Arc<Pod>]) -> Option<bool> {
     let is_uniform = siblings.iter().all(|other| other.revision() == pod.revision());
     match workload.kind {
         // The template of a Job cannot change, and neither does that of a Deployment's ReplicaSet.

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use super::request::{Context, Error, Settings, allowed, namespace_of_input, require_sight, workloads_named};
 use crate::admit::Ground;
+use crate::advise::applying;
 use crate::api::latest::{CapacityPool, CapacityRequest, CapacityResponse, CapacityScaleUp, Reason, WorkloadCapacity};
 use crate::diagnose::scale_up::{Account, Outcome, given_pools, unread_pools};
 use crate::diagnose::{Describer, Miss, Pools, limits, misses, reports, scheduler};
 use crate::index::Cluster;
 use crate::kinds::{Kind, MAX_REPLICAS};
-use crate::lint::{Submission, added_nodes, releases, updates};
+use crate::lint::applying::Tool;
+use crate::lint::{Submission, added_nodes};
 use crate::model::{NotChecked, Reference, Rule, Workload, WorkloadKind};
 use crate::place::{Cause, Rules, not_checked};
-use crate::simulate::controllers::applied_objects;
 use crate::simulate::controllers::deployed::Deployed;
 use crate::simulate::controllers::replicas::{Apply, Placed};
 use crate::simulate::{Attachment, Branch, Cancelled, Order, Scaling, autoscaler};
@@ -31,7 +32,7 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
     let added_nodes = added.iter().map(|node| node.name.to_string()).collect();
     autoscaler::add_nodes(&mut base, added, None);
     let (namespace, mut findings, mut skipped) = (namespace_of_input(&request.namespace)?, Vec::new(), 0);
-    let mut workloads: Vec<Workload> = Vec::new();
+    let mut workloads: Vec<(Workload, Vec<NotChecked>)> = Vec::new();
     if request.documents.is_empty() == request.workload.is_empty() {
         return Err(Error::Refused("give either manifests, or one workload as KIND/NAME".to_owned()));
     } else if request.documents.is_empty() {
@@ -40,20 +41,22 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
             .ok_or_else(|| Error::Refused(format!("write {:?} as KIND/NAME, such as deploy/web", request.workload)))?;
         let kinds = [Kind::Deployment, Kind::StatefulSet, Kind::ReplicaSet, Kind::ReplicationController, Kind::Job];
         workloads.extend(
-            workloads_named(base.cluster(), namespace, &reference, &kinds)?.iter().map(|own| Workload::clone(own)),
+            workloads_named(base.cluster(), namespace, &reference, &kinds)?
+                .iter()
+                .map(|workload| (Workload::clone(workload), Vec::new())),
         );
     } else {
         let mut submission = Submission::read(std::mem::take(&mut request.documents), namespace, &allowed, &mut held)?;
         require_sight(context.cluster, submission.namespaces())?;
-        releases::validate(&mut submission.entries, base.cluster().release());
-        skipped = submission.skipped + updates::drop_owned(&mut submission.entries);
-        findings = submission
-            .store_supporting(|kind, key, object| applied_objects::store(&mut base, kind, key, object), |_| true);
-        for entry in updates::merge_copies(submission.entries) {
+        applying::review(&mut submission, base.cluster(), &[], Tool::Unknown, None);
+        skipped = submission.skipped;
+        findings = applying::store(&mut base, &submission, |_| true);
+        for entry in submission.entries {
             findings.extend(entry.findings(Vec::new()));
             // A DaemonSet has no number to raise.
             if entry.is_valid() && entry.has_template && entry.workload.kind != WorkloadKind::DaemonSet {
-                workloads.push(entry.workload);
+                let doubts = entry.doubts().collect();
+                workloads.push((entry.workload, doubts));
             } else {
                 skipped += 1;
             }
@@ -68,10 +71,14 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
     let meter = Meter { base: &base, pools: Pools::new(cluster.nodes()), scaling: Scaling::new(cluster, &[]) };
     findings.extend(scheduler::assumptions(cluster));
     Ok(CapacityResponse {
-        workloads: workloads.iter().map(|workload| meter.measure(workload)).collect::<Result<_, _>>()?,
+        workloads: workloads
+            .iter()
+            .map(|(workload, doubts)| meter.measure(workload, doubts))
+            .collect::<Result<_, _>>()?,
         findings: allowed.report(findings),
         skipped,
         admission: reports::admission(cluster),
+        absent_kinds: reports::absent_kinds(cluster),
         scheduler: reports::scheduler(cluster),
         given_pools: given_pools(cluster),
         added_nodes,
@@ -119,13 +126,13 @@ impl<'a> Meter<'a> {
         room.min(MAX_REPLICAS.into()) as u32
     }
 
-    fn measure(&self, workload: &Workload) -> Result<WorkloadCapacity, Cancelled> {
+    fn measure(&self, workload: &Workload, doubts: &[NotChecked]) -> Result<WorkloadCapacity, Cancelled> {
         let (start, deployed) = (self.base.cluster(), Deployed::of(self.base.cluster(), workload));
         let (running, asked) = (deployed.running.len() as u32, self.too_many(workload, &deployed));
         let filled = self.fill(self.base.fork(), workload, asked, Order::Likely)?;
         let (placed, more) = (&filled.placed, |placed: &Placed| placed.placeable().saturating_sub(running));
         let mut not_checked =
-            [placed.not_checked.clone(), deployed.create_pod(self.base, workload, 0).not_checked].concat();
+            [doubts, &placed.not_checked, &deployed.create_pod(self.base, workload, 0).not_checked].concat();
         if let Some(pod) = deployed.running.iter().find(|pod| workload.starts_in_order && !pod.is_ready) {
             let message = format!("{} is not Ready, and its StatefulSet makes no further pod until it is", pod.name);
             not_checked.push(NotChecked::new(Rule::Controller, message));

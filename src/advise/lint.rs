@@ -15,7 +15,7 @@ pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
         &allowed,
         &mut Allowance::default().hold(),
     )?;
-    lint::releases::validate(&mut submission.entries, release);
+    submission.validate(release);
     let mut findings = Vec::new();
     for entry in &submission.entries {
         let remarks = if entry.is_valid() && entry.has_template {
@@ -25,6 +25,7 @@ pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
         };
         findings.extend(entry.findings(remarks));
     }
+    findings.extend(submission.other_findings());
     findings.extend(submission.skipped_custom_resources());
     Ok((allowed.report(findings), submission.skipped))
 }

@@ -48,10 +48,11 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
             None => nearest_miss(cluster, &placed.next).to_string(),
         },
         // The class may be the next thing that is applied.
-        (Some(Refusal { ground: Ground::MissingClass, problem }), _) => {
+        (Some(Refusal { ground: Ground::MissingClass | Ground::MissingAccount, problem }), _) => {
             let why = problem.message.split(" or the input").next().unwrap_or_default();
             return Ok(Some(Trouble { message: format!("its pods are refused for as long as {why}"), remedy: None }));
         }
+        (Some(Refusal { ground: Ground::Kubelet, problem }), _) => problem.to_string(),
         (Some(refusal), _) => format!("the API server will refuse the next pod: {}", refusal.problem),
         (_, Attachment::Blocked(disk)) => limits::disk(cluster, disk),
         _ => return Ok(None),

@@ -13,7 +13,7 @@ const CLUSTER: &str = "Cluster";
 const OUTPUT: &str = "Output";
 const HELM: &str = "Helm";
 
-/// Where a Kubernetes workload can land, why not, and what a taint or drain would do. Berth never writes to a cluster.
+/// Where a Kubernetes workload can land, why not, and what a taint or drain would do. Berth never changes a cluster.
 #[derive(Parser)]
 #[command(name = "berth", version, max_term_width = 110)]
 #[command(
@@ -221,6 +221,15 @@ pub struct InputArgs {
     /// The chart's version
     #[arg(long, value_name = "VERSION", requires = "chart", help_heading = HELM)]
     pub chart_version: Option<String>,
+    /// As for `helm upgrade`, which does this by itself when it is given no values
+    #[arg(long, requires = "chart", help_heading = HELM, hide_short_help = true)]
+    pub reuse_values: bool,
+    /// As for `helm upgrade`
+    #[arg(long, requires = "chart", help_heading = HELM, hide_short_help = true)]
+    pub reset_values: bool,
+    /// As for `helm upgrade`
+    #[arg(long, requires = "chart", help_heading = HELM, hide_short_help = true)]
+    pub reset_then_reuse_values: bool,
 }
 
 #[derive(Args)]
@@ -234,6 +243,12 @@ pub struct CheckArgs {
     /// Nodes that you mean to add; repeatable
     #[arg(long, value_name = "FILE")]
     pub add_nodes: Vec<PathBuf>,
+    /// Do not ask a live API server what its admission makes of each object and pod
+    #[arg(long)]
+    pub no_dry_run: bool,
+    /// The namespace of -n will be created if it is missing, as with helm's flag
+    #[arg(long)]
+    pub create_namespace: bool,
     #[command(flatten)]
     pub input: InputArgs,
 }
@@ -271,6 +286,9 @@ pub struct WhatIfArgs {
     /// Nodes that join before the change; repeatable
     #[arg(long, global = true, value_name = "FILE")]
     pub add_nodes: Vec<PathBuf>,
+    /// Do not ask a live API server whether it would admit the replacements, and what a runbook applies
+    #[arg(long, global = true)]
+    pub no_dry_run: bool,
 }
 
 #[derive(Subcommand)]

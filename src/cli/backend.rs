@@ -8,20 +8,20 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{self, ClusterArgs};
 use super::remote::{Remote, runtime};
-use crate::advise::Settings;
 use crate::advise::{self, Context, Error};
+use crate::advise::{ApiServer, Call, Live, Reply, Settings};
 use crate::api::latest;
 use crate::index::Cluster;
 use crate::kinds::{DEFAULT_NAMESPACE, Kind, read_scheduler_config};
-use crate::manifest::Input;
 use crate::manifest::Tree;
+use crate::manifest::{Input, Secrets};
 use crate::model::autoscaling::GivenPools;
 use crate::model::{Capabilities, Name, SchedulerConfig, Sight};
 use crate::place::{Policy, Rules};
 use crate::simulate::Allowance;
 use crate::source::access::Access;
 use crate::source::connection::Connection;
-use crate::source::{self, discovery, dump, files, list, policy_file};
+use crate::source::{self, discovery, dry_run, dump, files, list, policy_file};
 
 const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Work that ends sooner shows no progress.
@@ -104,7 +104,7 @@ impl ClusterArgs {
 
     /// Of the cluster that `load` has returned.
     pub(super) fn capabilities(&self, cluster: &Cluster) -> anyhow::Result<Capabilities> {
-        if self.is_live() {
+        if self.is_live() && cluster.capabilities().resources.is_empty() {
             return runtime()?.block_on(discovery::capabilities(self.connection()?));
         }
         Ok(cluster.capabilities())
@@ -131,6 +131,18 @@ impl ClusterArgs {
         Ok(self.connection.get_or_init(|| connection))
     }
 
+    /// Whether kubectl with these flags would reach the same API server, and default to the same namespace.
+    pub(super) fn is_reached_by(&self, kubeconfig: Option<&str>, context: Option<&str>) -> anyhow::Result<bool> {
+        let kubeconfig = kubeconfig.map(PathBuf::from).or(self.kubeconfig.clone());
+        let access =
+            Access { kubeconfig, context: context.map(str::to_owned), cluster: None, user: None, ..self.access() };
+        let (own, Ok(other)) = (self.connection()?, runtime()?.block_on(Connection::open(access))) else {
+            return Ok(false);
+        };
+        Ok(own.url() == other.url()
+            && (self.namespace.is_some() || own.default_namespace() == other.default_namespace()))
+    }
+
     /// The namespace of objects that name none.
     pub(super) fn namespace(&self) -> anyhow::Result<String> {
         match &self.namespace {
@@ -145,7 +157,7 @@ impl ClusterArgs {
 
     /// Reads the cluster once. `observe` sees each object.
     pub(super) fn load(&self, needs: &Needs, observe: &mut dyn FnMut(Kind, &Tree)) -> anyhow::Result<Cluster> {
-        let Needs { rules, unused, ref namespaces } = *needs;
+        let Needs { rules, unused, ref namespaces, needs_apis } = *needs;
         self.check_one_source()?;
         anyhow::ensure!(self.remote.is_none(), "this command reads a cluster itself, and takes no --remote");
         let progress = ProgressBar::new_spinner()
@@ -162,7 +174,7 @@ impl ClusterArgs {
             dump::load([Ok(source::demo().into())], rules, &mut observe).map_err(Into::into)
         } else if self.is_live() {
             let kinds: Vec<Kind> = source::kinds(rules).iter().copied().filter(|kind| !unused.contains(kind)).collect();
-            runtime()?.block_on(list::load(self.connection()?, &kinds, namespaces, &mut observe))
+            runtime()?.block_on(list::load(self.connection()?, &kinds, namespaces, needs_apis, &mut observe))
         } else {
             dump::load(files::expand(&self.from)?.iter().map(|path| files::open(path)), rules, &mut observe)
                 .map_err(Into::into)
@@ -180,11 +192,17 @@ pub(super) struct Needs {
     unused: &'static [Kind],
     /// Those that will do where the whole cluster may not be listed.
     namespaces: Vec<Name>,
+    /// It applies objects, whose kinds the cluster may not serve.
+    needs_apis: bool,
 }
 
 impl Needs {
     pub fn new(rules: Rules, unused: &'static [Kind]) -> Self {
-        Self { rules, unused, namespaces: Vec::new() }
+        Self { rules, unused, namespaces: Vec::new(), needs_apis: false }
+    }
+
+    pub fn with_apis(self) -> Self {
+        Self { needs_apis: true, ..self }
     }
 
     pub fn or_only(self, namespace: &str) -> Self {
@@ -220,6 +238,29 @@ impl Local<'_> {
             (answer, _) => Ok(answer?),
         }
     }
+}
+
+impl ApiServer for ClusterArgs {
+    fn send(&self, calls: &[Call]) -> Vec<Reply> {
+        let sent =
+            self.connection().and_then(|connection| Ok(runtime()?.block_on(dry_run::send_all(connection, calls))));
+        sent.unwrap_or_else(|cause| vec![Reply::NoAnswer(format!("no answer: {cause:#}")); calls.len()])
+    }
+}
+
+/// The questions that may ask the API server. `secrets` are taken out of its answers.
+macro_rules! live_calls {
+    ($($call:ident, $local:ident($request:ident) -> $response:ident;)*) => {
+        $(pub fn $call(&self, request: latest::$request, secrets: Secrets) -> anyhow::Result<latest::$response> {
+            match self {
+                Self::Local(local) => {
+                    let live = local.args.is_live().then_some(Live { api_server: local.args, secrets });
+                    local.ask(request, |context, request| advise::$local(context, request, live.as_ref()))
+                }
+                Self::Remote(remote) => remote.call(request, async |client, request| client.$call(request).await),
+            }
+        })*
+    };
 }
 
 macro_rules! calls {
@@ -268,12 +309,15 @@ impl<'a> Backend<'a> {
         }
     }
 
+    live_calls! {
+        check, check_live(CheckRequest) -> CheckResponse;
+        what_if, what_if_live(WhatIfRequest) -> WhatIfResponse;
+        plan, plan_live(PlanRequest) -> PlanResponse;
+    }
+
     calls! {
-        plan(PlanRequest) -> PlanResponse;
         capacity(CapacityRequest) -> CapacityResponse;
-        check(CheckRequest) -> CheckResponse;
         explain(ExplainRequest) -> CheckResponse;
-        what_if(WhatIfRequest) -> WhatIfResponse;
         audit(AuditRequest) -> AuditResponse;
     }
 }

@@ -13,6 +13,7 @@ use super::sarif;
 use crate::advise::{self};
 use crate::api::latest::{self, Finding};
 use crate::kinds::Kind;
+use crate::manifest::Secrets;
 use crate::model::Capabilities;
 use crate::place::Rules;
 use crate::render::{Page, reports as render};
@@ -41,6 +42,8 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
         kube_version: cluster.wire_version(),
         scheduler_config: cluster.wire_scheduler_config()?,
         nodes: args.nodes,
+        no_dry_run: args.no_dry_run,
+        create_namespace: args.create_namespace,
         scores: wire_scores(args.scores),
         add_nodes: documents(&args.add_nodes)?,
         ..submission(&args.input, cluster.namespace()?, output)?
@@ -49,28 +52,36 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
     let has_no_volumes = cluster.is_live() && args.input.chart.is_none() && !advise::uses_volumes(&request)?;
     let backend = Backend::open(
         cluster,
-        Needs::new(cluster.rules(), if has_no_volumes { VOLUMES } else { &[] }).or_only(&request.namespace),
+        Needs::new(cluster.rules(), if has_no_volumes { VOLUMES } else { &[] }).or_only(&request.namespace).with_apis(),
     )?;
     let capabilities = if args.input.chart.is_some() { backend.capabilities()? } else { Capabilities::default() };
-    let chart = Chart::new(cluster, &args.input, capabilities);
-    let report = match chart {
-        None => backend.check(request)?,
-        Some(chart) => {
-            let report = backend.check(chart.add_to(request.clone(), false)?)?;
-            // Only the workloads of an install tell whether the release is there already.
-            match report.is_upgrade.then(|| chart.add_to(request, true)) {
-                None => report,
-                Some(Ok(upgrade)) => backend.check(upgrade)?,
-                Some(Err(cause)) => {
-                    super::output::warn(&format!(
-                        "the chart was checked as for an install, since as an upgrade {cause:#}"
-                    ));
-                    report
-                }
-            }
+    let report = match Chart::new(cluster, &args.input, capabilities) {
+        None => backend.check(request, Secrets::default())?,
+        Some(mut chart) => {
+            chart.connect(cluster, &request.namespace);
+            check_chart(&backend, &chart, request)?
         }
     };
     report_workloads(&report, cluster, output, args.scores, "The input has no workloads.")
+}
+
+fn check_chart(
+    backend: &Backend<'_>,
+    chart: &Chart<'_>,
+    request: latest::CheckRequest,
+) -> anyhow::Result<latest::CheckResponse> {
+    let report = backend.check(chart.add_to(request.clone(), chart.is_deployed())?, chart.secrets())?;
+    // Where helm cannot say, only the workloads of an install tell whether the release is there already.
+    if chart.is_deployed() || !report.is_upgrade {
+        return Ok(report);
+    }
+    match chart.add_to(request, true) {
+        Ok(upgrade) => backend.check(upgrade, chart.secrets()),
+        Err(cause) => {
+            super::output::warn(&format!("the chart was checked as for an install, since as an upgrade {cause:#}"));
+            Ok(report)
+        }
+    }
 }
 
 pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) -> anyhow::Result<bool> {
@@ -180,7 +191,8 @@ pub(super) fn capacity(cluster: &ClusterArgs, output: &OutputArgs, args: Capacit
         instance_types,
         add_nodes: documents(&args.add_nodes)?,
     };
-    let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace))?.capacity(request)?;
+    let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace).with_apis())?
+        .capacity(request)?;
     emit(output, &report, || report.findings.clone(), |page| render::capacity(page, &report))?;
     let is_checked = report.workloads.iter().all(|workload| output.passes(&[], &workload.not_checked));
     Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &[]) && is_checked)

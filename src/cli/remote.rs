@@ -105,7 +105,11 @@ impl Remote {
         answer => answer,
     })?;
         let kube_version = Some(answer.kube_version).filter(|version| !version.is_empty());
-        Ok(Capabilities { kube_version, api_versions: answer.api_versions.into_iter().collect() })
+        Ok(Capabilities {
+            kube_version,
+            api_versions: answer.api_versions.into_iter().collect(),
+            ..Capabilities::default()
+        })
     }
 
     /// A refusal reads as it would without a server.

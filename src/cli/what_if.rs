@@ -11,7 +11,7 @@ use super::commands::{check_echo, emit};
 use crate::advise;
 use crate::api::latest::{self, Document, WhatIfRequest, what_if_request};
 use crate::kinds::Kind;
-use crate::manifest::Input;
+use crate::manifest::{Input, Secrets};
 use crate::render::reports as render;
 use crate::source::files;
 
@@ -21,7 +21,7 @@ const UNUSED: &[Kind] = &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject];
 pub(super) fn run(cluster: &ClusterArgs, output: &OutputArgs, args: WhatIfArgs) -> anyhow::Result<bool> {
     cluster.check_stdin([&args.add_nodes])?;
     let (request, each) = match args.change {
-        Change::Plan { file } => return plan(cluster, output, &file, &args.add_nodes),
+        Change::Plan { file } => return plan(cluster, output, &file, &args.add_nodes, args.no_dry_run),
         Change::Taint(args) => (args.taint().map_err(anyhow::Error::msg)?, None),
         Change::Label(args) => (args.label().map_err(anyhow::Error::msg)?, None),
         Change::Cordon(nodes) => (nodes.request(what_if_request::Change::Cordon(latest::Cordon {})), None),
@@ -41,6 +41,7 @@ pub(super) fn run(cluster: &ClusterArgs, output: &OutputArgs, args: WhatIfArgs) 
         scheduler_config: cluster.wire_scheduler_config()?,
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
+        no_dry_run: args.no_dry_run,
         ..request
     };
     match each {
@@ -55,7 +56,7 @@ fn needs(cluster: &ClusterArgs) -> anyhow::Result<Needs> {
 
 fn one(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest) -> anyhow::Result<bool> {
     let (change, accepts, adds) = (request.change.clone(), request.accept_scale_up, !request.add_nodes.is_empty());
-    let report = Backend::open(cluster, needs(cluster)?)?.what_if(request)?;
+    let report = Backend::open(cluster, needs(cluster)?)?.what_if(request, Secrets::default())?;
     for (is_applied, flags) in [
         (
             report.drain == change.as_ref().and_then(advise::echo_of),
@@ -97,10 +98,25 @@ fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, 
     Ok(output.passes_each(&report))
 }
 
-fn plan(cluster: &ClusterArgs, output: &OutputArgs, file: &Path, add_nodes: &Vec<PathBuf>) -> anyhow::Result<bool> {
+fn plan(
+    cluster: &ClusterArgs,
+    output: &OutputArgs,
+    file: &Path,
+    add_nodes: &Vec<PathBuf>,
+    no_dry_run: bool,
+) -> anyhow::Result<bool> {
     cluster.check_stdin([&vec![file.to_owned()], add_nodes])?;
     let (runbook, [pools, instance_types]) = (files::read(file)?, cluster.wire_pools()?);
+    if cluster.is_live()
+        && let Some(named) = advise::named_cluster(&runbook)?
+        && !cluster.is_reached_by(named.kubeconfig.as_deref(), named.context.as_deref())?
+    {
+        let cause =
+            format!("this line has {named}, and Berth would read another cluster or namespace; give Berth the same");
+        return Err(runbook.error(Some(named.line), cause).into());
+    }
     let request = latest::PlanRequest {
+        no_dry_run,
         files: applied_files(&runbook, file.parent().unwrap_or(Path::new("")))?,
         plan: Some(Document { name: runbook.name, text: runbook.text }),
         namespace: cluster.namespace()?,
@@ -114,7 +130,8 @@ fn plan(cluster: &ClusterArgs, output: &OutputArgs, file: &Path, add_nodes: &Vec
         instance_types,
         add_nodes: documents(add_nodes)?,
     };
-    let report = Backend::open(cluster, Needs::new(cluster.rules(), &[]))?.plan(request)?;
+    let report =
+        Backend::open(cluster, Needs::new(cluster.rules(), &[]).with_apis())?.plan(request, Secrets::default())?;
     emit(output, &report, || report.findings.clone(), |page| render::plan(page, &report))?;
     Ok(output.passes_plan(&report))
 }

@@ -64,6 +64,9 @@ fn loss(loss: Loss) -> String {
             format!("its Job fails for good: a deleted pod counts as failed, which passes its backoffLimit of {limit}")
         }
         Loss::JobIndexFails => "its index fails for good, and its Job will end as failed".to_owned(),
+        Loss::JobPassesMaxFailedIndexes => {
+            "its Job fails for good: its index fails, which passes maxFailedIndexes".to_owned()
+        }
         Loss::JobIsWindingDown => "its Job starts no more pods, since one has succeeded".to_owned(),
     }
 }

@@ -72,6 +72,10 @@ codes! {
     NodeNameBypass: "node-name-bypass", Warning;
     MissingReference: "missing-reference", Error;
     PodRefused: "pod-refused", Error;
+    ObjectRefused: "object-refused", Error;
+    KubeletRejects: "kubelet-rejects", Error;
+    NearMissScheduler: "near-miss-scheduler", Error;
+    KeptByApply: "kept-by-apply", Note;
     QuotaExceeded: "quota-exceeded", Error;
     ClaimRefused: "claim-refused", Error;
     ClaimNeverBinds: "claim-never-binds", Error;
@@ -214,6 +218,10 @@ impl Remark {
 
     pub fn with_severity(self, severity: Severity) -> Self {
         Self { severity, ..self }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
     }
 
     pub fn about(self, object: impl Into<String>) -> Finding {

@@ -8,8 +8,9 @@ use super::misses::Miss;
 use super::pools::Pools;
 use super::scores;
 use crate::api::latest::{self, NodeGroup, NodeReport, PoolReport, Reason, WorkloadReport};
-use crate::index::{Cluster, Slot};
-use crate::model::{Effect, Node, NotChecked, Pod};
+use crate::index::{Cluster, Coverage, Slot};
+use crate::kinds::Kind;
+use crate::model::{Effect, Feature, Node, NotChecked, Pod};
 use crate::place::{Cause, Fit, Policy, Ranking, Scoring};
 use crate::simulate::{Allowance, Branch, Cancelled};
 
@@ -205,6 +206,26 @@ pub fn admission(cluster: &Cluster) -> Option<latest::Admission> {
         platform: cluster.nodes().platform().map(|platform| platform.as_str().to_owned()),
         given: cluster.given_plugins().is_some(),
     })
+}
+
+/// The kinds that could refuse a pod or change their number, and that the files hold none of.
+pub fn absent_kinds(cluster: &Cluster) -> Vec<String> {
+    let kinds = [
+        Kind::Namespace,
+        Kind::ServiceAccount,
+        Kind::ResourceQuota,
+        Kind::LimitRange,
+        Kind::HorizontalPodAutoscaler,
+        Kind::PodDisruptionBudget,
+        Kind::MutatingWebhookConfiguration,
+        Kind::ValidatingWebhookConfiguration,
+        Kind::ValidatingAdmissionPolicy,
+        Kind::ValidatingAdmissionPolicyBinding,
+    ];
+    let newer = [Kind::MutatingAdmissionPolicy, Kind::MutatingAdmissionPolicyBinding];
+    let newer = newer.into_iter().filter(|_| cluster.release().has(Feature::MutatingAdmissionPolicy));
+    let absent = kinds.into_iter().chain(newer).filter(|&kind| cluster.coverage(kind) == Coverage::Absent);
+    absent.map(|kind| kind.plural().to_owned()).collect()
 }
 
 pub fn scheduler(cluster: &Cluster) -> Option<latest::Scheduler> {

@@ -92,6 +92,11 @@ impl Cluster {
         self.capabilities = Arc::new(capabilities);
     }
 
+    /// The release stays as it is.
+    pub fn set_served_apis(&mut self, capabilities: Capabilities) {
+        self.capabilities = Arc::new(capabilities);
+    }
+
     pub fn set_plugins(&mut self, plugins: Plugins) {
         self.given_plugins = Some(plugins);
     }

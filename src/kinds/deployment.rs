@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::digest::DIGEST_FIELD;
 use super::info::Info;
-use super::keep::Keep;
+use super::last_applied::APPLIED_FIELD;
 use super::workload;
 use crate::manifest::field::Field;
 use crate::model::{Amount, Key, Workload, WorkloadKind};
@@ -15,17 +15,16 @@ pub(super) static INFO: Info = Info {
     api_versions: &["apps/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: the selector. 3: which inline disks it names.
-    // 4: claim templates, and what quotas and reports read.
-    // 5: images, and the fields of releases up to 1.37.
-    field_revision: 5,
+    field_revision: super::pod_spec::FIELD_REVISION,
     snapshot_fields: LazyLock::new(|| {
-        workload::snapshot_fields(&["replicas", "selector", "paused", "strategy"]).with(DIGEST_FIELD, Keep::All)
+        workload::snapshot_fields(&["replicas", "selector", "paused", "strategy"])
+            .with(DIGEST_FIELD, workload::DIGEST)
+            .with(APPLIED_FIELD, workload::LAST_APPLIED)
     }),
 };
 
 pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
-    Some(workload::with_stored_digest(object, deployment(object, &key.namespace)))
+    Some(workload::as_stored(object, deployment(object, &key.namespace)))
 }
 
 pub(super) fn deployment(object: Field<'_>, namespace: &str) -> Workload {

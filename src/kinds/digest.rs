@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::manifest::{Tree, Value};
 use crate::model::Quantity;
+use crate::model::well_known::{JOB_NAME_LABELS, JOB_UID_LABELS};
 
 /// Where a snapshot holds the digest, since it does not hold the whole template.
 pub(super) const DIGEST_FIELD: &str = "templateDigest";
@@ -62,6 +63,15 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 pub(super) fn template_digest(template: &Tree) -> String {
     let canonical = canonical("", template).unwrap_or_default();
     Sha256::digest(canonical.to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Without the labels that the API server gives a Job's template.
+pub(super) fn job_digest(template: &Tree) -> String {
+    let mut template = template.to_json();
+    if let Some(labels) = template.pointer_mut("/metadata/labels").and_then(Json::as_object_mut) {
+        labels.retain(|key, _| !JOB_NAME_LABELS.contains(&key.as_str()) && !JOB_UID_LABELS.contains(&key.as_str()));
+    }
+    template_digest(&Tree::from_json(&template))
 }
 
 /// The value of the field `name`, or `None` where it says no more than its absence would.

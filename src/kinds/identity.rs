@@ -46,6 +46,25 @@ const BUILT_IN_GROUPS: [&str; 17] = [
     "storage",
 ];
 
+/// Those of Kubernetes' own that are not in the table of kinds.
+const CLUSTER_SCOPED_KINDS: [&str; 15] = [
+    "APIService",
+    "CertificateSigningRequest",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ClusterTrustBundle",
+    "CustomResourceDefinition",
+    "DeviceClass",
+    "FlowSchema",
+    "IPAddress",
+    "IngressClass",
+    "PodSecurityPolicy",
+    "PriorityLevelConfiguration",
+    "ResourceSlice",
+    "ServiceCIDR",
+    "VolumeAttributesClass",
+];
+
 #[derive(Clone, Copy, Debug)]
 pub struct Identity<'a> {
     api_version: Option<&'a str>,
@@ -84,6 +103,14 @@ impl<'a> Identity<'a> {
         self.group().is_some_and(|group| {
             group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
         })
+    }
+
+    /// Of the other custom kinds, only their API server knows.
+    pub fn is_cluster_scoped(self) -> bool {
+        match self.cluster_kind() {
+            Some(kind) => !kind.info().is_namespaced,
+            None => !self.is_custom() && CLUSTER_SCOPED_KINDS.contains(&self.kind),
+        }
     }
 
     /// The group of a CustomResourceDefinition must have a dot, so the others have a fixed set of kinds.

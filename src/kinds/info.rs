@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use serde_json::Value as Json;
 
-use super::digest::{DIGEST_FIELD, template_digest};
 use super::keep::Keep;
 use crate::manifest::Tree;
 use crate::model::Key;
@@ -39,11 +38,6 @@ impl Info {
         if let Json::Object(fields) = &mut item {
             fields.insert("apiVersion".into(), self.api_versions[0].into());
             fields.insert("kind".into(), self.kind.into());
-            if self.snapshot_fields.has(DIGEST_FIELD)
-                && let Some(template) = tree.at(&["spec", "template"])
-            {
-                fields.entry(DIGEST_FIELD).or_insert_with(|| template_digest(template).into());
-            }
         }
         item
     }

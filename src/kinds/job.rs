@@ -2,7 +2,10 @@
 
 use std::sync::LazyLock;
 
+use super::digest::{DIGEST_FIELD, job_digest};
 use super::info::Info;
+use super::keep::Keep;
+use super::last_applied::{self, APPLIED_FIELD};
 use super::workload;
 use crate::manifest::field::Field;
 use crate::model::{FailureAction, FailureTrigger, Job, Key, Workload, WorkloadKind};
@@ -13,10 +16,7 @@ pub(super) static INFO: Info = Info {
     api_versions: &["batch/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: the completion mode, the limits on failures, and the counts in the status. 3: which inline disks it names.
-    // 4: claim templates, and what quotas and reports read.
-    // 5: images, and the fields of releases up to 1.37. Its gang.
-    field_revision: 5,
+    field_revision: super::pod_spec::FIELD_REVISION,
     snapshot_fields: LazyLock::new(|| {
         let spec = [
             "parallelism",
@@ -25,26 +25,34 @@ pub(super) static INFO: Info = Info {
             "completionMode",
             "backoffLimit",
             "backoffLimitPerIndex",
+            "maxFailedIndexes",
             "podFailurePolicy",
             "podReplacementPolicy",
             "scheduling",
         ];
         workload::snapshot_fields(&spec)
-            .with("status", workload::status_fields(&["failed", "succeeded", "uncountedTerminatedPods"]))
+            .with(
+                "status",
+                workload::status_fields(&["failed", "failedIndexes", "succeeded", "uncountedTerminatedPods"]),
+            )
+            .with(DIGEST_FIELD, Keep::Derived(|job| Some(job_digest(job.at(&["spec", "template"])?).into())))
+            .with(APPLIED_FIELD, Keep::Derived(|job| last_applied::of_workload(job, job_digest)))
     }),
 };
 
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
 
 pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
-    Some(job_or_cron_job(object, WorkloadKind::Job, &key.namespace))
+    Some(workload::as_stored(object, job_or_cron_job(object, WorkloadKind::Job, &key.namespace)))
 }
 
 pub(super) fn job_or_cron_job(object: Field<'_>, kind: WorkloadKind, namespace: &str) -> Workload {
     let spec = spec_of(object, &kind).unwrap_or_else(|| object.get("spec"));
     let mut common = workload::common(object, kind, namespace, &[]);
     common.template.spec.is_in_gang |= spec.get("scheduling").is_set();
+    let template = spec.get("template").tree().filter(|_| common.kind == WorkloadKind::Job);
     Workload {
+        digest: template.map(job_digest).unwrap_or_default(),
         replicas: Some(pods_at_once(spec)),
         is_suspended: object.at(&["spec", "suspend"]).flag() || spec.get("suspend").flag(),
         job: Some(job(spec, object.get("status"))),
@@ -77,8 +85,14 @@ fn job(spec: Field<'_>, status: Field<'_>) -> Job {
     let is_work_queue = spec.get("parallelism").is_set() && !spec.get("completions").is_set();
     Job {
         is_indexed: spec.get("completionMode").text() == "Indexed",
+        // SetDefaults_Job gives one completion to a Job with neither field.
+        completions: spec.get("completions").integer().or((!is_work_queue).then_some(1)),
         backoff_limit: spec.get("backoffLimit").integer().unwrap_or(default_limit),
         backoff_limit_per_index: per_index,
+        spare_indexes: spec
+            .get("maxFailedIndexes")
+            .integer()
+            .map(|most: u32| most.saturating_sub(failed_indexes(status))),
         failed: count("failed"),
         has_ended_pods: count("failed") > 0
             || count("succeeded") > 0
@@ -87,6 +101,15 @@ fn job(spec: Field<'_>, status: Field<'_>) -> Job {
         waits_for_termination: policy.is_set() || spec.get("podReplacementPolicy").text() == "Failed",
         is_winding_down: is_work_queue && count("succeeded") > 0,
     }
+}
+
+/// They are written as `1,3-5`.
+fn failed_indexes(status: Field<'_>) -> u32 {
+    let length = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?.checked_add(1)
+    };
+    status.get("failedIndexes").text().split(',').filter_map(length).fold(0, u32::saturating_add)
 }
 
 fn failure_rule(rule: Field<'_>) -> Option<(FailureTrigger, FailureAction)> {

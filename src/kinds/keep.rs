@@ -19,6 +19,10 @@ pub(super) enum Keep {
     ImageIds(&'static str, fn(&str) -> ImageId),
     /// Of a list, this field of the items that have it. With none, the list is left out.
     Having(&'static str),
+    /// The field is left out if nothing of it is kept.
+    UnlessEmpty(Box<Keep>),
+    /// A field that only a snapshot has, which is worked out from the map that holds it.
+    Derived(fn(&Tree) -> Option<Json>),
     /// These fields of a map, or of each map in a list. A name that ends in `/` is a prefix.
     Fields(BTreeMap<&'static str, Keep>),
 }
@@ -53,8 +57,8 @@ impl Keep {
         Self::name().with("labels", Self::All)
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        matches!(self, Self::Fields(fields) if fields.contains_key(name))
+    pub fn unless_empty(self) -> Self {
+        Self::UnlessEmpty(Box::new(self))
     }
 
     pub fn apply(&self, tree: &Tree) -> Json {
@@ -86,10 +90,17 @@ impl Keep {
                         return None;
                     }
                     let key = if let Self::ImageIds(renamed, _) = keep { renamed } else { key.as_str() };
-                    Some((key, keep.apply(child)))
+                    let kept = keep.apply(child);
+                    let is_empty = kept.as_object().is_none_or(serde_json::Map::is_empty);
+                    (!(matches!(keep, Self::UnlessEmpty(_)) && is_empty)).then_some((key, kept))
                 });
-                kept.collect()
+                let derived = fields.iter().filter_map(|(name, keep)| match keep {
+                    Self::Derived(derive) if tree.get(name).is_none() => Some((*name, derive(tree)?)),
+                    _ => None,
+                });
+                kept.chain(derived).collect()
             }
+            (Self::UnlessEmpty(keep), _) => keep.apply(tree),
             _ => tree.to_json(),
         }
     }

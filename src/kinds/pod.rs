@@ -19,15 +19,12 @@ pub(super) static INFO: Info = Info {
     api_versions: &["v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: which inline disks it names.
-    // 3: claim templates, and what quotas and reports read.
-    // 4: what the scores and preemption read, and the fields of releases up to 1.37.
-    // 5: what keeps an autoscaler from removing its node.
-    field_revision: 5,
+    field_revision: pod_spec::FIELD_REVISION,
     snapshot_fields: LazyLock::new(|| {
         let metadata =
             Keep::name_and_labels().with("deletionTimestamp", Keep::All).with("ownerReferences", owner_fields());
-        let annotations = Keep::fields(&[DO_NOT_DISRUPT, SAFE_TO_EVICT, SAFE_VOLUMES]);
+        let annotations =
+            super::security::with_annotations(Keep::fields(&[DO_NOT_DISRUPT, SAFE_TO_EVICT, SAFE_VOLUMES]));
         let metadata = metadata.with("annotations", annotations.with(MIRROR_ANNOTATION, Keep::Presence));
         let held = Keep::fields(&["name", "allocatedResources"]).with("resources", Keep::fields(&["requests"]));
         let status = Keep::fields(&["phase", "startTime", "nominatedNodeName", "allocatedResources"])
@@ -54,7 +51,7 @@ pub fn read_pod(tree: &Tree) -> Result<Pod, Problem> {
 }
 
 fn bare_pod(object: Field<'_>, key: &Key) -> Pod {
-    let mut spec = pod_spec(object.get("spec"), &[]);
+    let mut spec = pod_spec(object, &[]);
     // A pod that was written by hand has not been through the API server.
     spec.apply_defaults();
     let node = spec.steering.node_name.take().map(Into::into);
@@ -123,13 +120,13 @@ fn protection(object: Field<'_>) -> Protection {
     }
 }
 
-/// Fixes are patches made from this, so it has no field that only a snapshot has.
+/// Fixes are patches made from this, so its containers have only the fields that a fix may change or needs.
 fn written(tree: &Tree) -> Box<str> {
     let mut item = INFO.snapshot_item(tree);
     for list in ["/spec/containers", "/spec/initContainers"] {
         let containers = item.pointer_mut(list).and_then(|list| list.as_array_mut()).into_iter().flatten();
         for container in containers.filter_map(|container| container.as_object_mut()) {
-            container.remove(pod_spec::IMAGE_DIGEST);
+            container.retain(|key, _| matches!(key.as_str(), "name" | "resources" | "ports" | "restartPolicy"));
         }
     }
     item.to_string().into()

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::claim_spec::{self, claim_spec};
 use super::keep::Keep;
+use super::security;
 use super::selector::{label_selector, node_selector, node_term};
 use crate::manifest::field::Field;
 use crate::model::well_known::{INLINE_DISKS, PREFERRED, REQUIRED};
@@ -15,11 +16,18 @@ use crate::model::{
 
 /// What a snapshot has in place of the name of a container's image.
 pub(super) const IMAGE_DIGEST: &str = "imageDigest";
+/// The `field_revision` of every kind that has a pod spec. Up to 6 each had numbers of its own.
+/// 7: what Pod Security judges, the service account, the operating system, and what was last applied.
+pub(super) const FIELD_REVISION: u8 = 7;
+
 /// The fields that put a pod in a gang, in 1.35 and after it.
 const GANG_FIELDS: [&str; 2] = ["workloadRef", "schedulingGroup"];
 
-/// `shadowed` names the volumes that a StatefulSet's claim templates replace (`updateStorage`).
-pub(super) fn pod_spec(spec: Field<'_>, shadowed: &[Name]) -> PodSpec {
+/// `template` is a pod or a pod template. `shadowed` names the volumes that a StatefulSet's claim templates replace (`updateStorage`).
+pub(super) fn pod_spec(template: Field<'_>, shadowed: &[Name]) -> PodSpec {
+    let spec = template.get("spec");
+    // The API server reads the deprecated `serviceAccount` where the other is empty.
+    let account = spec.get("serviceAccountName").name().or_else(|| spec.get("serviceAccount").name());
     let affinity = spec.get("affinity");
     let is_kept = |volume: &Field<'_>| !shadowed.iter().any(|name| name == volume.get("name").text());
     PodSpec {
@@ -45,6 +53,9 @@ pub(super) fn pod_spec(spec: Field<'_>, shadowed: &[Name]) -> PodSpec {
         needs_node_feature: needs_node_feature(spec),
         has_deadline: spec.get("activeDeadlineSeconds").is_set(),
         looks_across_namespaces: affinity.is_set() && looks_across_namespaces(affinity),
+        service_account: account.filter(|name| name != "default"),
+        os: spec.at(&["os", "name"]).name(),
+        security: security::of_pod(template, shadowed),
     }
 }
 
@@ -123,6 +134,7 @@ fn container(container: Field<'_>) -> Container {
         resources: resources(container.get("resources")),
         ports: container.get("ports").items().map(port).collect(),
         is_sidecar: container.get("restartPolicy").text() == "Always",
+        security: security::of_container(container),
     }
 }
 
@@ -216,7 +228,8 @@ pub(super) fn snapshot_fields() -> Keep {
         .with("image", Keep::ImageIds(IMAGE_DIGEST, ImageId::of_container))
         .with("restartPolicyRules", Keep::fields(&["action"]))
         .with("volumeMounts", Keep::Having("bindMountOptions"));
-    let volumes = Keep::presence_of(&INLINE_DISKS)
+    let container = security::with_container_fields(container);
+    let volumes = Keep::presence_of(&[&INLINE_DISKS[..], &security::RESTRICTED_VOLUMES].concat())
         .with("awsElasticBlockStore", Keep::fields(&["volumeID"]))
         .with("gcePersistentDisk", Keep::fields(&["pdName", "readOnly"]))
         .with("azureDisk", Keep::fields(&["diskURI"]))
@@ -226,7 +239,6 @@ pub(super) fn snapshot_fields() -> Keep {
         .with("rbd", Keep::fields(&["pool", "image", "monitors", "readOnly"]))
         .with("name", Keep::All)
         .with("emptyDir", Keep::fields(&["medium"]))
-        .with("hostPath", Keep::Presence)
         .with("ephemeral", Keep::fields(&[]).with("volumeClaimTemplate", claim_spec::template_fields()))
         .with("persistentVolumeClaim", Keep::fields(&["claimName"]));
     Keep::fields(&[
@@ -246,11 +258,21 @@ pub(super) fn snapshot_fields() -> Keep {
         "schedulerName",
         "schedulingGates",
         "activeDeadlineSeconds",
+        "serviceAccountName",
+        "os",
+        "hostPID",
+        "hostIPC",
     ])
+    .with("securityContext", security::context_fields())
     .with(GANG_FIELDS[0], Keep::Presence)
     .with(GANG_FIELDS[1], Keep::Presence)
     .with("resourceClaims", Keep::fields(&["name"]))
     .with("containers", container.clone())
     .with("initContainers", container)
     .with("volumes", volumes)
+}
+
+pub(super) fn template_fields() -> Keep {
+    let annotations = security::with_annotations(Keep::fields(&[])).unless_empty();
+    Keep::object(Keep::fields(&["labels"]).with("annotations", annotations), snapshot_fields())
 }

@@ -13,10 +13,7 @@ pub(super) static INFO: Info = Info {
     api_versions: &["apps/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: the selector. 3: which inline disks it names.
-    // 4: claim templates, and what quotas and reports read.
-    // 5: images, and the fields of releases up to 1.37.
-    field_revision: 5,
+    field_revision: super::pod_spec::FIELD_REVISION,
     snapshot_fields: LazyLock::new(|| workload::snapshot_fields(&["replicas", "selector"])),
 };
 

@@ -13,10 +13,7 @@ pub(super) static INFO: Info = Info {
     api_versions: &["v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: which inline disks it names.
-    // 3: claim templates, and what quotas and reports read.
-    // 4: images, and the fields of releases up to 1.37. Its selector.
-    field_revision: 4,
+    field_revision: super::pod_spec::FIELD_REVISION,
     snapshot_fields: LazyLock::new(|| workload::snapshot_fields(&["replicas", "selector"])),
 };
 

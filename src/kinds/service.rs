@@ -1,9 +1,10 @@
-//! Services. The scheduler spreads the pods that one selects.
+//! Services. The scheduler spreads the pods that one selects, and quotas count their ports.
 
 use std::sync::LazyLock;
 
 use super::info::Info;
 use super::keep::Keep;
+use crate::manifest::Tree;
 use crate::manifest::field::Field;
 use crate::model::{Key, LabelSelector};
 
@@ -13,19 +14,38 @@ pub(super) static INFO: Info = Info {
     api_versions: &["v1"],
     is_namespaced: true,
     supports_workloads: true,
-    field_revision: 1,
-    snapshot_fields: LazyLock::new(|| Keep::object(Keep::name(), Keep::fields(&["selector"]))),
+    // 2: those with no selector, and what quotas count.
+    field_revision: 2,
+    snapshot_fields: LazyLock::new(|| {
+        let spec = Keep::fields(&["selector", "type", "allocateLoadBalancerNodePorts"]);
+        Keep::object(Keep::name(), spec.with("ports", Keep::fields(&["nodePort"])))
+    }),
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Service {
+    /// Empty where it selects no pods.
     pub selector: LabelSelector,
+    pub is_load_balancer: bool,
+    pub node_ports: u32,
 }
 
-/// It bears only on scores, so a selector that the API server would refuse is passed over, like an empty one.
 pub(super) fn read(object: Field<'_>, _: &Key) -> Option<Service> {
-    let entries = object.tree()?.at(&["spec", "selector"])?.entries();
-    let labels = entries.iter().map(|(key, value)| Some((key.to_string(), value.as_text()?.to_owned())));
-    let selector = LabelSelector::of_labels(&labels.collect::<Option<_>>()?);
-    (!selector.is_empty()).then_some(Service { selector })
+    // A field of the wrong type is passed over, since a dump is of use without its Services.
+    let spec = object.tree()?.get("spec").map(Tree::to_json).unwrap_or_default();
+    let labels = serde_json::from_value(spec["selector"].clone()).unwrap_or_default();
+    let ports = spec["ports"].as_array().map_or(&[][..], Vec::as_slice);
+    // As upstream's serviceEvaluator counts them.
+    let node_ports = match spec["type"].as_str() {
+        Some("LoadBalancer") if spec["allocateLoadBalancerNodePorts"] == false => {
+            ports.iter().filter(|port| port["nodePort"].as_u64().is_some_and(|number| number > 0)).count()
+        }
+        Some("LoadBalancer" | "NodePort") => ports.len(),
+        _ => 0,
+    };
+    Some(Service {
+        selector: LabelSelector::of_labels(&labels),
+        is_load_balancer: spec["type"] == "LoadBalancer",
+        node_ports: node_ports as u32,
+    })
 }

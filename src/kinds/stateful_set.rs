@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::claim_spec::{self, claim_spec};
 use super::digest::DIGEST_FIELD;
 use super::info::Info;
-use super::keep::Keep;
+use super::last_applied::APPLIED_FIELD;
 use super::workload;
 use crate::manifest::field::Field;
 use crate::model::{ClaimTemplate, Key, Name, RollingUpdate, Workload, WorkloadKind};
@@ -16,21 +16,25 @@ pub(super) static INFO: Info = Info {
     api_versions: &["apps/v1"],
     is_namespaced: true,
     supports_workloads: false,
-    // 2: the selector. 3: the revisions in the status. 4: which inline disks it names.
-    // 5: claim templates, and what quotas and reports read.
-    // 6: images, and the fields of releases up to 1.37.
-    field_revision: 6,
+    field_revision: super::pod_spec::FIELD_REVISION,
     snapshot_fields: LazyLock::new(|| {
-        let spec =
-            workload::spec_fields(&["replicas", "selector", "updateStrategy", "ordinals", "podManagementPolicy"]);
+        let spec = workload::spec_fields(&[
+            "replicas",
+            "selector",
+            "updateStrategy",
+            "ordinals",
+            "podManagementPolicy",
+            "serviceName",
+        ]);
         workload::with_spec(spec.with("volumeClaimTemplates", claim_spec::template_fields()))
             .with("status", workload::status_fields(&["currentRevision", "updateRevision"]))
-            .with(DIGEST_FIELD, Keep::All)
+            .with(DIGEST_FIELD, workload::DIGEST)
+            .with(APPLIED_FIELD, workload::LAST_APPLIED)
     }),
 };
 
 pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
-    Some(workload::with_stored_digest(object, stateful_set(object, &key.namespace)))
+    Some(workload::as_stored(object, stateful_set(object, &key.namespace)))
 }
 
 pub(super) fn stateful_set(object: Field<'_>, namespace: &str) -> Workload {
@@ -42,6 +46,7 @@ pub(super) fn stateful_set(object: Field<'_>, namespace: &str) -> Workload {
         replicas: spec.get("replicas").integer(),
         digest: workload::digest(object),
         claim_templates,
+        service_name: spec.get("serviceName").name(),
         first_ordinal: spec.at(&["ordinals", "start"]).integer().unwrap_or(0),
         starts_in_order: spec.get("podManagementPolicy").text() != "Parallel",
         rolling_update: rolling_update(spec.get("updateStrategy"), object.get("status")),

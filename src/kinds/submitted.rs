@@ -1,5 +1,6 @@
 //! Workloads that someone means to deploy. Unlike those in a cluster, they have yet to pass the API server.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::pod_spec::{self, affinity_term};
@@ -8,6 +9,7 @@ use super::{
 };
 use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_with};
+use crate::model::names::{DNS_LABEL_RULE, SUBDOMAIN_RULE, is_dns_label, is_subdomain};
 use crate::model::well_known::PREFERRED;
 use crate::model::{
     AccessModes, ClaimTemplate, Name, Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate,
@@ -20,6 +22,7 @@ pub fn read_submitted(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> (Wor
     read_with(tree, |object| {
         let mut workload = by_kind(object, kind, namespace);
         let template = object.at(kind.template_path());
+        workload.is_submitted = true;
         workload.declined_injections = declined_injections(template);
         let spec_path = kind.spec_path();
         if workload.template.spec.containers.is_empty() {
@@ -44,6 +47,8 @@ pub fn read_submitted(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> (Wor
         check_preferred_pod_terms(template.at(&["spec", "affinity"]));
         check_admitted_fields(template.get("spec"), kind);
         check_claims(object, kind);
+        check_lifecycle(template.get("spec"), kind);
+        check_names(template.get("spec"), &workload);
         check_controller(object, &workload);
         workload
     })
@@ -149,6 +154,62 @@ fn check_admitted_fields(spec: Field<'_>, kind: &WorkloadKind) {
     // A template with an overhead is stored, and its pods are refused.
     if *kind == WorkloadKind::Pod && spec.get("overhead").is_set() && spec.get("runtimeClassName").name().is_none() {
         spec.refuse("overhead", validate::OVERHEAD_WITHOUT_CLASS);
+    }
+}
+
+fn check_lifecycle(spec: Field<'_>, kind: &WorkloadKind) {
+    let policy = spec.get("restartPolicy");
+    let is_unset = policy.text().is_empty();
+    match kind {
+        // An operator may fill in or override any of these.
+        WorkloadKind::Custom(_) => {}
+        WorkloadKind::Job | WorkloadKind::CronJob if is_unset && spec.is_set() => {
+            spec.refuse("restartPolicy", "is required for a Job; use Never or OnFailure");
+        }
+        _ if is_unset => {}
+        WorkloadKind::Job | WorkloadKind::CronJob => _ = policy.one_of(&["Never", "OnFailure"]),
+        WorkloadKind::Pod | WorkloadKind::PodTemplate => _ = policy.one_of(&["Always", "Never", "OnFailure"]),
+        _ if policy.text() != "Always" => policy.refuse("", format!("must be Always in a {}", kind.as_str())),
+        _ => {}
+    }
+    let runs_for_ever = kind.has_fixed_selector() || *kind == WorkloadKind::ReplicationController;
+    if runs_for_ever && spec.get("activeDeadlineSeconds").is_set() {
+        spec.refuse("activeDeadlineSeconds", format!("cannot be set in a {}", kind.as_str()));
+    }
+    spec.at(&["os", "name"]).one_of(&["linux", "windows"]);
+}
+
+/// The names of containers and volumes, and those by which they refer to each other.
+fn check_names(spec: Field<'_>, workload: &Workload) {
+    if matches!(workload.kind, WorkloadKind::Custom(_)) {
+        return;
+    }
+    let containers = || spec.get("containers").items().chain(spec.get("initContainers").items());
+    let unique_names = |items: &mut dyn Iterator<Item = Field<'_>>| {
+        let mut names = HashSet::new();
+        for name in items.filter_map(|item| item.get("name").set()) {
+            if !is_dns_label(name.text()) {
+                name.refuse("", format!("{:?} is not a valid name: {DNS_LABEL_RULE}", name.text()));
+            } else if !names.insert(Name::from(name.text())) {
+                name.refuse("", format!("{:?} is here twice", name.text()));
+            }
+        }
+        names
+    };
+    unique_names(&mut containers());
+    let mut volumes = unique_names(&mut spec.get("volumes").items());
+    volumes.extend(workload.claim_templates.iter().map(|template| template.name.clone()));
+    if spec.has_problem_near("volumes") {
+        return;
+    }
+    for name in containers().flat_map(|container| container.get("volumeMounts").items()).map(|mount| mount.get("name"))
+    {
+        if is_dns_label(name.text()) && !volumes.contains(name.text()) {
+            name.refuse("", format!("the pod has no volume {:?}", name.text()));
+        }
+    }
+    if let Some(account) = workload.template.spec.service_account.as_ref().filter(|name| !is_subdomain(name)) {
+        spec.refuse("serviceAccountName", format!("{account:?} is not a valid name: {SUBDOMAIN_RULE}"));
     }
 }
 

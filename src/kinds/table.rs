@@ -94,6 +94,14 @@ kinds! {
         HorizontalPodAutoscaler: horizontal_pod_autoscaler, super::HorizontalPodAutoscaler;
         ScaledObject: scaled_object, super::ScaledObject;
         Service: service, super::Service;
+        ServiceAccount: service_account, super::ServiceAccount;
+        MutatingWebhookConfiguration: mutating_webhooks, super::MutatingWebhookConfiguration;
+        ValidatingWebhookConfiguration: validating_webhooks, super::ValidatingWebhookConfiguration;
+        MutatingAdmissionPolicy: mutating_policy, super::MutatingAdmissionPolicy;
+        MutatingAdmissionPolicyBinding: mutating_binding, super::MutatingAdmissionPolicyBinding;
+        ValidatingAdmissionPolicy: validating_policy, super::ValidatingAdmissionPolicy;
+        ValidatingAdmissionPolicyBinding: validating_binding, super::ValidatingAdmissionPolicyBinding;
+        Scheduler: openshift_scheduler, super::OpenShiftScheduler;
         NodePool: node_pool, super::NodePool;
         NodeClaim: node_claim, super::NodeClaim;
         EC2NodeClass: ec2_node_class, super::Ec2NodeClass;
@@ -155,6 +163,18 @@ pub struct Unreadable {
 
 /// The controllers whose pods the scheduler spreads by default.
 pub const SPREADING_KINDS: [Kind; 3] = [Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController];
+
+/// The revision of a snapshot's pods and controllers from which they have what admission judges.
+pub const ADMISSION_FIELDS: u8 = 7;
+
+pub const DYNAMIC_ADMISSION_KINDS: [Kind; 6] = [
+    Kind::MutatingWebhookConfiguration,
+    Kind::ValidatingWebhookConfiguration,
+    Kind::MutatingAdmissionPolicy,
+    Kind::MutatingAdmissionPolicyBinding,
+    Kind::ValidatingAdmissionPolicy,
+    Kind::ValidatingAdmissionPolicyBinding,
+];
 
 /// Those that say only which nodes could come. No verdict rests on them.
 pub const AUTOSCALER_KINDS: [Kind; 9] = [

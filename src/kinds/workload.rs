@@ -1,12 +1,16 @@
 //! What the kinds that make pods have in common. All are read into `model::Workload`.
 
-use super::digest::{DIGEST_FIELD, template_digest};
+use super::digest::{DIGEST_FIELD, job_digest, template_digest};
 use super::keep::Keep;
+use super::last_applied;
 use super::pod_spec::{self, pod_spec};
 use super::selector::label_selector;
 use crate::manifest::field::Field;
-use crate::manifest::{Secrets, Value};
-use crate::model::{Amount, Name, Owner, Strategy, Template, Workload, WorkloadKind};
+use crate::manifest::{Secrets, Tree, Value};
+use crate::model::{Amount, Name, Owner, Refuser, ReplicaFailure, Strategy, Template, Workload, WorkloadKind};
+
+/// Where a snapshot says which part of admission a `ReplicaFailure` comes from, since it drops the message.
+const REFUSER_FIELD: &str = "refusedBy";
 
 /// The name, owner, selector and template. `claim_templates` take the place of the volumes of their names.
 pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, claim_templates: &[Name]) -> Workload {
@@ -18,7 +22,7 @@ pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, cla
         replicas: None,
         template: Template {
             labels: template.at(&["metadata", "labels"]).labels(),
-            spec: pod_spec(template.get("spec"), claim_templates),
+            spec: pod_spec(template, claim_templates),
         },
         digest: String::new(),
         strategy: Strategy::Replace,
@@ -32,19 +36,34 @@ pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, cla
         job: None,
         declined_injections: Vec::new(),
         replica_failure: replica_failure(object, &kind),
+        is_submitted: false,
+        is_partial: false,
+        service_name: None,
+        drift: None,
+        dry_run: None,
         kind,
     }
 }
 
-fn replica_failure(object: Field<'_>, kind: &WorkloadKind) -> Option<Box<str>> {
+fn replica_failure(object: Field<'_>, kind: &WorkloadKind) -> Option<ReplicaFailure> {
     // A custom resource's status has a shape of its own.
-    let failure = kind.api_version().and_then(|_| condition(object.get("status"), "ReplicaFailure"))?;
-    if failure.get("status").text() != "True" {
-        return None;
-    }
+    let tree = object.tree().filter(|_| kind.api_version().is_some())?;
+    let status = tree.get("status")?;
+    let message = failure_message(status)?;
+    let refuser = match status.text_at(&[REFUSER_FIELD]) {
+        Some(name) => Refuser::named(name),
+        None => (!message.is_empty()).then(|| Refuser::of(message)),
+    };
     // A webhook's refusal may quote the environment that it objects to.
-    let tree = object.tree()?;
-    Some(Secrets::of(tree).unless_shown_in(tree).remove_from(failure.get("message").text()).into())
+    Some(ReplicaFailure { message: Secrets::of(tree).unless_shown_in(tree).remove_from(message).into(), refuser })
+}
+
+fn failure_message(status: &Tree) -> Option<&str> {
+    let has = |condition: &Tree, key: &str, value: &str| condition.text_at(&[key]) == Some(value);
+    let mut conditions = status.get("conditions")?.items().iter();
+    let failure =
+        conditions.find(|condition| has(condition, "type", "ReplicaFailure") && has(condition, "status", "True"))?;
+    (!has(failure, "reason", "FailedDelete")).then(|| failure.text_at(&["message"]).unwrap_or_default())
 }
 
 pub(super) fn condition<'a>(status: Field<'a>, kind: &str) -> Option<Field<'a>> {
@@ -61,11 +80,17 @@ pub(super) fn digest(object: Field<'_>) -> String {
     object.at(&["spec", "template"]).tree().map(template_digest).unwrap_or_default()
 }
 
-/// A snapshot holds the digest of the whole template beside the part that it keeps.
-pub(super) fn with_stored_digest(object: Field<'_>, mut workload: Workload) -> Workload {
+/// What a snapshot holds in place of a whole template, and of the annotation that repeats the manifest.
+pub(super) const DIGEST: Keep = Keep::Derived(|object| Some(template_digest(object.at(&["spec", "template"])?).into()));
+pub(super) const LAST_APPLIED: Keep = Keep::Derived(|object| last_applied::of_workload(object, template_digest));
+
+/// Adds what only a workload in a cluster has. A snapshot holds the digest of the whole template beside the part that it keeps.
+pub(super) fn as_stored(object: Field<'_>, mut workload: Workload) -> Workload {
     if let Some(digest) = object.get(DIGEST_FIELD).name() {
         workload.digest = digest.into();
     }
+    let digest_of = if workload.kind == WorkloadKind::Job { job_digest } else { template_digest };
+    workload.drift = object.tree().and_then(|tree| last_applied::drift(tree, digest_of));
     workload
 }
 
@@ -116,7 +141,7 @@ pub(super) fn snapshot_fields(names: &[&'static str]) -> Keep {
 }
 
 pub(super) fn spec_fields(names: &[&'static str]) -> Keep {
-    Keep::fields(names).with("template", Keep::object(Keep::fields(&["labels"]), pod_spec::snapshot_fields()))
+    Keep::fields(names).with("template", pod_spec::template_fields())
 }
 
 pub(super) fn with_spec(spec: Keep) -> Keep {
@@ -124,5 +149,8 @@ pub(super) fn with_spec(spec: Keep) -> Keep {
 }
 
 pub(super) fn status_fields(names: &[&'static str]) -> Keep {
-    Keep::fields(names).with("conditions", Keep::Conditions(None))
+    let refuser = |status: &Tree| {
+        Some(Refuser::of(failure_message(status).filter(|message| !message.is_empty())?).as_str().into())
+    };
+    Keep::fields(names).with("conditions", Keep::Conditions(None)).with(REFUSER_FIELD, Keep::Derived(refuser))
 }

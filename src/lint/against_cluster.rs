@@ -1,12 +1,16 @@
 //! Mistakes that show only beside the cluster's own taints and labels.
 
+use std::collections::BTreeSet;
+
 use super::terms::terms_with_paths;
 use super::tolerations::not_kept_there;
 use crate::diagnose::{Code, Remark, near_miss, pitfalls};
 use crate::index::{Cluster, NodeIndex, SlotSet};
 use crate::model::well_known::{TEMPLATE_HASH, TaintRole, successor_of, taint_role};
 use crate::model::words::count;
-use crate::model::{Effect, Operator, Steering, Strategy, Taint, Toleration, Workload, WorkloadKind, is_extended};
+use crate::model::{
+    DEFAULT_SCHEDULER, Effect, Operator, Steering, Strategy, Taint, Toleration, Workload, WorkloadKind, is_extended,
+};
 use crate::place::{Fit, node_rules};
 
 /// Generated manifests have more; each costs a search of the cluster's labels or taints.
@@ -210,4 +214,31 @@ fn soft_tainted_only(nodes: &NodeIndex, fit: &Fit, feasible: &SlotSet) -> Option
         .keep_zeros(&mut untainted);
     let message = "every node that the pod fits has a PreferNoSchedule taint that it does not tolerate";
     (untainted.is_empty() && !feasible.is_empty()).then(|| Remark::new(Code::SoftTaintedOnly, "tolerations", message))
+}
+
+/// A pod that names a scheduler which does not exist stays Pending with no event.
+pub fn near_miss_scheduler(cluster: &Cluster, workload: &Workload) -> Option<Remark> {
+    let spec = &workload.template.spec;
+    let name = spec
+        .scheduler_name
+        .as_ref()
+        .filter(|name| spec.steering.node_name.is_none() && cluster.profile(Some(name)).is_none())?;
+    let bound = cluster.pods().iter().filter(|pod| pod.node.is_some());
+    let mut in_use: BTreeSet<&str> = bound.filter_map(|pod| pod.spec.scheduler_name.as_deref()).collect();
+    if in_use.contains(name.as_str()) {
+        return None;
+    }
+    in_use.extend(
+        cluster.scheduler_config().into_iter().flat_map(|config| &config.profiles).map(|profile| profile.name.as_str()),
+    );
+    in_use.insert(DEFAULT_SCHEDULER);
+    let is_meant = |real: &&str| {
+        near_miss::resembles(name, real)
+            || real.strip_suffix("-scheduler") == Some(name)
+            || name.strip_suffix("-scheduler") == Some(real)
+    };
+    let meant = in_use.into_iter().find(is_meant)?;
+    let message =
+        format!("no pod here was bound by a scheduler {name:?}, so these may wait for ever; did you mean {meant}?");
+    Some(Remark::new(Code::NearMissScheduler, "schedulerName", message).under(&workload.kind.spec_path()))
 }

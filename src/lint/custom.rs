@@ -6,7 +6,7 @@ use super::faults::read_workload;
 use crate::diagnose::{Code, Remark};
 use crate::kinds::{self, Identity, PodGroup};
 use crate::manifest::{Document, Tree, placement_field_in};
-use crate::model::{LabelSelector, NotChecked, Problem, Requirement, Rule, Workload, WorkloadKind};
+use crate::model::{DEFAULT_SCHEDULER, LabelSelector, NotChecked, Problem, Requirement, Rule, Workload, WorkloadKind};
 
 /// Where a workload comes from, if not from an object of its own shape.
 pub struct Source {
@@ -44,6 +44,7 @@ pub fn read_group(identity: Identity<'_>, group: &PodGroup, namespace: &str) -> 
         });
     };
     let labels = labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect();
+    workload.is_partial = true;
     workload.selector = Some(LabelSelector { labels, expressions: Vec::new() });
 
     // An operator may know fields that a pod does not.
@@ -71,6 +72,60 @@ pub fn unread_resource(object: &Tree) -> Option<NotChecked> {
         let path = kinds::shows_signs_of_pods(object)?;
         Some(unread(format!("{path} suggests that it makes pods, and only its controller knows which")))
     })
+}
+
+/// Resources that stand for manifests which another program renders.
+const UNRENDERED: [(&str, &str); 5] = [
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+    ("helm.cattle.io", "HelmChart"),
+];
+
+pub fn unrendered(identity: Identity<'_>) -> Option<NotChecked> {
+    let message =
+        || format!("a {} stands for manifests that were not rendered; render them, and check those", identity.kind);
+    UNRENDERED.contains(&(identity.group()?, identity.kind)).then(|| NotChecked::new(Rule::Unrendered, message()))
+}
+
+/// What `resource` says of the placement of the pods of `workload`, outside their template.
+pub fn outer_fields(identity: Identity<'_>, resource: &Tree, workload: &Workload) -> Vec<NotChecked> {
+    let mut not_checked = Vec::new();
+    let (mut scheduler, mut exclusive_by) = (None, None);
+    visit_outer_fields(resource, &mut |key, value| match key {
+        "schedulerName" | "batchScheduler" | "ray.io/scheduler-name" => scheduler = Some(value),
+        _ if key.ends_with("exclusive-topology") => exclusive_by = Some(value),
+        _ => {}
+    });
+    // Volcano's own webhook fills it in.
+    let scheduler = scheduler.or((identity.group() == Some("batch.volcano.sh")).then_some("volcano"));
+    let is_read = workload.is_partial || workload.template.spec.scheduler_name.is_some();
+    if let Some(name) = scheduler.filter(|name| !is_read && !name.is_empty() && *name != DEFAULT_SCHEDULER) {
+        let message = format!("its pods go to the scheduler {name}, which may be absent or judge otherwise");
+        not_checked.push(NotChecked::new(Rule::SchedulerName, message));
+    }
+    if let Some(key) = exclusive_by {
+        let message =
+            format!("exclusive-topology gives each group of its pods a {key} of its own, which was not counted");
+        not_checked.push(NotChecked::new(Rule::CustomResource, message));
+    }
+    not_checked
+}
+
+fn visit_outer_fields<'t>(tree: &'t Tree, visit: &mut impl FnMut(&'t str, &'t str)) {
+    if tree.get("containers").is_some() {
+        return;
+    }
+    for (key, child) in tree.entries() {
+        match child.as_text() {
+            Some(value) => visit(key, value),
+            None => visit_outer_fields(child, visit),
+        }
+    }
+    for item in tree.items() {
+        visit_outer_fields(item, visit);
+    }
 }
 
 fn unread(message: String) -> NotChecked {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::against_cluster::near_miss_tolerations;
-use super::entry::{Entry, locate};
+use super::entry::Entry;
+use super::given::locate;
 use super::submission::inputs;
 use crate::api::latest::Document;
 use crate::diagnose::{Code, Finding, Miss, Remark, Severity};

@@ -60,7 +60,7 @@ fn read_again(
     let read = read.map_err(|problem| {
         entry.source.input().error(Some(resource.tree.line), group.as_written(&problem.to_string()))
     })?;
-    (entry.workload, entry.remarks, entry.tree) = (read.workload, read.faults, group.tree.clone());
+    (entry.workload, entry.remarks, entry.tree) = (read.workload, read.faults, Arc::new(group.tree.clone()));
     entry.unread_fields = read.not_checked.or(entry.unread_fields.take());
     (source.resource, source.group, source.inherited) = (Arc::new(resource), group, inherited);
     Ok(())

@@ -2,12 +2,15 @@
 
 pub mod added_nodes;
 mod against_cluster;
+pub mod applying;
 mod custom;
 mod entry;
 mod faults;
+mod given;
 mod helm_values;
 mod hook;
 mod inheritance;
+mod objects;
 pub mod releases;
 mod submission;
 mod terms;
@@ -15,10 +18,11 @@ mod tolerations;
 pub mod updates;
 mod workload;
 
-pub use against_cluster::against_cluster;
+pub use against_cluster::{against_cluster, near_miss_scheduler};
 pub use entry::Entry;
 pub use faults::read_workload;
+pub use given::Given;
 pub use helm_values::Values;
 pub use hook::{Hook, Phase};
-pub use submission::{Submission, Supporting, for_each_object, inputs};
+pub use submission::{Submission, for_each_object, inputs};
 pub use workload::{on_its_own, without_cluster};

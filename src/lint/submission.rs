@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::custom::{self, GroupWorkload, Source};
-use super::entry::{Entry, locate};
+use super::entry::Entry;
 use super::faults::read_workload;
-use super::hook::Hook;
+use super::given::Given;
 use super::inheritance::{self, Resources};
-use crate::admit::Refusal;
 use crate::api::latest::{self};
 use crate::diagnose::{Allowed, Code, Finding, Remark};
-use crate::kinds::{self, Identity, Kind, Object, PodGroup};
+use crate::kinds::{self, Identity, PodGroup};
 use crate::manifest::{
-    Document, Input, InputError, ShownWords, SourceMap, Tree, Value, damage, diagnose, why_not_an_object,
+    Document, Input, InputError, KUSTOMIZATION, SourceMap, Tree, Value, damage, diagnose, is_kustomization,
+    is_kustomization_file, why_not_an_object,
 };
 use crate::model::words::{count, listing};
-use crate::model::{Key, Problem, WorkloadKind};
+use crate::model::{Problem, Release, Workload, WorkloadKind};
 use crate::simulate::Held;
 
 pub const MAX_WORKLOADS: usize = 50_000;
@@ -26,37 +26,16 @@ const ALLOW_ANNOTATION: &str = "berth/allow";
 #[derive(Default)]
 pub struct Submission {
     pub entries: Vec<Entry>,
-    pub supporting: Vec<Supporting>,
+    /// All of them, the workloads' included.
+    pub objects: Vec<Given>,
+    /// Some workload is in the cluster already. It is set once there is a cluster to look at.
+    pub is_upgrade: bool,
     /// Objects that make no pods, the supporting ones included.
     pub skipped: u32,
     /// Those of them that are custom resources, and might make some after all.
     pub skipped_kinds: BTreeSet<String>,
     /// The custom resources, while they are being read.
     resources: Resources,
-}
-
-/// An object that takes effect for the workloads beside it.
-pub struct Supporting {
-    pub kind: Kind,
-    pub key: Key,
-    pub object: Object,
-    pub hook: Option<Hook>,
-    /// Why the API server would refuse it.
-    pub fault: Option<Problem>,
-    source: Arc<SourceMap>,
-    tree: Tree,
-}
-
-impl Supporting {
-    pub fn finding(&self, remark: Remark) -> Finding {
-        locate(
-            &self.source,
-            &ShownWords::of(&self.tree),
-            self.tree.line,
-            remark,
-            format!("{}/{}", self.kind.as_str(), self.key),
-        )
-    }
 }
 
 pub fn inputs(documents: Vec<latest::Document>) -> impl Iterator<Item = Input> {
@@ -91,6 +70,11 @@ impl Submission {
         allowed: &Allowed,
         held: &mut Held,
     ) -> Result<Self, InputError> {
+        // Its patches would be refused first, for what they lack.
+        if let Some(document) = documents.iter().find(|document| is_kustomization_file(&document.name, &document.text))
+        {
+            return Err(InputError { file: document.name.clone(), line: None, message: KUSTOMIZATION.to_owned() });
+        }
         let mut submission = Self::default();
         let mut names = Vec::new();
         for input in inputs(documents) {
@@ -123,30 +107,48 @@ impl Submission {
     /// Those of its objects, with repeats.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         let workloads = self.entries.iter().map(|entry| entry.workload.namespace.as_str());
-        workloads.chain(self.supporting.iter().map(|own| own.key.namespace.as_str()))
+        let supporting = self.objects.iter().filter(|given| given.supporting.is_some());
+        workloads.chain(supporting.map(|given| given.key.namespace.as_str()))
     }
 
-    /// Hands each chosen object to `store`. Claims come last, as they do with Helm, so that the quotas and classes beside
-    /// them count.
-    pub fn store_supporting(
-        &self,
-        mut store: impl FnMut(Kind, &Key, Object) -> Result<(), Refusal>,
-        is_chosen: impl Fn(&Supporting) -> bool,
-    ) -> Vec<Finding> {
-        let (claims, others): (Vec<_>, Vec<_>) = self
-            .supporting
-            .iter()
-            .filter(|own| is_chosen(own))
-            .partition(|own| own.kind == Kind::PersistentVolumeClaim);
-        let mut findings = Vec::new();
-        for given in others.into_iter().chain(claims) {
-            if let Some(fault) = &given.fault {
-                findings.push(given.finding(Remark::new(Code::InvalidField, "", fault.to_string())));
-            } else if let Err(refusal) = store(given.kind, &given.key, given.object.clone()) {
-                findings.push(given.finding(Remark::new(Code::ClaimRefused, "", refusal.problem.to_string())));
+    /// Refuses what the API server of `release` would, whatever is in its cluster.
+    pub fn validate(&mut self, release: Release) {
+        super::releases::validate(&mut self.entries, release);
+        for given in &mut self.objects {
+            given.remarks = super::objects::faults(given, release);
+        }
+        self.hand_down_refusals();
+    }
+
+    /// Makes invalid the entries whose objects are refused.
+    pub fn hand_down_refusals(&mut self) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.is_valid()) {
+            let (errors, notes): (Vec<_>, Vec<_>) =
+                self.objects[entry.given].remarks.iter().cloned().partition(Remark::is_error);
+            entry.remarks = errors;
+            for note in notes {
+                if entry.notes.iter().all(|known| known.message != note.message) {
+                    entry.notes.push(note);
+                }
             }
         }
-        findings
+    }
+
+    /// To kubectl a hook is an object like any other.
+    pub fn ignore_hooks(&mut self) {
+        for given in &mut self.objects {
+            (given.hook, given.is_recreated) = (None, false);
+        }
+        for entry in &mut self.entries {
+            (entry.hook, entry.is_recreated) = (None, false);
+        }
+    }
+
+    /// The findings about the objects that are no workloads.
+    pub fn other_findings(&self) -> Vec<Finding> {
+        let workloads: BTreeSet<usize> = self.entries.iter().map(|entry| entry.given).collect();
+        let others = self.objects.iter().enumerate().filter(|(position, _)| !workloads.contains(position));
+        others.flat_map(|(_, given)| given.remarks.iter().map(|remark| given.finding(remark.clone()))).collect()
     }
 
     fn add(
@@ -159,14 +161,15 @@ impl Submission {
         let input = source.input();
         let tree = &document.tree;
         let at = |problem: Problem| input.error(Some(tree.line_of(&problem.field)), problem.to_string());
+        if is_kustomization(tree) {
+            return Err(input.error(None, KUSTOMIZATION));
+        }
         let Some(identity) = Identity::of(&document) else {
-            if input.name.ends_with("kustomization.yaml") {
-                self.skipped += 1;
-                return Ok(());
-            }
             let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, why_not_an_object(tree)));
             return Err(input.error(Some(line), message));
         };
+        let (given, shared_tree) = (self.objects.len(), Arc::new(tree.clone()));
+        self.objects.push(Given::new(identity, Arc::clone(&shared_tree), namespace, source));
         let kind = identity.workload_kind(tree);
         let is_custom = (identity.is_custom() || matches!(kind, Some(WorkloadKind::Custom(_))))
             && identity.cluster_kind().is_none();
@@ -177,25 +180,21 @@ impl Submission {
         if is_custom {
             self.resources.add(identity, tree, namespace);
         }
-        let groups = if identity.is_custom() && is_custom { kinds::pod_groups(identity, tree) } else { Vec::new() };
+        let groups = if identity.is_custom() && is_custom && custom::unrendered(identity).is_none() {
+            kinds::pod_groups(identity, tree)
+        } else {
+            Vec::new()
+        };
         let unread_fields = match kind.as_ref().and_then(|kind| tree.at(kind.template_path())) {
+            _ if let Some(doubt) = custom::unrendered(identity) => Some(doubt),
             _ if !is_custom || !groups.is_empty() => None,
             Some(template) => custom::unread_fields(tree, &[template]),
             None => custom::unread_resource(tree),
         };
         if kind.is_none() && groups.is_empty() && unread_fields.is_none() {
             if let Some(kind) = identity.cluster_kind().filter(|kind| kind.info().supports_workloads) {
-                let (key, source) = (kind.key_of(tree, namespace), Arc::clone(source));
-                let object = kind.read(&key, tree).map_err(at)?;
-                self.supporting.extend(object.map(|object| Supporting {
-                    kind,
-                    key,
-                    object,
-                    hook: Hook::of(tree),
-                    fault: kinds::supporting_fault(kind, tree),
-                    source,
-                    tree: tree.clone(),
-                }));
+                let object = kind.read(&kind.key_of(tree, namespace), tree).map_err(at)?;
+                self.objects[given].supporting = object.map(|object| (kind, object));
             }
             self.skipped_kinds.extend(is_custom.then(|| identity.kind.to_owned()));
             self.skipped += 1;
@@ -223,25 +222,56 @@ impl Submission {
         let name = tree.text_at(&["metadata", "name"]).filter(|name| !name.is_empty());
         let stored_as = name.map(|_| format!("{}/{}", identity.group().unwrap_or(""), workload.id()));
         // Silencing a stray field says that it is meant, as a newer Kubernetes' field would be.
+        let fault_count = remarks.len();
         remarks.retain(|remark| {
             has_template
                 && !(matches!(remark.code, Code::UnknownField | Code::MisplacedField) && allowed.has(remark.code))
         });
-        let Document { tree, repeated_keys, .. } = document;
+        let has_meant_strays = remarks.len() < fault_count;
+        let mut entry = self.new_entry(workload, shared_tree, allowed);
+        if is_custom {
+            entry.not_checked = custom::outer_fields(identity, tree, &entry.workload);
+        }
+        let repeated_keys = document.repeated_keys.clone();
         self.entries.push(Entry {
-            workload,
-            tree,
             remarks,
             stored_as,
-            repeats: None,
             unread_fields,
             has_template,
-            source: Arc::clone(source),
-            made_from: None,
-            allowed,
+            has_meant_strays,
             repeated_keys,
+            ..entry
         });
         Ok(())
+    }
+
+    /// For the object that was added last.
+    fn new_entry(&self, workload: Workload, tree: Arc<Tree>, allowed: Allowed) -> Entry {
+        let position = self.objects.len() - 1;
+        let given = &self.objects[position];
+        let runs_to_its_end = matches!(workload.kind, WorkloadKind::Pod | WorkloadKind::Job);
+        Entry {
+            workload,
+            tree,
+            given: position,
+            hook: given.hook.clone().filter(|_| runs_to_its_end),
+            is_recreated: given.is_recreated,
+            remarks: Vec::new(),
+            stored_as: None,
+            repeats: None,
+            notes: Vec::new(),
+            unread_fields: None,
+            not_checked: Vec::new(),
+            has_meant_strays: false,
+            stored: None,
+            is_accepted: false,
+            answered_by: Vec::new(),
+            has_template: true,
+            source: Arc::clone(&given.source),
+            made_from: None,
+            allowed,
+            repeated_keys: Vec::new(),
+        }
     }
 
     fn add_groups(
@@ -261,15 +291,15 @@ impl Submission {
                 |problem: Problem| source.input().error(Some(group.tree.line), group.as_written(&problem.to_string()));
             let GroupWorkload { workload, faults, not_checked, is_usable } =
                 custom::read_group(identity, &group, namespace).map_err(too_large)?;
+            let stored_as =
+                is_named.then(|| format!("{}/{}/{position}", identity.group().unwrap_or(""), workload.id()));
+            let mut entry = self.new_entry(workload, Arc::new(group.tree.clone()), allowed.clone());
+            entry.not_checked = custom::outer_fields(identity, &resource.tree, &entry.workload);
             self.entries.push(Entry {
-                stored_as: is_named.then(|| format!("{}/{}/{position}", identity.group().unwrap_or(""), workload.id())),
-                workload,
-                tree: group.tree.clone(),
+                stored_as,
                 remarks: faults,
-                repeats: None,
                 unread_fields: not_checked.or_else(|| elsewhere.take()),
                 has_template: is_usable,
-                source: Arc::clone(source),
                 made_from: Some(Source {
                     resource: Arc::clone(&resource),
                     position,
@@ -277,8 +307,8 @@ impl Submission {
                     has_siblings,
                     inherited: Vec::new(),
                 }),
-                allowed: allowed.clone(),
                 repeated_keys: if position == 0 { resource.repeated_keys.clone() } else { Vec::new() },
+                ..entry
             });
         }
         Ok(())

@@ -5,8 +5,9 @@ use foldhash::{HashMap, HashSet};
 use super::entry::Entry;
 use crate::diagnose::{Code, Remark, Severity};
 use crate::index::Cluster;
+use crate::kinds::{ADMISSION_FIELDS, Kind};
 use crate::manifest::Tree;
-use crate::model::{LabelSelector, Name, NotChecked, Owner, Rule, Workload, WorkloadKind};
+use crate::model::{Container, LabelSelector, Name, NotChecked, Owner, Rule, Workload, WorkloadKind};
 
 const SELECTOR: &str = "spec.selector";
 
@@ -62,7 +63,7 @@ pub fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
 
 /// A hook is deleted before it is made again, so its copies never meet.
 fn is_immutable(entry: &Entry) -> bool {
-    matches!(entry.workload.kind, WorkloadKind::Pod | WorkloadKind::Job) && entry.hook().is_none()
+    matches!(entry.workload.kind, WorkloadKind::Pod | WorkloadKind::Job) && !entry.is_recreated
 }
 
 /// Takes out the entries whose controller is in the input too, as in an export, and returns how many they were.
@@ -83,8 +84,92 @@ pub fn drop_owned(entries: &mut Vec<Entry>) -> u32 {
     (count - entries.len()) as u32
 }
 
+/// Refuses a change to a field that is fixed once the workload is in `cluster`, or says why that cannot be told.
+pub fn check_fixed_fields(cluster: &Cluster, entry: &Entry) -> Result<Option<NotChecked>, Remark> {
+    let workload = &entry.workload;
+    let deployed = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
+    // A dry run has judged it against the cluster's own copy.
+    if entry.is_recreated || (entry.is_accepted && deployed.is_none_or(|deployed| !deployed.is_submitted)) {
+        return Ok(None);
+    }
+    match (&workload.kind, deployed) {
+        (WorkloadKind::Pod, _) => check_pod(cluster, workload).map(|()| None),
+        (WorkloadKind::Job, Some(deployed)) => check_job(cluster, workload, deployed),
+        (WorkloadKind::StatefulSet, Some(deployed)) => {
+            check_stateful_set(cluster, workload, deployed).and_then(|()| check_selector(cluster, workload))
+        }
+        _ => check_selector(cluster, workload),
+    }
+}
+
+fn is_fixed(field: &str, advice: &str) -> Remark {
+    Remark::new(
+        Code::InvalidField,
+        field,
+        format!("{field}: cannot change, and differs from the one in the cluster; {advice}"),
+    )
+}
+
+fn check_job(cluster: &Cluster, workload: &Workload, deployed: &Workload) -> Result<Option<NotChecked>, Remark> {
+    const ADVICE: &str = "delete the Job first, give it a new name, or make it a hook";
+    let why_unknown = cluster.why_fields_unknown(Kind::Job, ADMISSION_FIELDS).filter(|_| !deployed.is_submitted);
+    let (new, old) = (&workload.template.spec, &deployed.template.spec);
+    let has_other_containers = || {
+        new.containers.len() != old.containers.len()
+            || new
+                .containers
+                .iter()
+                .zip(&old.containers)
+                .any(|(new, old)| new.name != old.name || old.image.is_some_and(|image| Some(image) != new.image))
+    };
+    // The fields that steer the pods of a suspended Job may change.
+    let has_other_template = if why_unknown.is_some() || deployed.is_suspended {
+        has_other_containers()
+    } else {
+        workload.digest != deployed.digest
+    };
+    if has_other_template {
+        return Err(is_fixed("spec.template", ADVICE));
+    } else if let Some(why) = why_unknown {
+        return Ok(Some(NotChecked::new(Rule::Job, format!("the Job exists, and its template cannot change: {why}"))));
+    }
+    match workload.job.as_ref().zip(deployed.job.as_ref()) {
+        Some((new, old)) if new.is_indexed && !old.is_indexed => Err(is_fixed("spec.completionMode", ADVICE)),
+        Some((new, old)) if !old.is_indexed && new.completions.is_some() && new.completions != old.completions => {
+            Err(is_fixed("spec.completions", ADVICE))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Admission has added to the stored pod, so only what the manifest says otherwise is a change.
+fn check_pod(cluster: &Cluster, workload: &Workload) -> Result<(), Remark> {
+    let Some(stored) =
+        cluster.pods().get(&workload.key()).filter(|pod| !pod.is_terminating && !pod.spec.has_scheduling_gates)
+    else {
+        return Ok(());
+    };
+    let (new, old) = (&workload.template.spec, &*stored.spec);
+    let is_kept = |container: &Container| {
+        let asks_the_same = |other: &Container| {
+            container.resources.requests.iter().all(|(name, amount)| other.resources.requests.get(name) == Some(amount))
+        };
+        old.all_containers().any(|other| other.name == container.name && asks_the_same(other))
+    };
+    let field = if !new.all_containers().all(is_kept) {
+        "spec.containers"
+    } else if !new.steering.node_selector.iter().all(|entry| old.steering.node_selector.contains(entry)) {
+        "spec.nodeSelector"
+    } else if new.steering.required.is_some() && new.steering.required != old.steering.required {
+        "spec.affinity"
+    } else {
+        return Ok(());
+    };
+    Err(is_fixed(field, "delete the Pod first"))
+}
+
 /// Refuses a selector that differs from the deployed one. The entry is for files that leave the deployed one out.
-pub fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<Option<NotChecked>, Remark> {
+fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<Option<NotChecked>, Remark> {
     if !workload.kind.has_fixed_selector() {
         return Ok(None);
     }
@@ -104,25 +189,22 @@ pub fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<Option<N
     }
 }
 
-/// Refuses a change to the other fields of a deployed StatefulSet that bear on placement, and are fixed.
-pub fn check_stateful_set(cluster: &Cluster, workload: &Workload) -> Result<(), Remark> {
-    let deployed = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
-    let Some(deployed) = deployed.filter(|_| workload.kind == WorkloadKind::StatefulSet) else { return Ok(()) };
+fn check_stateful_set(cluster: &Cluster, workload: &Workload, deployed: &Workload) -> Result<(), Remark> {
     // An older snapshot has only the names of the templates.
     let is_known = deployed.claim_templates.iter().all(|template| template.spec.storage.is_some());
     let field = if is_known && deployed.claim_templates != workload.claim_templates {
         "spec.volumeClaimTemplates"
     } else if deployed.starts_in_order != workload.starts_in_order {
         "spec.podManagementPolicy"
+    } else if workload.service_name.is_some()
+        && workload.service_name != deployed.service_name
+        && (deployed.is_submitted || cluster.field_revision(Kind::StatefulSet) >= ADMISSION_FIELDS)
+    {
+        "spec.serviceName"
     } else {
         return Ok(());
     };
-    let advice = "keep it as it is, or first delete the StatefulSet with --cascade=orphan";
-    Err(Remark::new(
-        Code::InvalidField,
-        field,
-        format!("{field}: cannot change, and differs from the one in the cluster; {advice}"),
-    ))
+    Err(is_fixed(field, "keep it as it is, or first delete the StatefulSet with --cascade=orphan"))
 }
 
 fn cannot_change(holder: &str, old: Option<&LabelSelector>) -> Remark {

@@ -62,3 +62,20 @@ pub fn why_not_an_object(tree: &Tree) -> String {
     }
     .to_owned()
 }
+
+pub const KUSTOMIZATION: &str = "this is a kustomization, whose files mean something else before it is built; \
+run `kubectl kustomize FOLDER | berth check -f -`";
+
+/// A file of such a name need not say its kind. Flux has a kind of that name too, which people save under it.
+pub fn is_kustomization_file(input_name: &str, text: &str) -> bool {
+    let file = input_name.rsplit('/').next().unwrap_or_default();
+    matches!(file, "kustomization.yaml" | "kustomization.yml" | "Kustomization")
+        && !text.contains("kustomize.toolkit.fluxcd.io/v")
+}
+
+pub fn is_kustomization(tree: &Tree) -> bool {
+    match tree.text_at(&["apiVersion"]) {
+        Some(api_version) => api_version.starts_with("kustomize.config.k8s.io/"),
+        None => tree.text_at(&["kind"]) == Some("Kustomization"),
+    }
+}

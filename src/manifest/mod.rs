@@ -11,6 +11,7 @@ mod json_stream;
 mod misplaced;
 mod privacy;
 mod source_map;
+pub mod strategic_merge;
 mod stream;
 mod tree;
 mod window;
@@ -20,7 +21,7 @@ mod yaml_events;
 mod yaml_stream;
 
 pub use builder::{Document, MAX_DEPTH, MAX_VALUES, SyntaxError};
-pub use diagnose::{diagnose, why_not_an_object};
+pub use diagnose::{KUSTOMIZATION, diagnose, is_kustomization, is_kustomization_file, why_not_an_object};
 pub use documents::for_each_document;
 pub use input::{Input, InputError};
 pub use misplaced::{Stray, placement_field_in, stray_fields};

@@ -19,8 +19,11 @@ pub enum FailureTrigger {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Job {
     pub is_indexed: bool,
+    pub completions: Option<u32>,
     pub backoff_limit: u32,
     pub backoff_limit_per_index: Option<u32>,
+    /// How many more indexes may fail for good before the whole Job does, by its `maxFailedIndexes`.
+    pub spare_indexes: Option<u32>,
     /// The pods that have failed so far.
     pub failed: u32,
     /// Some pod has ended, or the whole Job has, so that having too few pods says nothing.

@@ -2,6 +2,7 @@
 
 pub mod autoscaling;
 mod capabilities;
+mod dry_run;
 mod image;
 mod job;
 mod key;
@@ -16,8 +17,10 @@ mod problem;
 mod profile;
 mod quantity;
 mod reference;
+mod refuser;
 mod release;
 mod resources;
+mod security;
 mod sight;
 mod steering;
 mod taint;
@@ -27,7 +30,8 @@ pub mod well_known;
 pub mod words;
 mod workload;
 
-pub use capabilities::{Capabilities, DEFAULT_KUBE_VERSION, parse_version};
+pub use capabilities::{ApiResource, Capabilities, DEFAULT_KUBE_VERSION, parse_version};
+pub use dry_run::{DryRun, Mutation};
 pub use image::ImageId;
 pub use job::{FailureAction, FailureTrigger, Job};
 pub use key::Key;
@@ -43,16 +47,18 @@ pub use profile::{
 };
 pub use quantity::Quantity;
 pub use reference::Reference;
+pub use refuser::{Refuser, ReplicaFailure};
 pub use release::{Feature, Release};
 pub use resources::{
     CPU, Container, Demand, EPHEMERAL_STORAGE, HostPort, MEMORY, PODS, Port, ResourceList, Resources, fill,
     format_amount, format_bytes, format_quantity, is_extended, is_scalar, to_units,
 };
+pub use security::{PodSecurity, SecurityContext, is_safe_sysctl};
 pub use sight::Sight;
 pub use steering::{Delay, Steering};
 pub use taint::{Effect, Taint, Toleration, TolerationEffect, TolerationOperator};
 pub use volume::{AccessModes, ClaimSpec, ClaimTemplate, InlineDisk, MigratedPlugin, Volume, VolumeId};
-pub use workload::{Amount, RollingUpdate, ScaleBounds, Strategy, Template, Workload, WorkloadKind};
+pub use workload::{Amount, Drift, RollingUpdate, ScaleBounds, Strategy, Template, Workload, WorkloadKind};
 
 /// A short, cheaply cloned name: of a node, a pod or a namespace.
 pub type Name = smol_str::SmolStr;

@@ -9,6 +9,9 @@ pub const LABEL_VALUE_RULE: &str =
     "a value is at most 63 letters, digits, '-', '_' or '.', starting and ending with a letter or digit";
 pub const SUBDOMAIN_RULE: &str = "a name is at most 253 lower-case letters, digits, '-' or '.', each part starting and ending with a letter or digit";
 
+pub const DNS_LABEL_RULE: &str =
+    "it has at most 63 lower-case letters, digits or '-', starting and ending with a letter or digit";
+
 pub fn is_label_key(key: &str) -> bool {
     match key.split_once('/') {
         Some((prefix, name)) => is_subdomain(prefix) && is_name_part(name),

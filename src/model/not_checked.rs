@@ -31,6 +31,8 @@ macro_rules! rules {
 
 // In the order in which reports list them.
 rules! {
+    AdmissionPolicy,
+    AdmissionWebhook,
     Controller,
     CustomResource,
     DaemonSet,
@@ -41,6 +43,7 @@ rules! {
     Hook,
     InterPodAffinity,
     Job,
+    Kubelet,
     LimitRanger,
     MultiAttach,
     NodeAffinity,
@@ -51,10 +54,12 @@ rules! {
     PodDisruptionBudget,
     PodNodeSelector,
     PodScheduled,
+    PodSecurity,
     PodTolerationRestriction,
     PodTopologySpread,
     Pods,
     Priority,
+    Queue,
     ResourceQuota,
     RuntimeClass,
     ScaleUp,
@@ -64,10 +69,12 @@ rules! {
     SchedulingOrder,
     Scores,
     Selector,
+    ServiceAccount,
     StatefulSet,
     Suspended,
     UnknownOperator,
     Unreadable,
+    Unrendered,
     VolumeBinding,
     VolumeRestrictions,
 }
@@ -80,7 +87,14 @@ impl Rule {
     /// Whether a replacement that was found a node might still not run.
     pub fn casts_doubt(self) -> bool {
         match self {
-            Self::CustomResource
+            Self::AdmissionPolicy
+            | Self::AdmissionWebhook
+            | Self::Kubelet
+            | Self::PodSecurity
+            | Self::Queue
+            | Self::ServiceAccount
+            | Self::Unrendered
+            | Self::CustomResource
             | Self::DynamicResources
             | Self::GangScheduling
             | Self::NodeDeclaredFeatures

@@ -43,6 +43,11 @@ pub struct PodSpec {
     pub has_deadline: bool,
     /// Some pod affinity term, required or preferred, names or selects namespaces.
     pub looks_across_namespaces: bool,
+    /// `None` for `default`, which every namespace has.
+    pub service_account: Option<Name>,
+    /// `spec.os.name`, which the kubelet minds and the scheduler does not.
+    pub os: Option<Name>,
+    pub security: Option<Box<super::PodSecurity>>,
 }
 
 impl PodSpec {

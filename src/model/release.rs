@@ -30,6 +30,7 @@ pub enum Feature {
     /// A node that is too small for the pod is unresolvable, and so does not add to the sample that preemption takes.
     PreemptionSkipsSmallNodes,
     PodLevelResources,
+    ProcMountType,
     SidecarHostPorts,
     /// The message for a `ReadWriteOncePod` claim no longer speaks of a pod on the node.
     SaysClaimIsInUse,
@@ -38,6 +39,7 @@ pub enum Feature {
     /// `Gt` and `Lt` in tolerations. They also need a gate, which is off by default.
     TolerationComparisons,
     DraExtendedResource,
+    MutatingAdmissionPolicy,
     StorageCapacityScoring,
     /// Pod-level resources get their defaults after admission, and so count what a LimitRange adds.
     PodLevelDefaultsAfterAdmission,
@@ -48,16 +50,17 @@ impl Feature {
         let (minor, patch) = match self {
             Self::MatchLabelKeysInPodAffinity => (31, 0),
             Self::CountsUnnamedNodes | Self::CountsVolumeAttachments | Self::ScoresAddSidecars => (32, 0),
-            Self::ValidatesNodeAffinityValues | Self::NamesPersistentVolumeAffinity | Self::BalanceSkipsBestEffort => {
-                (33, 0)
-            }
+            Self::ProcMountType
+            | Self::ValidatesNodeAffinityValues
+            | Self::NamesPersistentVolumeAffinity
+            | Self::BalanceSkipsBestEffort => (33, 0),
             Self::PreemptionSkipsSmallNodes
             | Self::PodLevelResources
             | Self::SidecarHostPorts
             | Self::SaysClaimIsInUse => (34, 0),
             Self::HidesTaints => (34, 2),
             Self::TolerationComparisons => (35, 0),
-            Self::DraExtendedResource => (36, 0),
+            Self::DraExtendedResource | Self::MutatingAdmissionPolicy => (36, 0),
             Self::StorageCapacityScoring | Self::PodLevelDefaultsAfterAdmission => (37, 0),
         };
         Release { minor, patch }
@@ -78,6 +81,10 @@ impl Release {
         let (1, minor, patch) = parse_version(text)? else { return None };
         let has_patch = text.split(['-', '+']).next()?.split('.').count() == 3;
         Some(if has_patch { Self { minor, patch } } else { Self::latest_patch(minor) })
+    }
+
+    pub fn minor(self) -> u32 {
+        self.minor
     }
 
     pub fn has(self, feature: Feature) -> bool {

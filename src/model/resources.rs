@@ -25,6 +25,7 @@ pub struct Container {
     pub ports: Vec<Port>,
     /// An init container with `restartPolicy: Always`, which runs beside the others.
     pub is_sidecar: bool,
+    pub security: Option<Box<super::SecurityContext>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

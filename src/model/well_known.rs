@@ -6,6 +6,7 @@ pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
+pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 pub const BETA_OS: &str = "beta.kubernetes.io/os";
 pub const FARGATE: &str = "eks.amazonaws.com/compute-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";

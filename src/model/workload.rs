@@ -169,7 +169,7 @@ pub struct Workload {
     /// `None` when the manifest leaves the number to the default or to an autoscaler.
     pub replicas: Option<u32>,
     pub template: Template,
-    /// Of the whole template less the API server's defaults; empty for kinds that do not roll.
+    /// Of the whole template less the API server's defaults; empty for kinds that neither roll nor are a Job.
     pub digest: String,
     pub strategy: Strategy,
     pub owner: Option<Owner>,
@@ -186,10 +186,27 @@ pub struct Workload {
     pub is_suspended: bool,
     /// For a Job or a CronJob.
     pub job: Option<Job>,
-    /// Its controller reports `ReplicaFailure`, with this message. A snapshot drops the words.
-    pub replica_failure: Option<Box<str>>,
+    pub replica_failure: Option<super::ReplicaFailure>,
     /// For one in an input: the labels and annotations of its template that turn an injector off.
     pub declined_injections: Vec<Name>,
+    /// It comes from an input, and not from a cluster.
+    pub is_submitted: bool,
+    /// Its template was pieced together from an operator's resource, and the operator fills in more.
+    pub is_partial: bool,
+    /// A StatefulSet's `serviceName`.
+    pub service_name: Option<Name>,
+    pub drift: Option<Arc<Drift>>,
+    pub dry_run: Option<Arc<super::DryRun>>,
+}
+
+/// For a workload in a cluster that has more than its manifest gave it, as after `kubectl patch`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Drift {
+    /// The fields that Berth reads, of the object and of what was last applied.
+    pub live: serde_json::Value,
+    pub applied: serde_json::Value,
+    /// That of the template, less what was not applied. A manifest with this digest changes nothing.
+    pub applied_digest: String,
 }
 
 impl Workload {

@@ -1,6 +1,6 @@
 //! A report as a list of blocks, before it has a format.
 
-use crate::api::latest::{Admission, Finding, NotChecked, Scheduler};
+use crate::api::latest::{Admission, DryRun, Finding, NotChecked, Scheduler};
 use crate::model::Release;
 use crate::model::words::{count, listing, plain};
 
@@ -169,12 +169,31 @@ impl Page {
         }
     }
 
-    pub(super) fn admission(&mut self, admission: Option<&Admission>) {
-        let Some(admission) = admission else { return };
-        let plugins = if admission.plugins.is_empty() { "none".to_owned() } else { admission.plugins.join(", ") };
-        let platform = admission.platform.as_ref().filter(|_| !admission.given);
-        let origin = platform.map_or_else(|| "as given".to_owned(), |platform| format!("as on {platform}"));
-        self.line(0, format!("optional admission plugins, {origin}: {plugins}"));
+    /// What the answer knows of admission: whether the API server was asked, and what was taken for granted.
+    pub(super) fn admission(&mut self, dry_run: Option<&DryRun>, plugins: Option<&Admission>, absent_kinds: &[String]) {
+        let mut parts = Vec::new();
+        match dry_run {
+            Some(DryRun { asked: true, objects, pods, reason }) => {
+                let asked = [(*objects, "object"), (*pods, "pod")].into_iter().filter(|(number, _)| *number > 0);
+                let asked: Vec<String> = asked.map(|(number, noun)| count(number, noun)).collect();
+                parts.push(format!("the API server judged {} in a dry run", asked.join(" and ")));
+                parts.extend(reason.as_ref().map(|reason| format!("the rest is modelled, since {reason}")));
+            }
+            Some(DryRun { reason: Some(reason), .. }) => parts.push(format!("modelled, with no dry run: {reason}")),
+            _ => {}
+        }
+        if let Some(admission) = plugins {
+            let plugins = if admission.plugins.is_empty() { "none".to_owned() } else { admission.plugins.join(", ") };
+            let platform = admission.platform.as_ref().filter(|_| !admission.given);
+            let origin = platform.map_or_else(|| "as given".to_owned(), |platform| format!("as on {platform}"));
+            parts.push(format!("the optional plugins are taken to be {origin}: {plugins}"));
+        }
+        if !parts.is_empty() {
+            self.line(0, format!("admission: {}", parts.join("; ")));
+        }
+        if !absent_kinds.is_empty() {
+            self.line(0, format!("not looked at, since the cluster's files hold none: {}", absent_kinds.join(", ")));
+        }
     }
 
     /// Nothing for the default profile of the default release.

@@ -177,7 +177,7 @@ impl Placement for Service {
         &self,
         _: Request<latest::CapabilitiesRequest>,
     ) -> Result<Response<latest::CapabilitiesResponse>, Status> {
-        let Capabilities { kube_version, api_versions } = match self.shared.discovery.get() {
+        let Capabilities { kube_version, api_versions, .. } = match self.shared.discovery.get() {
             Some(discovery) => discovery.capabilities().await.map_err(Status::unavailable)?,
             None => self.shared.synced_state()?.cluster.capabilities(),
         };

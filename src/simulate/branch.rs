@@ -266,7 +266,9 @@ impl<'a> Branch<'a> {
 
     /// Makes a pod as its controller and the API server would.
     pub fn create_pod(&self, workload: &Workload, replica: Replica<'_>, origin: Origin) -> NewPod {
-        let Admitted { pod, mut refusals, not_checked } = admit::admit(&self.cluster, workload, replica);
+        let mut admitted = admit::admit(&self.cluster, workload, replica);
+        super::kubelet::judge_os(&self.cluster, &mut admitted);
+        let Admitted { pod, mut refusals, not_checked } = admitted;
         refusals.retain(|refusal| origin == Origin::Input || refusal.ground != Ground::NoClassInFiles);
         NewPod { pod: Arc::new(pod), refusals, not_checked }
     }
@@ -314,6 +316,10 @@ impl<'a> Branch<'a> {
     /// For objects that take no room on a node: claims, workloads, and pods that stay Pending.
     pub fn charge_quota(&mut self, namespace: &Name, charges: &[Charge<'_>], times: u32) {
         quota::charge(&mut self.cluster, namespace, charges, times.into());
+    }
+
+    pub(super) fn refund_quota(&mut self, namespace: &Name, charges: &[Charge<'_>]) {
+        quota::charge(&mut self.cluster, namespace, charges, -1);
     }
 
     fn give_back_quota(&mut self, pod: &Key) {

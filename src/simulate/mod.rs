@@ -8,6 +8,7 @@ mod branch;
 mod change;
 pub mod controllers;
 mod drain;
+mod kubelet;
 mod order;
 mod outcome;
 mod plan;

@@ -115,6 +115,7 @@ pub enum Loss {
     JobFailsByPolicy,
     JobPassesBackoffLimit(u32),
     JobIndexFails,
+    JobPassesMaxFailedIndexes,
     JobIsWindingDown,
 }
 

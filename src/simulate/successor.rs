@@ -58,7 +58,12 @@ pub fn of(branch: &Branch<'_>, pod: &Pod) -> Successor {
     match stateful_set::revision_for(workload, pod) {
         Revision::Latest => {
             let (injected, revision) = (Injected::of(cluster, pod), pod.revision().unwrap_or(Replica::FIRST.revision));
-            let replica = Replica { index: index_of(workload, pod), revision, injected: injected.as_ref() };
+            let replica = Replica {
+                index: index_of(workload, pod),
+                revision,
+                injected: injected.as_ref(),
+                predecessor: Some(pod),
+            };
             let mut new = branch.create_pod(workload, replica, Origin::Cluster);
             if !new.refusals.is_empty() {
                 return Successor::Refused(new.refusals.remove(0).problem);

@@ -74,7 +74,7 @@ fn of(branch: &Branch<'_>, controller: &Workload) -> Option<Unmade> {
     let refusal = new.refusals.into_iter().next().or_else(|| quota::refusal(cluster, &new.pod));
     let cause = refusal
         .map(|refusal| Cause::Refused(refusal.problem))
-        .or_else(|| controller.replica_failure.clone().map(Cause::Reported));
+        .or_else(|| Some(Cause::Reported(controller.replica_failure.clone()?.message)));
     Some(Unmade { namespace: controller.namespace.clone(), workload, controller: owner, missing, pod: new.pod, cause })
 }
 

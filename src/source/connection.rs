@@ -8,7 +8,7 @@ use anyhow::Context;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use hyper::{Request, StatusCode};
+use hyper::{Method, Request, StatusCode};
 use kube::Client;
 use kube::client::Body;
 use kube::config::AuthInfo;
@@ -29,7 +29,7 @@ const REREAD_TOKEN_AFTER: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("{message} ({code})")]
-    Refused { code: u16, message: String, retry_after: Option<Duration> },
+    Refused { code: u16, message: String, causes: Vec<(String, String)>, retry_after: Option<Duration> },
     #[error("no answer in {} s", .0.as_secs())]
     Silent(Duration),
     /// The connection was lost in the middle.
@@ -175,7 +175,7 @@ impl Connection {
         self.send(Request::get(path).header(ACCEPT, accept), Body::empty()).await
     }
 
-    /// One try at a TokenReview or a SubjectAccessReview. They store nothing, and are all that Berth ever posts.
+    /// One try at a TokenReview or a SubjectAccessReview. They store nothing.
     pub(super) async fn review(&self, path: &str, review: &serde_json::Value) -> Result<Bytes, Failure> {
         let request = Request::post(path).header(ACCEPT, JSON).header(CONTENT_TYPE, JSON);
         whole(self.send(request, review.to_string().into_bytes().into()).await?).await
@@ -193,7 +193,10 @@ impl Connection {
         let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
         let status: serde_json::Value =
             serde_json::from_slice(&whole(body).await.unwrap_or_default()).unwrap_or_default();
+        let text = |cause: &serde_json::Value, key: &str| cause[key].as_str().unwrap_or_default().to_owned();
+        let causes = status["details"]["causes"].as_array().into_iter().flatten();
         Err(Failure::Refused {
+            causes: causes.map(|cause| (text(cause, "field"), text(cause, "message"))).collect(),
             code: head.status.as_u16(),
             message: status["message"].as_str().or(head.status.canonical_reason()).unwrap_or("").to_owned(),
             retry_after: seconds.map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER)),
@@ -202,11 +205,33 @@ impl Connection {
 
     /// The whole body. It is asked for again when the server says to, or the connection drops.
     pub(super) async fn get(&self, path: &str, accept: &str) -> Result<Bytes, Failure> {
+        self.with_retries(|| self.stream(path, accept)).await
+    }
+
+    /// A write that stores nothing. With the reviews, these are all that Berth ever writes.
+    pub(super) async fn dry_run(
+        &self,
+        method: Method,
+        path: &str,
+        field_validation: &str,
+        content_type: &str,
+        body: &serde_json::Value,
+    ) -> Result<Bytes, Failure> {
+        let uri = format!("{path}?dryRun=All&fieldManager=berth&fieldValidation={field_validation}");
+        let request =
+            || Request::builder().method(&method).uri(&uri).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
+        self.with_retries(|| self.send(request(), body.to_string().into_bytes().into())).await
+    }
+
+    async fn with_retries<F: Future<Output = Result<Body, Failure>>>(
+        &self,
+        start: impl Fn() -> F,
+    ) -> Result<Bytes, Failure> {
         // A plugin may wait for a person, which is no part of the request's time.
         self.authenticate().await?;
         let (limit, mut retries) = (self.access.request_timeout, 0);
         loop {
-            let attempt = tokio::time::timeout(limit, async { whole(self.stream(path, accept).await?).await });
+            let attempt = tokio::time::timeout(limit, async { whole(start().await?).await });
             let failure = match attempt.await.map_err(|_| Failure::Silent(limit))? {
                 // Without a length, the end of the connection passes for the end of the body.
                 Ok(body) if body.starts_with(b"{") && !body.trim_ascii_end().ends_with(b"}") => {

@@ -467,3 +467,16 @@ items:
     labels: {app: etl, pod-template-hash: 7d4f}
     ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: etl-7d4f, controller: true}]
   spec: {<<: *etl-template, tolerations: [*burst, *not-ready, *unreachable]}
+# It has none of these.
+---
+{kind: LimitRangeList, items: []}
+---
+{kind: HorizontalPodAutoscalerList, items: []}
+---
+{kind: MutatingWebhookConfigurationList, items: []}
+---
+{kind: ValidatingWebhookConfigurationList, items: []}
+---
+{kind: ValidatingAdmissionPolicyList, items: []}
+---
+{kind: ValidatingAdmissionPolicyBindingList, items: []}

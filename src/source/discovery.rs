@@ -7,9 +7,9 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::connection::{Connection, JSON};
-use crate::kinds::Identity;
+use crate::kinds::{Identity, add_defined_kinds};
 use crate::manifest::Tree;
-use crate::model::Capabilities;
+use crate::model::{ApiResource, Capabilities};
 
 /// How long a server goes by one answer.
 const FRESH_FOR: Duration = Duration::from_secs(10);
@@ -41,10 +41,20 @@ pub async fn capabilities(connection: &Connection) -> anyhow::Result<Capabilitie
                 group["metadata"]["name"].as_str().unwrap_or(""),
                 version["version"].as_str().unwrap_or("")
             );
-            for kind in
-                items(&version["resources"]).iter().filter_map(|resource| resource["responseKind"]["kind"].as_str())
-            {
-                capabilities.add_kind(api_version.trim_start_matches('/'), kind);
+            let api_version = api_version.trim_start_matches('/');
+            for resource in items(&version["resources"]) {
+                let Some(kind) = resource["responseKind"]["kind"].as_str() else { continue };
+                capabilities.add_kind(api_version, kind);
+                let has_verb = |verb: &str| items(&resource["verbs"]).iter().any(|known| known == verb);
+                let described = ApiResource {
+                    plural: resource["resource"].as_str().unwrap_or_default().to_owned(),
+                    is_namespaced: resource["scope"] == "Namespaced",
+                    is_stored: ["get", "create", "patch"].into_iter().all(has_verb),
+                };
+                // OpenShift has a second resource of some kinds, which only takes a create.
+                if described.is_stored || !capabilities.resources.contains_key(&format!("{api_version}/{kind}")) {
+                    capabilities.resources.insert(format!("{api_version}/{kind}"), described);
+                }
             }
         }
     }
@@ -61,16 +71,8 @@ fn items(list: &Json) -> &[Json] {
 
 /// Adds what one object of a dump shows: a custom resource its own API, and a definition those that it serves.
 pub(super) fn note_object(capabilities: &mut Capabilities, identity: Identity<'_>, object: &Tree) {
-    if identity.kind == "CustomResourceDefinition"
-        && let Some((group, kind)) = object.text_at(&["spec", "group"]).zip(object.text_at(&["spec", "names", "kind"]))
-    {
-        for version in object.at(&["spec", "versions"]).map_or(&[][..], Tree::items) {
-            if let Some(name) = version.text_at(&["name"])
-                && version.get("served").is_some_and(|served| served.to_json() == true)
-            {
-                capabilities.add_kind(&format!("{group}/{name}"), kind);
-            }
-        }
+    if identity.kind == "CustomResourceDefinition" {
+        add_defined_kinds(capabilities, object);
     } else if identity.is_custom()
         && let Some(api_version) = object.text_at(&["apiVersion"])
     {

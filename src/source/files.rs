@@ -51,7 +51,7 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), Inp
             .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
         if path.is_dir() {
             walk(&path, depth + 1, files)?;
-        } else if is_manifest {
+        } else if is_manifest || path.ends_with("Kustomization") {
             files.push(path);
         }
     }

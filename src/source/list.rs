@@ -47,6 +47,7 @@ pub async fn load(
     connection: &Connection,
     kinds: &[Kind],
     namespaces: &[Name],
+    needs_apis: bool,
     observe: &mut dyn FnMut(Kind, &Tree),
 ) -> anyhow::Result<Cluster> {
     connection.authenticate().await?;
@@ -75,9 +76,15 @@ pub async fn load(
         }
     };
     let listings = futures::future::try_join_all(kinds.iter().map(|&kind| one(kind)));
-    let (listings, kube_version) = futures::future::try_join(listings, discovery::version(connection).map(Ok)).await?;
+    let capabilities = async {
+        if needs_apis && let Ok(capabilities) = discovery::capabilities(connection).await {
+            return capabilities;
+        }
+        Capabilities { kube_version: discovery::version(connection).await, ..Capabilities::default() }
+    };
+    let (listings, capabilities) = futures::future::try_join(listings, capabilities.map(Ok)).await?;
     let mut cluster = super::skipping_all_but(kinds);
-    cluster.set_capabilities(Capabilities { kube_version, ..Capabilities::default() });
+    cluster.set_capabilities(capabilities);
     if listings.iter().any(|own| matches!(own, (Kind::Pod, Coverage::Forbidden, Some(_)))) {
         cluster.set_has_own_pods();
     }

@@ -5,6 +5,7 @@ mod cluster_info;
 pub mod connection;
 mod credential_plugin;
 pub mod discovery;
+pub mod dry_run;
 pub mod dump;
 pub mod files;
 pub mod list;

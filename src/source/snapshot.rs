@@ -37,7 +37,7 @@ impl Snapshot {
         let listed = Kind::ALL.iter().filter(|&&kind| cluster.coverage(kind) == Coverage::Listed);
         let fields: serde_json::Value = listed.map(|&kind| (kind.as_str(), cluster.field_revision(kind))).collect();
         write!(out, r#"{{"apiVersion":"{SNAPSHOT_API_VERSION}","kind":"{SNAPSHOT_KIND}","#)?;
-        let Capabilities { kube_version, api_versions } = cluster.capabilities();
+        let Capabilities { kube_version, api_versions, .. } = cluster.capabilities();
         write!(
             out,
             r#""kubeVersion":{},"apiVersions":{},"#,

@@ -220,6 +220,7 @@ impl Watcher {
             "ERROR" => {
                 let number = |path: &[&str]| tree.at(path)?.to_json().as_u64();
                 return Err(Failure::Refused {
+                    causes: Vec::new(),
                     code: number(&["code"]).unwrap_or(500) as u16,
                     message: tree.text_at(&["message"]).unwrap_or("").to_owned(),
                     retry_after: number(&["details", "retryAfterSeconds"]).map(Duration::from_secs),

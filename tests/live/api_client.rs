@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth::kinds::Kind;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -151,11 +152,10 @@ fn a_rejected_request_waits_as_it_is_told_and_a_rejected_watch_lists_nothing() {
 
     // Only the command lists these by now, and the server's Retry-After is never under a second.
     let (mut rejected, mut waits) = (BTreeMap::new(), 0);
-    for entry in audited
-        .requests()
-        .iter()
-        .filter(|entry| entry["verb"] == "list" && is_built_in(entry["objectRef"]["apiGroup"].as_str().unwrap_or("")))
-    {
+    for entry in audited.requests().iter().filter(|entry| {
+        entry["verb"] == "list"
+            && Kind::ALL.iter().any(|&kind| is_built_in(kind) && entry["objectRef"]["resource"] == kind.plural())
+    }) {
         let (path, at) =
             (entry["requestURI"].to_string(), text(&entry["requestReceivedTimestamp"]).parse::<Timestamp>().unwrap());
         if let Some(last) = rejected.remove(&path) {

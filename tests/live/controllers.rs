@@ -49,6 +49,35 @@ fn a_job_replaces_an_evicted_pod_or_fails_as_predicted() {
 }
 
 #[test]
+fn a_job_that_passes_its_max_failed_indexes_loses_its_other_pods_as_predicted() {
+    let plane = Plane::start();
+    plane.api.create_all(["a", "b"].map(|name| node(name, json!({}), &[])));
+    let jobs = [0, 1].map(|most| {
+        let spec = format!(
+            "{{completionMode: Indexed, completions: 2, parallelism: 2, backoffLimitPerIndex: 0, maxFailedIndexes: {most}}}"
+        );
+        let port = json!({"containers": [{"name": "app", "image": "app", "ports": [{"containerPort": 80, "hostPort": 80 + most}]}]});
+        plane.api.create(&job(&format!("spares-{most}"), &spec, port))
+    });
+    let _running =
+        (plane.scheduler(&json!({}), &[]), plane.controllers(WORKLOAD_CONTROLLERS, &[]), Kubelets::start(&plane.api));
+    settled(&plane.api);
+    let report = plane.berth(&["whatif", "drain", "a"], "").json();
+    plane.kubectl(&["drain", "a"], "").succeeded();
+    for (job, is_failing) in jobs.iter().zip([true, false]) {
+        let status = eventually("an index to fail", || {
+            Some(plane.api.get(&path(job))["status"].take()).filter(|status| !text(&status["failedIndexes"]).is_empty())
+        });
+        assert_eq!(
+            items(&status["conditions"]).iter().any(|own| own["reason"] == "MaxFailedIndexesExceeded"),
+            is_failing
+        );
+        let change = items(&report["workloads"]).iter().find(|own| own["name"] == name(job)).unwrap();
+        assert_eq!(change["after"], u32::from(!is_failing), "{report:#}");
+    }
+}
+
+#[test]
 fn suspended_jobs_indexed_jobs_and_claim_templates_run_as_many_pods_as_predicted() {
     let plane = Plane::start();
     plane.api.create_all(bound_claim("data-db-0", json!({})).into_iter().chain([node("a", json!({}), &[])]));

@@ -8,6 +8,7 @@ use crate::support::certificates::Authority;
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS, is_built_in, shipped};
 use crate::support::populate::{deploy, populate};
+use crate::support::process::Output;
 use crate::support::{eventually, items, merged, project_file, until};
 
 #[test]
@@ -82,7 +83,7 @@ fn files_a_snapshot_a_live_cluster_and_a_server_give_one_answer() {
     assert!(!snapshot.contains("hunter2") && !snapshot.contains("example.invalid"));
     let snapshot = plane.folder.write("snapshot.json", snapshot);
     let dump = plane.folder.path().join("dump");
-    for kind in berth::kinds::Kind::ALL.iter().filter(|kind| is_built_in(kind.group())) {
+    for kind in berth::kinds::Kind::ALL.iter().filter(|&&kind| is_built_in(kind)) {
         let list = plane.api.try_get_text(&format!(
             "/{}/{}/{}",
             if kind.group().is_empty() { "api" } else { "apis" },
@@ -100,15 +101,13 @@ fn files_a_snapshot_a_live_cluster_and_a_server_give_one_answer() {
         &["whatif", "drain", "n1", "n2", "--force"],
         &["whatif", "remove", "-l", "pool in (batch,gpu)"],
     ];
+    let answer = |output: &Output| (output.code, merged(output.json(), &json!({"dryRun": null})));
     for command in commands {
         let live = plane.berth(command, &input);
         for source in [["--from", &snapshot], ["--from", dump.to_str().unwrap()], ["--remote", &server.url()]] {
             let other = berth(&[command, &source, &["-o", "json"]].concat(), &input);
             let first_difference = other.stdout.lines().zip(live.stdout.lines()).find(|(a, b)| a != b);
-            assert!(
-                other.code == live.code && other.json() == live.json(),
-                "{command:?} with {source:?}: {first_difference:?}"
-            );
+            assert!(answer(&other) == answer(&live), "{command:?} with {source:?}: {first_difference:?}");
         }
     }
 }

@@ -21,22 +21,23 @@ fn agree(release: &str) -> String {
     let filters = on_shaped_clusters(&plane, [(30, 200)].into_iter().chain(small(24, 20)));
     let volumes = with_storage(&plane, [(12, 100)].into_iter().chain(small(8, 20)), None);
     scores::agree(&plane, [(12, 80), (3, 20), (4, 20), (2, 20)].into_iter(), None);
+    crate::pod_security::agree(&plane);
     filters + &volumes
 }
 
 #[test]
-fn filters_messages_and_scores_agree_with_1_31() {
+fn filters_messages_scores_and_pod_security_agree_with_1_31() {
     assert_mentions(&agree("1.31.4"), &["untolerated taint {", "had volume node affinity conflict"]);
 }
 
 #[test]
-fn filters_messages_and_scores_agree_with_1_33() {
+fn filters_messages_scores_and_pod_security_agree_with_1_33() {
     assert_mentions(&agree("1.33.4"), &["untolerated taint {", "didn't match PersistentVolume's node affinity"]);
 }
 
 #[test]
 #[ignore = "for the release that BERTH_RELEASE names"]
-fn filters_messages_and_scores_agree_with_another_release() {
+fn filters_messages_scores_and_pod_security_agree_with_another_release() {
     agree(&std::env::var("BERTH_RELEASE").expect("set BERTH_RELEASE to a version of conda-forge's kubernetes-server"));
 }
 

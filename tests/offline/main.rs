@@ -18,6 +18,7 @@ mod filters;
 mod fixes;
 mod formats;
 mod fuzz;
+mod gatekeepers;
 mod grpc;
 mod hooks;
 mod index;

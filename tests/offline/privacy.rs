@@ -103,7 +103,10 @@ fn no_command_repeats_a_marker_in_any_format() {
             assert_clean(&format!("{command} -o {format}"), &(output.stdout + &output.stderr));
         }
     }
-    assert_mentions(&berth(&["explain", "--from", &from], "").stdout, &["denied the request: PASSWORD is …"]);
+    assert_mentions(
+        &berth(&["explain", "--from", &from, "-o", "json"], "").stdout,
+        &["denied the request: PASSWORD is …"],
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use berth::kinds::Kind;
 use serde_json::{Value, json};
 
 use super::api::Api;
@@ -13,9 +14,10 @@ use super::{merged, name, project_file, text, tools, until, yaml};
 pub const WORKLOAD_CONTROLLERS: &str =
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,disruption,taint-eviction-controller";
 
-/// Whether the API server has the group without a CRD.
-pub fn is_built_in(group: &str) -> bool {
-    !group.contains('.') || group.ends_with(".k8s.io")
+/// Whether the API server serves the kind without a CRD or a feature gate.
+pub fn is_built_in(kind: Kind) -> bool {
+    let is_gated = matches!(kind, Kind::MutatingAdmissionPolicy | Kind::MutatingAdmissionPolicyBinding);
+    !is_gated && (!kind.group().contains('.') || kind.group().ends_with(".k8s.io"))
 }
 
 pub struct Plane {
@@ -55,6 +57,15 @@ impl Plane {
     }
 
     pub fn start_release(release: Option<&str>, flags: &[&str]) -> Self {
+        Self::launch(release, &[&["--disable-admission-plugins=ServiceAccount"], flags].concat())
+    }
+
+    /// Its pods need their service accounts, and so the controller that makes the default ones.
+    pub fn start_with_accounts(flags: &[&str]) -> Self {
+        Self::launch(None, flags)
+    }
+
+    fn launch(release: Option<&str>, flags: &[&str]) -> Self {
         let folder = Folder::new();
         let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = tools::command("etcd");
@@ -85,10 +96,13 @@ impl Plane {
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
+            "--allow-privileged",
+            // A webhook or an APIService that names a Service is then reached by its endpoints, of which there are none.
+            "--enable-aggregator-routing",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--enable-priority-and-fairness=false",
             // Each of these waits for a controller or a kubelet that is not here.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+            "--disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection",
         ];
         let api_server_args =
             own_flags.into_iter().chain(fixed_flags.iter().chain(flags).map(ToString::to_string)).collect();

@@ -13,7 +13,7 @@ rules:
     verbs: [get, list, watch]
   {{- if eq .Values.rules "all" }}
   - apiGroups: [""]
-    resources: [pods, services, namespaces, persistentvolumes, persistentvolumeclaims, limitranges, resourcequotas, replicationcontrollers]
+    resources: [pods, services, serviceaccounts, namespaces, persistentvolumes, persistentvolumeclaims, limitranges, resourcequotas, replicationcontrollers]
     verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets, daemonsets]
@@ -24,6 +24,15 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+    verbs: [get, list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [get, list, watch]
@@ -32,6 +41,9 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: [config.openshift.io]
+    resources: [schedulers]
     verbs: [get, list, watch]
   - apiGroups: [keda.sh]
     resources: [scaledobjects]

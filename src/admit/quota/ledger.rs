@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::usage::Charge;
 use crate::index::Cluster;
-use crate::kinds::{Kind, Object, PersistentVolumeClaim, ResourceQuota};
+use crate::kinds::{Kind, Object, PersistentVolumeClaim, ResourceQuota, Service};
 use crate::model::well_known::UNREACHABLE;
 use crate::model::{Key, Name, Pod, Quantity, ResourceList, format_quantity};
 
@@ -43,9 +43,24 @@ pub fn used<'a>(cluster: &Cluster, namespace: &Name, quota: &'a ResourceQuota) -
     let mut charges: Vec<Charge<'_>> = pods.map(|pod| Charge::Pod(&pod.spec)).collect();
     let claims = cluster.catalog().list::<PersistentVolumeClaim>(namespace);
     charges.extend(claims.into_iter().map(|(_, claim)| Charge::Claim(&claim.spec)));
-    for kind in [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::DaemonSet, Kind::Job] {
+    charges
+        .extend(cluster.catalog().list::<Service>(namespace).into_iter().map(|(_, service)| Charge::Service(service)));
+    let controllers = [
+        Kind::Deployment,
+        Kind::ReplicaSet,
+        Kind::StatefulSet,
+        Kind::DaemonSet,
+        Kind::Job,
+        Kind::ReplicationController,
+    ];
+    for kind in controllers.into_iter().chain([
+        Kind::Service,
+        Kind::ServiceAccount,
+        Kind::HorizontalPodAutoscaler,
+        Kind::PodDisruptionBudget,
+    ]) {
         charges.extend(
-            cluster.catalog().of_kind(kind).filter(|(own, ..)| *own == namespace).map(|_| Charge::Object(kind)),
+            cluster.catalog().of_kind(kind).filter(|(own, ..)| *own == namespace).map(|_| Charge::object(kind)),
         );
     }
     let mut used: ResourceList = quota.hard.keys().map(|resource| (resource.clone(), Quantity::default())).collect();

@@ -55,7 +55,7 @@ pub(super) fn validate(cluster: &Cluster, namespace: &Name, spec: &PodSpec, revi
         if Charge::Pod(spec).falls_under(quota)
             && let Some((field, missing)) = unspecified(spec, quota)
         {
-            review.refuse_for_quota(field, format!("failed quota: {name}: must specify {missing}"));
+            review.refuse_on(Ground::QuotaDemand, field, format!("failed quota: {name}: must specify {missing}"));
         }
     }
     if cluster.nodes().platform() == Some(Platform::Gke) {
@@ -117,7 +117,8 @@ fn require_critical_quota(
     }
     let rule = format!("GKE admits {class} only where a ResourceQuota is scoped to it");
     match cluster.why_unknown(Kind::ResourceQuota) {
-        None => review.refuse_for_quota(
+        None => review.refuse_on(
+            Ground::QuotaDemand,
             "priorityClassName",
             format!("{rule}, and namespace {namespace} has none; add one, or use a class of your own"),
         ),

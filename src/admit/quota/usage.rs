@@ -1,13 +1,15 @@
 //! What each kind of object is charged, and which quotas it falls under.
 
 use crate::index::Catalog;
-use crate::kinds::{Kind, ResourceQuota};
+use crate::kinds::{Kind, ResourceQuota, Service};
 use crate::model::{
-    CPU, ClaimSpec, EPHEMERAL_STORAGE, MEMORY, Name, PODS, PodSpec, Quantity, Requirement, ResourceList, is_extended,
+    CPU, ClaimSpec, EPHEMERAL_STORAGE, MEMORY, PODS, PodSpec, Quantity, Requirement, ResourceList, is_extended,
 };
 
 pub(super) const PRIORITY_CLASS: &str = "PriorityClass";
 pub(super) const POD_COUNT: &str = "count/pods";
+
+const SHORT_COUNTS: [&str; 5] = ["configmaps", "replicationcontrollers", "resourcequotas", "secrets", "services"];
 
 /// Something that a quota may be charged for.
 #[derive(Clone, Copy)]
@@ -19,18 +21,27 @@ pub enum Charge<'a> {
     Claim(&'a ClaimSpec),
     /// What a claim grows by.
     Expansion(&'a ClaimSpec, Quantity),
-    /// One more object of this kind.
-    Object(Kind),
+    /// One more object of this resource.
+    Object {
+        plural: &'a str,
+        group: &'a str,
+    },
+    /// Its load balancer and node ports.
+    Service(&'a Service),
 }
 
 impl Charge<'_> {
+    pub fn object(kind: Kind) -> Self {
+        Self::Object { plural: kind.plural(), group: kind.group() }
+    }
+
     pub(super) fn falls_under(self, quota: &ResourceQuota) -> bool {
         quota.scopes.iter().all(|scope| match self {
             Self::Pod(spec) | Self::PodExceptObject(spec) => is_in_scope(spec, scope),
             Self::Claim(claim) | Self::Expansion(claim, _) => {
                 scope.key() == "VolumeAttributesClass" && scope.accepts(claim.attributes_class.as_deref())
             }
-            Self::Object(_) => false,
+            Self::Object { .. } | Self::Service(_) => false,
         })
     }
 
@@ -53,7 +64,12 @@ impl Charge<'_> {
                 },
                 Self::Claim(claim) => of_claim(catalog, claim, resource, Some(Quantity::units(1)), claim.storage),
                 Self::Expansion(claim, growth) => of_claim(catalog, claim, resource, None, Some(growth)),
-                Self::Object(kind) => (*resource == count_name(kind)).then(|| Quantity::units(1)),
+                Self::Object { plural, group } => counts(resource, plural, group).then(|| Quantity::units(1)),
+                Self::Service(service) => match resource.as_str() {
+                    "services.loadbalancers" => Some(Quantity::units(service.is_load_balancer.into())),
+                    "services.nodeports" => Some(Quantity::units(service.node_ports.into())),
+                    _ => None,
+                },
             };
             if let Some(amount) = amount.filter(|amount| amount.millis() > 0) {
                 *total.entry(resource.clone()).or_default() += amount;
@@ -103,7 +119,10 @@ fn of_claim(
     }
 }
 
-fn count_name(kind: Kind) -> Name {
-    let dot = if kind.group().is_empty() { "" } else { "." };
-    smol_str::format_smolstr!("count/{}{dot}{}", kind.plural(), kind.group())
+/// Whether an entry of a quota counts the objects of a resource. The oldest resources have a short name too.
+fn counts(entry: &str, plural: &str, group: &str) -> bool {
+    match entry.strip_prefix("count/") {
+        Some(resource) => resource.split_once('.').unwrap_or((resource, "")) == (plural, group),
+        None => group.is_empty() && entry == plural && SHORT_COUNTS.contains(&entry),
+    }
 }

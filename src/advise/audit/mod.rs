@@ -87,6 +87,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         ),
         given_pools: scale_up::given_pools(&cluster),
         admission: reports::admission(&cluster),
+        absent_kinds: reports::absent_kinds(&cluster),
         scheduler: reports::scheduler(&cluster),
         ..AuditResponse::default()
     })

@@ -1,12 +1,10 @@
 //! What a check took for granted, since it could not read it.
 
-use std::collections::BTreeSet;
-
 use crate::diagnose::{Code, Finding, scheduler};
 use crate::index::{Cluster, Coverage};
-use crate::kinds::{DEFAULT_NAMESPACE, Kind};
+use crate::kinds::Kind;
 use crate::lint::Entry;
-use crate::model::{Name, WorkloadKind};
+use crate::model::WorkloadKind;
 
 pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -33,15 +31,14 @@ pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
     if may_scale && cluster.coverage(Kind::HorizontalPodAutoscaler) == Coverage::Forbidden {
         add(Code::Assumed, Kind::HorizontalPodAutoscaler, "none in the cluster was taken to change the replicas");
     }
-    let is_missing = |namespace: &&Name| {
-        cluster.coverage(Kind::Namespace) == Coverage::Listed
-            && *namespace != DEFAULT_NAMESPACE
-            && cluster.catalog().object(Kind::Namespace, "", namespace).is_none()
+    let is_older = |kind: Kind| {
+        cluster.coverage(kind) == Coverage::Listed && cluster.field_revision(kind) < kind.info().field_revision
     };
-    let missing: BTreeSet<&Name> = workloads().map(|own| &own.namespace).filter(is_missing).collect();
-    findings.extend(missing.into_iter().map(|name| {
-        Code::Assumed.about("", format!("there is no namespace {name:?}, so it was taken to be made first"))
-    }));
+    if is_older(Kind::Namespace) || is_older(Kind::Deployment) {
+        let message = "the snapshot is from an older Berth, so no namespace was taken to be Terminating, and no workload to have \
+        fields that its manifest lacks; take a new one";
+        findings.push(Code::Assumed.about("", message));
+    }
     findings.extend(scheduler::assumptions(cluster));
     findings
 }

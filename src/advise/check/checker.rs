@@ -15,7 +15,7 @@ use crate::diagnose::{Autoscaler, Miss, Pools, Remark, Verdict, misses, pitfalls
 use crate::index::SlotSet;
 use crate::lint::{self, Entry, Values, updates};
 use crate::manifest::Tree;
-use crate::model::{Strategy, Workload};
+use crate::model::{Rule, Strategy, Workload};
 use crate::place::certainty::EarlierReplicas;
 use crate::place::{Policy, not_checked};
 use crate::simulate::controllers::replicas::{Apply, Placed};
@@ -71,7 +71,7 @@ impl Checker<'_> {
         stage.branch.go_on()?;
         let workload = &entry.workload;
         if !entry.has_template || !entry.is_valid() {
-            let verdict = if entry.has_template { Verdict::Invalid } else { Verdict::Unknown };
+            let verdict = if entry.is_valid() { Verdict::Unknown } else { Verdict::Invalid };
             return Ok(self.unplaced(entry, verdict, Vec::new()));
         }
         let own_remarks =
@@ -80,9 +80,7 @@ impl Checker<'_> {
             Ok(self.unplaced(entry, Verdict::Invalid, [refusals, own_remarks.clone()].concat()))
         };
         let cluster = self.base.cluster();
-        let selector_doubt = match updates::check_stateful_set(cluster, workload)
-            .and_then(|()| updates::check_selector(cluster, workload))
-        {
+        let selector_doubt = match updates::check_fixed_fields(cluster, entry) {
             Ok(doubt) => doubt,
             Err(refusal) => return invalid(vec![refusal]),
         };
@@ -114,19 +112,19 @@ impl Checker<'_> {
             not_evaluated: !entry.has_template,
             ..WorkloadReport::default()
         };
-        Draft { report, remarks, not_checked: Vec::from_iter(entry.unread_fields.clone()), scaled: None }
-            .finish(entry, verdict, None)
+        Draft { report, remarks, not_checked: entry.doubts().collect(), scaled: None }.finish(entry, verdict, None)
     }
 
     /// All that the first replica shows.
     fn draft(&self, entry: &Entry, first: &FirstReplica<'_>, mut remarks: Vec<Remark>) -> Result<Draft, Cancelled> {
         let (workload, alone) = (&entry.workload, first.branch.cluster());
         let mut not_checked = first.not_checked.clone();
-        not_checked.extend(entry.unread_fields.clone());
+        not_checked.extend(entry.doubts());
         if self.detail.all_scores {
             not_checked.extend(not_checked::of_scores(alone, first.fit.pod()));
         }
         remarks.extend(lint::against_cluster(alone, workload, &first.fit, &remarks));
+        remarks.extend(lint::near_miss_scheduler(alone, workload));
         remarks.extend(remarks::first_replica(alone, workload, &first.fit, self.added));
         remarks.extend(remarks::operator_pods(alone, entry, first.fit.pod(), &mut not_checked));
         let report = reports::first_replica(&first.branch, &first.fit, self.detail)?;
@@ -156,7 +154,7 @@ impl Checker<'_> {
         }
         draft.add_attachment(cluster, &placed);
         draft.remarks.extend(remarks::refusals(workload, &placed.refusals));
-        draft.remarks.extend(remarks::injected(&placed));
+        draft.remarks.extend(remarks::injected(workload, &placed));
         draft.remarks.extend(remarks::autoscaled(cluster, workload, &placed));
 
         let has_extender = *before.policy() != Policy::default()
@@ -209,11 +207,21 @@ impl Checker<'_> {
             draft.remarks.extend(remarks::next_pod(workload, first, &placed, &mut draft.not_checked));
             return Ok((Verdict::unless(&draft.not_checked), placed));
         }
+        if placed.refusals.iter().any(|refusal| refusal.ground == Ground::PodSecurity) {
+            self.with_subject(entry, apply, &before, placed.replicas, |subject| {
+                draft.report.fixes.extend(fix::pod_security(subject, workload, first.fit.pod()));
+            });
+        }
+        // The flavor that Kueue chooses may add the toleration.
+        let is_queued = draft.not_checked.iter().any(|entry| entry.rule == Rule::Queue);
+        if is_queued && placed.lacks_nodes && !first.fit.selected().without(first.fit.tolerated()).is_empty() {
+            return Ok((Verdict::Unknown, placed));
+        }
         let verdict = if placed.placeable() > 0 {
             Verdict::Partial
         } else if placed.slots.is_empty()
             && !placed.lacks_nodes
-            && placed.refusals.iter().any(|refusal| refusal.ground != Ground::EphemeralClaim)
+            && placed.refusals.iter().any(|refusal| !matches!(refusal.ground, Ground::EphemeralClaim | Ground::Kubelet))
         {
             Verdict::Invalid
         } else {

@@ -1,6 +1,7 @@
 //! `berth check`: places every workload of an input, in order, in the room that is left.
 
 mod assumptions;
+mod chart;
 mod checker;
 mod daemon_set;
 mod draft;
@@ -12,6 +13,8 @@ mod scale_up;
 
 use self::checker::Checker;
 use self::release::Release;
+use crate::advise::applying;
+use crate::advise::dry_run::{Live, Session};
 use crate::advise::packed::Packed;
 use crate::advise::request::{
     Context, Error, Settings, all_scores, allowed, namespace_of_input, require_sight, rules_or,
@@ -21,10 +24,10 @@ use crate::diagnose::reports::Detail;
 use crate::diagnose::{Autoscaler, Pools, reports};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::Kind;
-use crate::lint::{Phase, Submission, Supporting, Values, added_nodes, releases, updates};
+use crate::lint::applying::{Tool, has_namespace};
+use crate::lint::{Given, Phase, Submission, Values, added_nodes};
 use crate::model::{Workload, WorkloadKind};
 use crate::place::Rules;
-use crate::simulate::controllers::applied_objects;
 use crate::simulate::{Allowance, Scaling, autoscaler};
 
 /// Replicas in one check, and entries in its `nodes` lists.
@@ -37,38 +40,54 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
     check_packed(context, request)?.unpack()
 }
 
+/// With dry runs, unless the request declines them.
+pub fn check_live(
+    context: Context<'_>,
+    request: CheckRequest,
+    live: Option<&Live<'_>>,
+) -> Result<CheckResponse, Error> {
+    answer(context, request, live)?.unpack()
+}
+
 pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packed, Error> {
+    answer(context, request, None)
+}
+
+fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_>>) -> Result<Packed, Error> {
     let mut held = context.allowance.hold();
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
     let detail = Detail { nodes: request.nodes, all_scores: all_scores(request.scores, rules)? };
     let mut base = context.branch(rules, Settings::from(&request))?;
-    let mut submission =
-        Submission::read(request.documents, namespace_of_input(&request.namespace)?, &allowed, &mut held)?;
+    let namespace = namespace_of_input(&request.namespace)?;
+    if request.create_namespace && has_namespace(base.cluster(), namespace) != Some(true) {
+        request.documents.insert(0, chart::namespace_document(namespace));
+    }
+    let mut submission = Submission::read(request.documents, namespace, &allowed, &mut held)?;
     require_sight(context.cluster, submission.namespaces())?;
-    releases::validate(&mut submission.entries, base.cluster().release());
-    submission.skipped += updates::drop_owned(&mut submission.entries);
-    submission.entries = updates::merge_copies(submission.entries);
+    let mut session = Session::open(live, base.cluster(), rules, request.no_dry_run);
+    let tool = if request.chart.is_some() { Tool::Helm } else { Tool::Unknown };
+    applying::review(&mut submission, base.cluster(), &[], tool, session.as_mut().ok());
+    if let Some(rendering) = &request.chart {
+        chart::doubt_rendering(base.cluster(), &mut submission, rendering);
+    }
     let values = Values::read(request.values)?;
 
     let added = added_nodes::read(base.cluster().nodes(), request.add_nodes)?;
     let added = autoscaler::add_nodes(&mut base, added, None);
-    let is_upgrade = submission.entries.iter().any(|entry| release::is_deployed(base.cluster(), entry));
-    let is_early =
-        |object: &Supporting| object.hook.as_ref().is_some_and(|hook| hook.phase(is_upgrade) == Phase::Before);
-    let mut findings =
-        submission.store_supporting(|kind, key, object| applied_objects::store(&mut base, kind, key, object), is_early);
+    let is_upgrade = submission.is_upgrade;
+    let is_early = |given: &Given| {
+        given.is(Kind::Namespace) || given.hook.as_ref().is_some_and(|hook| hook.phase(is_upgrade) == Phase::Before)
+    };
+    let mut findings = applying::store(&mut base, &submission, is_early);
     let early_base = base.fork();
-    findings.extend(submission.store_supporting(
-        |kind, key, object| applied_objects::store(&mut base, kind, key, object),
-        |own| !is_early(own),
-    ));
+    findings.extend(applying::store(&mut base, &submission, |given| !is_early(given)));
     let cluster = base.cluster();
     let replicas = count_replicas(&submission, cluster, request.nodes)?;
     let set_bytes = cluster.nodes().len() / 8;
     held.add(replicas * REPLICA_BYTES + submission.entries.len() * SETS_FOR_EACH_WORKLOAD * set_bytes)?;
 
-    let daemon_sets = submission.entries.iter().filter(|entry| entry.is_valid() && entry.hook().is_none());
+    let daemon_sets = submission.entries.iter().filter(|entry| entry.is_valid() && entry.hook.is_none());
     let daemon_sets: Vec<Workload> = daemon_sets
         .filter(|entry| entry.workload.kind == WorkloadKind::DaemonSet)
         .map(|entry| entry.workload.clone())
@@ -95,9 +114,11 @@ pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packe
         findings: allowed.report(findings),
         skipped: submission.skipped,
         admission: reports::admission(cluster),
+        absent_kinds: reports::absent_kinds(cluster),
         scheduler: reports::scheduler(cluster),
         given_pools: crate::diagnose::scale_up::given_pools(cluster),
         is_upgrade,
+        dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
         ..CheckResponse::default()
     })
 }
@@ -108,10 +129,9 @@ pub fn uses_volumes(request: &CheckRequest) -> Result<bool, Error> {
         Submission::read(request.documents.clone(), "", &allowed(&request.allow)?, &mut Allowance::default().hold())?;
     let has_claims = |workload: &Workload| workload.template.spec.has_storage() || !workload.claim_templates.is_empty();
     Ok(submission.entries.iter().any(|entry| has_claims(&entry.workload))
-        || submission
-            .supporting
-            .iter()
-            .any(|object| matches!(object.kind, Kind::PersistentVolumeClaim | Kind::ResourceQuota)))
+        || submission.objects.iter().any(|given| {
+            given.is(Kind::PersistentVolumeClaim) || given.is(Kind::ResourceQuota) || given.is(Kind::StorageClass)
+        }))
 }
 
 /// Those that could be placed at most. Refuses an input that is past the limits.

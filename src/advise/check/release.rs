@@ -9,7 +9,6 @@ use crate::admit::quota::Charge;
 use crate::advise::packed::Packed;
 use crate::advise::request::Error;
 use crate::diagnose::{Code, Remark, limits, nearest_miss};
-use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::lint::{Entry, Phase};
 use crate::model::{Workload, WorkloadKind};
@@ -23,13 +22,6 @@ pub(super) struct Release<'a> {
     pub checker: Checker<'a>,
     /// For the hooks that run before the other objects of the input are there.
     pub early_base: &'a Branch<'a>,
-}
-
-pub(super) fn is_deployed(cluster: &Cluster, entry: &Entry) -> bool {
-    let workload = &entry.workload;
-    entry.hook().is_none()
-        && (cluster.catalog().workload(&workload.namespace, &workload.as_owner()).is_some()
-            || !cluster.pods_of_workload(workload).is_empty())
 }
 
 /// What has been found so far. Each report is packed at once, since there may be thousands, each with hundreds of pools.
@@ -58,7 +50,7 @@ impl Release<'_> {
     pub fn check(&self) -> Result<Outcomes, Error> {
         let mut phases: BTreeMap<Option<Phase>, Vec<usize>> = BTreeMap::new();
         for (position, entry) in self.entries.iter().enumerate() {
-            phases.entry(entry.hook().map(|hook| hook.phase(self.is_upgrade))).or_default().push(position);
+            phases.entry(entry.hook.as_ref().map(|hook| hook.phase(self.is_upgrade))).or_default().push(position);
         }
         let mut take = |phase: Option<Phase>| phases.remove(&phase).unwrap_or_default();
         let (mut stage, allowance) = (Stage::new(self.checker.base), self.checker.base.allowance());
@@ -102,7 +94,7 @@ impl Release<'_> {
         let has_quota =
             |entry: &Entry| may_defer && cluster.catalog().has(Kind::ResourceQuota, &entry.workload.namespace);
         let entries = || positions.iter().map(|&position| (position, &self.entries[position]));
-        let deployed = entries().filter(|(_, entry)| has_quota(entry) && is_deployed(cluster, entry));
+        let deployed = entries().filter(|(_, entry)| has_quota(entry) && entry.is_deployed(cluster));
         let last_deployed: BTreeMap<_, _> =
             deployed.map(|(position, entry)| (&entry.workload.namespace, position)).collect();
         let (mut deferred, mut growing) = (Vec::new(), Vec::new());
@@ -132,10 +124,10 @@ impl Release<'_> {
         let (entry, catalog) = (&self.entries[position], self.checker.base.cluster().catalog());
         let Workload { kind, namespace, name, .. } = &entry.workload;
         if *kind == WorkloadKind::Job
-            && entry.hook().is_some_and(|hook| !hook.is_deleted)
+            && entry.hook.as_ref().is_some_and(|hook| !hook.is_deleted)
             && catalog.object(Kind::Job, namespace, name).is_none()
         {
-            stage.branch.charge_quota(namespace, &[Charge::Object(Kind::Job)], 1);
+            stage.branch.charge_quota(namespace, &[Charge::object(Kind::Job)], 1);
         }
     }
 }

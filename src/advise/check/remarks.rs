@@ -1,7 +1,7 @@
 //! What a check remarks on, besides the findings of `lint`.
 
 use super::first_replica::FirstReplica;
-use crate::admit::{Ground, Refusal, quota};
+use crate::admit::{Ground, Injected, Refusal, quota};
 use crate::diagnose::{Code, Remark, Severity, limits, nearest_miss, preemption};
 use crate::index::{Cluster, SlotSet};
 use crate::lint::Entry;
@@ -19,17 +19,33 @@ pub(super) fn refusals(workload: &Workload, refusals: &[Refusal]) -> Vec<Remark>
         let problem = refusal.problem.clone();
         let problem = if problem.field.is_empty() { problem } else { problem.under(&workload.kind.spec_path()) };
         let code = match refusal.ground {
-            Ground::MissingClass => Code::MissingReference,
+            Ground::MissingClass | Ground::MissingAccount => Code::MissingReference,
+            Ground::Kubelet => Code::KubeletRejects,
             Ground::Quota => Code::QuotaExceeded,
             Ground::EphemeralClaim => Code::ClaimRefused,
-            Ground::Field | Ground::QuotaDemand | Ground::NoClassInFiles => Code::PodRefused,
+            Ground::Field | Ground::QuotaDemand | Ground::NoClassInFiles | Ground::PodSecurity | Ground::Server => {
+                Code::PodRefused
+            }
         };
-        Remark::new(code, problem.field.clone(), problem.to_string())
+        // The API server's own refusals name no field, and are about the pod as a whole.
+        let is_about_pod = problem.field.is_empty() && matches!(refusal.ground, Ground::Server | Ground::PodSecurity);
+        Remark::new(
+            code,
+            if is_about_pod { workload.kind.spec_path() } else { problem.field.clone() },
+            problem.to_string(),
+        )
     };
     refusals.iter().map(remark).collect()
 }
 
-pub(super) fn injected(placed: &Placed) -> Option<Remark> {
+pub(super) fn injected(workload: &Workload, placed: &Placed) -> Option<Remark> {
+    if workload.dry_run.as_ref().is_some_and(|dry_run| dry_run.mutation.is_some()) {
+        let message = format!(
+            "admission adds to its pods, and they were placed with it: {}",
+            Injected::of_dry_run(workload)?.summary()
+        );
+        return Some(Remark::new(Code::Injected, "", message));
+    }
     Some(Remark::new(Code::Injected, "", limits::injected(placed.deployed.injected.as_ref()?)))
 }
 

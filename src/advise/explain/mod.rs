@@ -60,6 +60,7 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
     packed.with(&CheckResponse {
         findings: allowed.report(findings),
         admission: reports::admission(branch.cluster()),
+        absent_kinds: reports::absent_kinds(branch.cluster()),
         scheduler: reports::scheduler(branch.cluster()),
         given_pools: crate::diagnose::scale_up::given_pools(branch.cluster()),
         selector: Some(request.selector).filter(|selector| !selector.is_empty()),

@@ -13,7 +13,7 @@ use prost::Message;
 
 pub use self::typed_pod::TypedPod;
 use super::request::{Error, all_scores, namespace_or_default, require_sight, rules_or};
-use crate::admit::{self, Injected, Replica, quota};
+use crate::admit::{self, Ground, Injected, Replica, quota};
 use crate::api::latest::query::Subject;
 use crate::api::latest::{self};
 use crate::diagnose::{limits, preemption, reports, scores};
@@ -339,7 +339,11 @@ impl<'a> Batch<'a> {
         }
         let (mut cluster, deployed) = (Cow::Borrowed(self.view()), self.view().pods_of_workload(&workload));
         let injected = deployed.first().and_then(|pod| Injected::of(&cluster, pod));
-        let admitted = admit::admit(&cluster, &workload, Replica { injected: injected.as_ref(), ..Replica::FIRST });
+        let mut admitted = admit::admit(&cluster, &workload, Replica { injected: injected.as_ref(), ..Replica::FIRST });
+        // A query has one object, and its account may well come with it.
+        for refusal in admitted.refusals.extract_if(.., |refusal| refusal.ground == Ground::MissingAccount) {
+            admitted.not_checked.push(NotChecked::new(Rule::ServiceAccount, refusal.problem.message));
+        }
         for pod in deployed {
             quota::charge_pod(cluster.to_mut(), &pod, -1);
             cluster.to_mut().remove_pod(&pod.key());

@@ -60,6 +60,7 @@ pub fn each(
         findings: allowed.report(findings),
         not_checked: reports::not_checked(require_pods(cluster).into_iter().collect()),
         admission: reports::admission(cluster),
+        absent_kinds: reports::absent_kinds(cluster),
         scheduler: reports::scheduler(cluster),
         given_pools: given_pools(cluster),
         accepts_scale_up: request.accept_scale_up,

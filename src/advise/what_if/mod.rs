@@ -13,5 +13,5 @@ mod words;
 
 pub use changes::{echo_of, echo_of_removal};
 pub use each::each;
-pub use one::what_if;
-pub use plan::{applied_paths, plan};
+pub use one::{what_if, what_if_live};
+pub use plan::{applied_paths, named_cluster, plan, plan_live};

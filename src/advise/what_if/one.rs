@@ -1,17 +1,32 @@
 //! One change to some nodes.
 
+use std::collections::BTreeMap;
+
 use super::changes::{change_of, choose_nodes, echo_of, echo_of_removal};
 use super::{next_restart, report, scale_up};
+use crate::admit;
+use crate::advise::dry_run::{Live, Session, ask_about_replacements};
 use crate::advise::request::{Context, Error, Settings, allowed, require_full_sight, rules_or};
 use crate::api::latest::{Document, WhatIfRequest, WhatIfResponse};
 use crate::diagnose::scale_up::given_pools;
 use crate::diagnose::{Finding, nearest_miss, reports, scheduler};
 use crate::index::{Cluster, Slot};
+use crate::kinds::{Kind, Object};
 use crate::lint::added_nodes;
+use crate::model::Workload;
 use crate::place::Rules;
 use crate::simulate::{Branch, Change, Doubt, Fate, Scaling, Scene};
 
-pub fn what_if(context: Context<'_>, mut request: WhatIfRequest) -> Result<WhatIfResponse, Error> {
+pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfResponse, Error> {
+    what_if_live(context, request, None)
+}
+
+/// With a dry run of each distinct replacement, unless the request declines them.
+pub fn what_if_live(
+    context: Context<'_>,
+    mut request: WhatIfRequest,
+    live: Option<&Live<'_>>,
+) -> Result<WhatIfResponse, Error> {
     require_full_sight(context.cluster)?;
     let allowed = allowed(&request.allow)?;
     let before = context.branch(rules_or(Rules::All, request.rules)?, Settings::from(&request))?;
@@ -20,8 +35,14 @@ pub fn what_if(context: Context<'_>, mut request: WhatIfRequest) -> Result<WhatI
         .clone()
         .ok_or_else(|| Error::Refused("change: set one of taint, label, cordon, drain and remove".into()))?;
     let slots = choose_nodes(before.cluster().nodes(), &request)?;
-    let (before, added_nodes) = with_added_nodes(before, std::mem::take(&mut request.add_nodes))?;
+    let (mut before, added_nodes) = with_added_nodes(before, std::mem::take(&mut request.add_nodes))?;
     let (change, notices) = change_of(before.cluster().nodes(), &slots, &asked)?;
+    let mut session = Session::open(live, before.cluster(), before.rules(), request.no_dry_run);
+    if let Ok(session) = &mut session {
+        for (kind, controller) in ask_about_evicted(session, &before, &slots, &change)? {
+            before.put_object(kind, &controller.key(), Object::Workload(controller.into()));
+        }
+    }
     let scaling = scaling_fork(&before);
     let (response, mut findings) =
         Stage::new(&before, scaling.as_ref(), request.accept_scale_up).answer(&slots, change, notices)?;
@@ -31,11 +52,33 @@ pub fn what_if(context: Context<'_>, mut request: WhatIfRequest) -> Result<WhatI
         drain: echo_of(&asked),
         remove: echo_of_removal(&asked),
         admission: reports::admission(before.cluster()),
+        absent_kinds: reports::absent_kinds(before.cluster()),
         scheduler: reports::scheduler(before.cluster()),
         given_pools: given_pools(before.cluster()),
         added_nodes,
+        dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
         ..response
     })
+}
+
+/// The controllers whose pods `change` evicts, each with the answer for its next pod.
+fn ask_about_evicted(
+    session: &mut Session<'_>,
+    before: &Branch<'_>,
+    slots: &[Slot],
+    change: &Change,
+) -> Result<Vec<(Kind, Workload)>, Error> {
+    let scene = Scene::new(before, nearest_miss);
+    let outcome = scene.change_nodes(slots, change.clone())?;
+    let mut controllers = BTreeMap::new();
+    for departure in outcome.departures.iter().filter(|departure| !matches!(departure.fate, Fate::Lost(_))) {
+        if let Some(controller) = admit::controller_of(before.cluster(), departure.pod)
+            && let Some(kind) = Kind::named(controller.kind.as_str())
+        {
+            controllers.insert((controller.key(), kind), (kind, controller));
+        }
+    }
+    Ok(ask_about_replacements(session, controllers.into_values().collect()))
 }
 
 /// The cluster once the nodes in `documents` have joined, with their DaemonSets and the Pending pods that they take.

@@ -18,6 +18,8 @@ pub(super) enum Risk {
     Spot,
     Dedicated,
     Shrinks,
+    /// It takes privileges from the pod.
+    Confines,
     Accelerator,
     Loosens,
     DropsRequest,
@@ -31,6 +33,7 @@ impl Risk {
             Self::CompletesEntry => "lets the pod into a reserved pool, as its toleration seems meant to",
             Self::Spot => "lets the pod onto spot nodes, which can go at short notice",
             Self::Dedicated => "lets the pod into a pool that is kept for other workloads, unless it is one of them",
+            Self::Confines => "the image must be able to run with fewer privileges",
             Self::Shrinks => "gives the pod less than it asked for",
             Self::Accelerator => {
                 "lets a pod that uses no GPU take room on GPU nodes, which cost more and which GPU pods need"

@@ -4,11 +4,13 @@ mod edits;
 mod harm;
 mod merge_patch;
 mod node_commands;
+mod pod_security;
 mod pools;
 mod requests;
 mod subject;
 
 pub use harm::Untouchable;
+pub use pod_security::pod_security;
 pub use pools::{Refused, scale_up_fixes};
 pub use subject::{Subject, Trial};
 

@@ -18,7 +18,7 @@ pub fn audit(page: &mut Page, report: &AuditResponse) {
     page.gap();
     page.not_checked(0, &report.not_checked);
     page.gap();
-    page.admission(report.admission.as_ref());
+    page.admission(None, report.admission.as_ref(), &report.absent_kinds);
     page.scheduler(report.scheduler.as_ref());
     page.sum_up(findings::worst(&report.findings), findings::tally(&report.findings));
 }

@@ -56,7 +56,7 @@ pub fn capacity(page: &mut Page, report: &CapacityResponse) {
     page.and_more(0, &report.workloads, MOST_WORKLOADS, "explanation");
     findings::all(page, &report.findings);
     page.gap();
-    page.admission(report.admission.as_ref());
+    page.admission(None, report.admission.as_ref(), &report.absent_kinds);
     page.scheduler(report.scheduler.as_ref());
     page.sum_up(
         findings::worst(&report.findings),

@@ -28,7 +28,7 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     let is_alone = report.workloads.len() == 1;
     let has_story = |own: &WorkloadReport| {
         let is_asked_for = !own.best_nodes.is_empty() || !own.nodes.is_empty();
-        Verdict::of(own) != Some(Verdict::Invalid)
+        (Verdict::of(own) != Some(Verdict::Invalid) || !own.fixes.is_empty())
             && (!is_fine(own) || is_asked_for || page.is_wide() || (page.is_html && is_alone))
     };
     let stories = Vec::from_iter(groups.iter().filter(|alike| has_story(&alike[0])));
@@ -41,7 +41,7 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     page.and_more(0, &stories, most, "explanation");
     findings::all(page, &report.findings);
     page.gap();
-    page.admission(report.admission.as_ref());
+    page.admission(report.dry_run.as_ref(), report.admission.as_ref(), &report.absent_kinds);
     page.scheduler(report.scheduler.as_ref());
     sum_up(page, report);
 }

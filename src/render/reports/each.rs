@@ -86,7 +86,7 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
     let gaps: Vec<NotChecked> = all.filter(|gap| seen.insert((&gap.rule, &gap.message))).cloned().collect();
     page.gap();
     page.not_checked(0, &gaps);
-    page.admission(report.admission.as_ref());
+    page.admission(None, report.admission.as_ref(), &report.absent_kinds);
     page.scheduler(report.scheduler.as_ref());
     page.sum_up(
         if failing > 0 {

@@ -44,7 +44,7 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
     findings_of_steps(page, &report.steps);
     page.gap();
     page.not_checked(0, &report.not_checked);
-    page.admission(report.admission.as_ref());
+    page.admission(report.dry_run.as_ref(), report.admission.as_ref(), &report.absent_kinds);
     page.scheduler(report.scheduler.as_ref());
     page.gap();
     let end = if report.ends_well { "ends well" } else { "ends badly" };

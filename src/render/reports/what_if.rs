@@ -34,7 +34,7 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
     findings::all(page, report.findings.iter().filter(|own| is_wide || own.code != Code::LosesReplicas.as_str()));
     page.gap();
     page.not_checked(0, &report.not_checked);
-    page.admission(report.admission.as_ref());
+    page.admission(report.dry_run.as_ref(), report.admission.as_ref(), &report.absent_kinds);
     page.scheduler(report.scheduler.as_ref());
     page.gap();
     sum_up(page, report, !unplaced.is_empty());

@@ -10,7 +10,7 @@ use crate::kinds::{
     Ec2NodeClass, HorizontalPodAutoscaler, Kind, NodePool, Object, PersistentVolumeClaim, PoolStatus, ResourceQuota,
     StorageClass, Tracked,
 };
-use crate::model::{ClaimSpec, Key, Problem, Quantity, Workload, WorkloadKind, format_bytes};
+use crate::model::{ClaimSpec, Key, Name, Problem, Quantity, Workload, WorkloadKind, format_bytes};
 use crate::simulate::branch::Branch;
 
 /// Stores an object that workloads may need. Only a claim is ever refused.
@@ -19,6 +19,7 @@ pub fn store(branch: &mut Branch<'_>, kind: Kind, key: &Key, mut object: Object)
     let old = cluster.catalog().object(kind, &key.namespace, &key.name).cloned();
     match (&mut object, old) {
         (Object::PersistentVolumeClaim(claim), _) => return store_claim(branch, key, claim),
+        (Object::Namespace(new), Some(Object::Namespace(old))) => *new = Arc::new(old.after_applying(new)),
         // Applying a volume again leaves it bound as it is.
         (Object::PersistentVolume(_), Some(_)) => return Ok(()),
         (Object::PersistentVolume(volume), None) => Arc::make_mut(volume).is_new = true,
@@ -131,10 +132,32 @@ pub fn store_workload(branch: &mut Branch<'_>, workload: &Workload, deployed: &D
         .filter(|kind| *kind != Kind::Pod && !deployed.exists);
     let makes_replica_set = workload.kind == WorkloadKind::Deployment && (!deployed.exists || deployed.is_changed);
     let charges: Vec<Charge<'_>> =
-        own.into_iter().chain(makes_replica_set.then_some(Kind::ReplicaSet)).map(Charge::Object).collect();
-    if let Some(excess) = quota::excess(branch.cluster(), &workload.namespace, &charges, &[]) {
-        return Some(Refusal { problem: Problem::invalid("", excess), ground: Ground::Quota });
+        own.into_iter().chain(makes_replica_set.then_some(Kind::ReplicaSet)).map(Charge::object).collect();
+    let excess = charge(branch, &workload.namespace, &charges, &[], true).err()?;
+    Some(Refusal { problem: Problem::invalid("", excess), ground: Ground::Quota })
+}
+
+/// Takes `charges` from the quotas in place of `given_back`, or says in the API server's words which has no room.
+/// Unless it `is_certain`, nothing is taken.
+pub fn charge(
+    branch: &mut Branch<'_>,
+    namespace: &Name,
+    charges: &[Charge<'_>],
+    given_back: &[Charge<'_>],
+    is_certain: bool,
+) -> Result<(), String> {
+    // The API server lets an update pass that takes no more than before, even where the quota is overdrawn.
+    let is_overdrawn = || {
+        !given_back.is_empty()
+            && quota::excess(branch.cluster(), namespace, given_back, given_back)
+                == quota::excess(branch.cluster(), namespace, charges, given_back)
+    };
+    if let Some(excess) = quota::excess(branch.cluster(), namespace, charges, given_back).filter(|_| !is_overdrawn()) {
+        return Err(excess);
     }
-    branch.charge_quota(&workload.namespace, &charges, 1);
-    None
+    if is_certain {
+        branch.refund_quota(namespace, given_back);
+        branch.charge_quota(namespace, charges, 1);
+    }
+    Ok(())
 }

@@ -66,8 +66,11 @@ impl Deployed {
     }
 
     pub fn create_revision(&self, branch: &Branch<'_>, workload: &Workload, index: u32, revision: &str) -> NewPod {
-        let mut new =
-            branch.create_pod(workload, Replica { index, revision, injected: self.injected.as_ref() }, Origin::Input);
+        let mut new = branch.create_pod(
+            workload,
+            Replica { index, revision, injected: self.injected.as_ref(), predecessor: None },
+            Origin::Input,
+        );
         if let Some(old) = self.bequeather(workload, index) {
             let volumes = &mut Arc::make_mut(&mut Arc::make_mut(&mut new.pod).spec).volumes;
             volumes.retain(|volume| !matches!(volume, Volume::FutureClaim(_)));

@@ -37,6 +37,7 @@ pub enum Response {
 pub struct FailedPods {
     /// Those that may count against its `backoffLimit`.
     counts: BTreeMap<(Name, Owner), u32>,
+    failed_indexes: BTreeMap<(Name, Owner), u32>,
     failed_jobs: BTreeMap<(Name, Owner), Loss>,
 }
 
@@ -74,7 +75,14 @@ impl FailedPods {
         if responses.iter().any(|other| std::mem::discriminant(other) != std::mem::discriminant(&responses[0])) {
             return Response::Unknown(Doubt::JobExitCodeDecides(owner.name.clone()));
         }
-        let response = responses[responses.len() - 1].clone();
+        let mut response = responses[responses.len() - 1].clone();
+        if response == Response::GivesUp(Loss::JobIndexFails) {
+            let failed_indexes = self.failed_indexes.entry(key.clone()).or_default();
+            *failed_indexes += 1;
+            if job.spare_indexes.is_some_and(|spare| *failed_indexes > spare) {
+                response = Response::Fails(Loss::JobPassesMaxFailedIndexes);
+            }
+        }
         if let Response::Fails(loss) = response {
             self.failed_jobs.insert(key, loss);
         }

@@ -12,21 +12,35 @@ mod workload_steps;
 
 use std::collections::BTreeMap;
 
-pub use runbook::applied_paths;
+pub use runbook::{applied_paths, named_cluster};
 
 use self::journal::Journal;
+use self::manifests::Manifests;
 use self::player::{Player, at_step};
 use self::runbook::Action;
 use super::one::{scaling_fork, with_added_nodes};
+use crate::advise::applying;
+use crate::advise::dry_run::{Live, Session};
 use crate::advise::request::{Context, Error, Settings, allowed, namespace_of_input, require_full_sight, rules_or};
 use crate::api::latest::{PlanRequest, PlanResponse};
 use crate::diagnose::scale_up::given_pools;
 use crate::diagnose::{Code, reports, scheduler};
+use crate::lint::Given;
+use crate::lint::applying::Tool;
 use crate::manifest::Input;
 use crate::place::Rules;
 use crate::simulate::Order;
 
-pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanResponse, Error> {
+pub fn plan(context: Context<'_>, request: PlanRequest) -> Result<PlanResponse, Error> {
+    plan_live(context, request, None)
+}
+
+/// With dry runs of what it applies, unless the request declines them.
+pub fn plan_live(
+    context: Context<'_>,
+    mut request: PlanRequest,
+    live: Option<&Live<'_>>,
+) -> Result<PlanResponse, Error> {
     require_full_sight(context.cluster)?;
     let (allowed, mut held) = (allowed(&request.allow)?, context.allowance.hold());
     let document = request.plan.take().unwrap_or_default();
@@ -36,15 +50,22 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
     let (plain, added_nodes) = with_added_nodes(start, std::mem::take(&mut request.add_nodes))?;
     let (cluster, namespace, mut manifests) =
         (plain.cluster(), namespace_of_input(&request.namespace)?, BTreeMap::new());
+    let mut session = Session::open(live, cluster, plain.rules(), request.no_dry_run);
+    let mut applied_so_far = cluster.clone();
     for step in steps {
         if let Action::Apply(args) = &step.action {
             let read = namespace_of_input(step.namespace.as_deref().unwrap_or(namespace))
-                .and_then(|namespace| manifests::read(cluster, args, &request.files, namespace, &mut held))
+                .and_then(|namespace| manifests::read(args, &request.files, namespace, &mut held))
                 .and_then(|read| step.namespace.iter().try_for_each(|own| read.check_namespace(own)).map(|()| read));
-            manifests.insert(step.line, read.map_err(|error| at_step(runbook, step, error))?);
+            let mut read = read.map_err(|error| at_step(runbook, step, error))?;
+            let earlier = manifests.values().flat_map(|earlier: &Manifests| &earlier.submission.objects);
+            let earlier: Vec<&Given> = earlier.filter(|given| !given.is_refused()).collect();
+            let tool = Tool::Kubectl { is_server_side: args.server_side == Some(true) };
+            applied_so_far =
+                applying::review(&mut read.submission, &applied_so_far, &earlier, tool, session.as_mut().ok());
+            manifests.insert(step.line, read);
         }
     }
-
     let scaling = scaling_fork(&plain);
     let start = scaling.as_ref().filter(|_| request.accept_scale_up).unwrap_or(&plain);
     let player = Player { runbook, steps, manifests: &manifests, namespace, start, order: Order::Likely, extra: None };
@@ -67,13 +88,19 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
         }
     }
     findings.extend(scheduler::assumptions(cluster));
+    if let Some(named) = runbook::named_cluster(runbook)?.filter(|_| live.is_none()) {
+        findings
+            .push(Code::Assumed.about("", format!("the runbook names {named}, which was taken to be this cluster")));
+    }
     Ok(PlanResponse {
         findings: allowed.report(findings),
         admission: reports::admission(cluster),
+        absent_kinds: reports::absent_kinds(cluster),
         scheduler: reports::scheduler(cluster),
         given_pools: given_pools(cluster),
         accepts_scale_up: request.accept_scale_up,
         added_nodes,
+        dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
         ..response
     })
 }

@@ -142,7 +142,7 @@ pub(super) struct ApplyArgs {
     #[arg(short = 'R', long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub recursive: Option<bool>,
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    server_side: Option<bool>,
+    pub server_side: Option<bool>,
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     force_conflicts: Option<bool>,
     #[arg(long)]
@@ -160,7 +160,33 @@ pub fn applied_paths(input: &Input) -> Result<Vec<(u32, String)>, InputError> {
     Ok(paths)
 }
 
+/// The cluster that a runbook's own flags choose.
+#[derive(Clone)]
+pub struct NamedCluster {
+    /// The first line that has them.
+    pub line: u32,
+    pub context: Option<String>,
+    pub kubeconfig: Option<String>,
+}
+
+impl std::fmt::Display for NamedCluster {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let flags = [("--kubeconfig", &self.kubeconfig), ("--context", &self.context)];
+        let given: Vec<String> =
+            flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", value.as_ref()?))).collect();
+        out.write_str(&given.join(" "))
+    }
+}
+
+pub fn named_cluster(input: &Input) -> Result<Option<NamedCluster>, InputError> {
+    Ok(parse(input)?.1)
+}
+
 pub(super) fn steps(input: &Input) -> Result<Vec<Step>, InputError> {
+    Ok(parse(input)?.0)
+}
+
+fn parse(input: &Input) -> Result<(Vec<Step>, Option<NamedCluster>), InputError> {
     if input.text.len() > MAX_BYTES {
         return Err(input.error(None, "is larger than Berth's limit of 1 MiB for a plan"));
     }
@@ -178,11 +204,17 @@ pub(super) fn steps(input: &Input) -> Result<Vec<Step>, InputError> {
             "kubectl" | "berth" => match Program::try_parse_from(&words).map_err(|error| fail(cause_of(&error)))? {
                 Program::Berth(Berth::Add(args)) => (Action::Add(args), None),
                 Program::Kubectl(Kubectl { namespace, context, kubeconfig, verb, .. }) => {
-                    let own = Some((context, kubeconfig)).filter(|own| *own != (None, None));
-                    if own.is_some() && *named_cluster.get_or_insert_with(|| own.clone()) != own {
-                        return Err(fail(
-                            "an earlier line names another context, and a plan is for one cluster".to_owned(),
-                        ));
+                    if context.is_some() || kubeconfig.is_some() {
+                        let first = named_cluster.get_or_insert_with(|| NamedCluster {
+                            line,
+                            context: context.clone(),
+                            kubeconfig: kubeconfig.clone(),
+                        });
+                        if (&first.context, &first.kubeconfig) != (&context, &kubeconfig) {
+                            return Err(fail(
+                                "an earlier line names another context, and a plan is for one cluster".to_owned(),
+                            ));
+                        }
                     }
                     (action(verb).map_err(fail)?, namespace)
                 }
@@ -194,7 +226,7 @@ pub(super) fn steps(input: &Input) -> Result<Vec<Step>, InputError> {
         }
         steps.push(Step { line, command: text, action, namespace, stops_on_failure });
     }
-    if steps.is_empty() { Err(input.error(None, format!("has no step; {LINES}"))) } else { Ok(steps) }
+    if steps.is_empty() { Err(input.error(None, format!("has no step; {LINES}"))) } else { Ok((steps, named_cluster)) }
 }
 
 fn cause_of(error: &clap::Error) -> String {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::manifests::Manifests;
+use crate::advise::applying;
 use crate::advise::request::{Error, workloads_named};
 use crate::diagnose::{Code, Finding, Remark};
 use crate::kinds::{Kind, Object};
 use crate::lint::{Entry, updates};
 use crate::model::words::count;
-use crate::model::{Key, NotChecked, Reference, Rule, Workload, WorkloadKind};
+use crate::model::{NotChecked, Reference, Rule, Workload, WorkloadKind};
 use crate::simulate::controllers::applied_objects;
 use crate::simulate::controllers::deployed::Deployed;
 use crate::simulate::controllers::target::Renewal;
@@ -68,13 +69,8 @@ impl Store<'_, '_> {
 
     /// As with kubectl, an object that is refused does not hold the others back.
     pub fn apply(&mut self, Manifests { submission, budgets }: &Manifests) {
-        let mut autoscaled = Vec::new();
-        let store = |kind: Kind, key: &Key, object: Object| {
-            autoscaled.extend(object.scale_bounds().map(|bounds| (key.namespace.clone(), bounds.target.clone())));
-            applied_objects::store(self.branch, kind, key, object)
-        };
-        self.findings.extend(submission.store_supporting(store, |_| true));
-        for (key, budget) in budgets {
+        self.findings.extend(applying::store(self.branch, submission, |_| true));
+        for (_, key, budget) in budgets.iter().filter(|(position, ..)| !submission.objects[*position].is_refused()) {
             self.branch.put_object(Kind::PodDisruptionBudget, key, budget.clone());
         }
         self.findings.extend(submission.skipped_custom_resources());
@@ -82,9 +78,10 @@ impl Store<'_, '_> {
             let remarks = self.apply_workload(entry);
             self.findings.extend(entry.findings(remarks));
         }
-        for (namespace, owner) in autoscaled {
+        for given in &submission.objects {
             let cluster = self.branch.cluster();
-            if let Some(workload) = cluster.catalog().workload(&namespace, &owner).cloned()
+            if let Some(bounds) = given.supporting.as_ref().and_then(|(_, object)| object.scale_bounds())
+                && let Some(workload) = cluster.catalog().workload(&given.key.namespace, &bounds.target).cloned()
                 && Deployed::of(cluster, &workload).replicas != workload.replicas.unwrap_or(1)
             {
                 self.aim_at(&workload, None);
@@ -94,30 +91,41 @@ impl Store<'_, '_> {
 
     fn apply_workload(&mut self, entry: &Entry) -> Vec<Remark> {
         let (workload, cluster) = (&entry.workload, self.branch.cluster());
-        self.not_checked.extend(entry.unread_fields.clone());
+        self.not_checked.extend(entry.doubts());
+        if !entry.is_valid() {
+            return Vec::new();
+        }
+        match updates::check_fixed_fields(cluster, entry) {
+            Ok(doubt) => self.not_checked.extend(doubt),
+            Err(refusal) => return vec![refusal],
+        }
         let deployed = Deployed::of(cluster, workload);
         let makes_no_pod_now = match workload.kind {
             WorkloadKind::CronJob | WorkloadKind::PodTemplate => true,
             WorkloadKind::Job | WorkloadKind::Pod => deployed.exists,
             _ => !entry.has_template,
         };
-        if !entry.is_valid() || makes_no_pod_now {
+        if makes_no_pod_now {
             return Vec::new();
-        }
-        match updates::check_stateful_set(cluster, workload).and_then(|()| updates::check_selector(cluster, workload)) {
-            Ok(doubt) => self.not_checked.extend(doubt),
-            Err(refusal) => return vec![refusal],
         }
         if let WorkloadKind::Custom(kind) = &workload.kind {
             let message = format!("the operator of {kind} is taken to replace all its pods at once");
             self.not_checked.extend(deployed.exists.then(|| NotChecked::new(Rule::CustomResource, message)));
         }
-        let is_same =
-            cluster.catalog().workload(&workload.namespace, &workload.as_owner()).is_some() && !deployed.is_changed;
+        let unchanged =
+            cluster.catalog().workload(&workload.namespace, &workload.as_owner()).filter(|_| !deployed.is_changed);
+        // What the cluster shows of a template still holds when the same one is applied again.
+        let applied = match unchanged.filter(|stored| !stored.is_submitted && !stored.digest.is_empty()) {
+            Some(stored) => {
+                Workload { is_submitted: false, replica_failure: stored.replica_failure.clone(), ..workload.clone() }
+            }
+            None => workload.clone(),
+        };
+        let is_same = unchanged.is_some();
         if let Some(refusal) = applied_objects::store_workload(self.branch, workload, &deployed) {
             return vec![Remark::new(Code::QuotaExceeded, "", refusal.problem.to_string())];
         }
-        self.aim_at(workload, (!is_same).then(|| Renewal::Template(self.revision())));
+        self.aim_at(&applied, (!is_same).then(|| Renewal::Template(self.revision())));
         Vec::new()
     }
 

@@ -1,0 +1,192 @@
+//! The dry runs of one question, and what could not be asked.
+
+use std::collections::BTreeSet;
+
+use super::api_server::{ApiServer, Call, Reply, Status};
+use crate::admit::interceptors::{self, Request};
+use crate::api::latest;
+use crate::index::Cluster;
+use crate::kinds::{DYNAMIC_ADMISSION_KINDS, Kind};
+use crate::lint::Given;
+use crate::manifest::Secrets;
+use crate::model::words::listing;
+use crate::model::{Name, Refuser};
+use crate::place::Rules;
+
+/// The cluster's API server, where the command has a connection to it.
+pub struct Live<'a> {
+    pub api_server: &'a dyn ApiServer,
+    /// What must be taken out of its answers, besides each object's own secrets.
+    pub secrets: Secrets,
+}
+
+pub(in crate::advise) struct Session<'a> {
+    live: &'a Live<'a>,
+    /// The cluster as the API server has it.
+    pub(super) cluster: Cluster,
+    pub(super) objects_asked: u32,
+    pub(super) pods_asked: u32,
+    forbidden: BTreeSet<String>,
+    silent_webhooks: BTreeSet<String>,
+    other_gaps: Vec<String>,
+}
+
+/// What is applied together with the objects that are asked about, or before them.
+#[derive(Clone, Copy)]
+pub(in crate::advise) struct Input<'a> {
+    pub objects: &'a [&'a Given],
+    /// The cluster once it has them.
+    pub after: &'a Cluster,
+}
+
+impl<'a> Session<'a> {
+    /// Or else the report on why none is made.
+    pub fn open(
+        live: Option<&'a Live<'a>>,
+        cluster: &Cluster,
+        rules: Rules,
+        is_declined: bool,
+    ) -> Result<Self, latest::DryRun> {
+        let reason = match live {
+            _ if is_declined => "--no-dry-run was given",
+            None => "only the command makes one, on a live cluster",
+            Some(_) if rules == Rules::Node => "only the node rules were asked for",
+            Some(live) => {
+                let (forbidden, silent_webhooks) = (BTreeSet::new(), BTreeSet::new());
+                let cluster = cluster.clone();
+                return Ok(Self {
+                    live,
+                    cluster,
+                    objects_asked: 0,
+                    pods_asked: 0,
+                    forbidden,
+                    silent_webhooks,
+                    other_gaps: Vec::new(),
+                });
+            }
+        };
+        Err(latest::DryRun { reason: Some(reason.to_owned()), ..latest::DryRun::default() })
+    }
+
+    pub(super) fn secrets(&self) -> &Secrets {
+        &self.live.secrets
+    }
+
+    /// `None` for a call that says nothing of its object, which is noted.
+    pub(super) fn send(&mut self, calls: &[Call]) -> Vec<Option<Result<serde_json::Value, Status>>> {
+        let mut answers = Vec::new();
+        for (call, reply) in calls.iter().zip(self.live.api_server.send(calls)) {
+            answers.push(match reply {
+                Reply::Object(object) => Some(Ok(object)),
+                Reply::Refused(status) if status.is_unauthorized() => {
+                    self.forbidden.insert(call.plural.clone());
+                    None
+                }
+                Reply::Refused(status) if status.silent_webhook().is_some() => {
+                    self.silent_webhooks.extend(status.silent_webhook().map(str::to_owned));
+                    Some(Err(status))
+                }
+                // A webhook or a plugin may refuse with any code, and the server's own faults have these.
+                Reply::Refused(status)
+                    if matches!(status.code, 405 | 429 | 502..) && Refuser::of(&status.message) == Refuser::Other =>
+                {
+                    self.note_gap(format!("the API server answered with status {}", status.code));
+                    None
+                }
+                Reply::Refused(status) => Some(Err(status)),
+                Reply::NoAnswer(cause) => {
+                    self.note_gap(format!("the API server gave {cause}"));
+                    None
+                }
+            });
+        }
+        answers
+    }
+
+    /// Past `send`, for a call whose failure is no gap.
+    pub(super) fn api_server(&self) -> &dyn ApiServer {
+        self.live.api_server
+    }
+
+    pub(super) fn note_gap(&mut self, gap: String) {
+        if !self.other_gaps.contains(&gap) {
+            self.other_gaps.push(gap);
+        }
+    }
+
+    /// Why the refusal of a webhook or a policy may not hold when the object really comes.
+    pub(super) fn why_in_doubt(
+        &self,
+        message: &str,
+        asked: Request<'_>,
+        real: Request<'_>,
+        input: Input<'_>,
+    ) -> Option<&'static str> {
+        let lower_case = message.to_lowercase();
+        let is_named = |given: &Given| !given.key.name.is_empty() && message.contains(given.key.name.as_str());
+        let is_missed =
+            ["not found", "does not exist", "doesn't exist"].iter().any(|phrase| lower_case.contains(phrase));
+        let is_other = |given: &Given| real.name != Some(&given.key.name) || given.plural() != real.resource;
+        if is_missed
+            && input.objects.iter().any(|given| given.exists != Some(true) && is_named(given) && is_other(given))
+        {
+            return Some("it may only miss an object that the input creates");
+        } else if !matches!(Refuser::of(message), Refuser::Webhook | Refuser::Policy) {
+            return None;
+        }
+        let names = |cluster: &Cluster, request: Request<'_>| -> Vec<Name> {
+            interceptors::matching(cluster, request).iter().map(|found| found.interceptor.name.clone()).collect()
+        };
+        let still_matching = names(input.after, real);
+        let is_gone = names(&self.cluster, asked)
+            .iter()
+            .any(|name| message.contains(name.as_str()) && !still_matching.contains(name));
+        let is_edited = |given: &Given| {
+            given.tracked_kind().is_some_and(|kind| DYNAMIC_ADMISSION_KINDS.contains(&kind)) && is_named(given)
+        };
+        let reads_user = interceptors::matching(&self.cluster, asked)
+            .iter()
+            .any(|found| found.interceptor.reads_user && message.contains(found.interceptor.name.as_str()));
+        if is_gone || input.objects.iter().any(|given| is_edited(given)) {
+            Some("the input changes the policy, or whom it applies to")
+        } else if asked.namespace != real.namespace && lower_case.contains("namespace") {
+            Some("it had to be asked in another namespace")
+        } else if reads_user && real.resource == "pods" && real.name.is_none() {
+            Some("it asks who creates the pod, and a controller will")
+        } else if real.resource == "pods" && changes(&self.cluster, input, Kind::LimitRange, real.namespace) {
+            Some("the input's LimitRange will add defaults")
+        } else {
+            None
+        }
+    }
+
+    pub fn report(&self) -> latest::DryRun {
+        let mut gaps = Vec::new();
+        if !self.forbidden.is_empty() {
+            gaps.push(format!("you may not read or write {}", listing(&self.forbidden, 4)));
+        }
+        if !self.silent_webhooks.is_empty() {
+            gaps.push(format!("no answer came from the webhook {}", listing(&self.silent_webhooks, 3)));
+        }
+        gaps.extend(self.other_gaps.iter().take(3).cloned());
+        let asked = self.objects_asked + self.pods_asked > 0;
+        if !asked && gaps.is_empty() {
+            gaps.push("there was nothing to ask about".to_owned());
+        }
+        latest::DryRun {
+            asked,
+            reason: (!gaps.is_empty()).then(|| gaps.join("; ")),
+            objects: self.objects_asked,
+            pods: self.pods_asked,
+        }
+    }
+}
+
+/// Whether the input adds or changes an object of `kind` in `namespace`.
+pub(super) fn changes(cluster: &Cluster, input: Input<'_>, kind: Kind, namespace: &str) -> bool {
+    input.objects.iter().filter(|given| given.is(kind) && given.key.namespace == namespace).any(|given| {
+        let [before, after] =
+            [cluster, input.after].map(|cluster| cluster.catalog().object(kind, namespace, &given.key.name));
+        before != after
+    })
+}

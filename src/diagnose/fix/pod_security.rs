@@ -1,0 +1,61 @@
+//! The fix for a pod that Pod Security refuses. It changes the pod, and never the level of the namespace.
+
+use serde_json::Value as Json;
+
+use super::edits::Draft;
+use super::harm::Risk;
+use super::subject::Subject;
+use crate::admit::pod_security::{Remedy, Standard, Violation};
+use crate::api::latest::Fix;
+use crate::model::words::listing;
+use crate::model::{Pod, Workload};
+
+/// `None` where the pod would have to lose a volume or an annotation, or where more than the template is at fault.
+pub fn pod_security(subject: &Subject<'_>, workload: &Workload, pod: &Pod) -> Option<Fix> {
+    let cluster = subject.branch.cluster();
+    let standard = Standard::of(&cluster.catalog().namespace_labels(&workload.namespace))?;
+    let violations = standard.violations(&pod.spec, cluster.release());
+    let mut draft = Draft::new(subject.object.clone(), subject.kind, &subject.untouchable);
+    let spec = subject
+        .kind
+        .template_path()
+        .iter()
+        .chain(&["spec"])
+        .try_fold(&mut draft.object, |json, key| json.get_mut(key))?;
+    // Backwards, so that removing an item leaves the positions of the earlier ones as they were.
+    for violation in violations.iter().rev() {
+        mend(spec, violation)?;
+    }
+    draft.risks.insert(Risk::Confines);
+    let trial = (subject.evaluate)(&subject.as_written(&draft.object), None)?;
+    let fix = subject.fix(&draft, format!("to meet {standard}, {}", listing(&violations, 8)));
+    Some(Fix { feasible_nodes: trial.feasible.len() as u32, placeable: trial.placeable, ..fix })
+}
+
+fn mend(spec: &mut Json, Violation { field, remedy, .. }: &Violation) -> Option<()> {
+    if field.starts_with("volumes") || field.starts_with("metadata") {
+        return None;
+    }
+    let steps: Vec<&str> = field.split(['.', '[', ']']).filter(|step| !step.is_empty()).collect();
+    let (last, parents) = steps.split_last()?;
+    let mut parent = spec;
+    for step in parents {
+        parent = match step.parse::<usize>() {
+            Ok(position) => parent.get_mut(position)?,
+            Err(_) if parent.is_object() || parent.is_null() => &mut parent[*step],
+            Err(_) => return None,
+        };
+    }
+    match (remedy, parent) {
+        (Remedy::Set(value) | Remedy::Keep(value), parent @ (Json::Object(_) | Json::Null)) => {
+            parent[*last] = value.clone()
+        }
+        // With hostNetwork the API server fills in each hostPort, so the manifest may have none.
+        (Remedy::Remove, Json::Object(fields)) => _ = fields.remove(*last),
+        (Remedy::Remove, Json::Array(items)) => {
+            _ = items.remove(last.parse().ok().filter(|position| *position < items.len())?)
+        }
+        _ => return None,
+    }
+    Some(())
+}
