@@ -67,7 +67,7 @@ impl Generator {
         objects
     }
 
-    fn or_null(&mut self, percent: u8, make: impl FnOnce(&mut Self) -> Value) -> Value {
+    pub fn or_null(&mut self, percent: u8, make: impl FnOnce(&mut Self) -> Value) -> Value {
         if self.chance(percent) { make(self) } else { Value::Null }
     }
 

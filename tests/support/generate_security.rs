@@ -37,39 +37,40 @@ impl Generator {
         if is_windows {
             spec["os"] = json!({"name": "windows"});
         } else {
-            spec["os"] = self.maybe(10, |_| json!({"name": "linux"}));
-            context["sysctls"] = self.maybe(10, |generator| json!([{"name": generator.pick(&SYSCTLS), "value": "1"}]));
+            spec["os"] = self.or_null(10, |_| json!({"name": "linux"}));
+            context["sysctls"] =
+                self.or_null(10, |generator| json!([{"name": generator.pick(&SYSCTLS), "value": "1"}]));
             for field in ["hostPID", "hostIPC"] {
-                spec[field] = self.maybe(3, |_| true.into());
+                spec[field] = self.or_null(3, |_| true.into());
             }
             if self.chance(6) {
                 spec["hostUsers"] = false.into();
                 spec["containers"][0]["securityContext"]["procMount"] = self.pick(&["Unmasked", "Default"]).into();
             }
         }
-        spec["hostNetwork"] = self.maybe(4, |_| true.into());
+        spec["hostNetwork"] = self.or_null(4, |_| true.into());
         if is_windows && self.chance(20) {
             spec["hostNetwork"] = true.into();
             context["windowsOptions"] = json!({"hostProcess": true});
         }
         spec["securityContext"] = context;
         spec["volumes"] =
-            self.maybe(25, |generator| json!([merged(json!({"name": "data"}), &generator.volume_source())]));
+            self.or_null(25, |generator| json!([merged(json!({"name": "data"}), &generator.volume_source())]));
         merged(pod(name, spec), &json!({"metadata": {"annotations": self.security_annotations()}}))
     }
 
     /// The fields that a pod and a container both have.
     fn shared_context(&mut self, is_windows: bool) -> Value {
-        let mut context = json!({"runAsNonRoot": self.maybe(12, |generator| generator.chance(70).into())});
+        let mut context = json!({"runAsNonRoot": self.or_null(12, |generator| generator.chance(70).into())});
         if !is_windows {
             let profile = |generator: &mut Self| match generator.pick(&["RuntimeDefault", "Localhost", "Unconfined"]) {
                 "Localhost" => json!({"type": "Localhost", "localhostProfile": "own"}),
                 kind => json!({"type": kind}),
             };
-            context["seccompProfile"] = self.maybe(10, profile);
-            context["appArmorProfile"] = self.maybe(4, profile);
-            context["runAsUser"] = self.maybe(8, |generator| generator.pick(&[0, 1000]).into());
-            context["seLinuxOptions"] = self.maybe(5, |generator| {
+            context["seccompProfile"] = self.or_null(10, profile);
+            context["appArmorProfile"] = self.or_null(4, profile);
+            context["runAsUser"] = self.or_null(8, |generator| generator.pick(&[0, 1000]).into());
+            context["seLinuxOptions"] = self.or_null(5, |generator| {
                 let (key, value) = generator.pick(&[
                     ("type", "container_t"),
                     ("type", "container_engine_t"),
@@ -89,18 +90,20 @@ impl Generator {
         if !is_windows {
             let is_careful = |generator: &mut Self| generator.chance(if is_hardened { 95 } else { 30 });
             context["allowPrivilegeEscalation"] =
-                if is_careful(self) { false.into() } else { self.maybe(50, |_| true.into()) };
+                if is_careful(self) { false.into() } else { self.or_null(50, |_| true.into()) };
             let dropped = if is_careful(self) { "ALL" } else { self.pick(&["all", "NET_RAW"]) };
             context["capabilities"] =
-                json!({"drop": [dropped], "add": self.maybe(12, |generator| json!([generator.pick(&CAPABILITIES)]))});
+                json!({"drop": [dropped], "add": self.or_null(12, |generator| json!([generator.pick(&CAPABILITIES)]))});
             if self.chance(4) {
                 context = merged(context, &json!({"privileged": true, "allowPrivilegeEscalation": null}));
             }
         }
         let mut container = json!({"name": name, "image": "example.invalid/app:1", "securityContext": context});
         let port = 8000 + name.bytes().map(u32::from).sum::<u32>();
-        container["ports"] = self
-            .maybe(15, |generator| json!([{"containerPort": port, "hostPort": generator.maybe(25, |_| port.into())}]));
+        container["ports"] = self.or_null(
+            15,
+            |generator| json!([{"containerPort": port, "hostPort": generator.or_null(25, |_| port.into())}]),
+        );
         if name.starts_with("app") && self.chance(10) {
             let handler =
                 json!({self.pick(&["httpGet", "tcpSocket"]): {"port": 80, "host": self.pick(&["", "127.0.0.1"])}});
@@ -128,7 +131,7 @@ impl Generator {
     }
 
     fn security_annotations(&mut self) -> Value {
-        self.maybe(8, |generator| {
+        self.or_null(8, |generator| {
             let key = generator.pick(&[
                 "container.apparmor.security.beta.kubernetes.io/app1",
                 "container.seccomp.security.alpha.kubernetes.io/app1",

@@ -16,12 +16,11 @@ pub fn pod_security(subject: &Subject<'_>, workload: &Workload, pod: &Pod) -> Op
     let standard = Standard::of(&cluster.catalog().namespace_labels(&workload.namespace))?;
     let violations = standard.violations(&pod.spec, cluster.release());
     let mut draft = Draft::new(subject.object.clone(), subject.kind, &subject.untouchable);
-    let spec = subject
-        .kind
-        .template_path()
-        .iter()
-        .chain(&["spec"])
-        .try_fold(&mut draft.object, |json, key| json.get_mut(key))?;
+    let template = subject.kind.template_path().iter().try_fold(&mut draft.object, |json, key| json.get_mut(key))?;
+    if violations.iter().any(|violation| is_barred(&violation.field, template)) {
+        return None;
+    }
+    let spec = template.get_mut("spec")?;
     // Backwards, so that removing an item leaves the positions of the earlier ones as they were.
     for violation in violations.iter().rev() {
         mend(spec, violation)?;
@@ -30,6 +29,19 @@ pub fn pod_security(subject: &Subject<'_>, workload: &Workload, pod: &Pod) -> Op
     let trial = (subject.evaluate)(&subject.as_written(&draft.object), None)?;
     let fix = subject.fix(&draft, format!("to meet {standard}, {}", listing(&violations, 8)));
     Some(Fix { feasible_nodes: trial.feasible.len() as u32, placeable: trial.placeable, ..fix })
+}
+
+/// Whether validation would refuse the change to `field`.
+fn is_barred(field: &str, template: &Json) -> bool {
+    let annotations = template["metadata"]["annotations"].as_object().into_iter().flatten();
+    let is_annotated = |domain: &str| annotations.clone().any(|(key, _)| key.contains(domain));
+    // Before 1.25 the level demands these of a Windows pod too.
+    let is_of_linux =
+        ["allowPrivilegeEscalation", "capabilities", "seccompProfile"].iter().any(|key| field.contains(key));
+    // A profile must agree with its older annotation.
+    (is_of_linux && template["spec"]["os"]["name"] == "windows")
+        || (field.contains("seccompProfile") && is_annotated("seccomp.security.alpha.kubernetes.io/"))
+        || (field.contains("appArmorProfile") && is_annotated("apparmor.security.beta.kubernetes.io/"))
 }
 
 fn mend(spec: &mut Json, Violation { field, remedy, .. }: &Violation) -> Option<()> {
