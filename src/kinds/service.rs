@@ -1,5 +1,6 @@
 //! Services. The scheduler spreads the pods that one selects, and quotas count their ports.
 
+use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use super::info::Info;
@@ -48,4 +49,16 @@ pub(super) fn read(object: Field<'_>, _: &Key) -> Option<Service> {
         is_load_balancer: spec["type"] == "LoadBalancer",
         node_ports: node_ports as u32,
     })
+}
+
+/// Records what the API server would refuse in the type and the address, where a manifest may have a placeholder.
+pub(super) fn check(object: Field<'_>) {
+    let spec = object.get("spec");
+    if !spec.get("type").text().is_empty() {
+        spec.get("type").one_of(&["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]);
+    }
+    let address = spec.get("clusterIP").text();
+    if !matches!(address, "" | "None") && address.parse::<IpAddr>().is_err() {
+        spec.refuse("clusterIP", "must be an IP address, or None");
+    }
 }

@@ -126,6 +126,7 @@ pub fn supporting_fault(kind: super::Kind, tree: &Tree) -> Option<Problem> {
                 object.refuse("spec.maxReplicas", "is required, and may not be below minReplicas");
             }
         }
+        super::Kind::Service => super::service::check(object),
         _ => {}
     });
     problems.into_iter().next()

@@ -33,7 +33,7 @@ fn releases() -> Vec<(&'static str, Vec<Value>)> {
     let old_budget = merged(budget("app", json!({"minAvailable": 1})), &json!({"apiVersion": "policy/v1beta1"}));
     let settings = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
     vec![
-        ("plain", vec![web(cpu("100m")), service("app", "ClusterIP")]),
+        ("plain", vec![web(cpu("100m")), service("app", "")]),
         ("hardened", vec![service_account("runner"), web(as_runner()), settings("one")]),
         ("no-account", vec![web(as_runner())]),
         ("agent", vec![workload("DaemonSet", "app", 0, host_path)]),
@@ -50,6 +50,10 @@ fn releases() -> Vec<(&'static str, Vec<Value>)> {
         ("settings", vec![web(hardened(json!({}))), settings("one"), settings("two"), settings("three")]),
         ("old-api", vec![web(hardened(json!({}))), old_budget]),
         ("bad-name", vec![web(hardened(json!({}))), settings("Web_1")]),
+        (
+            "placeholder",
+            vec![web(hardened(json!({}))), merged(service("app", ""), &json!({"spec": {"clusterIP": "DNS_IP"}}))],
+        ),
     ]
 }
 

@@ -60,12 +60,12 @@ fn mend(spec: &mut Json, Violation { field, remedy, .. }: &Violation) -> Option<
     }
     match (remedy, parent) {
         (Remedy::Set(value) | Remedy::Keep(value), parent @ (Json::Object(_) | Json::Null)) => {
-            parent[*last] = value.clone()
+            parent[*last] = value.clone();
         }
         // With hostNetwork the API server fills in each hostPort, so the manifest may have none.
         (Remedy::Remove, Json::Object(fields)) => _ = fields.remove(*last),
         (Remedy::Remove, Json::Array(items)) => {
-            _ = items.remove(last.parse().ok().filter(|position| *position < items.len())?)
+            _ = items.remove(last.parse().ok().filter(|position| *position < items.len())?);
         }
         _ => return None,
     }
