@@ -51,7 +51,8 @@ pub(super) fn instantiate(cluster: &Cluster, workload: &Workload, replica: Repli
         }
         WorkloadKind::Job | WorkloadKind::CronJob => {
             for key in JOB_NAME_LABELS.into_iter().chain(JOB_UID_LABELS) {
-                label(key, &name);
+                // A generated name is known only by its start, which may end in a dash.
+                label(key, name.trim_end_matches(['-', '.']));
             }
             if workload.has_indexed_pods() {
                 label(COMPLETION_INDEX, &replica.index.to_string());

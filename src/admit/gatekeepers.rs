@@ -112,7 +112,7 @@ impl<'a> Gatekeepers<'a> {
         let mut doubt = |message: String| review.not_checked.push(NotChecked::new(Rule::PodSecurity, message));
         let Some(object) = cluster.catalog().get::<Namespace>("", namespace) else {
             if cluster.coverage(Kind::Namespace) == Coverage::Forbidden
-                && plugins::knows_pods(cluster)
+                && self.wants_all_rules()
                 && !self.was_admitted()
             {
                 doubt(format!(
@@ -192,7 +192,7 @@ impl<'a> Gatekeepers<'a> {
         let is_accepted = self.workload.dry_run.as_ref().is_some_and(|dry_run| dry_run.mutation.is_some());
         let reported = match (&*failure.message, failure.refuser) {
             ("", Some(refuser)) if refuser != Refuser::Other => {
-                format!("its controller reports ReplicaFailure, over a {}", refuser.as_str())
+                format!("its controller reports ReplicaFailure, over the rule {}", refuser.as_str())
             }
             ("", _) => "its controller reports ReplicaFailure, whose message kubectl describe shows".to_owned(),
             (message, _) => format!("its controller reports: {message}"),
@@ -233,15 +233,27 @@ impl<'a> Gatekeepers<'a> {
 
     fn webhooks_and_policies(&self, review: &mut Review) {
         let answered = self.workload.dry_run.as_ref().map_or(&[][..], |dry_run| &dry_run.interceptors);
-        let mut doubts = interceptors::doubts(self.interceptors(), answered, "the pods");
-        if plugins::knows_pods(self.cluster) {
-            let has_answer = self.workload.dry_run.as_ref().is_some_and(|dry_run| dry_run.covers_unlisted);
-            doubts.extend(interceptors::unlisted(self.cluster).filter(|_| !has_answer));
-        }
         let is_inconclusive = self.workload.dry_run.as_ref().is_some_and(|dry_run| dry_run.is_inconclusive);
-        if !doubts.is_empty() && (is_inconclusive || !self.was_admitted()) {
-            review.not_checked.extend(doubts);
+        let has_precedent = || !is_inconclusive && self.was_admitted();
+        let mut unasked = self.interceptors().to_vec();
+        if !unasked.is_empty() && has_precedent() {
+            // One that is newer than the pods has never seen their template.
+            let admitted = self.precedent().and_then(|pod| pod.created);
+            unasked.retain(|found| admitted.is_some() && found.since > admitted);
         }
+        // The dry run's own doubt says more.
+        let doubted = self.workload.dry_run.as_ref().and_then(|dry_run| Some(dry_run.doubt.as_ref()?.rule));
+        unasked.retain(|found| Some(found.rule) != doubted);
+        review.not_checked.extend(interceptors::doubts(&unasked, answered, "the pods"));
+        let has_answer = self.workload.dry_run.as_ref().is_some_and(|dry_run| dry_run.covers_unlisted);
+        if !has_answer && self.wants_all_rules() {
+            review.not_checked.extend(interceptors::unlisted(self.cluster).filter(|_| !has_precedent()));
+        }
+    }
+
+    /// Not so where only nodes were asked for.
+    fn wants_all_rules(&self) -> bool {
+        self.cluster.coverage(Kind::Pod) == Coverage::Forbidden || plugins::knows_pods(self.cluster)
     }
 
     /// Each kubelet has its own list of unsafe sysctls to allow, which no object shows.

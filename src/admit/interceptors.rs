@@ -47,6 +47,9 @@ pub struct Match<'c> {
     pub interceptor: &'c Interceptor,
     pub rule: Rule,
     pub mutates: bool,
+    /// Since when it may have seen such requests, in seconds since 1970.
+    pub since: Option<u32>,
+    pub parameter_name: Option<&'c Name>,
 }
 
 /// Those that could refuse or change the object. A `matchCondition` is taken to hold.
@@ -58,7 +61,13 @@ pub fn matching<'c>(cluster: &'c Cluster, request: Request<'_>) -> Vec<Match<'c>
                 && has_rule(&interceptor.matches.rules, request)
                 && !is_harmless(cluster, &interceptor.name)
             {
-                found.push(Match { interceptor, rule: Rule::AdmissionWebhook, mutates });
+                found.push(Match {
+                    interceptor,
+                    rule: Rule::AdmissionWebhook,
+                    mutates,
+                    since: interceptor.created,
+                    parameter_name: None,
+                });
             }
         }
     };
@@ -68,13 +77,14 @@ pub fn matching<'c>(cluster: &'c Cluster, request: Request<'_>) -> Vec<Match<'c>
     for (_, configuration) in catalog.list::<ValidatingWebhookConfiguration>("") {
         add_webhooks(&configuration.0, false);
     }
-    let mut add_policy = |binding: &PolicyBinding, interceptor: &'c Interceptor, mutates: bool| {
+    let mut add_policy = |binding: &'c PolicyBinding, interceptor: &'c Interceptor, mutates: bool| {
         // A binding with no rules of its own has those of its policy.
         let is_bound = binding.matches.rules.is_empty() || has_rule(&binding.matches.rules, request);
         let is_selected =
             [&binding.matches, &interceptor.matches].into_iter().all(|matches| selects(cluster, matches, request));
         if is_bound && is_selected && has_rule(&interceptor.matches.rules, request) {
-            found.push(Match { interceptor, rule: Rule::AdmissionPolicy, mutates });
+            let (since, parameter_name) = (interceptor.created.max(binding.created), binding.parameter_name.as_ref());
+            found.push(Match { interceptor, rule: Rule::AdmissionPolicy, mutates, since, parameter_name });
         }
     };
     for binding in

@@ -23,7 +23,7 @@ pub fn stored<'a>(cluster: &'a Cluster, workload: &'a Workload) -> Option<(&'a W
     Some((stored, is_same))
 }
 
-/// A pod of the cluster that was made from the template of `workload`.
+/// The latest pod of the cluster that was made from the template of `workload`.
 pub(super) fn admitted_pod(cluster: &Cluster, workload: &Workload, predecessor: Option<&Pod>) -> Option<Arc<Pod>> {
     if workload.kind == WorkloadKind::Pod {
         return cluster.pods().get(&workload.key()).cloned();
@@ -40,7 +40,7 @@ pub(super) fn admitted_pod(cluster: &Cluster, workload: &Workload, predecessor: 
         WorkloadKind::DaemonSet => has_images_of(pod, stored),
         _ => is_made_from(stored, pod, &pods).is_some(),
     };
-    pods.iter().find(is_current).cloned()
+    pods.iter().filter(is_current).max_by_key(|pod| pod.created).cloned()
 }
 
 fn has_images_of(pod: &Pod, workload: &Workload) -> bool {

@@ -6,7 +6,7 @@ use crate::diagnose::{Code, Finding, Remark, Severity};
 use crate::index::Cluster;
 use crate::kinds::{Kind, Object};
 use crate::lint::applying::{self, Tool};
-use crate::lint::{Entry, Given, Submission, updates};
+use crate::lint::{Entry, Given, Submission, kept, order, unasked, updates};
 use crate::simulate::Branch;
 use crate::simulate::controllers::applied_objects;
 
@@ -19,28 +19,31 @@ pub(super) fn review(
     tool: Tool,
     session: Option<&mut Session<'_>>,
 ) -> Cluster {
-    if matches!(tool, Tool::Kubectl { .. }) {
+    if tool == Tool::Kubectl {
         submission.ignore_hooks();
     }
     submission.validate(before.release());
     submission.skipped += updates::drop_owned(&mut submission.entries);
     submission.entries = updates::merge_copies(std::mem::take(&mut submission.entries));
-    let mut after = applying::with_input(before, &submission.objects);
-    applying::review_objects(before, &after, &mut submission.objects, tool);
+    let mut after = applying::with_input(before, submission);
+    applying::review_objects(before, &after, submission, tool);
     submission.hand_down_refusals();
     for entry in submission.entries.iter_mut().filter(|entry| entry.is_valid() && entry.has_template) {
-        applying::keep_live_fields(before, entry);
+        kept::keep_live_fields(before, entry);
     }
-    submission.is_upgrade = submission.entries.iter().any(|entry| entry.is_deployed(before));
-    applying::review_hook_order(before, submission);
+    submission.is_upgrade |= submission.entries.iter().any(|entry| entry.is_deployed(before));
+    order::review_hook_order(before, submission);
+    if tool == Tool::Kubectl {
+        order::review_pod_order(before, submission);
+    }
     if let Some(session) = session {
         ask_about_given(session, submission, earlier, &after, tool);
-        after = applying::with_input(before, &submission.objects);
+        after = applying::with_input(before, submission);
         let objects: Vec<&Given> =
             earlier.iter().copied().chain(&submission.objects).filter(|given| !given.is_refused()).collect();
         ask_about_input_pods(session, &mut submission.entries, Input { objects: &objects, after: &after });
     }
-    applying::doubt_unasked(before, &after, submission);
+    unasked::doubt_unasked(before, &after, submission);
     after
 }
 
@@ -61,12 +64,13 @@ fn ask_about_given(
         wanted.extend(is_lenient[position].map(|is_lenient| (position, given, is_lenient)));
     }
     let objects: Vec<&Given> = earlier.iter().copied().chain(&submission.objects).collect();
-    let answers = ask_about_objects(session, &wanted, Input { objects: &objects, after }, tool);
+    let answers =
+        ask_about_objects(session, &wanted, Input { objects: &objects, after }, tool, submission.server_side.as_ref());
     for entry in &mut submission.entries {
         let Some(answer) = answers.get(&entry.given) else { continue };
         entry.answered_by.clone_from(&answer.interceptors);
         if let Some(stored) = answer.stored.clone().filter(|_| entry.has_template && entry.made_from.is_none()) {
-            entry.adopt(stored);
+            kept::adopt_with_note(entry, stored);
             entry.is_accepted = true;
         }
     }
@@ -120,6 +124,18 @@ pub(super) fn store(
         findings.extend(remarks.into_iter().map(|remark| given.finding(remark)));
     }
     findings
+}
+
+/// Deletes what an upgrade drops, and the pods of the workloads among that.
+pub(super) fn delete_dropped(branch: &mut Branch<'_>, submission: &Submission) {
+    for (kind, key) in &submission.deleted {
+        if let Some(Object::Workload(workload)) =
+            branch.cluster().catalog().object(*kind, &key.namespace, &key.name).cloned()
+        {
+            *branch = branch.without_pods_of(&workload);
+        }
+        branch.delete_object(*kind, key);
+    }
 }
 
 /// Charges the quotas that count objects like `given`, or says which has no room.

@@ -230,6 +230,12 @@ pub struct InputArgs {
     /// As for `helm upgrade`
     #[arg(long, requires = "chart", help_heading = HELM, hide_short_help = true)]
     pub reset_then_reuse_values: bool,
+    /// As for `helm upgrade`
+    #[arg(long, requires = "chart", help_heading = HELM, hide_short_help = true)]
+    pub force_conflicts: bool,
+    /// As for `helm upgrade`
+    #[arg(long, requires = "chart", help_heading = HELM, hide_short_help = true)]
+    pub take_ownership: bool,
 }
 
 #[derive(Args)]

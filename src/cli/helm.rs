@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::Context;
+use serde_json::Value as Json;
 
 use super::args::{ClusterArgs, InputArgs};
 use crate::api::latest::{self, CheckRequest, Document};
@@ -22,10 +23,16 @@ pub(super) struct Chart<'a> {
 }
 
 enum Release {
-    /// With the values that an upgrade would take from it, as JSON.
-    Deployed(Option<String>),
+    Deployed(Deployed),
     Absent,
     Unknown,
+}
+
+struct Deployed {
+    /// Those that an upgrade would take from it, as JSON.
+    values: Option<String>,
+    manifest: String,
+    is_server_side: bool,
 }
 
 fn flags<'v>(name: &str, values: impl IntoIterator<Item = &'v String>) -> Vec<OsString> {
@@ -54,19 +61,28 @@ impl<'a> Chart<'a> {
         connection.extend(flags("kube-as-user", &cluster.impersonate));
         connection.extend(flags("kube-as-group", &cluster.impersonate_groups));
         connection.extend(cluster.kubeconfig.iter().flat_map(|path| [OsString::from("--kubeconfig"), path.into()]));
-        let mut options =
-            [connection.clone(), vec![format!("--namespace={namespace}").into(), "--output=json".into()]].concat();
-        // With --reuse-values helm also keeps the defaults of the chart that is deployed.
-        options.extend(self.args.reuse_values.then(|| "--all".into()));
-        self.release = match helm(&["get", "values"], &options, &[self.args.release.as_ref()]) {
-            Ok(values) => {
-                Release::Deployed(Some(String::from_utf8_lossy(&values).into_owned()).filter(|_| self.reuses_values()))
-            }
+        self.release = match self.read_release(&connection, namespace) {
+            Ok(deployed) => Release::Deployed(deployed),
             Err(cause) if cause.to_string().ends_with("release: not found") => Release::Absent,
             Err(_) => Release::Unknown,
         };
         // In the cluster, helm would go by the cluster's version.
         self.connection = cluster.kube_version.is_none().then_some(connection);
+    }
+
+    fn read_release(&self, connection: &[OsString], namespace: &str) -> anyhow::Result<Deployed> {
+        let options = [connection, &[format!("--namespace={namespace}").into()]].concat();
+        let get = |verb: &[&str]| -> anyhow::Result<String> {
+            Ok(String::from_utf8(helm(verb, &options, &[self.args.release.as_ref()])?)?)
+        };
+        // With --reuse-values helm also keeps the defaults of the chart that is deployed.
+        let all = format!("--all={}", self.args.reuse_values);
+        let values = get(&["get", "values", "--output=json", &all])?;
+        // Helm 3 has no such field, and before 3.13 no such command.
+        let metadata = get(&["get", "metadata", "--output=json"]).unwrap_or_default();
+        let is_server_side = serde_json::from_str::<Json>(&metadata).is_ok_and(|json| json["applyMethod"] == "ssa");
+        let values = self.reuses_values().then_some(values);
+        Ok(Deployed { values, manifest: get(&["get", "manifest"])?, is_server_side })
     }
 
     pub fn is_deployed(&self) -> bool {
@@ -81,7 +97,7 @@ impl<'a> Chart<'a> {
     }
 
     fn stored_values(&self) -> Option<&str> {
-        if let Release::Deployed(values) = &self.release { values.as_deref() } else { None }
+        if let Release::Deployed(deployed) = &self.release { deployed.values.as_deref() } else { None }
     }
 
     fn sets(&self) -> Vec<OsString> {
@@ -102,10 +118,22 @@ impl<'a> Chart<'a> {
         secrets
     }
 
+    /// Helm quotes a value that its schema refuses, and no report follows that would show which values are public.
+    fn redacted(&self, cause: &anyhow::Error) -> String {
+        let mut secrets = self.secrets();
+        for path in &self.args.values {
+            if let Ok(input) = std::fs::File::open(path).and_then(|file| Input::read("", file)) {
+                // Helm has the words for a file that is not YAML.
+                _ = input.for_each_document(&mut |document| secrets.add_all(&document.tree));
+            }
+        }
+        secrets.remove_from(&format!("{cause:#}"))
+    }
+
     /// Adds its manifests to `request`. Its own values go before the files, and the `--set` flags after them.
     pub fn add_to(&self, request: CheckRequest, is_upgrade: bool) -> anyhow::Result<CheckRequest> {
         let rendered = self.render(request, is_upgrade);
-        rendered.map_err(|cause| anyhow::anyhow!("{}", self.secrets().remove_from(&format!("{cause:#}"))))
+        rendered.map_err(|cause| anyhow::anyhow!("{}", self.redacted(&cause)))
     }
 
     fn render(&self, mut request: CheckRequest, is_upgrade: bool) -> anyhow::Result<CheckRequest> {
@@ -118,21 +146,42 @@ impl<'a> Chart<'a> {
         let files = files.flat_map(|path| [OsString::from("--values"), path.into()]);
         let mut options: Vec<OsString> = files.chain(sets.clone()).chain(version.clone()).collect();
         options.push(format!("--namespace={}", request.namespace).into());
+        let operands = [args.release.as_ref(), name.as_ref()];
+        let upgrade = self.connection.as_ref().filter(|_| self.is_deployed()).map(|connection| {
+            let ownership = args.take_ownership.then(|| "--take-ownership".into());
+            rehearse_upgrade(&[&options[..], connection, ownership.as_slice()].concat(), &operands)
+        });
+        let failure = upgrade.as_ref().and_then(|upgrade| upgrade.as_ref().err());
+        // Helm also fails over what Berth reports better, such as a kind that is not served.
+        let refusal = failure.filter(|cause| cause.to_string().contains("invalid ownership metadata"));
+        let refusal = refusal.map(ToString::to_string);
+        let upgrade = upgrade.and_then(Result::ok);
+        let uses = |is_use: fn(&str) -> bool| has_template_line(&Path::new(name).join("templates"), is_use);
+        let mut chart = latest::Chart {
+            lacks_stored_values: matches!(self.release, Release::Unknown) && self.reuses_values(),
+            lacks_revision: upgrade.is_none()
+                && !matches!(self.release, Release::Absent)
+                && uses(|line| line.contains(".Release.Revision")),
+            is_new_release: matches!(self.release, Release::Absent),
+            force_conflicts: args.force_conflicts,
+            refusal,
+            ..latest::Chart::default()
+        };
+        if let Release::Deployed(deployed) = &self.release {
+            chart.deployed = Some(Document { name: "<helm get manifest>".to_owned(), text: deployed.manifest.clone() });
+            chart.is_server_side = deployed.is_server_side;
+        }
+
         options
             .push(format!("--kube-version={}", cluster.kube_version.as_deref().unwrap_or(DEFAULT_KUBE_VERSION)).into());
         options.extend(flags("api-versions", &cluster.api_versions));
         // Helm creates the definitions in crds/ only when it installs.
         options.push(if is_upgrade { "--is-upgrade" } else { "--include-crds" }.into());
-
-        let operands = [args.release.as_ref(), name.as_ref()];
-        // In the cluster helm also fails over what Berth reports better, such as a kind that is not served.
-        let with_lookups = self.connection.as_ref().and_then(|connection| {
-            helm(&["template", "--dry-run=server"], &[&options[..], connection].concat(), &operands).ok()
+        let with_lookups = upgrade.or_else(|| {
+            helm(&["template", "--dry-run=server"], &[&options[..], self.connection.as_ref()?].concat(), &operands).ok()
         });
-        request.chart = Some(latest::Chart {
-            lacks_stored_values: matches!(self.release, Release::Unknown) && self.reuses_values(),
-            lacks_lookups: with_lookups.is_none() && calls_lookup(&Path::new(name).join("templates")),
-        });
+        chart.lacks_lookups = with_lookups.is_none() && uses(is_lookup);
+        request.chart = Some(chart);
         let manifests = with_lookups.map_or_else(|| helm(&["template"], &options, &operands), Ok)?;
         let document = |input: Input| Document { name: input.name, text: input.text };
         request.documents.push(document(Input::read(format!("<helm template {name}>"), manifests.as_slice())?));
@@ -148,14 +197,32 @@ impl<'a> Chart<'a> {
     }
 }
 
-/// Whether a template in `folder` looks up anything but a Secret, which charts do to keep a password that they made up.
-fn calls_lookup(folder: &Path) -> bool {
-    let is_lookup = |line: &str| line.contains("{{") && line.contains("lookup \"") && !line.contains("\"Secret\"");
+/// The manifests of the next revision, as `helm template` would print them. `options` has all the values.
+fn rehearse_upgrade(options: &[OsString], operands: &[&OsStr]) -> anyhow::Result<Vec<u8>> {
+    let printed = helm(&["upgrade", "--dry-run=server", "--reset-values", "--output=json"], options, operands)?;
+    // For a chart from a registry, other lines come first.
+    let release: Json =
+        serde_json::from_slice(printed.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default())?;
+    let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
+    let mut manifests = text(&release["manifest"]);
+    for hook in release["hooks"].as_array().into_iter().flatten() {
+        manifests += &format!("---\n# Source: {}\n{}\n", text(&hook["path"]), text(&hook["manifest"]));
+    }
+    Ok(manifests.into_bytes())
+}
+
+/// Charts look up a Secret only to keep a password that they made up.
+fn is_lookup(line: &str) -> bool {
+    line.contains("lookup \"") && !line.contains("\"Secret\"")
+}
+
+fn has_template_line(folder: &Path, is_wanted: fn(&str) -> bool) -> bool {
     std::fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| {
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            return calls_lookup(&entry.path());
+            return has_template_line(&entry.path(), is_wanted);
         }
-        std::fs::read_to_string(entry.path()).is_ok_and(|text| text.lines().any(is_lookup))
+        let text = std::fs::read_to_string(entry.path()).unwrap_or_default();
+        text.lines().any(|line| line.contains("{{") && is_wanted(line))
     })
 }
 

@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use super::info::Info;
 use super::keep::Keep;
+use super::pod::created;
 use super::selector::label_selector;
 use crate::manifest::Tree;
 use crate::manifest::field::Field;
-use crate::model::{Key, LabelSelector, Name};
+use crate::model::{Key, LabelSelector, Name, Rule};
 
 /// Upstream's MatchResources.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,14 +34,40 @@ pub struct ResourceRule {
 pub struct Interceptor {
     pub name: Name,
     pub matches: MatchResources,
-    /// An expression of its own asks who sends the request, so it may answer a controller otherwise than a person.
-    pub reads_user: bool,
+    /// In seconds since 1970.
+    pub created: Option<u32>,
+    /// Those that its expressions name. A snapshot has none, since they matter only to a dry run.
+    pub topics: Vec<Topic>,
+    /// Empty unless it is a policy with parameters.
+    pub parameter_kind: Name,
 }
+
+/// What an expression may read, and a dry run may get wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Caller,
+    DryRun,
+    Namespace,
+    /// The pod's account or class.
+    Reference(Rule),
+}
+
+const TOPICS: [(Topic, &[&str]); 6] = [
+    (Topic::Caller, &["userInfo", "authorizer"]),
+    (Topic::DryRun, &["dryRun"]),
+    (Topic::Namespace, &["namespaceObject", ".namespace"]),
+    (Topic::Reference(Rule::ServiceAccount), &["serviceAccount", "imagePullSecrets"]),
+    (Topic::Reference(Rule::Priority), &["priority", "preemptionPolicy"]),
+    (Topic::Reference(Rule::RuntimeClass), &["runtimeClass", "overhead"]),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicyBinding {
     pub policy: Name,
     pub matches: MatchResources,
+    pub created: Option<u32>,
+    /// `None` where a selector chooses the parameters.
+    pub parameter_name: Option<Name>,
 }
 
 const WEBHOOK_VERSIONS: &[&str] = &["admissionregistration.k8s.io/v1"];
@@ -87,7 +114,7 @@ admission_kinds! {
 /// A webhook's address may hold a secret, and is not among them.
 fn snapshot_fields() -> Keep {
     let spec = Keep::fields(&["matchConstraints", "matchResources", "policyName", "validationActions"]);
-    Keep::object(Keep::name(), spec)
+    Keep::object(Keep::name().with("creationTimestamp", Keep::All), spec)
         .with("webhooks", Keep::fields(&["name", "rules", "namespaceSelector", "objectSelector"]))
 }
 
@@ -95,7 +122,9 @@ fn webhooks(object: Field<'_>, _: &Key) -> Vec<Interceptor> {
     let webhook = |webhook: Field<'_>| Interceptor {
         name: webhook.get("name").text().into(),
         matches: match_resources(webhook, "rules"),
-        reads_user: webhook.get("matchConditions").tree().is_some_and(reads_user),
+        created: created(object),
+        topics: topics(webhook.get("matchConditions")),
+        parameter_kind: Name::default(),
     };
     object.get("webhooks").items().map(webhook).collect()
 }
@@ -105,7 +134,9 @@ fn policy(object: Field<'_>, key: &Key) -> Interceptor {
     Interceptor {
         name: key.name.clone(),
         matches: match_resources(spec.get("matchConstraints"), "resourceRules"),
-        reads_user: spec.tree().is_some_and(reads_user),
+        created: created(object),
+        topics: topics(spec),
+        parameter_kind: spec.at(&["paramKind", "kind"]).text().into(),
     }
 }
 
@@ -117,7 +148,12 @@ fn binding(object: Field<'_>, _: &Key) -> Option<PolicyBinding> {
         return None;
     }
     let matches = match_resources(spec.get("matchResources"), "resourceRules");
-    Some(PolicyBinding { policy: spec.get("policyName").text().into(), matches })
+    Some(PolicyBinding {
+        policy: spec.get("policyName").text().into(),
+        matches,
+        created: created(object),
+        parameter_name: spec.at(&["paramRef", "name"]).name(),
+    })
 }
 
 fn match_resources(holder: Field<'_>, rules_key: &str) -> MatchResources {
@@ -140,8 +176,13 @@ fn rule(rule: Field<'_>) -> ResourceRule {
     }
 }
 
-fn reads_user(tree: &Tree) -> bool {
+fn topics(holder: Field<'_>) -> Vec<Topic> {
+    let is_read = |names: &[&str]| holder.tree().is_some_and(|tree| has_expression_with(tree, names));
+    TOPICS.into_iter().filter(|(_, names)| is_read(names)).map(|(topic, _)| topic).collect()
+}
+
+fn has_expression_with(tree: &Tree, names: &[&str]) -> bool {
     let expression = tree.text_at(&["expression"]).unwrap_or_default();
     let mut children = tree.entries().iter().map(|(_, child)| child).chain(tree.items());
-    expression.contains("userInfo") || expression.contains("authorizer") || children.any(reads_user)
+    names.iter().any(|name| expression.contains(name)) || children.any(|child| has_expression_with(child, names))
 }

@@ -21,8 +21,10 @@ pub(super) static INFO: Info = Info {
     supports_workloads: false,
     field_revision: pod_spec::FIELD_REVISION,
     snapshot_fields: LazyLock::new(|| {
-        let metadata =
-            Keep::name_and_labels().with("deletionTimestamp", Keep::All).with("ownerReferences", owner_fields());
+        let metadata = Keep::name_and_labels()
+            .with("creationTimestamp", Keep::All)
+            .with("deletionTimestamp", Keep::All)
+            .with("ownerReferences", owner_fields());
         let annotations =
             super::security::with_annotations(Keep::fields(&[DO_NOT_DISRUPT, SAFE_TO_EVICT, SAFE_VOLUMES]));
         let metadata = metadata.with("annotations", annotations.with(MIRROR_ANNOTATION, Keep::Presence));
@@ -84,6 +86,7 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
             own.get("status").text() == "True" && own.get("reason").text() == "PreemptionByScheduler"
         });
     pod.start_time = status.get("startTime").text().parse::<Timestamp>().ok().map(Timestamp::as_second);
+    pod.created = created(object);
     pod.is_mirror = metadata.at(&["annotations", MIRROR_ANNOTATION]).is_set();
     pod.protection = protection(object);
     // A hand-written pod with no status is taken to be running.
@@ -104,6 +107,10 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
         pod.demand = Arc::new(resized.demand());
     }
     pod
+}
+
+pub(super) fn created(object: Field<'_>) -> Option<u32> {
+    object.at(&["metadata", "creationTimestamp"]).text().parse::<Timestamp>().ok()?.as_second().try_into().ok()
 }
 
 fn protection(object: Field<'_>) -> Protection {

@@ -1,6 +1,6 @@
 //! Services. The scheduler spreads the pods that one selects, and quotas count their ports.
 
-use std::net::IpAddr;
+use core::net::IpAddr;
 use std::sync::LazyLock;
 
 use super::info::Info;

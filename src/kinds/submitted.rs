@@ -7,12 +7,13 @@ use super::pod_spec::{self, affinity_term};
 use super::{
     claim_spec, daemon_set, deployment, job, replication_controller, stateful_set, workload, workload_selector,
 };
-use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_with};
+use crate::manifest::{Tree, Value};
 use crate::model::names::{DNS_LABEL_RULE, SUBDOMAIN_RULE, is_dns_label, is_subdomain};
 use crate::model::well_known::PREFERRED;
 use crate::model::{
-    AccessModes, ClaimTemplate, Name, Problem, Strategy, Template, Toleration, Workload, WorkloadKind, validate,
+    AccessModes, ClaimTemplate, Name, Problem, ProblemKind, Strategy, Template, Toleration, Workload, WorkloadKind,
+    validate,
 };
 
 pub const MAX_REPLICAS: u32 = 200_000;
@@ -198,6 +199,12 @@ fn check_names(spec: Field<'_>, workload: &Workload) {
         names
     };
     unique_names(&mut containers());
+    for variable in containers().flat_map(|container| container.get("env").items()) {
+        if variable.get("value").tree().is_some_and(|value| matches!(value.value, Value::Bool(_) | Value::Number(_))) {
+            let problem = Problem::invalid("value", "must be a string; quote it");
+            variable.report(Problem { kind: ProblemKind::WrongType, ..problem });
+        }
+    }
     let mut volumes = unique_names(&mut spec.get("volumes").items());
     volumes.extend(workload.claim_templates.iter().map(|template| template.name.clone()));
     if spec.has_problem_near("volumes") {

@@ -8,6 +8,13 @@ use crate::kinds::{Identity, Kind, Object};
 use crate::manifest::{ShownWords, SourceMap, Tree};
 use crate::model::{Key, Labels, Name};
 
+/// The options of a server-side apply.
+#[derive(Clone)]
+pub struct ServerSide {
+    pub field_manager: String,
+    pub forces_conflicts: bool,
+}
+
 pub struct Given {
     /// Empty where the document has none.
     pub api_version: Name,

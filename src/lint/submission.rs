@@ -6,17 +6,17 @@ use std::sync::Arc;
 use super::custom::{self, GroupWorkload, Source};
 use super::entry::Entry;
 use super::faults::read_workload;
-use super::given::Given;
+use super::given::{Given, ServerSide};
 use super::inheritance::{self, Resources};
 use crate::api::latest::{self};
 use crate::diagnose::{Allowed, Code, Finding, Remark};
-use crate::kinds::{self, Identity, PodGroup};
+use crate::kinds::{self, Identity, Kind, PodGroup};
 use crate::manifest::{
     Document, Input, InputError, KUSTOMIZATION, SourceMap, Tree, Value, damage, diagnose, is_kustomization,
     is_kustomization_file, why_not_an_object,
 };
 use crate::model::words::{count, listing};
-use crate::model::{Problem, Release, Workload, WorkloadKind};
+use crate::model::{Key, Problem, Release, Workload, WorkloadKind};
 use crate::simulate::Held;
 
 pub const MAX_WORKLOADS: usize = 50_000;
@@ -30,6 +30,10 @@ pub struct Submission {
     pub objects: Vec<Given>,
     /// Some workload is in the cluster already. It is set once there is a cluster to look at.
     pub is_upgrade: bool,
+    /// `None` unless it is known to be applied that way.
+    pub server_side: Option<ServerSide>,
+    /// The objects of an earlier revision that applying it deletes.
+    pub deleted: Vec<(Kind, Key)>,
     /// Objects that make no pods, the supporting ones included.
     pub skipped: u32,
     /// Those of them that are custom resources, and might make some after all.

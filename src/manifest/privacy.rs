@@ -3,7 +3,7 @@
 //! Reports end up in build logs and pull requests, and a password can stand in any field. So a value is repeated only
 //! if its field is listed here as one that Berth judges.
 
-use std::borrow::Cow;
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
@@ -81,6 +81,9 @@ const BOOLEANS: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "y", "n"
 const SHORTEST_SECRET: usize = 5;
 /// A word of a script or a file with no digit in it must be this long to be taken for a secret by itself.
 const SHORTEST_SECRET_WORD: usize = 12;
+
+/// Of one byte, as in `\u003c`.
+const LONGEST_ESCAPE: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Exposure {
@@ -224,6 +227,10 @@ impl Secrets {
             // A refusal is of little use without the name of the variable.
             if exposure == Exposure::Secret && key != Some("name") {
                 secrets.add(scalar(value).unwrap_or_default());
+                // With no space after its colon, `value:secret` is all key.
+                for (_, stray) in value.entries().iter().filter_map(|(key, _)| key.split_once([':', '='])) {
+                    secrets.add(stray);
+                }
             }
         });
         secrets
@@ -263,21 +270,64 @@ impl Secrets {
         self
     }
 
-    pub fn remove_from<'m>(&self, message: &'m str) -> Cow<'m, str> {
-        let mut present: Vec<&str> =
-            self.0.iter().map(String::as_str).filter(|secret| message.contains(secret)).collect();
-        present.sort_unstable_by_key(|secret| std::cmp::Reverse(secret.len()));
-        let mut message = Cow::Borrowed(message);
-        for secret in present {
-            if secret.len() >= SHORTEST_SECRET {
-                message = message.replace(secret, ELLIPSIS).into();
+    pub fn remove_from(&self, message: &str) -> String {
+        let mut secrets: Vec<&str> = self.0.iter().map(String::as_str).collect();
+        secrets.sort_unstable_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let mut message = message.to_owned();
+        for secret in secrets {
+            if secret.len() < SHORTEST_SECRET {
+                for quote in ['"', '\''] {
+                    message = message.replace(&format!("{quote}{secret}{quote}"), &format!("{quote}{ELLIPSIS}{quote}"));
+                }
                 continue;
             }
-            for quote in ['"', '\''] {
-                let quoted = |text: &str| format!("{quote}{text}{quote}");
-                message = message.replace(&quoted(secret), &quoted(ELLIPSIS)).into();
+            let mut searched_up_to = 0;
+            while let Some(found) = find_in_any_quoting(&message[searched_up_to..], secret) {
+                message.replace_range(searched_up_to + found.start..searched_up_to + found.end, ELLIPSIS);
+                searched_up_to += found.start + ELLIPSIS.len();
             }
         }
         message
+    }
+}
+
+/// Each program escapes punctuation and other scripts in its own way, and leaves ASCII letters and digits alone. So
+/// their runs are looked for in order, with room for an escape of each character between them.
+fn find_in_any_quoting(message: &str, secret: &str) -> Option<Range<usize>> {
+    let is_plain = |character: char| character.is_ascii_alphanumeric();
+    let runs: Vec<&str> = secret.split(|character| !is_plain(character)).filter(|run| !run.is_empty()).collect();
+    let offset_of = |run: &str| run.as_ptr().addr() - secret.as_ptr().addr();
+    if let Some(start) = message.find(secret) {
+        return Some(start..start + secret.len());
+    } else if runs.iter().map(|run| run.len()).sum::<usize>() < SHORTEST_SECRET {
+        return None;
+    }
+    message.match_indices(runs[0]).find_map(|(start, first)| {
+        let (mut end, mut reach) = (start + first.len(), start + first.len());
+        for pair in runs.windows(2) {
+            let gap = offset_of(pair[1]) - offset_of(pair[0]) - pair[0].len();
+            reach += gap * LONGEST_ESCAPE + pair[1].len();
+            end += message[end..message.floor_char_boundary(reach)].find(pair[1])? + pair[1].len();
+        }
+        Some(start..end)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Secrets;
+
+    #[test]
+    fn a_secret_is_found_however_it_is_escaped() {
+        for (secret, quoted) in [
+            ("S3cr\"etPa", r#"S3cr\"etPa"#),
+            ("S3cret'Pass", r"S3cret\'Pass"),
+            ("gehe\u{ed}m<wort", r"gehe\u00edm\u003cwort"),
+            ("*anchored", "anchored"),
+        ] {
+            let mut secrets = Secrets::default();
+            secrets.add(secret);
+            assert_eq!(secrets.remove_from(&format!("bad: {quoted}, and {quoted}.")), "bad: …, and ….");
+        }
     }
 }

@@ -318,6 +318,8 @@ pub struct Pod {
     pub protection: Protection,
     /// In seconds since 1970. Of equally important victims, the latest to start goes first.
     pub start_time: Option<i64>,
+    /// In seconds since 1970.
+    pub created: Option<u32>,
     /// For a pod with no node: the node where the scheduler is making room for it.
     pub nominated_node: Option<Arc<str>>,
     /// For a pod that was made from a template: the selector of its ReplicaSet, StatefulSet or ReplicationController.
@@ -345,6 +347,7 @@ impl Pod {
             is_preempted: false,
             protection: Protection::default(),
             start_time: None,
+            created: None,
             nominated_node: None,
             controller_selector: None,
             written: None,

@@ -242,6 +242,11 @@ impl<'a> Branch<'a> {
         self.cluster.edit().set(kind, key, Some(object));
     }
 
+    pub fn delete_object(&mut self, kind: Kind, key: &Key) {
+        self.cache = FitCache::default();
+        self.cluster.edit().set(kind, key, None);
+    }
+
     /// Stores a claim or a volume that has been bound. No cache reads those.
     pub(super) fn assume(&mut self, kind: Kind, key: &Key, object: Object) {
         self.cluster.assume(kind, key, object);

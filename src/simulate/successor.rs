@@ -69,6 +69,9 @@ pub fn of(branch: &Branch<'_>, pod: &Pod) -> Successor {
                 return Successor::Refused(new.refusals.remove(0).problem);
             }
             Arc::make_mut(&mut new.pod).owner.clone_from(&pod.owner);
+            // A dry run has shown what admission adds now.
+            let injected =
+                injected.filter(|_| workload.dry_run.as_ref().is_none_or(|dry_run| dry_run.mutation.is_none()));
             Successor::Made(new.pod, new.not_checked.into_iter().map(Doubt::NotChecked).collect(), injected)
         }
         Revision::SameAsPod => like(cluster, pod, None),

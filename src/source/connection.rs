@@ -213,11 +213,11 @@ impl Connection {
         &self,
         method: Method,
         path: &str,
-        field_validation: &str,
+        options: &str,
         content_type: &str,
         body: &serde_json::Value,
     ) -> Result<Bytes, Failure> {
-        let uri = format!("{path}?dryRun=All&fieldManager=berth&fieldValidation={field_validation}");
+        let uri = format!("{path}?dryRun=All&{options}");
         let request =
             || Request::builder().method(&method).uri(&uri).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
         self.with_retries(|| self.send(request(), body.to_string().into_bytes().into())).await

@@ -46,17 +46,24 @@ async fn send(connection: &Connection, call: &Call) -> Reply {
         if call.namespace.is_empty() { String::new() } else { format!("namespaces/{}/", segment(&call.namespace)) };
     let collection = format!("/{root}/{}/{scope}{}", call.api_version.trim_start_matches('/'), call.plural);
     let validation = if call.is_strict { "Strict" } else { "Ignore" };
+    let options = format!("fieldManager=berth&fieldValidation={validation}");
     let answer = match &call.verb {
         Verb::Get { name } => connection.get(&format!("{collection}/{}", segment(name)), JSON).await,
-        Verb::Create { object } => connection.dry_run(Method::POST, &collection, validation, JSON, object).await,
+        Verb::Create { object } => connection.dry_run(Method::POST, &collection, &options, JSON, object).await,
         Verb::Patch { name, patch_type, patch } => {
             let content_type = match patch_type {
                 PatchType::Strategic => "application/strategic-merge-patch+json",
                 PatchType::Merge => "application/merge-patch+json",
             };
             connection
-                .dry_run(Method::PATCH, &format!("{collection}/{}", segment(name)), validation, content_type, patch)
+                .dry_run(Method::PATCH, &format!("{collection}/{}", segment(name)), &options, content_type, patch)
                 .await
+        }
+        Verb::Apply { name, server_side, object } => {
+            let (manager, force) = (segment(&server_side.field_manager), server_side.forces_conflicts);
+            let options = format!("fieldManager={manager}&force={force}&fieldValidation={validation}");
+            let path = format!("{collection}/{}", segment(name));
+            connection.dry_run(Method::PATCH, &path, &options, "application/apply-patch+yaml", object).await
         }
     };
     match answer {

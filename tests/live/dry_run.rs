@@ -41,7 +41,39 @@ fn the_api_servers_answer_is_the_verdict() {
     an_update_is_what_kubectl_would_send(&governed);
     what_cannot_be_asked_is_said_once_and_modelled(&governed);
     a_runbook_is_for_the_cluster_that_it_names(&governed);
+    a_policy_that_reads_what_the_dry_run_lacks_is_unknown(&governed);
     governed.assert_berth_stored_nothing();
+}
+
+fn a_policy_that_reads_what_the_dry_run_lacks_is_unknown(governed: &Governed) {
+    let verdict = |objects: &[Value]| text(&governed.check(objects, &[]).json()["workloads"][0]["verdict"]).to_owned();
+    let generated =
+        merged(workload("Job", "x", 1, json!({})), &json!({"metadata": {"name": null, "generateName": "x-"}}));
+    assert_eq!(verdict(&[generated]), "fits");
+
+    let web = |spec: Value| deployment("web", 1, spec);
+    let with_account = vec![service_account("runner"), web(json!({"serviceAccountName": "runner"}))];
+    let in_new_namespace = vec![labelled_namespace("newer", json!({})), in_namespace("newer", web(json!({})))];
+    for (index, (expression, input)) in [
+        ("object.spec.serviceAccountName == 'default'", &with_account),
+        ("object.spec.serviceAccountName != 'default'", &with_account),
+        ("namespaceObject.metadata.name != 'newer'", &in_new_namespace),
+        ("request.namespace == 'newer'", &in_new_namespace),
+        ("request.dryRun", &vec![web(json!({}))]),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let name = format!("reads-{index}");
+        let objects = policy(&name, "pods", &format!("object.metadata.labels.app != 'probe' && {expression}"), "no");
+        governed.plane.api.create_all(objects.clone());
+        let is_in_force =
+            || governed.try_pod(&pod("probe", json!({}))).is_err_and(|error| error.to_string().contains(&name));
+        until("the policy to take effect", is_in_force);
+        assert_eq!(verdict(input), "unknown", "{expression}");
+        governed.plane.api.delete(&objects[1]);
+        until("the policy to end", || !is_in_force());
+    }
 }
 
 fn a_refusal_is_in_the_servers_words_at_the_manifests_line(governed: &Governed) {
@@ -225,7 +257,7 @@ fn what_cannot_be_asked_is_said_once_and_modelled(governed: &Governed) {
     );
     assert_eq!(
         report["dryRun"],
-        json!({"asked": false, "reason": "you may not read or write deployments, pods", "objects": 0, "pods": 0})
+        json!({"asked": false, "reason": "you may not write deployments, write pods", "objects": 0, "pods": 0})
     );
 }
 
@@ -298,7 +330,20 @@ fn replacements_and_updates_are_asked_about_and_quota_that_they_free_is_no_refus
     assert_mentions(&finding(&report, "pod-refused"), &["ReplicaFailure", "AdmissionWebhook"]);
 }
 
-const CHART: [(&str, &str); 4] = [
+const CHART: [(&str, &str); 5] = [
+    (
+        "templates/once.yaml",
+        r#"{{ if .Values.migrates }}
+apiVersion: batch/v1
+kind: Job
+metadata: {name: once-{{ .Release.Revision }}}
+spec: {template: {spec: {serviceAccountName: keeper, restartPolicy: Never, containers: [{name: app, image: "app:{{ .Values.migrates }}"}]}}}
+{{ end }}
+---
+{{ if .Values.keeper }}
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: keeper}}
+{{ end }}"#,
+    ),
     ("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}"),
     ("values.yaml", "{replicas: 1, account: ''}"),
     (
@@ -393,5 +438,27 @@ fn a_chart_is_rendered_with_the_values_and_lookups_that_helm_would_use() {
 
     let snapshot = plane.folder.write("snapshot.json", plane.berth(&["snapshot"], "").succeeded().stdout);
     let offline = check(&["--from", &snapshot]).json();
-    assert_eq!(unchecked_rules(&offline).iter().filter(|rule| **rule == "Unrendered").count(), 2, "{offline:#}");
+    assert_eq!(unchecked_rules(&offline).iter().filter(|rule| **rule == "Unrendered").count(), 3, "{offline:#}");
+
+    // Each is put to Berth, and then to helm.
+    governed.add_namespace(&labelled_namespace("next", json!({})));
+    let upgrade = |values: &str, more: &[&str]| {
+        let flags = [&["-n", "next", "--set", values], more].concat();
+        (check(&flags), helm(&[&["upgrade", "--install"], &flags[..], &["web"]].concat()).code == 0)
+    };
+    for values in ["replicas=0,migrates=1,keeper=true", "replicas=0,migrates=2,keeper=true"] {
+        let (output, is_upgraded) = upgrade(values, &[]);
+        assert!(output.code == 0 && is_upgraded, "{}", output.stdout);
+    }
+    let (output, _) = upgrade("replicas=0,migrates=3", &[]);
+    assert_mentions(&finding(&output.json(), "missing-reference"), &["once-3", "keeper"]);
+    assert!(plane.api.try_get_text("/api/v1/namespaces/next/serviceaccounts/keeper").is_err());
+    plane.kubectl(&["scale", "-n", "next", "deploy/web", "--replicas=1"], "").succeeded();
+    for flags in [&[][..], &["--force-conflicts"]] {
+        let (output, is_upgraded) = upgrade("replicas=0", flags);
+        assert_eq!((output.code == 0, is_upgraded), (!flags.is_empty(), !flags.is_empty()), "{}", output.stdout);
+    }
+    plane.api.create(&in_namespace("next", service_account("keeper")));
+    let (output, is_upgraded) = upgrade("replicas=0,keeper=true", &[]);
+    assert!(!is_upgraded && finding(&output.json(), "object-refused").contains("ownership"));
 }

@@ -249,6 +249,50 @@ fn pods_of_the_same_template_show_that_it_is_admitted() {
 }
 
 #[test]
+fn pods_show_nothing_of_a_policy_that_is_newer() {
+    let at = |object: &Value, year: u32| {
+        merged(object.clone(), &json!({"metadata": {"creationTimestamp": format!("{year}-01-01T00:00:00Z")}}))
+    };
+    let [definition, binding] = no_latest_policy();
+    for (bound, expected, outcome) in [(2024, "fits", "rescheduled"), (2026, "unknown AdmissionPolicy", "unknown")] {
+        let pods = Vec::from_iter(deployed(&web(json!({})), &["a"]).iter().map(|object| at(object, 2025)));
+        let cluster = [&two_zones()[..2], &pods[..], &[at(&definition, 2023), at(&binding, bound)]].concat();
+        assert_eq!(verdict(&cluster, &[web(json!({}))]), expected);
+        assert_eq!(evictions(&what_if(&cluster, "drain a").json()), [format!("web-0 0 {outcome}")]);
+    }
+}
+
+#[test]
+fn a_policy_on_claims_bears_on_the_workloads_that_make_them() {
+    let cluster = with(&policy("backups", "persistentvolumeclaims", "false", "no"));
+    let claim =
+        yaml("{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}");
+    let set = workload("StatefulSet", "db", 1, json!({}));
+    assert_eq!(verdict(&cluster, std::slice::from_ref(&set)), "fits");
+    assert_mentions(
+        &verdict(&cluster, &[merged(set, &json!({"spec": {"volumeClaimTemplates": [claim]}}))]),
+        &["AdmissionPolicy"],
+    );
+}
+
+#[test]
+fn kubectl_goes_through_its_input_in_order_and_records_it_in_an_annotation() {
+    let (folder, cluster) = (Folder::new(), with(&[service_account("other")]));
+    let (bare, account) = (pod("p", json!({"serviceAccountName": "runner"})), service_account("runner"));
+    let large = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "large"}, "data": {"a": "x".repeat(300_000)}});
+    for (objects, flags, status) in [
+        (vec![account.clone(), bare.clone()], "", "ok"),
+        (vec![bare, account.clone()], "", "blocked"),
+        (vec![web(json!({"serviceAccountName": "runner"})), account], "", "ok"),
+        (vec![large.clone()], "", "blocked"),
+        (vec![large], "--server-side", "ok"),
+    ] {
+        let runbook = format!("kubectl apply -f {} {flags}", folder.write("input.json", list(&objects).to_string()));
+        assert_eq!(on(&cluster, &["whatif", "plan", "-"], runbook).json()["steps"][0]["status"], status);
+    }
+}
+
+#[test]
 fn what_another_program_decides_is_unknown() {
     let queued = merged(
         workload("Job", "train", 1, json!({})),

@@ -214,7 +214,9 @@ impl Checker<'_> {
         }
         // The flavor that Kueue chooses may add the toleration.
         let is_queued = draft.not_checked.iter().any(|entry| entry.rule == Rule::Queue);
-        if is_queued && placed.lacks_nodes && !first.fit.selected().without(first.fit.tolerated()).is_empty() {
+        let may_be_let_in = is_queued && !first.fit.selected().without(first.fit.tolerated()).is_empty();
+        let may_render_otherwise = draft.not_checked.iter().any(|entry| entry.rule == Rule::Unrendered);
+        if placed.lacks_nodes && (may_be_let_in || may_render_otherwise) {
             return Ok((Verdict::Unknown, placed));
         }
         let verdict = if placed.placeable() > 0 {

@@ -65,6 +65,9 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
     }
     let mut submission = Submission::read(request.documents, namespace, &allowed, &mut held)?;
     require_sight(context.cluster, submission.namespaces())?;
+    if let Some(rendering) = &request.chart {
+        chart::prepare(&mut submission, rendering, namespace, &mut held)?;
+    }
     let mut session = Session::open(live, base.cluster(), rules, request.no_dry_run);
     let tool = if request.chart.is_some() { Tool::Helm } else { Tool::Unknown };
     applying::review(&mut submission, base.cluster(), &[], tool, session.as_mut().ok());
@@ -81,6 +84,8 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
     };
     let mut findings = applying::store(&mut base, &submission, is_early);
     let early_base = base.fork();
+    applying::delete_dropped(&mut base, &submission);
+    findings.extend(request.chart.as_ref().and_then(|rendering| chart::finding(rendering, is_upgrade)));
     findings.extend(applying::store(&mut base, &submission, |given| !is_early(given)));
     let cluster = base.cluster();
     let replicas = count_replicas(&submission, cluster, request.nodes)?;

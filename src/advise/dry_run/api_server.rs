@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+use crate::lint::ServerSide;
 use crate::manifest::strategic_merge::PatchType;
 use crate::model::Name;
 
@@ -24,6 +25,7 @@ pub enum Verb {
     Get { name: Name },
     Create { object: Json },
     Patch { name: Name, patch_type: PatchType, patch: Json },
+    Apply { name: Name, server_side: ServerSide, object: Json },
 }
 
 #[derive(Clone)]

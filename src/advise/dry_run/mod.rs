@@ -5,6 +5,7 @@ mod objects;
 mod pods;
 mod session;
 mod stand_in;
+mod trust;
 mod words;
 
 pub use api_server::{ApiServer, Call, Reply, Status, Verb};

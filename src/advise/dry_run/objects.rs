@@ -6,12 +6,14 @@ use serde_json::{Value as Json, json};
 
 use super::api_server::{Call, Reply, Status, Verb};
 use super::session::{Input, Session, changes};
+use super::trust::Rehearsal;
 use super::{stand_in, words};
-use crate::admit::interceptors::{self, Request};
+use crate::admit::interceptors::Request;
 use crate::diagnose::{Code, Remark};
+use crate::index::Cluster;
 use crate::kinds::{Kind, LAST_APPLIED, last_applied};
-use crate::lint::Given;
 use crate::lint::applying::{Tool, has_namespace};
+use crate::lint::{Given, ServerSide};
 use crate::manifest::strategic_merge::{PatchType, apply_patch};
 use crate::manifest::{Secrets, Tree};
 use crate::model::{Labels, Name, Refuser};
@@ -52,6 +54,11 @@ impl Question<'_> {
         Request { is_update: self.is_update(), group, resource: &self.plural, namespace, name, labels: &self.labels }
     }
 
+    fn rehearsal<'r>(&'r self, cluster: &'r Cluster, input: Input<'r>) -> Rehearsal<'r> {
+        let (asked, real) = (self.request(&self.namespace), self.request(&self.given.key.namespace));
+        Rehearsal { cluster, input, asked, real, left_out: &[] }
+    }
+
     fn is_update(&self) -> bool {
         self.live_object.is_some() && !self.given.is_recreated
     }
@@ -67,6 +74,7 @@ pub(in crate::advise) fn ask_about_objects(
     wanted: &[(usize, &Given, bool)],
     input: Input<'_>,
     tool: Tool,
+    server_side: Option<&ServerSide>,
 ) -> BTreeMap<usize, Answer> {
     let mut answers: BTreeMap<usize, Answer> = BTreeMap::new();
     let (named, mut questions): (Vec<_>, Vec<_>) = questions(session, wanted, input)
@@ -85,7 +93,8 @@ pub(in crate::advise) fn ask_about_objects(
     }
     // A new Pod is asked about with the pods of the other workloads.
     questions.retain(|question| question.is_update() || !question.given.is(Kind::Pod));
-    let writes: Vec<Call> = questions.iter().map(|question| question.call(write(question, tool))).collect();
+    let writes: Vec<Call> =
+        questions.iter().map(|question| question.call(write(question, tool, server_side))).collect();
     for (question, reply) in questions.iter().zip(session.send(&writes)) {
         let answer = answers.entry(question.position).or_default();
         match reply {
@@ -99,9 +108,9 @@ pub(in crate::advise) fn ask_about_objects(
             None => continue,
         }
         session.objects_asked += 1;
-        let met = interceptors::matching(&session.cluster, question.request(&question.namespace));
-        let has_answered = |found: &&interceptors::Match<'_>| answer.stored.is_some() || !found.mutates;
-        answer.interceptors = met.iter().filter(has_answered).map(|found| found.interceptor.name.clone()).collect();
+        let witnesses = question.rehearsal(&session.cluster, input).witnesses();
+        let answered = witnesses.filter(|found| answer.stored.is_some() || !found.mutates);
+        answer.interceptors = answered.map(|found| found.interceptor.name.clone()).collect();
     }
     answers
 }
@@ -169,20 +178,37 @@ fn aggregated_apis(session: &mut Session<'_>, questions: &[Question<'_>]) -> Vec
     aggregated
 }
 
-fn write(question: &Question<'_>, tool: Tool) -> Verb {
+fn write(question: &Question<'_>, tool: Tool, server_side: Option<&ServerSide>) -> Verb {
     let mut manifest = as_sent(question.given.tree.to_json(), &question.namespace);
-    if tool == (Tool::Kubectl { is_server_side: false }) {
+    let labels = &manifest["metadata"]["labels"];
+    if tool == Tool::Helm && question.given.hook.is_none() && (labels.is_object() || labels.is_null()) {
+        manifest["metadata"]["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
+    } else if tool == Tool::Kubectl && server_side.is_none() {
         manifest["metadata"]["annotations"][LAST_APPLIED] = manifest.to_string().into();
     }
     let Some(live) = question.live_object.as_ref().filter(|_| question.is_update()) else {
+        prune_nulls(&mut manifest);
         return Verb::Create { object: manifest };
     };
+    if let Some(server_side) = server_side.cloned() {
+        return Verb::Apply { name: question.given.key.name.clone(), server_side, object: manifest };
+    }
     let applied = as_sent(last_applied(&Tree::from_json(live)).unwrap_or_default(), &question.namespace);
     let patch_type = if question.given.is_custom { PatchType::Merge } else { PatchType::Strategic };
     Verb::Patch {
         name: question.given.key.name.clone(),
         patch_type,
         patch: apply_patch(&applied, live, &manifest, patch_type),
+    }
+}
+
+/// As kubectl's pruneNullsFromMap does before it creates an object.
+fn prune_nulls(json: &mut Json) {
+    if let Json::Object(fields) = json {
+        fields.retain(|_, value| !value.is_null());
+        fields.values_mut().for_each(prune_nulls);
+    } else if let Json::Array(items) = json {
+        items.iter_mut().for_each(prune_nulls);
     }
 }
 
@@ -209,7 +235,7 @@ fn as_sent(object: Json, namespace: &str) -> Json {
 fn has_passed_admission(session: &Session<'_>, question: &Question<'_>, status: &Status) -> bool {
     match Refuser::of(&status.message) {
         Refuser::Quota => session.cluster.why_unknown(Kind::ResourceQuota).is_none() || !question.is_in_own_namespace(),
-        Refuser::Other => status.code == Status::CONFLICT,
+        Refuser::Other => status.code == Status::CONFLICT && !status.message.starts_with("Apply failed"),
         _ => false,
     }
 }
@@ -227,8 +253,7 @@ fn refusals(session: &mut Session<'_>, question: &Question<'_>, status: &Status,
     if is_void {
         return Vec::new();
     }
-    let (asked, real) = (question.request(&question.namespace), question.request(&given.key.namespace));
-    if let Some(why) = session.why_in_doubt(&status.message, asked, real, input) {
+    if let Some(why) = question.rehearsal(&session.cluster, input).why_in_doubt(&status.message) {
         // Nothing is amiss with a binding that comes together with its role.
         if refuser != Refuser::Other {
             session.note_gap(format!("{}/{} was refused, but {why}", given.kind, given.key));

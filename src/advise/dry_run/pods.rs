@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::api_server::{Call, Status, Verb};
 use super::session::{Input, Session, changes};
+use super::trust::Rehearsal;
 use super::{stand_in, words};
 use crate::admit::interceptors::{self, Request};
 use crate::admit::pod_security::Standard;
@@ -46,6 +47,8 @@ struct Question<'a> {
     is_at_home: bool,
     /// The rules of the references that were taken out of the pod, since the input has yet to create their objects.
     left_out: Vec<Rule>,
+    /// Those of the references whose objects the input deletes.
+    outlived: Vec<Rule>,
 }
 
 /// Gives each valid entry the answer for its pod.
@@ -159,7 +162,16 @@ fn question<'a>(
         Some(exists) => exists && (before == after || before.is_none()) && !avoids_quota,
         None => !avoids_quota,
     };
-    let mut question = Question { workload, is_strict, pod, labels, namespace, is_at_home, left_out: Vec::new() };
+    let mut question = Question {
+        workload,
+        is_strict,
+        pod,
+        labels,
+        namespace,
+        is_at_home,
+        left_out: Vec::new(),
+        outlived: Vec::new(),
+    };
     let spec = &workload.template.spec;
     for (rule, kind, name, fields) in [
         (
@@ -185,6 +197,8 @@ fn question<'a>(
         if (!is_there && (will_be || may_be_made)) || (!is_at_home && !scope.is_empty()) {
             question.pod["spec"].as_object_mut()?.retain(|key, _| !fields.contains(&key.as_str()));
             question.left_out.push(rule);
+        } else if is_there && !will_be {
+            question.outlived.push(rule);
         }
     }
     if is_at_home {
@@ -209,7 +223,7 @@ fn question<'a>(
 fn pod_of(workload: &Workload, object: &Json, labels: &Labels) -> Option<Json> {
     let template = workload.kind.template_path().iter().try_fold(object, |json, key| json.get(key))?;
     let mut spec = template.get("spec").filter(|spec| spec.is_object())?.clone();
-    let mut metadata = json!({"generateName": format!("{}-", workload.name), "labels": labels, "annotations": template["metadata"]["annotations"]});
+    let mut metadata = json!({"generateName": format!("{}-", workload.name.trim_end_matches(['-', '.'])), "labels": labels, "annotations": template["metadata"]["annotations"]});
     let (api_version, owner) = match &workload.kind {
         WorkloadKind::Pod | WorkloadKind::PodTemplate => {
             return Some(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
@@ -242,6 +256,11 @@ impl Question<'_> {
     fn request<'r>(&'r self, namespace: &'r str) -> Request<'r> {
         let name = (self.workload.kind == WorkloadKind::Pod).then_some(self.workload.name.as_str());
         Request { name, ..Request::for_pod(namespace, &self.labels) }
+    }
+
+    fn rehearsal<'r>(&'r self, cluster: &'r Cluster, input: Input<'r>) -> Rehearsal<'r> {
+        let (asked, real) = (self.request(&self.namespace), self.request(&self.workload.namespace));
+        Rehearsal { cluster, input, asked, real, left_out: &self.left_out }
     }
 
     /// What the model makes of the pod that is sent, where it is sent.
@@ -296,6 +315,7 @@ fn answer(
         Refuser::LimitRange | Refuser::QuotaDemand
             if !question.is_at_home || is_changed(Kind::LimitRange) || is_changed(Kind::ResourceQuota) =>
         {
+            session.note_gap("a pod was refused over a LimitRange or a quota that will not hold for it".to_owned());
             return None;
         }
         Refuser::PodSecurity if question.is_at_home => question.breaks_pod_security(cluster),
@@ -315,11 +335,7 @@ fn answer(
     if is_modelled {
         return Some(DryRun { wording: Some((refuser, problem.message)), ..DryRun::default() });
     }
-    let (asked, real) = (question.request(&question.namespace), question.request(&workload.namespace));
-    let why = session
-        .why_in_doubt(&status.message, asked, real, input)
-        .or_else(|| is_about_left_out(question, &status.message));
-    let Some(why) = why else {
+    let Some(why) = question.rehearsal(cluster, input).why_in_doubt(&status.message) else {
         return Some(DryRun { refusal: Some(problem), ..DryRun::default() });
     };
     let rule = if refuser == Refuser::Webhook { Rule::AdmissionWebhook } else { Rule::AdmissionPolicy };
@@ -336,22 +352,15 @@ fn has_level(cluster: &Cluster, namespace: &str) -> bool {
     cluster.catalog().namespace_labels(namespace).contains_key(admit::pod_security::ENFORCE_LABEL)
 }
 
-fn is_about_left_out(question: &Question<'_>, message: &str) -> Option<&'static str> {
-    let letters = message.to_lowercase().replace([' ', '-', '_'], "");
-    let is_named = |rule: &Rule| letters.contains(&rule.as_str().to_lowercase());
-    question.left_out.iter().any(is_named).then_some("it was sent without an account or a class that the input creates")
-}
-
 /// For a pod that has passed every webhook and policy. `returned` is `None` where a quota has hidden it.
 fn accepted(cluster: &Cluster, question: &Question<'_>, returned: Option<&Json>, input: Input<'_>) -> DryRun {
     let mut dry_run = DryRun { covers_unlisted: question.is_at_home && returned.is_some(), ..DryRun::default() };
     // An injector such as Linkerd's reads the annotations of the namespace itself.
     let misses_annotations = !question.is_at_home && has_own_annotations(input, &question.workload.namespace);
-    for found in interceptors::matching(cluster, question.request(&question.namespace)) {
+    for found in question.rehearsal(cluster, input).witnesses() {
         let is_unseen =
             (found.mutates && returned.is_none()) || (misses_annotations && found.rule == Rule::AdmissionWebhook);
-        let depends_on_caller = found.interceptor.reads_user && question.workload.kind != WorkloadKind::Pod;
-        if !is_unseen && !depends_on_caller {
+        if !is_unseen {
             dry_run.interceptors.push(found.interceptor.name.clone());
         }
     }
@@ -369,7 +378,9 @@ fn accepted(cluster: &Cluster, question: &Question<'_>, returned: Option<&Json>,
         // Where the API server knows no RuntimeClasses it admits any name, and a kubelet then cannot run the pod.
         let is_unjudged =
             |rule: &Rule| *rule == Rule::RuntimeClass && cluster.coverage(Kind::RuntimeClass) == Coverage::NotServed;
-        dry_run.settled.retain(|rule| !question.left_out.contains(rule) && !is_unjudged(rule));
+        dry_run.settled.retain(|rule| {
+            !question.left_out.contains(rule) && !question.outlived.contains(rule) && !is_unjudged(rule)
+        });
     }
     if let Some(Ok(returned)) = returned.map(|pod| kinds::read_pod(&Tree::from_json(pod))) {
         let expected = question.modelled(cluster).pod;

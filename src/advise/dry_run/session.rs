@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::api_server::{ApiServer, Call, Reply, Status};
-use crate::admit::interceptors::{self, Request};
+use super::api_server::{ApiServer, Call, Reply, Status, Verb};
 use crate::api::latest;
 use crate::index::Cluster;
-use crate::kinds::{DYNAMIC_ADMISSION_KINDS, Kind};
+use crate::kinds::Kind;
 use crate::lint::Given;
 use crate::manifest::Secrets;
+use crate::model::Refuser;
 use crate::model::words::listing;
-use crate::model::{Name, Refuser};
 use crate::place::Rules;
 
 /// The cluster's API server, where the command has a connection to it.
@@ -79,7 +78,8 @@ impl<'a> Session<'a> {
             answers.push(match reply {
                 Reply::Object(object) => Some(Ok(object)),
                 Reply::Refused(status) if status.is_unauthorized() => {
-                    self.forbidden.insert(call.plural.clone());
+                    let verb = if matches!(call.verb, Verb::Get { .. }) { "read" } else { "write" };
+                    self.forbidden.insert(format!("{verb} {}", call.plural));
                     None
                 }
                 Reply::Refused(status) if status.silent_webhook().is_some() => {
@@ -114,56 +114,10 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Why the refusal of a webhook or a policy may not hold when the object really comes.
-    pub(super) fn why_in_doubt(
-        &self,
-        message: &str,
-        asked: Request<'_>,
-        real: Request<'_>,
-        input: Input<'_>,
-    ) -> Option<&'static str> {
-        let lower_case = message.to_lowercase();
-        let is_named = |given: &Given| !given.key.name.is_empty() && message.contains(given.key.name.as_str());
-        let is_missed =
-            ["not found", "does not exist", "doesn't exist"].iter().any(|phrase| lower_case.contains(phrase));
-        let is_other = |given: &Given| real.name != Some(&given.key.name) || given.plural() != real.resource;
-        if is_missed
-            && input.objects.iter().any(|given| given.exists != Some(true) && is_named(given) && is_other(given))
-        {
-            return Some("it may only miss an object that the input creates");
-        } else if !matches!(Refuser::of(message), Refuser::Webhook | Refuser::Policy) {
-            return None;
-        }
-        let names = |cluster: &Cluster, request: Request<'_>| -> Vec<Name> {
-            interceptors::matching(cluster, request).iter().map(|found| found.interceptor.name.clone()).collect()
-        };
-        let still_matching = names(input.after, real);
-        let is_gone = names(&self.cluster, asked)
-            .iter()
-            .any(|name| message.contains(name.as_str()) && !still_matching.contains(name));
-        let is_edited = |given: &Given| {
-            given.tracked_kind().is_some_and(|kind| DYNAMIC_ADMISSION_KINDS.contains(&kind)) && is_named(given)
-        };
-        let reads_user = interceptors::matching(&self.cluster, asked)
-            .iter()
-            .any(|found| found.interceptor.reads_user && message.contains(found.interceptor.name.as_str()));
-        if is_gone || input.objects.iter().any(|given| is_edited(given)) {
-            Some("the input changes the policy, or whom it applies to")
-        } else if asked.namespace != real.namespace && lower_case.contains("namespace") {
-            Some("it had to be asked in another namespace")
-        } else if reads_user && real.resource == "pods" && real.name.is_none() {
-            Some("it asks who creates the pod, and a controller will")
-        } else if real.resource == "pods" && changes(&self.cluster, input, Kind::LimitRange, real.namespace) {
-            Some("the input's LimitRange will add defaults")
-        } else {
-            None
-        }
-    }
-
     pub fn report(&self) -> latest::DryRun {
         let mut gaps = Vec::new();
         if !self.forbidden.is_empty() {
-            gaps.push(format!("you may not read or write {}", listing(&self.forbidden, 4)));
+            gaps.push(format!("you may not {}", listing(&self.forbidden, 4)));
         }
         if !self.silent_webhooks.is_empty() {
             gaps.push(format!("no answer came from the webhook {}", listing(&self.silent_webhooks, 3)));

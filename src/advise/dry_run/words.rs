@@ -11,7 +11,11 @@ const INVALID_VALUE: &str = "Invalid value: ";
 /// One for each field at fault, with its path from the object. There is at least one.
 pub(super) fn problems(status: &Status, secrets: &Secrets) -> Vec<Problem> {
     let clean = |message: &str| {
-        let words = secrets.remove_from(&without_values(message)).split_whitespace().collect::<Vec<_>>().join(" ");
+        let message = without_values(message);
+        // Pod Security quotes only fields that are shown, and its words would be lost to a variable that has one.
+        let message =
+            if Refuser::of(&status.message) == Refuser::PodSecurity { message } else { secrets.remove_from(&message) };
+        let words = message.split_whitespace().collect::<Vec<_>>().join(" ");
         words.chars().take(MOST_CHARACTERS).collect::<String>()
     };
     let is_validation = Refuser::of(&status.message) == Refuser::Other;
@@ -20,7 +24,10 @@ pub(super) fn problems(status: &Status, secrets: &Secrets) -> Vec<Problem> {
         status.causes.iter().filter(|(field, _)| is_validation && !field.is_empty() && field != "patch")
     {
         // The lines after the first are a diff of the whole spec.
-        problems.push(Problem::invalid(field, clean(message.lines().next().unwrap_or_default())));
+        problems.push(Problem::invalid(
+            secrets.remove_from(field.trim_start_matches('.')),
+            clean(message.lines().next().unwrap_or_default()),
+        ));
     }
     problems.truncate(MOST_CAUSES);
     if problems.is_empty() {

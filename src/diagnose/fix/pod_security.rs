@@ -15,6 +15,9 @@ pub fn pod_security(subject: &Subject<'_>, workload: &Workload, pod: &Pod) -> Op
     let cluster = subject.branch.cluster();
     let standard = Standard::of(&cluster.catalog().namespace_labels(&workload.namespace))?;
     let violations = standard.violations(&pod.spec, cluster.release());
+    if names_injected_container(workload) {
+        return None;
+    }
     let mut draft = Draft::new(subject.object.clone(), subject.kind, &subject.untouchable);
     let template = subject.kind.template_path().iter().try_fold(&mut draft.object, |json, key| json.get_mut(key))?;
     if violations.iter().any(|violation| is_barred(&violation.field, template)) {
@@ -29,6 +32,14 @@ pub fn pod_security(subject: &Subject<'_>, workload: &Workload, pod: &Pod) -> Op
     let trial = (subject.evaluate)(&subject.as_written(&draft.object), None)?;
     let fix = subject.fix(&draft, format!("to meet {standard}, {}", listing(&violations, 8)));
     Some(Fix { feasible_nodes: trial.feasible.len() as u32, placeable: trial.placeable, ..fix })
+}
+
+/// Whether the API server's refusal is also about a container that a webhook has added, which no fix can reach.
+fn names_injected_container(workload: &Workload) -> bool {
+    let Some((_, words)) = workload.dry_run.as_ref().and_then(|dry_run| dry_run.wording.as_ref()) else { return false };
+    let lists = words.split("container").skip(1).map(|rest| rest.trim_start_matches('s').trim_start());
+    let quoted = lists.flat_map(|list| list.split(", ").map_while(|item| item.strip_prefix('"')?.split('"').next()));
+    quoted.into_iter().any(|name| workload.template.spec.all_containers().all(|container| container.name != name))
 }
 
 /// Whether validation would refuse the change to `field`.

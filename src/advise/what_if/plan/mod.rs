@@ -60,9 +60,9 @@ pub fn plan_live(
             let mut read = read.map_err(|error| at_step(runbook, step, error))?;
             let earlier = manifests.values().flat_map(|earlier: &Manifests| &earlier.submission.objects);
             let earlier: Vec<&Given> = earlier.filter(|given| !given.is_refused()).collect();
-            let tool = Tool::Kubectl { is_server_side: args.server_side == Some(true) };
+            read.submission.server_side = args.server_side();
             applied_so_far =
-                applying::review(&mut read.submission, &applied_so_far, &earlier, tool, session.as_mut().ok());
+                applying::review(&mut read.submission, &applied_so_far, &earlier, Tool::Kubectl, session.as_mut().ok());
             manifests.insert(step.line, read);
         }
     }

@@ -7,6 +7,7 @@ use crate::advise::what_if::kubectl::{DrainArgs, EditArgs, NodeArgs};
 use crate::api::latest::what_if_request::Change;
 use crate::api::latest::{Cordon, Remove, WhatIfRequest};
 use crate::kinds::MAX_REPLICAS;
+use crate::lint::ServerSide;
 use crate::manifest::{Input, InputError};
 use crate::model::Reference;
 
@@ -134,7 +135,6 @@ struct ScaleArgs {
     timeout: Option<String>,
 }
 
-/// Its other flags change no outcome.
 #[derive(Args)]
 pub(super) struct ApplyArgs {
     #[arg(short, long, required = true, value_delimiter = ',')]
@@ -142,11 +142,18 @@ pub(super) struct ApplyArgs {
     #[arg(short = 'R', long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub recursive: Option<bool>,
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    pub server_side: Option<bool>,
+    server_side: Option<bool>,
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     force_conflicts: Option<bool>,
     #[arg(long)]
     field_manager: Option<String>,
+}
+
+impl ApplyArgs {
+    pub fn server_side(&self) -> Option<ServerSide> {
+        let field_manager = self.field_manager.clone().unwrap_or_else(|| "kubectl".to_owned());
+        self.server_side?.then_some(ServerSide { field_manager, forces_conflicts: self.force_conflicts == Some(true) })
+    }
 }
 
 /// The files and folders that a runbook applies, as it names them, each with its line.
