@@ -35,6 +35,7 @@ const REPORTS: &[&str] = &[
 /// Those that only `berth::latest` prints, or that the server sends as JSON.
 const LATER_REPORTS: &[&str] = &[
     "Drain",
+    "UpdateReport",
     "Admission",
     "DryRun",
     "Scheduler",

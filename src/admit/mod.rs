@@ -29,7 +29,7 @@ use self::review::Review;
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::model::{
-    Feature, Labels, NotChecked, Operator, Pod, PodSpec, Release, Resources, Workload, WorkloadKind, validate,
+    Feature, Labels, NotChecked, Operator, Origin, Pod, PodSpec, Release, Resources, Workload, WorkloadKind, validate,
 };
 
 /// A pod as the scheduler would receive it.
@@ -50,8 +50,14 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
     if !release.has(Feature::PodLevelDefaultsAfterAdmission) {
         spec.default_pod_level();
     }
-    let stored = cluster.pods().get(&workload.key()).filter(|_| workload.kind == WorkloadKind::Pod);
-    plugins::mutate(cluster, &workload.namespace, &mut spec, stored.map(|pod| &**pod), &mut review);
+    let stored = cluster.pods().get(&workload.key()).map(|pod| &**pod).or(replica.predecessor);
+    plugins::mutate(
+        cluster,
+        &workload.namespace,
+        &mut spec,
+        stored.filter(|_| workload.kind == WorkloadKind::Pod),
+        &mut review,
+    );
     let mutation = workload.dry_run.as_ref().and_then(|dry_run| dry_run.mutation.as_ref());
     if let Some(injected) = replica.injected.filter(|_| mutation.is_none()) {
         injected.add_to(&mut spec);
@@ -71,9 +77,12 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
         .chain(validate::pod_level(&spec))
         .for_each(|problem| review.refuse(problem.field, problem.message));
     Gatekeepers::new(cluster, workload, &spec, &labels, replica.predecessor).review(&mut review);
+    // A workload of the cluster has had pods admitted, so a default PriorityClass that they need does exist.
+    review.refusals.retain(|refusal| workload.is_submitted || refusal.ground != Ground::NoClassInFiles);
     merge_label_keys(&mut spec, &labels);
     let controller_selector = controllers::selector(cluster, workload, &labels).map(Arc::new);
-    let pod = Pod { controller_selector, ..Pod::new(workload.namespace.clone(), name, labels, spec) };
+    let origin = Origin::Template(workload.name.clone().into());
+    let pod = Pod { controller_selector, origin, ..Pod::new(workload.namespace.clone(), name, labels, spec) };
     Admitted { pod, refusals: review.refusals, not_checked: review.not_checked }
 }
 

@@ -26,7 +26,7 @@ pub fn stored<'a>(cluster: &'a Cluster, workload: &'a Workload) -> Option<(&'a W
 /// The latest pod of the cluster that was made from the template of `workload`.
 pub(super) fn admitted_pod(cluster: &Cluster, workload: &Workload, predecessor: Option<&Pod>) -> Option<Arc<Pod>> {
     if workload.kind == WorkloadKind::Pod {
-        return cluster.pods().get(&workload.key()).cloned();
+        return cluster.pods().get(&workload.key()).cloned().or_else(|| predecessor.cloned().map(Arc::new));
     }
     let (stored, _) = stored(cluster, workload).filter(|(_, is_same)| *is_same)?;
     let mut pods = cluster.pods_of(&stored.namespace, &stored.as_owner());

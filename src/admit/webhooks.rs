@@ -200,9 +200,7 @@ pub(super) fn is_made_from(workload: &Workload, pod: &Pod, siblings: &[Arc<Pod>]
         WorkloadKind::ReplicaSet => {
             Some(workload.owner.as_ref().is_some_and(|owner| owner.kind == Kind::Deployment.as_str()))
         }
-        WorkloadKind::StatefulSet
-            if let Some(latest) = workload.rolling_update.as_ref().and_then(|own| own.update_revision.as_deref()) =>
-        {
+        WorkloadKind::StatefulSet if let Some(latest) = workload.revision.as_deref() => {
             (pod.revision() == Some(latest)).then_some(true)
         }
         WorkloadKind::DaemonSet => {

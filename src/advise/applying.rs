@@ -8,7 +8,7 @@ use crate::kinds::{Kind, Object};
 use crate::lint::applying::{self, Tool};
 use crate::lint::{Entry, Given, Submission, kept, order, unasked, updates};
 use crate::simulate::Branch;
-use crate::simulate::controllers::applied_objects;
+use crate::simulate::applied_objects;
 
 /// Judges `submission` against `before`, and asks the API server where there is a `session`. `earlier` are the objects
 /// that `before` has and the API server has not. Returns the cluster with the input's supporting objects.

@@ -14,9 +14,9 @@ use crate::lint::applying::Tool;
 use crate::lint::{Submission, added_nodes};
 use crate::model::{NotChecked, Reference, Rule, Workload, WorkloadKind};
 use crate::place::{Cause, Rules, not_checked};
-use crate::simulate::controllers::deployed::Deployed;
-use crate::simulate::controllers::replicas::{Apply, Placed};
-use crate::simulate::{Attachment, Branch, Cancelled, Order, Scaling, autoscaler};
+use crate::simulate::rollout::{Placed, Rollout, place};
+use crate::simulate::workloads::Deployed;
+use crate::simulate::{Attachment, Branch, Cancelled, Limit, Order, Scaling, Stuck, autoscaler};
 
 const MAX_WORKLOADS: usize = 1000;
 /// How many more replicas are tried with a scale-up, since a pool may have no limit.
@@ -101,16 +101,16 @@ struct Filled<'a> {
 impl<'a> Meter<'a> {
     fn fill(
         &self,
-        mut branch: Branch<'a>,
+        branch: Branch<'a>,
         workload: &Workload,
         replicas: u32,
         order: Order,
     ) -> Result<Filled<'a>, Cancelled> {
         let mut held = branch.allowance().hold();
         held.add(replicas as usize * REPLICA_BYTES)?;
-        let apply = Apply { position: 0, order, reads_identity: workload.template.spec.reads_identity() };
+        let mut branch = branch.in_order(order);
         let placed =
-            apply.run(&mut branch, &Workload { replicas: Some(replicas), is_suspended: false, ..workload.clone() })?;
+            place(&mut branch, &Workload { replicas: Some(replicas), is_suspended: false, ..workload.clone() })?;
         Ok(Filled { branch, placed })
     }
 
@@ -126,19 +126,27 @@ impl<'a> Meter<'a> {
         room.min(MAX_REPLICAS.into()) as u32
     }
 
+    /// The count is of room. A controller that waits for one of its pods makes no use of that.
+    fn wait_of_controller(&self, workload: &Workload, deployed: &Deployed) -> Result<Option<NotChecked>, Cancelled> {
+        let (mut branch, replicas) = (self.base.fork(), Some(deployed.running.len() as u32 + 1));
+        let mut rollout = Rollout::new(branch.cluster(), &Workload { replicas, ..workload.clone() }, None, None);
+        rollout.list_pods(&mut branch);
+        let settled = rollout.settle(&mut branch)?;
+        let Some(limit @ Limit::Awaits { .. }) = rollout.limit(&mut branch, &settled) else { return Ok(None) };
+        let why = limits::limit(&Stuck { cluster: branch.cluster().clone(), limit });
+        Ok(Some(NotChecked::new(Rule::Controller, format!("its next pod {why}"))))
+    }
+
     fn measure(&self, workload: &Workload, doubts: &[NotChecked]) -> Result<WorkloadCapacity, Cancelled> {
         let (start, deployed) = (self.base.cluster(), Deployed::of(self.base.cluster(), workload));
         let (running, asked) = (deployed.running.len() as u32, self.too_many(workload, &deployed));
         let filled = self.fill(self.base.fork(), workload, asked, Order::Likely)?;
         let (placed, more) = (&filled.placed, |placed: &Placed| placed.placeable().saturating_sub(running));
         let mut not_checked =
-            [doubts, &placed.not_checked, &deployed.create_pod(self.base, workload, 0).not_checked].concat();
-        if let Some(pod) = deployed.running.iter().find(|pod| workload.starts_in_order && !pod.is_ready) {
-            let message = format!("{} is not Ready, and its StatefulSet makes no further pod until it is", pod.name);
-            not_checked.push(NotChecked::new(Rule::Controller, message));
-        }
+            [doubts, &placed.settled.not_checked, &deployed.create_pod(self.base, workload, 0).not_checked].concat();
+        not_checked.extend(self.wait_of_controller(workload, &deployed)?);
         let (mut fewest, mut most) = (more(placed), more(placed));
-        for order in [Order::First, Order::Last].into_iter().filter(|_| !placed.is_order_free) {
+        for order in [Order::First, Order::Last].into_iter().filter(|_| placed.settled.depends_on_order) {
             let other = more(&self.fill(self.base.fork(), workload, asked, order)?.placed);
             (fewest, most) = (fewest.min(other), most.max(other));
         }
@@ -164,7 +172,10 @@ impl<'a> Meter<'a> {
             name: workload.name.to_string(),
             running,
             more: more(placed),
-            exact: placed.is_order_free && placed.attachment == Attachment::Sure && is_whole && not_checked.is_empty(),
+            exact: !placed.settled.depends_on_order
+                && placed.settled.attachment == Attachment::Sure
+                && is_whole
+                && not_checked.is_empty(),
             limited_by: filled.limits(workload, true)?,
             pools: self.by_pool(&filled, &deployed),
             scale_up,
@@ -175,13 +186,9 @@ impl<'a> Meter<'a> {
     /// Those that take the most come first.
     fn by_pool(&self, Filled { branch, placed }: &Filled<'_>, deployed: &Deployed) -> Vec<CapacityPool> {
         let (cluster, mut gains) = (branch.cluster(), BTreeMap::<usize, i64>::new());
-        let pods = placed
-            .pods
-            .iter()
-            .filter_map(|key| cluster.pods().get(key))
-            .filter(|pod| pod.has_started || !pod.is_simulated());
-        let counted = pods.map(|pod| (pod, 1)).chain(deployed.running.iter().map(|pod| (pod, -1)));
-        for (slot, change) in counted.filter_map(|(pod, change)| Some((cluster.slot_under(pod)?, change))) {
+        let now = placed.rollout.members().filter(|member| member.is_running()).map(|member| (member.slot, 1));
+        let earlier = deployed.running.iter().map(|pod| (cluster.slot_under(pod), -1));
+        for (slot, change) in now.chain(earlier).filter_map(|(slot, change)| Some((slot?, change))) {
             *gains.entry(self.pools.index_of(slot)).or_default() += change;
         }
         let pool =
@@ -198,7 +205,7 @@ impl Filled<'_> {
         let (cluster, placed) = (self.branch.cluster(), &self.placed);
         let reason = |rule: &str, message: String| Reason { rule: rule.to_owned(), message, ..Reason::default() };
         let mut reasons = Vec::new();
-        if let Attachment::Blocked(disk) = &placed.attachment {
+        if let Attachment::Blocked(disk) = &placed.settled.attachment {
             reasons.push(reason(Rule::MultiAttach.as_str(), limits::disk(cluster, disk)));
         } else if placed.lacks_nodes && with_nodes {
             reasons = of_nodes(
@@ -210,7 +217,7 @@ impl Filled<'_> {
         if placed.lacks_nodes {
             return Ok(reasons);
         }
-        for refusal in &placed.refusals {
+        for refusal in &placed.settled.refusals {
             let is_quota = matches!(refusal.ground, Ground::Quota | Ground::QuotaDemand)
                 || refusal.problem.message.contains("quota");
             reasons.push(reason(
@@ -237,7 +244,7 @@ impl Filled<'_> {
             scaling: self.branch.scaling()?,
             launches: &log.launches,
             answers: &log.answers,
-            slots: &self.placed.slots,
+            slots: &self.placed.settled.slots,
         };
         let pools = account.report(Outcome::Yes, 0).pools;
         let mut limited_by = self.limits(workload, false).ok()?;

@@ -4,16 +4,15 @@
 use super::request::{Context, Error, Settings};
 use crate::admit::{Ground, Refusal};
 use crate::diagnose::scale_up::{Outcome, unread_pools};
+use crate::diagnose::stalls::{Stall, stall};
 use crate::diagnose::{Autoscaler, limits, nearest_miss, pitfalls};
 use crate::index::Cluster;
 use crate::kinds::PersistentVolumeClaim;
 use crate::model::words::count;
 use crate::model::{Pod, Workload, WorkloadKind};
 use crate::place::{Rules, not_checked};
-use crate::simulate::controllers::horizontal_pod_autoscaler::Limit;
-use crate::simulate::controllers::replicas::{Apply, Placed};
-use crate::simulate::controllers::rollout::{self, Stall};
-use crate::simulate::{Attachment, Branch, Cancelled, Order, Scaling};
+use crate::simulate::rollout::{self, Placed, Update};
+use crate::simulate::{Attachment, Branch, Cancelled, Limit, Order, Scaling};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Trouble {
@@ -27,12 +26,17 @@ pub struct Trouble {
 pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Trouble>, Error> {
     let start = context.branch(Rules::All, Settings::default())?;
     let (after, placed) = place(start.fork(), workload, Order::First)?;
-    if placed.is_complete() {
-        return Ok(if placed.deployed.is_updated() { stall(&after, workload, &placed)? } else { None });
+    // Old pods that the controller keeps need no new room, so then only the update itself tells.
+    if placed.is_complete() || !workload.updates_all_pods() {
+        match Update::due(&after, &placed) {
+            Some(update) => return stalled(&update, &placed, after.cluster()),
+            None if placed.is_complete() => return Ok(None),
+            None => {}
+        }
     }
     let (after, placed) =
-        if placed.is_order_free { (after, placed) } else { place(start.fork(), workload, Order::Likely)? };
-    let is_in_doubt = !placed.is_order_free && place(start.fork(), workload, Order::Last)?.1.is_complete();
+        if !placed.settled.depends_on_order { (after, placed) } else { place(start.fork(), workload, Order::Likely)? };
+    let is_in_doubt = placed.settled.depends_on_order && place(start.fork(), workload, Order::Last)?.1.is_complete();
     // A Job's other pods have their turn when these have ended.
     if placed.is_complete() || is_in_doubt || (workload.job.is_some() && placed.placeable() > 0) {
         return Ok(None);
@@ -42,7 +46,10 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
     let Some((after, placed)) = best.filter(|(_, placed)| !placed.is_complete()) else { return Ok(None) };
     let cluster = after.cluster();
     // The API server itself tells why it refuses a bare pod.
-    let why = match (placed.refusals.first().filter(|_| workload.kind != WorkloadKind::Pod), &placed.attachment) {
+    let why = match (
+        placed.settled.refusals.first().filter(|_| workload.kind != WorkloadKind::Pod),
+        &placed.settled.attachment,
+    ) {
         _ if placed.lacks_nodes => match pitfalls::claims_that_never_bind(cluster, &placed.next).pop() {
             Some(remark) => remark.message,
             None => nearest_miss(cluster, &placed.next).to_string(),
@@ -74,9 +81,9 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
     Ok(Some(Trouble { message, remedy }))
 }
 
-fn place<'a>(mut branch: Branch<'a>, workload: &Workload, order: Order) -> Result<(Branch<'a>, Placed), Cancelled> {
-    let apply = Apply { position: 0, order, reads_identity: workload.template.spec.reads_identity() };
-    apply.run(&mut branch, workload).map(|placed| (branch, placed))
+fn place<'a>(branch: Branch<'a>, workload: &Workload, order: Order) -> Result<(Branch<'a>, Placed), Cancelled> {
+    let mut branch = branch.in_order(order);
+    rollout::place(&mut branch, workload).map(|placed| (branch, placed))
 }
 
 /// How the workload fares with preemption and new nodes. `None` where that is not sure.
@@ -113,28 +120,29 @@ fn passes_node_rules(cluster: &Cluster, pod: &Pod) -> bool {
     !crate::place::node_rules::feasible_under(cluster.nodes(), pod.steering(), cluster.profile_of(&pod.spec)).is_empty()
 }
 
-fn stall(after: &Branch<'_>, workload: &Workload, placed: &Placed) -> Result<Option<Trouble>, Cancelled> {
-    const NO_SURGE: &str = "set maxSurge: 0 and maxUnavailable: 1";
-    let cluster = after.cluster();
-    let may_grow =
-        || Scaling::new(cluster, &[]).is_some() || Autoscaler::new(cluster).remark(cluster, &placed.next).is_some();
-    let (why, remedy) = match rollout::stall(after, workload, placed, nearest_miss)? {
-        None | Some(Stall::Preempts(_)) => return Ok(None),
-        _ if !not_checked::of_scheduling(cluster, placed.next.pod()).is_empty() => return Ok(None),
-        // Its pod may happen to land beside the disk.
-        Some(Stall::NoSurge { limit: Limit::Disk(_), .. }) => return Ok(None),
-        Some(Stall::NoSurge { limit: Limit::NoNode(_), .. }) if may_grow() => return Ok(None),
-        Some(Stall::Crowded(nodes)) => {
-            (format!("does not fit beside the old one on {}", count(nodes, "node")), NO_SURGE.to_owned())
-        }
-        Some(Stall::OverQuota(problem)) => (format!("is refused ({problem})"), NO_SURGE.to_owned()),
-        Some(Stall::NoSurge { limit, enough, .. }) => {
-            let remedy = enough.map(|enough| format!("set strategy.rollingUpdate.maxUnavailable: {enough}"));
-            (
-                limits::limit(cluster, &limit),
-                remedy.unwrap_or_else(|| "make room, or use strategy.type: Recreate".to_owned()),
-            )
-        }
+/// `None` unless the update is sure to stall.
+fn stalled(update: &Update<'_>, placed: &Placed, cluster: &Cluster) -> Result<Option<Trouble>, Error> {
+    let end = update.run(Order::Likely)?;
+    let may_grow = || {
+        placed.daemon.is_none()
+            && (Scaling::new(cluster, &[]).is_some()
+                || Autoscaler::new(cluster).remark(cluster, &placed.next).is_some())
     };
-    Ok(Some(Trouble { message: format!("this update will stall: its surge pod {why}"), remedy: Some(remedy) }))
+    let is_sure = match end.stuck.as_ref().map(|stuck| &stuck.limit) {
+        // Its pod may happen to land beside the disk.
+        None | Some(Limit::Disk(_)) => false,
+        Some(Limit::NoNode(_)) => !may_grow() && not_checked::of_scheduling(cluster, placed.next.pod()).is_empty(),
+        Some(Limit::Refused(_) | Limit::Awaits { .. }) => true,
+    };
+    if !is_sure || update.doubt().is_some() {
+        return Ok(None);
+    }
+    for other in update.in_other_orders() {
+        if other?.stuck.is_none() {
+            return Ok(None);
+        }
+    }
+    let trouble =
+        |stall: Stall| Trouble { message: format!("this update will stall: {}", stall.cause), remedy: stall.advice };
+    Ok(stall(update, &end)?.map(trouble))
 }

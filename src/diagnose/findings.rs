@@ -96,6 +96,7 @@ codes! {
     OperatorPods: "operator-pods", Note;
     SkippedCustomResources: "skipped-custom-resources", Note;
     RolloutStalls: "rollout-stalls", Warning;
+    PodsKept: "pods-kept", Note;
     Suspended: "suspended", Note;
     OrderDependent: "order-dependent", Note;
     SoftTaintedOnly: "soft-tainted-only", Note;

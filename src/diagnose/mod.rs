@@ -16,6 +16,7 @@ pub mod reports;
 pub mod scale_up;
 pub mod scheduler;
 pub mod scores;
+pub mod stalls;
 mod verdict;
 
 pub use autoscaler::Autoscaler;

@@ -101,7 +101,13 @@ fn victim(cluster: &Cluster, pod: &Pod, slot: Slot) -> Victim {
     if !cluster.sight().shows(&pod.namespace) {
         return Victim { node, ..Victim::default() };
     }
-    Victim { namespace: pod.namespace.to_string(), name: pod.name.to_string(), node, ..Victim::default() }
+    Victim {
+        namespace: pod.namespace.to_string(),
+        name: pod.name.to_string(),
+        made_for: pod.made_for().map(ToString::to_string),
+        node,
+        ..Victim::default()
+    }
 }
 
 /// Gives each candidate in `among` the victims that the pod of `fit` would have there. `nodes` are all, or none.

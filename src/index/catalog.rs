@@ -114,7 +114,7 @@ impl Catalog {
         let desired = all.iter().filter_map(bounds).map(|bounds| bounds.desired).max()?;
         Some((
             Owner { kind: Name::new_static(kind.as_str()), name: name.clone() },
-            ScaleBounds { desired, ..bounds(chosen)?.clone() },
+            ScaleBounds { desired, ..bounds(chosen).filter(|bounds| !bounds.is_paused)?.clone() },
         ))
     }
 

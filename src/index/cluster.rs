@@ -387,8 +387,8 @@ impl Cluster {
     }
 
     /// Stores what a simulated controller writes. No node is counted again, so it must change no bound pod's volumes.
-    pub fn assume(&mut self, kind: Kind, key: &Key, object: Object) {
-        self.catalog.set(kind, key, Some(object));
+    pub fn assume(&mut self, kind: Kind, key: &Key, object: Option<Object>) {
+        self.catalog.set(kind, key, object);
     }
 
     pub(super) fn take_pod(&mut self, key: &Key) -> Option<IndexedPod> {
@@ -407,6 +407,11 @@ impl Cluster {
             _ => self.catalog.object(kind, &key.namespace, &key.name).is_some(),
         };
         is_readable || self.catalog.is_unreadable(kind, key)
+    }
+
+    /// No kubelet there confirms that a deleted pod has stopped, so it stays Terminating.
+    pub fn is_on_unreachable_node(&self, pod: &Pod) -> bool {
+        self.slot_under(pod).is_some_and(|slot| self.nodes.node(slot).is_unreachable())
     }
 
     /// The node that `pod` is bound to, if the index has it.

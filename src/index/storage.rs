@@ -13,6 +13,8 @@ pub struct Storage {
     unbound: CowMap<Name, CowMap<Name, Arc<PersistentVolume>>>,
     /// The volumes that claims name before any controller has marked them.
     spoken_for: CowMap<Name, u32>,
+    /// By the uid of a claim, the volume that is Bound to it.
+    bound: CowMap<Name, Name>,
     class_topologies: Topologies,
     driver_topologies: Topologies,
     attachments: CowMap<Name, Arc<Vec<Arc<VolumeAttachment>>>>,
@@ -29,6 +31,10 @@ impl Storage {
         class: &str,
     ) -> impl Iterator<Item = (&'a Name, &'a PersistentVolume)> + use<'a> {
         self.unbound.get(class).into_iter().flat_map(CowMap::iter).map(|(name, volume)| (name, &**volume))
+    }
+
+    pub fn volume_bound_to(&self, claim_uid: &str) -> Option<&Name> {
+        self.bound.get(claim_uid)
     }
 
     pub fn is_spoken_for(&self, volume: &str) -> bool {
@@ -89,7 +95,13 @@ impl Storage {
         keys.sort_unstable();
         keys.dedup();
         count_keys(&mut self.class_topologies, &volume.class, keys, change);
-        if volume.state != VolumeState::Taken {
+        if let VolumeState::Bound(claim_uid) = &volume.state {
+            if change > 0 {
+                self.bound.insert(claim_uid.clone(), name.clone());
+            } else if self.bound.get(claim_uid) == Some(name) {
+                self.bound.remove(claim_uid);
+            }
+        } else if volume.state != VolumeState::Taken {
             self.unbound.update(volume.class.clone(), |volumes| {
                 if change > 0 {
                     volumes.insert(name.clone(), Arc::clone(volume));

@@ -32,5 +32,6 @@ pub(super) fn read(object: Field<'_>, _: &Key) -> Option<HorizontalPodAutoscaler
         max: spec.get("maxReplicas").integer().unwrap_or(min),
         desired: object.at(&["status", "desiredReplicas"]).integer().unwrap_or(0),
         wakes_from_zero: min == 0,
+        is_paused: false,
     }))
 }

@@ -63,7 +63,7 @@ pub use autoscaler_status::{STATUS_NAME, STATUS_NAMESPACE, is_status_body, statu
 pub use csi_driver::CsiDriver;
 pub use csi_node::{CsiNode, NodeDriver};
 pub use csi_storage_capacity::CsiStorageCapacity;
-pub use custom::{Link, Parent, PodGroup, is_parent, makes_no_pods, pod_groups, shows_signs_of_pods};
+pub use custom::{Link, Parent, PodGroup, in_spec, is_parent, makes_no_pods, pod_groups, shows_signs_of_pods};
 pub use custom_resource_definition::add_defined_kinds;
 pub use dynamic_admission::{Interceptor, MatchResources, PolicyBinding, ResourceRule, Topic};
 pub use ec2_node_class::Ec2NodeClass;

@@ -61,7 +61,9 @@ pub enum VolumeState {
     Available,
     /// Its `claimRef` keeps it for this claim, with this uid if it gives one.
     Reserved(Box<(Key, Option<Name>)>),
-    /// Bound, released, failed or being deleted.
+    /// It is Bound to the claim of this uid. The controller writes that to the claim only afterwards.
+    Bound(Name),
+    /// Released, failed, being deleted, or bound to a claim that is not known by its uid.
     #[default]
     Taken,
 }
@@ -101,6 +103,7 @@ fn state(object: Field<'_>) -> VolumeState {
         (Some(name), "" | "Available" | "Pending") => {
             VolumeState::Reserved(Box::new((Key::new(claim.get("namespace").text(), &name), claim.get("uid").name())))
         }
+        (Some(_), "Bound") => claim.get("uid").name().map_or(VolumeState::Taken, VolumeState::Bound),
         _ => VolumeState::Taken,
     }
 }

@@ -17,7 +17,7 @@ use crate::model::{
 /// What a snapshot has in place of the name of a container's image.
 pub(super) const IMAGE_DIGEST: &str = "imageDigest";
 /// The `field_revision` of every kind that has a pod spec. Up to 6 each had numbers of its own.
-/// 7: what Pod Security judges, the service account, the operating system, and what was last applied.
+/// 7: what Pod Security judges, the service account, the operating system, image volumes, and what was last applied.
 pub(super) const FIELD_REVISION: u8 = 7;
 
 /// The fields that put a pod in a gang, in 1.35 and after it.
@@ -42,6 +42,11 @@ pub(super) fn pod_spec(template: Field<'_>, shadowed: &[Name]) -> PodSpec {
         anti_affinity: affinity.at(&["podAntiAffinity", REQUIRED]).items().map(affinity_term).collect(),
         preferred_pod_terms: preferred_pod_terms(affinity),
         volumes: spec.get("volumes").items().filter(is_kept).filter_map(volume).collect(),
+        volume_images: spec
+            .get("volumes")
+            .items()
+            .filter_map(|volume| image_id(volume.get("image"), "reference"))
+            .collect(),
         priority_class: spec.get("priorityClassName").name(),
         priority: spec.get("priority").integer(),
         never_preempts: spec.get("preemptionPolicy").name().map(|policy| policy == "Never"),
@@ -127,10 +132,7 @@ pub(super) fn tolerations(list: Field<'_>) -> Vec<Toleration> {
 fn container(container: Field<'_>) -> Container {
     Container {
         name: container.get("name").text().into(),
-        image: match container.get("image").text() {
-            "" => ImageId::parse(container.get(IMAGE_DIGEST).text()),
-            image => Some(ImageId::of_container(image)),
-        },
+        image: image_id(container, "image"),
         resources: resources(container.get("resources")),
         ports: container.get("ports").items().map(port).collect(),
         is_sidecar: container.get("restartPolicy").text() == "Always",
@@ -179,6 +181,14 @@ pub(super) fn affinity_term(term: Field<'_>) -> AffinityTerm {
         namespace_selector: label_selector(term.get("namespaceSelector")),
         match_label_keys: term.get("matchLabelKeys").strings(),
         mismatch_label_keys: term.get("mismatchLabelKeys").strings(),
+    }
+}
+
+/// From the name at `key`, or from the digest that a snapshot has in its place.
+fn image_id(holder: Field<'_>, key: &'static str) -> Option<ImageId> {
+    match holder.get(key).text() {
+        "" => ImageId::parse(holder.get(IMAGE_DIGEST).text()),
+        name => Some(ImageId::of_container(name)),
     }
 }
 
@@ -237,6 +247,10 @@ pub(super) fn snapshot_fields() -> Keep {
         .with("portworxVolume", Keep::fields(&["volumeID"]))
         .with("iscsi", Keep::fields(&["iqn", "readOnly"]))
         .with("rbd", Keep::fields(&["pool", "image", "monitors", "readOnly"]))
+        .with(
+            "image",
+            Keep::fields(&[IMAGE_DIGEST]).with("reference", Keep::ImageIds(IMAGE_DIGEST, ImageId::of_container)),
+        )
         .with("name", Keep::All)
         .with("emptyDir", Keep::fields(&["medium"]))
         .with("ephemeral", Keep::fields(&[]).with("volumeClaimTemplate", claim_spec::template_fields()))

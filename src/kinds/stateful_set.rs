@@ -45,6 +45,7 @@ pub(super) fn stateful_set(object: Field<'_>, namespace: &str) -> Workload {
     Workload {
         replicas: spec.get("replicas").integer(),
         digest: workload::digest(object),
+        revision: object.at(&["status", "updateRevision"]).name(),
         claim_templates,
         service_name: spec.get("serviceName").name(),
         first_ordinal: spec.at(&["ordinals", "start"]).integer().unwrap_or(0),
@@ -68,7 +69,7 @@ fn rolling_update(strategy: Field<'_>, status: Field<'_>) -> Option<RollingUpdat
     let has_partition = kind.is_empty() || rolling.is_set();
     (kind != "OnDelete").then(|| RollingUpdate {
         partition: has_partition.then(|| rolling.get("partition").integer().unwrap_or(0)),
+        max_unavailable: workload::amount(rolling.get("maxUnavailable")),
         current_revision: status.get("currentRevision").name(),
-        update_revision: status.get("updateRevision").name(),
     })
 }

@@ -25,6 +25,7 @@ pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, cla
             spec: pod_spec(template, claim_templates),
         },
         digest: String::new(),
+        revision: None,
         strategy: Strategy::Replace,
         owner: owner(metadata),
         claim_templates: Vec::new(),

@@ -53,7 +53,30 @@ pub fn read_group(identity: Identity<'_>, group: &PodGroup, namespace: &str) -> 
     let stray = strays
         .first()
         .map(|stray| unread(format!("{} is no field of a pod, and was left out", group.as_written(&stray.field))));
-    Ok(GroupWorkload { workload, faults, not_checked: stray.or_else(|| uncounted(group)), is_usable: true })
+    let not_checked = stray.or_else(|| uncounted(group)).or_else(|| unknown_own_label(&workload));
+    Ok(GroupWorkload { workload, faults, not_checked, is_usable: true })
+}
+
+/// A required rule that would select the workload's own pods if its operator gave them a label that the table lacks.
+pub fn unknown_own_label(workload: &Workload) -> Option<NotChecked> {
+    let labels = &workload.template.labels;
+    let prefix = |key: &str| key.split_once('/').map(|(prefix, _)| prefix.to_owned());
+    let mut prefixes =
+        Vec::from_iter(workload.selector.as_ref()?.requirements().filter_map(|known| prefix(known.key())));
+    prefixes.push("app.kubernetes.io".to_owned());
+    let may_be_set = |requirement: &Requirement| {
+        let names_resource = || requirement.values().iter().any(|value| value.contains(workload.name.as_str()));
+        !labels.contains_key(requirement.key())
+            && (prefix(requirement.key()).is_some_and(|prefix| prefixes.contains(&prefix)) || names_resource())
+    };
+    let key = workload.template.spec.pod_selectors().filter(|_| workload.is_partial).find_map(|selector| {
+        let (unknown, known): (Vec<_>, Vec<_>) =
+            selector.requirements().partition(|requirement| may_be_set(requirement));
+        Some(unknown.first().filter(|_| known.iter().all(|requirement| requirement.matches(labels)))?.key())
+    })?;
+    Some(unread(format!(
+        "a required rule selects pods by {key}, and whether the operator gives its own pods that label is not known"
+    )))
 }
 
 fn uncounted(group: &PodGroup) -> Option<NotChecked> {
@@ -136,7 +159,7 @@ impl Source {
     /// The group's workload in an edited copy of the resource, unless that would be refused.
     pub fn read_again(&self, edited: &Tree, namespace: &str) -> Option<Workload> {
         // A patch to part of such a field would cut it off from the rest.
-        let field = |tree: &Tree, name: &str| tree.at(&["spec", name]).map(Tree::to_json);
+        let field = |tree: &Tree, name: &str| kinds::in_spec(tree, name).map(Tree::to_json);
         if self.inherited.iter().any(|name| field(edited, name) != field(&self.resource.tree, name)) {
             return None;
         }

@@ -33,9 +33,12 @@ pub(super) fn resolve(entries: &mut Vec<Entry>, resources: &Resources, namespace
         };
         let id = format!("{}/{}/{}", parent.kind, entry.workload.namespace, parent.name);
         if let Some(tree) = resources.0.get(&id) {
-            let mut child = Document::clone(&child);
-            let inherited = parent.bequeath(tree, &mut child.tree);
-            read_again(entry, child, inherited, namespace)?;
+            let mut merged = Document::clone(&child);
+            let inherited = parent.pass_on(tree, &mut merged.tree);
+            let doubt =
+                parent.doubt(&child.tree, &inherited).map(|message| NotChecked::new(Rule::CustomResource, message));
+            read_again(entry, merged, inherited, namespace)?;
+            entry.unread_fields = entry.unread_fields.take().or(doubt);
             used.insert(id);
         } else if let Some(field) = parent.needed_by(&child.tree) {
             let message =

@@ -22,6 +22,7 @@ pub mod updates;
 mod workload;
 
 pub use against_cluster::{against_cluster, near_miss_scheduler};
+pub use custom::unknown_own_label;
 pub use entry::Entry;
 pub use faults::read_workload;
 pub use given::{Given, ServerSide};

@@ -40,7 +40,7 @@ pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
 pub use not_checked::{NotChecked, Rule};
 pub use platform::{Platform, Plugin, Plugins};
-pub use pod::{AffinityTerm, Owner, Pod, PodSpec, PreferredPodTerm, Protection, SpreadConstraint};
+pub use pod::{AffinityTerm, Origin, Owner, Pod, PodSpec, PreferredPodTerm, Protection, SpreadConstraint};
 pub use problem::{Problem, ProblemKind};
 pub use profile::{
     CLAIM_SCORES, DEFAULT_SCHEDULER, Extender, FILTER_PLUGINS, Profile, SchedulerConfig, ScorePlugin, ScoringStrategy,

@@ -26,6 +26,8 @@ pub struct PodSpec {
     /// Of pod affinity, and then of anti-affinity.
     pub preferred_pod_terms: Vec<PreferredPodTerm>,
     pub volumes: Vec<Volume>,
+    /// Those of its image volumes.
+    pub volume_images: Vec<super::ImageId>,
     pub priority_class: Option<Name>,
     pub priority: Option<i32>,
     /// `None` where `preemptionPolicy` is left to admission.
@@ -297,11 +299,23 @@ pub struct Protection {
     pub has_local_data: bool,
 }
 
+/// Where a pod comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Cluster,
+    /// A simulation made it from the template of the workload of this name.
+    Template(Arc<Name>),
+    /// A simulation made it in place of an evicted pod: the name of the first in that line, and its own number, from 2.
+    Replacement(Arc<(Name, u32)>),
+}
+
 /// A pod as the scheduler sees it. Replicas share their labels, spec and demand.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
     pub namespace: Name,
     pub name: Name,
+    pub origin: Origin,
     pub labels: Arc<Labels>,
     pub spec: Arc<PodSpec>,
     pub demand: Arc<Demand>,
@@ -335,6 +349,7 @@ impl Pod {
         Self {
             namespace,
             name,
+            origin: Origin::Cluster,
             labels: Arc::new(labels),
             demand: Arc::new(spec.demand()),
             spec: Arc::new(spec),
@@ -373,13 +388,27 @@ impl Pod {
 
     /// Made by Berth, and not in the cluster.
     pub fn is_simulated(&self) -> bool {
-        self.name.contains('#')
+        self.origin != Origin::Cluster
     }
 
-    /// How a message names it. A simulated pod has a `#` after the name of its workload.
+    /// For a simulated pod, what people know it by: its workload, or the pod that it replaces.
+    pub fn made_for(&self) -> Option<&Name> {
+        match &self.origin {
+            Origin::Cluster => None,
+            Origin::Template(workload) => Some(workload),
+            Origin::Replacement(line) => Some(&line.0),
+        }
+    }
+
+    /// The name of the first pod in the line of replacements that this one ends.
+    pub fn first_name(&self) -> &Name {
+        if let Origin::Replacement(line) = &self.origin { &line.0 } else { &self.name }
+    }
+
+    /// How a message names it.
     pub fn mention(&self) -> String {
-        match self.name.split_once('#') {
-            Some((workload, _)) => format!("a new pod of {}/{workload}", self.namespace),
+        match self.made_for() {
+            Some(name) => format!("a new pod of {}/{name}", self.namespace),
             None => format!("pod {}", self.key()),
         }
     }

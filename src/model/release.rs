@@ -40,6 +40,14 @@ pub enum Feature {
     TolerationComparisons,
     DraExtendedResource,
     MutatingAdmissionPolicy,
+    /// NodeResourcesBalancedAllocation scores the change that the pod makes to a node's balance.
+    BalanceScoresChange,
+    /// ImageLocality adds up the images of volumes too.
+    ScoresImageVolumes,
+    /// It also counts them among the images that it divides by.
+    CountsImageVolumes,
+    /// A StatefulSet heeds `maxUnavailable`, and if it is Parallel, first replaces the old pods that are down anyway.
+    MaxUnavailableStatefulSet,
     StorageCapacityScoring,
     /// Pod-level resources get their defaults after admission, and so count what a LimitRange adds.
     PodLevelDefaultsAfterAdmission,
@@ -60,8 +68,14 @@ impl Feature {
             | Self::SaysClaimIsInUse => (34, 0),
             Self::HidesTaints => (34, 2),
             Self::TolerationComparisons => (35, 0),
-            Self::DraExtendedResource | Self::MutatingAdmissionPolicy => (36, 0),
-            Self::StorageCapacityScoring | Self::PodLevelDefaultsAfterAdmission => (37, 0),
+            Self::DraExtendedResource
+            | Self::MutatingAdmissionPolicy
+            | Self::BalanceScoresChange
+            | Self::ScoresImageVolumes => (36, 0),
+            Self::StorageCapacityScoring
+            | Self::PodLevelDefaultsAfterAdmission
+            | Self::CountsImageVolumes
+            | Self::MaxUnavailableStatefulSet => (37, 0),
         };
         Release { minor, patch }
     }

@@ -131,14 +131,20 @@ pub enum Strategy {
     },
 }
 
+impl Strategy {
+    pub fn surges(self) -> bool {
+        matches!(self, Self::Rolling { max_surge, .. } if !max_surge.is_zero())
+    }
+}
+
 /// How far a StatefulSet's update may go, and has gone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RollingUpdate {
     /// `None` where the type is written out with no `rollingUpdate`, which the API server then leaves unset.
     pub partition: Option<u32>,
+    pub max_unavailable: Option<Amount>,
     /// From the status, which a file may lack.
     pub current_revision: Option<Name>,
-    pub update_revision: Option<Name>,
 }
 
 /// What a HorizontalPodAutoscaler or a ScaledObject holds a workload's replicas to.
@@ -151,6 +157,8 @@ pub struct ScaleBounds {
     pub desired: u32,
     /// An HPA leaves alone a workload that is scaled to 0.
     pub wakes_from_zero: bool,
+    /// A paused ScaledObject leaves the replicas as they are.
+    pub is_paused: bool,
 }
 
 impl ScaleBounds {
@@ -171,6 +179,8 @@ pub struct Workload {
     pub template: Template,
     /// Of the whole template less the API server's defaults; empty for kinds that neither roll nor are a Job.
     pub digest: String,
+    /// The hash that its next pods carry: a StatefulSet's `status.updateRevision`, or one that a plan has given it.
+    pub revision: Option<Name>,
     pub strategy: Strategy,
     pub owner: Option<Owner>,
     /// A StatefulSet's `volumeClaimTemplates`.
@@ -221,6 +231,19 @@ impl Workload {
     /// Whether each of its pods has a label that tells it from the others.
     pub fn has_indexed_pods(&self) -> bool {
         self.kind == WorkloadKind::StatefulSet || self.job.as_ref().is_some_and(|job| job.is_indexed)
+    }
+
+    /// Whether its controller takes a new template to all its pods by itself.
+    pub fn updates_all_pods(&self) -> bool {
+        match self.kind {
+            WorkloadKind::Deployment => !self.is_suspended,
+            WorkloadKind::StatefulSet => {
+                self.rolling_update.as_ref().is_some_and(|update| update.partition.unwrap_or(0) == 0)
+            }
+            WorkloadKind::DaemonSet => self.strategy != Strategy::Replace,
+            WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController => false,
+            _ => true,
+        }
     }
 
     /// `Kind/namespace/name`, as findings name it.

@@ -7,7 +7,7 @@ use super::order::Order;
 use super::preempted::{Preempted, PreemptionState, Preemptions};
 use super::scaled::{Answer, ScaleUps, Scaling};
 use crate::admit::quota::{self, Charge};
-use crate::admit::{self, Admitted, Ground, Refusal, Replica};
+use crate::admit::{self, Admitted, Refusal, Replica};
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
 use crate::kinds::{Kind, Object};
 use crate::model::{Key, Name, Node, NotChecked, Pod, Workload};
@@ -27,26 +27,42 @@ pub struct Branch<'a> {
     preemption: PreemptionState,
     /// With it, a pod that has no node gets a new one, if an autoscaler would bring it.
     scaling: Option<Scaling>,
+    pub(super) autoscalers: Option<Autoscalers>,
     scale_ups: ScaleUps,
-    /// Its pods may have to be found again by a later change, so each replacement gets a name.
+    /// Its pods may have to be found again by a later change, so each gets a name and an owner.
     names_pods: bool,
+    /// Some pod that is yet to come may tell one pod of a StatefulSet or an Indexed Job from another.
+    reads_identity: bool,
     order: Order,
 }
 
-/// Where a workload was read.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    Input,
-    /// Its pods have been admitted before, so a default PriorityClass that they need does exist.
-    Cluster,
+/// How `start` calls the autoscalers. It cannot name them, since they start the pods of their new nodes with it.
+#[derive(Clone, Copy)]
+pub(super) struct Autoscalers {
+    pub serve_pending: fn(&mut Branch<'_>, bool) -> bool,
+    pub scale_up: fn(&mut Branch<'_>, &Fit, u32) -> Option<Fit>,
+}
+
+/// A branch as it was, to return to.
+pub(super) struct Checkpoint<'a> {
+    pub branch: Branch<'a>,
+    preemptions: usize,
+    scale_ups: ScaleUps,
 }
 
 /// A pod as the API server would store it. It has no node yet, and is not in the branch.
+#[derive(Clone)]
 pub struct NewPod {
     pub pod: Arc<Pod>,
     /// Why it would not be created, however much room its quotas have.
     pub refusals: Vec<Refusal>,
     pub not_checked: Vec<NotChecked>,
+}
+
+impl From<Arc<Pod>> for NewPod {
+    fn from(pod: Arc<Pod>) -> Self {
+        Self { pod, refusals: Vec::new(), not_checked: Vec::new() }
+    }
 }
 
 impl<'a> Branch<'a> {
@@ -68,8 +84,10 @@ impl<'a> Branch<'a> {
             origin,
             preemption,
             scaling: None,
+            autoscalers: None,
             scale_ups: ScaleUps::default(),
             names_pods: false,
+            reads_identity: false,
             order: Order::Likely,
         }
     }
@@ -83,7 +101,15 @@ impl<'a> Branch<'a> {
     }
 
     pub fn naming_pods(&self) -> Self {
-        Self { names_pods: true, ..self.fork() }
+        Self { names_pods: true, reads_identity: true, ..self.fork() }
+    }
+
+    pub fn set_reads_identity(&mut self, reads_identity: bool) {
+        self.reads_identity = reads_identity;
+    }
+
+    pub(super) fn reads_identity(&self) -> bool {
+        self.reads_identity
     }
 
     pub(super) fn names_pods(&self) -> bool {
@@ -101,14 +127,14 @@ impl<'a> Branch<'a> {
 
     /// A new start from where `other` has got to. It lives as long as this branch does.
     pub fn continued_from(&self, other: &Branch<'_>) -> Self {
-        let Branch { cluster, rules, scaling, names_given, names_pods, order, .. } = other;
-        let start = Self::new(cluster, *rules, self.policy, self.allowance);
-        Self { scaling: scaling.clone(), names_given: *names_given, names_pods: *names_pods, order: *order, ..start }
+        let Branch { rules, names_given, names_pods, reads_identity, order, autoscalers, .. } = *other;
+        let start = Self::new(&other.cluster, rules, self.policy, self.allowance);
+        Self { scaling: other.scaling.clone(), names_given, names_pods, reads_identity, order, autoscalers, ..start }
     }
 
-    /// A fork that has these autoscalers, as its own forks do.
-    pub fn with_scaling(&self, scaling: Option<Scaling>) -> Self {
-        Self { scaling, ..self.fork() }
+    /// Returns the pools that it had.
+    pub(super) fn set_scaling(&mut self, scaling: Option<Scaling>) -> Option<Scaling> {
+        std::mem::replace(&mut self.scaling, scaling)
     }
 
     pub fn scaling(&self) -> Option<&Scaling> {
@@ -178,20 +204,31 @@ impl<'a> Branch<'a> {
 
     pub(super) fn evict_victims(&mut self, preempted: Preempted) {
         for victim in &preempted.victims {
-            if self.cluster.remove_unnamed_pod(victim, preempted.slot) {
-                self.cache.counts.record(victim, preempted.slot, -1, -i32::from(!victim.is_terminating));
-                quota::charge_pod(&mut self.cluster, victim, -1);
-            } else {
+            if !self.evict_unnamed(victim, preempted.slot) {
                 self.evict(&victim.key());
             }
         }
         self.preemption.log.done.push(preempted);
     }
 
-    /// Undoes all changes since `fork` was made.
-    pub fn return_to(&mut self, fork: &Branch<'_>) {
-        (self.cluster, self.lost, self.cache) = (fork.cluster.clone(), fork.lost.clone(), FitCache::default());
-        self.scaling.clone_from(&fork.scaling);
+    /// Takes the victims that `is_forgotten` out of the preemptions from position `first` on.
+    pub(super) fn forget_victims(&mut self, first: usize, mut is_forgotten: impl FnMut(&Pod) -> bool) {
+        let mut latest = self.preemption.log.done.split_off(first);
+        for preempted in &mut latest {
+            preempted.victims.retain(|victim| !is_forgotten(victim));
+        }
+        self.preemption.log.done.extend(latest.into_iter().filter(|preempted| !preempted.victims.is_empty()));
+    }
+
+    pub(super) fn checkpoint(&self) -> Checkpoint<'a> {
+        Checkpoint { branch: self.fork(), preemptions: self.preemptions().len(), scale_ups: self.scale_ups.clone() }
+    }
+
+    /// Undoes all changes since the checkpoint, and what was logged of them.
+    pub(super) fn return_to(&mut self, Checkpoint { mut branch, preemptions, scale_ups }: Checkpoint<'a>) {
+        std::mem::swap(&mut self.preemption.disrupted, &mut branch.preemption.disrupted);
+        self.preemption.log.done.truncate(preemptions);
+        *self = Self { preemption: std::mem::take(&mut self.preemption), scale_ups, ..branch };
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -248,12 +285,12 @@ impl<'a> Branch<'a> {
     }
 
     /// Stores a claim or a volume that has been bound. No cache reads those.
-    pub(super) fn assume(&mut self, kind: Kind, key: &Key, object: Object) {
+    pub(super) fn assume(&mut self, kind: Kind, key: &Key, object: Option<Object>) {
         self.cluster.assume(kind, key, object);
     }
 
     /// A name that no real pod, and no other simulated one, has.
-    pub(super) fn new_name(&mut self, stem: &str) -> Name {
+    pub(super) fn unique_name(&mut self, stem: &str) -> Name {
         self.names_given += 1;
         smol_str::format_smolstr!("{stem}#{}", self.names_given)
     }
@@ -270,15 +307,14 @@ impl<'a> Branch<'a> {
     }
 
     /// Makes a pod as its controller and the API server would.
-    pub fn create_pod(&self, workload: &Workload, replica: Replica<'_>, origin: Origin) -> NewPod {
+    pub fn create_pod(&self, workload: &Workload, replica: Replica<'_>) -> NewPod {
         let mut admitted = admit::admit(&self.cluster, workload, replica);
         super::kubelet::judge_os(&self.cluster, &mut admitted);
-        let Admitted { pod, mut refusals, not_checked } = admitted;
-        refusals.retain(|refusal| origin == Origin::Input || refusal.ground != Ground::NoClassInFiles);
+        let Admitted { pod, refusals, not_checked } = admitted;
         NewPod { pod: Arc::new(pod), refusals, not_checked }
     }
 
-    /// What the filters say of `pod` now. To place it, use a `Scheduler`.
+    /// What the filters say of `pod` now.
     pub fn fit(&mut self, pod: Arc<Pod>) -> Fit {
         Fit::with_cache(&self.cluster, pod, self.rules, Some(&mut self.cache))
     }
@@ -318,6 +354,16 @@ impl<'a> Branch<'a> {
         self.cluster.put_unnamed_pod(pod, slot);
     }
 
+    /// Returns whether `pod` was one of those that `put_unnamed_pod` has put on `slot`.
+    pub(super) fn evict_unnamed(&mut self, pod: &Arc<Pod>, slot: Slot) -> bool {
+        let is_found = self.cluster.remove_unnamed_pod(pod, slot);
+        if is_found {
+            self.cache.counts.record(pod, slot, -1, -i32::from(!pod.is_terminating));
+            quota::charge_pod(&mut self.cluster, pod, -1);
+        }
+        is_found
+    }
+
     /// For objects that take no room on a node: claims, workloads, and pods that stay Pending.
     pub fn charge_quota(&mut self, namespace: &Name, charges: &[Charge<'_>], times: u32) {
         quota::charge(&mut self.cluster, namespace, charges, times.into());
@@ -346,8 +392,7 @@ impl<'a> Branch<'a> {
         quota::charge(&mut self.cluster, &like.namespace, &[Charge::PodExceptObject(&like.spec)], -(pods.len() as i64));
     }
 
-    /// Runs `trial` with `pods` evicted, and then puts them back, over any pod that it gave one of their names.
-    /// That costs less than a fork for each trial, and keeps the caches.
+    /// Runs `trial` with `pods` evicted, and then puts them back. That costs less than a fork, and keeps the caches.
     pub fn try_without<'p, T>(&mut self, pods: impl Iterator<Item = &'p Pod>, trial: impl FnOnce(&mut Self) -> T) -> T {
         let evicted: Vec<Arc<Pod>> = pods.filter_map(|pod| self.evict(&pod.key())).collect();
         let outcome = trial(self);

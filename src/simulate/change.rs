@@ -1,22 +1,23 @@
 //! Makes one change to nodes, and follows it through the controllers.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::allowance::Cancelled;
-use super::autoscaler;
+use super::batch::{Batch, Phase};
 use super::branch::Branch;
-use super::controllers::disruption::Surveys;
-use super::controllers::job::FailedPods;
-use super::controllers::{daemon_set, node_lifecycle, pod_gc, taint_eviction};
-use super::drain::{self, DrainOptions};
-use super::outcome::{Arrival, Diagnose, Doubt, Event, Fate, Outcome, Stranded};
-use super::preemption;
-use super::replay::Replay;
-use super::scheduler::Scheduler;
+use super::disruption::Surveys;
+use super::nodes::drain::{self, DrainOptions};
+use super::nodes::{node_lifecycle, pod_gc, taint_eviction};
+use super::outcome::{Arrival, DaemonSetChange, Diagnose, Doubt, Event, Fate, Outcome, Stranded};
+use super::replay::{Replay, Unreplaced};
+use super::rollout::Rollout;
+use super::start::start;
+use super::workloads::daemon_set::DaemonNodes;
+use super::workloads::job::FailedPods;
+use super::{autoscaler, preemption};
 use crate::index::{Coverage, Slot, SlotSet};
 use crate::kinds::Kind;
-use crate::model::{Name, Node, Pod};
+use crate::model::{Name, Node, Pod, Workload};
 
 #[derive(Clone)]
 pub enum Change {
@@ -66,12 +67,12 @@ impl<'a> Scene<'a> {
         Replay::new(self.before.cluster(), after, changed, self.diagnose, Arc::clone(&self.surveys))
     }
 
-    /// `owed` and `jobs` are what earlier changes have left.
+    /// `unreplaced` and `jobs` are what earlier changes have left.
     pub(super) fn play(
         &self,
         slots: &[Slot],
         change: Change,
-        owed: &'a [Arc<Pod>],
+        unreplaced: &'a [Unreplaced],
         jobs: FailedPods,
     ) -> Result<Replay<'a>, Cancelled> {
         let nodes = self.before.cluster().nodes();
@@ -79,7 +80,7 @@ impl<'a> Scene<'a> {
         // A new node may get the slot of one that is deleted, and no replacement comes back to that.
         let changed = if matches!(change, Change::Delete) { SlotSet::default() } else { chosen.clone() };
         let mut replay = self.replay(self.before.preempting(), changed);
-        replay.carry(owed, jobs);
+        replay.carry(unreplaced, jobs);
         let mut edit_each = |edit: fn(&mut Node)| {
             let mut edited: Vec<Node> = slots.iter().map(|&slot| Node::clone(nodes.node(slot))).collect();
             edited.iter_mut().for_each(edit);
@@ -166,21 +167,38 @@ fn sync_daemon_sets(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     }
     let mut daemon_sets: Vec<_> = before.catalog().workloads(Kind::DaemonSet).collect();
     daemon_sets.sort_unstable_by_key(|&(namespace, name, _)| (namespace, name));
-    for (namespace, _, workload) in daemon_sets {
-        let sync = daemon_set::sync(replay.after_mut(), before.nodes(), workload)?;
-        if !sync.change.removed.is_empty() {
-            replay.shift(namespace, workload.as_owner(), -(sync.change.removed.len() as i64));
-        }
-        if let Some(pod) = &sync.pod {
-            for &slot in &sync.change.added {
-                replay.arrive(pod, workload.as_owner(), slot, Arrival::DaemonSet);
-            }
-        }
-        for entry in sync.not_checked {
-            replay.doubt(Doubt::NotChecked(entry));
-        }
-        replay.note(Event::DaemonSetChanges(workload, sync.change));
+    for (.., workload) in daemon_sets {
+        sync_daemon_set(replay, workload)?;
     }
+    Ok(())
+}
+
+/// The controller reacts at once to the labels and taints that have changed.
+fn sync_daemon_set<'a>(replay: &mut Replay<'a>, workload: &'a Workload) -> Result<(), Cancelled> {
+    let [old, new] = [replay.before(), replay.after().cluster()]
+        .map(|cluster| DaemonNodes::new(cluster.nodes(), &workload.template.spec));
+    if old == new {
+        return Ok(());
+    }
+    let (branch, mut refused) = (replay.after_mut(), new.should_run.without(&old.should_run));
+    let mut rollout = Rollout::new(branch.cluster(), workload, None, None);
+    rollout.follow_nodes(branch, refused.clone(), &old.should_continue.without(&new.should_continue));
+    let settled = rollout.settle(branch)?;
+    let (nodes, mut pending) = (branch.cluster().nodes(), Vec::new());
+    for member in rollout.members() {
+        let Some(slot) = member.slot.or(member.request.node) else { continue };
+        refused.remove(slot);
+        pending.extend((member.phase == Phase::Pending).then_some(slot));
+    }
+    let refused =
+        settled.refusals.first().map(|refusal| (refusal.problem.clone(), nodes.first_by_name(&refused, usize::MAX)));
+    pending.sort_by_key(|&slot| nodes.rank(slot));
+    // A plan goes on to ask the controller about all its nodes, and it makes these again.
+    rollout.withdraw(branch, |member| !member.is_indexed());
+    replay.note_settled(workload, &settled, Arrival::DaemonSet);
+    let added = settled.started.iter().map(|(_, slot)| *slot).collect();
+    replay
+        .note(Event::DaemonSetChanges(workload, DaemonSetChange { removed: settled.deleted, added, pending, refused }));
     Ok(())
 }
 
@@ -190,27 +208,25 @@ fn schedule_pending(
     before: &mut Branch<'_>,
     is_tried: fn(&Pod) -> bool,
 ) -> Result<(), Cancelled> {
-    let cluster = replay.before();
-    let mut pending: Vec<&Arc<Pod>> = cluster.pods().pending().filter(|pod| !pod.spec.has_scheduling_gates).collect();
-    let after = replay.after().cluster().pods();
-    pending.retain(|pod| is_tried(pod) && after.get(&pod.key()).is_some_and(|own| own.node.is_none()));
-    pending.sort_unstable_by_key(|pod| (Reverse(pod.priority()), pod.key()));
-    let are_alike = |a: &&Arc<Pod>, b: &&Arc<Pod>| {
-        (&a.namespace, &a.labels, &a.spec) == (&b.namespace, &b.labels, &b.spec)
-            && a.nominated_node.is_none()
-            && b.nominated_node.is_none()
-    };
-    for alike in pending.chunk_by(are_alike) {
+    let (cluster, after) = (replay.before(), replay.after().cluster().pods());
+    let is_still_pending = |pod: &Pod| after.get(&pod.key()).is_some_and(|later| later.node.is_none());
+    for batch in Batch::of_pending(cluster.pods().pending().filter(|pod| is_tried(pod) && is_still_pending(pod))) {
         before.go_on()?;
-        let fit = before.fit(Arc::clone(alike[0]));
+        let fit = before.fit(Arc::clone(&batch.new.pod));
         if fit.would_bind() || (fit.feasible().is_empty() && preemption::choose(before, &fit, None).is_some()) {
             continue;
         }
-        let order = replay.after().order();
-        let mut scheduler = Scheduler::new(replay.after_mut(), Arc::clone(alike[0]), order);
-        let slots: Vec<Slot> = alike.iter().map_while(|pod| scheduler.schedule(Some(pod.name.clone()), None)).collect();
-        for (pod, slot) in alike.iter().zip(slots) {
-            replay.arrive(pod, cluster.top_owner(pod), slot, Arrival::WasPending);
+        // What autoscalers bring for the cluster's own Pending pods is not the change's doing.
+        let scaling = replay.after_mut().set_scaling(None);
+        let started = start(replay.after_mut(), batch)?;
+        replay.after_mut().set_scaling(scaling);
+        for member in &started.members {
+            if let (Some(pod), Some(slot)) = (cluster.pods().get(&member.key()), member.slot) {
+                replay.arrive(pod, cluster.top_owner(pod), slot, Arrival::WasPending);
+            }
+        }
+        if started.slots().next().is_some() {
+            started.not_checked.into_iter().for_each(|entry| replay.doubt(Doubt::NotChecked(entry)));
         }
     }
     replay.replace_victims()?;

@@ -1,14 +1,17 @@
 //! What the scheduler, the controllers and kubectl would do, played out on a private `Branch` of the cluster.
 //!
-//! Outcomes are types. Putting them in words, or in messages of the API, is for the modules that follow.
+//! Controllers in `workloads` decide, `start` binds, and a `Rollout` runs the two until nothing more happens.
 
 mod allowance;
+pub mod applied_objects;
 pub mod autoscaler;
+mod batch;
 mod branch;
 mod change;
-pub mod controllers;
-mod drain;
+pub mod disruption;
+pub mod horizontal_pod_autoscaler;
 mod kubelet;
+mod nodes;
 mod order;
 mod outcome;
 mod plan;
@@ -16,24 +19,29 @@ pub mod pools;
 mod preempted;
 pub mod preemption;
 mod queue;
+mod readiness;
 mod record;
 mod replay;
+pub mod rollout;
+pub mod running;
 mod scaled;
 mod scheduler;
-pub mod successor;
+mod start;
 pub mod unmade;
+mod volume_binder;
 pub mod workloads;
 
 pub use allowance::{Allowance, Cancelled, Held, Memory};
-pub use branch::{Branch, NewPod, Origin};
+pub use batch::{Attachment, Batch, Limit, Member, Phase, PodRequest, Started, Stuck};
+pub use branch::{Branch, NewPod};
 pub use change::{Change, Scene, follow_victims};
-pub use drain::DrainOptions;
+pub use nodes::drain::DrainOptions;
 pub use order::Order;
 pub use outcome::{
     AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnose, Diagnosis, Doubt, Event, Fate, Loss,
     Outcome, Pace, Reason, Stay, Stranded, TaintEviction, Unasked,
 };
-pub use plan::Backlog;
+pub use plan::{Backlog, Managed};
 pub use preempted::{Choice, Preempted, Preemptions};
 pub use scaled::{Answer, Launch, ScaleUps, Scaling};
-pub use scheduler::{Attachment, Scheduler};
+pub use start::{reserve, start};

@@ -16,7 +16,17 @@ pub enum Order {
     Shuffled(u8),
 }
 
+/// On a cluster this small, random orders cost little and find what the two lopsided ones miss.
+const MOST_NODES_SHUFFLED: usize = 250;
+const SHUFFLES: u8 = 10;
+
 impl Order {
+    /// Those to try besides the likely one, to see whether chance matters on a cluster with this many nodes.
+    pub fn others(nodes: usize) -> impl Iterator<Item = Self> {
+        let shuffles = if nodes <= MOST_NODES_SHUFFLED { SHUFFLES } else { 0 };
+        [Self::First, Self::Last].into_iter().chain((0..shuffles).map(Self::Shuffled))
+    }
+
     /// To sort equals by. In the likely order all tie, and so stay as they are.
     pub fn rank_of(self, name: &str) -> u64 {
         let hash = |seed: u8| FixedState::with_seed(seed.into()).hash_one(name);

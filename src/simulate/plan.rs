@@ -3,100 +3,192 @@
 use std::sync::Arc;
 
 use super::allowance::Cancelled;
+use super::batch::{Phase, Stuck};
+use super::branch::Branch;
 use super::change::{Change, Scene};
-use super::controllers::job::FailedPods;
-use super::controllers::target::{Renewal, Target};
-use super::controllers::{daemon_set, reconcile};
-use super::outcome::{Fate, Outcome, Stranded};
-use super::successor;
+use super::outcome::{Arrival, Doubt, Fate, Outcome};
+use super::replay::{Replay, Unreplaced};
+use super::rollout::{Renewal, Rollout};
+use super::start::release;
+use super::workloads::daemon_set;
+use super::workloads::job::FailedPods;
 use crate::index::{Cluster, Slot};
-use crate::kinds::Kind;
-use crate::model::{Key, Name, Owner, Pod, Workload};
+use crate::kinds::{Kind, Object};
+use crate::model::{Pod, Workload, WorkloadKind};
 
 /// What earlier steps have left undone.
 #[derive(Clone, Default)]
 pub struct Backlog {
-    /// The pods that have left, and whose replacements have no node.
-    owed: Vec<Arc<Pod>>,
+    unreplaced: Vec<Unreplaced>,
     jobs: FailedPods,
-    /// The workloads that were applied, scaled or restarted.
-    pub targets: Vec<Target>,
+    pub managed: Vec<Managed>,
+}
+
+/// A workload that was applied, scaled or restarted, and whose controller counts its pods from then on.
+#[derive(Clone)]
+pub struct Managed {
+    pub rollout: Rollout,
+    /// Its controller has yet to look at it.
+    pub is_new: bool,
+    /// From the latest step: what stops it, and the fewest pods that were Ready, if it deleted any.
+    pub stuck: Option<Stuck>,
+    pub fewest_ready: Option<u32>,
 }
 
 impl Backlog {
-    pub fn owed(&self) -> u32 {
-        self.owed.len() as u32
+    /// How many pods have left, and have no replacement that runs.
+    pub fn unreplaced(&self) -> u32 {
+        self.unreplaced.len() as u32
     }
 
-    /// From here on its controller counts the workload's pods by itself, so none is owed.
-    pub fn aim_at(&mut self, cluster: &Cluster, workload: &Workload, renewal: Option<Renewal>) -> &Target {
-        let owner = workload.as_owner();
-        let is_its = |namespace: &Name, other: Owner| *namespace == workload.namespace && other == owner;
-        self.owed.retain(|pod| !is_its(&pod.namespace, cluster.top_owner(pod)));
-        let position = self.targets.iter().position(|own| is_its(&own.workload.namespace, own.workload.as_owner()));
-        let earlier = position.map(|position| self.targets.remove(position));
-        self.targets.push(Target::new(cluster, workload, renewal, earlier));
-        &self.targets[self.targets.len() - 1]
+    /// Stores `workload`, and returns it as it is stored.
+    pub fn apply(&mut self, branch: &mut Branch<'_>, workload: &Workload, renewal: Option<Renewal>) -> Arc<Workload> {
+        let position = self.managed.iter().position(|managed| managed.rollout.workload.id() == workload.id());
+        let earlier = position.map(|position| self.managed.remove(position).rollout);
+        let mut managed = Managed::new(Rollout::new(branch.cluster(), workload, renewal, earlier));
+        let cluster = branch.cluster().clone();
+        let pods = Vec::from_iter(self.unreplaced.extract_if(.., |earlier| managed.owns(&cluster, &earlier.pod)));
+        for member in pods.into_iter().filter_map(|earlier| earlier.pending) {
+            managed.rollout.adopt(branch, member);
+        }
+        let mut stored = Arc::clone(&managed.rollout.workload);
+        if matches!(workload.kind, WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) {
+            Arc::make_mut(&mut stored).revision = Some(managed.rollout.hash().clone());
+        }
+        let kind = workload.kind.api_version().and(Kind::named(workload.kind.as_str()));
+        if let Some(kind) = kind.filter(|kind| *kind != Kind::Pod) {
+            branch.put_object(kind, &workload.key(), Object::Workload(Arc::clone(&stored)));
+        }
+        self.managed.push(managed);
+        stored
+    }
+}
+
+impl Managed {
+    fn new(rollout: Rollout) -> Self {
+        Self { rollout, is_new: true, stuck: None, fewest_ready: None }
+    }
+
+    pub fn is_met(&self) -> bool {
+        self.rollout.status.is_met()
+    }
+
+    fn owns(&self, cluster: &Cluster, pod: &Pod) -> bool {
+        pod.namespace == self.rollout.workload.namespace && cluster.top_owner(pod) == self.rollout.workload.as_owner()
+    }
+
+    /// Takes over the replacements that this step has left without a node.
+    fn adopt_stranded(&mut self, replay: &mut Replay<'_>, stranded: &[usize]) {
+        for &index in stranded {
+            if self.owns(replay.before(), replay.departures()[index].pod)
+                && let Some(member) = replay.hand_over(index)
+            {
+                self.rollout.adopt(replay.after_mut(), member);
+            }
+        }
+    }
+
+    /// Returns whether a pod has started or stopped.
+    fn settle(&mut self, replay: &mut Replay<'_>) -> Result<bool, Cancelled> {
+        let (rollout, branch) = (&mut self.rollout, replay.after_mut());
+        rollout.list_pods(branch);
+        let settled = rollout.settle(branch)?;
+        self.stuck = rollout.limit(branch, &settled).map(|limit| Stuck { cluster: branch.cluster().clone(), limit });
+        self.fewest_ready = self.fewest_ready.into_iter().chain(settled.fewest_ready).min();
+        self.is_new = false;
+        // A pod that cannot attach its disk is made afresh in the next step.
+        rollout.withdraw(branch, |member| member.phase == Phase::AwaitsDisk);
+        // The replacement of an evicted pod comes from the ReplicaSet that is stored.
+        for set in rollout.replica_sets() {
+            let stored = branch.cluster().catalog().workload(&set.namespace, &set.as_owner());
+            if stored.is_none_or(|stored| stored.replicas != set.replicas) {
+                branch.put_object(Kind::ReplicaSet, &set.key(), Object::Workload(set.into()));
+            }
+        }
+        replay.note_settled(&rollout.workload, &settled, Arrival::NewReplica);
+        if let Some(doubt) = rollout.doubt() {
+            replay.doubt(Doubt::NotChecked(doubt));
+        }
+        replay.replace_victims()?;
+        Ok(!settled.started.is_empty() || !settled.deleted.is_empty())
     }
 }
 
 impl<'a> Scene<'a> {
-    /// Like `change_nodes`, on a branch that names its pods. The new backlog still has the targets that this step has met.
+    /// Like `change_nodes`, on a branch that names its pods. The new backlog still has the rollouts that this step has met.
     pub fn step(
         &self,
         slots: &[Slot],
         change: Change,
         backlog: &'a Backlog,
     ) -> Result<(Outcome<'a>, Backlog), Cancelled> {
+        let before = self.before.cluster();
         let may_gain_daemons = matches!(change, Change::Edit(_) | Change::Add { .. });
-        let mut replay = self.play(slots, change, &backlog.owed, backlog.jobs.clone())?;
-        let mut targets = backlog.targets.clone();
-        targets.retain(|target| !target.is_met() || target.is_new());
+        let deleted = before.nodes().set_of(slots.iter().copied().filter(|_| matches!(change, Change::Delete)));
+        let mut replay = self.play(slots, change, &backlog.unreplaced, backlog.jobs.clone())?;
+        let mut managed =
+            Vec::from_iter(backlog.managed.iter().filter(|managed| managed.is_new || !managed.is_met()).cloned());
+        for workload in managed.iter_mut() {
+            workload.fewest_ready = None;
+            // A DaemonSet's Pending pod goes with the node that it is pinned to.
+            workload.rollout.withdraw(replay.after_mut(), |member| {
+                !member.is_indexed() && member.request.node.is_some_and(|slot| deleted.contains(slot))
+            });
+        }
         if may_gain_daemons {
             let after = replay.after().cluster();
-            for workload in daemon_set::left_short(self.before.cluster().nodes(), after) {
-                if targets.iter().all(|own| own.workload.id() != workload.id()) {
-                    targets.push(Target::new(after, workload, None, None));
+            for workload in daemon_set::left_short(before.nodes(), after) {
+                if managed.iter().all(|managed| managed.rollout.workload.id() != workload.id()) {
+                    managed.push(Managed::new(Rollout::new(after, workload, None, None)));
                 }
             }
         }
-        // One workload may give back the room or the quota that another waits for.
-        for turn in 0..2 {
-            for target in targets.iter_mut().filter(|target| turn == 0 || !target.is_met()) {
-                let fewest = target.fewest_ready.filter(|_| turn > 0);
-                reconcile::run(&mut replay, target)?;
-                target.fewest_ready = target.fewest_ready.into_iter().chain(fewest).min();
-            }
-        }
-        replay.replace_victims()?;
-        if !targets.is_empty() {
+        settle_all(&mut replay, &mut managed)?;
+        if !managed.is_empty() {
             self.schedule_pending(&mut replay)?;
         }
-        replay.try_placing(&Vec::from_iter(0..backlog.owed.len()))?;
-        let jobs = replay.failed_pods().clone();
-        let mut outcome = replay.finish();
-        let before = self.before.cluster();
-        let is_managed = |pod: &Pod| {
-            let owner = before.top_owner(pod);
-            targets.iter().any(|own| own.workload.namespace == pod.namespace && own.workload.as_owner() == owner)
-        };
-        let mut owed = Vec::new();
-        for departure in outcome.departures.iter().filter(|departure| matches!(departure.fate, Fate::Stranded(_))) {
-            let pod = departure.pod;
-            if !pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_managed(pod) {
-                // One that was bound and cannot attach its disk is tried afresh.
-                if matches!(departure.fate, Fate::Stranded(Stranded::DiskIsHeld(_))) {
-                    outcome.after.evict(&Key::new(&pod.namespace, &successor::name_after(pod)));
-                }
-                owed.push(Arc::new(pod.clone()));
+        replay.try_placing(&Vec::from_iter(0..backlog.unreplaced.len()))?;
+
+        let (jobs, stranded, mut unreplaced) = (replay.failed_pods().clone(), stranded(&replay), Vec::new());
+        for workload in managed.iter_mut() {
+            workload.adopt_stranded(&mut replay, &stranded);
+        }
+        for index in stranded {
+            let (pod, pending) = (replay.departures()[index].pod, replay.hand_over(index));
+            let has_failed = |job| jobs.failed_jobs().contains_key(&(pod.namespace.clone(), job));
+            if pod.is_owned_by(Kind::DaemonSet.as_str()) || pod.owner.clone().is_some_and(has_failed) {
+                pending.iter().for_each(|member| release(replay.after_mut(), member));
+            } else if !managed.iter().any(|managed| managed.owns(before, pod)) {
+                unreplaced.push(Unreplaced { pod: Arc::new(pod.clone()), pending });
             }
         }
+        let mut outcome = replay.finish();
         for (namespace, job) in jobs.failed_jobs().keys() {
             for pod in outcome.after.cluster().pods_of(namespace, job) {
                 outcome.after.evict(&pod.key());
             }
-            owed.retain(|pod| (&pod.namespace, pod.owner.as_ref()) != (namespace, Some(job)));
         }
-        Ok((outcome, Backlog { owed, jobs, targets }))
+        Ok((outcome, Backlog { unreplaced, jobs, managed }))
     }
+}
+
+/// One workload may give back the room or the quota that another waits for, so they take turns until none moves.
+fn settle_all(replay: &mut Replay<'_>, managed: &mut [Managed]) -> Result<(), Cancelled> {
+    let mut is_first_turn = true;
+    loop {
+        let (stranded, mut has_moved) = (stranded(replay), false);
+        for workload in managed.iter_mut().filter(|workload| is_first_turn || !workload.is_met()) {
+            workload.adopt_stranded(replay, &stranded);
+            has_moved |= workload.settle(replay)?;
+        }
+        if !has_moved {
+            return Ok(());
+        }
+        is_first_turn = false;
+    }
+}
+
+fn stranded(replay: &Replay<'_>) -> Vec<usize> {
+    let departures = replay.departures();
+    (0..departures.len()).filter(|&index| matches!(departures[index].fate, Fate::Stranded(_))).collect()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::branch::Branch;
-use super::controllers::disruption::Budgets;
+use super::disruption::Budgets;
 use super::preempted::{Choice, Preempted, PreemptionState};
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::PodDisruptionBudget;

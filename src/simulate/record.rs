@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::controllers::stateful_set::Readiness;
 use super::outcome::{Departure, Diagnose, Doubt, Event, Fate, Stranded};
+use super::readiness::Readiness;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::{Name, NotChecked, Owner, Pod};
 use crate::place::{Fit, not_checked};
 
-/// It stands apart from the branch, so that it can grow while a scheduler holds that.
 pub(super) struct Record<'a> {
     pub changed: SlotSet,
     pub diagnose: Diagnose,

@@ -7,26 +7,33 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::allowance::Cancelled;
-use super::autoscaler;
+use super::batch::{Attachment, Batch, Member, Nodes, Phase, PodRequest, Started};
 use super::branch::Branch;
-use super::controllers::daemon_set;
-use super::controllers::disruption::{Budgets, Surveys};
-use super::controllers::job::{Exit, FailedPods, Response};
-use super::controllers::stateful_set::{self, Wait};
+use super::disruption::{Budgets, Surveys};
 use super::outcome::{Arrival, Departure, Diagnose, Doubt, Event, Fate, Outcome, Reason, Stranded};
 use super::preempted::Preemptions;
 use super::queue::Queue;
+use super::readiness::Wait;
 use super::record::{Progress, Record};
+use super::rollout::Settled;
 use super::scaled::Answer;
-use super::scheduler::{Attachment, Scheduler};
-use super::successor::{self, Successor};
-use crate::admit::quota;
+use super::start::{release, start};
+use super::workloads::job::{Exit, FailedPods, Response};
+use super::workloads::successor::{self, Successor};
+use super::workloads::{daemon_set, stateful_set};
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
 use crate::kinds::Kind;
-use crate::model::{Key, Name, Owner, Pod};
-use crate::place::not_checked;
+use crate::model::{Key, Name, Owner, Pod, Workload};
 
-/// Twins that leave together, for one reason. Later steps read only the first, which spares them most cache misses.
+/// A pod that left in an earlier step of a plan, and whose replacement does not run.
+#[derive(Clone)]
+pub(super) struct Unreplaced {
+    pub pod: Arc<Pod>,
+    /// The replacement, if it has been made and is Pending.
+    pub pending: Option<Member>,
+}
+
+/// Pods with one controller, spec and labels that leave for one reason. Reading only the first spares most cache misses.
 pub(super) struct EvictionBatch<'a> {
     pub pods: Vec<&'a IndexedPod>,
     pub reason: Reason,
@@ -42,6 +49,8 @@ pub(super) struct Replay<'a> {
     /// The departures that preemption has begun, or sent back to wait, since they were last taken.
     setbacks: Vec<usize>,
     refusals: HashMap<usize, Arc<[Answer]>>,
+    /// By departure: its replacement, while that is Pending or awaits a disk.
+    waiting_pods: HashMap<usize, Member>,
     carried: usize,
     surveys: Arc<Surveys>,
 }
@@ -65,15 +74,17 @@ impl<'a> Replay<'a> {
             victims: HashSet::default(),
             setbacks: Vec::new(),
             refusals: HashMap::default(),
+            waiting_pods: HashMap::default(),
             carried: 0,
             surveys,
         }
     }
 
     /// Takes up the pods that left in earlier steps, whose replacements still have no node.
-    pub fn carry(&mut self, owed: &'a [Arc<Pod>], jobs: FailedPods) {
-        (self.carried, self.jobs) = (owed.len(), jobs);
-        for pod in owed {
+    pub fn carry(&mut self, unreplaced: &'a [Unreplaced], jobs: FailedPods) {
+        (self.carried, self.jobs) = (unreplaced.len(), jobs);
+        for (index, Unreplaced { pod, pending }) in unreplaced.iter().enumerate() {
+            self.waiting_pods.extend(pending.clone().map(|member| (index, member)));
             self.record.readiness.record_departure(self.before, pod);
             let lingers = self.before.pods().get(&pod.key()).is_some_and(|own| own.is_terminating)
                 && [Kind::StatefulSet, Kind::Job].iter().any(|kind| pod.is_owned_by(kind.as_str()));
@@ -91,12 +102,23 @@ impl<'a> Replay<'a> {
         &self.jobs
     }
 
-    /// As they are before the change.
+    /// Gives up on a departure, and returns its replacement if that is Pending. One that awaits a disk is deleted.
+    pub fn hand_over(&mut self, departure: usize) -> Option<Member> {
+        self.record.progress[departure].is_waiting = false;
+        let member = self.waiting_pods.remove(&departure)?;
+        if member.phase == Phase::AwaitsDisk {
+            release(&mut self.after, &member);
+            return None;
+        }
+        Some(member)
+    }
+
+    /// The budgets as they are before the change.
     pub fn budgets(&self) -> Budgets {
         Budgets::sharing(Arc::clone(&self.surveys))
     }
 
-    /// Those of this change.
+    /// Without the departures that are carried over from earlier steps.
     pub fn own_departures(&self) -> &[Departure<'a>] {
         &self.record.departures[self.carried..]
     }
@@ -156,6 +178,20 @@ impl<'a> Replay<'a> {
         self.record.readiness.record_ready(pod);
         self.shift(&pod.namespace, workload, 1);
         self.note(Event::Arrives(Arc::clone(pod), slot, arrival));
+    }
+
+    /// Notes what the controller of `workload` has done by itself.
+    pub fn note_settled(&mut self, workload: &Workload, settled: &Settled, arrival: Arrival) {
+        if !settled.deleted.is_empty() {
+            self.shift(&workload.namespace, workload.as_owner(), -(settled.deleted.len() as i64));
+        }
+        for (pod, slot) in &settled.started {
+            self.arrive(pod, workload.as_owner(), *slot, arrival);
+        }
+        self.record.doubts.extend(settled.not_checked.iter().cloned().map(Doubt::NotChecked));
+        if let Attachment::ByChance(disk) = &settled.attachment {
+            self.doubt(Doubt::MayMissDisk(disk.clone()));
+        }
     }
 
     /// Deletes `pod`. Its replacement waits for `replace_waiting`.
@@ -223,8 +259,8 @@ impl<'a> Replay<'a> {
         self.record.departures.push(departure);
     }
 
-    /// Gives `departures` their last word.
-    pub fn settle(&mut self, departures: &[usize], fate: &Fate) {
+    /// Sets the fate of `departures`, which are not tried again.
+    pub fn conclude(&mut self, departures: &[usize], fate: &Fate) {
         for &index in departures {
             self.record.set(index, fate.clone(), false);
         }
@@ -319,7 +355,9 @@ impl<'a> Replay<'a> {
                     self.record.set(index, Fate::Stranded(Stranded::Queued), true);
                     self.queue.put_back(std::iter::once(index));
                     waiting.push(index);
-                    *victim = Arc::new(Pod { name: format!("{}#next", old.name).into(), ..Pod::clone(victim) });
+                    let PodRequest { name, origin, .. } = successor::named_after(old);
+                    let (name, origin) = (name.unwrap_or_default(), origin.unwrap_or_default());
+                    *victim = Arc::new(Pod { name, origin, ..Pod::clone(victim) });
                 } else {
                     self.shift(&victim.namespace, before.top_owner(victim), -1);
                 }
@@ -340,7 +378,7 @@ impl<'a> Replay<'a> {
         batches.sort_by_key(|&(pod, _)| (Reverse(pod.priority()), turn(pod), &pod.namespace, &pod.owner));
         for owned in batches.chunk_by_mut(|(a, _), (b, _)| (&a.owner, &a.namespace) == (&b.owner, &b.namespace)) {
             if owned[0].0.is_owned_by(Kind::StatefulSet.as_str()) {
-                owned.sort_by_cached_key(|(pod, _)| stateful_set::ordinal(pod));
+                owned.sort_by_cached_key(|(pod, _)| stateful_set::ordinal(&pod.name));
             }
         }
         let runs = batches.chunk_by(|(a, _), (b, _)| successor::are_alike(self.before, a, b));
@@ -356,100 +394,109 @@ impl<'a> Replay<'a> {
                 (next, doubts)
             }
             Successor::Refused(problem) => {
-                self.settle(run, &Fate::Stranded(Stranded::Refused(Arc::new(problem))));
+                self.conclude(run, &Fate::Stranded(Stranded::Refused(Arc::new(problem))));
                 return Ok(());
             }
             Successor::None(loss) => {
-                self.settle(run, &Fate::Lost(loss));
+                self.conclude(run, &Fate::Lost(loss));
                 return Ok(());
             }
         };
         Arc::make_mut(&mut next).share_with(old);
-        if old.is_owned_by(Kind::DaemonSet.as_str()) {
-            return self.replace_daemons(run, &next, doubts);
-        }
-        let (order, names_pods) = (self.after.order(), self.after.names_pods());
-        let mut scheduler = Scheduler::new(&mut self.after, next, order);
-        let doubt = self.record.take_doubts(doubts, not_checked::of_pod(scheduler.cluster(), scheduler.fit()));
-        let may_return = scheduler.fit().allowed().intersects(&self.record.changed);
-        let (mut stranded, mut refused) = (None, Vec::new());
-        for (position, &index) in run.iter().enumerate() {
-            let old = self.record.departures[index].pod;
-            let doubt = match self.record.readiness.wait_for(old) {
-                None => doubt.clone(),
-                Some(Wait::Certain(lower)) => {
-                    self.record.set(index, Fate::Stranded(Stranded::BehindOrdinal(lower)), true);
-                    continue;
+        // Under `OrderedReady`, a pod that is down between two ordinals holds back the higher one.
+        let is_ordered = self.record.readiness.is_ordered(old);
+        let ordinal = |index: usize| stateful_set::ordinal(&self.departures()[index].pod.name);
+        let batches =
+            Vec::from_iter(run.chunk_by(|&lower, &higher| !is_ordered || ordinal(lower) + 1 == ordinal(higher)));
+        for departures in batches {
+            let lowest = self.departures()[departures[0]].pod;
+            if let Some(Wait::Certain(lower)) = self.record.readiness.wait_for(lowest) {
+                for &index in departures {
+                    self.record.set(index, Fate::Stranded(Stranded::BehindOrdinal(lower.clone())), true);
                 }
-                Some(Wait::Possible(doubt)) => self.record.take_doubts(vec![doubt], Vec::new()),
-            };
-            // Either may be lifted by a pod that leaves later.
-            if let Some(stranded) = held_back(&scheduler) {
-                self.record.set(index, Fate::Stranded(stranded), true);
                 continue;
             }
-            let feasible = (may_return && index >= self.carried).then(|| scheduler.feasible().clone());
-            // A replica that finds no node changes nothing, so the next finds none either.
-            let pending = (run.len() - position) as u32;
-            if let Some(to) = if stranded.is_none() {
-                autoscaler::schedule(&mut scheduler, names_pods.then(|| successor::name_after(old)), None, pending)
-            } else {
-                None
-            } {
-                if let Some(feasible) = feasible {
-                    self.record.note_return(scheduler.cluster(), old, scheduler.fit().pod(), &feasible);
-                }
-                match scheduler.latest_attachment().clone() {
-                    Attachment::Sure => self.record.replaced(index, to, doubt),
-                    Attachment::Lucky(disk) => {
-                        let doubt = self.record.take_doubts(vec![Doubt::MayMissDisk(disk)], Vec::new());
-                        self.record.replaced(index, to, doubt);
-                    }
-                    Attachment::Blocked(disk) => {
-                        self.record.set(index, Fate::Stranded(Stranded::DiskIsHeld(disk)), false);
-                    }
-                }
-            } else {
-                let fate =
-                    stranded.get_or_insert_with(|| self.record.no_node(scheduler.cluster(), scheduler.fit())).clone();
-                // No pod that comes or goes later changes what the node rules and its volumes allow.
-                self.record.set(index, fate, !scheduler.fit().allowed().is_empty());
-                refused.push(index);
-            }
-        }
-        if let Some(answers) = self.after.take_refusal().map(Arc::<[Answer]>::from) {
-            self.refusals.extend(refused.into_iter().map(|index| (index, Arc::clone(&answers))));
+            let nodes = if old.is_owned_by(Kind::DaemonSet.as_str()) { Nodes::Pinned } else { Nodes::Any };
+            let requests = departures.iter().map(|&index| self.request(index, nodes)).collect();
+            let watched = Some(self.record.changed.clone());
+            let batch =
+                Batch { nodes, starts_in_order: is_ordered, watched, ..Batch::new(Arc::clone(&next), requests) };
+            let started = start(&mut self.after, batch)?;
+            self.record_fates(departures, started, doubts.clone());
         }
         Ok(())
     }
 
-    /// Each replacement is for the node of the pod that it replaces.
-    fn replace_daemons(&mut self, run: &[usize], next: &Arc<Pod>, doubts: Vec<Doubt>) -> Result<(), Cancelled> {
-        let fit = self.after.fit(Arc::clone(next));
-        let doubt = self.record.take_doubts(doubts, not_checked::of_pod(self.after.cluster(), &fit));
-        let homes: Vec<(usize, Slot)> = run
-            .iter()
-            .filter_map(|&index| Some((index, self.before.slot_under(self.departures()[index].pod)?)))
-            .collect();
-        let (record, mut turns, mut pending) = (&mut self.record, homes.iter(), Vec::new());
-        daemon_set::for_each_node(&mut self.after, next, homes.iter().map(|(_, slot)| *slot), |scheduler, slot| {
-            let Some(&(index, _)) = turns.next() else { return };
-            let old = record.departures[index].pod;
-            if let Some(refusal) = quota::refusal(scheduler.cluster(), next) {
-                record.set(index, Fate::Stranded(Stranded::Refused(Arc::new(refusal.problem))), true);
-            } else if daemon_set::bind(scheduler, slot, || Some(format!("{}#next", old.name).into())) {
-                record.note_return(scheduler.cluster(), old, next, &scheduler.cluster().nodes().set_of([slot]));
-                record.replaced(index, slot, doubt.clone());
-            } else {
-                pending.push((index, slot));
-            }
-        })?;
-        for (index, slot) in pending {
-            let fit = self.after.fit(daemon_set::pinned(next, Some(&self.before.nodes().node(slot).name)));
-            let fate = self.record.no_node(self.after.cluster(), &fit);
-            self.record.set(index, fate, !fit.allowed().is_empty());
+    /// Asks for the replacement of a departure, in place of any that waits.
+    fn request(&mut self, departure: usize, nodes: Nodes) -> PodRequest {
+        let old = self.departures()[departure].pod;
+        let mut request = if self.after.names_pods() { successor::named_after(old) } else { PodRequest::default() };
+        if let Some(waiting) = self.waiting_pods.remove(&departure) {
+            release(&mut self.after, &waiting);
+            request.node = waiting.slot;
         }
-        Ok(())
+        if nodes == Nodes::Pinned {
+            request.node = self.before.slot_under(old);
+        }
+        request
+    }
+
+    /// `started` has the replacements of `departures`, in their order.
+    fn record_fates(&mut self, departures: &[usize], started: Started, doubts: Vec<Doubt>) {
+        let Started { members, refusals, fit, attachment, not_checked, choices, .. } = started;
+        let doubt = self.record.take_doubts(doubts, not_checked);
+        let answers = self.after.take_refusal().map(Arc::<[Answer]>::from);
+        let refusal = refusals.into_iter().next().map(|refusal| Arc::new(refusal.problem));
+        let (mut members, mut choices, mut no_node) = (members.into_iter(), choices.into_iter().peekable(), None);
+        for (position, &index) in departures.iter().enumerate() {
+            let (old, member) = (self.departures()[index].pod, members.next());
+            let feasible = choices.next_if(|(chosen, _)| *chosen == position).map(|(_, feasible)| feasible);
+            let wait = self.record.readiness.wait_for(old);
+            let Some(member) = member else {
+                // A pod that leaves later may free the quota, or the lower ordinal's node.
+                let stranded = match (wait, &refusal) {
+                    (Some(Wait::Certain(lower)), _) => Stranded::BehindOrdinal(lower),
+                    (_, Some(problem)) => Stranded::Refused(Arc::clone(problem)),
+                    _ => Stranded::Queued,
+                };
+                self.record.set(index, Fate::Stranded(stranded), true);
+                continue;
+            };
+            let mut doubt = match wait {
+                Some(Wait::Possible(doubt)) => self.record.take_doubts(vec![doubt], Vec::new()),
+                _ => doubt.clone(),
+            };
+            let is_pinned = old.is_owned_by(Kind::DaemonSet.as_str());
+            match (member.slot, member.phase, &attachment) {
+                (None, ..) => {
+                    let pin =
+                        member.request.node.filter(|_| is_pinned).map(|slot| &self.before.nodes().node(slot).name);
+                    let pinned_fit = pin.map(|node| self.after.fit(daemon_set::pinned(fit.pod(), Some(node))));
+                    if no_node.is_none() || pinned_fit.is_some() {
+                        no_node = Some(self.record.no_node(self.after.cluster(), pinned_fit.as_ref().unwrap_or(&fit)));
+                    }
+                    // No pod that comes or goes later changes what the node rules and its volumes allow.
+                    let may_fit_later = !pinned_fit.as_ref().unwrap_or(&fit).allowed().is_empty();
+                    self.record.set(index, no_node.clone().unwrap_or(Fate::Stranded(Stranded::Queued)), may_fit_later);
+                    self.refusals.extend(answers.clone().map(|answers| (index, answers)));
+                    self.waiting_pods.insert(index, member);
+                }
+                (_, Phase::AwaitsDisk, Attachment::Blocked(disk)) => {
+                    self.record.set(index, Fate::Stranded(Stranded::DiskIsHeld(disk.clone())), true);
+                    self.waiting_pods.insert(index, member);
+                }
+                (Some(to), ..) => {
+                    let feasible = if is_pinned { Some(self.before.nodes().set_of([to])) } else { feasible };
+                    if let Some(feasible) = feasible.filter(|_| index >= self.carried) {
+                        self.record.note_return(self.after.cluster(), old, fit.pod(), &feasible);
+                    }
+                    if let Attachment::ByChance(disk) = &attachment {
+                        doubt = self.record.take_doubts(vec![Doubt::MayMissDisk(disk.clone())], Vec::new());
+                    }
+                    self.record.replaced(index, to, doubt);
+                }
+            }
+        }
     }
 
     pub fn finish(mut self) -> Outcome<'a> {
@@ -489,16 +536,4 @@ impl<'a> Replay<'a> {
             }
         }
     }
-}
-
-/// Why the next replica would not run, whichever feasible node it got.
-fn held_back(scheduler: &Scheduler<'_, '_>) -> Option<Stranded> {
-    if let Some(refusal) = quota::refusal(scheduler.cluster(), scheduler.fit().pod()) {
-        return Some(Stranded::Refused(Arc::new(refusal.problem)));
-    }
-    scheduler
-        .contested_disk()
-        .filter(|disk| !scheduler.feasible().contains(disk.node))
-        .cloned()
-        .map(Stranded::DiskIsHeld)
 }

@@ -1,15 +1,16 @@
-//! Binds the replicas of one pod, one at a time, each counting against the next.
+//! kube-scheduler, for the replicas of one pod: each counts against the next. Only `start` drives it.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::batch::{Attachment, PodRequest};
 use super::branch::Branch;
-use super::controllers::persistent_volume;
 use super::order::Order;
-use super::preemption;
+use super::{preemption, volume_binder};
 use crate::index::{Cluster, Slot, SlotSet};
-use crate::model::{CPU, MEMORY, Name, Pod};
+use crate::kinds::{Kind, Object};
+use crate::model::{CPU, Key, MEMORY, Pod};
 use crate::place::volumes::{SharedDisk, shared_disk};
 use crate::place::{Fit, Impact, NodeInfo, Outvoted, Rules, Scoring};
 
@@ -19,23 +20,10 @@ const SAMPLE: usize = 8;
 const MOST_NODES_SCORED: usize = 250;
 const MOST_REPLICAS_SCORED: u32 = 1000;
 
-/// What a `ReadWriteOnce` disk that another pod has means for a replica that has been bound.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Attachment {
-    /// There is no such disk, or no other node would have taken the replica.
-    #[default]
-    Sure,
-    /// It went to the disk's node, and could as well have gone to another.
-    Lucky(SharedDisk),
-    /// It went to another node, where it never starts.
-    Blocked(SharedDisk),
-}
-
 /// It holds the branch for as long as it lives, so nothing else can change under its fit.
 pub struct Scheduler<'b, 'a> {
     branch: &'b mut Branch<'a>,
     fit: Fit,
-    order: Order,
     /// The allowed nodes by score, best first, once they are needed.
     tiers: Option<Arc<[SlotSet]>>,
     /// `fit.feasible()`, kept up to date so that most replicas cost no pass over the nodes.
@@ -47,14 +35,14 @@ pub struct Scheduler<'b, 'a> {
     cursor: usize,
     is_unscorable: bool,
     disk: Option<SharedDisk>,
-    latest_attachment: Attachment,
     replicas_scored: u32,
     /// For each replica whose scores took it past a node that it prefers.
     outvoted: Vec<Outvoted>,
+    overwritten: Vec<(Kind, Key, Option<Object>)>,
 }
 
 impl<'b, 'a> Scheduler<'b, 'a> {
-    pub fn new(branch: &'b mut Branch<'a>, pod: Arc<Pod>, order: Order) -> Self {
+    pub fn new(branch: &'b mut Branch<'a>, pod: Arc<Pod>) -> Self {
         // Workloads start their samples in different places, or all would crowd the first nodes.
         let cursor = pod.name.bytes().fold(0_usize, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
         let is_unscorable = pod.steering().unscorable().is_some();
@@ -62,13 +50,12 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         let fit = branch.fit(pod);
         Self {
             disk,
-            latest_attachment: Attachment::Sure,
+            overwritten: Vec::new(),
             replicas_scored: 0,
             outvoted: Vec::new(),
             feasible: fit.feasible(),
             branch,
             fit,
-            order,
             tiers: None,
             best: Default::default(),
             replicas_on: HashMap::default(),
@@ -94,20 +81,6 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         &self.feasible
     }
 
-    /// For the replica that was bound last.
-    pub fn latest_attachment(&self) -> &Attachment {
-        &self.latest_attachment
-    }
-
-    /// The disk that the next replica might be bound away from.
-    pub fn contested_disk(&self) -> Option<&SharedDisk> {
-        self.disk.as_ref().filter(|disk| self.feasible.iter().any(|slot| slot != disk.node))
-    }
-
-    pub fn outvoted(&self) -> &[Outvoted] {
-        &self.outvoted
-    }
-
     /// Evicts pods so that some node takes the next replica, or `only` does, if the branch preempts. Returns that node.
     pub fn make_room(&mut self, only: Option<Slot>) -> Option<Slot> {
         // The scheduler's first victims are not always enough, and then it tries again.
@@ -126,38 +99,32 @@ impl<'b, 'a> Scheduler<'b, 'a> {
     }
 
     /// `change` returns the pod's new fit, if it has changed the branch.
-    pub(super) fn change_nodes(&mut self, change: impl FnOnce(&mut Branch<'a>, &Fit) -> Option<Fit>) {
+    pub fn change_nodes(&mut self, change: impl FnOnce(&mut Branch<'a>, &Fit) -> Option<Fit>) {
         if let Some(fit) = change(self.branch, &self.fit) {
             (self.feasible, self.fit, self.tiers, self.best.0) = (fit.feasible(), fit, None, 0);
         }
     }
 
-    pub fn into_fit(self) -> Fit {
-        self.fit
+    /// The fit, the preferences that were outvoted, and the claims and volumes as they were before they were bound.
+    pub fn finish(self) -> (Fit, Vec<Outvoted>, Vec<(Kind, Key, Option<Object>)>) {
+        (self.fit, self.outvoted, self.overwritten)
     }
 
-    /// Binds one replica to a feasible node: to `preferred_node`, if that is one. It needs a `name` only to be found again.
-    pub fn schedule(&mut self, name: Option<Name>, preferred_node: Option<Slot>) -> Option<Slot> {
+    /// The node for the next replica, which is `preferred_node` if that is feasible. Its victims are evicted.
+    pub fn select(&mut self, preferred_node: Option<Slot>) -> Option<Slot> {
         if self.is_unscorable && self.feasible.len() > 1 {
             return None;
         }
-        let preferred_node = preferred_node.or_else(|| self.hoped_for_node());
-        let slot = preferred_node
+        preferred_node
+            .or_else(|| self.node_of_foreign_disk())
             .filter(|&slot| self.feasible.contains(slot))
             .or_else(|| self.choose())
-            .or_else(|| self.make_room(None))?;
-        self.latest_attachment = match self.contested_disk() {
-            None => Attachment::Sure,
-            Some(disk) if disk.node == slot => Attachment::Lucky(disk.clone()),
-            Some(disk) => Attachment::Blocked(disk.clone()),
-        };
-        self.bind(name, slot);
-        Some(slot)
+            .or_else(|| self.make_room(None))
     }
 
     /// A pod may well land beside another workload's disk. Beside a replica of its own it will not, since the default
     /// scores spread those.
-    fn hoped_for_node(&mut self) -> Option<Slot> {
+    fn node_of_foreign_disk(&mut self) -> Option<Slot> {
         let (node, pod) = (self.disk.as_ref()?.node, self.fit.pod());
         let is_replica = |other: &&Arc<Pod>| (&other.namespace, &other.labels) == (&pod.namespace, &pod.labels);
         let replicas = self.branch.cluster().pods().on_node(node).filter(is_replica).count() as u32;
@@ -165,9 +132,22 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         (replicas == 0).then_some(node)
     }
 
-    fn bind(&mut self, name: Option<Name>, slot: Slot) {
+    /// Binds a replica to a feasible node, and returns it as the branch now has it.
+    pub fn bind(&mut self, request: &PodRequest, slot: Slot) -> (Arc<Pod>, Attachment) {
+        let contested = self.disk.clone().filter(|disk| self.feasible.iter().any(|other| other != disk.node));
+        let attachment = match contested {
+            None => Attachment::Sure,
+            Some(disk) if disk.node == slot => Attachment::ByChance(disk),
+            Some(disk) => Attachment::Blocked(disk),
+        };
+        let claims_bound = self.overwritten.len();
+        let stored = self.store(request, slot, !matches!(attachment, Attachment::Blocked(_)));
+        self.count_against_next(slot, self.overwritten.len() > claims_bound);
+        (stored, attachment)
+    }
+
+    fn count_against_next(&mut self, slot: Slot, has_bound_claims: bool) {
         let pod = Arc::clone(self.fit.pod());
-        let has_bound_claims = self.branch.rules() == Rules::All && self.store(&pod, name, slot);
         *self.replicas_on.entry(slot).or_default() += 1;
         if self.disk.is_none() {
             self.disk = shared_disk(self.branch.cluster(), &pod);
@@ -189,51 +169,52 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         }
     }
 
-    /// Puts the replica and its volumes in the branch. Returns whether that bound a claim.
-    fn store(&mut self, pod: &Arc<Pod>, name: Option<Name>, slot: Slot) -> bool {
-        let is_named = name.is_some();
-        if !is_named && !pod.spec.has_storage() {
-            self.branch.put_unnamed_pod(pod, slot);
-            return false;
+    /// Puts the replica and its volumes in the branch.
+    fn store(&mut self, request: &PodRequest, slot: Slot, has_started: bool) -> Arc<Pod> {
+        let pod = Arc::clone(self.fit.pod());
+        if self.branch.rules() == Rules::Node {
+            return pod;
+        }
+        if request.name.is_none() && !pod.spec.has_storage() {
+            self.branch.put_unnamed_pod(&pod, slot);
+            return pod;
         }
         // Its own claims are told from those of other replicas by its name.
-        let name = name.unwrap_or_else(|| self.branch.new_name(&pod.name));
-        let objects = persistent_volume::bind_claims(self.cluster(), pod, &name, slot);
-        let has_bound_claims = !objects.is_empty();
-        for (kind, key, object) in objects {
-            self.branch.assume(kind, &key, object);
+        let name = request.name.clone().unwrap_or_else(|| self.branch.unique_name(&pod.name));
+        for (kind, key, object) in volume_binder::bind_claims(self.cluster(), &pod, &name, slot) {
+            let old = self.cluster().catalog().object(kind, &key.namespace, &key.name).cloned();
+            self.branch.assume(kind, &key, Some(object));
+            self.overwritten.push((kind, key, old));
         }
-        let node = Some(self.cluster().nodes().node(slot).name.clone());
-        let has_started = !matches!(self.latest_attachment, Attachment::Blocked(_));
         let bound = Arc::new(Pod {
             name,
-            node,
+            origin: request.origin.clone().unwrap_or_else(|| pod.origin.clone()),
+            node: Some(self.cluster().nodes().node(slot).name.clone()),
             has_started,
             is_ready: has_started,
             written: None,
             nominated_node: None,
             start_time: None,
-            ..Pod::clone(pod)
+            ..Pod::clone(&pod)
         });
-        if is_named {
-            self.branch.put_pod(bound);
+        if request.name.is_some() {
+            self.branch.put_pod(Arc::clone(&bound));
         } else {
             self.branch.put_unnamed_pod(&bound, slot);
         }
-        has_bound_claims
+        bound
     }
 
     fn choose(&mut self) -> Option<Slot> {
         let cluster = self.branch.cluster();
         let (nodes, feasible) = (cluster.nodes(), &self.feasible);
-        match self.order {
+        let order = self.branch.order();
+        match order {
             Order::First => return feasible.iter().min_by_key(|&slot| nodes.rank(slot)),
             Order::Last => return feasible.iter().max_by_key(|&slot| nodes.rank(slot)),
             Order::Shuffled(_) => {
                 self.cursor = self.cursor.wrapping_add(1);
-                return feasible
-                    .iter()
-                    .nth(self.order.rank_of(&self.cursor.to_string()) as usize % feasible.len().max(1));
+                return feasible.iter().nth(order.rank_of(&self.cursor.to_string()) as usize % feasible.len().max(1));
             }
             Order::Likely => {}
         }

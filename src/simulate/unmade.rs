@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::branch::{Branch, Origin};
-use super::controllers::daemon_set::DaemonNodes;
+use super::branch::Branch;
+use super::workloads::daemon_set::DaemonNodes;
 use crate::admit::{self, Injected, Replica, quota};
 use crate::index::Cluster;
 use crate::kinds::Kind;
@@ -70,7 +70,7 @@ fn of(branch: &Branch<'_>, controller: &Workload) -> Option<Unmade> {
     let injected = cluster.pods_of(&controller.namespace, &workload).first().and_then(|pod| Injected::of(cluster, pod));
     let replica =
         Replica { index: (0..wanted).find(is_absent).unwrap_or(0), injected: injected.as_ref(), ..Replica::FIRST };
-    let new = branch.create_pod(controller, replica, Origin::Cluster);
+    let new = branch.create_pod(controller, replica);
     let refusal = new.refusals.into_iter().next().or_else(|| quota::refusal(cluster, &new.pod));
     let cause = refusal
         .map(|refusal| Cause::Refused(refusal.problem))

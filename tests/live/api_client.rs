@@ -183,8 +183,11 @@ fn a_list_outlives_an_expired_continue_token_and_a_dropped_connection() {
     };
     // That is past the TLS handshake, and within the first page.
     let held_at = 5000;
-    assert_eq!(audited.relay.holding(held_at, check, expire)["workloads"][0]["feasibleNodes"], 600);
-    assert!(audited.lists_of("nodes").iter().any(|entry| entry["responseStatus"]["code"] == 410));
+    // On a busy machine another connection may get that far first, and be held before the list has begun.
+    until("a list to meet an expired token", || {
+        assert_eq!(audited.relay.holding(held_at, check, expire)["workloads"][0]["feasibleNodes"], 600);
+        audited.lists_of("nodes").iter().any(|entry| entry["responseStatus"]["code"] == 410)
+    });
     let report = audited.relay.holding(held_at, check, || audited.relay.drop_connections());
     assert_eq!(report["workloads"][0]["feasibleNodes"], 600);
 }

@@ -35,6 +35,7 @@ mod replicas;
 mod scale_up;
 mod scores;
 mod shared_disks;
+mod upgrades;
 mod validation;
 mod webhook;
 mod what_if;

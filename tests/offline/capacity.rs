@@ -92,7 +92,7 @@ fn a_stateful_set_that_waits_for_a_pod_says_so() {
     db[0]["status"]["conditions"][0]["status"] = "False".into();
     let report = on(&[cluster(json!({}), &[]), db].concat(), &["capacity", "sts/db"], "").json();
     assert_eq!(report["workloads"][0]["exact"], false);
-    assert_mentions(&report["workloads"][0]["notChecked"].to_string(), &["db-0 is not Ready"]);
+    assert_mentions(&report["workloads"][0]["notChecked"].to_string(), &["db-0, which is not Ready"]);
 }
 
 #[test]

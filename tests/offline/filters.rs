@@ -6,9 +6,9 @@ use std::sync::Arc;
 use berth::index::{Cluster, Coverage};
 use berth::kinds::{Kind, Object};
 use berth::manifest::Tree;
-use berth::model::{Key, Labels, Node, Pod};
+use berth::model::{Key, Labels, Name, Node, Pod};
 use berth::place::{Fit, NodeInfo, Policy, Ranking, Rules, node_rules, reference};
-use berth::simulate::{Order, Scheduler};
+use berth::simulate::{Batch, Order, PodRequest, start};
 use serde_json::Value;
 
 use crate::support::generate::{Generator, fixtures};
@@ -240,21 +240,20 @@ fn each_replica_that_is_placed_leaves_the_filters_as_the_reference_has_them() {
         let mut twins = Twins::new(seed, 1 + seed as usize / 4 % 6, Shape::ALL[seed as usize % 4]);
         for workload in 0..5 {
             let (pod, order) = (twins.next_pod(), twins.generator.pick(&[Order::Likely, Order::First, Order::Last]));
-            let mut branch = branch_of(&twins.index);
-            let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&pod), order);
+            let before = twins.index.clone();
+            let name = |replica: usize| Name::from(format!("p{workload}-{replica}"));
+            // Each batch repeats the one before it, and binds one more.
             for replica in 0..6 {
-                let key = Key::new(&pod.namespace, &format!("p{workload}-{replica}"));
-                let Some(slot) = scheduler.schedule(Some(key.name.clone()), None) else { break };
-                twins.index = scheduler.cluster().clone();
+                let mut branch = branch_of(&before).in_order(order);
+                let requests =
+                    (0..=replica).map(|replica| PodRequest { name: Some(name(replica)), ..PodRequest::default() });
+                let started = start(&mut branch, Batch::new(Arc::clone(&pod), requests.collect())).unwrap();
+                let Some(slot) = started.members[replica].slot else { break };
+                twins.index = branch.cluster().clone();
                 let node = Some(twins.index.nodes().node(slot).name.clone());
-                let bound = Pod { name: key.name.clone(), node, ..Pod::clone(&pod) };
-                twins.reference.objects.insert((Kind::Pod, key), Object::Pod(Arc::new(bound)));
-                twins.assert_same_refusals(scheduler.fit(), &format!("seed {seed}, replica {replica}"));
-                assert_eq!(
-                    scheduler.feasible(),
-                    &scheduler.fit().feasible(),
-                    "seed {seed}, replica {replica}: {pod:#?}"
-                );
+                let bound = Pod { name: name(replica), node, ..Pod::clone(&pod) };
+                twins.reference.objects.insert((Kind::Pod, bound.key()), Object::Pod(Arc::new(bound)));
+                twins.assert_same_refusals(&started.fit, &format!("seed {seed}, replica {replica}"));
                 placed += 1;
             }
         }

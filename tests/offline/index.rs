@@ -7,7 +7,7 @@ use berth::index::Cluster;
 use berth::kinds::{Kind, Object};
 use berth::model::{Key, Labels, Node, Operator, Requirement};
 use berth::place::{Fit, Policy, Ranking, Rules, node_rules, reference};
-use berth::simulate::{Order, Scheduler};
+use berth::simulate::{Batch, Order, PodRequest, start};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -93,13 +93,19 @@ proptest! {
         let mut cluster = with_empty_nodes(&mut generator);
         for workload in 0..20 {
             let pod = Arc::new(as_pod(&generator.demanding_pod("p")));
-            let mut branch = branch_of(&cluster);
-            let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&pod), generator.pick(&[Order::Likely, Order::First]));
-            for replica in 0..15 {
-                scheduler.schedule((replica % 2 == 0).then(|| format!("p{workload}-{replica}").into()), None);
-                let afresh = Fit::new(scheduler.cluster(), Arc::clone(&pod), Rules::All).feasible();
-                prop_assert_eq!((scheduler.feasible(), &scheduler.fit().feasible()), (&afresh, &afresh));
+            let mut branch = branch_of(&cluster).in_order(generator.pick(&[Order::Likely, Order::First]));
+            let name = |replica: usize| replica.is_multiple_of(2).then(|| format!("p{workload}-{replica}").into());
+            let requests = (0..15).map(|replica| PodRequest { name: name(replica), ..PodRequest::default() }).collect();
+            let batch = Batch { watched: Some(cluster.nodes().all().clone()), ..Batch::new(Arc::clone(&pod), requests) };
+            let (started, mut one_by_one) = (start(&mut branch, batch).unwrap(), branch_of(&cluster));
+            for (position, member) in started.members.iter().enumerate() {
+                let afresh = Fit::new(one_by_one.cluster(), Arc::clone(&pod), Rules::All).feasible();
+                let kept = started.choices.iter().find(|(chosen, _)| *chosen == position).map(|(_, feasible)| feasible);
+                prop_assert_eq!(kept, Some(&afresh).filter(|afresh| !afresh.is_empty()));
+                let request = PodRequest { node: member.slot, ..member.request.clone() };
+                start(&mut one_by_one, Batch::new(Arc::clone(&pod), vec![request])).unwrap();
             }
+            prop_assert_eq!(started.fit.feasible(), Fit::new(branch.cluster(), Arc::clone(&pod), Rules::All).feasible());
             if workload % 5 == 0 {
                 cluster = branch.cluster().clone();
             }
@@ -116,12 +122,9 @@ proptest! {
                 continue;
             }
             let mut count = || {
-                let mut branch = branch_of(&cluster);
-                let mut scheduler = Scheduler::new(&mut branch, Arc::clone(&pod), Order::First);
-                (0..25).take_while(|_| {
-                    let preferred = generator.random.choice(scheduler.fit().feasible().iter().collect::<Vec<_>>());
-                    scheduler.schedule(None, preferred).is_some()
-                }).count()
+                let mut branch = branch_of(&cluster).in_order(Order::Shuffled(generator.random.u8(..)));
+                let started = start(&mut branch, Batch::probe(Arc::clone(&pod), 25)).unwrap();
+                started.members.iter().filter(|member| member.slot.is_some()).count()
             };
             let counts = [count(), count(), count()];
             prop_assert_eq!(counts, [counts[0]; 3], "{:#?}", pod);

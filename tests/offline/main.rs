@@ -50,6 +50,7 @@ mod scores;
 mod sight;
 mod storage;
 mod telemetry;
+mod upgrades;
 mod webhook;
 mod what_if;
 mod workloads;

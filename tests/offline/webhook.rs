@@ -2,55 +2,21 @@
 
 use serde_json::{Value, json};
 
-use crate::support::api::Api;
-use crate::support::berth::{Server, assert_mentions};
-use crate::support::certificates::Authority;
+use crate::support::berth::assert_mentions;
+use crate::support::merged;
 use crate::support::objects::*;
 use crate::support::pools::{in_zones, node_pool, of_types, selecting};
 use crate::support::process::Folder;
-use crate::support::{items, merged, text};
+use crate::support::webhook::Webhook;
 
-struct Webhook {
-    server: Server,
-    api: Api,
-    _folder: Folder,
-}
-
-impl Webhook {
-    /// On the node a, the node gpu with its taint, and `more`.
-    fn of(more: &[Value], flags: &[&str]) -> Self {
-        let folder = Folder::new();
-        let [cert, key, _] = Authority::new().issue(&folder, "webhook");
-        let nodes = [
-            node("a", json!({ZONE: "a", "disk": "ssd"}), &[]),
-            node("gpu", json!({"pool": "gpu"}), &["gpu=yes:NoSchedule"]),
-        ];
-        let cluster = started([&nodes[..], &[in_namespace("other", running("tiny", "gpu", json!({})))], more].concat());
-        let own = ["--webhook-addr", "127.0.0.1:0", "--webhook-cert", &cert, "--webhook-key", &key];
-        let server = Server::of(&cluster, &[&own, flags].concat());
-        Self { api: Api::new(&format!("https://{}", server.webhook), ""), server, _folder: folder }
-    }
-
-    /// The warnings, one to a line. It must allow the write, and change nothing.
-    fn review(&self, request: Value) -> String {
-        let request =
-            merged(json!({"uid": "1", "namespace": "default", "userInfo": {"username": "someone"}}), &request);
-        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-        let mut reply = self.api.try_send("POST", "/validate?timeout=2s", Some(&review)).unwrap();
-        let warnings = reply["response"].as_object_mut().unwrap().remove("warnings").unwrap_or_default();
-        assert_eq!(
-            reply,
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": "1", "allowed": true}})
-        );
-        assert!(
-            items(&warnings).len() <= 2 && items(&warnings).iter().all(|own| !text(own).contains(char::is_control))
-        );
-        items(&warnings).iter().map(|own| format!("{}\n", text(own))).collect()
-    }
-
-    fn create(&self, object: Value) -> String {
-        self.review(json!({"object": object}))
-    }
+/// On the node a, the node gpu with its taint, and `more`.
+fn on_two_nodes(more: &[Value], flags: &[&str]) -> Webhook {
+    let nodes = [
+        node("a", json!({ZONE: "a", "disk": "ssd"}), &[]),
+        node("gpu", json!({"pool": "gpu"}), &["gpu=yes:NoSchedule"]),
+    ];
+    let other = in_namespace("other", running("tiny", "gpu", json!({})));
+    Webhook::of(&started([&nodes[..], &[other], more].concat()), flags)
 }
 
 fn for_gpu() -> Value {
@@ -59,7 +25,7 @@ fn for_gpu() -> Value {
 
 #[test]
 fn it_says_why_and_the_fix() {
-    let webhook = Webhook::of(&[in_namespace("tight", quota("team", json!({"pods": "2"})))], &[]);
+    let webhook = on_two_nodes(&[in_namespace("tight", quota("team", json!({"pods": "2"})))], &[]);
     assert_mentions(
         &webhook.create(deployment("web", 2, for_gpu())),
         &["deployment/web: none of its 2 pods", "gpu=yes:NoSchedule", "fix: tolerate"],
@@ -74,7 +40,7 @@ fn it_says_why_and_the_fix() {
 #[test]
 fn a_scale_is_judged_by_the_stored_template_and_an_update_by_its_rollout() {
     let web = deployment("web", 2, cpu("2"));
-    let webhook = Webhook::of(&deployed(&web, &["a", "a"]), &[]);
+    let webhook = on_two_nodes(&deployed(&web, &["a", "a"]), &[]);
     let scale = |replicas: u32| json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {"name": "web"}, "spec": {"replicas": replicas}});
     let to = |replicas: u32| {
         webhook.review(json!({"resource": {"resource": "deployments"}, "subResource": "scale", "object": scale(replicas), "oldObject": scale(2)}))
@@ -91,7 +57,7 @@ fn a_scale_is_judged_by_the_stored_template_and_an_update_by_its_rollout() {
 fn it_is_silent_when_all_is_well_or_may_be_and_to_controllers() {
     let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000});
     let more = [&[class, running("filler", "a", cpu("3"))], &zonal_claim("there", "a")[..]].concat();
-    let (webhook, stuck) = (Webhook::of(&more, &[]), deployment("web", 1, for_gpu()));
+    let (webhook, stuck) = (on_two_nodes(&more, &[]), deployment("web", 1, for_gpu()));
     let web = |fragments: &[Value]| json!({"object": deployment("web", 1, all(fragments))});
     let owned = json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Other", "name": "o", "controller": true}]}});
     for request in [
@@ -124,7 +90,7 @@ fn it_is_silent_when_all_is_well_or_may_be_and_to_controllers() {
         &["refused for as long as no PriorityClass \"later\" is in the cluster\n"],
     );
 
-    let webhook = Webhook::of(&[node_pool("spare", &[of_types(&["m5.2xlarge"]), in_zones(&["a"])], &[])], &[]);
+    let webhook = on_two_nodes(&[node_pool("spare", &[of_types(&["m5.2xlarge"]), in_zones(&["a"])], &[])], &[]);
     assert_eq!(webhook.create(deployment("web", 9, cpu("3"))), "");
     assert_mentions(&webhook.create(stuck), &["will not run"]);
 }
@@ -132,7 +98,7 @@ fn it_is_silent_when_all_is_well_or_may_be_and_to_controllers() {
 #[test]
 fn a_change_to_a_node_names_its_victims_only_to_one_who_may_list_them() {
     let pinned = deployed(&deployment("web", 1, selecting(json!({"disk": "ssd"}))), &["a"]);
-    let webhook = Webhook::of(&pinned, &[]);
+    let webhook = on_two_nodes(&pinned, &[]);
     let old = node("a", json!({ZONE: "a", "disk": "ssd"}), &[]);
     let change = |patch: Value, groups: &[&str]| {
         webhook.review(json!({"object": merged(old.clone(), &patch), "oldObject": old, "userInfo": {"groups": groups}}))
@@ -156,7 +122,7 @@ fn a_change_to_a_node_names_its_victims_only_to_one_who_may_list_them() {
 #[test]
 fn a_warning_names_no_other_pod_and_stays_one_short_line() {
     let port = json!({"containers": [container(json!({"ports": [{"containerPort": 80, "hostPort": 80}]}))]});
-    let webhook = Webhook::of(&[in_namespace("canary", running("canary", "a", port.clone()))], &[]);
+    let webhook = on_two_nodes(&[in_namespace("canary", running("canary", "a", port.clone()))], &[]);
     let told = webhook.create(deployment("web", 1, all(&[port, selecting(json!({"disk": "ssd"}))])));
     assert!(told.contains("taken by another pod") && !told.contains("canary"), "{told}");
     let wishes: serde_json::Map<_, _> =
@@ -168,7 +134,7 @@ fn a_warning_names_no_other_pod_and_stays_one_short_line() {
 #[test]
 fn with_a_secret_only_that_path_answers() {
     let folder = Folder::new();
-    let webhook = Webhook::of(&[], &["--webhook-secret", &folder.write("secret", "0123456789abcdef\n")]);
+    let webhook = on_two_nodes(&[], &["--webhook-secret", &folder.write("secret", "0123456789abcdef\n")]);
     let review = json!({"apiVersion": "admission.k8s.io/v1", "request": {"uid": "1"}});
     let is_answered = |path: &str, body: &Value| webhook.api.try_send("POST", path, Some(body)).is_ok();
     assert!(is_answered("/validate/0123456789abcdef", &review));
@@ -180,7 +146,7 @@ fn with_a_secret_only_that_path_answers() {
 fn a_warning_repeats_no_environment_or_argument() {
     let fields =
         json!({"env": [{"name": "A", "value": "MARKER"}], "args": ["MARKER"], "resources": {"requests": {"cpu": "9"}}});
-    let warnings = Webhook::of(&[], &[]).create(deployment("web", 1, json!({"containers": [container(fields)]})));
+    let warnings = on_two_nodes(&[], &[]).create(deployment("web", 1, json!({"containers": [container(fields)]})));
     assert_mentions(&warnings, &["will not run", "fix: "]);
     assert!(!warnings.contains("MARKER"), "{warnings}");
 }

@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 use super::api::{Api, is_terminating, node_of, path, refusal};
 use super::{eventually, name};
 
+/// A pod with this annotation starts, and fails its readiness probe.
+pub const NEVER_READY: &str = "never-ready";
+
 pub struct Kubelets {
     stop: Arc<AtomicBool>,
     thread: Option<std::thread::JoinHandle<()>>,
@@ -52,7 +55,9 @@ impl Kubelets {
                         .ok();
                     } else if pod["status"]["phase"] == "Pending" && (!has_disks || super::csi::is_attached(&api, pod))
                     {
-                        let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+                        let is_ready =
+                            if pod["metadata"]["annotations"][NEVER_READY].is_null() { "True" } else { "False" };
+                        let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": is_ready}]}});
                         api.try_send("PATCH", &format!("{}/status", path(pod)), Some(&status)).ok();
                     }
                 }

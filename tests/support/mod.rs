@@ -17,6 +17,7 @@ pub mod generate_preemption;
 pub mod generate_scores;
 pub mod generate_security;
 pub mod generate_storage;
+pub mod generate_upgrades;
 pub mod governed;
 pub mod in_process;
 pub mod kubelet;
@@ -37,6 +38,8 @@ pub mod rule_cases;
 pub mod shapes;
 pub mod storage;
 pub mod tools;
+pub mod upgrades;
+pub mod webhook;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -46,6 +49,19 @@ use serde_json::Value;
 
 pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// How many cases a live test tries: `all` with `BERTH_LIVE=all` or while it records, and else the first `sampled`.
+pub fn sample(all: usize, sampled: usize) -> usize {
+    if is_whole_run() { all } else { sampled }
+}
+
+pub fn is_whole_run() -> bool {
+    is_recording() || std::env::var_os("BERTH_LIVE").is_some_and(|value| value == "all")
+}
+
+pub fn is_recording() -> bool {
+    std::env::var_os("BERTH_RECORD").is_some()
 }
 
 /// Polls until `probe` gives something. The limit is only there to end a test that hangs.

@@ -98,7 +98,7 @@ pub fn charge(cluster: &mut Cluster, namespace: &Name, charges: &[Charge<'_>], t
         cluster.assume(
             Kind::ResourceQuota,
             &Key { namespace: namespace.clone(), name },
-            Object::ResourceQuota(Arc::new(quota)),
+            Some(Object::ResourceQuota(Arc::new(quota))),
         );
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::reach::{Reach, Reaches};
 use crate::index::SlotSet;
 use crate::simulate::Branch;
-use crate::simulate::successor::Next;
-use crate::simulate::workloads::RunningWorkload;
+use crate::simulate::running::RunningWorkload;
+use crate::simulate::workloads::successor::Next;
 
 /// A workload, where it runs and where it could.
 pub(super) struct AuditedWorkload<'a> {

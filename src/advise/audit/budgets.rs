@@ -7,8 +7,8 @@ use crate::diagnose::{Code, Finding};
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::model::words::{count, listing};
-use crate::simulate::controllers::disruption::Budgets;
-use crate::simulate::workloads::RunningWorkload;
+use crate::simulate::disruption::Budgets;
+use crate::simulate::running::RunningWorkload;
 
 pub(super) struct BlockingBudgets<'a> {
     cluster: &'a Cluster,

@@ -20,7 +20,7 @@ use crate::model::{
     NodeTerm, Owner, Pod, PodSpec, Requirement, Steering, Toleration, TolerationOperator, WorkloadKind,
 };
 use crate::place::{Cause, Rules, not_checked};
-use crate::simulate::workloads::running;
+use crate::simulate::running::running;
 use crate::simulate::{Branch, Scaling, autoscaler};
 
 #[derive(Default)]

@@ -17,10 +17,10 @@ use self::pools::PoolUsage;
 use self::reach::Reaches;
 use super::request::{Context, Error, Settings, allowed, require_scope, rules_or};
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
-use crate::diagnose::{Pools, limits, nearest_miss, reports, require_pods, scale_up, scheduler};
+use crate::diagnose::{Pools, limits, reports, require_pods, scale_up, scheduler};
 use crate::place::{Rules, not_checked};
-use crate::simulate::controllers::horizontal_pod_autoscaler;
-use crate::simulate::workloads::{RunningWorkload, running};
+use crate::simulate::horizontal_pod_autoscaler;
+use crate::simulate::running::{RunningWorkload, running};
 use crate::simulate::{Scaling, unmade};
 
 pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditResponse, Error> {
@@ -49,9 +49,8 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         let Some(audited) = AuditedWorkload::new(&branch, &mut reaches, workload) else { continue };
         findings.extend(workloads::findings(&mut branch, &pools, &mut reaches, &audited));
         let RunningWorkload { namespace, owner, .. } = &audited.workload;
-        let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut branch, namespace, owner, nearest_miss)?;
-        findings
-            .extend(shortfall.map(|shortfall| limits::shortfall(&cluster, &shortfall).about(audited.workload.id())));
+        let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut branch, namespace, owner)?;
+        findings.extend(shortfall.map(|shortfall| limits::shortfall(&shortfall).about(audited.workload.id())));
         findings.extend(budgets.findings(&audited.workload));
         let mut growing = Vec::new();
         if let Some(autoscaled) = &mut autoscaled {

@@ -8,7 +8,7 @@ use crate::diagnose::Pools;
 use crate::index::{Cluster, SlotSet};
 use crate::model::{PodSpec, Profile, Steering};
 use crate::place::node_rules;
-use crate::simulate::controllers::daemon_set::DaemonNodes;
+use crate::simulate::workloads::daemon_set::DaemonNodes;
 
 /// The nodes that the node rules allow, whatever room there is.
 pub(super) struct Reach {

@@ -8,7 +8,7 @@ use crate::kinds::Kind;
 use crate::model::well_known::{DO_NOT_DISRUPT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
 use crate::model::words::{count, listing};
 use crate::model::{Name, Pod};
-use crate::simulate::controllers::disruption::Budgets;
+use crate::simulate::disruption::Budgets;
 use crate::simulate::pools::{KnownPools, PoolId};
 
 /// The nodes that one cause keeps, and the workloads that have it.

@@ -12,8 +12,8 @@ use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
 use crate::model::words::{count, listing};
 use crate::model::{Node, Pod};
 use crate::place::{Fit, node_rules, not_checked};
-use crate::simulate::successor::Next;
-use crate::simulate::{Branch, successor};
+use crate::simulate::Branch;
+use crate::simulate::workloads::successor::{self, Next};
 
 /// `branch` is left as it was.
 pub(super) fn findings(

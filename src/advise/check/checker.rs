@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::draft::{Checked, Draft, Growing};
+use super::draft::{Checked, Draft, Placement};
 use super::first_replica::FirstReplica;
 use super::preemption::Unhelped;
 use super::scale_up::Scaled;
@@ -15,11 +15,11 @@ use crate::diagnose::{Autoscaler, Miss, Pools, Remark, Verdict, misses, pitfalls
 use crate::index::SlotSet;
 use crate::lint::{self, Entry, Values, updates};
 use crate::manifest::Tree;
-use crate::model::{Rule, Strategy, Workload};
+use crate::model::{Rule, Workload};
 use crate::place::certainty::EarlierReplicas;
 use crate::place::{Policy, not_checked};
-use crate::simulate::controllers::replicas::{Apply, Placed};
-use crate::simulate::{Branch, Cancelled, Order, Scaling};
+use crate::simulate::rollout::{Placed, place};
+use crate::simulate::{Branch, Cancelled, Scaling};
 
 pub(super) struct Checker<'a> {
     /// With no workload of the input placed.
@@ -31,8 +31,6 @@ pub(super) struct Checker<'a> {
     pub added: &'a SlotSet,
     pub values: &'a Values,
     pub detail: Detail,
-    /// See `Apply`.
-    pub reads_identity: bool,
 }
 
 /// The cluster with some workloads of the input placed.
@@ -67,7 +65,7 @@ impl<'a> Stage<'a> {
 
 impl Checker<'_> {
     /// Places the workload on `stage`.
-    pub fn check(&self, entry: &Entry, position: usize, stage: &mut Stage<'_>) -> Result<Checked, Cancelled> {
+    pub fn check(&self, entry: &Entry, stage: &mut Stage<'_>) -> Result<Checked, Cancelled> {
         stage.branch.go_on()?;
         let workload = &entry.workload;
         if !entry.has_template || !entry.is_valid() {
@@ -93,13 +91,9 @@ impl Checker<'_> {
         }
         let mut draft = self.draft(entry, &first, own_remarks)?;
         draft.not_checked.extend(selector_doubt);
-        let apply = Apply { position, order: Order::Likely, reads_identity: self.reads_identity };
-        let (verdict, placed) = self.place(entry, apply, &first, stage, &mut draft)?;
-        let scales = self.base.cluster().catalog().scale_bounds(&workload.namespace, &workload.as_owner()).is_some();
-        let is_scaled = !placed.is_complete() && draft.scaled.is_some();
-        let placed = draft.scaled.take().filter(|_| is_scaled).unwrap_or(placed);
-        let growing = (scales || workload.strategy != Strategy::Replace) && placed.is_complete();
-        Ok(draft.finish(entry, verdict, growing.then_some(Growing { placed, is_scaled })))
+        let (verdict, placed) = self.place(entry, &first, stage, &mut draft)?;
+        let scaled = draft.scaled.take();
+        Ok(draft.finish(entry, verdict, (verdict != Verdict::Invalid).then_some(Placement { placed, scaled })))
     }
 
     fn unplaced(&self, entry: &Entry, verdict: Verdict, remarks: Vec<Remark>) -> Checked {
@@ -134,46 +128,47 @@ impl Checker<'_> {
     fn place(
         &self,
         entry: &Entry,
-        apply: Apply,
         first: &FirstReplica<'_>,
         stage: &mut Stage<'_>,
         draft: &mut Draft,
     ) -> Result<(Verdict, Placed), Cancelled> {
         let (workload, before) = (&entry.workload, stage.branch.fork());
-        let placed = apply.run(&mut stage.branch, workload)?;
+        let placed = place(&mut stage.branch, workload)?;
         let cluster = stage.branch.cluster();
-        draft.not_checked.extend(placed.not_checked.iter().cloned());
+        draft.not_checked.extend(placed.settled.not_checked.iter().cloned());
         (draft.report.replicas, draft.report.placeable) = (placed.replicas, placed.placeable());
-        let has_nothing_to_place = placed.slots.is_empty() && !placed.lacks_nodes;
+        let has_nothing_to_place = placed.settled.slots.is_empty() && !placed.lacks_nodes;
         let is_contested = !has_nothing_to_place
-            && stage.earlier.could_matter(cluster, &placed.next, &placed.slots, !placed.lacks_nodes);
-        draft.report.placeable_exact = placed.is_order_free && !is_contested;
-        stage.earlier.record(&placed.next, &placed.slots, draft.report.placeable_exact);
+            && stage.earlier.could_matter(cluster, &placed.next, &placed.settled.slots, !placed.lacks_nodes);
+        draft.report.placeable_exact = !placed.settled.depends_on_order && !is_contested;
+        stage.earlier.record(&placed.next, &placed.settled.slots, draft.report.placeable_exact);
         if !draft.report.placeable_exact {
-            draft.add_order_dependence(&before, workload, apply, &placed)?;
+            draft.add_order_dependence(&before, workload, &placed)?;
         }
         draft.add_attachment(cluster, &placed);
-        draft.remarks.extend(remarks::refusals(workload, &placed.refusals));
+        draft.remarks.extend(remarks::refusals(workload, &placed.settled.refusals));
         draft.remarks.extend(remarks::injected(workload, &placed));
         draft.remarks.extend(remarks::autoscaled(cluster, workload, &placed));
 
         let has_extender = *before.policy() != Policy::default()
             || not_checked::extenders(cluster, first.fit.pod()).any(|own| own.scores);
         draft.remarks.extend(
-            scores::outvoted_replicas(cluster.nodes(), &placed.outvoted, placed.replicas).filter(|_| !has_extender),
+            scores::outvoted_replicas(cluster.nodes(), &placed.settled.outvoted, placed.replicas)
+                .filter(|_| !has_extender),
         );
         if placed.is_complete() || !has_nothing_to_place {
-            Unhelped { workload, apply, first, before: &before, after: &stage.branch, placed: &placed }
+            Unhelped { workload, first, before: &before, after: &stage.branch, placed: &placed }
                 .follow(&mut stage.helped, draft)?;
         }
-        let could_not_scale_up = placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.deployed.is_idle;
+        let could_not_scale_up =
+            placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.rollout.deployed.is_idle;
         let is_short = placed.lacks_nodes || could_not_scale_up;
         let scaled = match (&stage.scaled, self.scaling) {
             (Some(scaled), _) if placed.is_complete() || !has_nothing_to_place => Some(scaled.fork()),
             (None, Some(scaling)) if is_short => Some(before.with_scaling(Some(scaling.clone()))),
             _ => None,
         };
-        let scaled = scaled.map(|start| Scaled::new(start, workload, apply, could_not_scale_up)).transpose()?;
+        let scaled = scaled.map(|start| Scaled::new(start, workload, could_not_scale_up)).transpose()?;
         if is_short {
             let now = Trial {
                 cluster: cluster.clone(),
@@ -185,13 +180,13 @@ impl Checker<'_> {
             if let Some(scaled) = &scaled {
                 scaled.report(workload, draft)?;
             }
-            self.with_subject(entry, apply, &before, placed.replicas, |subject| {
+            self.with_subject(entry, &before, placed.replicas, |subject| {
                 // A workload that only waits for its nodes needs no long search for another way.
                 let is_served = scaled.as_ref().is_some_and(|own| own.placed.is_complete());
                 draft.report.fixes =
                     fix::fixes(subject, &now, &misses[..if is_served { misses.len().min(1) } else { misses.len() }]);
                 if let Some((scaled, report)) = scaled.as_ref().zip(draft.report.scale_up.as_mut()) {
-                    report.fixes = scaled.fixes(entry, apply, subject);
+                    report.fixes = scaled.fixes(entry, subject);
                 }
             });
             before.go_on()?;
@@ -207,8 +202,8 @@ impl Checker<'_> {
             draft.remarks.extend(remarks::next_pod(workload, first, &placed, &mut draft.not_checked));
             return Ok((Verdict::unless(&draft.not_checked), placed));
         }
-        if placed.refusals.iter().any(|refusal| refusal.ground == Ground::PodSecurity) {
-            self.with_subject(entry, apply, &before, placed.replicas, |subject| {
+        if placed.settled.refusals.iter().any(|refusal| refusal.ground == Ground::PodSecurity) {
+            self.with_subject(entry, &before, placed.replicas, |subject| {
                 draft.report.fixes.extend(fix::pod_security(subject, workload, first.fit.pod()));
             });
         }
@@ -216,14 +211,21 @@ impl Checker<'_> {
         let is_queued = draft.not_checked.iter().any(|entry| entry.rule == Rule::Queue);
         let may_be_let_in = is_queued && !first.fit.selected().without(first.fit.tolerated()).is_empty();
         let may_render_otherwise = draft.not_checked.iter().any(|entry| entry.rule == Rule::Unrendered);
-        if placed.lacks_nodes && (may_be_let_in || may_render_otherwise) {
+        // The first pod of an affinity needs no other, if it matches the term itself.
+        let may_match_itself =
+            !workload.template.spec.affinity.is_empty() && lint::unknown_own_label(workload).is_some();
+        if placed.lacks_nodes && (may_be_let_in || may_render_otherwise || may_match_itself) {
             return Ok((Verdict::Unknown, placed));
         }
         let verdict = if placed.placeable() > 0 {
             Verdict::Partial
-        } else if placed.slots.is_empty()
+        } else if placed.settled.slots.is_empty()
             && !placed.lacks_nodes
-            && placed.refusals.iter().any(|refusal| !matches!(refusal.ground, Ground::EphemeralClaim | Ground::Kubelet))
+            && placed
+                .settled
+                .refusals
+                .iter()
+                .any(|refusal| !matches!(refusal.ground, Ground::EphemeralClaim | Ground::Kubelet))
         {
             Verdict::Invalid
         } else {
@@ -231,7 +233,7 @@ impl Checker<'_> {
         };
         // No new pod is made, so the old ones keep their room.
         if verdict == Verdict::Invalid {
-            stage.branch.return_to(&before);
+            stage.branch = before;
         }
         Ok((verdict, placed))
     }
@@ -264,24 +266,17 @@ impl Checker<'_> {
     }
 
     /// Lends `entry` as something to fix.
-    fn with_subject(
-        &self,
-        entry: &Entry,
-        apply: Apply,
-        before: &Branch<'_>,
-        replicas: u32,
-        visit: impl FnOnce(&Subject<'_>),
-    ) {
+    fn with_subject(&self, entry: &Entry, before: &Branch<'_>, replicas: u32, visit: impl FnOnce(&Subject<'_>)) {
         let evaluate = |object: &Json, changed: Option<&Branch<'_>>| {
             let edited = entry.read_again(&Tree::from_json(object))?;
             // Like the report's own count, a fix's feasible nodes leave the rest of the input aside.
             let first = Some(FirstReplica::new(changed.unwrap_or(self.base), &edited))
                 .filter(|first| first.refusals.is_empty())?;
             let mut branch = changed.unwrap_or(before).fork();
-            let placed = apply.run(&mut branch, &edited).ok()?;
+            let placed = place(&mut branch, &edited).ok()?;
             // A replica may have a node that the first has not: its own disk's, or one beside a workload of the input.
             let mut feasible = first.fit.feasible();
-            feasible.extend(placed.slots.iter().copied());
+            feasible.extend(placed.settled.slots.iter().copied());
             Some(Trial {
                 cluster: branch.cluster().clone(),
                 feasible,

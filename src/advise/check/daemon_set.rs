@@ -9,7 +9,7 @@ use crate::diagnose::{Miss, misses};
 use crate::index::{Cluster, SlotSet};
 use crate::model::{Name, Pod, PodSpec, Steering, Workload};
 use crate::place::{Fit, Rules};
-use crate::simulate::controllers::replicas::{DaemonPlacement, Placed};
+use crate::simulate::rollout::{DaemonPlacement, Placed};
 use crate::simulate::{Allowance, Cancelled};
 
 /// `pending` are the misses of `placed.next` on the nodes that get no pod.

@@ -6,8 +6,8 @@ use crate::index::Cluster;
 use crate::lint::Entry;
 use crate::model::words::count;
 use crate::model::{NotChecked, Rule, Workload};
-use crate::simulate::controllers::replicas::{Apply, Placed};
-use crate::simulate::{Attachment, Branch, Cancelled, Order};
+use crate::simulate::rollout::{Placed, place};
+use crate::simulate::{Attachment, Branch, Cancelled, Order, Phase};
 
 #[derive(Default)]
 pub(super) struct Draft {
@@ -18,17 +18,16 @@ pub(super) struct Draft {
     pub scaled: Option<Placed>,
 }
 
-/// A workload that runs in full, and rolls or scales.
-pub(super) struct Growing {
+pub(super) struct Placement {
     pub placed: Placed,
-    /// It runs in full only with new nodes.
-    pub is_scaled: bool,
+    /// The same where autoscalers have added nodes, if any pod had asked for one by then.
+    pub scaled: Option<Placed>,
 }
 
 pub(super) struct Checked {
     pub report: WorkloadReport,
     pub remarks: Vec<Remark>,
-    pub growing: Option<Growing>,
+    pub placement: Option<Placement>,
 }
 
 impl Draft {
@@ -37,20 +36,19 @@ impl Draft {
         &mut self,
         before: &Branch<'_>,
         workload: &Workload,
-        apply: Apply,
         placed: &Placed,
     ) -> Result<(), Cancelled> {
         const FIRST_PICKS: &str = "on the nodes that the scheduler picks first";
         let mut remark = |how: String| {
             self.remarks.push(Remark::new(Code::OrderDependent, "", format!("how many replicas fit {how}")));
         };
-        if placed.is_order_free {
+        if !placed.settled.depends_on_order {
             remark("may depend on where the scheduler puts the workloads before this one".to_owned());
             return Ok(());
         }
         let (mut fewest, mut most) = (placed.placeable(), placed.placeable());
         for order in [Order::First, Order::Last] {
-            let other = Apply { order, ..apply }.run(&mut before.fork(), workload)?.placeable();
+            let other = place(&mut before.fork().in_order(order), workload)?.placeable();
             (fewest, most) = (fewest.min(other), most.max(other));
         }
         if fewest == most {
@@ -66,7 +64,7 @@ impl Draft {
     pub fn add_attachment(&mut self, cluster: &Cluster, placed: &Placed) {
         const ADVICE: &str =
             "give each replica a claim of its own, use ReadWriteMany, or keep the pods together by pod affinity";
-        match &placed.attachment {
+        match &placed.settled.attachment {
             Attachment::Sure => return,
             Attachment::Blocked(disk) => {
                 // FindPodVolumes holds every pod to the claim's selected node until the volume is there.
@@ -77,12 +75,15 @@ impl Draft {
                 };
                 let message = format!(
                     "{} would go to other nodes{race}: {}; {ADVICE}",
-                    count(placed.blocked, "replica"),
+                    count(
+                        placed.rollout.members().filter(|member| member.phase == Phase::AwaitsDisk).count(),
+                        "replica"
+                    ),
                     limits::disk(cluster, disk)
                 );
                 self.remarks.push(Remark::new(Code::MultiAttach, "", message));
             }
-            Attachment::Lucky(disk) => {
+            Attachment::ByChance(disk) => {
                 let message = format!("{}, and nothing keeps this one there; {ADVICE}", limits::disk(cluster, disk));
                 self.remarks.push(Remark::new(Code::MultiAttach, "", message).with_severity(Severity::Warning));
                 let message = format!("it starts only if the scheduler picks the node that has claim {}", disk.claim);
@@ -92,7 +93,7 @@ impl Draft {
         self.report.placeable_exact = false;
     }
 
-    pub fn finish(self, entry: &Entry, verdict: Verdict, growing: Option<Growing>) -> Checked {
+    pub fn finish(self, entry: &Entry, verdict: Verdict, placement: Option<Placement>) -> Checked {
         let (workload, place) = (&entry.workload, entry.source.place(entry.tree.line));
         let report = WorkloadReport {
             kind: workload.kind.as_str().to_owned(),
@@ -105,7 +106,7 @@ impl Draft {
             source: place.template.map(str::to_owned),
             ..self.report
         };
-        Checked { report, remarks: self.remarks, growing }
+        Checked { report, remarks: self.remarks, placement }
     }
 }
 

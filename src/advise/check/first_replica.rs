@@ -4,7 +4,7 @@ use crate::admit::Refusal;
 use crate::model::{NotChecked, Workload};
 use crate::place::{Fit, not_checked};
 use crate::simulate::Branch;
-use crate::simulate::controllers::deployed::Deployed;
+use crate::simulate::workloads::Deployed;
 
 pub(super) struct FirstReplica<'a> {
     pub branch: Branch<'a>,

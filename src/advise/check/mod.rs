@@ -10,6 +10,7 @@ mod preemption;
 mod release;
 mod remarks;
 mod scale_up;
+mod update;
 
 use self::checker::Checker;
 use self::release::Release;
@@ -83,6 +84,7 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
         given.is(Kind::Namespace) || given.hook.as_ref().is_some_and(|hook| hook.phase(is_upgrade) == Phase::Before)
     };
     let mut findings = applying::store(&mut base, &submission, is_early);
+    base.set_reads_identity(submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity()));
     let early_base = base.fork();
     applying::delete_dropped(&mut base, &submission);
     findings.extend(request.chart.as_ref().and_then(|rendering| chart::finding(rendering, is_upgrade)));
@@ -105,7 +107,6 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
         added: &added,
         values: &values,
         detail,
-        reads_identity: submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity()),
     };
     let checked = Release { entries: &submission.entries, is_upgrade, checker, early_base: &early_base }.check()?;
     for (entry, remarks) in submission.entries.iter().zip(checked.remarks.into_values()) {
@@ -123,6 +124,7 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
         scheduler: reports::scheduler(cluster),
         given_pools: crate::diagnose::scale_up::given_pools(cluster),
         is_upgrade,
+        updates: checked.updates.into_values().collect(),
         dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
         ..CheckResponse::default()
     })

@@ -9,14 +9,13 @@ use crate::api::latest::Preemption;
 use crate::diagnose::preemption::{account, add_victims};
 use crate::model::Workload;
 use crate::place::preemption::may_preempt;
-use crate::simulate::controllers::daemon_set;
-use crate::simulate::controllers::replicas::{Apply, Placed};
+use crate::simulate::rollout::{Placed, place};
+use crate::simulate::workloads::daemon_set;
 use crate::simulate::{Branch, Cancelled};
 
 /// One workload, placed with nobody evicted.
 pub(super) struct Unhelped<'r, 'a> {
     pub workload: &'r Workload,
-    pub apply: Apply,
     pub first: &'r FirstReplica<'r>,
     pub before: &'r Branch<'a>,
     pub after: &'r Branch<'a>,
@@ -26,7 +25,7 @@ pub(super) struct Unhelped<'r, 'a> {
 impl<'a> Unhelped<'_, 'a> {
     /// `helped` is the second branch, once there is one.
     pub fn follow(&self, helped: &mut Option<Branch<'a>>, draft: &mut Draft) -> Result<(), Cancelled> {
-        let Self { workload, apply, before, after, placed, .. } = *self;
+        let Self { workload, before, after, placed, .. } = *self;
         // A pod that cannot be scored has feasible nodes, and so never preempts.
         let has_no_node = placed.daemon.is_some() || placed.next.feasible().is_empty();
         let is_hopeful = placed.lacks_nodes && has_no_node && may_preempt(after.cluster(), placed.next.pod());
@@ -37,7 +36,7 @@ impl<'a> Unhelped<'_, 'a> {
         }
         let start = helped.as_ref().unwrap_or(before).fork();
         let mut branch = start.preempting();
-        let placeable = apply.run(&mut branch, workload)?.placeable();
+        let placeable = place(&mut branch, workload)?.placeable();
         if helped.is_some() || !branch.preemptions().is_empty() {
             *helped = Some(branch.fork());
         }

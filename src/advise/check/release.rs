@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::checker::{Checker, Stage};
-use super::draft::{Checked, Growing};
-use super::remarks;
+use super::draft::{Checked, Placement};
+use super::update::growth;
 use crate::admit::quota::Charge;
 use crate::advise::packed::Packed;
 use crate::advise::request::Error;
-use crate::diagnose::{Code, Remark, limits, nearest_miss};
+use crate::api::latest::UpdateReport;
+use crate::diagnose::{Code, Remark, Severity, Verdict};
 use crate::kinds::Kind;
 use crate::lint::{Entry, Phase};
 use crate::model::{Workload, WorkloadKind};
-use crate::simulate::controllers::horizontal_pod_autoscaler::{self, Limit};
-use crate::simulate::controllers::rollout::{self, Stall};
-use crate::simulate::{Branch, Cancelled, Held, Scaling};
+use crate::simulate::rollout::place;
+use crate::simulate::{Branch, Held, Scaling};
 
 pub(super) struct Release<'a> {
     pub entries: &'a [Entry],
@@ -29,6 +29,7 @@ pub(super) struct Outcomes {
     pub packed: Packed,
     /// By the position of the entry.
     pub remarks: BTreeMap<usize, Vec<Remark>>,
+    pub updates: BTreeMap<usize, UpdateReport>,
     held: Held,
 }
 
@@ -36,13 +37,13 @@ impl Outcomes {
     fn add(
         &mut self,
         position: usize,
-        Checked { report, remarks, growing }: Checked,
-    ) -> Result<Option<Growing>, Error> {
+        Checked { report, remarks, placement }: Checked,
+    ) -> Result<Option<Placement>, Error> {
         self.packed.add_report(position, report)?;
         // Each becomes a finding, with a line of the file, and then a message.
         self.held.add(remarks.iter().map(|remark| 1000 + 3 * remark.message.len()).sum())?;
         self.remarks.insert(position, remarks);
-        Ok(growing)
+        Ok(placement)
     }
 }
 
@@ -54,25 +55,33 @@ impl Release<'_> {
         }
         let mut take = |phase: Option<Phase>| phases.remove(&phase).unwrap_or_default();
         let (mut stage, allowance) = (Stage::new(self.checker.base), self.checker.base.allowance());
-        let mut checked = Outcomes { packed: Packed::new(allowance), remarks: BTreeMap::new(), held: allowance.hold() };
+        let mut checked = Outcomes {
+            packed: Packed::new(allowance),
+            remarks: BTreeMap::new(),
+            updates: BTreeMap::new(),
+            held: allowance.hold(),
+        };
 
         // A hook has the room that there is in its own phase, and holds none after it.
         let scaling = &Scaling::new(self.early_base.cluster(), &[]);
         let (early, mut early_stage) =
             (Checker { base: self.early_base, scaling, ..self.checker }, Stage::new(self.early_base));
         for position in take(Some(Phase::Before)) {
-            checked.add(position, early.check(&self.entries[position], position, &mut early_stage.fork())?)?;
+            checked.add(position, early.check(&self.entries[position], &mut early_stage.fork())?)?;
             self.keep_job(position, &mut early_stage);
             self.keep_job(position, &mut stage);
         }
-        let refused = self.place(&take(None), true, &mut stage, &mut checked)?;
+        let (cron_jobs, others): (Vec<usize>, _) =
+            take(None).into_iter().partition(|&position| self.entries[position].workload.kind == WorkloadKind::CronJob);
+        let refused = self.place(&others, true, &mut stage, &mut checked)?;
         self.place(&refused, false, &mut stage, &mut checked)?;
+        self.place_cron_jobs(&cron_jobs, &stage, &mut checked)?;
         for position in take(Some(Phase::After)) {
-            checked.add(position, self.checker.check(&self.entries[position], position, &mut stage.fork())?)?;
+            checked.add(position, self.checker.check(&self.entries[position], &mut stage.fork())?)?;
             self.keep_job(position, &mut stage);
         }
         for position in take(Some(Phase::Never)) {
-            let mut outcome = self.checker.check(&self.entries[position], position, &mut stage.fork())?;
+            let mut outcome = self.checker.check(&self.entries[position], &mut stage.fork())?;
             if self.entries[position].is_valid() {
                 outcome.excuse();
             }
@@ -97,26 +106,49 @@ impl Release<'_> {
         let deployed = entries().filter(|(_, entry)| has_quota(entry) && entry.is_deployed(cluster));
         let last_deployed: BTreeMap<_, _> =
             deployed.map(|(position, entry)| (&entry.workload.namespace, position)).collect();
-        let (mut deferred, mut growing) = (Vec::new(), Vec::new());
+        let (mut deferred, mut placements) = (Vec::new(), Vec::new());
         for (position, entry) in entries() {
             let may_gain = entry.workload.kind != WorkloadKind::Pod
                 && last_deployed.get(&entry.workload.namespace) > Some(&position);
             let before = may_gain.then(|| stage.fork());
-            let outcome = self.checker.check(entry, position, stage)?;
+            let outcome = self.checker.check(entry, stage)?;
             match before.filter(|_| outcome.remarks.iter().any(|remark| remark.code == Code::QuotaExceeded)) {
                 Some(before) => {
                     *stage = before;
                     deferred.push(position);
                 }
-                None => growing.extend(checked.add(position, outcome)?.map(|own| (position, own))),
+                None => placements.extend(checked.add(position, outcome)?.map(|placement| (position, placement))),
             }
         }
         let mut scaling = stage.scaling(self.checker.scaling);
-        for (position, own) in growing {
-            let remarks = growth(&mut stage.branch, scaling.as_mut(), &self.entries[position].workload, &own)?;
-            checked.remarks.entry(position).or_default().extend(remarks);
+        for (position, placement) in placements {
+            let growth = growth(&mut stage.branch, scaling.as_mut(), &placement)?;
+            checked.remarks.entry(position).or_default().extend(growth.remarks);
+            checked.updates.extend(growth.update.map(|update| (position, update)));
         }
         Ok(deferred)
+    }
+
+    /// A CronJob's pods come later and go again, so each has the room that the lasting workloads leave. Those on one
+    /// schedule start together, and where they do not all fit, some wait for the others to end.
+    fn place_cron_jobs(&self, positions: &[usize], stage: &Stage<'_>, checked: &mut Outcomes) -> Result<(), Error> {
+        let mut by_schedule: BTreeMap<&str, Branch<'_>> = BTreeMap::new();
+        for &position in positions {
+            let entry = &self.entries[position];
+            let mut outcome = self.checker.check(entry, &mut stage.fork())?;
+            if Verdict::of(&outcome.report) == Some(Verdict::Fits) {
+                let schedule = entry.tree.text_at(&["spec", "schedule"]).unwrap_or_default();
+                let together = by_schedule.entry(schedule).or_insert_with(|| stage.branch.fork());
+                if !place(together, &entry.workload)?.is_complete() {
+                    let message = "its pods have room only once those of another CronJob on this schedule have ended";
+                    outcome
+                        .remarks
+                        .push(Remark::new(Code::PodsWait, "spec.schedule", message).with_severity(Severity::Note));
+                }
+            }
+            checked.add(position, outcome)?;
+        }
+        Ok(())
     }
 
     /// A Job that has ended still counts against a quota on Jobs, until it is deleted.
@@ -130,32 +162,4 @@ impl Release<'_> {
             stage.branch.charge_quota(namespace, &[Charge::object(Kind::Job)], 1);
         }
     }
-}
-
-/// What stops a rollout or a scale-up, in the room that the whole input leaves. On `scaling`, autoscalers act.
-fn growth<'a>(
-    branch: &mut Branch<'a>,
-    scaling: Option<&mut Branch<'a>>,
-    workload: &Workload,
-    Growing { placed, is_scaled }: &Growing,
-) -> Result<Vec<Remark>, Cancelled> {
-    let mut remarks = Vec::new();
-    let mut stall = if *is_scaled { None } else { rollout::stall(branch, workload, placed, nearest_miss)? };
-    let lacks_a_node = matches!(stall, Some(Stall::NoSurge { limit: Limit::NoNode(_), .. }));
-    let branch = scaling.unwrap_or(branch);
-    if branch.scaling().is_some() && (lacks_a_node || *is_scaled) {
-        stall = rollout::stall(branch, workload, placed, nearest_miss)?;
-        if lacks_a_node && !matches!(stall, Some(Stall::NoSurge { .. })) {
-            let message = "the surge pod of an update has no node, so each update waits for an autoscaler to bring one";
-            remarks.push(Remark::new(Code::NeedsScaleUp, "spec.strategy", message));
-        }
-    }
-    remarks.extend(stall.iter().flat_map(|stall| remarks::stall(branch.cluster(), stall, placed)));
-    let next = |branch: &Branch<'_>| Some(placed.deployed.create_pod(branch, workload, placed.replicas).pod);
-    let target = (&workload.namespace, &workload.as_owner());
-    remarks.extend(
-        horizontal_pod_autoscaler::shortfall(branch, target, placed.replicas, next, nearest_miss)?
-            .map(|own| limits::shortfall(branch.cluster(), &own)),
-    );
-    Ok(remarks)
 }

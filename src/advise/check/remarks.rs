@@ -2,17 +2,14 @@
 
 use super::first_replica::FirstReplica;
 use crate::admit::{Ground, Injected, Refusal, quota};
-use crate::diagnose::{Code, Remark, Severity, limits, nearest_miss, preemption};
+use crate::diagnose::{Code, Remark, Severity, limits, nearest_miss};
 use crate::index::{Cluster, SlotSet};
 use crate::lint::Entry;
 use crate::model::words::count;
 use crate::model::{NotChecked, Owner, Pod, Rule, Workload, WorkloadKind};
 use crate::place::Fit;
 use crate::place::volumes::missing_claims;
-use crate::simulate::Preempted;
-use crate::simulate::controllers::horizontal_pod_autoscaler::Limit;
-use crate::simulate::controllers::replicas::Placed;
-use crate::simulate::controllers::rollout::Stall;
+use crate::simulate::rollout::Placed;
 
 pub(super) fn refusals(workload: &Workload, refusals: &[Refusal]) -> Vec<Remark> {
     let remark = |refusal: &Refusal| {
@@ -46,7 +43,7 @@ pub(super) fn injected(workload: &Workload, placed: &Placed) -> Option<Remark> {
         );
         return Some(Remark::new(Code::Injected, "", message));
     }
-    Some(Remark::new(Code::Injected, "", limits::injected(placed.deployed.injected.as_ref()?)))
+    Some(Remark::new(Code::Injected, "", limits::injected(placed.rollout.deployed.injected.as_ref()?)))
 }
 
 /// Where the number of replicas is not the one that the input gives.
@@ -58,7 +55,7 @@ pub(super) fn autoscaled(cluster: &Cluster, workload: &Workload, placed: &Placed
         bounds.max,
         count(placed.replicas, "replica")
     );
-    (workload.replicas != Some(placed.replicas) && !placed.deployed.is_idle && placed.daemon.is_none())
+    (workload.replicas != Some(placed.replicas) && !placed.rollout.deployed.is_idle && placed.daemon.is_none())
         .then(|| Remark::new(Code::AutoscaledReplicas, "", message))
 }
 
@@ -98,9 +95,9 @@ pub(super) fn next_pod(
         let message = format!("it needs no new pod now, but the API server would refuse one: {}", refusal.problem);
         remarks.push(Remark::new(Code::NowhereToGo, "", message));
     }
-    if placed.deployed.is_idle {
+    if placed.rollout.deployed.is_idle {
         remarks.push(suspended(workload, cluster, &first.fit, not_checked));
-    } else if first.fit.feasible().is_empty() && placed.slots.is_empty() {
+    } else if first.fit.feasible().is_empty() && placed.settled.slots.is_empty() {
         let message =
             format!("its pods run, but a replacement would have no node; {}", nearest_miss(cluster, &first.fit));
         remarks.push(Remark::new(Code::NowhereToGo, "", message));
@@ -137,52 +134,4 @@ fn suspended(workload: &Workload, cluster: &Cluster, first: &Fit, not_checked: &
     ));
     let message = format!("{idle}; resumed now, its pods would have no node: {}", nearest_miss(cluster, first));
     Remark::new(Code::Suspended, field, message).with_severity(Severity::Warning)
-}
-
-/// An error if this input starts the rollout.
-pub(super) fn stall(cluster: &Cluster, stall: &Stall, placed: &Placed) -> Vec<Remark> {
-    const OUTAGE: &str = ", which means a short outage at each update";
-    let (replicas, is_due) = (placed.replicas, placed.deployed.is_updated());
-    let (field, cause) = match stall {
-        Stall::Preempts(preemptions) => return surge_victims(cluster, &Vec::from_iter(preemptions), is_due),
-        Stall::Crowded(nodes) => {
-            let nodes = count(*nodes, "node");
-            let advice = "Set maxSurge: 0 and maxUnavailable: 1";
-            ("spec.updateStrategy", format!("on {nodes} the surge pod does not fit beside the old one. {advice}"))
-        }
-        Stall::OverQuota(problem) => (
-            "spec.updateStrategy",
-            format!("the surge pod is refused ({problem}). Set maxSurge: 0 and maxUnavailable: 1"),
-        ),
-        Stall::NoSurge { limit, max_unavailable, enough } => {
-            let advice = match (limit, enough) {
-                (Limit::Disk(_), _) => format!("Use strategy.type: Recreate{OUTAGE}"),
-                (_, Some(enough)) if *enough >= replicas => {
-                    format!("Set strategy.rollingUpdate.maxUnavailable: {enough}{OUTAGE}")
-                }
-                (_, Some(enough)) => format!("Set strategy.rollingUpdate.maxUnavailable: {enough}"),
-                (_, None) => format!("Make room, or use strategy.type: Recreate{OUTAGE}"),
-            };
-            let held = format!("with maxUnavailable at {max_unavailable} no old pod may leave");
-            ("spec.strategy", format!("the surge pod {}, and {held}. {advice}", limits::limit(cluster, limit)))
-        }
-    };
-    let (when, severity) =
-        if is_due { ("this update", Severity::Error) } else { ("the next update", Severity::Warning) };
-    vec![
-        Remark::new(Code::RolloutStalls, field, format!("all replicas fit, but {when} will stall: {cause}"))
-            .with_severity(severity),
-    ]
-}
-
-/// A warning if this input starts the rollout.
-fn surge_victims(cluster: &Cluster, preemptions: &[&Preempted], is_due: bool) -> Vec<Remark> {
-    let (when, severity) =
-        if is_due { ("this update", Severity::Warning) } else { ("the next update", Severity::Note) };
-    let message = format!(
-        "all replicas fit, but the surge pods of {when} will evict {}",
-        preemption::evicted(cluster, preemptions)
-    );
-    let budgets = preemption::budget_remarks(cluster, preemptions).filter(|_| is_due);
-    [Remark::new(Code::Preempts, "", message).with_severity(severity)].into_iter().chain(budgets).collect()
 }

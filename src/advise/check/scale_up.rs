@@ -16,9 +16,9 @@ use crate::index::Slot;
 use crate::lint::{self, Entry};
 use crate::manifest::Tree;
 use crate::model::{NotChecked, Rule, Workload};
-use crate::simulate::controllers::replicas::{Apply, Placed};
 use crate::simulate::pools::{Obstacle, PoolId};
-use crate::simulate::{Answer, Branch, Cancelled, Order, ScaleUps, Scheduler, autoscaler};
+use crate::simulate::rollout::{Placed, place};
+use crate::simulate::{Answer, Batch, Branch, Cancelled, ScaleUps, reserve, start};
 
 /// How many domains the first replica is tried in.
 const MOST_STARTS: usize = 16;
@@ -33,9 +33,9 @@ pub(super) struct Scaled<'a> {
 
 impl<'a> Scaled<'a> {
     /// `tries_one` asks for a node for a workload that has no replicas now, to see whether it could have any.
-    pub fn new(before: Branch<'a>, workload: &Workload, apply: Apply, tries_one: bool) -> Result<Self, Cancelled> {
+    pub fn new(before: Branch<'a>, workload: &Workload, tries_one: bool) -> Result<Self, Cancelled> {
         let mut after = before.fork();
-        let mut placed = apply.run(&mut after, workload)?;
+        let mut placed = place(&mut after, workload)?;
         if let Some(scaling) = after.scaling().filter(|_| placed.daemon.is_some() && (placed.lacks_nodes || tries_one))
         {
             // One that has no node at all may be meant for a pool that has none yet.
@@ -53,42 +53,40 @@ impl<'a> Scaled<'a> {
             return Ok(Self { before, after, placed, log });
         }
         if tries_one {
-            let mut scheduler = Scheduler::new(&mut after, placed.next.pod().clone(), Order::Likely);
-            placed.slots.extend(autoscaler::schedule(&mut scheduler, None, None, 1));
+            let started = start(&mut after, Batch::probe(placed.next.pod().clone(), 1))?;
+            placed.settled.slots.extend(started.members[0].slot);
         }
         let log = after.take_scale_ups();
         Ok(Self { before, after, placed, log })
     }
 
-    /// Replicas that seek each other's company go where the scheduler happens to put the first. Says where that would
+    /// Replicas with pod affinity to each other go where the scheduler happens to put the first. Says where that would
     /// leave some without a node.
-    fn unlucky_start(&self, workload: &Workload) -> Result<Option<NotChecked>, Cancelled> {
+    fn doubt_first_domain(&self, workload: &Workload) -> Result<Option<NotChecked>, Cancelled> {
         let (pod, replicas) = (self.placed.next.pod(), self.placed.replicas);
-        if pod.spec.affinity.is_empty() || self.placed.slots.len() < replicas as usize {
+        if pod.spec.affinity.is_empty() || replicas == 0 || self.placed.settled.slots.len() < replicas as usize {
             return Ok(None);
         }
-        let mut start = self.before.without_pods_of(workload);
-        let (feasible, nodes) = (start.fit(pod.clone()).feasible(), start.cluster().nodes());
+        let mut branch = self.before.without_pods_of(workload);
+        let (feasible, nodes) = (branch.fit(pod.clone()).feasible(), self.before.cluster().nodes());
         let domains = |slot: Slot| {
             Vec::from_iter(pod.spec.affinity.iter().filter_map(|term| nodes.node(slot).label(&term.topology_key)))
         };
         let firsts: BTreeMap<Vec<&str>, Slot> = feasible.iter().map(|slot| (domains(slot), slot)).collect();
-        for (tried, (domains, &first)) in firsts.iter().enumerate().filter(|_| firsts.len() > 1) {
-            let mut branch = start.fork();
-            let mut scheduler = Scheduler::new(&mut branch, pod.clone(), Order::Likely);
-            for placed in 0..replicas {
-                start.go_on()?;
-                let preferred = (placed == 0).then_some(first);
-                if tried == MOST_STARTS
-                    || autoscaler::schedule(&mut scheduler, None, preferred, replicas - placed).is_none()
-                {
-                    let message = format!(
-                        "if the scheduler puts the first replica in {}, the others may get no node",
-                        domains.join(", ")
-                    );
-                    return Ok(Some(NotChecked::new(Rule::ScaleUp, message)));
-                }
+        if firsts.len() <= 1 {
+            return Ok(None);
+        }
+        for (tried, (domains, &first)) in firsts.iter().enumerate() {
+            let mut batch = Batch::probe(pod.clone(), replicas);
+            batch.requests[0].node = Some(first);
+            let reservation = reserve(&mut branch, [batch])?;
+            if tried == MOST_STARTS || reservation.batches[0].members.iter().any(|member| member.slot.is_none()) {
+                let domains = domains.join(", ");
+                let message =
+                    format!("if the scheduler puts the first replica in {domains}, the others may get no node");
+                return Ok(Some(NotChecked::new(Rule::ScaleUp, message)));
             }
+            reservation.undo(&mut branch);
         }
         Ok(None)
     }
@@ -96,15 +94,15 @@ impl<'a> Scaled<'a> {
     pub fn report(&self, workload: &Workload, draft: &mut Draft) -> Result<(), Cancelled> {
         let Self { after, placed, log, .. } = self;
         let (cluster, Some(scaling)) = (after.cluster(), after.scaling()) else { return Ok(()) };
-        draft.not_checked.extend(placed.not_checked.iter().cloned());
+        draft.not_checked.extend(placed.settled.not_checked.iter().cloned());
         if placed.is_complete() {
             // No DeviceClass is needed for what the new nodes list.
             draft
                 .not_checked
-                .retain(|entry| entry.rule != Rule::DynamicResources || placed.not_checked.contains(entry));
+                .retain(|entry| entry.rule != Rule::DynamicResources || placed.settled.not_checked.contains(entry));
         }
-        let uses_old_nodes =
-            placed.placeable() as usize > placed.slots.iter().filter(|&&slot| scaling.pool_of(slot).is_some()).count();
+        let uses_old_nodes = placed.placeable() as usize
+            > placed.settled.slots.iter().filter(|&&slot| scaling.pool_of(slot).is_some()).count();
         let outcome = if log.is_refused {
             draft.not_checked.extend(unread_pools(cluster));
             Outcome::of_refusal(cluster, &log.answers)
@@ -112,17 +110,18 @@ impl<'a> Scaled<'a> {
             Outcome::No
         } else if is_in_doubt(&draft.not_checked, uses_old_nodes) {
             Outcome::Unknown
-        } else if let Some(doubt) = self.unlucky_start(workload)? {
+        } else if let Some(doubt) = self.doubt_first_domain(workload)? {
             draft.not_checked.push(doubt);
             Outcome::Unknown
         } else {
             Outcome::Yes
         };
         let account =
-            Account { cluster, scaling, launches: &log.launches, answers: &log.answers, slots: &placed.slots };
+            Account { cluster, scaling, launches: &log.launches, answers: &log.answers, slots: &placed.settled.slots };
         draft.report.scale_up = Some(account.report(outcome, placed.placeable()));
         if !log.is_refused && !placed.is_complete() {
-            let mut own = Draft { remarks: super::remarks::refusals(workload, &placed.refusals), ..Draft::default() };
+            let mut own =
+                Draft { remarks: super::remarks::refusals(workload, &placed.settled.refusals), ..Draft::default() };
             own.add_attachment(cluster, placed);
             own.remarks.retain(|remark| draft.remarks.iter().all(|known| known.code != remark.code));
             draft.remarks.extend(own.remarks);
@@ -130,16 +129,16 @@ impl<'a> Scaled<'a> {
         if log.answers.iter().any(|answer| !answer.obstacles.iter().any(Obstacle::is_about_labels)) {
             draft.remarks.retain(|remark| remark.code != Code::UnknownLabel);
         }
-        if placed.slots.iter().any(|&slot| scaling.pool_of(slot).is_some()) {
+        if placed.settled.slots.iter().any(|&slot| scaling.pool_of(slot).is_some()) {
             self.drop_cured_remarks(workload, draft);
         }
         Ok(())
     }
 
-    pub fn fixes(&self, entry: &Entry, apply: Apply, subject: &Subject<'_>) -> Vec<Fix> {
+    pub fn fixes(&self, entry: &Entry, subject: &Subject<'_>) -> Vec<Fix> {
         let Self { before, after, placed, log } = self;
-        let place = |object: &Json, branch: &mut Branch<'_>| {
-            let placed = apply.run(branch, &entry.read_again(&Tree::from_json(object))?).ok()?;
+        let placeable = |object: &Json, branch: &mut Branch<'_>| {
+            let placed = place(branch, &entry.read_again(&Tree::from_json(object))?).ok()?;
             Some(placed.placeable())
         };
         let refused = Refused {
@@ -148,7 +147,7 @@ impl<'a> Scaled<'a> {
             next: &placed.next,
             answers: &log.answers,
             placeable: placed.placeable(),
-            place: &place,
+            place: &placeable,
         };
         if log.is_refused { scale_up_fixes(subject, &refused) } else { Vec::new() }
     }
@@ -161,9 +160,7 @@ impl<'a> Scaled<'a> {
         };
         if draft.remarks.iter().any(|remark| is_curable(remark.code)) {
             let mut branch = self.after.fork();
-            for pod in &self.placed.pods {
-                branch.evict(pod);
-            }
+            self.placed.rollout.clone().withdraw(&mut branch, |_| true);
             let fit = branch.fit(self.placed.next.pod().clone());
             let still = lint::against_cluster(branch.cluster(), workload, &fit, &[]);
             let remains = |code: Code, field: &str| still.iter().any(|own| own.code == code && own.field == field);

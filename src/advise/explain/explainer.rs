@@ -22,7 +22,7 @@ use crate::model::{NotChecked, Pod, Rule, WorkloadKind};
 use crate::place::preemption::may_preempt;
 use crate::place::{Cause, Fit, Rules, Scoring, not_checked};
 use crate::simulate::unmade::Unmade;
-use crate::simulate::{Branch, Cancelled, Order, Scaling, Scheduler};
+use crate::simulate::{Batch, Branch, Cancelled, PodRequest, Scaling, start};
 
 pub(super) struct Explainer<'a> {
     pub branch: &'a Branch<'a>,
@@ -124,8 +124,9 @@ impl Explainer<'_> {
         }
         preemption::add_victims(self.branch, fit, cluster.nodes().all(), &mut report.nodes)?;
         let (mut after, pod) = (self.branch.preempting(), fit.pod());
-        let slot = Scheduler::new(&mut after, Arc::clone(pod), Order::Likely).schedule(Some(pod.name.clone()), None);
-        preemption::account(self.branch, after, slot.is_some().into())
+        let started =
+            start(&mut after, Batch { is_created: true, ..Batch::new(Arc::clone(pod), vec![PodRequest::of(pod)]) })?;
+        preemption::account(self.branch, after, started.members[0].slot.is_some().into())
     }
 
     /// What else there is to say of a pod that no node takes.

@@ -13,11 +13,11 @@ use super::packed::Packed;
 use super::request::{Context, Error, Settings, all_scores, allowed, rules_or};
 use crate::api::latest::{CheckResponse, ExplainRequest};
 use crate::diagnose::reports::Detail;
-use crate::diagnose::{Autoscaler, Finding, Pools, limits, nearest_miss, reports, scheduler};
+use crate::diagnose::{Autoscaler, Finding, Pools, limits, reports, scheduler};
 use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::place::Rules;
-use crate::simulate::controllers::horizontal_pod_autoscaler;
+use crate::simulate::horizontal_pod_autoscaler;
 use crate::simulate::{Branch, Cancelled, Scaling};
 
 /// Entries in the `nodes` lists of one report.
@@ -86,9 +86,9 @@ fn shortfalls(branch: &Branch<'_>, pods: &[Arc<Pod>]) -> Result<Vec<Finding>, Ca
         pods.iter().filter(|pod| pod.is_running()).map(|pod| (&pod.namespace, cluster.top_owner(pod))).collect();
     let (mut fork, mut findings) = (branch.fork(), Vec::new());
     for (namespace, owner) in owners {
-        let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut fork, namespace, &owner, nearest_miss)?;
+        let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut fork, namespace, &owner)?;
         findings.extend(shortfall.map(|shortfall| {
-            limits::shortfall(cluster, &shortfall).about(format!("{}/{namespace}/{}", owner.kind, owner.name))
+            limits::shortfall(&shortfall).about(format!("{}/{namespace}/{}", owner.kind, owner.name))
         }));
     }
     Ok(findings)

@@ -12,7 +12,7 @@ use crate::kinds;
 use crate::manifest::Tree;
 use crate::model::{NotChecked, Pod};
 use crate::place::Fit;
-use crate::simulate::{Branch, Launch, Order, Scaling, Scheduler, autoscaler};
+use crate::simulate::{self, Batch, Branch, Launch, Scaling, autoscaler};
 
 pub(super) struct Scaled<'a> {
     before: Branch<'a>,
@@ -72,5 +72,5 @@ impl<'a> Scaled<'a> {
 }
 
 fn place(branch: &mut Branch<'_>, pod: Arc<Pod>) -> Option<Slot> {
-    autoscaler::schedule(&mut Scheduler::new(branch, pod, Order::Likely), None, None, 1)
+    simulate::start(branch, Batch::probe(pod, 1)).ok()?.members.first()?.slot
 }

@@ -1,7 +1,5 @@
 //! What a change that evicts nothing still does: who could now get in, and who would not get back in later.
 
-use std::sync::Arc;
-
 use foldhash::HashSet;
 
 use crate::diagnose::{Code, Finding, nearest_miss, reports};
@@ -9,11 +7,11 @@ use crate::index::{IndexedPod, NodeIndex, SlotSet};
 use crate::kinds::Kind;
 use crate::model::well_known::UNSCHEDULABLE;
 use crate::model::words::{count, listing};
-use crate::model::{Key, NotChecked, Pod, Taint};
-use crate::place::{node_rules, not_checked};
-use crate::simulate::successor::{self, Next};
-use crate::simulate::workloads::{RunningWorkload, running};
-use crate::simulate::{Branch, Cancelled, Diagnosis, Order, Outcome, Scheduler, autoscaler};
+use crate::model::{Key, NotChecked, Taint};
+use crate::place::node_rules;
+use crate::simulate::running::{RunningWorkload, running};
+use crate::simulate::workloads::successor::{self, Next};
+use crate::simulate::{Batch, Branch, Cancelled, Diagnosis, Outcome, PodRequest, reserve};
 
 /// The findings, and the rules that could not be checked for the pods that they are about.
 pub(super) fn findings(
@@ -75,10 +73,10 @@ fn on_restart(
     let shut_out = on(closed);
     let restarting = if shut_out.is_empty() { on(changed) } else { shut_out.clone() };
     let names = || listing(restarting.iter().map(|pod| &pod.name), 3);
-    // The nodes that come for one restart are not there for the next.
-    let mut scaling = after.scaling().is_some().then(|| after.fork());
-    if let (placed, Some(miss)) = restart(scaling.as_mut().unwrap_or(after), &restarting, Some(unchecked))
-        && placed < restart(before, &restarting, None).0
+    let Ok(Restart { placed, miss, not_checked }) = restart(after, &restarting) else { return None };
+    unchecked.extend(not_checked);
+    if let Some(miss) = miss
+        && placed < restart(before, &restarting).ok()?.placed
     {
         let running = workload.bound().count();
         let message = format!(
@@ -97,31 +95,33 @@ fn on_restart(
     Some(Code::CannotReturn.about(workload.id(), format!("{} would move to another node at the next restart", names())))
 }
 
-/// How many of `pods` get a node again if they are deleted, and why not the next. `branch` is left as it was.
-fn restart(
-    branch: &mut Branch<'_>,
-    pods: &[&IndexedPod],
-    mut unchecked: Option<&mut Vec<NotChecked>>,
-) -> (usize, Option<Diagnosis>) {
-    let runs = pods.chunk_by(|a, b| successor::are_alike(branch.cluster(), a, b));
-    let runs: Vec<(Arc<Pod>, &[&IndexedPod])> =
-        runs.map(|alike| (Next::after(branch, &alike[0].pod).pod, alike)).collect();
+struct Restart {
+    /// How many pods get a node again, and why not the next.
+    placed: usize,
+    miss: Option<Diagnosis>,
+    not_checked: Vec<NotChecked>,
+}
+
+/// What comes of deleting `pods`. `branch` is left as it was.
+fn restart(branch: &mut Branch<'_>, pods: &[&IndexedPod]) -> Result<Restart, Cancelled> {
+    let batch = |alike: &[&IndexedPod]| {
+        let requests = alike.iter().map(|old| PodRequest::of(old)).collect();
+        Batch { is_created: true, ..Batch::new(Next::after(branch, &alike[0].pod).pod, requests) }
+    };
+    let batches =
+        Vec::from_iter(pods.chunk_by(|left, right| successor::are_alike(branch.cluster(), left, right)).map(batch));
     branch.try_without(pods.iter().map(|indexed| &*indexed.pod), |branch| {
-        let (mut placed, mut miss) = (0, None);
-        for (next, alike) in runs {
-            let mut scheduler = Scheduler::new(branch, next, Order::Likely);
-            if let Some(unchecked) = &mut unchecked {
-                unchecked.extend(not_checked::of_pod(scheduler.cluster(), scheduler.fit()));
-            }
-            let bound = alike
-                .iter()
-                .take_while(|pod| autoscaler::schedule(&mut scheduler, Some(pod.name.clone()), None, 1).is_some())
-                .count();
-            placed += bound;
-            if bound < alike.len() && miss.is_none() {
-                miss = Some(nearest_miss(scheduler.cluster(), scheduler.fit()));
+        let reservation = reserve(branch, batches)?;
+        let mut restart = Restart { placed: 0, miss: None, not_checked: Vec::new() };
+        for started in &reservation.batches {
+            let bound = started.members.iter().filter(|member| member.slot.is_some()).count();
+            restart.placed += bound;
+            restart.not_checked.extend(started.not_checked.iter().cloned());
+            if bound < started.members.len() && restart.miss.is_none() {
+                restart.miss = Some(nearest_miss(branch.cluster(), &started.fit));
             }
         }
-        (placed, miss)
+        reservation.undo(branch);
+        Ok(restart)
     })
 }

@@ -6,7 +6,7 @@ use crate::diagnose::{Code, Finding, doubt_entry, fates, reports, require_pods};
 use crate::index::{Cluster, NodeIndex};
 use crate::model::words::{count, listing};
 use crate::model::{Name, Node, NotChecked, Owner, Pod, Rule};
-use crate::simulate::{Branch, Departure, Event, Fate, Outcome, Reason};
+use crate::simulate::{Arrival, Branch, Departure, Event, Fate, Outcome, Reason};
 
 /// Some replicas that a workload gains or loses.
 struct Shift {
@@ -59,7 +59,11 @@ pub(super) fn report(
                 response.blocked.push(affected(pod, pod.node.as_ref(), words::blocker(blocker)));
             }
             Event::Arrives(pod, slot, arrival) => {
-                response.arriving.push(affected(pod, Some(&before.nodes().node(*slot).name), words::arrival(*arrival)));
+                let mut entry = affected(pod, Some(&before.nodes().node(*slot).name), words::arrival(*arrival));
+                if let (Arrival::DaemonSet, Some(daemon_set)) = (arrival, pod.made_for()) {
+                    entry.name = daemon_set.to_string();
+                }
+                response.arriving.push(entry);
             }
             _ => {}
         }

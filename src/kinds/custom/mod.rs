@@ -5,7 +5,7 @@ mod operators;
 mod templates;
 
 pub use group::{Link, PodGroup};
-pub use operators::{Parent, is_parent, makes_no_pods};
+pub use operators::{Parent, in_spec, is_parent, makes_no_pods};
 pub use templates::shows_signs_of_pods;
 
 use super::identity::Identity;

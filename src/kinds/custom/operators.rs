@@ -23,13 +23,22 @@ struct Table {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct ParentRow {
     kind: String,
     name: String,
     spec: String,
     fields: Vec<String>,
     extras: Vec<String>,
+    merges_from: MergesFrom,
+}
+
+/// From when a child takes a nested field though it has a map of its own above that.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct MergesFrom {
+    api_version: String,
+    release: String,
 }
 
 /// The resource that another takes fields from.
@@ -47,24 +56,38 @@ impl Parent {
 
     /// A field of `spec` that `child` would take from its parent.
     pub fn needed_by(&self, child: &Tree) -> Option<&'static str> {
-        self.row.fields.iter().find(|field| child.at(&["spec", field]).is_none()).map(String::as_str)
+        self.row.fields.iter().find(|field| in_spec(child, field).is_none()).map(String::as_str)
     }
 
-    /// Adds to the `spec` of `child` what it takes from `parent`, and returns the names of those fields.
-    pub fn bequeath(&self, parent: &Tree, child: &mut Tree) -> Vec<&'static str> {
+    /// Adds to the `spec` of `child` what it takes from `parent`, and returns the paths of those fields.
+    pub fn pass_on(&self, parent: &Tree, child: &mut Tree) -> Vec<&'static str> {
         let source = parent.pointer(&Scope { object: parent, item: String::new() }.pointer(&self.row.spec));
         let mut taken = Vec::new();
         for field in self.row.fields.iter().chain(&self.row.extras) {
-            if let Some(value) =
-                source.and_then(|source| source.get(field)).filter(|_| child.at(&["spec", field]).is_none())
-            {
+            let value = source.and_then(|source| source.at(&Vec::from_iter(field.split('.'))));
+            if let Some(value) = value.filter(|_| in_spec(child, field).is_none()) {
                 // By way of JSON, since its lines may be those of another file.
-                merge(child, Tree::from_json(&serde_json::json!({"spec": {field: value.to_json()}})));
+                let nested = field.rsplit('.').fold(value.to_json(), |inner, key| serde_json::json!({key: inner}));
+                merge(child, Tree::from_json(&serde_json::json!({"spec": nested})));
                 taken.push(field.as_str());
             }
         }
         taken
     }
+
+    /// Why `child`, as it is written, may not get a field that it has `taken`.
+    pub fn doubt(&self, child: &Tree, taken: &[&str]) -> Option<String> {
+        let MergesFrom { api_version, release } = &self.row.merges_from;
+        let is_merged =
+            |field: &&&str| field.rsplit_once('.').is_some_and(|(above, _)| in_spec(child, above).is_some());
+        let field = taken.iter().find(is_merged).filter(|_| child.text_at(&["apiVersion"]) != Some(api_version))?;
+        Some(format!("it takes spec.{field} from {} {} only with {release} or later", self.kind, self.name))
+    }
+}
+
+/// `path` has dots between its keys.
+pub fn in_spec<'a>(object: &'a Tree, path: &str) -> Option<&'a Tree> {
+    object.get("spec")?.at(&Vec::from_iter(path.split('.')))
 }
 
 #[derive(Deserialize)]
@@ -194,7 +217,8 @@ impl<'a> Scope<'a> {
             return !self.holds(path, unwanted);
         }
         self.object.pointer(&self.pointer(path)).is_some_and(|tree| {
-            wanted == "*" || scalar(tree).is_some_and(|own| wanted.split('|').any(|value| value == own))
+            let mut values = std::iter::once(tree).chain(tree.items()).filter_map(scalar);
+            wanted == "*" || values.any(|value| wanted.split('|').any(|choice| choice == value))
         })
     }
 

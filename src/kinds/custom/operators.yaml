@@ -189,6 +189,12 @@ resources:
               priorityClassName: "{@.template.pod.priorityClassName}"
               schedulerName: "{@.template.pod.schedulerName}"
               volumes: "{@.template.pod.volumes}"
+        - when: {"@.roles": "*"}
+          pod: {metadata: {labels: {strimzi.io/component-type: kafka, strimzi.io/broker-role: "false", strimzi.io/controller-role: "false"}}}
+        - when: {"@.roles": broker}
+          pod: {metadata: {labels: {strimzi.io/broker-role: "true"}}}
+        - when: {"@.roles": controller}
+          pod: {metadata: {labels: {strimzi.io/controller-role: "true"}}}
         # The operator adds this to each of the pod's own terms, which the table cannot say.
         - when: {"@.rack.topologyKey": "*", "@.template.pod.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution": "!*"}
           pod:
@@ -280,7 +286,9 @@ parents:
     kind: Kafka
     name: "{metadata.labels[strimzi.io/cluster]}"
     spec: spec.kafka
-    fields: [resources, template]
+    fields: [resources, template.pod]
+    # Up to 0.48, a pool with any template of its own takes none of this. The version v1 came with 0.49.
+    mergesFrom: {apiVersion: kafka.strimzi.io/v1, release: Strimzi 0.49}
     # It never has these of its own, and they seldom close a node.
     extras: [rack]
 

@@ -18,14 +18,14 @@ impl<'a> Column<'a> {
         Some(Self { room: cluster.occupancy().room(resource).filter(|_| is_scored)?, request, non_zero: None })
     }
 
-    /// With the pod on it. `None` for a node that has none of the resource.
-    fn used_and_allocatable(&self, cluster: &Cluster, slot: Slot) -> Option<(i64, i64)> {
+    /// With `request` more in use. `None` for a node that has none of the resource.
+    fn used_and_allocatable(&self, cluster: &Cluster, slot: Slot, request: i64) -> Option<(i64, i64)> {
         let allocatable = Some(self.room.allocatable(slot)).filter(|amount| *amount > 0)?;
         let used = match self.non_zero {
             Some(position) => cluster.occupancy().non_zero(slot)[position],
             None => allocatable.wrapping_sub(self.room.free(slot)),
         };
-        Some((used.saturating_add(self.request).clamp(0, allocatable), allocatable))
+        Some((used.saturating_add(request).clamp(0, allocatable), allocatable))
     }
 }
 
@@ -43,7 +43,9 @@ pub(super) fn fit(cluster: &Cluster, pod: &Pod, slots: &[Slot]) -> Vec<u32> {
     let score = |&slot: &Slot| {
         let (mut sum, mut weights) = (0, 0);
         for (column, weight) in &columns {
-            let Some((used, allocatable)) = column.used_and_allocatable(cluster, slot) else { continue };
+            let Some((used, allocatable)) = column.used_and_allocatable(cluster, slot, column.request) else {
+                continue;
+            };
             let percent = |amount: i64| amount.saturating_mul(100) / allocatable;
             let score = match &profile.strategy {
                 ScoringStrategy::LeastAllocated => percent(allocatable - used),
@@ -81,9 +83,11 @@ pub(super) fn balance(cluster: &Cluster, pod: &Pod, slots: &[Slot]) -> Vec<u32> 
     let columns =
         Vec::from_iter(resources.iter().filter_map(|resource| Column::new(cluster, resource, pod.demand.of(resource))));
     let mut shares = Vec::with_capacity(columns.len());
-    let score = |&slot: &Slot| {
+    let mut evenness = |slot: Slot, has_pod: bool| {
         shares.clear();
-        let amounts = columns.iter().filter_map(|column| column.used_and_allocatable(cluster, slot));
+        let amounts = columns
+            .iter()
+            .filter_map(|column| column.used_and_allocatable(cluster, slot, if has_pod { column.request } else { 0 }));
         shares.extend(amounts.map(|(used, allocatable)| used as f64 / allocatable as f64));
         let deviation = match shares[..] {
             [] | [_] => 0.0,
@@ -94,6 +98,11 @@ pub(super) fn balance(cluster: &Cluster, pod: &Pod, slots: &[Slot]) -> Vec<u32> 
             }
         };
         ((1.0 - deviation) * 100.0) as u32
+    };
+    let scores_change = cluster.release().has(Feature::BalanceScoresChange);
+    let score = |&slot: &Slot| {
+        let with_pod = evenness(slot, true);
+        if scores_change { 50 + (50 + with_pod - evenness(slot, false)) / 2 } else { with_pod }
     };
     slots.iter().map(score).collect()
 }

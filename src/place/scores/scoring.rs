@@ -47,7 +47,7 @@ impl Scoring {
                 ScorePlugin::NodeResourcesBalancedAllocation => node_resources::balance(cluster, pod, &slots),
                 ScorePlugin::PodTopologySpread => pod_topology_spread::scores(cluster, fit, &slots),
                 ScorePlugin::InterPodAffinity => inter_pod_affinity::scores(cluster, pod, &slots),
-                ScorePlugin::ImageLocality => image_locality::scores(cluster.nodes(), pod, &slots),
+                ScorePlugin::ImageLocality => image_locality::scores(cluster, pod, &slots),
             };
             // A plugin that skips the pod gives no scores.
             scores.resize(slots.len(), 0);

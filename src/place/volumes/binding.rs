@@ -84,7 +84,7 @@ impl Unbound {
 pub fn bindings<'a>(cluster: &'a Cluster, pod: &'a Pod) -> Vec<(Claim<'a>, Binding<'a>)> {
     let (mut bindings, mut taken) = (Vec::new(), Vec::new());
     for claim in claims(cluster, pod) {
-        let binding = match &claim.spec.volume_name {
+        let binding = match volume_name(cluster, &claim) {
             Some(name) => by_name(cluster, pod, &claim, name),
             None => by_class(cluster, pod, &claim, &taken),
         };
@@ -101,10 +101,15 @@ pub fn bound_volumes<'a>(
     cluster: &'a Cluster,
     pod: &'a Pod,
 ) -> impl Iterator<Item = (Claim<'a>, &'a PersistentVolume)> {
-    claims(cluster, pod).filter_map(|claim| match by_name(cluster, pod, &claim, claim.spec.volume_name.as_ref()?) {
+    claims(cluster, pod).filter_map(|claim| match by_name(cluster, pod, &claim, volume_name(cluster, &claim)?) {
         Binding::Bound(bound) => Some((claim, bound.volume)),
         _ => None,
     })
+}
+
+/// Upstream's `bind` writes the volume first, so for a while only that tells of the binding.
+fn volume_name<'a>(cluster: &'a Cluster, claim: &Claim<'a>) -> Option<&'a Name> {
+    claim.spec.volume_name.as_ref().or_else(|| cluster.catalog().storage().volume_bound_to(claim.stored?.uid.as_ref()?))
 }
 
 fn by_name<'a>(cluster: &'a Cluster, pod: &Pod, claim: &Claim<'a>, name: &'a Name) -> Binding<'a> {
@@ -117,7 +122,8 @@ fn by_name<'a>(cluster: &'a Cluster, pod: &Pod, claim: &Claim<'a>, name: &'a Nam
         };
     };
     let bound = Binding::Bound(Candidate { name, volume });
-    if is_bound {
+    let claim_uid = claim.stored.and_then(|stored| stored.uid.as_ref());
+    if is_bound || matches!(&volume.state, VolumeState::Bound(uid) if Some(uid) == claim_uid) {
         return bound;
     }
     if let Some(why) = why_not_matchable(cluster, claim) {
@@ -133,7 +139,9 @@ fn by_name<'a>(cluster: &'a Cluster, pod: &Pod, claim: &Claim<'a>, name: &'a Nam
         _ if is_reserved_for(volume, pod, claim) => None,
         VolumeState::Available if volume.class != class => Some("has another StorageClass"),
         VolumeState::Available => mismatch(claim.spec, volume),
-        VolumeState::Reserved(_) | VolumeState::Taken => Some("belongs to another claim, or did"),
+        VolumeState::Reserved(_) | VolumeState::Bound(_) | VolumeState::Taken => {
+            Some("belongs to another claim, or did")
+        }
     };
     match fault {
         Some(fault) => Binding::Unbound(Unbound::NamedVolumeDiffers(name.clone(), fault)),

@@ -143,8 +143,8 @@ fn victims(page: &mut Page, heading: &str, victims: &[Victim]) {
         let outcome = victim.outcome.as_deref().unwrap_or("terminating");
         let outcome = victim.to_node.as_ref().map_or_else(|| outcome.to_owned(), |node| format!("{outcome} ({node})"));
         vec![
-            match victim.name.split_once('#') {
-                Some((workload, _)) => format!("a new pod of {}/{workload}", victim.namespace),
+            match &victim.made_for {
+                Some(workload) => format!("a new pod of {}/{workload}", victim.namespace),
                 None if victim.name.is_empty() => HIDDEN.to_owned(),
                 None => format!("{}/{}", victim.namespace, victim.name),
             },

@@ -12,7 +12,7 @@ use crate::simulate::pools::{KnownPools, PoolId};
 use crate::simulate::scaled::Launch;
 
 /// Adds them to the branch.
-pub(super) fn start(branch: &mut Branch<'_>, known: &KnownPools) -> Vec<Launch> {
+pub(super) fn add(branch: &mut Branch<'_>, known: &KnownPools) -> Vec<Launch> {
     let cluster = branch.cluster();
     let claims = cluster.catalog().list::<NodeClaim>("");
     let mut nodes: Vec<NewNode> = claims.into_iter().filter_map(|(_, claim)| of_claim(cluster, known, claim)).collect();

@@ -160,7 +160,7 @@ fn holds_on(known: &KnownPools, template: &Template, pod: &Pod) -> Result<u32, V
     {
         obstacles.extend(by_node_rules(advertised, pod).into_iter().map(|own| Obstacle::NotAdvertised(own.into())));
     }
-    let daemons = known.daemons.iter().filter(|daemon| runs_on(daemon, node));
+    let daemons = known.daemons.iter().map(|daemon| &daemon.pod).filter(|pod| runs_on(pod, node));
     let residents: Vec<&Arc<Pod>> = daemons.chain(&template.mirror_pods).collect();
     let mut holds = i64::from(u32::MAX);
     for (resource, needed) in pod.demand.iter() {

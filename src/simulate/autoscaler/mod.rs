@@ -11,25 +11,15 @@ pub use new_nodes::add_nodes;
 pub use pending::serve_pending;
 pub use round::{add_nearest_node, answers};
 
-use super::scheduler::Scheduler;
-use crate::index::Slot;
-use crate::model::Name;
+use super::branch::{Autoscalers, Branch};
+use super::scaled::Scaling;
 
-/// Like `Scheduler::schedule`. On a branch that scales, a replica with no node gets one if some pool would bring it.
-/// `pending` replicas, this one among them, are waiting, and an autoscaler plans for all of them at once.
-pub fn schedule(
-    scheduler: &mut Scheduler<'_, '_>,
-    name: Option<Name>,
-    preferred_node: Option<Slot>,
-    pending: u32,
-) -> Option<Slot> {
-    let slot = scheduler.schedule(name.clone(), preferred_node);
-    if slot.is_some() || scheduler.branch().scaling().is_none() {
-        return slot;
+impl Branch<'_> {
+    /// A fork on which a pod that has no node gets one, if one of these pools would bring it. So do its own forks.
+    pub fn with_scaling(&self, scaling: Option<Scaling>) -> Self {
+        let mut fork = self.fork();
+        fork.autoscalers = Some(Autoscalers { serve_pending, scale_up: round::scale_up });
+        fork.set_scaling(scaling);
+        fork
     }
-    scheduler.change_nodes(|branch, fit| serve_pending(branch, true).then(|| branch.fit(fit.pod().clone())));
-    if scheduler.feasible().is_empty() || scheduler.fit().pod().steering().unscorable().is_some() {
-        scheduler.change_nodes(|branch, fit| round::run(branch, fit, pending.max(1)));
-    }
-    scheduler.schedule(name, None)
 }

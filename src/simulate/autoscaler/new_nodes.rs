@@ -6,13 +6,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::admit::quota;
-use crate::index::{Cluster, Slot, SlotSet};
+use crate::index::{Slot, SlotSet};
 use crate::kinds::Kind;
 use crate::model::well_known::HOSTNAME;
-use crate::model::{Key, Name, Node, Pod};
-use crate::simulate::branch::Branch;
-use crate::simulate::pools::{Assumption, KnownPools, PoolId, daemon_pods, runs_on};
+use crate::model::{Key, Name, Node, Origin, Pod};
+use crate::simulate::batch::{Batch, Nodes, PodRequest};
+use crate::simulate::branch::{Branch, NewPod};
+use crate::simulate::pools::{Assumption, Daemon, KnownPools, PoolId, daemon_pods};
 use crate::simulate::scaled::Launch;
+use crate::simulate::start::start;
+use crate::simulate::workloads::daemon_set::{self, DaemonNodes};
 
 /// As many as Kubernetes supports in one cluster.
 pub(super) const MAX_NEW_NODES: usize = 5000;
@@ -63,7 +66,7 @@ pub(super) fn add(branch: &mut Branch<'_>, known: &KnownPools, mut new: Vec<NewN
     let mut launches = Vec::new();
     for NewNode { pool, node, is_arriving, types, assumption, used, model, mirror_pods } in new {
         let Some(slot) = branch.cluster().nodes().slot_of(&node.name) else { continue };
-        equip(branch, slot, model.as_ref(), &mirror_pods, &known.daemons);
+        equip(branch, slot, model.as_ref(), &mirror_pods);
         if let Some(scaling) = branch.scaling_mut() {
             scaling.node_count += 1;
             let growth = scaling.growth_mut(pool);
@@ -76,6 +79,8 @@ pub(super) fn add(branch: &mut Branch<'_>, known: &KnownPools, mut new: Vec<NewN
         }
         launches.push(Launch { pool, slot, is_arriving, types, assumption });
     }
+    let slots = branch.cluster().nodes().set_of(launches.iter().map(|launch| launch.slot));
+    start_daemons(branch, &known.daemons, &slots);
     launches
 }
 
@@ -90,22 +95,25 @@ pub fn add_nodes(branch: &mut Branch<'_>, nodes: Vec<Node>, model: Option<&Name>
         model.and_then(|name| cluster.nodes().slot_of(name)).into_iter().flat_map(|slot| cluster.pods().on_node(slot));
     let mirror_pods = Vec::from_iter(residents.filter(|pod| pod.is_mirror).cloned());
     branch.put_nodes(nodes);
-    let slots = Vec::from_iter(names.iter().filter_map(|name| branch.cluster().nodes().slot_of(name)));
-    for &slot in &slots {
-        equip(branch, slot, model, &mirror_pods, &daemons);
+    let slots = branch.cluster().nodes().set_of(names.iter().filter_map(|name| branch.cluster().nodes().slot_of(name)));
+    for slot in slots.iter() {
+        equip(branch, slot, model, &mirror_pods);
     }
-    branch.cluster().nodes().set_of(slots)
+    start_daemons(branch, &daemons, &slots);
+    slots
 }
 
-fn equip(branch: &mut Branch<'_>, slot: Slot, model: Option<&Name>, mirror_pods: &[Arc<Pod>], daemons: &[Arc<Pod>]) {
+/// A kubelet runs its static pods unasked, so no scheduler has a say.
+fn equip(branch: &mut Branch<'_>, slot: Slot, model: Option<&Name>, mirror_pods: &[Arc<Pod>]) {
     let cluster = branch.cluster();
     if let Some(drivers) = model.and_then(|model| cluster.catalog().object(Kind::CSINode, "", model).cloned()) {
         branch.put_object(Kind::CSINode, &Key::new("", &cluster.nodes().node(slot).name), drivers);
     }
-    for pod in mirror_pods {
-        start(branch, pod, slot);
+    let node = branch.cluster().nodes().node(slot).name.clone();
+    for like in mirror_pods {
+        let (name, origin) = (branch.unique_name(&like.name), Origin::Template(like.name.clone().into()));
+        branch.put_pod(Arc::new(Pod { name, origin, node: Some(node.clone()), start_time: None, ..Pod::clone(like) }));
     }
-    start_daemons(branch, daemons, slot);
 }
 
 /// The start of a name that is also a label value.
@@ -115,38 +123,28 @@ fn stem(pool: &str) -> String {
     format!("new-{}", String::from_iter(letters))
 }
 
-/// Gives a node the pods of `daemons` that it should run and lacks, as far as they fit.
-fn start_daemons(branch: &mut Branch<'_>, daemons: &[Arc<Pod>], slot: Slot) {
-    for daemon in daemons {
+/// Gives the new nodes the pods that their DaemonSets make for them. Each pod has a name and an owner, so that a
+/// DaemonSet which is applied later finds it and replaces it.
+fn start_daemons(branch: &mut Branch<'_>, daemons: &[Daemon], slots: &SlotSet) {
+    for Daemon { pod, refusals } in daemons {
         let cluster = branch.cluster();
-        let is_its_own = |pod: &Arc<Pod>| (&pod.namespace, &pod.owner) == (&daemon.namespace, &daemon.owner);
-        if runs_on(daemon, cluster.nodes().node(slot))
-            && !cluster.pods().on_node(slot).any(is_its_own)
-            && has_room(cluster, daemon, slot)
-            && quota::refusal(cluster, daemon).is_none()
-        {
-            start(branch, daemon, slot);
+        let should_run = DaemonNodes::new(cluster.nodes(), &pod.spec).should_run.intersection(slots);
+        let vacant = Vec::from_iter(
+            should_run
+                .iter()
+                .filter(|&slot| !daemon_set::has_pod_on(cluster, &pod.namespace, pod.owner.as_ref(), slot)),
+        );
+        if vacant.is_empty() {
+            continue;
+        }
+        let stem = pod.made_for().unwrap_or(&pod.name);
+        let request = |slot: Slot| PodRequest { name: Some(branch.unique_name(stem)), origin: None, node: Some(slot) };
+        let requests = vacant.into_iter().map(request).collect();
+        let new = NewPod { refusals: refusals.clone(), ..Arc::clone(pod).into() };
+        let Ok(started) = start(branch, Batch { nodes: Nodes::Pinned, ..Batch::new(new, requests) }) else { return };
+        // A plan goes on to ask the DaemonSet's controller, which makes these again.
+        for _ in started.members.iter().filter(|member| !member.is_indexed()) {
+            branch.refund_quota(&pod.namespace, &quota::charges_of(pod));
         }
     }
-}
-
-fn has_room(cluster: &Cluster, pod: &Pod, slot: Slot) -> bool {
-    let taken = || cluster.pods().on_node(slot).flat_map(|other| other.spec.host_ports());
-    pod.demand.iter().all(|(resource, amount)| amount <= cluster.occupancy().free(resource, slot))
-        && !pod.spec.host_ports().any(|port| taken().any(|other| port.clashes_with(other)))
-}
-
-/// It has a name and an owner, so that a DaemonSet which is applied later finds it and replaces it.
-fn start(branch: &mut Branch<'_>, like: &Pod, slot: Slot) {
-    let node = branch.cluster().nodes().node(slot).name.clone();
-    let stem = like.owner.as_ref().filter(|_| !like.is_mirror).map_or(&like.name, |owner| &owner.name);
-    let name = smol_str::format_smolstr!("{stem}#{node}");
-    branch.put_pod(Arc::new(Pod {
-        name,
-        node: Some(node),
-        has_started: true,
-        is_ready: true,
-        start_time: None,
-        ..like.clone()
-    }));
 }

@@ -12,8 +12,8 @@ use crate::simulate::branch::Branch;
 use crate::simulate::pools::{KnownPools, Obstacle, PoolId};
 use crate::simulate::scaled::{Answer, Scaling};
 
-/// Adds the nodes that would come. Returns the fit as it then is, unless nothing has changed.
-pub(super) fn run(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Option<Fit> {
+/// Adds the nodes that would come for `pending` pods. Returns the fit as it then is, unless nothing has changed.
+pub(super) fn scale_up(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Option<Fit> {
     let scaling = branch.scaling()?.clone();
     let known = scaling.pools(branch.cluster());
     let mut refuted: Vec<Answer> = Vec::new();
@@ -28,16 +28,16 @@ pub(super) fn run(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Option<Fi
             }
             return None;
         }
-        let before = branch.fork();
+        let before = branch.checkpoint();
         let launches = new_nodes::add(branch, known, nodes);
         let after = branch.fit(Arc::clone(fit.pod()));
         if let Some(obstacles) = refutation(branch, &after, launches[0].slot) {
             refuted.push(Answer { pool: launches[0].pool, obstacles });
-            branch.return_to(&before);
+            branch.return_to(before);
             continue;
         }
         if branch.scale_ups().answers.is_empty() {
-            branch.scale_ups_mut().answers = answers_except(&before, &scaling, fit, &refuted);
+            branch.scale_ups_mut().answers = answers_except(&before.branch, &scaling, fit, &refuted);
         }
         branch.scale_ups_mut().launches.extend(launches);
         return Some(after);

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub use catalogue::{Catalogue, TypeSet};
-pub use daemons::{daemon_pods, runs_on};
+pub use daemons::{Daemon, daemon_pods, runs_on};
 pub use group_template::Template;
 pub use groups::Group;
 pub use node_pool::KarpenterPool;
@@ -36,8 +36,7 @@ pub struct KnownPools {
     /// In the order in which Karpenter tries them.
     pub node_pools: Vec<Arc<KarpenterPool>>,
     pub groups: Arc<[Group]>,
-    /// A pod of each DaemonSet, tied to no node.
-    pub daemons: Arc<[Arc<Pod>]>,
+    pub daemons: Arc<[Daemon]>,
 }
 
 /// Costs far less than `KnownPools::new`. A pool that could not be read counts.
@@ -53,7 +52,7 @@ pub fn has_pools(cluster: &Cluster) -> bool {
 impl KnownPools {
     /// `daemon_sets` are about to be applied.
     pub fn new(cluster: &Cluster, daemon_sets: &[Workload]) -> Self {
-        let daemons: Arc<[Arc<Pod>]> = daemon_pods(cluster, daemon_sets).into();
+        let daemons: Arc<[Daemon]> = daemon_pods(cluster, daemon_sets).into();
         let mut catalogues: HashMap<Provider, Arc<Catalogue>> = HashMap::default();
         let mut catalogue = |provider: &Provider| {
             let made = || Arc::new(Catalogue::new(cluster, provider));

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::catalogue::{Catalogue, TypeSet};
+use super::daemons::Daemon;
 use super::obstacle::{Assumption, Obstacle};
 use super::zones::{self, Zone};
 use crate::index::{Cluster, Coverage, Slot, SlotSet};
@@ -49,7 +50,7 @@ impl KarpenterPool {
         spec: &NodePool,
         catalogue: Arc<Catalogue>,
         seen: &[Zone],
-        daemons: &[Arc<Pod>],
+        daemons: &[Daemon],
     ) -> Self {
         let (nodes, (class_kind, class)) = (cluster.nodes(), class_of(cluster, spec));
         let mut offers = spec.offers.clone();
@@ -114,7 +115,10 @@ impl KarpenterPool {
         pool.out_of_order = conflict.or(pool.out_of_order).or(strange);
         pool.used = status.and_then(|own| own.used.clone()).unwrap_or_else(|| pool.capacity_of_members(cluster));
         pool.used.entry(Name::new_static("nodes")).or_insert(pool.members.len() as i64);
-        pool.daemons = daemons.iter().filter_map(|pod| Some((Arc::clone(pod), pool.types_for_daemon(pod)?))).collect();
+        pool.daemons = daemons
+            .iter()
+            .filter_map(|Daemon { pod, .. }| Some((Arc::clone(pod), pool.types_for_daemon(pod)?)))
+            .collect();
         pool
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::player::{Played, WorkloadId};
+use super::player::{Played, WorkloadId, id_of};
 use crate::advise::request::Error;
 use crate::advise::what_if::{next_restart, report, scale_up};
 use crate::api::latest::{MovedPod, PlanStep};
@@ -10,9 +10,8 @@ use crate::diagnose::{Allowed, Code, Finding, Location, Severity, doubt_entry, f
 use crate::index::Cluster;
 use crate::model::words::{count, listing};
 use crate::model::{Key, NotChecked, Pod, Rule};
-use crate::simulate::controllers::disruption::Budgets;
-use crate::simulate::controllers::target::{Target, identity};
-use crate::simulate::{Departure, Doubt, Fate, Held, Loss, Reason};
+use crate::simulate::disruption::Budgets;
+use crate::simulate::{Departure, Doubt, Fate, Held, Loss, Managed, Reason};
 
 pub(super) struct Journal<'a> {
     pub file: &'a str,
@@ -71,11 +70,8 @@ impl<'a> Journal<'a> {
         scale_up::add(&mut report, &played.outcome);
         let earlier = std::mem::take(&mut self.wants);
         self.note_departures(&played, &place);
-        for target in played.backlog.targets.iter().filter(|target| !target.is_met()) {
-            let (id, finding) = (
-                (target.workload.namespace.clone(), target.workload.as_owner()),
-                shortfall(played.outcome.after.cluster(), target),
-            );
+        for managed in played.backlog.managed.iter().filter(|managed| !managed.is_met()) {
+            let (id, finding) = (id_of(managed), shortfall(managed));
             findings.extend((!earlier.contains_key(&id)).then(|| finding.clone()));
             self.note_want(id, finding, &place);
         }
@@ -151,14 +147,14 @@ impl<'a> Journal<'a> {
                 _ => {}
             }
             if id.1.kind != "DaemonSet" {
-                let name = identity(pod);
+                let name = pod.first_name();
                 let first = || MovedPod {
                     namespace: pod.namespace.to_string(),
                     name: name.to_string(),
                     nodes: pod.node.iter().map(ToString::to_string).collect(),
                     lines: Vec::new(),
                 };
-                let moved = self.moves.entry(Key::new(&pod.namespace, &name)).or_insert_with(first);
+                let moved = self.moves.entry(Key::new(&pod.namespace, name)).or_insert_with(first);
                 moved.lines.extend((position >= outcome.carried).then_some(step.line));
                 moved.nodes.extend(departure.to().map(|slot| after.nodes().node(slot).name.to_string()));
             }
@@ -198,10 +194,9 @@ impl<'a> Journal<'a> {
         }
         floors
             .extend(outcome.shifts.iter().map(|(namespace, owner, _)| (u32::MAX, (namespace.clone(), owner.clone()))));
-        let targets = played.backlog.targets.iter();
-        floors.extend(targets.map(|own| {
-            (own.fewest_ready.unwrap_or(u32::MAX), (own.workload.namespace.clone(), own.workload.as_owner()))
-        }));
+        for managed in &played.backlog.managed {
+            floors.push((managed.fewest_ready.unwrap_or(u32::MAX), id_of(managed)));
+        }
         floors.sort_unstable_by(|a, b| (&a.1, a.0).cmp(&(&b.1, b.0)));
         floors.dedup_by(|a, b| a.1 == b.1);
         for (floor, id) in floors {
@@ -220,17 +215,15 @@ fn ready(cluster: &Cluster, (namespace, owner): &WorkloadId) -> u32 {
     cluster.pods_of(namespace, owner).iter().filter(|pod| is_ready(pod)).count() as u32
 }
 
-fn shortfall(cluster: &Cluster, target: &Target) -> Finding {
-    let why = target
-        .limit
-        .as_ref()
-        .map_or("waits for an earlier pod to be Ready".to_owned(), |limit| limits::limit(cluster, limit));
-    let (id, wanted) = (target.workload.id(), count(target.replicas, "replica"));
-    if target.outdated() > 0 {
-        Code::RolloutStalls
-            .about(id, format!("its update stalls with {} left: the next {why}", count(target.outdated(), "old pod")))
-            .with_severity(Severity::Error)
+fn shortfall(Managed { rollout, stuck, .. }: &Managed) -> Finding {
+    let (id, status) = (rollout.workload.id(), rollout.status);
+    let mut why = stuck.as_ref().map_or("is never made".to_owned(), limits::limit);
+    why.extend(stuck.as_ref().and_then(limits::end_of_wait).map(|advice| format!("; {advice}")));
+    if status.outdated > 0 {
+        let message = format!("its update stalls with {} left: the next {why}", count(status.outdated, "old pod"));
+        Code::RolloutStalls.about(id, message).with_severity(Severity::Error)
     } else {
-        Code::ReplicasUnplaced.about(id, format!("it lacks {} of {wanted}: the next {why}", target.missing))
+        let wanted = count(status.replicas, "replica");
+        Code::ReplicasUnplaced.about(id, format!("it lacks {} of {wanted}: the next {why}", status.missing))
     }
 }

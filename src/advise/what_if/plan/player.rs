@@ -14,13 +14,19 @@ use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
 use crate::manifest::Input;
 use crate::model::{Effect, Name, Node, Owner};
-use crate::simulate::{Backlog, Branch, Change, Doubt, DrainOptions, Event, Fate, Loss, Order, Outcome, Scene};
+use crate::simulate::{
+    Backlog, Branch, Change, Doubt, DrainOptions, Event, Fate, Limit, Loss, Managed, Order, Outcome, Scene, Stuck,
+};
 
 /// Of all the workloads that a plan applies, scales and restarts, counted at each such step.
 const MAX_TOTAL_REPLICAS: u64 = 2_000_000;
 
 /// A workload's namespace, kind and name.
 pub(super) type WorkloadId = (Name, Owner);
+
+pub(super) fn id_of(managed: &Managed) -> WorkloadId {
+    (managed.rollout.workload.namespace.clone(), managed.rollout.workload.as_owner())
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Player<'a> {
@@ -104,7 +110,12 @@ impl<'a> Player<'a> {
             let (slots, change) =
                 self.prepare(index, &mut store, &spare).map_err(|error| at_step(self.runbook, step, error))?;
             let Store { findings: notices, not_checked, .. } = store;
-            total += backlog.targets.iter().filter(|own| own.is_new()).map(|own| u64::from(own.replicas)).sum::<u64>();
+            total += backlog
+                .managed
+                .iter()
+                .filter(|managed| managed.is_new)
+                .map(|managed| u64::from(managed.rollout.status.replicas))
+                .sum::<u64>();
             if total > MAX_TOTAL_REPLICAS {
                 let message = format!("the plan makes more than Berth's limit of {MAX_TOTAL_REPLICAS} replicas");
                 return Err(at_step(self.runbook, step, Error::TooLarge(message)));
@@ -265,12 +276,17 @@ impl Ending {
             }
             self.replicas.insert(id, 0);
         }
-        self.unplaced = backlog.owed();
-        for target in &backlog.targets {
-            self.replicas.insert((target.workload.namespace.clone(), target.workload.as_owner()), 0);
-            self.unplaced += target.missing.max(u32::from(!target.is_met()));
-            self.moved = self.moved.saturating_add(target.missing);
-            wanted = wanted.or(target.full_node.clone().filter(|_| !target.is_met()));
+        self.unplaced = backlog.unreplaced();
+        for managed in &backlog.managed {
+            let missing = managed.rollout.status.missing;
+            self.replicas.insert(id_of(managed), 0);
+            self.unplaced += missing.max(u32::from(!managed.is_met()));
+            self.moved = self.moved.saturating_add(missing);
+            // A node that would do for the pod, but is full.
+            if let Some(Stuck { cluster, limit: Limit::NoNode(fit) }) = &managed.stuck {
+                let first = cluster.nodes().first_by_name(fit.allowed(), 1).pop();
+                wanted = wanted.or(first.map(|slot| cluster.nodes().node(slot).name.clone()));
+            }
         }
         for event in &outcome.events {
             if let Event::Returns { node, is_certain: true, evicted_after: Some(_), .. } = event {

@@ -5,9 +5,6 @@ use super::runbook::{Action, MAX_ADDED};
 use crate::advise::request::Error;
 use crate::simulate::Order;
 
-/// On a cluster this small, random orders cost little and find what the two lopsided ones miss.
-const MOST_NODES_SHUFFLED: usize = 250;
-const SHUFFLES: u8 = 10;
 /// How many of the steps that add nodes are tried with more.
 const MOST_ADDS_TRIED: usize = 3;
 
@@ -20,8 +17,7 @@ pub(super) fn quietly(player: Player<'_>) -> Result<Option<Ending>, Error> {
 }
 
 pub(super) fn other_orders(player: Player<'_>) -> Result<Vec<Ending>, Error> {
-    let shuffles = if player.start.cluster().nodes().len() <= MOST_NODES_SHUFFLED { SHUFFLES } else { 0 };
-    let orders = [Order::First, Order::Last].into_iter().chain((0..shuffles).map(Order::Shuffled));
+    let orders = Order::others(player.start.cluster().nodes().len());
     orders.map(|order| Ok(quietly(Player { order, ..player })?.unwrap_or_default())).collect()
 }
 

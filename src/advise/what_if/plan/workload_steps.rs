@@ -1,18 +1,16 @@
 //! What `kubectl apply`, `scale` and `rollout restart` store. The controllers take it from there.
 
-use std::sync::Arc;
-
 use super::manifests::Manifests;
 use crate::advise::applying;
 use crate::advise::request::{Error, workloads_named};
 use crate::diagnose::{Code, Finding, Remark};
-use crate::kinds::{Kind, Object};
+use crate::kinds::Kind;
 use crate::lint::{Entry, updates};
 use crate::model::words::count;
-use crate::model::{NotChecked, Reference, Rule, Workload, WorkloadKind};
-use crate::simulate::controllers::applied_objects;
-use crate::simulate::controllers::deployed::Deployed;
-use crate::simulate::controllers::target::Renewal;
+use crate::model::{Name, NotChecked, Owner, Reference, Rule, Workload, WorkloadKind};
+use crate::simulate::applied_objects;
+use crate::simulate::rollout::Renewal;
+use crate::simulate::workloads::Deployed;
 use crate::simulate::{Backlog, Branch};
 
 /// The state that one such step changes, and what it has to say.
@@ -48,7 +46,7 @@ impl Store<'_, '_> {
                 );
                 continue;
             }
-            self.aim_at(&Workload { replicas: Some(replicas), ..Workload::clone(&workload) }, None);
+            self.store(&Workload { replicas: Some(replicas), ..Workload::clone(&workload) }, None);
         }
         Ok(())
     }
@@ -61,7 +59,7 @@ impl Store<'_, '_> {
                     Code::StepRefused.about(workload.id(), "kubectl does not restart a Deployment that is paused"),
                 );
             } else {
-                self.aim_at(&workload, Some(Renewal::Restart(self.revision())));
+                self.store(&workload, Some(Renewal::Restart(self.revision())));
             }
         }
         Ok(())
@@ -84,7 +82,7 @@ impl Store<'_, '_> {
                 && let Some(workload) = cluster.catalog().workload(&given.key.namespace, &bounds.target).cloned()
                 && Deployed::of(cluster, &workload).replicas != workload.replicas.unwrap_or(1)
             {
-                self.aim_at(&workload, None);
+                self.store(&workload, None);
             }
         }
     }
@@ -125,30 +123,24 @@ impl Store<'_, '_> {
         if let Some(refusal) = applied_objects::store_workload(self.branch, workload, &deployed) {
             return vec![Remark::new(Code::QuotaExceeded, "", refusal.problem.to_string())];
         }
-        self.aim_at(&applied, (!is_same).then(|| Renewal::Template(self.revision())));
+        self.store(&applied, (!is_same).then(|| Renewal::Template(self.revision())));
         Vec::new()
     }
 
-    fn revision(&self) -> String {
-        format!("line-{}", self.line)
+    fn revision(&self) -> Name {
+        format!("line-{}", self.line).into()
     }
 
-    fn aim_at(&mut self, workload: &Workload, renewal: Option<Renewal>) {
-        let (cluster, owner) = (self.branch.cluster(), workload.as_owner());
-        let target = self.backlog.aim_at(cluster, workload, renewal);
-        if let Some((autoscaler, bounds)) = cluster.catalog().scale_bounds(&workload.namespace, &owner)
-            && workload.replicas.is_some_and(|asked| asked != target.replicas)
+    fn store(&mut self, workload: &Workload, renewal: Option<Renewal>) {
+        let stored = self.backlog.apply(self.branch, workload, renewal);
+        let scale_bounds = self.branch.cluster().catalog().scale_bounds(&workload.namespace, &workload.as_owner());
+        if let Some((Owner { kind, name }, bounds)) = scale_bounds
+            && workload.replicas.is_some_and(|asked| Some(asked) != stored.replicas)
         {
-            let (kind, name, replicas) = (autoscaler.kind, autoscaler.name, count(target.replicas, "replica"));
+            let replicas = count(stored.replicas.unwrap_or(1), "replica");
             let message =
                 format!("{kind} {name} keeps it between {} and {}, so it gets {replicas}", bounds.min, bounds.max);
             self.findings.push(Code::AutoscaledReplicas.about(workload.id(), message));
-        }
-        let stored = Object::Workload(Arc::clone(&target.workload));
-        if let Some(kind) =
-            workload.kind.api_version().and(Kind::named(workload.kind.as_str())).filter(|kind| *kind != Kind::Pod)
-        {
-            self.branch.put_object(kind, &workload.key(), stored);
         }
     }
 }

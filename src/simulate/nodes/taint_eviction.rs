@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::daemon_set::DaemonNodes;
-use super::job::Exit;
 use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
 use crate::model::{Delay, Effect, Node, Pod, Taint};
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::outcome::{Event, Fate, Loss, Reason, Stay, TaintEviction, Unasked};
 use crate::simulate::replay::{EvictionBatch, Replay};
-use crate::simulate::{successor, workloads};
+use crate::simulate::running;
+use crate::simulate::workloads::daemon_set::DaemonNodes;
+use crate::simulate::workloads::job::Exit;
+use crate::simulate::workloads::successor;
 
 /// By the seconds after the change.
-pub(in crate::simulate) type Timeline<'a> = BTreeMap<u32, Vec<EvictionBatch<'a>>>;
+pub type Timeline<'a> = BTreeMap<u32, Vec<EvictionBatch<'a>>>;
 
-pub(in crate::simulate) fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
+pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     let (timeline, staying) = timeline(replay);
     for pod in staying {
         replay.note(Event::Stays(pod, if pod.is_mirror { Stay::StaticPod } else { Stay::ToleratesTaint }));
@@ -32,7 +33,7 @@ pub(in crate::simulate) fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled>
                 }
                 replay.evict(pod, seconds, reason.clone(), Exit::Evicted);
                 if pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_made_again(replay.after().cluster(), pod) {
-                    replay.settle(&[replay.departures().len() - 1], &Fate::Lost(Loss::DaemonSetIsShutOut));
+                    replay.conclude(&[replay.departures().len() - 1], &Fate::Lost(Loss::DaemonSetIsShutOut));
                 }
             }
         }
@@ -49,7 +50,7 @@ pub(super) fn timeline<'a>(replay: &Replay<'a>) -> (Timeline<'a>, Vec<&'a Pod>) 
         return (timeline, staying);
     }
     let mut reasons: HashMap<(&Taint, Option<usize>, u32, bool), Reason> = HashMap::default();
-    for pod in workloads::pods_on(before, &before.nodes().set_of(changes.keys().copied())) {
+    for pod in running::pods_on(before, &before.nodes().set_of(changes.keys().copied())) {
         let Some(&[old, new]) = pod.slot.and_then(|slot| changes.get(&slot)).filter(|_| !pod.is_terminating) else {
             continue;
         };

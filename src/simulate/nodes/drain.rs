@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::allowance::Cancelled;
-use super::controllers::disruption::Budgets;
-use super::controllers::job::Exit;
-use super::outcome::{Blocker, Doubt, Event, Reason, Stay, Unasked};
-use super::replay::Replay;
 use crate::index::{Cluster, Coverage, Slot};
 use crate::kinds::Kind;
 use crate::model::{LabelSelector, Pod, Volume};
+use crate::simulate::allowance::Cancelled;
+use crate::simulate::disruption::Budgets;
+use crate::simulate::outcome::{Blocker, Doubt, Event, Reason, Stay, Unasked};
+use crate::simulate::replay::Replay;
+use crate::simulate::workloads::job::Exit;
 
 /// Of the pods that use a budget up.
 const MOST_NAMED: usize = 3;
@@ -66,7 +66,7 @@ fn has_local_data(pod: &Pod) -> bool {
 }
 
 /// Drains `slots` one after another.
-pub(super) fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOptions) -> Result<(), Cancelled> {
+pub fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOptions) -> Result<(), Cancelled> {
     let before = replay.before();
     let is_known = |kind: Kind| before.coverage(kind) == Coverage::Listed;
     if !options.disable_eviction && is_known(Kind::Pod) && !is_known(Kind::PodDisruptionBudget) {

@@ -10,7 +10,7 @@ use crate::model::{Effect, Node};
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::outcome::{AfterDeletion, Event, Fate, Pace, Stay, Stranded};
 use crate::simulate::replay::Replay;
-use crate::simulate::successor::{self, Successor};
+use crate::simulate::workloads::successor::{self, Successor};
 
 /// With at least this share of a zone down, and more than two nodes, the node controller slows or stops.
 const UNHEALTHY_ZONE_PERCENT: usize = 55;
@@ -28,7 +28,7 @@ pub fn make_unreachable(node: &mut Node) {
 }
 
 /// Follows the loss of the changed nodes.
-pub(in crate::simulate) fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
+pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     replay.note(Event::TaintsArePaced(pace(replay.after().cluster().nodes())));
     let (mut timeline, mut staying) = taint_eviction::timeline(replay);
     // A DaemonSet's pod gets its toleration from the controller, so one that is written by hand may lack it.
@@ -79,7 +79,7 @@ fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
             }
             _ => continue,
         };
-        replay.settle(&run, &Fate::Stranded(stranded));
+        replay.conclude(&run, &Fate::Stranded(stranded));
         if would_bind {
             replay.note(Event::WaitsForNodeDeletion(run));
         }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::branch::{Branch, Origin};
-use super::controllers::stateful_set::{self, Revision};
-use super::outcome::{Doubt, Loss};
+use super::stateful_set;
 use crate::admit::{self, Injected, Replica, quota};
 use crate::index::Cluster;
 use crate::kinds::Kind;
 use crate::model::well_known::COMPLETION_INDEX;
-use crate::model::{Name, Pod, Problem, Workload, WorkloadKind};
+use crate::model::{Name, Origin, Pod, Problem, Workload, WorkloadKind};
+use crate::simulate::batch::PodRequest;
+use crate::simulate::branch::Branch;
+use crate::simulate::outcome::{Doubt, Loss};
 
 pub enum Successor {
     Made(Arc<Pod>, Vec<Doubt>, Option<Injected>),
@@ -55,16 +56,17 @@ pub fn of(branch: &Branch<'_>, pod: &Pod) -> Successor {
             None => Successor::None(Loss::ControllerIsGone),
         };
     };
-    match stateful_set::revision_for(workload, pod) {
-        Revision::Latest => {
-            let (injected, revision) = (Injected::of(cluster, pod), pod.revision().unwrap_or(Replica::FIRST.revision));
+    match source_for(workload, pod) {
+        Source::Latest => {
+            let injected = Injected::of(cluster, pod);
+            let revision = workload.revision.as_deref().or(pod.revision()).unwrap_or(Replica::FIRST.revision);
             let replica = Replica {
                 index: index_of(workload, pod),
                 revision,
                 injected: injected.as_ref(),
                 predecessor: Some(pod),
             };
-            let mut new = branch.create_pod(workload, replica, Origin::Cluster);
+            let mut new = branch.create_pod(workload, replica);
             if !new.refusals.is_empty() {
                 return Successor::Refused(new.refusals.remove(0).problem);
             }
@@ -74,8 +76,34 @@ pub fn of(branch: &Branch<'_>, pod: &Pod) -> Successor {
                 injected.filter(|_| workload.dry_run.as_ref().is_none_or(|dry_run| dry_run.mutation.is_none()));
             Successor::Made(new.pod, new.not_checked.into_iter().map(Doubt::NotChecked).collect(), injected)
         }
-        Revision::SameAsPod => like(cluster, pod, None),
-        Revision::Unknown => like(cluster, pod, Some(Doubt::StatefulSetRevision(workload.name.clone()))),
+        Source::SameAsPod => like(cluster, pod, None),
+        Source::Unknown => like(cluster, pod, Some(Doubt::StatefulSetRevision(workload.name.clone()))),
+    }
+}
+
+/// What a pod is made again from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// The workload's template.
+    Latest,
+    SameAsPod,
+    Unknown,
+}
+
+/// As upstream's newVersionedStatefulSetPod chooses. Any other workload uses its template.
+fn source_for(workload: &Workload, pod: &Pod) -> Source {
+    let Some(update) = &workload.rolling_update else { return Source::Latest };
+    let is_at = |revision: &Option<Name>| revision.as_deref() == pod.revision();
+    if update.current_revision.is_some() && update.current_revision == workload.revision {
+        return Source::Latest;
+    }
+    match update.partition {
+        Some(partition) if index_of(workload, pod) >= partition => Source::Latest,
+        Some(_) if update.current_revision.is_none() || is_at(&update.current_revision) => Source::SameAsPod,
+        Some(_) => Source::Unknown,
+        // With no `rollingUpdate`, the line is `status.currentReplicas`, which drops as old pods are deleted.
+        None if update.current_revision.is_some() && !is_at(&workload.revision) => Source::Unknown,
+        None => Source::Latest,
     }
 }
 
@@ -86,18 +114,16 @@ fn like(cluster: &Cluster, pod: &Pod, doubt: Option<Doubt>) -> Successor {
     // No more than a doubt: the refused value may have been a default, which admission would now fill in anew.
     doubts.extend(refusals.into_iter().next().map(|refusal| Doubt::MayBeRefused(refusal.problem)));
     doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
-    Successor::Made(
-        Arc::new(Pod { node: None, start_time: None, demand: Arc::new(pod.spec.demand()), ..pod.clone() }),
-        doubts,
-        None,
-    )
+    let (demand, origin) = (Arc::new(pod.spec.demand()), Origin::Template(cluster.top_owner(pod).name.into()));
+    let origin = if pod.is_simulated() { pod.origin.clone() } else { origin };
+    Successor::Made(Arc::new(Pod { node: None, start_time: None, demand, origin, ..pod.clone() }), doubts, None)
 }
 
 fn index_of(workload: &Workload, pod: &Pod) -> u32 {
     if workload.job.is_some() {
         return pod.labels.get(COMPLETION_INDEX).and_then(|index| index.parse().ok()).unwrap_or(0);
     }
-    stateful_set::ordinal(pod).saturating_sub(workload.first_ordinal)
+    stateful_set::ordinal(&pod.name).saturating_sub(workload.first_ordinal)
 }
 
 /// Whether two pods of one controller share their labels and spec, so that either can stand for both.
@@ -121,18 +147,17 @@ pub fn are_alike(cluster: &Cluster, a: &Pod, b: &Pod) -> bool {
         Some(workload) => {
             workload.claim_templates.is_empty()
                 && !admit::has_own_placement(cluster, workload)
-                && [a, b].into_iter().all(|pod| stateful_set::revision_for(workload, pod) == Revision::Latest)
+                && [a, b].into_iter().all(|pod| source_for(workload, pod) == Source::Latest)
         }
         None => a.spec == b.spec && a.labels == b.labels,
     }
 }
 
-/// A name for the pod that replaces `old`. Only a StatefulSet uses the same again; `web-0#2` follows `web-0`.
-pub fn name_after(old: &Pod) -> Name {
-    if old.is_owned_by(Kind::StatefulSet.as_str()) {
-        return old.name.clone();
-    }
-    let numbered = old.name.rsplit_once('#').and_then(|(stem, number)| Some((stem, number.parse::<u32>().ok()?)));
-    let (stem, number) = numbered.unwrap_or((&old.name, 1));
-    smol_str::format_smolstr!("{stem}#{}", number + 1)
+/// The pod that replaces `old`, by name. Only a StatefulSet uses the same again; `web-0#2` follows `web-0`.
+pub fn named_after(old: &Pod) -> PodRequest {
+    let number = if let Origin::Replacement(line) = &old.origin { line.1 + 1 } else { 2 };
+    let first = old.first_name().clone();
+    let keeps_name = old.is_owned_by(Kind::StatefulSet.as_str());
+    let name = if keeps_name { first.clone() } else { smol_str::format_smolstr!("{first}#{number}") };
+    PodRequest { name: Some(name), origin: Some(Origin::Replacement(Arc::new((first, number)))), node: None }
 }

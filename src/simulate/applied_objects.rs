@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::deployed::Deployed;
+use super::workloads::Deployed;
 use crate::admit::quota::{self, Charge};
 use crate::admit::{self, Ground, Refusal};
 use crate::index::Cluster;

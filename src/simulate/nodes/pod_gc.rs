@@ -1,16 +1,16 @@
 //! The pod garbage collector, which removes the pods of a Node that is deleted. It waits for no kubelet and asks no budget.
 
-use super::job::Exit;
 use crate::index::SlotSet;
 use crate::kinds::Kind;
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::outcome::{Event, Reason, Stay};
 use crate::simulate::replay::Replay;
-use crate::simulate::workloads;
+use crate::simulate::running;
+use crate::simulate::workloads::job::Exit;
 
-pub(in crate::simulate) fn run(replay: &mut Replay<'_>, slots: &SlotSet) -> Result<(), Cancelled> {
+pub fn run(replay: &mut Replay<'_>, slots: &SlotSet) -> Result<(), Cancelled> {
     let before = replay.before();
-    for pod in workloads::pods_on(before, slots) {
+    for pod in running::pods_on(before, slots) {
         if pod.is_terminating {
             replay.finish_deleting(pod, Reason::NodeDeleted);
         } else if pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str()) {

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use crate::admit::{Injected, Replica};
 use crate::index::Cluster;
 use crate::model::{Pod, Volume, Workload, WorkloadKind};
-use crate::simulate::branch::{Branch, NewPod, Origin};
+use crate::simulate::branch::{Branch, NewPod};
 
 #[derive(Clone, Debug, Default)]
 pub struct Deployed {
-    /// Its pods that hold a node and are not on their way out.
+    /// By name.
+    pub pods: Vec<Arc<Pod>>,
+    /// Those of them that hold a node and are not on their way out.
     pub running: Vec<Arc<Pod>>,
     /// The cluster has another template for it.
     pub is_changed: bool,
@@ -23,6 +25,10 @@ pub struct Deployed {
     pub injected: Option<Injected>,
     /// The cluster has the workload, or pods of it.
     pub exists: bool,
+    /// It shows what admission has let through, even once a rollout has deleted it.
+    newest_pod: Option<Arc<Pod>>,
+    /// An operator's pods that have claims, which its new pods take over in this order.
+    claim_holders: Vec<Arc<Pod>>,
     /// How many pods it would run, unless it is a DaemonSet.
     pub replicas: u32,
 }
@@ -30,13 +36,18 @@ pub struct Deployed {
 impl Deployed {
     pub fn of(cluster: &Cluster, workload: &Workload) -> Self {
         let owner = workload.as_owner();
-        let mut pods = cluster.pods_of_workload(workload);
-        pods.retain(|pod| !pod.is_terminating);
+        let all_pods = cluster.pods_of_workload(workload);
+        let pods = Vec::from_iter(all_pods.iter().filter(|pod| !pod.is_terminating).cloned());
         let existing = cluster.catalog().workload(&workload.namespace, &owner);
         let is_same =
             existing.filter(|_| !workload.digest.is_empty()).map(|existing| existing.digest == workload.digest);
         let has_pods = !pods.is_empty();
-        let is_rolling = pods.windows(2).any(|pair| pair[0].revision() != pair[1].revision());
+        let first_hash = pods.first().and_then(|pod| pod.revision());
+        let wanted_hash = existing.and_then(|existing| existing.revision.as_deref()).or(first_hash);
+        let is_rolling = pods.iter().any(|pod| pod.revision().is_some_and(|hash| Some(hash) != wanted_hash));
+        let has_own_claim_names =
+            matches!(workload.kind, WorkloadKind::Custom(_)) && !workload.claim_templates.is_empty();
+        let holds_claims = |pod: &&Arc<Pod>| has_own_claim_names && pod.spec.claim_names().next().is_some();
         let is_current = is_same == Some(true) && !is_rolling;
         // A Deployment that is paused still scales the ReplicaSets that it has.
         let is_idle = workload.is_suspended && (workload.job.is_some() || (existing.is_none() && !has_pods));
@@ -46,13 +57,11 @@ impl Deployed {
             injected: pods
                 .first()
                 .and_then(|pod| Injected::of(cluster, pod)?.unless_declined(&workload.declined_injections)),
-            revision: pods
-                .first()
-                .and_then(|pod| pod.revision())
-                .filter(|_| is_current)
-                .unwrap_or(Replica::FIRST.revision)
-                .to_owned(),
-            running: pods.into_iter().filter(|pod| cluster.slot_under(pod).is_some()).collect(),
+            revision: first_hash.filter(|_| is_current).unwrap_or(Replica::FIRST.revision).to_owned(),
+            newest_pod: all_pods.iter().filter(|pod| !pod.is_simulated()).max_by_key(|pod| pod.created).cloned(),
+            claim_holders: pods.iter().filter(holds_claims).cloned().collect(),
+            running: pods.iter().filter(|pod| cluster.slot_under(pod).is_some()).cloned().collect(),
+            pods: all_pods,
             is_changed: is_same == Some(false),
             is_current,
             is_idle,
@@ -66,12 +75,10 @@ impl Deployed {
     }
 
     pub fn create_revision(&self, branch: &Branch<'_>, workload: &Workload, index: u32, revision: &str) -> NewPod {
-        let mut new = branch.create_pod(
-            workload,
-            Replica { index, revision, injected: self.injected.as_ref(), predecessor: None },
-            Origin::Input,
-        );
-        if let Some(old) = self.bequeather(workload, index) {
+        let predecessor = self.newest_pod.as_deref();
+        let replica = Replica { index, revision, injected: self.injected.as_ref(), predecessor };
+        let mut new = branch.create_pod(workload, replica);
+        if let Some(old) = self.claim_holder(index) {
             let volumes = &mut Arc::make_mut(&mut Arc::make_mut(&mut new.pod).spec).volumes;
             volumes.retain(|volume| !matches!(volume, Volume::FutureClaim(_)));
             volumes.extend(old.spec.claim_names().cloned().map(Volume::Claim));
@@ -79,17 +86,8 @@ impl Deployed {
         new
     }
 
-    /// The running pod whose claims replica `index` takes over. Each operator names its claims in a way of its own.
-    pub fn bequeather(&self, workload: &Workload, index: u32) -> Option<&Pod> {
-        let has_own_names = matches!(workload.kind, WorkloadKind::Custom(_)) && !workload.claim_templates.is_empty();
-        self.running
-            .get(index as usize)
-            .map(|pod| &**pod)
-            .filter(|pod| has_own_names && pod.spec.claim_names().next().is_some())
-    }
-
-    /// Whether applying the input starts a rollout.
-    pub fn is_updated(&self) -> bool {
-        self.is_changed && !self.running.is_empty()
+    /// The pod whose claims replica `index` takes over. Each operator names its claims in a way of its own.
+    pub fn claim_holder(&self, index: u32) -> Option<&Arc<Pod>> {
+        self.claim_holders.get(index as usize)
     }
 }

@@ -1,7 +1,7 @@
 //! The workloads that a cluster runs, and their pods.
 
-use super::branch::{Branch, Origin};
-use super::successor::Next;
+use super::branch::Branch;
+use super::workloads::successor::Next;
 use crate::admit::Replica;
 use crate::index::{Cluster, ControllerPods, IndexedPod, SlotSet};
 use crate::kinds::Kind;
@@ -38,7 +38,7 @@ impl<'a> RunningWorkload<'a> {
             return Some(Next::after(branch, &indexed.pod));
         }
         let workload = branch.cluster().catalog().workload(&self.namespace, &self.owner)?;
-        let new = branch.create_pod(workload, Replica::FIRST, Origin::Cluster);
+        let new = branch.create_pod(workload, Replica::FIRST);
         Some(Next { pod: new.pod, refusal: new.refusals.into_iter().next().map(|refusal| refusal.problem) })
     }
 }
