@@ -2,71 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use protox::prost::Message;
-use protox::prost_reflect::prost_types::FileDescriptorSet;
+use protox::prost_reflect::prost_types::DescriptorProto;
 use protox::prost_reflect::prost_types::field_descriptor_proto::{Label, Type};
 use tonic_prost_build::Builder;
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 const CODEC: &str = "crate::api::codec::ProtobufCodec";
-/// The API as it was first released. `berth::v1` comes from it, and `buf breaking` holds the protos to it.
-const RELEASED: &str = "proto/released.binpb";
 
-/// The messages that `-o json` prints.
-const REPORTS: &[&str] = &[
-    "CheckResponse",
-    "WhatIfResponse",
-    "AuditResponse",
-    "NotChecked",
-    "Finding",
-    "WorkloadReport",
-    "NodeReport",
-    "Reason",
-    "PoolReport",
-    "Fix",
-    "DaemonCoverage",
-    "NodeGroup",
-    "Eviction",
-    "AffectedPod",
-    "WorkloadChange",
-    "GridRow",
-];
-/// Those that only `berth::latest` prints, or that the server sends as JSON.
-const LATER_REPORTS: &[&str] = &[
-    "Drain",
-    "UpdateReport",
-    "Admission",
-    "DryRun",
-    "Scheduler",
-    "Profile",
-    "Preemption",
-    "Victim",
-    "ScaleUp",
-    "ScaleUpPool",
-    "NewNodes",
-    "ReplacementScaleUp",
-    "GivenPools",
-    "Remove",
-    "EachResponse",
-    "Case",
-    "FailureCause",
-    "PlanResponse",
-    "PlanStep",
-    "PlanWorkload",
-    "MovedPod",
-    "MoreNodes",
-    "CapacityResponse",
-    "WorkloadCapacity",
-    "CapacityPool",
-    "CapacityScaleUp",
-    "FilterResponse",
-    "FilterResult",
-    "ScoreResponse",
-    "ScoreResult",
-    "ScoredNode",
-    "QueryError",
-    "CapabilitiesResponse",
+/// The fields that JSON leaves out while they are empty, besides those that are optional. Each has its test for that.
+const LEFT_OUT_IF: [(&str, &str); 9] = [
+    ("CheckResponse.is_upgrade", "std::ops::Not::not"),
+    ("Fix.json_patch", "Vec::is_empty"),
+    ("GridRow.after_scale_up", "Vec::is_empty"),
+    ("NodeReport.scores", "std::collections::BTreeMap::is_empty"),
+    ("ScoredNode.scores", "std::collections::BTreeMap::is_empty"),
+    ("WhatIfResponse.accepts_scale_up", "std::ops::Not::not"),
+    ("WhatIfResponse.added_nodes", "Vec::is_empty"),
+    ("WorkloadReport.nodes", "Vec::is_empty"),
+    ("WorkloadReport.not_evaluated", "std::ops::Not::not"),
 ];
 
 fn main() -> Outcome<()> {
@@ -76,27 +30,21 @@ fn main() -> Outcome<()> {
     compiler.include_imports(true).include_source_info(true).open_file("berth/v1/placement.proto")?;
     std::fs::write(out_dir.join("berth.v1.descriptors"), compiler.encode_file_descriptor_set())?;
 
-    let released = FileDescriptorSet::decode(std::fs::read(RELEASED)?.as_slice())?;
-    client(&out_dir.join("v1"), &released, REPORTS)?.compile_fds(released)?;
-
-    let latest = compiler.file_descriptor_set();
-    let mut latest_client = client(&out_dir.join("latest"), &latest, &[REPORTS, LATER_REPORTS].concat())?;
-    for question in ["Check", "WhatIf", "Each", "Plan", "Capacity", "Audit"] {
-        latest_client = latest_client
-            .field_attribute(format!(".berth.v1.{question}Response.absent_kinds"), skip_if("Vec::is_empty"));
-    }
-    latest_client
-        .type_attribute(".", "#[non_exhaustive]")
-        .field_attribute(".berth.v1.WorkloadReport.not_evaluated", skip_if("std::ops::Not::not"))
-        .field_attribute(".berth.v1.CheckResponse.is_upgrade", skip_if("std::ops::Not::not"))
-        .field_attribute(".berth.v1.WhatIfResponse.accepts_scale_up", skip_if("std::ops::Not::not"))
-        .field_attribute(".berth.v1.GridRow.after_scale_up", skip_if("Vec::is_empty"))
-        .field_attribute(".berth.v1.WhatIfResponse.added_nodes", skip_if("Vec::is_empty"))
-        .field_attribute(".berth.v1.ScoredNode.scores", skip_if("std::collections::BTreeMap::is_empty"))
-        .field_attribute(".berth.v1.Fix.json_patch", skip_if("Vec::is_empty"))
+    let files = compiler.file_descriptor_set();
+    let mut client = builder(&out_dir.join("client"))?
+        .btree_map(".")
+        .build_server(false)
+        .type_attribute(".", "#[non_exhaustive] #[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]")
+        .field_attribute(".berth.v1.Fix.patch", "#[serde(serialize_with = \"crate::api::patch::serialize\")]")
         .field_attribute(".berth.v1.Fix.json_patch", "#[serde(serialize_with = \"crate::api::patch::serialize_all\")]")
-        .field_attribute(".berth.v1.PlanStep.report", "#[serde(flatten)]")
-        .compile_fds(latest)?;
+        .field_attribute(".berth.v1.PlanStep.report", "#[serde(flatten)]");
+    for (field, test) in LEFT_OUT_IF {
+        client = client.field_attribute(format!(".berth.v1.{field}"), skip_if(test));
+    }
+    for message in files.file.iter().filter(|file| file.package() == "berth.v1").flat_map(|file| &file.message_type) {
+        client = with_json_fields(client, message);
+    }
+    client.compile_fds(files)?;
 
     // The server is generated apart, with its own view of the batch messages; src/serve/wire.rs says why.
     let mut server = builder(&out_dir.join("server"))?.build_client(false);
@@ -111,32 +59,22 @@ fn builder(out_dir: &Path) -> Outcome<Builder> {
     Ok(tonic_prost_build::configure().codec_path(CODEC).out_dir(out_dir))
 }
 
-/// The client and the messages, of which `reports` can be written as JSON.
-fn client(out_dir: &Path, files: &FileDescriptorSet, reports: &[&str]) -> Outcome<Builder> {
-    let mut builder = builder(out_dir)?
-        .btree_map(".")
-        .build_server(false)
-        .field_attribute(".berth.v1.Fix.patch", "#[serde(serialize_with = \"crate::api::patch::serialize\")]")
-        .field_attribute(".berth.v1.NodeReport.scores", skip_if("std::collections::BTreeMap::is_empty"));
-    // `nodes` comes only on request, and a report is the same from files, a live cluster and a server.
-    builder = builder.field_attribute(".berth.v1.WorkloadReport.nodes", skip_if("Vec::is_empty"));
-    let is_of_a_command = |name: &str| !["Filter", "Score", "Capabilities"].iter().any(|call| name.starts_with(call));
-    for response in reports.iter().filter(|name| name.ends_with("Response") && is_of_a_command(name)) {
-        builder = builder
-            .field_attribute(format!(".berth.v1.{response}.revision"), "#[serde(skip)]")
-            .field_attribute(format!(".berth.v1.{response}.stale"), skip_if("std::ops::Not::not"));
+fn with_json_fields(mut builder: Builder, message: &DescriptorProto) -> Builder {
+    // The report of a command is the same from files, a live cluster and a server.
+    let is_report = message.field.iter().any(|field| field.name() == "findings");
+    for field in &message.field {
+        let is_in_oneof = field.oneof_index.is_some() && !field.proto3_optional();
+        let is_single_message = field.r#type() == Type::Message && field.label() != Label::Repeated;
+        let attribute = match field.name() {
+            "revision" if is_report => "#[serde(skip)]".to_owned(),
+            "stale" if is_report => skip_if("std::ops::Not::not"),
+            "absent_kinds" => skip_if("Vec::is_empty"),
+            _ if field.proto3_optional() || (is_single_message && !is_in_oneof) => skip_if("Option::is_none"),
+            _ => continue,
+        };
+        builder = builder.field_attribute(format!(".berth.v1.{}.{}", message.name(), field.name()), attribute);
     }
-    let messages = files.file.iter().flat_map(|file| &file.message_type);
-    for message in messages.filter(|message| reports.contains(&message.name())) {
-        let path = format!(".berth.v1.{}", message.name());
-        builder = builder.message_attribute(&path, "#[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]");
-        for field in &message.field {
-            if field.proto3_optional() || (field.r#type() == Type::Message && field.label() != Label::Repeated) {
-                builder = builder.field_attribute(format!("{path}.{}", field.name()), skip_if("Option::is_none"));
-            }
-        }
-    }
-    Ok(builder)
+    builder
 }
 
 fn skip_if(test: &str) -> String {

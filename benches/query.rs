@@ -10,7 +10,7 @@ use berth::place::reference;
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 
 #[global_allocator]
-static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn filter_and_score(criterion: &mut Criterion) {
     let (cluster, nodes) = fleet::after_churn(fleet::NODES, fleet::fleet_node);

@@ -1,15 +1,16 @@
 //! Berth answers where a Kubernetes workload can land, why not, and what a taint or drain would do.
 //!
-//! The Rust API is the generated gRPC client and its messages: [`v1`] as first released, which never changes, and
-//! [`latest`], which grows.
+//! The Rust API is [`latest`], the generated gRPC client and its messages.
 //!
 //! ```no_run
-//! use berth::v1::{Pod, Query, ScoreRequest, placement_client::PlacementClient, query::Subject};
+//! use berth::latest::{Pod, Query, ScoreRequest, placement_client::PlacementClient, query::Subject};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let mut client = PlacementClient::connect("http://127.0.0.1:50051").await?;
-//! let query = Query { subject: Some(Subject::Pod(Pod::default())), candidates: None };
-//! let response = client.score(ScoreRequest { queries: vec![query], ..Default::default() }).await?;
+//! let (mut query, mut request) = (Query::default(), ScoreRequest::default());
+//! query.subject = Some(Subject::Pod(Pod::default()));
+//! request.queries.push(query);
+//! let response = client.score(request).await?;
 //! println!("{:?}", response.into_inner().results[0].nodes);
 //! # Ok(())
 //! # }
@@ -17,10 +18,7 @@
 //!
 //! The hidden modules are public only for this crate's own binary, tests and benchmarks, and may change in any release.
 
-pub use api::{latest, v1};
-
-#[doc(hidden)]
-pub mod allocator;
+pub use api::latest;
 
 // Each module knows only those above it.
 #[doc(hidden)]

@@ -7,11 +7,13 @@ pub mod entangled;
 pub mod mixed;
 pub mod storage;
 
+use crate::support::message;
 use berth::index::Cluster;
+use berth::kinds;
+use berth::latest;
 use berth::manifest::Tree;
 use berth::model::{Labels, Node, NodeTerm, Requirement, Steering, TolerationOperator};
 use berth::place::{Policy, Ranking, node_rules};
-use berth::{kinds, v1};
 use serde_json::{Value, json};
 
 use crate::support::generate::Generator;
@@ -141,41 +143,46 @@ pub fn indexed_best<'a>(cluster: &'a Cluster, steering: &Steering) -> (usize, Ve
     (count, best.into_iter().map(|(slot, score)| (nodes.node(slot).name.as_str(), score)).collect())
 }
 
-pub fn typed_pod(steering: &Steering) -> v1::Pod {
-    let requirement = |own: &Requirement| v1::NodeSelectorRequirement {
-        key: own.key().into(),
-        operator: own.operator().as_str().into(),
-        values: own.values().to_vec(),
+pub fn typed_pod(steering: &Steering) -> latest::Pod {
+    let requirement = |own: &Requirement| {
+        message!(latest::NodeSelectorRequirement {
+            key: own.key().into(),
+            operator: own.operator().as_str().into(),
+            values: own.values().to_vec(),
+        })
     };
-    let term = |own: &NodeTerm| v1::NodeSelectorTerm {
-        match_expressions: own.expressions.iter().map(requirement).collect(),
-        match_fields: Vec::new(),
+    let term = |own: &NodeTerm| {
+        message!(latest::NodeSelectorTerm {
+            match_expressions: own.expressions.iter().map(requirement).collect(),
+            match_fields: Vec::new(),
+        })
     };
-    let tolerations = steering.tolerations.iter().map(|own| v1::Toleration {
-        key: own.key.clone(),
-        operator: if own.operator == TolerationOperator::Exists { "Exists" } else { "Equal" }.into(),
-        value: own.value.clone(),
-        effect: own.effect.as_str().into(),
-        toleration_seconds: None,
+    let tolerations = steering.tolerations.iter().map(|own| {
+        message!(latest::Toleration {
+            key: own.key.clone(),
+            operator: if own.operator == TolerationOperator::Exists { "Exists" } else { "Equal" }.into(),
+            value: own.value.clone(),
+            effect: own.effect.as_str().into(),
+            toleration_seconds: None,
+        })
     });
     let preferred = steering
         .preferred
         .iter()
-        .map(|own| v1::PreferredSchedulingTerm { weight: own.weight, preference: Some(term(&own.term)) });
-    let node_affinity = v1::NodeAffinity {
-        required_during_scheduling_ignored_during_execution: Some(v1::NodeSelector {
+        .map(|own| message!(latest::PreferredSchedulingTerm { weight: own.weight, preference: Some(term(&own.term)) }));
+    let node_affinity = message!(latest::NodeAffinity {
+        required_during_scheduling_ignored_during_execution: Some(message!(latest::NodeSelector {
             node_selector_terms: steering.required_terms().iter().map(term).collect(),
-        }),
+        })),
         preferred_during_scheduling_ignored_during_execution: preferred.collect(),
-    };
-    v1::Pod {
+    });
+    message!(latest::Pod {
         tolerations: tolerations.collect(),
         node_selector: steering.node_selector.iter().cloned().collect(),
-        affinity: Some(v1::Affinity { node_affinity: Some(node_affinity) }),
-        ..Default::default()
-    }
+        affinity: Some(message!(latest::Affinity { node_affinity: Some(node_affinity) }))
+    })
 }
 
-pub fn typed_pods() -> Vec<v1::Pod> {
+pub fn typed_pods() -> Vec<latest::Pod> {
     pods(ordinary_spec).iter().map(typed_pod).collect()
 }

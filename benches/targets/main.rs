@@ -22,7 +22,7 @@ mod webhook;
 mod whole_scheduler;
 
 #[global_allocator]
-static ALLOCATOR: berth::allocator::Allocator = berth::allocator::Allocator;
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SECTIONS: [(&str, fn()); 20] = [
     ("query", in_process::queries),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::process::Command;
 
-use berth::v1::ExplainRequest;
+use berth::latest::ExplainRequest;
 use serde_json::{Value, json};
 
 use crate::fleet::applications::{REPLICAS, bound_pods, namespace_of};
@@ -88,7 +88,7 @@ pub fn dumps() {
 pub fn pending() {
     for (what, workloads) in [("in 100 workloads", 100), ("no two alike", 4000)] {
         let server = Server::of(&pending_on_300_pools(4000, workloads), &[]);
-        let request = ExplainRequest { all_namespaces: true, ..Default::default() };
+        let request = crate::support::message!(ExplainRequest { all_namespaces: true });
         assert_eq!(RUNTIME.block_on(server.client().explain(request)).unwrap().get_ref().workloads.len(), 4000);
         let what =
             format!("The server's peak for `explain -A`, 4,000 Pending pods on 300 pools, {what}, against 400 MB");

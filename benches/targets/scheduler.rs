@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use berth::v1;
+use crate::support::message;
+use berth::latest;
 use serde_json::{Value, json};
 
 use crate::fleet::*;
@@ -100,7 +101,7 @@ pub fn throughput() {
                 count as f64
                     / timed(|| {
                         plane.api.create_all(pods);
-                        while scheduler.metric("scheduler_pod_scheduling_attempts_count") < done as f64 {
+                        while scheduler.try_metric("scheduler_pod_scheduling_attempts_count") < Some(done as f64) {
                             std::thread::sleep(Duration::from_millis(20));
                         }
                     })
@@ -125,11 +126,8 @@ pub fn tiers() {
         let _scheduler = plane.scheduler(&config, &[]);
         let count = |number: usize| {
             let (app, spec) = (format!("{name}-{number}"), merged(ordinary_spec(number), &cpu("100m")));
-            let request = v1::ScoreRequest {
-                queries: vec![manifest(&pod(&app, spec.clone()))],
-                all_nodes: true,
-                ..Default::default()
-            };
+            let request =
+                message!(latest::ScoreRequest { queries: vec![manifest(&pod(&app, spec.clone()))], all_nodes: true });
             let scored = server.score(request).unwrap().results.remove(0).nodes;
             let is_best = |node: &str| scored.iter().any(|other| other.name == node && other.score == scored[0].score);
             plane.api.create(&deployment(&app, 40, spec));

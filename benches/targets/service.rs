@@ -4,9 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use berth::cli::load::{grpc, open_loop};
-use berth::latest;
-use berth::v1::placement_client::PlacementClient;
-use berth::v1::{self, ScoreRequest};
+use berth::latest::placement_client::PlacementClient;
+use berth::latest::{self, ScoreRequest};
 use bytes::Bytes;
 use prost::Message;
 use serde_json::{Value, json};
@@ -19,7 +18,7 @@ use crate::fleet::applications::*;
 use crate::fleet::*;
 use crate::measure::{Target, medians, megabytes, multiple, noisy_multiple, rate, samples, time};
 use crate::support::berth::{Server, typed};
-use crate::support::{merged, until};
+use crate::support::{merged, message, until};
 
 /// A client on one thread, which leaves the other cores to the server.
 pub struct Client {
@@ -50,7 +49,7 @@ impl Client {
             / started.elapsed().as_secs_f64()
     }
 
-    fn single_queries(&self, in_flight: usize, pods: &[v1::Pod]) -> f64 {
+    fn single_queries(&self, in_flight: usize, pods: &[latest::Pod]) -> f64 {
         self.closed_loop(in_flight, async |number| {
             PlacementClient::new(self.channel.clone())
                 .score(top_ten(vec![typed(pods[number % pods.len()].clone())]))
@@ -106,7 +105,7 @@ impl Client {
             spent += started.elapsed();
         }
         for response in responses {
-            let results = v1::ScoreResponse::decode(response).unwrap().results;
+            let results = latest::ScoreResponse::decode(response).unwrap().results;
             assert!(results.iter().all(|result| result.nodes.len() == TOP), "{:?}", results[0]);
             queries += results.len();
         }
@@ -114,11 +113,11 @@ impl Client {
     }
 }
 
-pub fn top_ten(queries: Vec<v1::Query>) -> ScoreRequest {
-    ScoreRequest { queries, limit: Some(TOP as u32), ..Default::default() }
+pub fn top_ten(queries: Vec<latest::Query>) -> ScoreRequest {
+    message!(ScoreRequest { queries, limit: Some(TOP as u32) })
 }
 
-pub fn hundreds(pods: &[v1::Pod], batches: usize) -> impl Iterator<Item = ScoreRequest> {
+pub fn hundreds(pods: &[latest::Pod], batches: usize) -> impl Iterator<Item = ScoreRequest> {
     pods.chunks(100).cycle().take(batches).map(|pods| top_ten(pods.iter().cloned().map(typed).collect()))
 }
 

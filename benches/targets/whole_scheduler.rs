@@ -1,6 +1,7 @@
 //! Against the real kube-scheduler with all its plugins, among 150,000 pods.
 
-use berth::{latest, v1};
+use crate::support::message;
+use berth::latest;
 use serde_json::{Value, json};
 
 use crate::fleet::applications::*;
@@ -14,7 +15,7 @@ use crate::support::berth::{Server, manifest};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, Scheduler};
 use crate::support::storage::{DISK, storage_class};
-use crate::support::{as_latest, merged, text, until};
+use crate::support::{merged, text, until};
 
 const SPARE_DISKS: usize = 50;
 const ROUNDS: usize = 7;
@@ -94,10 +95,8 @@ pub fn full_plane() -> Plane {
 }
 
 fn request(pod: &Value, scores: latest::Scores) -> latest::ScoreRequest {
-    let released = v1::ScoreRequest { rules: v1::Rules::All.into(), ..top_ten(vec![manifest(pod)]) };
-    let mut request: latest::ScoreRequest = as_latest(&released);
-    request.scores = scores.into();
-    request
+    let rules = latest::Rules::All.into();
+    message!(latest::ScoreRequest { rules, scores: scores.into(), ..top_ten(vec![manifest(pod)]) })
 }
 
 fn app_name(number: usize) -> String {
@@ -151,7 +150,7 @@ fn preemption_times(plane: &Plane, scheduler: &Scheduler, pods: impl Iterator<It
             "scheduler_framework_extension_point_duration_seconds_sum{extension_point=\"PostFilter\"",
             "scheduler_preemption_attempts_total",
         ]
-        .map(|series| scheduler.metric(series))
+        .map(|series| scheduler.try_metric(series).unwrap_or(0.0))
     };
     let before = totals();
     for pod in pods {

@@ -92,8 +92,7 @@ fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: Rule, r
                 .push(NotChecked::new(rule, format!("{} {name} was not looked up: {why}", kind.as_str())));
         }
         None => {
-            let message =
-                format!("no {} {name:?} is in the cluster or the input, so no pod would be created", kind.as_str());
+            let message = format!("{} {name:?} does not exist, so no pod would be created", kind.as_str());
             review.refusals.push(Refusal { problem: Problem::invalid(field, message), ground: Ground::MissingClass });
         }
     }

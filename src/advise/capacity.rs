@@ -218,8 +218,7 @@ impl Filled<'_> {
             return Ok(reasons);
         }
         for refusal in &placed.settled.refusals {
-            let is_quota = matches!(refusal.ground, Ground::Quota | Ground::QuotaDemand)
-                || refusal.problem.message.contains("quota");
+            let is_quota = matches!(refusal.ground, Ground::Quota | Ground::QuotaDemand | Ground::EphemeralClaim);
             reasons.push(reason(
                 if is_quota { Rule::ResourceQuota.as_str() } else { "Admission" },
                 refusal.problem.to_string(),

@@ -23,6 +23,4 @@ pub use lint::lint;
 pub use packed::{MAX_RESPONSE_BYTES, Packed};
 pub use request::{Context, Error, Settings};
 pub use trouble::{Trouble, trouble};
-pub use what_if::{
-    applied_paths, each, echo_of, echo_of_removal, kubectl, named_cluster, plan, plan_live, what_if, what_if_live,
-};
+pub use what_if::{applied_paths, each, kubectl, named_cluster, plan, plan_live, what_if, what_if_live};

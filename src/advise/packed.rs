@@ -8,6 +8,7 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::request::Error;
 use crate::api::latest::WorkloadReport;
+use crate::diagnose::WorkloadOutcome;
 use crate::simulate::{Allowance, Held};
 
 /// What a server sends at most, and its clients take.
@@ -37,9 +38,11 @@ impl Packed {
         Self { pieces: BTreeMap::new(), bodies: Default::default(), length: 0, limit, held: allowance.hold() }
     }
 
+    /// Every finished report passes through here, and gets its `outcome`.
     pub(super) fn body(&mut self, report: WorkloadReport) -> Result<ReportBody, Error> {
-        let bytes = WorkloadReport { kind: String::new(), namespace: String::new(), name: String::new(), ..report }
-            .encode_to_vec();
+        let outcome = WorkloadOutcome::decide(&report).as_str().to_owned();
+        let (kind, namespace, name) = Default::default();
+        let bytes = WorkloadReport { kind, namespace, name, outcome, ..report }.encode_to_vec();
         if let Some(known) = self.bodies.get(bytes.as_slice()) {
             return Ok(ReportBody(known.clone()));
         }

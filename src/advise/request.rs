@@ -34,14 +34,10 @@ pub enum Error {
     Cancelled,
 }
 
-impl Error {
-    pub const ALL_NAMESPACES: &str =
-        "this needs the right to list pods in all namespaces; only explain and audit can keep to one, with -n";
-}
-
 fn unseen(namespaces: &BTreeSet<Name>) -> String {
     if namespaces.is_empty() {
-        return Error::ALL_NAMESPACES.to_owned();
+        return "this needs the right to list pods in all namespaces; only explain and audit can keep to one, with -n"
+            .to_owned();
     }
     format!("this needs the right to list pods in namespace {}", listing(namespaces, 3))
 }

@@ -56,8 +56,7 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
         },
         // The class may be the next thing that is applied.
         (Some(Refusal { ground: Ground::MissingClass | Ground::MissingAccount, problem }), _) => {
-            let why = problem.message.split(" or the input").next().unwrap_or_default();
-            return Ok(Some(Trouble { message: format!("its pods are refused for as long as {why}"), remedy: None }));
+            return Ok(Some(Trouble { message: format!("for now {}", problem.message), remedy: None }));
         }
         (Some(Refusal { ground: Ground::Kubelet, problem }), _) => problem.to_string(),
         (Some(refusal), _) => format!("the API server will refuse the next pod: {}", refusal.problem),

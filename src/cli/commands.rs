@@ -62,7 +62,7 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
             check_chart(&backend, &chart, request)?
         }
     };
-    report_workloads(&report, cluster, output, args.scores, "The input has no workloads.")
+    report_workloads(&report, output, "The input has no workloads.")
 }
 
 fn check_chart(
@@ -116,59 +116,12 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
     };
     // Whatever the rules, the pods to explain must be read.
     let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace))?.explain(request)?;
-    anyhow::ensure!(
-        report.selector == args.selector.filter(|selector| !selector.is_empty()),
-        "the server is an older Berth, which ignores --selector"
-    );
-    report_workloads(
-        &report,
-        cluster,
-        output,
-        args.scores,
-        "No pod is Pending here. Use -A for every namespace, or name a pod.",
-    )
+    report_workloads(&report, output, "No pod is Pending here. Use -A for every namespace, or name a pod.")
 }
 
-fn report_workloads(
-    report: &latest::CheckResponse,
-    cluster: &ClusterArgs,
-    output: &OutputArgs,
-    scores: Scores,
-    if_none: &str,
-) -> anyhow::Result<bool> {
-    anyhow::ensure!(
-        scores != Scores::All || report.scheduler.is_some(),
-        "the server is an older Berth, which ignores --scores"
-    );
-    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
+fn report_workloads(report: &latest::CheckResponse, output: &OutputArgs, if_none: &str) -> anyhow::Result<bool> {
     emit(output, report, || sarif::with_verdicts(report), |page| render::check(page, report, if_none))?;
     Ok(output.passes_check(report))
-}
-
-pub(super) fn check_echo(
-    cluster: &ClusterArgs,
-    admission: Option<&latest::Admission>,
-    scheduler: Option<&latest::Scheduler>,
-    given_pools: Option<&latest::GivenPools>,
-) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        (cluster.pools.is_empty() && cluster.instance_types.is_empty())
-            || given_pools.is_some()
-            || cluster.rules() == Rules::Node,
-        "the server is an older Berth, which ignores --pools and --instance-types"
-    );
-    anyhow::ensure!(
-        cluster.admission_plugins.is_none() || admission.is_some(),
-        "the server is an older Berth, which ignores --admission-plugins"
-    );
-    anyhow::ensure!(
-        cluster.scheduler_config.is_none() || scheduler.is_some(),
-        "the server is an older Berth, which ignores --scheduler-config"
-    );
-    if cluster.kube_version.is_some() && scheduler.is_none() {
-        super::output::warn("the server is an older Berth, which follows Kubernetes 1.34 whatever --kube-version says");
-    }
-    Ok(())
 }
 
 fn wire_scores(scores: Scores) -> i32 {
@@ -215,15 +168,19 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
         allow: output.allowed_codes(),
     };
     let report = match backend.audit(request.clone()) {
-        Err(error) if !args.all_namespaces && error.to_string().ends_with(advise::Error::ALL_NAMESPACES) => {
+        Err(error) if !args.all_namespaces && request.namespace.is_empty() && is_denied(&error) => {
+            let report = backend.audit(latest::AuditRequest { namespace: own.clone(), ..request })?;
             super::output::warn(&format!("you may not list the pods of all namespaces, so this is for {own} alone"));
-            backend.audit(latest::AuditRequest { namespace: own, ..request })?
+            report
         }
         report => report?,
     };
-    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
     Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked))
+}
+
+fn is_denied(error: &anyhow::Error) -> bool {
+    error.is::<super::remote::Denied>() || matches!(error.downcast_ref(), Some(advise::Error::Unseen(_)))
 }
 
 pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {

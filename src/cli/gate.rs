@@ -3,11 +3,9 @@
 use super::args::{Help, OutputArgs};
 use super::output::warn;
 use crate::api::latest::{
-    Case, CheckResponse, EachResponse, Eviction, Finding, NotChecked, PlanResponse, ScaleUp, WhatIfResponse,
-    WorkloadReport,
+    Case, CheckResponse, EachResponse, Eviction, Finding, NotChecked, PlanResponse, WhatIfResponse, WorkloadReport,
 };
-use crate::diagnose::scale_up::Outcome;
-use crate::diagnose::{EvictionOutcome, Severity, Verdict};
+use crate::diagnose::{EvictionOutcome, Severity, WorkloadOutcome};
 use crate::model::Rule;
 
 impl OutputArgs {
@@ -30,31 +28,11 @@ impl OutputArgs {
     }
 
     pub(super) fn passes_check(&self, report: &CheckResponse) -> bool {
-        let passes = |workload: &WorkloadReport| match (Verdict::of(workload), &workload.preemption) {
-            (Some(Verdict::Invalid) | None, _) => false,
-            _ if self.accepts_scale_up(workload) => self.allows(&workload.not_checked),
-            // One that fits may still lose its room to another workload that preempts.
-            (_, Some(helped)) if self.accept.contains(&Help::Preemption) => {
-                helped.placeable == workload.replicas && self.allows(&workload.not_checked)
-            }
-            (Some(Verdict::Fits | Verdict::Unknown), _) => self.allows(&workload.not_checked),
-            (Some(Verdict::Partial | Verdict::Unschedulable), _) => false,
+        let [preemption, scale_up] = [Help::Preemption, Help::ScaleUp].map(|help| self.accept.contains(&help));
+        let passes = |workload: &WorkloadReport| {
+            WorkloadOutcome::of(workload).passes(preemption, scale_up) && self.allows(&workload.not_checked)
         };
         self.heed_staleness(report.stale) && report.workloads.iter().all(passes) && self.passes(&report.findings, &[])
-    }
-
-    /// The scheduler evicts before an autoscaler acts, so a scale-up is all it takes only if nobody is evicted.
-    fn accepts_scale_up(&self, workload: &WorkloadReport) -> bool {
-        let evicts = workload.preemption.as_ref().is_some_and(|helped| !helped.victims.is_empty());
-        let is_enough = |scale_up: &ScaleUp| match Outcome::parse(&scale_up.outcome) {
-            Outcome::Yes => true,
-            // Every replica has a node, and something was not checked.
-            Outcome::Unknown => workload.replicas > 0 && scale_up.placeable == workload.replicas,
-            Outcome::No => false,
-        };
-        self.accept.contains(&Help::ScaleUp)
-            && (!evicts || self.accept.contains(&Help::Preemption))
-            && workload.scale_up.as_ref().is_some_and(is_enough)
     }
 
     pub(super) fn passes_what_if(&self, report: &WhatIfResponse) -> bool {

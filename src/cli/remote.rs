@@ -12,10 +12,9 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 use tonic::{Code, Request, Response, Status};
 
 use super::args::{ClusterArgs, TlsArgs};
-use super::output::warn;
 use crate::advise::MAX_RESPONSE_BYTES;
-use crate::api::latest;
 use crate::api::latest::placement_client::PlacementClient;
+use crate::api::{self, latest};
 use crate::model::Capabilities;
 use crate::source::connection;
 
@@ -28,6 +27,11 @@ pub(super) struct Remote {
     timeout: Duration,
     pub authorization: Option<AsciiMetadataValue>,
 }
+
+/// The server's refusal of a caller who lacks a right.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Denied(String);
 
 impl TlsArgs {
     pub(super) fn identity(&self) -> anyhow::Result<Option<(&Path, &Path)>> {
@@ -92,18 +96,18 @@ impl Remote {
         }
         runtime()?.block_on(async {
             let mut client = PlacementClient::new(self.connect().await?).max_decoding_message_size(MAX_RESPONSE_BYTES);
-            call(&mut client, request).await.map(Response::into_inner).map_err(|status| self.explain(status))
+            let response = call(&mut client, request).await.map_err(|status| self.explain(status))?;
+            let revision = response.metadata().get(api::REVISION_HEADER).and_then(|value| value.to_str().ok());
+            if revision.and_then(|text| text.parse().ok()) < Some(api::REVISION) {
+                return Err(self.too_old());
+            }
+            Ok(response.into_inner())
         })
     }
 
     pub fn capabilities(&self) -> anyhow::Result<Capabilities> {
-        let answer = self.call(latest::CapabilitiesRequest {}, async |client, request| match client.capabilities(request).await {
-        Err(status) if status.code() == Code::Unimplemented => {
-            warn("the server is an older Berth, which does not tell its cluster's version and APIs; see --kube-version");
-            Ok(Response::new(latest::CapabilitiesResponse::default()))
-        }
-        answer => answer,
-    })?;
+        let answer =
+            self.call(latest::CapabilitiesRequest {}, async |client, request| client.capabilities(request).await)?;
         let kube_version = Some(answer.kube_version).filter(|version| !version.is_empty());
         Ok(Capabilities {
             kube_version,
@@ -115,16 +119,21 @@ impl Remote {
     /// A refusal reads as it would without a server.
     pub fn explain(&self, status: Status) -> anyhow::Error {
         match status.code() {
-            Code::InvalidArgument | Code::NotFound | Code::ResourceExhausted | Code::PermissionDenied => {
+            Code::InvalidArgument | Code::NotFound | Code::ResourceExhausted => {
                 anyhow::anyhow!("{}", status.message())
             }
+            Code::PermissionDenied => Denied(status.message().to_owned()).into(),
             Code::Unauthenticated if self.authorization.is_none() => {
                 anyhow::anyhow!("{} asks who you are; pass --send-token, or --tls-cert and --tls-key", self.url)
             }
-            Code::Unimplemented => anyhow::anyhow!("{} is an older Berth, which does not know this question", self.url),
+            Code::Unimplemented => self.too_old(),
             _ if std::error::Error::source(&status).is_some() => self.unreachable(status.into()),
             code => anyhow::anyhow!("{} answered {code:?}: {}", self.url, status.message()),
         }
+    }
+
+    fn too_old(&self) -> anyhow::Error {
+        anyhow::anyhow!("{} is an older Berth than this one, and would ignore part of a question; upgrade it", self.url)
     }
 
     fn unreachable(&self, error: anyhow::Error) -> anyhow::Error {

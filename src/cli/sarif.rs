@@ -16,7 +16,7 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
             .first()
             .and_then(|pool| Some(format!("pool {}: {}", pool.name, pool.reasons.first()?.message)));
         let why = reason.or_else(|| Some(format!("not checked: {}", workload.not_checked.first()?.message)));
-        let fix = workload.fixes.first().map(|fix| format!("fix: {}", fix.summary));
+        let fix = workload.fixes.first().map(|fix| format!("fix: {}", fix.headline()));
         let parts: Vec<String> = (!workload.not_evaluated)
             .then(|| format!("{} of {} replicas are placeable", workload.placeable, workload.replicas))
             .into_iter()

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{Change, ClusterArgs, Each, Help, OutputArgs, WhatIfArgs};
 use super::backend::{Backend, Needs, QUIET_FOR, documents};
-use super::commands::{check_echo, emit};
+use super::commands::emit;
 use crate::advise;
 use crate::api::latest::{self, Document, WhatIfRequest, what_if_request};
 use crate::kinds::Kind;
@@ -55,20 +55,7 @@ fn needs(cluster: &ClusterArgs) -> anyhow::Result<Needs> {
 }
 
 fn one(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest) -> anyhow::Result<bool> {
-    let (change, accepts, adds) = (request.change.clone(), request.accept_scale_up, !request.add_nodes.is_empty());
     let report = Backend::open(cluster, needs(cluster)?)?.what_if(request, Secrets::default())?;
-    for (is_applied, flags) in [
-        (
-            report.drain == change.as_ref().and_then(advise::echo_of),
-            "--pod-selector, --disable-eviction and --skip-wait-for-delete-timeout",
-        ),
-        (report.remove == change.as_ref().and_then(advise::echo_of_removal), "--deleted"),
-        (report.accepts_scale_up == accepts, "--accept scale-up"),
-        (report.added_nodes.is_empty() != adds, "--add-nodes"),
-    ] {
-        anyhow::ensure!(is_applied, "the server is an older Berth, which ignores {flags}");
-    }
-    check_echo(cluster, report.admission.as_ref(), report.scheduler.as_ref(), report.given_pools.as_ref())?;
     emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
     Ok(output.passes_what_if(&report))
 }

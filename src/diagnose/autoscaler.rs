@@ -6,6 +6,7 @@ use super::findings::{Code, Remark};
 use super::near_miss;
 use crate::index::{Cluster, NodeIndex};
 use crate::kinds::{Kind, PersistentVolume};
+use crate::model::Key;
 use crate::model::well_known::HOSTNAME;
 use crate::model::{Effect, NodeTerm, Operator, Pod};
 use crate::place::Fit;
@@ -91,5 +92,5 @@ fn sign(cluster: &Cluster) -> Option<String> {
     let names = deployments.chain(cluster.pods().iter().map(|pod| (&pod.name, &pod.namespace)));
     let (name, namespace) =
         names.filter(|(name, _)| name.contains("cluster-autoscaler") || name.starts_with("karpenter")).min()?;
-    Some(if cluster.sight().shows(namespace) { format!("{name} runs in it") } else { "one runs in it".to_owned() })
+    Some(format!("{} runs in it", cluster.sight().name(&Key::new(namespace, name)).as_deref().unwrap_or("one")))
 }

@@ -58,6 +58,7 @@ pub fn doubt_message(cluster: &Cluster, doubt: &Doubt) -> String {
         Doubt::BudgetsUnknown => why(Kind::PodDisruptionBudget),
         Doubt::DaemonSetsUnknown => format!("which DaemonSet pods come or go is unknown: {}", why(Kind::DaemonSet)),
         Doubt::MayStillBeAwaited(pod, seconds) => {
+            let pod = cluster.sight().mention("pod", pod);
             format!("kubectl refuses over {pod} unless it has been terminating for more than {seconds} s")
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::api::latest;
 use crate::model::Rule;
+use crate::model::{Key, Pod};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -147,14 +148,24 @@ impl Code {
     }
 
     /// A finding about `object`, with no place in a file.
+    /// Whether it sums up what the blocked pods of a report each say of themselves.
+    pub fn is_about_drain(self) -> bool {
+        matches!(self, Self::DrainRefused | Self::DrainHangs)
+    }
+
     pub fn about(self, object: impl Into<String>, message: impl Into<String>) -> Finding {
         Finding {
             code: self,
             severity: self.severity(),
             object: object.into(),
             message: message.into(),
+            pod: None,
             location: None,
         }
+    }
+
+    pub fn about_pod(self, pod: &Pod, message: impl Into<String>) -> Finding {
+        Finding { pod: Some(pod.key().into()), ..self.about(format!("Pod/{}/{}", pod.namespace, pod.name), message) }
     }
 }
 
@@ -163,6 +174,8 @@ pub struct Finding {
     pub code: Code,
     pub severity: Severity,
     pub object: String,
+    /// The `object`, if that is a pod of the cluster.
+    pub pod: Option<Box<Key>>,
     pub message: String,
     pub location: Option<Box<Location>>,
 }

@@ -126,10 +126,16 @@ pub fn add_victims(branch: &Branch<'_>, fit: &Fit, among: &SlotSet, nodes: &mut 
 
 /// A few of `pods`. Those that the caller may not know of are only counted.
 fn mentions<'p>(cluster: &Cluster, pods: impl Iterator<Item = &'p Pod>) -> String {
-    let (shown, hidden): (Vec<&Pod>, Vec<&Pod>) = pods.partition(|pod| cluster.sight().shows(&pod.namespace));
-    let names =
-        listing(shown.iter().map(|pod| if pod.is_simulated() { pod.mention() } else { pod.key().to_string() }), 3);
-    match (shown.len(), hidden.len()) {
+    let (sight, mut shown, mut hidden) = (cluster.sight(), Vec::new(), 0);
+    for pod in pods {
+        match sight.name(&pod.key()) {
+            Some(_) if pod.is_simulated() => shown.push(sight.mention_pod(pod)),
+            Some(name) => shown.push(name),
+            None => hidden += 1,
+        }
+    }
+    let names = listing(&shown, 3);
+    match (shown.len(), hidden) {
         (_, 0) => names,
         (0, others) => format!("{others} that you may not list"),
         (_, others) => format!("{names}, and {others} that you may not list"),
@@ -162,11 +168,7 @@ pub fn broken_budgets<'p>(cluster: &Cluster, preemptions: &[&'p Preempted]) -> V
         victims.entry(budget).or_default().push(victim);
     }
     let message = |budget: &Key, pods: Vec<&Pod>| {
-        let budget = if cluster.sight().shows(&budget.namespace) {
-            format!("PodDisruptionBudget {budget}")
-        } else {
-            "a PodDisruptionBudget".to_owned()
-        };
+        let budget = cluster.sight().mention("PodDisruptionBudget", budget);
         format!(
             "preemption only prefers to keep a budget: {budget} has no disruption left for {}",
             mentions(cluster, pods.into_iter())

@@ -191,11 +191,6 @@ impl Cluster {
         self.has_own_pods = true;
     }
 
-    /// How a message names `pod` to the caller.
-    pub fn mention(&self, pod: &Pod) -> String {
-        if self.sight.shows(&pod.namespace) { pod.mention() } else { "another pod".to_owned() }
-    }
-
     /// Like `why_unknown`, where files that hold none of `kind` are taken to mean that there are none.
     pub fn why_withheld(&self, kind: Kind) -> Option<String> {
         match self.coverage(kind) {

@@ -9,6 +9,8 @@ use super::workload;
 use crate::manifest::field::Field;
 use crate::model::{Amount, Key, Workload, WorkloadKind};
 
+const STATUS: [&str; 3] = ["observedGeneration", "currentNumberScheduled", "updatedNumberScheduled"];
+
 pub(super) static INFO: Info = Info {
     kind: "DaemonSet",
     plural: "daemonsets",
@@ -18,13 +20,17 @@ pub(super) static INFO: Info = Info {
     field_revision: super::pod_spec::FIELD_REVISION,
     snapshot_fields: LazyLock::new(|| {
         workload::snapshot_fields(&["selector", "updateStrategy"])
+            .with("status", workload::status_fields(&STATUS))
             .with(DIGEST_FIELD, workload::DIGEST)
             .with(APPLIED_FIELD, workload::LAST_APPLIED)
     }),
 };
 
 pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Workload> {
-    Some(workload::as_stored(object, daemon_set(object, &key.namespace)))
+    let [observed, scheduled, updated] = STATUS.map(|name| object.at(&["status", name]).integer::<u64>().unwrap_or(0));
+    // The status gives no hash. While no pod is up to date, any that the pods lack will do.
+    let revision = (observed > 0 && scheduled > 0 && updated == 0).then(|| "updated".into());
+    Some(Workload { revision, ..workload::as_stored(object, daemon_set(object, &key.namespace)) })
 }
 
 pub(super) fn daemon_set(object: Field<'_>, namespace: &str) -> Workload {

@@ -101,7 +101,13 @@ impl Given {
 
     pub fn finding(&self, remark: Remark) -> Finding {
         let line = self.tree.line_of(&remark.field);
-        locate(&self.source, &ShownWords::of(&self.tree), line, remark, format!("{}/{}", self.kind, self.key))
+        locate(
+            &self.source,
+            &ShownWords::of(&self.tree),
+            line,
+            remark,
+            format!("{}/{}", self.kind, self.key.unhidden()),
+        )
     }
 }
 

@@ -405,14 +405,6 @@ impl Pod {
         if let Origin::Replacement(line) = &self.origin { &line.0 } else { &self.name }
     }
 
-    /// How a message names it.
-    pub fn mention(&self) -> String {
-        match self.made_for() {
-            Some(name) => format!("a new pod of {}/{name}", self.namespace),
-            None => format!("pod {}", self.key()),
-        }
-    }
-
     pub fn steering(&self) -> &Steering {
         &self.spec.steering
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Name;
+use super::{Key, Name, Pod};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Sight {
@@ -27,6 +27,24 @@ impl Sight {
             Self::All => true,
             Self::Only(namespaces) | Self::Read(namespaces) => namespace.is_empty() || namespaces.contains(namespace),
             Self::Nameless => namespace.is_empty(),
+        }
+    }
+
+    /// `namespace/name`, if the caller may know of it.
+    pub fn name(&self, key: &Key) -> Option<String> {
+        self.shows(&key.namespace).then(|| key.unhidden())
+    }
+
+    /// How a message names an object: `pod shop/web-0`, or `another pod`.
+    pub fn mention(&self, noun: &str, key: &Key) -> String {
+        self.name(key).map_or_else(|| format!("another {noun}"), |name| format!("{noun} {name}"))
+    }
+
+    /// A simulated pod has no name that anyone knows, so it goes by what it was made for.
+    pub fn mention_pod(&self, pod: &Pod) -> String {
+        match pod.made_for().and_then(|name| self.name(&Key::new(&pod.namespace, name))) {
+            Some(name) => format!("a new pod of {name}"),
+            None => self.mention("pod", &pod.key()),
         }
     }
 

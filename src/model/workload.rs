@@ -179,7 +179,7 @@ pub struct Workload {
     pub template: Template,
     /// Of the whole template less the API server's defaults; empty for kinds that neither roll nor are a Job.
     pub digest: String,
-    /// The hash that its next pods carry: a StatefulSet's `status.updateRevision`, or one that a plan has given it.
+    /// The hash that its next pods carry: a StatefulSet's `status.updateRevision`, or one that Berth has made up.
     pub revision: Option<Name>,
     pub strategy: Strategy,
     pub owner: Option<Owner>,

@@ -163,8 +163,7 @@ pub fn of_cluster(cluster: &Cluster) -> Vec<NotChecked> {
             _ => "are ignored",
         };
         let count = same_kind.len();
-        let example =
-            if cluster.sight().shows(&key.namespace) { format!("; {key}: {}", first.problem) } else { String::new() };
+        let example = cluster.sight().name(key).map(|name| format!("; {name}: {}", first.problem)).unwrap_or_default();
         NotChecked::new(
             Rule::Unreadable,
             format!("{count} {} could not be read and {consequence}{example}", kind.plural()),

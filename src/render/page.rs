@@ -31,6 +31,8 @@ pub enum Block {
         indent: usize,
         header: Vec<String>,
         rows: Vec<Vec<String>>,
+        /// The column that is drawn as badges, and the tone of each row's.
+        badges: Option<(usize, Vec<Tone>)>,
     },
     /// To be copied, so never wrapped.
     Code {
@@ -138,7 +140,14 @@ impl Page {
                 row.pop();
             }
         }
-        self.blocks.push(Block::Table { indent, header, rows });
+        self.blocks.push(Block::Table { indent, header, rows, badges: None });
+    }
+
+    /// For the table that was added last.
+    pub fn badges(&mut self, column: usize, tones: impl Iterator<Item = Tone>) {
+        if let Some(Block::Table { badges, .. }) = self.blocks.last_mut() {
+            *badges = Some((column, tones.collect()));
+        }
     }
 
     pub(super) fn code(&mut self, indent: usize, text: &str) {

@@ -28,7 +28,7 @@ pub fn write(page: &Page, width: Option<usize>) -> String {
         match block {
             Block::Gap => out.gap(),
             Block::Line { indent, tone, label, rest } => out.line(*indent, *tone, label, rest),
-            Block::Table { indent, header, rows } => out.table(*indent, header, rows),
+            Block::Table { indent, header, rows, .. } => out.table(*indent, header, rows),
             Block::Code { indent, lines } => {
                 out.text.extend(lines.iter().map(|line| format!("{:indent$}{line}\n", "")));
             }

@@ -58,7 +58,7 @@ impl Caller {
     pub async fn sight_of(&self, namespaces: BTreeSet<Name>) -> Result<Sight, Status> {
         let name = &self.user.username;
         if namespaces.is_empty() {
-            return Err(Status::permission_denied(format!("{name}: {}", Error::ALL_NAMESPACES)));
+            return Err(Status::permission_denied(format!("{name}: {}", Error::Unseen(namespaces))));
         } else if namespaces.len() > MAX_NAMESPACES {
             return Err(Status::resource_exhausted(format!(
                 "the request is about more than Berth's limit of {MAX_NAMESPACES} namespaces"

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::body::Incoming;
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Request, Response};
+use hyper::{HeaderMap, Response};
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost_types::FileDescriptorSet;
@@ -24,6 +23,7 @@ use super::packed_body::{self, FRAME_HEADER};
 use super::shared::Shared;
 use crate::api;
 use crate::source::reviews::Reviews;
+use axum::extract::Request;
 
 pub(super) const MAX_REQUEST_BYTES: usize = 16 << 20;
 const MAX_BYTES_IN_FLIGHT: usize = 128 << 20;
@@ -72,7 +72,7 @@ impl Gate {
         response
     }
 
-    pub async fn admit(&self, request: Request<Incoming>) -> Result<Admitted, Status> {
+    pub async fn admit(&self, request: Request) -> Result<Admitted, Status> {
         let overloaded = |_| {
             Status::resource_exhausted(format!(
                 "Berth is at its limit of {MAX_CALLS_IN_FLIGHT} calls in flight; try again"
@@ -109,8 +109,8 @@ impl Gate {
     pub async fn watch<F: Future<Output = Result<Response<Body>, Status>>>(
         &self,
         method: &'static str,
-        request: Request<Incoming>,
-        answer: impl FnOnce(Request<Incoming>) -> F,
+        request: Request,
+        answer: impl FnOnce(Request) -> F,
     ) -> Result<Response<Body>, Status> {
         let call = self.shared.metrics.begin(method, request.headers());
         let outcome = tokio::time::timeout(deadline(request.headers()), answer(request)).await;
@@ -121,10 +121,12 @@ impl Gate {
             response.headers().get("grpc-status").map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()))
         };
         call.end(outcome.as_ref().map_or_else(Status::code, code_of));
-        outcome
+        let mut response = outcome?;
+        response.headers_mut().insert(api::REVISION_HEADER, api::REVISION.into());
+        Ok(response)
     }
 
-    pub async fn handle(&self, request: Request<Incoming>) -> Response<Body> {
+    pub async fn handle(&self, request: Request) -> Response<Body> {
         let path = request.uri().path();
         if UNLIMITED.iter().any(|service| path.starts_with(service)) {
             return self.route(request.map(Body::new)).await;

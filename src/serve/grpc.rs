@@ -62,12 +62,16 @@ impl Service {
         let caller = request.extensions().get::<Caller>().cloned();
         let (request, state, allowance) =
             (request.into_inner(), self.shared.synced_state()?, self.shared.memory.allowance());
-        let is_echoed = !request.kube_version.is_empty() || !request.scheduler_config.is_empty() || request.scores != 0;
+        let names_scheduler =
+            !request.kube_version.is_empty() || !request.scheduler_config.is_empty() || request.scores != 0;
         let rest = BatchResponse {
             revision: state.revision.clone(),
             stale: state.is_stale(),
-            admission_plugins: request.admission_plugins.clone(),
-            scheduler: if is_echoed { reports::scheduler(&*request.settings().apply(&state.cluster)?) } else { None },
+            scheduler: if names_scheduler {
+                reports::scheduler(&*request.settings().apply(&state.cluster)?)
+            } else {
+                None
+            },
         };
         let (queries, policy, manifests) =
             (request.queries.len(), self.shared.policy.load_full(), Arc::clone(&self.manifests));

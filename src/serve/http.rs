@@ -1,11 +1,12 @@
 //! Reading request bodies within limits, and plain replies.
 
+use axum::body::Body;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::{Body, Incoming};
+use hyper::body::Body as _;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -23,7 +24,7 @@ pub(super) enum BodyError {
     #[error("the request's body did not arrive within {} s", BODY_WITHIN.as_secs())]
     TooSlow,
     #[error("the request's body broke off: {0}")]
-    Broken(#[from] hyper::Error),
+    Broken(#[from] axum::Error),
 }
 
 /// A limit on each request's body, and on the bodies in flight together.
@@ -40,14 +41,14 @@ impl BodyBudget {
         Self { each, bytes: Arc::new(Semaphore::new(together)) }
     }
 
-    pub async fn read(&self, body: Incoming) -> Result<Held, BodyError> {
+    pub async fn read(&self, body: Body) -> Result<Held, BodyError> {
         if body.size_hint().lower() > self.each as u64 {
             return Err(BodyError::TooLarge(self.each));
         }
         tokio::time::timeout(BODY_WITHIN, self.collect(body)).await.unwrap_or(Err(BodyError::TooSlow))
     }
 
-    async fn collect(&self, mut body: Incoming) -> Result<Held, BodyError> {
+    async fn collect(&self, mut body: Body) -> Result<Held, BodyError> {
         let (mut chunks, mut length): (Vec<Bytes>, usize) = (Vec::new(), 0);
         let mut held: Option<OwnedSemaphorePermit> = None;
         while let Some(frame) = body.frame().await {
@@ -70,7 +71,7 @@ impl BodyBudget {
 }
 
 /// Over HTTP/2, some clients lose a reply that comes before they have sent their body.
-pub(super) async fn discard(body: Incoming) {
+pub(super) async fn discard(body: Body) {
     tokio::time::timeout(Duration::from_secs(1), Limited::new(body, 1 << 20).collect()).await.ok();
 }
 

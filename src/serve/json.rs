@@ -33,6 +33,12 @@ pub(super) const ROUTES: [Route; 10] = [
     route::<latest::CapabilitiesResponse>("capabilities", "Capabilities"),
 ];
 
+impl Route {
+    pub fn at(path: &str) -> Option<&'static Self> {
+        ROUTES.iter().find(|route| route.path.eq_ignore_ascii_case(path))
+    }
+}
+
 const fn route<R: Message + Default + Serialize>(path: &'static str, method: &'static str) -> Route {
     Route { path, method, write: write::<R> }
 }

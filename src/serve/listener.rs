@@ -49,12 +49,16 @@ pub(super) fn raise_file_limit() {
 
 /// Any `tower::Service` of HTTP requests that cannot fail. A response may carry a `delivery::Permit`.
 pub(super) trait HttpService:
-    Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send> + Clone + Send + Sync + 'static
+    Service<Request<axum::body::Body>, Response = Response<Body>, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + 'static
 {
 }
 
 impl<S> HttpService for S where
-    S: Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send>
+    S: Service<Request<axum::body::Body>, Response = Response<Body>, Error = Infallible, Future: Send>
         + Clone
         + Send
         + Sync
@@ -65,10 +69,16 @@ impl<S> HttpService for S where
 /// The service that answers each request by `handle`.
 pub(super) fn service<T: Send + Sync + 'static, F: Future<Output = Response<Body>> + Send + 'static>(
     state: impl Into<Arc<T>>,
-    handle: impl Fn(Arc<T>, Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+    handle: impl Fn(Arc<T>, Request<axum::body::Body>) -> F + Clone + Send + Sync + 'static,
 ) -> impl HttpService {
     let state = state.into();
     tower::service_fn(move |request| handle(Arc::clone(&state), request).map(Ok))
+}
+
+pub(super) fn routed(router: axum::Router) -> impl HttpService {
+    ServiceExt::<Request<axum::body::Body>>::map_response(router, |response: axum::response::Response| {
+        response.map(Body::new)
+    })
 }
 
 /// The one that the connection's handshake has verified, as DER. It travels in the extensions of each request.
@@ -180,7 +190,8 @@ async fn serve_connection(
         if let Some(certificate) = &certificate {
             request.extensions_mut().insert(certificate.clone());
         }
-        let (response, deliveries) = (service.clone().oneshot(request), Arc::clone(&deliveries));
+        let (response, deliveries) =
+            (service.clone().oneshot(request.map(axum::body::Body::new)), Arc::clone(&deliveries));
         async move { response.await.map(|response| Delivery::of(response, deliveries)) }
     });
     let mut builder = Builder::new(TokioExecutor::new());

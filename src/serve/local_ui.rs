@@ -4,9 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
-use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, IF_NONE_MATCH, WWW_AUTHENTICATE};
-use hyper::{Request, Response, StatusCode};
+use hyper::{Response, StatusCode};
 use tokio::runtime::{Builder, Runtime};
 use tonic::Status;
 use tonic::body::Body;
@@ -15,7 +14,7 @@ use tonic_health::server::HealthReporter;
 use tower::ServiceExt;
 
 use super::http::reply;
-use super::listener::{HttpService, Listener, service};
+use super::listener::{HttpService, Listener, routed, service};
 use super::options::{Settings, Source};
 use super::telemetry::{Metrics, Telemetry};
 use super::ui_token::Token;
@@ -25,6 +24,7 @@ use crate::index::Cluster;
 use crate::render::html::frame::Freshness;
 use crate::render::html::parts::Visit;
 use crate::source::store::Store;
+use axum::extract::Request;
 
 /// Serves until it is interrupted. `on_listening` gets the address of the first view.
 pub fn run(
@@ -39,7 +39,7 @@ pub fn run(
     let (shared, listener) = (Arc::clone(&started.shared), bind(&runtime, address, started.shared.metrics.clone())?);
     started.watch()?;
     let web = Web::new(&shared, HealthReporter::new(), runtime.handle(), None, true)?;
-    serve(&runtime, listener, needs_token, service(web, Web::handle), on_listening)
+    serve(&runtime, listener, needs_token, routed(Arc::new(web).router()), on_listening)
 }
 
 pub fn relay(
@@ -73,7 +73,7 @@ fn serve(
         Some(token) => format!("http://{}/{}/", listener.address(), token.as_str()),
         None => format!("http://{}/", listener.address()),
     };
-    let guarded = tower::service_fn(move |mut request: Request<Incoming>| {
+    let guarded = tower::service_fn(move |mut request: Request| {
         let is_admitted = token.as_ref().is_none_or(|token| token.take_from(&mut request));
         let pages = pages.clone();
         async move {
@@ -95,13 +95,13 @@ struct Relay {
 }
 
 impl Relay {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+    async fn handle(self: Arc<Self>, request: Request) -> Response<Body> {
         let refusal = |status: Status| ui::refusal(&Visit::default(), &status, Freshness::Live);
         if let Err(status) = origin::check(&request, true) {
             return refusal(status);
         }
         let (head, body) = request.into_parts();
-        let mut onward = Request::new(Body::new(body));
+        let mut onward = Request::<Body>::new(Body::new(body));
         (*onward.method_mut(), *onward.uri_mut()) = (head.method, head.uri);
         let headers = [
             (CONTENT_TYPE, Some(HeaderValue::from_static(RELAYED))),

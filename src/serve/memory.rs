@@ -64,7 +64,7 @@ impl MemoryGuard {
             if has_calmed || (reports.is_idle() && self.growth() >= GROWTH_WORTH_RELEASING) {
                 batches.release_memory();
                 reports.release_memory();
-                crate::allocator::release();
+                super::workers::release_thread_memory();
                 (given_back, has_released) = (0, true);
             }
         }

@@ -39,7 +39,7 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 pub use self::extender::{Verb, answer as extender_answer};
-use self::listener::{Listener, service};
+use self::listener::{Listener, routed, service};
 pub use self::options::{Options, Settings, Source, WebhookOptions};
 use self::shared::Shared;
 use self::tls::{ServerTls, TlsFiles};
@@ -117,18 +117,14 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     });
     let mut serving = vec![
         grpc.serve(main.handle(), service(Arc::clone(&calls), Web::handle_grpc)),
-        extender
-            .serve(side.handle(), service(extender::Extender::new(Arc::clone(&shared))?, extender::Extender::handle)),
+        extender.serve(side.handle(), routed(extender::Extender::new(Arc::clone(&shared))?.router())),
     ];
-    serving.extend(web.map(|listener| listener.serve(main.handle(), service(calls, Web::handle))));
+    serving.extend(web.map(|listener| listener.serve(main.handle(), routed(calls.router()))));
     let admission = webhook.map(|(listener, webhook, runtime)| {
-        serving.push(listener.serve(runtime.handle(), service(webhook, webhook::Webhook::handle)));
+        serving.push(listener.serve(runtime.handle(), routed(webhook.router())));
         runtime
     });
-    let _ops = ops.serve(
-        side.handle(),
-        service(ops::Ops { shared: Arc::clone(&shared), registry: telemetry.registry() }, ops::Ops::handle),
-    );
+    let _ops = ops.serve(side.handle(), routed(ops::router(Arc::clone(&shared), telemetry.registry())));
     main.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let [web, webhook] = [addresses.web, addresses.webhook].map(|own| own.map(tracing::field::display));

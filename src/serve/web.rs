@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use hyper::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
-use hyper::{Method, Request, Response, StatusCode, Version};
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use hyper::{Response, StatusCode, Version};
 use tokio::runtime::Handle;
 use tonic::body::Body;
 use tonic::{Code, Status};
@@ -25,6 +24,11 @@ use super::ui::Pages;
 use super::workers::{Workers, cores};
 use super::{grpc, origin};
 use crate::source::reviews::Reviews;
+use axum::Router;
+use axum::extract::{Path, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::IntoResponse;
+use axum::routing::post;
 
 /// So few bytes are translated on the thread that read them.
 const INLINE_BYTES: usize = 64 << 10;
@@ -65,7 +69,7 @@ impl Web {
     }
 
     /// For the port of `--grpc-addr`.
-    pub async fn handle_grpc(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+    pub async fn handle_grpc(self: Arc<Self>, request: Request) -> Response<Body> {
         if request.version() == Version::HTTP_2
             && request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == RELAYED)
         {
@@ -86,24 +90,34 @@ impl Web {
     }
 
     /// For the port of `--web-addr`.
-    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        let call = request.uri().path().strip_prefix("/v1/");
-        let route = ROUTES.iter().find(|route| call.is_some_and(|call| route.path.eq_ignore_ascii_case(call)));
-        private(match (origin::check(&request, self.is_local), route) {
-            (Ok(()), None) if call.is_none() && !is_grpc(&request) => self.pages.handle(request).await,
-            (Ok(()), Some(route)) if request.method() == Method::POST => {
-                let answer = self.pages.gate.watch(route.method, request, |request| self.answer(route, request)).await;
-                answer.unwrap_or_else(|status| refusal(&status))
-            }
-            (origin, route) => {
-                let response = misdirected(&request, origin, route.is_some());
-                discard(request.into_body()).await;
-                response
-            }
-        })
+    pub fn router(self: Arc<Self>) -> Router {
+        let page = async |State(web): State<Arc<Self>>, request: Request| web.pages.handle(request).await;
+        Router::new()
+            .route("/v1/{*call}", post(Self::call).fallback(Self::misuse))
+            .fallback(page)
+            .layer(middleware::from_fn_with_state(self.is_local, guard))
+            .with_state(self)
     }
 
-    async fn answer(&self, route: &Route, request: Request<Incoming>) -> Result<Response<Body>, Status> {
+    async fn call(State(web): State<Arc<Self>>, Path(call): Path<String>, request: Request) -> Response<Body> {
+        let Some(route) = Route::at(&call) else { return Self::misuse(Path(call), request).await };
+        let answer = web.pages.gate.watch(route.method, request, |request| web.answer(route, request)).await;
+        answer.unwrap_or_else(|status| refusal(&status))
+    }
+
+    /// For a path that has no call, or a method other than POST.
+    async fn misuse(Path(call): Path<String>, request: Request) -> Response<Body> {
+        discard(request.into_body()).await;
+        if Route::at(&call).is_none() {
+            let paths = ROUTES.map(|route| format!("/v1/{}", route.path)).join(", ");
+            return refusal(&Status::not_found(format!("the paths here are {paths}")));
+        }
+        let mut response = refusal(&Status::invalid_argument("use POST, with the request as JSON"));
+        *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
+        response
+    }
+
+    async fn answer(&self, route: &Route, request: Request) -> Result<Response<Body>, Status> {
         let Admitted { mut head, body, permit, held: _held } = self.pages.gate.admit(request).await?;
         let method = route.method;
         let message = self.translate(body, move |body| json::read(method, body)).await?;
@@ -145,29 +159,27 @@ impl Web {
     }
 }
 
-fn is_grpc(request: &Request<Incoming>) -> bool {
+fn is_grpc(request: &Request) -> bool {
     request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
-fn private(mut response: Response<Body>) -> Response<Body> {
+fn private<B>(mut response: Response<B>) -> Response<B> {
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }
 
-fn misdirected(request: &Request<Incoming>, origin: Result<(), Status>, has_route: bool) -> Response<Body> {
-    if is_grpc(request) {
-        return Status::invalid_argument("this is the port of --web-addr; gRPC is at that of --grpc-addr").into_http();
-    } else if let Err(status) = origin {
-        return refusal(&status);
-    } else if !has_route {
-        let paths = ROUTES.map(|route| format!("/v1/{}", route.path)).join(", ");
-        return refusal(&Status::not_found(format!("the paths here are {paths}")));
-    }
-    let mut response = refusal(&Status::invalid_argument("use POST, with the request as JSON"));
-    *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
-    response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
-    response
+/// Turns away gRPC, and the pages of other sites.
+async fn guard(State(is_local): State<bool>, request: Request, next: Next) -> axum::response::Response {
+    let refused = if is_grpc(&request) {
+        Status::invalid_argument("this is the port of --web-addr; gRPC is at that of --grpc-addr").into_http()
+    } else if let Err(status) = origin::check(&request, is_local) {
+        refusal(&status)
+    } else {
+        return private(next.run(request).await);
+    };
+    discard(request.into_body()).await;
+    private(refused).into_response()
 }
 
 struct Charged {

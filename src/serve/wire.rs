@@ -44,8 +44,6 @@ pub struct BatchResponse {
     pub revision: String,
     #[prost(bool, tag = "3")]
     pub stale: bool,
-    #[prost(string, tag = "4")]
-    pub admission_plugins: String,
     #[prost(message, optional, tag = "5")]
     pub scheduler: Option<crate::api::latest::Scheduler>,
 }
@@ -83,7 +81,7 @@ mod tests {
     fn the_batch_messages_have_every_field_of_the_protos() {
         for call in ["Filter", "Score"] {
             assert_eq!(dropped::<BatchRequest>(&format!("{call}Request")), [""; 0]);
-            assert_eq!(dropped::<BatchResponse>(&format!("{call}Response")), ["results"]);
+            assert_eq!(dropped::<BatchResponse>(&format!("{call}Response")), ["results", "admission_plugins"]);
         }
         assert!(dropped::<BatchRequest>("CheckRequest").contains(&"scheduler_config".to_owned()));
     }

@@ -73,7 +73,7 @@ impl Workers {
 
     /// Has each thread hand its free memory back, once it is done with what it is doing.
     pub fn release_memory(&self) {
-        self.pool.spawn_broadcast(|_| crate::allocator::release());
+        self.pool.spawn_broadcast(|_| release_thread_memory());
     }
 }
 
@@ -90,4 +90,11 @@ impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.as_ref().inspect(|allowance| allowance.cancel());
     }
+}
+
+/// Hands this thread's free memory back to the system. mimalloc does that by itself only while a thread allocates.
+#[allow(unsafe_code, reason = "the mimalloc crate has no safe call for it")]
+pub(super) fn release_thread_memory() {
+    // SAFETY: it takes no pointer, and may be called from any thread at any time.
+    unsafe { libmimalloc_sys::mi_collect(true) }
 }

@@ -57,7 +57,7 @@ pub fn choose(branch: &mut Branch<'_>, fit: &Fit, only: Option<Slot>) -> Option<
     if let Some(victim) = candidate.victims.iter().find(|victim| victim.is_mirror) {
         doubt(format!(
             "the scheduler would evict {}, a static pod that its kubelet keeps running",
-            cluster.mention(victim)
+            cluster.sight().mention_pod(victim)
         ));
         return None;
     }
@@ -65,7 +65,7 @@ pub fn choose(branch: &mut Branch<'_>, fit: &Fit, only: Option<Slot>) -> Option<
         if let Some(class) = &victim.spec.priority_class {
             doubt(format!(
                 "the priority of {} is not known, since there is no PriorityClass {class}",
-                cluster.mention(victim)
+                cluster.sight().mention_pod(victim)
             ));
             return None;
         }

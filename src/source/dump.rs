@@ -173,7 +173,7 @@ impl Loader<'_> {
         let outcome = match &object {
             Some(Object::Unreadable(unreadable)) => Err(input.error(
                 Some(tree.line_of(&unreadable.problem.field)),
-                format!("{} {key}: {}", kind.as_str(), unreadable.problem),
+                format!("{} {}: {}", kind.as_str(), key.unhidden(), unreadable.problem),
             )),
             _ => Ok(()),
         };

@@ -243,7 +243,7 @@ impl Watcher {
 
     fn log_if_unreadable(&self, key: &Key, object: Option<&Object>) {
         if let Some(Object::Unreadable(unreadable)) = object {
-            tracing::warn!(kind = self.kind.plural(), object = ?key.to_string(), cause = ?unreadable.problem.to_string(), "cannot read an object");
+            tracing::warn!(kind = self.kind.plural(), object = ?key.unhidden(), cause = ?unreadable.problem.to_string(), "cannot read an object");
         }
     }
 }

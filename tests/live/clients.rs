@@ -14,7 +14,8 @@ fn buf_finds_nothing_to_lint() {
 #[test]
 fn buf_finds_no_break_since_the_release() {
     let mut buf = tools::command("buf");
-    run(buf.args(["breaking", "--against", "released.binpb"]).current_dir(project_file("proto")), "").succeeded();
+    run(buf.args(["breaking", "--against", "../tests/released/api.binpb"]).current_dir(project_file("proto")), "")
+        .succeeded();
 }
 
 #[test]

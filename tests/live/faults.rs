@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use berth::v1;
+use crate::support::message;
+use berth::latest;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -33,10 +34,9 @@ impl Load {
     fn start(server: &Server) -> Self {
         let (mut client, stop) = (server.client(), Arc::new(AtomicBool::new(false)));
         let stopped = Arc::clone(&stop);
-        let request = v1::FilterRequest {
-            queries: vec![manifest(&pod("load", json!({"nodeSelector": {"steady": "true"}}))); 5],
-            ..Default::default()
-        };
+        let request = message!(latest::FilterRequest {
+            queries: vec![manifest(&pod("load", json!({"nodeSelector": {"steady": "true"}}))); 5]
+        });
         let thread = std::thread::spawn(move || {
             let mut answered = 0;
             while !stopped.load(Ordering::Relaxed) {

@@ -37,7 +37,7 @@ fn a_slow_provisioner_keeps_replicas_together_only_until_one_is_replaced() {
     plane.kubectl(&["apply", "-f", "-"], &manifest).succeeded();
     let mut waiting_since = Instant::now();
     until("both pods to wait for the volume", || {
-        if scheduler.metric("scheduler_goroutines{operation=\"binding\"") != 2.0 {
+        if scheduler.try_metric("scheduler_goroutines{operation=\"binding\"") != Some(2.0) {
             waiting_since = Instant::now();
         }
         waiting_since.elapsed() > Duration::from_secs(2)

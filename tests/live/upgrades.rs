@@ -103,24 +103,21 @@ fn of_group<'a>(objects: &'a [Value], group: &'a str) -> impl Iterator<Item = &'
     })
 }
 
-/// Without the fields that bear on nothing, so that the recording stays small.
-fn trimmed(object: &Value) -> Value {
-    let metadata = json!({
-        "managedFields": null, "resourceVersion": null, "generateName": null, "generation": null,
-        "annotations": {"kubectl.kubernetes.io/last-applied-configuration": null, "nudge": null},
-    });
-    let mut object = merged(object.clone(), &json!({"metadata": metadata}));
-    if let Some(conditions) = object.pointer_mut("/status/conditions") {
-        let is_read = |condition: &&Value| ["Ready", "ReplicaFailure"].contains(&text(&condition["type"]));
-        let untimed = |condition: &Value| {
-            merged(
-                condition.clone(),
-                &json!({"lastProbeTime": null, "lastTransitionTime": null, "lastUpdateTime": null}),
-            )
-        };
-        *conditions = items(conditions).iter().filter(is_read).map(untimed).collect();
+/// Defaults and bookkeeping, which would double the size of the recording.
+const LEFT_OUT: &str = "managedFields resourceVersion generateName generation uid blockOwnerDeletion daemonEndpoints \
+    nodeInfo qosClass dnsPolicy enableServiceLinks imagePullPolicy preemptionPolicy restartPolicy \
+    schedulerName securityContext terminationMessagePath terminationMessagePolicy tolerations lastProbeTime lastTransitionTime \
+    lastUpdateTime kubectl.kubernetes.io/last-applied-configuration nudge";
+
+fn trimmed(value: &Value) -> Value {
+    let is_kept = |key: &str| !LEFT_OUT.split(' ').any(|left_out| left_out == key);
+    match value {
+        Value::Object(fields) => {
+            fields.iter().filter(|(key, _)| is_kept(key)).map(|(key, field)| (key.clone(), trimmed(field))).collect()
+        }
+        Value::Array(items) => items.iter().map(trimmed).collect(),
+        _ => value.clone(),
     }
-    object
 }
 
 /// From the pods alone.

@@ -51,11 +51,11 @@ fn a_request_overrides_the_servers_plugins() {
     assert_eq!([ask(&[]), ask(&["--admission-plugins", "none"])], [0, 1]);
     for (plugins, feasible) in [("", 1), ("none", 0)] {
         let mut request = berth::latest::FilterRequest::default();
-        request.queries = vec![crate::support::as_latest(&manifest(&yaml(&trainer())))];
+        request.queries = vec![manifest(&yaml(&trainer()))];
         request.admission_plugins = plugins.to_owned();
         let mut client = berth::latest::placement_client::PlacementClient::new(server.channel());
         let response = RUNTIME.block_on(client.filter(request)).unwrap().into_inner();
-        assert_eq!((response.results[0].feasible_nodes, response.admission_plugins.as_str()), (feasible, plugins));
+        assert_eq!(response.results[0].feasible_nodes, feasible);
     }
 }
 

@@ -4,8 +4,9 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
-use berth::v1::FilterRequest;
-use berth::v1::placement_client::PlacementClient;
+use crate::support::message;
+use berth::latest::FilterRequest;
+use berth::latest::placement_client::PlacementClient;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
@@ -62,7 +63,7 @@ fn a_client_that_takes_no_response_is_dropped() {
     // A proxy that passes on the request, and of the answer only enough for HTTP/2 to get going.
     let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", proxy.local_addr().unwrap());
-    let request = FilterRequest { queries: vec![typed(Default::default()); 1500], ..Default::default() };
+    let request = message!(FilterRequest { queries: vec![typed(Default::default()); 1500] });
     let call = RUNTIME.spawn(async move {
         PlacementClient::connect(url).await.unwrap().max_decoding_message_size(usize::MAX).filter(request).await.is_ok()
     });

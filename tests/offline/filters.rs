@@ -6,7 +6,7 @@ use std::sync::Arc;
 use berth::index::{Cluster, Coverage};
 use berth::kinds::{Kind, Object};
 use berth::manifest::Tree;
-use berth::model::{Key, Labels, Name, Node, Pod};
+use berth::model::{Labels, Name, Node, Pod};
 use berth::place::{Fit, NodeInfo, Policy, Ranking, Rules, node_rules, reference};
 use berth::simulate::{Batch, Order, PodRequest, start};
 use serde_json::Value;

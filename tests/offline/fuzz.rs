@@ -1,19 +1,20 @@
 //! Brief, seeded fuzzing of the parsers that are ours. None may panic, and each has a law to keep.
 
+use crate::support::message;
 use berth::advise::{self, Context};
 use berth::index::Cluster;
+use berth::latest;
 use berth::model::{LabelSelector, Quantity};
 use berth::place::{Policy, Rules};
 use berth::serve::{Verb, extender_answer};
 use berth::simulate::Allowance;
 use berth::source::store::Store;
-use berth::v1;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use crate::support::generate::Generator;
-use crate::support::{as_latest, merged, seeded};
+use crate::support::{merged, seeded};
 
 static DEMO: std::sync::LazyLock<Cluster> = std::sync::LazyLock::new(|| {
     berth::source::dump::load([Ok(berth::source::demo().into())], Rules::All, &mut |_, _| {}).unwrap()
@@ -108,15 +109,17 @@ fn a_selector_that_is_accepted_can_be_evaluated() {
 #[test]
 fn a_taint_is_accepted_only_in_kubectls_shape() {
     fuzz(r"[ab]?([a-b/.é ]{1,2}|[=:-]|NoSchedule){0,3}(:NoExecute)?", |spec| {
-        let change = v1::what_if_request::Change::Taint(v1::EditNodes { specs: vec![spec.clone()], overwrite: true });
-        let request = v1::WhatIfRequest {
+        let change = latest::what_if_request::Change::Taint(message!(latest::EditNodes {
+            specs: vec![spec.clone()],
+            overwrite: true
+        }));
+        let request = message!(latest::WhatIfRequest {
             nodes: vec!["cp-1".into()],
             change: Some(change),
-            rules: v1::Rules::Node.into(),
-            ..Default::default()
-        };
+            rules: latest::Rules::Node.into()
+        });
         let context = Context { cluster: &DEMO, policy: &Policy::default(), allowance: &Allowance::default() };
-        if advise::what_if(context, as_latest(&request)).is_err() {
+        if advise::what_if(context, request).is_err() {
             return false;
         }
         assert!(spec.matches(':').count() == 1 && spec.matches('=').count() <= 1);
@@ -151,10 +154,11 @@ fn a_mangled_manifest_gets_a_report_or_an_error_that_names_its_file() {
         let pod = Generator::new(seed).demanding_pod("p");
         let text = if as_yaml { serde_saphyr::to_string(&pod).unwrap() } else { pod.to_string() };
         let text = String::from_utf8_lossy(&mutated(&text, seed)).into_owned();
-        let request =
-            v1::CheckRequest { documents: vec![v1::Document { name: "f.yaml".into(), text }], ..Default::default() };
+        let request = message!(latest::CheckRequest {
+            documents: vec![message!(latest::Document { name: "f.yaml".into(), text })]
+        });
         let context = Context { cluster: &DEMO, policy: &Policy::default(), allowance: &Allowance::default() };
-        let outcome = advise::check(context, as_latest(&request));
+        let outcome = advise::check(context, request);
         match &outcome {
             Ok(report) => assert!(!report.workloads.is_empty()),
             Err(error) => assert!(error.to_string().starts_with("f.yaml"), "{error}"),

@@ -1,7 +1,8 @@
 //! Filter and Score, over the wire.
 
-use berth::v1::placement_client::PlacementClient;
-use berth::v1::{self, FilterRequest, ScoreRequest};
+use crate::support::message;
+use berth::latest::placement_client::PlacementClient;
+use berth::latest::{self, FilterRequest, ScoreRequest};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use serde_json::json;
@@ -10,16 +11,14 @@ use tonic::Code;
 use crate::support::berth::{RUNTIME, Server, manifest, typed};
 use crate::support::objects::*;
 
-fn tolerating(key: &str, operator: &str, effect: &str) -> v1::Query {
-    typed(v1::Pod {
-        tolerations: vec![v1::Toleration {
+fn tolerating(key: &str, operator: &str, effect: &str) -> latest::Query {
+    typed(message!(latest::Pod {
+        tolerations: vec![message!(latest::Toleration {
             key: key.into(),
             operator: operator.into(),
-            effect: effect.into(),
-            ..Default::default()
-        }],
-        ..Default::default()
-    })
+            effect: effect.into()
+        })]
+    }))
 }
 
 #[test]
@@ -30,7 +29,12 @@ fn the_limit_caps_the_names_and_not_the_count() {
         [(None, false, 100), (Some(0), false, 0), (Some(3), false, 3), (Some(3), true, 150)]
     {
         let result = server
-            .filter(FilterRequest { queries: vec![typed(v1::Pod::default())], limit, all_nodes, rules: 0 })
+            .filter(message!(FilterRequest {
+                queries: vec![typed(latest::Pod::default())],
+                limit,
+                all_nodes,
+                rules: 0
+            }))
             .unwrap()
             .results
             .remove(0);
@@ -51,12 +55,12 @@ fn candidates_narrow_the_nodes_and_what_the_scores_are_relative_to() {
         &[],
     );
     let among = |names: Option<&[&str]>| {
-        let candidates = names.map(|names| v1::Candidates { names: names.iter().map(ToString::to_string).collect() });
+        let candidates =
+            names.map(|names| message!(latest::Candidates { names: names.iter().map(ToString::to_string).collect() }));
         let result = server
-            .score(ScoreRequest {
-                queries: vec![v1::Query { candidates, ..typed(v1::Pod::default()) }],
-                ..Default::default()
-            })
+            .score(message!(ScoreRequest {
+                queries: vec![message!(latest::Query { candidates, ..typed(latest::Pod::default()) })]
+            }))
             .unwrap()
             .results
             .remove(0);
@@ -73,13 +77,15 @@ fn candidates_narrow_the_nodes_and_what_the_scores_are_relative_to() {
 #[test]
 fn a_bad_query_names_its_field_and_spares_the_batch() {
     let server = Server::ready(&["--demo"]);
-    let text = |text: &str| v1::Query { subject: Some(v1::query::Subject::Manifest(text.into())), candidates: None };
-    let crowded = typed(v1::Pod { tolerations: vec![v1::Toleration::default(); 30_000], ..Default::default() });
+    let text = |text: &str| {
+        message!(latest::Query { subject: Some(latest::query::Subject::Manifest(text.into())), candidates: None })
+    };
+    let crowded = typed(message!(latest::Pod { tolerations: vec![latest::Toleration::default(); 30_000] }));
     let cases = [
         (tolerating("k", "exists", ""), "pod.tolerations[0].operator"),
         (tolerating("k", "Exists", "Never"), "pod.tolerations[0].effect"),
         (crowded, "pod.tolerations"),
-        (v1::Query::default(), "pod"),
+        (latest::Query::default(), "pod"),
         (text("a: ["), "manifest"),
         (text("kind: Service"), "manifest.kind"),
         (manifest(&list(&[pod("a", json!({})), pod("b", json!({}))])), "manifest"),
@@ -87,7 +93,7 @@ fn a_bad_query_names_its_field_and_spares_the_batch() {
         (tolerating("", "Exists", ""), ""),
     ];
     let results = server
-        .score(ScoreRequest { queries: cases.iter().map(|(query, _)| query.clone()).collect(), ..Default::default() })
+        .score(message!(ScoreRequest { queries: cases.iter().map(|(query, _)| query.clone()).collect() }))
         .unwrap()
         .results;
     let fields: Vec<&str> =
@@ -100,43 +106,42 @@ fn a_bad_query_names_its_field_and_spares_the_batch() {
 #[test]
 fn the_node_rules_are_the_default_and_all_rules_need_a_manifest() {
     let server = Server::ready(&["--demo"]);
-    let ask = |query: v1::Query, rules: v1::Rules| {
-        server
-            .filter(FilterRequest { queries: vec![query], rules: rules.into(), ..Default::default() })
-            .unwrap()
-            .results
-            .remove(0)
+    let ask = |query: latest::Query, rules: latest::Rules| {
+        server.filter(message!(FilterRequest { queries: vec![query], rules: rules.into() })).unwrap().results.remove(0)
     };
-    let by_node_rules = ask(manifest(&pod("p", cpu("64"))), v1::Rules::Unspecified);
+    let by_node_rules = ask(manifest(&pod("p", cpu("64"))), latest::Rules::Unspecified);
     assert_eq!((by_node_rules.feasible_nodes, by_node_rules.not_checked[0].rule.as_str()), (5, "NodeResourcesFit"));
     assert_eq!(
-        ask(manifest(&pod("p", cpu("64"))), v1::Rules::All).scheduler_message,
+        ask(manifest(&pod("p", cpu("64"))), latest::Rules::All).scheduler_message,
         "0/12 nodes are available: 5 Insufficient cpu, 7 node(s) had untolerated taint(s)."
     );
-    assert!(ask(typed(v1::Pod::default()), v1::Rules::All).error.unwrap().message.contains("manifest"));
+    assert!(ask(typed(latest::Pod::default()), latest::Rules::All).error.unwrap().message.contains("manifest"));
 }
 
 #[test]
 fn a_request_past_a_limit_is_refused_and_the_service_goes_on() {
     let server = Server::of(&(0..200).map(|index| node(&format!("n{index}"), json!({}), &[])).collect::<Vec<_>>(), &[]);
-    let of = |query: v1::Query, count: usize, all_nodes: bool| FilterRequest {
-        queries: vec![query; count],
-        all_nodes,
-        ..Default::default()
+    let of = |query: latest::Query, count: usize, all_nodes: bool| {
+        message!(FilterRequest { queries: vec![query; count], all_nodes })
     };
-    let huge = v1::Query { subject: Some(v1::query::Subject::Manifest("x".repeat(17 << 20))), candidates: None };
-    let hollow =
-        v1::Query { subject: None, candidates: Some(v1::Candidates { names: vec![String::new(); 1_100_000] }) };
+    let huge = message!(latest::Query {
+        subject: Some(latest::query::Subject::Manifest("x".repeat(17 << 20))),
+        candidates: None
+    });
+    let hollow = message!(latest::Query {
+        subject: None,
+        candidates: Some(message!(latest::Candidates { names: vec![String::new(); 1_100_000] }))
+    });
     for (request, words) in [
-        (of(v1::Query::default(), 10_001, false), "queries"),
-        (of(typed(v1::Pod::default()), 6000, true), "limit"),
+        (of(latest::Query::default(), 10_001, false), "queries"),
+        (of(typed(latest::Pod::default()), 6000, true), "limit"),
         (of(huge, 1, false), "16 MiB"),
         (of(hollow, 1, false), "fields"),
     ] {
         let status = server.filter(request).unwrap_err();
         assert!(status.code() == Code::ResourceExhausted && status.message().contains(words), "{status}");
     }
-    let large = server.filter(of(typed(v1::Pod::default()), 2000, false)).unwrap();
+    let large = server.filter(of(typed(latest::Pod::default()), 2000, false)).unwrap();
     assert!(large.results.len() == 2000 && large.results.iter().all(|result| result.nodes.len() == 100));
 }
 
@@ -144,14 +149,13 @@ fn a_request_past_a_limit_is_refused_and_the_service_goes_on() {
 fn overload_is_shed_a_deadline_calls_work_off_and_the_extender_goes_on() {
     let server =
         Server::of(&(0..2000).map(|index| node(&format!("n{index}"), json!({}), &[])).collect::<Vec<_>>(), &[]);
-    let endless = v1::CheckRequest {
-        documents: vec![v1::Document {
+    let endless = message!(latest::CheckRequest {
+        documents: vec![message!(latest::Document {
             name: "d".into(),
             text: list(&Vec::from_iter((0..10).map(|index| deployment(&format!("d{index}"), 200_000, json!({})))))
                 .to_string(),
-        }],
-        ..Default::default()
-    };
+        })]
+    });
     let call = || {
         let (mut client, request) = (server.client(), endless.clone());
         RUNTIME.spawn(async move { client.check(request).await.map(drop).map_err(|status| status.code()) })
@@ -161,10 +165,7 @@ fn overload_is_shed_a_deadline_calls_work_off_and_the_extender_goes_on() {
     assert_eq!(first.unwrap(), Err(Code::ResourceExhausted));
     assert_eq!(server.post("/prioritize", json!({"Pod": {}, "NodeNames": ["n1"]}).to_string()), (200, json!([])));
     assert_eq!(
-        server
-            .filter(FilterRequest { queries: vec![typed(v1::Pod::default())], ..Default::default() })
-            .unwrap()
-            .results[0]
+        server.filter(message!(FilterRequest { queries: vec![typed(latest::Pod::default())] })).unwrap().results[0]
             .feasible_nodes,
         2000
     );
@@ -172,7 +173,7 @@ fn overload_is_shed_a_deadline_calls_work_off_and_the_extender_goes_on() {
     // Were the abandoned checks still running, they would hold every place.
     rest.iter().for_each(tokio::task::JoinHandle::abort);
     crate::support::until("a place for a report", || {
-        RUNTIME.block_on(server.client().audit(v1::AuditRequest::default())).is_ok()
+        RUNTIME.block_on(server.client().audit(latest::AuditRequest::default())).is_ok()
     });
     // tonic's channel would give up by itself at the deadline, so this goes through a client that waits.
     let patient = Client::builder(TokioExecutor::new()).http2_only(true).build_http();

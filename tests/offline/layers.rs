@@ -200,6 +200,52 @@ fn no_question_imports_another_and_the_simulator_knows_no_message_or_wording() {
     }
 }
 
+/// The parts of `simulate` that have a place in its order. Any other file is held only to have no circle.
+const SIMULATOR: [&str; 12] = [
+    "pools",
+    "branch",
+    "batch",
+    "workloads",
+    "scheduler",
+    "start",
+    "autoscaler",
+    "rollout",
+    "replay",
+    "nodes",
+    "change",
+    "plan",
+];
+
+#[test]
+fn each_part_of_the_simulator_knows_only_those_before_it_and_only_start_drives_the_scheduler() {
+    let modules = modules();
+    let part = |module: &str| {
+        let name = module.strip_prefix("crate::simulate::")?.split("::").next()?;
+        SIMULATOR.iter().position(|known| *known == name)
+    };
+    let (mut seen, mut drivers) = (BTreeSet::new(), Vec::new());
+    for (module, used) in imports(&modules) {
+        if let Some(position) = part(module) {
+            seen.insert(position);
+            assert!(used.iter().all(|other| part(other) <= Some(position)), "{module} imports {used:?}");
+        }
+        drivers.extend(used.contains("crate::simulate::scheduler").then_some(module));
+    }
+    assert_eq!((seen.len(), drivers), (SIMULATOR.len(), vec!["crate::simulate::start"]));
+}
+
+/// These meet the pods of every namespace, so only `Sight` may turn a key into text for them.
+#[test]
+fn the_core_names_no_object_past_the_callers_sight() {
+    let is_core =
+        |module: &str| ["place", "simulate", "diagnose"].iter().any(|layer| module.split("::").nth(1) == Some(layer));
+    let modules = modules();
+    let unhiding =
+        Vec::from_iter(modules.iter().filter(|(_, source)| source.contains(".unhidden()")).map(|(module, _)| module));
+    assert!(unhiding.iter().any(|module| *module == "crate::model::sight"));
+    assert!(!unhiding.iter().any(|module| is_core(module)), "{unhiding:?}");
+}
+
 #[test]
 fn a_later_layer_is_seen_however_it_is_named() {
     let sources = [

@@ -5,7 +5,8 @@
 use std::io::Write;
 use std::time::Duration;
 
-use berth::v1::{CheckRequest, Document, ExplainRequest};
+use crate::support::message;
+use berth::latest::{CheckRequest, Document, ExplainRequest};
 use prost::Message;
 use serde_json::{Value, json};
 use tonic::Code;
@@ -28,10 +29,9 @@ fn under_cap<T>(server: &Server, megabytes: f64, work: impl FnOnce() -> T) -> T 
 }
 
 fn checking(input: &[Value]) -> CheckRequest {
-    CheckRequest {
-        documents: vec![Document { name: "input".into(), text: list(input).to_string() }],
-        ..Default::default()
-    }
+    message!(CheckRequest {
+        documents: vec![message!(Document { name: "input".into(), text: list(input).to_string() })]
+    })
 }
 
 #[test]
@@ -41,10 +41,10 @@ fn twin_pods_share_their_report_and_too_large_a_response_is_refused() {
     let server = Server::of(&objects, &[]);
     let explain =
         |request: ExplainRequest| under_cap(&server, 40.0, || RUNTIME.block_on(server.client().explain(request)));
-    let report = explain(ExplainRequest { namespace: "few".into(), ..Default::default() }).unwrap().into_inner();
+    let report = explain(message!(ExplainRequest { namespace: "few".into() })).unwrap().into_inner();
     assert!(report.workloads.len() == 500 && report.workloads.iter().all(|pod| pod.pools.len() == 300));
     assert!(report.encoded_len() as f64 > 20.0 * MB);
-    let refusal = explain(ExplainRequest { all_namespaces: true, ..Default::default() }).unwrap_err();
+    let refusal = explain(message!(ExplainRequest { all_namespaces: true })).unwrap_err();
     assert!(refusal.code() == Code::ResourceExhausted && refusal.message().contains("256 MiB"), "{refusal}");
 }
 
@@ -55,7 +55,8 @@ fn lists_of_nodes_take_what_they_are_long_and_the_memory_goes_back() {
     let server = Server::of(&(0..2000).map(member).collect::<Vec<_>>(), &[]);
     let input: Vec<Value> =
         (0..200).map(|index| pod(&format!("p{index}"), cpu(&format!("{}m", 5000 + index)))).collect();
-    let (request, start) = (CheckRequest { nodes: true, ..checking(&input) }, server.process.resident_bytes());
+    let (request, start) =
+        (message!(CheckRequest { nodes: true, ..checking(&input) }), server.process.resident_bytes());
     let report = under_cap(&server, 200.0, || RUNTIME.block_on(server.client().check(request))).unwrap();
     assert!(report.get_ref().encoded_len() as f64 > 80.0 * MB, "{}", report.get_ref().encoded_len());
     until("the memory to go back", || server.process.resident_bytes() < start + 40.0 * MB);
@@ -75,7 +76,7 @@ fn work_stops_with_its_deadline() {
     ];
     for spec in specs {
         let input: Vec<Value> = (0..4).map(|index| pod(&format!("p{index}"), spec.clone())).collect();
-        let mut request = tonic::Request::new(CheckRequest { nodes: true, ..checking(&input) });
+        let mut request = tonic::Request::new(message!(CheckRequest { nodes: true, ..checking(&input) }));
         request.set_timeout(Duration::from_secs(3));
         let refusal = RUNTIME.block_on(server.client().check(request)).map(drop).unwrap_err();
         assert!(matches!(refusal.code(), Code::DeadlineExceeded | Code::Cancelled), "{refusal}");
@@ -130,7 +131,8 @@ fn what_admission_or_a_long_name_would_multiply_is_bounded() {
         report.workloads[0].verdict == "unknown" && report.workloads[0].not_checked[0].message.contains("limit of")
     );
 
-    let refusal = check(CheckRequest { namespace: "n".repeat(1 << 20), ..checking(&input) }, 40.0).unwrap_err();
+    let refusal =
+        check(message!(CheckRequest { namespace: "n".repeat(1 << 20), ..checking(&input) }), 40.0).unwrap_err();
     assert_eq!(refusal.code(), Code::InvalidArgument);
 
     // Nothing charges for the copies of a file's name, of which each finding has one.

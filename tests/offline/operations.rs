@@ -3,16 +3,18 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use berth::latest;
 use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::berth::{Server, berth, typed};
 use crate::support::certificates::Authority;
+use crate::support::message;
 use crate::support::process::Folder;
 use crate::support::until;
 
-fn one_query() -> berth::v1::ScoreRequest {
-    berth::v1::ScoreRequest { queries: vec![typed(Default::default())], ..Default::default() }
+fn one_query() -> berth::latest::ScoreRequest {
+    message!(latest::ScoreRequest { queries: vec![typed(Default::default())] })
 }
 
 #[test]

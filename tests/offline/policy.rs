@@ -1,6 +1,7 @@
 //! The policy file. examples/policy.yaml is also the stored form of format berth/v1.
 
-use berth::v1;
+use crate::support::message;
+use berth::latest;
 use serde_json::{Value, json};
 
 use crate::support::berth::{Server, berth, manifest, on};
@@ -11,11 +12,8 @@ use crate::support::{items, merged, until};
 const HEAD: &str = "apiVersion: berth/v1\nkind: Policy\n";
 
 fn scores(server: &Server, pod: &Value) -> Vec<(String, u32)> {
-    let result = server
-        .score(v1::ScoreRequest { queries: vec![manifest(pod)], ..Default::default() })
-        .unwrap()
-        .results
-        .remove(0);
+    let result =
+        server.score(message!(latest::ScoreRequest { queries: vec![manifest(pod)] })).unwrap().results.remove(0);
     result.nodes.into_iter().map(|node| (node.name, node.score)).collect()
 }
 

@@ -174,7 +174,7 @@ fn explain_and_grpc_name_the_victims_too() {
     let cluster = [nodes(&["a"]), tenant("batch", cpu("3"), &["a"]), vec![waiting.clone()]].concat();
     assert_eq!(victims(&on(&cluster, &["explain"], "").json()), ["batch-0 a stranded"]);
     let response =
-        score_latest(&Server::of(&cluster, &[]), &waiting, |request| request.rules = berth::v1::Rules::All.into())
+        score_latest(&Server::of(&cluster, &[]), &waiting, |request| request.rules = berth::latest::Rules::All.into())
             .unwrap();
     let preemption = response.results[0].preemption.as_ref().unwrap();
     assert_eq!((preemption.node(), &*preemption.victims[0].name), ("a", "batch-0"));

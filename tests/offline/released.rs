@@ -1,16 +1,10 @@
 //! The two promises: programs written against a release keep working, and what it stored still opens.
 
-#[path = "../released/caller.rs"]
-#[rustfmt::skip]
-#[allow(dead_code, reason = "part of it is there only to be compiled")]
-mod caller;
-
-
 use berth::diagnose::Code;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::support::berth::{RUNTIME, Server, berth, command};
+use crate::support::berth::{Server, berth, command};
 use crate::support::process::run;
 use crate::support::{items, project_file, text};
 
@@ -41,8 +35,7 @@ fn keeps(new: &Value, old: &Value) -> bool {
 #[test]
 fn the_released_files_are_as_they_were_released() {
     for (path, checksum) in [
-        ("proto/released.binpb", "1cebdd9497adc80f"),
-        ("tests/released/caller.rs", "8a80752095eb681c"),
+        ("tests/released/api.binpb", "34e7c3c7a29ad10f"),
         ("tests/released/chart-values.yaml", "3860735dc648486d"),
         ("tests/released/names.json", "864847d6fd29d49a"),
         ("tests/released/outputs.jsonl", "2c28ade3cecade29"),
@@ -71,22 +64,6 @@ fn a_released_snapshot_opens_whole() {
     let released: Value = serde_json::from_str(&read("snapshot.json")).unwrap();
     let copy = berth(&["snapshot", "--from", "tests/released/snapshot.json"], "").succeeded().json();
     assert!(keeps(&copy, &released), "{copy:#}");
-}
-
-#[test]
-fn a_released_caller_compiles_and_gets_its_answers() {
-    let server = Server::ready(&["--demo"]);
-    assert_eq!(
-        RUNTIME.block_on(caller::ask(server.url())).unwrap(),
-        [
-            "spot-a,spot-b false",
-            "spot-a 0",
-            "fits",
-            "unschedulable",
-            "db-a",
-            "(control-plane),db,general,gpu,spot,burst"
-        ]
-    );
 }
 
 #[test]

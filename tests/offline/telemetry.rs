@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
+use berth::latest;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use rustix::process::Signal;
@@ -15,12 +16,13 @@ use tokio_rustls::rustls::{self, RootCertStore, ServerConfig};
 
 use crate::support::berth::{RUNTIME, Server, assert_mentions, command, typed};
 use crate::support::certificates::Authority;
+use crate::support::message;
 use crate::support::oracle::serve_http;
 use crate::support::process::Folder;
 use crate::support::until;
 
-fn one_query() -> berth::v1::ScoreRequest {
-    berth::v1::ScoreRequest { queries: vec![typed(Default::default())], ..Default::default() }
+fn one_query() -> berth::latest::ScoreRequest {
+    message!(latest::ScoreRequest { queries: vec![typed(Default::default())] })
 }
 
 #[test]

@@ -85,10 +85,7 @@ fn it_is_silent_when_all_is_well_or_may_be_and_to_controllers() {
     let urgent = deployment("web", 3, all(&[cpu("3"), json!({"priorityClassName": "urgent"})]));
     assert_mentions(&webhook.create(urgent), &["only 1 of its 3 pods will run, even by evicting others"]);
     let classless = deployment("web", 1, json!({"priorityClassName": "later"}));
-    assert_mentions(
-        &webhook.create(classless),
-        &["refused for as long as no PriorityClass \"later\" is in the cluster\n"],
-    );
+    assert_mentions(&webhook.create(classless), &["for now PriorityClass \"later\" does not exist"]);
 
     let webhook = on_two_nodes(&[node_pool("spare", &[of_types(&["m5.2xlarge"]), in_zones(&["a"])], &[])], &[]);
     assert_eq!(webhook.create(deployment("web", 9, cpu("3"))), "");

@@ -3,11 +3,11 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
+use crate::support::message;
 use berth::diagnose::Code;
 use berth::latest;
-use berth::v1::placement_client::PlacementClient;
-use berth::v1::query::Subject;
-use berth::v1::{self};
+use berth::latest::placement_client::PlacementClient;
+use berth::latest::query::Subject;
 use serde_json::Value;
 use tonic::transport::Channel;
 
@@ -97,12 +97,12 @@ pub fn finding(report: &Value, code: &str) -> String {
     format!("{}: {}", text(&only["object"]), text(&only["message"]))
 }
 
-pub fn manifest(object: &Value) -> v1::Query {
-    v1::Query { subject: Some(Subject::Manifest(object.to_string())), candidates: None }
+pub fn manifest(object: &Value) -> latest::Query {
+    message!(latest::Query { subject: Some(Subject::Manifest(object.to_string())), candidates: None })
 }
 
-pub fn typed(pod: v1::Pod) -> v1::Query {
-    v1::Query { subject: Some(Subject::Pod(pod)), candidates: None }
+pub fn typed(pod: latest::Pod) -> latest::Query {
+    message!(latest::Query { subject: Some(Subject::Pod(pod)), candidates: None })
 }
 
 pub struct Server {
@@ -177,22 +177,22 @@ impl Server {
         PlacementClient::new(self.channel()).max_decoding_message_size(usize::MAX)
     }
 
-    pub fn filter(&self, request: v1::FilterRequest) -> Result<v1::FilterResponse, tonic::Status> {
+    pub fn filter(&self, request: latest::FilterRequest) -> Result<latest::FilterResponse, tonic::Status> {
         RUNTIME.block_on(self.client().filter(request)).map(tonic::Response::into_inner)
     }
 
-    pub fn score(&self, request: v1::ScoreRequest) -> Result<v1::ScoreResponse, tonic::Status> {
+    pub fn score(&self, request: latest::ScoreRequest) -> Result<latest::ScoreResponse, tonic::Status> {
         RUNTIME.block_on(self.client().score(request)).map(tonic::Response::into_inner)
     }
 
     /// The answer for one object under all rules, and whether it is stale.
-    pub fn fits(&self, object: &Value) -> (v1::FilterResult, bool) {
-        let request = v1::FilterRequest {
+    pub fn fits(&self, object: &Value) -> (latest::FilterResult, bool) {
+        let request = message!(latest::FilterRequest {
             queries: vec![manifest(object)],
             all_nodes: true,
-            rules: v1::Rules::All.into(),
+            rules: latest::Rules::All.into(),
             limit: None,
-        };
+        });
         let mut response = self.filter(request).unwrap();
         (response.results.remove(0), response.stale)
     }
@@ -256,7 +256,7 @@ pub fn score_latest(
     object: &Value,
     change: impl FnOnce(&mut latest::ScoreRequest),
 ) -> Result<latest::ScoreResponse, tonic::Status> {
-    let mut request = super::as_latest(&v1::ScoreRequest { queries: vec![manifest(object)], ..Default::default() });
+    let mut request = message!(latest::ScoreRequest { queries: vec![manifest(object)] });
     change(&mut request);
     let mut client = latest::placement_client::PlacementClient::new(server.channel());
     RUNTIME.block_on(client.score(request)).map(tonic::Response::into_inner)

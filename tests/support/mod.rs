@@ -83,14 +83,27 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
 
+/// A key that is missing fails the test, or a renamed field would pass for an empty one.
+#[track_caller]
 pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+    list.as_array().unwrap_or_else(|| panic!("wanted a list, and found {list}"))
 }
 
+#[track_caller]
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or("")
+    value.as_str().unwrap_or_else(|| panic!("wanted a string, and found {value}"))
 }
 
+/// For a field that may be left out.
+pub fn items_if_any(list: &Value) -> &[Value] {
+    if list.is_null() { &[] } else { items(list) }
+}
+
+pub fn text_if_any(value: &Value) -> &str {
+    if value.is_null() { "" } else { text(value) }
+}
+
+#[track_caller]
 pub fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }
@@ -119,10 +132,21 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-/// A released message as a server of today reads it.
-pub fn as_latest<T: prost::Message + Default>(released: &impl prost::Message) -> T {
-    T::decode(released.encode_to_vec().as_slice()).unwrap()
+/// A message of `berth::latest`, written as a struct. Outside the crate those cannot be, since they may gain fields.
+macro_rules! message {
+    ($($path:ident)::+ { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+        $crate::support::message!($($path)::+ { $($field $(: $value)?,)* ..$($path)::+::default() })
+    };
+    ($($path:ident)::+ { $($field:ident $(: $value:expr)?,)* ..$base:expr }) => {{
+        #[allow(unused_mut, reason = "it may set no field")]
+        let mut message: $($path)::+ = $base;
+        $(message.$field = $crate::support::message!(@value $field $($value)?);)*
+        message
+    }};
+    (@value $field:ident) => { $field };
+    (@value $field:ident $value:expr) => { $value };
 }
+pub(crate) use message;
 
 /// The object with a fix's patch applied, of whichever kind. `None` for a fix that is a command.
 pub fn fixed(mut object: Value, fix: &Value) -> Option<Value> {

@@ -42,8 +42,14 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
+    #[track_caller]
     pub fn metric(&self, prefix: &str) -> f64 {
-        sum_of_series(&self.api.try_get_text("/metrics").unwrap(), prefix).unwrap_or(0.0)
+        self.try_metric(prefix).unwrap_or_else(|| panic!("the scheduler has no series {prefix}"))
+    }
+
+    /// A series appears only once it has counted something.
+    pub fn try_metric(&self, prefix: &str) -> Option<f64> {
+        sum_of_series(&self.api.try_get_text("/metrics").unwrap(), prefix)
     }
 }
 

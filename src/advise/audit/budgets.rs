@@ -43,7 +43,8 @@ impl<'a> BlockingBudgets<'a> {
                     format!("the API server evicts no pod that has more than one budget ({names})")
                 }
             };
-            let object = format!("{}/{}", Kind::PodDisruptionBudget.as_str(), self.budgets.get(covering[0]).key);
+            let object =
+                format!("{}/{}", Kind::PodDisruptionBudget.as_str(), self.budgets.get(covering[0]).key.unhidden());
             if self.reported.insert(covering) {
                 findings.push(Code::BudgetBlocksDrain.about(
                     object,

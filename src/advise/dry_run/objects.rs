@@ -256,7 +256,7 @@ fn refusals(session: &mut Session<'_>, question: &Question<'_>, status: &Status,
     if let Some(why) = question.rehearsal(&session.cluster, input).why_in_doubt(&status.message) {
         // Nothing is amiss with a binding that comes together with its role.
         if refuser != Refuser::Other {
-            session.note_gap(format!("{}/{} was refused, but {why}", given.kind, given.key));
+            session.note_gap(format!("{}/{} was refused, but {why}", given.kind, given.key.unhidden()));
         }
         return Vec::new();
     }

@@ -36,7 +36,7 @@ pub(super) struct Explainer<'a> {
 
 impl Explainer<'_> {
     pub fn pod(&self, pod: &Arc<Pod>, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
-        let object = format!("Pod/{}", pod.key());
+        let object = format!("Pod/{}", pod.key().unhidden());
         let report = if pod.node.is_some() {
             self.running(pod, &object, findings)
         } else {

@@ -63,7 +63,6 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
         absent_kinds: reports::absent_kinds(branch.cluster()),
         scheduler: reports::scheduler(branch.cluster()),
         given_pools: crate::diagnose::scale_up::given_pools(branch.cluster()),
-        selector: Some(request.selector).filter(|selector| !selector.is_empty()),
         ..CheckResponse::default()
     })
 }

@@ -28,11 +28,6 @@ pub(super) fn change_of(
     Ok((change, notices))
 }
 
-/// What a response repeats of a removal whose Nodes are deleted, which an older server would leave in place.
-pub fn echo_of_removal(change: &Change) -> Option<Remove> {
-    if let Change::Remove(remove @ Remove { deleted: true }) = change { Some(*remove) } else { None }
-}
-
 fn drain_options(flags: &Drain) -> Result<DrainOptions, Error> {
     let pod_selector = match flags.pod_selector.as_str() {
         "" => LabelSelector::default(),
@@ -47,15 +42,6 @@ fn drain_options(flags: &Drain) -> Result<DrainOptions, Error> {
         skip_wait_for_delete_timeout: flags.skip_wait_for_delete_timeout,
         no_grace_period: flags.no_grace_period,
     })
-}
-
-/// What a response repeats of `change`: a drain's flags, if it has any that an older server would ignore.
-pub fn echo_of(change: &Change) -> Option<Drain> {
-    let Change::Drain(flags) = change else { return None };
-    let has_later_flags =
-        !flags.pod_selector.is_empty() || flags.disable_eviction || flags.skip_wait_for_delete_timeout > 0;
-    // A server that lacks this one answers as if it were always given.
-    has_later_flags.then(|| Drain { no_grace_period: false, ..flags.clone() })
 }
 
 /// In the order in which kubectl would take them.

@@ -116,18 +116,22 @@ impl Judged {
             Some(format!("{}/{namespace}/{}", owner.kind, owner.name))
         };
         let hangs = findings.iter().filter(|own| own.code == Code::DrainHangs);
-        let hung: BTreeSet<&str> = hangs.filter_map(|own| own.object.strip_prefix("Node/")).collect();
+        let hung: BTreeSet<&str> = hangs.map(|finding| finding.object.as_str()).collect();
         let mut causes = BTreeMap::new();
         for pod in &report.blocked {
             let object = workload(&pod.namespace, &pod.name).unwrap_or_default();
-            let code = if hung.contains(pod.node.as_str()) { Code::DrainHangs } else { Code::DrainRefused };
+            let code = if hung.contains(format!("Node/{}", pod.node).as_str()) {
+                Code::DrainHangs
+            } else {
+                Code::DrainRefused
+            };
             causes.entry((code, object)).or_insert_with(|| format!("{} blocks the drain: {}", pod.name, pod.reason));
         }
-        for finding in findings.iter().filter(|own| own.severity == Severity::Error && !own.object.starts_with("Node/"))
+        for finding in
+            findings.iter().filter(|finding| finding.severity == Severity::Error && !finding.code.is_about_drain())
         {
-            let pod = finding.object.strip_prefix("Pod/").and_then(|key| key.split_once('/'));
-            let object =
-                pod.and_then(|(namespace, pod)| workload(namespace, pod)).unwrap_or_else(|| finding.object.clone());
+            let of_pod = finding.pod.as_ref().and_then(|pod| workload(&pod.namespace, &pod.name));
+            let object = of_pod.unwrap_or_else(|| finding.object.clone());
             // As in one what-if, silencing the finding does not excuse a pod that has no node.
             if finding.code == Code::LosesReplicas || !allowed.has(finding.code) {
                 causes.entry((finding.code, object)).or_insert_with(|| finding.message.clone());

@@ -11,7 +11,6 @@ mod report;
 mod scale_up;
 mod words;
 
-pub use changes::{echo_of, echo_of_removal};
 pub use each::each;
 pub use one::{what_if, what_if_live};
 pub use plan::{applied_paths, named_cluster, plan, plan_live};

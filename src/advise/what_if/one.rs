@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::changes::{change_of, choose_nodes, echo_of, echo_of_removal};
+use super::changes::{change_of, choose_nodes};
 use super::{next_restart, report, scale_up};
 use crate::admit;
 use crate::advise::dry_run::{Live, Session, ask_about_replacements};
@@ -49,8 +49,6 @@ pub fn what_if_live(
     findings.extend(scheduler::assumptions(before.cluster()));
     Ok(WhatIfResponse {
         findings: allowed.report(findings),
-        drain: echo_of(&asked),
-        remove: echo_of_removal(&asked),
         admission: reports::admission(before.cluster()),
         absent_kinds: reports::absent_kinds(before.cluster()),
         scheduler: reports::scheduler(before.cluster()),

@@ -142,6 +142,7 @@ fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Evi
         after_seconds: departure.after_seconds,
         outcome: outcome.as_str().to_owned(),
         reason,
+        round: if let Reason::Drain { round: later @ 1.. } = departure.reason { Some(later + 1) } else { None },
         to_node: departure.to().map(|slot| cluster.nodes().node(slot).name.as_str().to_owned()),
         detail: fates::detail(cluster, departure),
         scale_up: None,

@@ -87,11 +87,10 @@ pub(super) fn add_findings(
 ) {
     let name = |slot: &Slot| &cluster.nodes().node(*slot).name;
     let node_id = |slot: &Slot| format!("Node/{}", name(slot));
-    let pod_id = |pod: &Pod| format!("Pod/{}", pod.key());
     let names = |pods: &[&Pod]| listing(pods.iter().map(|pod| &pod.name), 3);
     findings.push(match event {
         Event::Stays(pod, why @ Stay::ToleratesLostNode) => Code::WaitsForNodeDeletion
-            .about(pod_id(pod), format!("{} {}", pod.name, stay(*why)))
+            .about_pod(pod, format!("{} {}", pod.name, stay(*why)))
             .with_severity(Severity::Error),
         Event::Stays(..) | Event::Blocks(..) | Event::Arrives(..) | Event::Inherits(..) | Event::Preempts(_) => return,
         Event::Returns { pod, node, is_certain, evicted_after } => {
@@ -99,17 +98,15 @@ pub(super) fn add_findings(
             let start = format!("the replacement of {} {will}", pod.name);
             match evicted_after {
                 Some(seconds) => Code::EvictionLoop
-                    .about(
-                        pod_id(pod),
-                        format!("{start} land on {node} again and be evicted after {seconds} s, in a loop"),
-                    )
+                    .about_pod(pod, format!("{start} land on {node} again and be evicted after {seconds} s, in a loop"))
                     .with_severity(if *is_certain { Severity::Error } else { Severity::Warning }),
-                None => Code::ComesBack
-                    .about(pod_id(pod), format!("{start} come back to {node}, which it tolerates or names")),
+                None => {
+                    Code::ComesBack.about_pod(pod, format!("{start} come back to {node}, which it tolerates or names"))
+                }
             }
         }
         Event::LosesLocalData(pod) => {
-            Code::LocalDataLost.about(pod_id(pod), format!("{} loses the data in its emptyDir", pod.name))
+            Code::LocalDataLost.about_pod(pod, format!("{} loses the data in its emptyDir", pod.name))
         }
         Event::BypassesBudget { by, budget, allowed, pods } => {
             let how = match by {
@@ -120,7 +117,9 @@ pub(super) fn add_findings(
             let (allowed, lost) = (count(*allowed, "disruption"), count(pods.len(), "pod"));
             let message =
                 format!("{how} without asking budgets: it allows {allowed}, and loses {lost} ({})", names(pods));
-            Code::BudgetBypassed.about(format!("PodDisruptionBudget/{budget}"), message).with_severity(severity)
+            Code::BudgetBypassed
+                .about(format!("PodDisruptionBudget/{}", budget.unhidden()), message)
+                .with_severity(severity)
         }
         Event::DrainIsRefused { node, pods, held } => {
             let mut message =
@@ -131,7 +130,8 @@ pub(super) fn add_findings(
             Code::DrainRefused.about(node_id(node), message)
         }
         Event::DrainWaits { node, rounds, budgets } => {
-            let (rounds, budgets) = (count(*rounds, "round"), listing(budgets, 3));
+            let (rounds, budgets) =
+                (count(*rounds, "round"), listing(budgets.iter().map(|budget| budget.unhidden()), 3));
             let waiting = "each waiting for replacements to be Ready";
             Code::DrainWaits.about(
                 node_id(node),
@@ -145,7 +145,7 @@ pub(super) fn add_findings(
         Event::WaitsForNodeDeletion(run) => {
             let (first, pods) = (&departures[run[0]], listing(run.iter().map(|&index| &departures[index].pod.name), 3));
             Code::WaitsForNodeDeletion
-                .about(pod_id(first.pod), format!("{pods}: {}", fates::detail(cluster, first).unwrap_or_default()))
+                .about_pod(first.pod, format!("{pods}: {}", fates::detail(cluster, first).unwrap_or_default()))
         }
         Event::DaemonSetChanges(workload, change) => return findings.extend(daemon_set(cluster, workload, change)),
     });
@@ -166,7 +166,7 @@ pub(super) fn preemptions(cluster: &Cluster, events: &[Event<'_>]) -> Vec<Findin
         findings.push(Code::Preempts.about(format!("{}/{namespace}/{}", owner.kind, owner.name), message));
     }
     for (budget, message) in preemption::broken_budgets(cluster, &all) {
-        findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{budget}"), message));
+        findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{}", budget.unhidden()), message));
     }
     findings
 }

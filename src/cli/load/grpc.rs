@@ -8,14 +8,14 @@ use tonic::Status;
 use tonic::transport::Channel;
 
 use super::open_loop::{self, Fault};
-use crate::api::v1::placement_client::PlacementClient;
-use crate::api::v1::query::Subject;
-use crate::api::v1::{self};
+use crate::api::latest;
+use crate::api::latest::placement_client::PlacementClient;
+use crate::api::latest::query::Subject;
 
 const LIMIT: u32 = 10;
 
 pub struct Case {
-    pub pod: v1::Pod,
+    pub pod: latest::Pod,
     /// The one node that it can fit, where that is known.
     pub only: Option<String>,
 }
@@ -32,20 +32,20 @@ pub struct Target {
 struct Answer {
     feasible: u32,
     nodes: Vec<(Reverse<u32>, String)>,
-    error: Option<v1::QueryError>,
+    error: Option<latest::QueryError>,
 }
 
 pub(super) async fn node_names(client: &mut PlacementClient<Channel>) -> Result<Vec<String>, Status> {
-    let pod = v1::Pod {
-        tolerations: vec![v1::Toleration { operator: "Exists".to_owned(), ..Default::default() }],
+    let pod = latest::Pod {
+        tolerations: vec![latest::Toleration { operator: "Exists".to_owned(), ..Default::default() }],
         ..Default::default()
     };
-    let request = v1::FilterRequest { queries: vec![query(pod)], all_nodes: true, ..Default::default() };
+    let request = latest::FilterRequest { queries: vec![query(pod)], all_nodes: true, ..Default::default() };
     Ok(client.filter(request).await?.into_inner().results.into_iter().flat_map(|result| result.nodes).collect())
 }
 
-fn query(pod: v1::Pod) -> v1::Query {
-    v1::Query { subject: Some(Subject::Pod(pod)), candidates: None }
+fn query(pod: latest::Pod) -> latest::Query {
+    latest::Query { subject: Some(Subject::Pod(pod)), candidates: None }
 }
 
 impl Target {
@@ -53,20 +53,20 @@ impl Target {
         Self { client, cases: cases.into_iter().map(|case| (case, Mutex::default())).collect(), batch, filters }
     }
 
-    async fn ask(&self, queries: Vec<v1::Query>) -> Result<(String, Vec<Answer>), Status> {
+    async fn ask(&self, queries: Vec<latest::Query>) -> Result<(String, Vec<Answer>), Status> {
         let (mut client, limit) = (self.client.clone(), Some(LIMIT));
         if self.filters {
             let response =
-                client.filter(v1::FilterRequest { queries, limit, ..Default::default() }).await?.into_inner();
-            let answer = |result: v1::FilterResult| Answer {
+                client.filter(latest::FilterRequest { queries, limit, ..Default::default() }).await?.into_inner();
+            let answer = |result: latest::FilterResult| Answer {
                 feasible: result.feasible_nodes,
                 nodes: result.nodes.into_iter().map(|name| (Reverse(0), name)).collect(),
                 error: result.error,
             };
             return Ok((response.revision, response.results.into_iter().map(answer).collect()));
         }
-        let response = client.score(v1::ScoreRequest { queries, limit, ..Default::default() }).await?.into_inner();
-        let answer = |result: v1::ScoreResult| Answer {
+        let response = client.score(latest::ScoreRequest { queries, limit, ..Default::default() }).await?.into_inner();
+        let answer = |result: latest::ScoreResult| Answer {
             feasible: result.feasible_nodes,
             nodes: result.nodes.into_iter().map(|node| (Reverse(node.score), node.name)).collect(),
             error: result.error,
@@ -124,7 +124,7 @@ mod tests {
             nodes: nodes.iter().map(|(score, name)| (Reverse(*score), name.to_string())).collect(),
             error: None,
         };
-        let case = |only: Option<&str>| Case { pod: v1::Pod::default(), only: only.map(String::from) };
+        let case = |only: Option<&str>| Case { pod: latest::Pod::default(), only: only.map(String::from) };
         let mut last = (String::new(), 0);
         assert_eq!(check(&case(None), &answer(2, &[(500, "b"), (300, "a")]), "1", &mut last), Ok(()));
         assert!(

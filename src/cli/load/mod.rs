@@ -12,7 +12,7 @@ use super::args::{ClusterArgs, Format, LoadArgs, OutputArgs};
 use super::output::{print_json, print_page};
 use super::remote::Remote;
 use crate::advise::MAX_RESPONSE_BYTES;
-use crate::api::v1::placement_client::PlacementClient;
+use crate::api::latest::placement_client::PlacementClient;
 use crate::render::Page;
 
 pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArgs) -> anyhow::Result<bool> {

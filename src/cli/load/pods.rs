@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::api::v1;
+use crate::api::latest;
 use crate::model::NAME_FIELD;
 use crate::model::well_known::{HOSTNAME, ZONE};
 
@@ -32,33 +32,33 @@ pub(super) fn probes(names: &[String]) -> Vec<Probe> {
 }
 
 impl Probe {
-    pub fn typed(&self) -> v1::Pod {
+    pub fn typed(&self) -> latest::Pod {
         let is = |key: &str, value: &str| {
-            vec![v1::NodeSelectorRequirement {
+            vec![latest::NodeSelectorRequirement {
                 key: key.to_owned(),
                 operator: "In".to_owned(),
                 values: vec![value.to_owned()],
             }]
         };
-        let named = |name: &String| v1::NodeSelector {
-            node_selector_terms: vec![v1::NodeSelectorTerm {
+        let named = |name: &String| latest::NodeSelector {
+            node_selector_terms: vec![latest::NodeSelectorTerm {
                 match_fields: is(NAME_FIELD, name),
                 ..Default::default()
             }],
         };
-        let preferred = |(weight, key, value): &(i32, &str, String)| v1::PreferredSchedulingTerm {
+        let preferred = |(weight, key, value): &(i32, &str, String)| latest::PreferredSchedulingTerm {
             weight: *weight,
-            preference: Some(v1::NodeSelectorTerm { match_expressions: is(key, value), ..Default::default() }),
+            preference: Some(latest::NodeSelectorTerm { match_expressions: is(key, value), ..Default::default() }),
         };
-        let node_affinity = v1::NodeAffinity {
+        let node_affinity = latest::NodeAffinity {
             required_during_scheduling_ignored_during_execution: self.only.as_ref().map(named),
             preferred_during_scheduling_ignored_during_execution: self.preferred.iter().map(preferred).collect(),
         };
-        v1::Pod {
+        latest::Pod {
             tolerations: Vec::from_iter(
-                self.is_tolerant.then(|| v1::Toleration { operator: "Exists".to_owned(), ..Default::default() }),
+                self.is_tolerant.then(|| latest::Toleration { operator: "Exists".to_owned(), ..Default::default() }),
             ),
-            affinity: Some(v1::Affinity { node_affinity: Some(node_affinity) }),
+            affinity: Some(latest::Affinity { node_affinity: Some(node_affinity) }),
             ..Default::default()
         }
     }

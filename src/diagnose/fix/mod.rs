@@ -19,7 +19,6 @@ use self::harm::Risk;
 use super::misses::Miss;
 use crate::api::latest::Fix;
 use crate::index::Slot;
-use crate::model::words::listing;
 use crate::place::{Cause, Shortage};
 
 const MAX_PATCHES: usize = 3;
@@ -66,15 +65,11 @@ fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(Risk, Fi
         if found.iter().any(is_outdone) {
             continue;
         }
-        let summary = if opened.is_empty() {
-            draft.summary()
-        } else {
-            format!("{}, which opens {}", draft.summary(), listing(&opened, 3))
-        };
         let fix = Fix {
             feasible_nodes: trial.feasible.len() as u32,
             placeable: trial.placeable,
-            ..subject.fix(&draft, summary)
+            opens: opened.iter().map(ToString::to_string).collect(),
+            ..subject.fix(&draft, draft.summary())
         };
         found.push((worst, opened, fix));
     }

@@ -199,12 +199,9 @@ pub fn unread_pools(cluster: &Cluster) -> Vec<NotChecked> {
     let mut unreadable =
         Vec::from_iter(cluster.catalog().unreadable().filter(|(kind, ..)| AUTOSCALER_KINDS.contains(kind)));
     unreadable.sort_unstable_by_key(|(kind, key, _)| (*kind, *key));
-    let described = unreadable.iter().map(|(kind, key, own)| {
-        if cluster.sight().shows(&key.namespace) {
-            format!("{} {key}: {}", kind.as_str(), own.problem)
-        } else {
-            format!("a {}", kind.as_str())
-        }
+    let described = unreadable.iter().map(|(kind, key, unread)| match cluster.sight().name(key) {
+        Some(name) => format!("{} {name}: {}", kind.as_str(), unread.problem),
+        None => format!("a {}", kind.as_str()),
     });
     let mut gaps =
         Vec::from_iter((!unreadable.is_empty()).then(|| format!("could not be read: {}", listing(described, 3))));
@@ -217,7 +214,7 @@ pub fn unread_pools(cluster: &Cluster) -> Vec<NotChecked> {
     gaps.into_iter().map(|message| NotChecked::new(Rule::ScaleUp, message)).collect()
 }
 
-/// What a response repeats of `--pools` and `--instance-types`, which an older server ignores.
+/// What a report says was read from `--pools` and `--instance-types`.
 pub fn given_pools(cluster: &Cluster) -> Option<latest::GivenPools> {
     let given = cluster.given_pools();
     (**given != GivenPools::default()).then(|| latest::GivenPools {

@@ -144,10 +144,12 @@ fn message(sight: &Sight, is_karpenter: bool, obstacle: &Obstacle) -> String {
                 None => "no machine type of the pool is known".to_owned(),
             }
         }
-        Obstacle::PortTaken { port, daemon_set } if !sight.shows(&daemon_set.namespace) => {
-            format!("a DaemonSet takes host port {port} on each new node")
+        Obstacle::PortTaken { port, daemon_set } => {
+            format!(
+                "{} takes host port {port} on each new node",
+                sight.name(daemon_set).as_deref().unwrap_or("a DaemonSet")
+            )
         }
-        Obstacle::PortTaken { port, daemon_set } => format!("{daemon_set} takes host port {port} on each new node"),
         Obstacle::MinValues { key, least, found, .. } => {
             format!(
                 "the pool's minValues asks for {least} values of {key}, and the known types that suit the pod have {found}"

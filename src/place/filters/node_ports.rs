@@ -56,10 +56,10 @@ impl Filter for NodePorts {
         let holder = holders.min_by_key(|other| &other.name).map_or_else(
             || "another pod".to_owned(),
             |other| {
-                if other.is_simulated() && other.namespace == pod.namespace {
-                    other.mention()
+                if other.is_simulated() && (&other.namespace, &other.origin) == (&pod.namespace, &pod.origin) {
+                    "another of its own pods".to_owned()
                 } else {
-                    cluster.mention(other)
+                    cluster.sight().mention_pod(other)
                 }
             },
         );

@@ -65,8 +65,7 @@ impl Filter for NominatedPods {
         let mut nominees =
             Vec::from_iter(slots.iter().filter_map(|slot| self.by_node.get(slot)).flatten().map(|pod| pod.key()));
         nominees.sort_unstable();
-        let name =
-            |key: &Key| if cluster.sight().shows(&key.namespace) { key.to_string() } else { "another pod".to_owned() };
+        let name = |key: &Key| cluster.sight().name(key).unwrap_or_else(|| "another pod".to_owned());
         Description::new(format!(
             "is held for {}, which the scheduler has nominated to it",
             listing(nominees.iter().map(name), 3)

@@ -43,7 +43,7 @@ fn block(block: &Block) -> Markup {
             Block::Line { indent, tone, label, rest } => {
                 p.line.(depth(indent)) { @if !label.is_empty() { strong.(class_of(*tone)) { (label) } } (rest) }
             }
-            Block::Table { header, rows, .. } => (table(header, rows)),
+            Block::Table { header, rows, badges, .. } => (table(header, rows, badges.as_ref())),
             Block::Code { lines, .. } => div.code { pre { code { (lines.join("\n")) } } button.copy type="button" hidden { "Copy" } },
             Block::Finding(own) => (finding(own)),
             Block::More { indent, what } => p.more.(depth(indent)) { "… and " (what) ", which the command line shows with -o html" },
@@ -53,29 +53,19 @@ fn block(block: &Block) -> Markup {
     }
 }
 
-fn table(header: &[String], rows: &[Vec<String>]) -> Markup {
-    let is_verdict =
-        |column: usize| matches!(header.get(column).map(String::as_str), Some("VERDICT" | "OUTCOME" | "SURVIVES"));
+fn table(header: &[String], rows: &[Vec<String>], badges: Option<&(usize, Vec<Tone>)>) -> Markup {
+    let tone = |row: usize, column: usize| badges.filter(|(badged, _)| *badged == column)?.1.get(row).copied();
     html! {
         div.scroll tabindex="0" { table.report {
             thead { tr { @for own in header { th scope="col" { (own) } } } }
-            tbody { @for row in rows {
+            tbody { @for (position, row) in rows.iter().enumerate() {
                 tr.item { @for (column, cell) in row.iter().enumerate() {
                     td.short[cell.len() <= LONGEST_UNWRAPPED] data-column=[header.get(column)] {
-                        @if is_verdict(column) { (badge(tone_of_verdict(cell), cell)) } @else { (cell) }
+                        @if let Some(tone) = tone(position, column) { (badge(tone, cell)) } @else { (cell) }
                     }
                 } }
             } }
         } }
-    }
-}
-
-fn tone_of_verdict(words: &str) -> Tone {
-    match words.split([' ', ';', ',']).next().unwrap_or_default() {
-        "fits" if words != "fits" => Tone::Warning,
-        "fits" | "rescheduled" | "ok" | "yes" => Tone::Good,
-        "unknown" | "skipped" | "terminating" => Tone::Warning,
-        _ => Tone::Error,
     }
 }
 

@@ -64,14 +64,14 @@ fn amount(resource: &str, amount: i64) -> String {
 fn pods(visit: &Visit, detail: &NodeDetail) -> Markup {
     let is_found = |(pod, owner): &&(Arc<Pod>, Owner)| {
         ["", pod.namespace.as_str()].contains(&visit.get("namespace"))
-            && visit.finds(|| format!("{} {} {}", pod.key(), owner.kind, owner.name))
+            && visit.finds(|| format!("{} {} {}", pod.key().unhidden(), owner.kind, owner.name))
     };
     let pods = Vec::from_iter(detail.pods.iter().filter(is_found));
     let row = |(pod, owner): &&(Arc<Pod>, Owner)| {
         html! {
             tr {
                 th scope="row" {
-                    a href=(visit.link("explain", &[("pod", &pod.key().to_string())])) { (pod.key()) } " "
+                    a href=(visit.link("explain", &[("pod", &pod.key().unhidden())])) { (pod.key().unhidden()) } " "
                     @if pod.is_terminating { (badge(Tone::Warning, "terminating")) } @else if !pod.is_ready { (badge(Tone::Warning, "not ready")) }
                 }
                 td { (owner.kind) "/" (owner.name) }

@@ -1,7 +1,9 @@
 //! The report of a check or an explain.
 
+use std::collections::BTreeSet;
+
 use super::findings;
-use super::story::{fits, fits_after_preemption, fits_after_scale_up, name, story, verdict};
+use super::story::{fits, name, story, sure_help, tone, verdict};
 use crate::api::latest::{CheckResponse, WorkloadReport};
 use crate::diagnose::Verdict;
 use crate::model::words::{count, listing};
@@ -9,6 +11,8 @@ use crate::render::page::{Page, Tone};
 
 const MOST_ROWS: usize = 24;
 const MOST_STORIES: usize = 10;
+/// The `rank` of a workload that has room, and whose update stalls.
+const STALLS: u8 = 2;
 
 pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     if report.workloads.is_empty() {
@@ -16,11 +20,19 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
         return page.sum_up(findings::worst(&report.findings), if_none);
     }
     let mut groups = Vec::from_iter(report.workloads.chunk_by(|a, b| !page.is_wide() && is_same_story(a, b)));
-    groups.sort_by_key(|alike| rank(&alike[0]));
+    let stalling = report.updates.iter().filter(|update| update.stalls);
+    let stalling = BTreeSet::from_iter(stalling.map(|update| (&update.kind, &update.namespace, &update.name)));
+    let stalls = |workload: &WorkloadReport| {
+        fits(workload) && stalling.contains(&(&workload.kind, &workload.namespace, &workload.name))
+    };
+    groups.sort_by_key(|alike| if stalls(&alike[0]) { STALLS } else { rank(&alike[0]) });
     let shows_fine = page.is_wide() || page.is_html;
-    let (rows, fine) =
-        groups.split_at(if shows_fine { groups.len() } else { groups.partition_point(|alike| !is_fine(&alike[0])) });
-    table(page, rows);
+    let (rows, fine) = groups.split_at(if shows_fine {
+        groups.len()
+    } else {
+        groups.partition_point(|alike| stalls(&alike[0]) || !is_fine(&alike[0]))
+    });
+    table(page, rows, &stalls);
     if !fine.is_empty() {
         page.line(0, one_line(&Vec::from_iter(fine.iter().map(|alike| &alike[0]))));
     }
@@ -66,7 +78,7 @@ fn rank(workload: &WorkloadReport) -> u8 {
     match Verdict::of(workload) {
         _ if is_fine(workload) => 5,
         _ if fits(workload) => 4,
-        _ if fits_after_preemption(workload) || fits_after_scale_up(workload) => 3,
+        _ if sure_help(workload).is_some() => 3,
         Some(Verdict::Partial) => 2,
         Some(Verdict::Unschedulable) => 1,
         _ => 0,
@@ -78,11 +90,12 @@ fn replicas(workload: &WorkloadReport) -> String {
     format!("{about}{}/{}", workload.placeable, workload.replicas)
 }
 
-fn table(page: &mut Page, rows: &[&[WorkloadReport]]) {
+fn table(page: &mut Page, rows: &[&[WorkloadReport]], stalls: &dyn Fn(&WorkloadReport) -> bool) {
     let row = |alike: &&[WorkloadReport]| {
         let workload = &alike[0];
         let others = if alike.len() == 1 { String::new() } else { format!(" and {} more", alike.len() - 1) };
-        let mut cells = [name(workload) + &others, verdict(workload), "not checked".to_owned(), "-".to_owned()];
+        let verdict = verdict(workload) + if stalls(workload) { ", but stalls" } else { "" };
+        let mut cells = [name(workload) + &others, verdict, "not checked".to_owned(), "-".to_owned()];
         if !workload.not_evaluated {
             (cells[2], cells[3]) =
                 (replicas(workload), format!("{}/{}", workload.feasible_nodes, workload.total_nodes));
@@ -93,6 +106,7 @@ fn table(page: &mut Page, rows: &[&[WorkloadReport]]) {
     if !shown.is_empty() {
         let has_sources = shown.iter().any(|alike| alike[0].source.is_some());
         page.table(0, &header[..if has_sources { 5 } else { 4 }], shown.iter().map(row));
+        page.badges(1, shown.iter().map(|alike| if stalls(&alike[0]) { Tone::Error } else { tone(&alike[0]) }));
         page.left_out(0, rows[shown.len()..].iter().map(|alike| alike.len()).sum(), "workload");
     }
 }
@@ -115,11 +129,9 @@ fn one_line(fine: &[&WorkloadReport]) -> String {
 
 fn sum_up(page: &mut Page, report: &CheckResponse) {
     let with = |test: &dyn Fn(&WorkloadReport) -> bool| report.workloads.iter().filter(|own| test(own)).count();
-    let others = [
-        (with(&|own| !fits(own) && fits_after_preemption(own)), "more after preemption"),
-        (with(&|own| fits_after_scale_up(own) && !fits_after_preemption(own)), "more after scale-up"),
-        (with(&|own| Verdict::of(own) == Some(Verdict::Unknown)), "unknown"),
-    ];
+    let after = |help: &str| (with(&|workload| sure_help(workload) == Some(help)), format!("more after {help}"));
+    let unknown = (with(&|workload| Verdict::of(workload) == Some(Verdict::Unknown)), "unknown".to_owned());
+    let others = [after("preemption"), after("scale-up"), after("preemption and scale-up"), unknown];
     let others = String::from_iter(
         others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}")),
     );
@@ -128,6 +140,8 @@ fn sum_up(page: &mut Page, report: &CheckResponse) {
         (Some(3 | 4), Tone::Good) => Tone::Warning,
         (_, tone) => tone,
     };
+    let stalled = report.updates.iter().filter(|update| update.stalls).count();
+    let others = if stalled > 0 { format!("{others}; {} would stall", count(stalled, "update")) } else { others };
     let (fitting, all) =
         (with(&|own| Verdict::of(own) == Some(Verdict::Fits)), count(report.workloads.len(), "workload"));
     let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));

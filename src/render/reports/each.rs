@@ -79,6 +79,7 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
         };
         page.gap();
         page.table(0, &["CASE", "SURVIVES", "NODES", "EVICTED", "UNPLACED", "BLOCKED"], report.cases.iter().map(row));
+        page.badges(1, report.cases.iter().map(|case| if case.survives { Tone::Good } else { Tone::Error }));
     }
     findings::all(page, &report.findings);
     let (all, mut seen) =

@@ -73,6 +73,7 @@ fn steps(page: &mut Page, report: &PlanResponse) {
         let rows = Vec::from_iter(page.some_of(&shown, MOST_ROWS).iter().map(|step| step_row(step, page.is_wide())));
         page.gap();
         page.table(0, &["LINE", "STEP", "OUTCOME", "EVICTED"], rows);
+        page.badges(2, page.some_of(&shown, MOST_ROWS).iter().map(|step| super::timeline::step_tone(step)));
         page.and_more(0, &shown, MOST_ROWS, "step");
     }
     if shown.len() < report.steps.len() {
@@ -119,10 +120,9 @@ fn lead(page: &mut Page, report: &PlanResponse) {
     );
     let Some(own) = &step.report else { return };
     let held = own.blocked.iter().map(|pod| format!("{}/{}: {}", pod.namespace, pod.name, pod.reason));
-    let errors = own
-        .findings
-        .iter()
-        .filter(|finding| Severity::of(finding) == Severity::Error && !finding.object.starts_with("Node/"));
+    let errors = own.findings.iter().filter(|finding| {
+        Severity::of(finding) == Severity::Error && !Code::named(&finding.code).is_some_and(Code::is_about_drain)
+    });
     let causes = Vec::from_iter(held.chain(errors.map(|finding| format!("{}: {}", finding.object, finding.message))));
     for cause in page.some_of(&causes, 5) {
         page.line(2, cause);

@@ -5,8 +5,8 @@ use crate::api::latest::{
     DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
 use crate::api::patch;
-use crate::diagnose::Verdict;
 use crate::diagnose::scale_up::Outcome;
+use crate::diagnose::{EvictionOutcome, Verdict, WorkloadOutcome};
 use crate::model::Rule;
 use crate::model::words::{count, listing};
 use crate::render::page::{Page, Tone};
@@ -22,56 +22,58 @@ pub(super) fn name(workload: &WorkloadReport) -> String {
     format!("{}/{}/{}", workload.kind, workload.namespace, workload.name)
 }
 
-pub(super) fn verdict(workload: &WorkloadReport) -> String {
-    match &workload.preemption {
-        Some(_) if fits_after_preemption(workload) => "fits after preemption".to_owned(),
-        Some(helped) if helped.placeable == workload.replicas => "unknown after preemption".to_owned(),
-        Some(helped) if fits_after_scale_up(workload) && !helped.victims.is_empty() => {
-            "fits after preemption and scale-up".to_owned()
-        }
-        _ if fits_after_scale_up(workload) => "fits after scale-up".to_owned(),
-        Some(helped) => format!("{}; {} after preemption", workload.verdict, helped.placeable),
-        None => match &workload.scale_up {
-            Some(own) if Outcome::parse(&own.outcome) == Outcome::Unknown => {
-                format!("{}; scale-up unknown", workload.verdict)
-            }
-            Some(own) if own.placeable > workload.placeable => {
-                format!("{}; {} after scale-up", workload.verdict, own.placeable)
-            }
-            _ => workload.verdict.clone(),
-        },
+/// The help with which it is sure to fit, if it needs some.
+pub(super) fn sure_help(workload: &WorkloadReport) -> Option<&'static str> {
+    let is_checked = workload.not_checked.iter().all(|entry| entry.rule == Rule::Scores.as_str());
+    let will_scale_up =
+        workload.scale_up.as_ref().is_some_and(|scaled| Outcome::parse(&scaled.outcome) == Outcome::Yes);
+    match WorkloadOutcome::of(workload) {
+        WorkloadOutcome::NeedsPreemption | WorkloadOutcome::NeedsEither if is_checked => Some("preemption"),
+        WorkloadOutcome::NeedsScaleUp | WorkloadOutcome::NeedsEither if will_scale_up => Some("scale-up"),
+        WorkloadOutcome::NeedsBoth if will_scale_up => Some("preemption and scale-up"),
+        _ => None,
     }
 }
 
-pub(super) fn fits_after_scale_up(workload: &WorkloadReport) -> bool {
-    workload.scale_up.as_ref().is_some_and(|own| Outcome::parse(&own.outcome) == Outcome::Yes)
-}
-
-pub(super) fn fits_after_preemption(workload: &WorkloadReport) -> bool {
-    workload.preemption.as_ref().is_some_and(|helped| helped.placeable == workload.replicas)
-        && workload.not_checked.iter().all(|entry| entry.rule == Rule::Scores.as_str())
+pub(super) fn verdict(workload: &WorkloadReport) -> String {
+    let verdict = &workload.verdict;
+    match (sure_help(workload), &workload.preemption, &workload.scale_up) {
+        (Some(help), ..) => format!("fits after {help}"),
+        (_, Some(helped), _) if helped.placeable == workload.replicas => "unknown after preemption".to_owned(),
+        (_, Some(helped), _) => format!("{verdict}; {} after preemption", helped.placeable),
+        (_, _, Some(scaled)) if Outcome::parse(&scaled.outcome) == Outcome::Unknown => {
+            format!("{verdict}; scale-up unknown")
+        }
+        (_, _, Some(scaled)) if scaled.placeable > workload.placeable => {
+            format!("{verdict}; {} after scale-up", scaled.placeable)
+        }
+        _ => verdict.clone(),
+    }
 }
 
 pub(super) fn fits(workload: &WorkloadReport) -> bool {
-    matches!(Verdict::of(workload), Some(Verdict::Fits | Verdict::Unknown))
+    matches!(WorkloadOutcome::of(workload), WorkloadOutcome::Fits | WorkloadOutcome::Displaced)
+}
+
+pub(super) fn tone(workload: &WorkloadReport) -> Tone {
+    if Verdict::of(workload) == Some(Verdict::Fits) {
+        Tone::Good
+    } else if fits(workload) || sure_help(workload).is_some() {
+        Tone::Warning
+    } else {
+        Tone::Error
+    }
 }
 
 pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     page.gap();
-    let style = if Verdict::of(workload) == Some(Verdict::Fits) {
-        Tone::Good
-    } else if fits(workload) || fits_after_scale_up(workload) {
-        Tone::Warning
-    } else {
-        Tone::Error
-    };
     let others = if twins == 0 { String::new() } else { format!(" and {} like it", count(twins, "pod")) };
     let outcome = if workload.not_evaluated {
         String::new()
     } else {
         format!(": {} of {} placeable", workload.placeable, count(workload.replicas, "replica"))
     };
-    page.styled(0, style, &format!("{}{others}", name(workload)), &outcome);
+    page.styled(0, tone(workload), &format!("{}{others}", name(workload)), &outcome);
     if let Some(message) = &workload.scheduler_message {
         page.line(2, message);
     }
@@ -97,7 +99,7 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     // A workload that only waits for its nodes needs no fix, and one that a pool nearly serves needs few others.
     let has_full_fix =
         workload.scale_up.iter().flat_map(|own| &own.fixes).any(|own| own.placeable == workload.replicas);
-    let most = if fits_after_scale_up(workload) {
+    let most = if workload.scale_up.as_ref().is_some_and(|scaled| Outcome::parse(&scaled.outcome) == Outcome::Yes) {
         0
     } else if has_full_fix {
         1
@@ -138,6 +140,14 @@ fn preemption(page: &mut Page, helped: &Preemption, replicas: u32) {
     victims(page, "EVICTED BY A REPLACEMENT", &helped.later_victims);
 }
 
+pub(super) fn eviction_tone(outcome: &str) -> Tone {
+    match EvictionOutcome::ALL.into_iter().find(|known| known.as_str() == outcome) {
+        Some(EvictionOutcome::Rescheduled) => Tone::Good,
+        Some(EvictionOutcome::Stranded | EvictionOutcome::Lost) => Tone::Error,
+        Some(EvictionOutcome::Unknown) | None => Tone::Warning,
+    }
+}
+
 fn victims(page: &mut Page, heading: &str, victims: &[Victim]) {
     let row = |victim: &Victim| {
         let outcome = victim.outcome.as_deref().unwrap_or("terminating");
@@ -154,7 +164,9 @@ fn victims(page: &mut Page, heading: &str, victims: &[Victim]) {
         ]
     };
     if !victims.is_empty() {
-        page.table(4, &[heading, "FROM", "OUTCOME", ""], page.some_of(victims, MOST_VICTIMS).iter().map(row));
+        let shown = page.some_of(victims, MOST_VICTIMS);
+        page.table(4, &[heading, "FROM", "OUTCOME", ""], shown.iter().map(row));
+        page.badges(2, shown.iter().map(|victim| eviction_tone(victim.outcome.as_deref().unwrap_or_default())));
         page.and_more(4, victims, MOST_VICTIMS, "victim");
     }
 }
@@ -257,7 +269,7 @@ fn names(nodes: &[String]) -> String {
 
 /// `outcome` says what comes of it.
 pub fn fix(page: &mut Page, fix: &Fix, number: usize, outcome: &str) {
-    page.styled(2, Tone::Good, &format!("fix {number}"), &format!(": {} ({outcome})", fix.summary));
+    page.styled(2, Tone::Good, &format!("fix {number}"), &format!(": {} ({outcome})", fix.headline()));
     if let Some(caution) = &fix.caution {
         page.styled(4, Tone::Warning, "caution", &format!(": {caution}"));
     }

@@ -1,7 +1,6 @@
 //! Who moves where and when, as a picture.
 
 use crate::api::latest::{Eviction, PlanStep, WhatIfResponse};
-use crate::diagnose::EvictionOutcome;
 use crate::model::words::{count, plain};
 use crate::render::page::{Block, Moment, Move, Page, Tone, grouped};
 
@@ -9,10 +8,10 @@ const MOST_MOMENTS: usize = 10;
 const MOST_MOVES: usize = 3;
 
 pub(super) fn of_change(page: &mut Page, report: &WhatIfResponse) {
-    let mut moments = grouped(&report.evictions, |own| (own.after_seconds, round(own)));
-    moments.sort_by_key(|pods| (pods[0].after_seconds, round(pods[0])));
+    let mut moments = grouped(&report.evictions, |own| (own.after_seconds, own.round));
+    moments.sort_by_key(|pods| (pods[0].after_seconds, pods[0].round));
     let moment = |pods: &Vec<&Eviction>| {
-        let when = match (pods[0].after_seconds, round(pods[0])) {
+        let when = match (pods[0].after_seconds, pods[0].round) {
             (0, None) => "At once".to_owned(),
             (0, Some(round)) => format!("Round {round}"),
             (seconds, _) => format!("After {seconds} s"),
@@ -51,12 +50,7 @@ pub(super) fn of_plan(page: &mut Page, steps: &[PlanStep]) {
                 why: text(&own.reason),
             }));
         }
-        let tone = match step.status.as_str() {
-            "ok" if super::findings::warnings(step) > 0 => Tone::Warning,
-            "ok" => Tone::Good,
-            "skipped" => Tone::Plain,
-            _ => Tone::Error,
-        };
+        let tone = step_tone(step);
         Moment {
             tone,
             ..moment(page, format!("Line {}: {}", step.line, text(&step.status)), text(&step.command), moves)
@@ -68,7 +62,16 @@ pub(super) fn of_plan(page: &mut Page, steps: &[PlanStep]) {
     page.and_more(2, steps, MOST_MOMENTS, "step");
 }
 
-/// Those that go wrong come first.
+pub(super) fn step_tone(step: &PlanStep) -> Tone {
+    match step.status.as_str() {
+        "ok" if super::findings::warnings(step) > 0 => Tone::Warning,
+        "ok" => Tone::Good,
+        "skipped" => Tone::Plain,
+        _ => Tone::Error,
+    }
+}
+
+/// The moves that go wrong come first.
 fn moment(page: &Page, when: String, what: String, mut moves: Vec<Move>) -> Moment {
     moves.sort_by_key(|own| {
         [Tone::Error, Tone::Warning, Tone::Good].iter().position(|tone| *tone == own.tone).unwrap_or(3)
@@ -78,17 +81,8 @@ fn moment(page: &Page, when: String, what: String, mut moves: Vec<Move>) -> Mome
     Moment { tone: moves.first().map_or(Tone::Plain, |worst| worst.tone), when, what, moves, left_out }
 }
 
-/// A report has a drain's rounds only in its words.
-fn round(eviction: &Eviction) -> Option<u32> {
-    eviction.reason.strip_prefix("drained in round ")?.split(',').next()?.parse().ok()
-}
-
 fn of_eviction(eviction: &Eviction) -> Move {
-    let tone = match EvictionOutcome::of(eviction) {
-        Some(EvictionOutcome::Rescheduled) => Tone::Good,
-        Some(EvictionOutcome::Stranded | EvictionOutcome::Lost) => Tone::Error,
-        Some(EvictionOutcome::Unknown) | None => Tone::Warning,
-    };
+    let tone = super::story::eviction_tone(&eviction.outcome);
     Move {
         tone,
         pod: plain(&format!("{}/{}", eviction.namespace, eviction.name)),

@@ -100,6 +100,7 @@ fn evictions(page: &mut Page, tone: Tone, heading: &str, evictions: &[&Eviction]
         let shown = page.some_of(&groups, MOST_ROWS);
         page.heading(tone, heading);
         page.table(2, &["AFTER", "POD", "FROM", "OUTCOME", "WHY"], shown.iter().map(row));
+        page.badges(3, shown.iter().map(|alike| super::story::eviction_tone(&alike[0].outcome)));
         page.left_out(2, groups[shown.len()..].iter().map(Vec::len).sum(), "pod");
     }
 }

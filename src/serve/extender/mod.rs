@@ -7,9 +7,8 @@ mod verbs;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode, Version};
+use hyper::{Response, StatusCode, Version};
 use tonic::Code;
 use tonic::body::Body;
 
@@ -19,6 +18,9 @@ use super::http::{BodyBudget, BodyError, JSON, reply};
 use super::shared::Shared;
 use super::workers::{WorkError, Workers, cores};
 use crate::simulate::Allowance;
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::routing::post;
 
 /// A real node is about 20 kB of JSON, and a `Nodes` request may hold 5,000 of them.
 const MAX_BODY_BYTES: usize = 256 << 20;
@@ -43,7 +45,7 @@ impl Extender {
         })
     }
 
-    async fn run(&self, verb: Verb, body: Incoming) -> Result<Response<Body>, Refusal> {
+    async fn run(&self, verb: Verb, body: axum::body::Body) -> Result<Response<Body>, Refusal> {
         let (body, permit) = self.bodies.read(body).await.map_err(|error| match error {
             BodyError::TooLarge(_) => {
                 (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted, format!("{error}; set nodeCacheCapable: true"))
@@ -73,15 +75,19 @@ impl Extender {
         Ok(response)
     }
 
-    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        let refuse =
-            |status: StatusCode, message: &str| reply(status, JSON, serde_json::json!({"Error": message}).to_string());
-        let (verb, method) = match (request.method(), request.uri().path()) {
-            (&Method::POST, "/filter") => (Verb::Filter, "/filter"),
-            (&Method::POST, "/prioritize") => (Verb::Prioritize, "/prioritize"),
-            (_, "/filter" | "/prioritize") => return refuse(StatusCode::METHOD_NOT_ALLOWED, "use POST"),
-            _ => return refuse(StatusCode::NOT_FOUND, "the paths here are /filter and /prioritize"),
+    pub fn router(self) -> Router {
+        let route = |verb: Verb, path: &'static str| {
+            post(move |State(extender): State<Arc<Self>>, request: Request| extender.handle(verb, path, request))
         };
+        Router::new()
+            .route("/filter", route(Verb::Filter, "/filter"))
+            .route("/prioritize", route(Verb::Prioritize, "/prioritize"))
+            .method_not_allowed_fallback(async || refuse(StatusCode::METHOD_NOT_ALLOWED, "use POST"))
+            .fallback(async || refuse(StatusCode::NOT_FOUND, "the paths here are /filter and /prioritize"))
+            .with_state(Arc::new(self))
+    }
+
+    async fn handle(self: Arc<Self>, verb: Verb, method: &'static str, request: Request) -> Response<Body> {
         let (call, version) = (self.shared.metrics.begin(method, request.headers()), request.version());
         let outcome = self.run(verb, request.into_body()).await;
         call.end(outcome.as_ref().map_or_else(|(_, code, _)| *code, |_| Code::Ok));
@@ -92,4 +98,8 @@ impl Extender {
         }
         response
     }
+}
+
+fn refuse(status: StatusCode, message: &str) -> Response<Body> {
+    reply(status, JSON, serde_json::json!({"Error": message}).to_string())
 }

@@ -22,8 +22,7 @@ pub enum Verb {
 }
 
 pub fn answer(verb: Verb, body: &[u8], state: &State, policy: &Policy) -> Result<Vec<u8>, Problem> {
-    let mut spare = String::new();
-    let Args { pod, candidates } = Args::parse(body, &mut spare)?;
+    let Args { pod, candidates } = Args::parse(body)?;
     let pod = read_pod(pod).map_err(|problem| problem.under("Pod"))?;
     // The scheduler's pods passed the API server, so what we do not know comes from a newer Kubernetes.
     let doubt =

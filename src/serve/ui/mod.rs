@@ -5,9 +5,8 @@ mod what_if;
 
 use std::sync::Arc;
 
-use hyper::body::Incoming;
 use hyper::header::{CONTENT_SECURITY_POLICY, HeaderValue, IF_NONE_MATCH, REFERRER_POLICY, WWW_AUTHENTICATE};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Response, StatusCode};
 use maud::html;
 use tonic::body::Body;
 use tonic::{Code, Status};
@@ -21,6 +20,7 @@ use super::shared::Shared;
 use crate::render::html::frame::{self, Freshness, View};
 use crate::render::html::parts::{self, Visit};
 use crate::source::store::State;
+use axum::extract::Request;
 
 /// Each is echoed in many links. A manifest or a runbook is not, and may be as long as any request.
 const MAX_FIELD_BYTES: usize = 1000;
@@ -33,7 +33,7 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    pub async fn handle(&self, request: Request<Incoming>) -> Response<Body> {
+    pub async fn handle(&self, request: Request) -> Response<Body> {
         let asked =
             visit(request.uri().path(), request.uri().query().unwrap_or_default().as_bytes()).unwrap_or_default();
         let answer = self.gate.watch("/page", request, |request| self.answer(request)).await;
@@ -43,7 +43,7 @@ impl Pages {
         })
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Status> {
+    async fn answer(&self, request: Request) -> Result<Response<Body>, Status> {
         let Admitted { head, body, permit, held: _held } = self.gate.admit(request).await?;
         let known = head.headers.get(IF_NONE_MATCH).and_then(|value| value.to_str().ok());
         if known.is_some_and(|known| known.trim_matches('"') == version(&self.shared.store.state())) {

@@ -11,8 +11,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use arc_swap::ArcSwap;
-use hyper::body::Incoming;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Response, StatusCode};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout_at};
 use tonic::Code;
@@ -28,6 +27,9 @@ use crate::model::Sight;
 use crate::model::words::plain;
 use crate::source::reload::Followed;
 use crate::source::reviews::User;
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::routing::post;
 
 /// The API server takes objects of 3 MiB, and an update has two.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -40,6 +42,8 @@ const SETTLE_FOR: Duration = Duration::from_millis(100);
 const MOST_NAMESPACES: usize = 16;
 /// The API server cuts every warning short once they have 4,096 characters together.
 const MOST_CHARACTERS: usize = 500;
+
+const NO_SUCH_PATH: &str = "the path here is /validate, or /validate/SECRET where one is set";
 
 pub(super) struct Webhook {
     shared: Arc<Shared>,
@@ -59,18 +63,21 @@ impl Webhook {
         })
     }
 
-    pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        let refuse = |status: StatusCode, message: &str| {
-            reply(status, JSON, serde_json::json!({"message": message}).to_string())
-        };
-        let given =
-            request.uri().path().strip_prefix("/validate").filter(|rest| rest.is_empty() || rest.starts_with('/'));
-        let is_secret =
-            |given: &str| self.secret.as_ref().is_none_or(|own| **own.load() == digest(given.trim_start_matches('/')));
-        if !given.is_some_and(is_secret) {
-            return refuse(StatusCode::NOT_FOUND, "the path here is /validate, or /validate/SECRET where one is set");
-        } else if request.method() != Method::POST {
-            return refuse(StatusCode::METHOD_NOT_ALLOWED, "use POST");
+    pub fn router(self) -> Router {
+        let handler = post(|State(webhook): State<Arc<Self>>, request: Request| webhook.handle(request));
+        Router::new()
+            .route("/validate", handler.clone())
+            .route("/validate/", handler.clone())
+            .route("/validate/{*secret}", handler)
+            .method_not_allowed_fallback(async || refuse(StatusCode::METHOD_NOT_ALLOWED, "use POST"))
+            .fallback(async || refuse(StatusCode::NOT_FOUND, NO_SUCH_PATH))
+            .with_state(Arc::new(self))
+    }
+
+    async fn handle(self: Arc<Self>, request: Request) -> Response<Body> {
+        let given = request.uri().path().strip_prefix("/validate").unwrap_or_default().trim_start_matches('/');
+        if self.secret.as_ref().is_some_and(|secret| **secret.load() != digest(given)) {
+            return refuse(StatusCode::NOT_FOUND, NO_SUCH_PATH);
         }
         let (call, deadline) =
             (self.shared.metrics.begin("/validate", request.headers()), Instant::now() + ANSWER_WITHIN);
@@ -187,4 +194,8 @@ fn follow_secret(path: PathBuf) -> anyhow::Result<Arc<ArcSwap<[u8; 32]>>> {
         Err(error) => tracing::error!(cause = format!("{error:#}"), "keeping the webhook's last good secret"),
     })?;
     Ok(secret)
+}
+
+fn refuse(status: StatusCode, message: &str) -> Response<Body> {
+    reply(status, JSON, serde_json::json!({"message": message}).to_string())
 }

@@ -30,7 +30,6 @@ pub(super) fn fix(context: Context<'_>, subject: &Subject) -> Option<String> {
     let report = advise::check(context, request).ok()?.workloads.pop()?;
     let fixes = report.fixes.into_iter().chain(report.scale_up.into_iter().flat_map(|own| own.fixes));
     let fix = fixes.filter(|fix| fix.placeable == report.replicas).min_by_key(|fix| fix.command.is_some())?;
-    // The name that Berth makes up for a pool means nothing without the table of pools.
-    let summary = fix.summary.split(", which opens (").next()?;
-    Some(fix.caution.map_or(summary.to_owned(), |caution| format!("{summary} (caution: {caution})")))
+    let caution = fix.caution.map(|caution| format!(" (caution: {caution})"));
+    Some(fix.summary + &caution.unwrap_or_default())
 }

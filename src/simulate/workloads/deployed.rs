@@ -44,7 +44,8 @@ impl Deployed {
         let has_pods = !pods.is_empty();
         let first_hash = pods.first().and_then(|pod| pod.revision());
         let wanted_hash = existing.and_then(|existing| existing.revision.as_deref()).or(first_hash);
-        let is_rolling = pods.iter().any(|pod| pod.revision().is_some_and(|hash| Some(hash) != wanted_hash));
+        let is_rolling = pods.iter().any(|pod| pod.revision().is_some_and(|hash| Some(hash) != wanted_hash))
+            || existing.is_some_and(|existing| has_other_replica_set(cluster, existing));
         let has_own_claim_names =
             matches!(workload.kind, WorkloadKind::Custom(_)) && !workload.claim_templates.is_empty();
         let holds_claims = |pod: &&Arc<Pod>| has_own_claim_names && pod.spec.claim_names().next().is_some();
@@ -90,4 +91,14 @@ impl Deployed {
     pub fn claim_holder(&self, index: u32) -> Option<&Arc<Pod>> {
         self.claim_holders.get(index as usize)
     }
+}
+
+/// Whether a Deployment is in the middle of an update, though perhaps no new pod has been made.
+fn has_other_replica_set(cluster: &Cluster, stored: &Workload) -> bool {
+    let catalog = cluster.catalog();
+    let children = catalog.children(&stored.namespace, &stored.as_owner()).iter();
+    let sets = children.filter_map(|child| catalog.workload(&stored.namespace, child));
+    let active = Vec::from_iter(sets.filter(|set| set.kind == WorkloadKind::ReplicaSet && set.replicas != Some(0)));
+    let has_other_template = |set: &&Arc<Workload>| set.template.spec != stored.template.spec;
+    stored.kind == WorkloadKind::Deployment && (active.len() > 1 || active.iter().any(has_other_template))
 }

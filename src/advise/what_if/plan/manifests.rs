@@ -24,9 +24,10 @@ impl Manifests {
         let workloads = self.submission.entries.iter().map(|entry| entry.workload.key());
         match workloads.chain(self.budgets.iter().map(|(_, key, _)| key.clone())).find(|key| key.namespace != namespace)
         {
-            Some(key) => {
-                Err(Error::Refused(format!("kubectl refuses {key}, whose namespace does not match -n {namespace}")))
-            }
+            Some(key) => Err(Error::Refused(format!(
+                "kubectl refuses {}, whose namespace does not match -n {namespace}",
+                key.unhidden()
+            ))),
             None => Ok(()),
         }
     }
