@@ -9,9 +9,8 @@ use crate::support::generate::{Generator, fixtures};
 use crate::support::plane::Plane;
 use crate::support::populate::populate;
 use crate::support::process::run;
+use crate::support::sample;
 use crate::support::{berth, eventually, items, merged, name, text, tools, until, yaml};
-
-const WANTED: usize = 200;
 
 #[test]
 fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
@@ -76,12 +75,12 @@ fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
         if fix.get("command").is_some() {
             restore(&plane, &nodes, text(&fix["command"]));
         }
-        if patched + commanded == WANTED {
+        if patched + commanded == sample(200, 60) {
             break;
         }
     }
     println!("{patched} patches and {commanded} commands each got their pod bound");
-    assert!(patched >= 50 && commanded >= 10);
+    assert!(patched >= sample(50, 15) && commanded >= sample(10, 2));
 }
 
 /// Puts back the nodes that `command` named, and waits until the scheduler has seen that.

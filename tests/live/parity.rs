@@ -11,9 +11,9 @@ use crate::support::parity::disagreements;
 use crate::support::plane::Plane;
 use crate::support::populate::{add_running_pods, add_storage, clear, populate};
 use crate::support::rule_cases::cases;
+use crate::support::sample;
 use crate::support::shapes::Shape;
 
-const CLUSTERS: u64 = 10;
 const PODS_EACH: usize = 200;
 
 #[test]
@@ -48,12 +48,13 @@ fn all_filters_agree_with_the_scheduler_on_2000_pods() {
 
 #[test]
 fn all_filters_agree_with_the_scheduler_on_300_clusters_of_one_to_six_nodes() {
-    on_shaped_clusters(&with_fixtures(None), (0..300).map(|seed| (1 + seed / 4 % 6, 15)));
+    on_shaped_clusters(&with_fixtures(None), (0..sample(300, 48)).map(|seed| (1 + seed / 4 % 6, 15)));
 }
 
 #[test]
 fn storage_agrees_with_the_scheduler_on_1400_pods_with_volumes() {
-    let clusters = [(30, 200), (30, 200), (12, 100)].into_iter().chain((0..36).map(|seed| (1 + seed % 6, 25)));
+    let clusters =
+        [(30, 200), (30, 200), (12, 100)].into_iter().chain((0..sample(36, 6)).map(|seed| (1 + seed % 6, 25)));
     let messages = with_storage(&with_fixtures(None), clusters, Some("volumes"));
     for reason in [
         "max volume count",
@@ -131,7 +132,7 @@ fn agree(
     pod: fn(&mut Generator, &str) -> Value,
 ) -> String {
     let (plane, mut tally) = (with_fixtures(None), Tally::default());
-    for seed in first_seed..first_seed + CLUSTERS {
+    for seed in first_seed..first_seed + sample(10, 4) as u64 {
         let mut generator = Generator::new(seed);
         populate(&plane, &mut generator);
         let pods: Vec<Value> = (0..PODS_EACH).map(|index| pod(&mut generator, &format!("p{seed}-{index}"))).collect();

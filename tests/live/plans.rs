@@ -10,9 +10,9 @@ use crate::support::generate::Generator;
 use crate::support::kubelet::{Kubelets, settled};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
+use crate::support::sample;
 use crate::support::{eventually, items, merged, name, text};
 
-const RUNBOOKS: usize = 32;
 static FILES: AtomicUsize = AtomicUsize::new(0);
 
 /// It has a namespace and a group of nodes to itself, which are both named `group`.
@@ -189,7 +189,8 @@ fn running_replicas(pods: &[Value], group: &str, app: &str) -> usize {
 #[test]
 fn runbooks_block_and_end_as_predicted() {
     let plane = Plane::start();
-    let cases: Vec<Case> = (0..RUNBOOKS).map(|index| Case::new(index, &plane)).collect();
+    let runbooks = sample(32, 12);
+    let cases: Vec<Case> = (0..runbooks).map(|index| Case::new(index, &plane)).collect();
     plane.api.create_all(cases.iter().map(|case| namespace(&case.group, json!({}))));
     plane.api.create_all(cases.iter().flat_map(|case| case.nodes.clone()));
     let _running = (
@@ -243,9 +244,11 @@ fn runbooks_block_and_end_as_predicted() {
     }
     let exact = reports.iter().filter(|report| report["exact"] == true).count();
     println!(
-        "{exact} of {RUNBOOKS} runbooks are exact throughout. {steps} steps are exact, of which {blocked} were blocked, \
+        "{exact} of {runbooks} runbooks are exact throughout. {steps} steps are exact, of which {blocked} were blocked, \
          and {counts} final counts, of which {short} are short"
     );
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
-    assert!(exact >= 15 && blocked >= 4 && short >= 10 && counts - short >= 30);
+    assert!(
+        exact >= sample(15, 4) && blocked >= sample(4, 1) && short >= sample(10, 2) && counts - short >= sample(30, 8)
+    );
 }

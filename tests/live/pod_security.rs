@@ -11,9 +11,9 @@ use crate::support::generate::Generator;
 use crate::support::governed::labelled_namespace;
 use crate::support::objects::{in_namespace, list, node};
 use crate::support::plane::Plane;
+use crate::support::sample;
 use crate::support::{fixed, items, merged, name, text};
 
-const PODS: usize = 1150;
 /// Each check changes at one of these, or just after it.
 const VERSIONS: [&str; 16] = [
     "latest", "latest", "latest", "v1.0", "v1.8", "v1.18", "v1.19", "v1.22", "v1.23", "v1.25", "v1.27", "v1.30",
@@ -58,14 +58,14 @@ pub fn agree(plane: &Plane) {
     plane.api.create_all([roomy("secured-linux", "linux"), roomy("secured-windows", "windows")]);
 
     let (mut generator, mut pods) = (Generator::new(24), Vec::new());
-    for index in 0..PODS {
+    for index in 0..sample(1150, 345) {
         let (pod, version) = (generator.secured_pod(&format!("p{index}")), generator.pick(&VERSIONS));
         pods.extend(["baseline", "restricted"].map(|level| in_namespace(&namespace_of(level, version), pod.clone())));
     }
     let answers = ask(plane, &pods);
     let (pods, answers): (Vec<Value>, Vec<BTreeSet<String>>) =
         pods.into_iter().zip(answers).filter_map(|(pod, answer)| Some((pod, answer?))).unzip();
-    assert!(pods.len() >= 2 * 1000, "only {} are valid", pods.len() / 2);
+    assert!(pods.len() >= 2 * sample(1000, 280), "only {} are valid", pods.len() / 2);
 
     let snapshot = plane.folder.write("snapshot.json", plane.berth(&["snapshot"], "").succeeded().stdout);
     let report = berth(&["check", "--from", &snapshot, "-f", "-", "-o", "json"], list(&pods).to_string()).json();
@@ -85,7 +85,7 @@ pub fn agree(plane: &Plane) {
     let seen: BTreeSet<&String> = answers.iter().flatten().collect();
     let admitted = answers.iter().filter(|checks| checks.is_empty()).count();
     assert!(
-        seen.len() >= 15 && admitted > 600 && mended.len() > 600,
+        seen.len() >= sample(15, 12) && admitted.min(mended.len()) > sample(600, 150),
         "{admitted} admitted, {} mended, {seen:?}",
         mended.len()
     );

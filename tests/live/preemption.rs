@@ -12,6 +12,7 @@ use crate::support::parity::preemption_answer;
 use crate::support::plane::Plane;
 use crate::support::populate::{clear, create_with_status};
 use crate::support::preemption_oracle::{PreemptionOracle, account};
+use crate::support::sample;
 use crate::support::shapes::Shape;
 
 #[test]
@@ -19,7 +20,8 @@ fn five_hundred_pods_get_the_schedulers_victims_and_node() {
     let plane = with_fixtures(None);
     plane.api.create_all(priority_classes());
     let (kubeconfig, mut tally) = (account(&plane), Tally::default());
-    let clusters = [(8, 100), (20, 60), (20, 60)].into_iter().chain((0..92).map(|seed| (1 + seed / 4 % 6, 24)));
+    let clusters =
+        [(8, 100), (20, 60), (20, 60)].into_iter().chain((0..sample(92, 12)).map(|seed| (1 + seed / 4 % 6, 24)));
     for (seed, (size, asked)) in clusters.enumerate() {
         let mut generator = Generator::sized(4000 + seed as u64, size);
         let nodes = generator.shaped_nodes(Shape::ALL[seed % 4]);
@@ -54,7 +56,7 @@ fn five_hundred_pods_get_the_schedulers_victims_and_node() {
     let with_choice = tally.count(|answer| answer["victims"].as_object().unwrap().len() > 1);
     println!("{nominated} were nominated, {with_choice} from several candidates");
     tally.assert_agreed("preemption");
-    assert!(nominated >= 500 && with_choice >= 200);
+    assert!(nominated >= sample(500, 80) && with_choice >= sample(200, 30));
 }
 
 /// Returns the nominated pods.

@@ -2,6 +2,7 @@
 //!
 //!     BERTH_RELEASE=1.30.3 cargo test --test live another_release -- --ignored
 
+use crate::support::sample;
 use berth::model::{Feature, Release};
 use serde_json::json;
 
@@ -18,8 +19,8 @@ use crate::support::plane::Plane;
 fn agree(release: &str) -> String {
     let plane = with_fixtures(Some(release));
     let small = |count: usize, asked: usize| (0..count).map(move |seed| (1 + seed / 4 % 6, asked));
-    let filters = on_shaped_clusters(&plane, [(30, 200)].into_iter().chain(small(24, 20)));
-    let volumes = with_storage(&plane, [(12, 100)].into_iter().chain(small(8, 20)), None);
+    let filters = on_shaped_clusters(&plane, [(30, 200)].into_iter().chain(small(sample(24, 4), 20)));
+    let volumes = with_storage(&plane, [(12, 100)].into_iter().chain(small(sample(8, 2), 20)), None);
     scores::agree(&plane, [(12, 80), (3, 20), (4, 20), (2, 20)].into_iter(), None);
     crate::pod_security::agree(&plane);
     filters + &volumes

@@ -10,6 +10,7 @@ use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
 use crate::support::pools::*;
 use crate::support::process::run;
+use crate::support::sample;
 use crate::support::{items, merged, name, text, tools, until, yaml};
 
 fn bound(pods: &[Value], app: &str) -> u32 {
@@ -19,7 +20,7 @@ fn bound(pods: &[Value], app: &str) -> u32 {
 #[test]
 fn the_predicted_nodes_take_every_replica_and_daemon_of_100_workloads() {
     let plane = Plane::start();
-    let (api, cases) = (&plane.api, Vec::from_iter((0..190).map(pool_case)));
+    let (api, cases) = (&plane.api, Vec::from_iter((0..sample(190, 60)).map(pool_case)));
     api.create(&definition("karpenter.sh", "NodePool", "nodepools"));
     api.create_all(cases.iter().flat_map(|case| case.nodes.iter().chain(&case.daemon_sets)).cloned());
     let _running =
@@ -35,7 +36,7 @@ fn the_predicted_nodes_take_every_replica_and_daemon_of_100_workloads() {
         (scale_up["outcome"] == "yes").then(|| (predicted_nodes(&scale_up, &format!("{}-new", case.name)), case))
     };
     let helped: Vec<(Vec<Value>, PoolCase)> = cases.into_iter().filter_map(predict).collect();
-    assert!(helped.len() >= 100, "only {} need a scale-up and get one", helped.len());
+    assert!(helped.len() >= sample(100, 25), "only {} need a scale-up and get one", helped.len());
 
     api.create_all(helped.iter().map(|(_, case)| case.workload.clone()));
     let pods = settled(api);
@@ -57,7 +58,9 @@ fn the_predicted_nodes_take_every_replica_and_daemon_of_100_workloads() {
     assert_eq!(Vec::from_iter(short(&pods).iter().map(|case| &case.name)), Vec::<&String>::new());
     let daemons = Vec::from_iter(pods.iter().filter(|pod| name(pod).contains("-agent-")));
     assert_eq!(daemons.iter().find(|pod| node_of(pod).is_none()), None);
-    assert!(daemons.iter().filter(|pod| node_of(pod).is_some_and(|node| node.contains("-new-"))).count() >= 100);
+    assert!(
+        daemons.iter().filter(|pod| node_of(pod).is_some_and(|node| node.contains("-new-"))).count() >= sample(100, 20)
+    );
 }
 
 #[test]

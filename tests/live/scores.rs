@@ -12,13 +12,15 @@ use crate::support::oracle::Oracle;
 use crate::support::parity::{disagreements, without_zeros, wrong_winners};
 use crate::support::plane::Plane;
 use crate::support::populate::{add_running_pods, clear};
+use crate::support::sample;
 use crate::support::shapes::Shape;
 
 #[test]
 fn a_thousand_pods_get_the_schedulers_score_from_every_plugin_under_four_profiles() {
-    let clusters = [(12, 200), (30, 200), (30, 200)].into_iter().chain((0..60).map(|seed| (2 + seed / 4 % 5, 20)));
+    let clusters =
+        [(12, 200), (30, 200), (30, 200)].into_iter().chain((0..sample(60, 8)).map(|seed| (2 + seed / 4 % 5, 20)));
     let scored = agree(&with_fixtures(None), clusters, Some("scores"));
-    assert!(scored >= 1000, "only {scored} pods were scored");
+    assert!(scored >= sample(1000, 300), "only {scored} pods were scored");
 }
 
 /// Each of `clusters` is a number of nodes and a number of pods to ask about. Returns how many of those were scored.

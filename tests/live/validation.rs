@@ -8,6 +8,7 @@ use crate::support::generate::{Generator, fixtures};
 use crate::support::objects::{deployment, list, pod};
 use crate::support::plane::Plane;
 use crate::support::refusal_cases::{classes, refusal_cases};
+use crate::support::sample;
 use crate::support::{items, name, until};
 
 /// Every place in a pod spec's placement fields, as JSON pointers.
@@ -109,7 +110,7 @@ fn lint_refuses_what_the_api_server_refuses_and_nothing_else() {
         }
         (pod, description)
     };
-    let cases: Vec<(Value, String)> = (0..3000).map(case).collect();
+    let cases: Vec<(Value, String)> = (0..sample(3000, 900)).map(case).collect();
     let objects: Vec<Value> = cases.iter().map(|(object, _)| object.clone()).collect();
     let report = berth(&["lint", "-f", "-", "-o", "json"], list(&objects).to_string()).json();
 
@@ -134,7 +135,7 @@ fn lint_refuses_what_the_api_server_refuses_and_nothing_else() {
     }
     println!("{} of {} agree; the API server refused {refused}", cases.len() - wrong.len(), cases.len());
     assert!(wrong.is_empty(), "{}", wrong[..wrong.len().min(25)].join("\n"));
-    assert!((500..2500).contains(&refused));
+    assert!((cases.len() / 6..cases.len() * 5 / 6).contains(&refused));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::berth::{berth, check, finding, on};
 use crate::support::objects::*;
 use crate::support::process::Folder;
+use crate::support::text_if_any;
 use crate::support::{items, merged, text};
 
 /// The summaries of the patches, after checking that each does what it says.
@@ -37,7 +38,7 @@ fn every_failing_rule_of_a_node_is_named() {
     .json();
     let reasons: Vec<_> = items(&report["workloads"][0]["nodes"][0]["reasons"])
         .iter()
-        .map(|reason| (text(&reason["rule"]), text(&reason["key"])))
+        .map(|reason| (text(&reason["rule"]), text_if_any(&reason["key"])))
         .collect();
     assert_eq!(
         reasons,

@@ -6,9 +6,10 @@ use crate::support::berth::{
     Server, assert_mentions, berth, check, evictions, finding, findings, on, outcomes, score_latest, unchecked_rules,
     what_if,
 };
+use crate::support::items_if_any;
 use crate::support::objects::*;
 use crate::support::process::Folder;
-use crate::support::{items, merged, text};
+use crate::support::{merged, text};
 
 fn urgent(spec: Value) -> Value {
     merged(spec, &json!({"priorityClassName": "system-cluster-critical"}))
@@ -30,7 +31,7 @@ fn tenant(name: &str, spec: Value, hosts: &[&str]) -> Vec<Value> {
 /// Those of the first workload, each as `NAME NODE OUTCOME`.
 fn victims(report: &Value) -> Vec<String> {
     let line = |victim: &Value| ["name", "node", "outcome"].map(|field| text(&victim[field])).join(" ");
-    items(&report["workloads"][0]["preemption"]["victims"]).iter().map(line).collect()
+    items_if_any(&report["workloads"][0]["preemption"]["victims"]).iter().map(line).collect()
 }
 
 #[test]

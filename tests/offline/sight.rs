@@ -1,5 +1,6 @@
 //! The pods of a namespace that a caller may not see count in every answer, and are named in none.
 
+use crate::support::items_if_any;
 use berth::advise::{self, Context, Error};
 use berth::index::Cluster;
 use berth::latest;
@@ -84,7 +85,7 @@ fn assert_hidden(objects: &[Value], pod: &Value, secrets: &[&str]) -> bool {
                 own["placeable"],
                 own["more"],
                 own["preemption"]["node"],
-                items(&own["preemption"]["victims"]).len()
+                items_if_any(&own["preemption"]["victims"]).len()
             ])
         }))
     };

@@ -5,6 +5,7 @@ use hyper::Request;
 use serde_json::{Value, json};
 
 use super::berth::RUNTIME;
+use super::items_if_any;
 use super::{items, name, text};
 
 #[derive(Clone)]
@@ -111,7 +112,7 @@ pub fn is_terminating(pod: &Value) -> bool {
 
 /// The scheduler's reason and message, once it has tried the pod and not bound it.
 pub fn refusal(pod: &Value) -> Option<(&str, &str)> {
-    let condition = items(&pod["status"]["conditions"])
+    let condition = items_if_any(&pod["status"]["conditions"])
         .iter()
         .find(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False")?;
     Some((text(&condition["reason"]), text(&condition["message"])))

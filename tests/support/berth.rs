@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
+use super::text_if_any;
 use crate::support::message;
 use berth::diagnose::Code;
 use berth::latest;
@@ -75,7 +76,7 @@ pub fn unchecked_rules(report: &Value) -> Vec<&str> {
 /// The messages of all that the first workload's pools refuse it for, and their hints.
 pub fn reasons(report: &Value) -> String {
     let reasons = items(&report["workloads"][0]["pools"]).iter().flat_map(|pool| items(&pool["reasons"]));
-    reasons.map(|reason| format!("{} {}\n", text(&reason["message"]), text(&reason["hint"]))).collect()
+    reasons.map(|reason| format!("{} {}\n", text(&reason["message"]), text_if_any(&reason["hint"]))).collect()
 }
 
 #[track_caller]

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::objects::*;
+use super::text_if_any;
 use super::{items, merged, text, yaml};
 
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
@@ -90,7 +91,7 @@ pub fn summary(scale_up: &Value) -> String {
 /// The nearest pool's reason, and its hint.
 pub fn refusal_of(scale_up: &Value) -> String {
     let reason = &scale_up["pools"][0]["reasons"][0];
-    format!("{} {}", text(&reason["message"]), text(&reason["hint"]))
+    format!("{} {}", text_if_any(&reason["message"]), text_if_any(&reason["hint"]))
 }
 
 /// The Nodes that a `scaleUp` predicts, named `STEM-0` and so on.

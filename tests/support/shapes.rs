@@ -4,8 +4,9 @@
 use serde_json::{Value, json};
 
 use super::generate::{EFFECTS, Generator, TAINTS};
+use super::items_if_any;
+use super::merged;
 use super::objects::{HOSTNAME, all, pod};
-use super::{items, merged};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
@@ -95,8 +96,9 @@ impl Generator {
         let Some(last) = nodes.last() else { return pod };
         let aim = if self.chance(50) { last } else { &nodes[self.random.usize(..nodes.len())] };
         let share = self.pick(&[100, 100, 60]);
-        let mut tolerations = if self.chance(30) { items(&pod["spec"]["tolerations"]).to_vec() } else { Vec::new() };
-        for taint in items(&aim["spec"]["taints"]) {
+        let mut tolerations =
+            if self.chance(30) { items_if_any(&pod["spec"]["tolerations"]).to_vec() } else { Vec::new() };
+        for taint in items_if_any(&aim["spec"]["taints"]) {
             if self.chance(share) {
                 let any_value = self.maybe(40, |_| json!({"operator": "Exists", "value": null}));
                 let any_effect = self.maybe(30, |_| json!({"effect": null}));

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::berth::Server;
 use super::certificates::Authority;
+use super::items_if_any;
 use super::process::Folder;
-use super::{items, merged, text};
+use super::{merged, text};
 
 pub struct Webhook {
     pub server: Server,
@@ -35,9 +36,10 @@ impl Webhook {
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": "1", "allowed": true}})
         );
         assert!(
-            items(&warnings).len() <= 2 && items(&warnings).iter().all(|own| !text(own).contains(char::is_control))
+            items_if_any(&warnings).len() <= 2
+                && items_if_any(&warnings).iter().all(|own| !text(own).contains(char::is_control))
         );
-        items(&warnings).iter().map(|own| format!("{}\n", text(own))).collect()
+        items_if_any(&warnings).iter().map(|own| format!("{}\n", text(own))).collect()
     }
 
     pub fn create(&self, object: Value) -> String {

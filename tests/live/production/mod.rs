@@ -13,9 +13,9 @@ use crate::support::berth::findings;
 use crate::support::generate::Generator;
 use crate::support::kubelet::Kubelets;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
+use crate::support::sample;
 use crate::support::{items, name, text, until};
 
-const ROUNDS: usize = 42;
 /// More would fill the quotas.
 const MOST_INSTALLED: usize = 8;
 /// How long a rollout must stand still to count as stuck; and how long, if that is not what Berth said.
@@ -54,7 +54,7 @@ fn no_verdict_is_wrong_on_a_cluster_as_people_run_one() {
     );
     let mut run = Run { plane, checked: 0, harmful: 0, unknown: 0, wrong: Vec::new() };
     let (mut generator, mut installed) = (Generator::new(14), Vec::new());
-    for round in 0..ROUNDS {
+    for round in 0..sample(42, 12) {
         let install = sound_install(&mut generator, round % SOUND_INSTALLS, &format!("app-{round}"));
         installed.extend(run.deploy(install, true));
 
@@ -85,7 +85,7 @@ fn no_verdict_is_wrong_on_a_cluster_as_people_run_one() {
     let Run { checked, harmful, unknown, wrong, .. } = &run;
     println!("production: {checked} checked, {harmful} harmful, {unknown} unknown, {} wrong", wrong.len());
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    assert!(*checked >= 100 && harmful * 3 >= *checked && unknown * 50 <= *checked);
+    assert!(*checked >= sample(100, 25) && harmful * 3 >= *checked && unknown * 50 <= *checked);
 }
 
 impl Run {
