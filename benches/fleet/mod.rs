@@ -147,7 +147,7 @@ pub fn typed_pod(steering: &Steering) -> latest::Pod {
     let requirement = |own: &Requirement| {
         message!(latest::NodeSelectorRequirement {
             key: own.key().into(),
-            operator: own.operator().as_str().into(),
+            operator: own.operator().as_ref().into(),
             values: own.values().to_vec(),
         })
     };

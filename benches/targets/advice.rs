@@ -4,8 +4,6 @@ use berth::advise::{self, Context};
 use berth::index::Cluster;
 use berth::latest::what_if_request::Change;
 use berth::latest::{self};
-use berth::place::Policy;
-use berth::simulate::Allowance;
 use serde_json::Value;
 
 use crate::fleet::{NODES, applications, entangled, fleet_node, mixed};
@@ -57,7 +55,8 @@ fn compare(cluster: &str, objects: fn(&[Value]) -> Vec<Value>, with_targets: &[Q
 }
 
 fn ask(cluster: &Cluster, change: &Option<Change>) -> f64 {
-    let context = Context { cluster, policy: &Policy::default(), allowance: &Allowance::default() };
+    let (policy, allowance) = Default::default();
+    let context = Context::new(cluster, &policy, &allowance);
     if change.is_none() {
         return timed(|| advise::audit(context, latest::AuditRequest::default()).unwrap());
     }

@@ -3,8 +3,6 @@
 use berth::advise::{self, Context};
 use berth::latest::what_if_request::Change;
 use berth::latest::{self};
-use berth::place::Policy;
-use berth::simulate::Allowance;
 use serde_json::Value;
 
 use crate::fleet::{NODES, POOL, applications, fleet_node, mixed};
@@ -18,7 +16,8 @@ pub fn run() {
     for (title, objects) in [("Deployments", deployments), ("Mixed", mixed::objects(&nodes))] {
         let file = as_file(objects.into_iter().chain(nodes.clone()));
         let cluster = load(file.clone());
-        let context = Context { cluster: &cluster, policy: &Policy::default(), allowance: &Allowance::default() };
+        let (policy, allowance) = Default::default();
+        let context = Context::new(&cluster, &policy, &allowance);
         let mut drain = latest::Drain::default();
         (drain.ignore_daemonsets, drain.delete_emptydir_data, drain.force) = (true, true, true);
         let [loading, lost, drained] = medians(

@@ -85,5 +85,5 @@ fn check(cluster: &Cluster, input: &str) -> latest::CheckResponse {
     let (mut request, mut document) = (latest::CheckRequest::default(), latest::Document::default());
     document.text = input.to_owned();
     request.documents.push(document);
-    advise::check(Context { cluster, policy: &Policy::default(), allowance: &Allowance::default() }, request).unwrap()
+    advise::check(Context::new(cluster, &Policy::default(), &Allowance::default()), request).unwrap()
 }

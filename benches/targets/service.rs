@@ -160,7 +160,7 @@ pub fn latency() {
         let cases = queries.iter().map(|pod| grpc::Case { pod: pod.clone(), only: None }).collect();
         let summary = open_loop::run(
             runtime.handle(),
-            grpc::Target::new(client.clone(), cases, 1, false),
+            grpc::GrpcLoad::new(client.clone(), cases, 1, false),
             (peak * share) as u32,
             Duration::from_secs(2),
         );

@@ -79,7 +79,7 @@ impl<'a> Gatekeepers<'a> {
 
     /// Why the template lacks the fields that are judged here, if it comes from an older snapshot.
     fn why_fields_unknown(&self) -> Option<String> {
-        let kind = Kind::named(self.workload.kind.as_str()).filter(|_| !self.workload.is_submitted)?;
+        let kind = Kind::named(self.workload.kind.as_ref()).filter(|_| !self.workload.is_submitted)?;
         self.cluster.why_fields_unknown(kind, ADMISSION_FIELDS)
     }
 
@@ -192,7 +192,7 @@ impl<'a> Gatekeepers<'a> {
         let is_accepted = self.workload.dry_run.as_ref().is_some_and(|dry_run| dry_run.mutation.is_some());
         let reported = match (&*failure.message, failure.refuser) {
             ("", Some(refuser)) if refuser != Refuser::Other => {
-                format!("its controller reports ReplicaFailure, over the rule {}", refuser.as_str())
+                format!("its controller reports ReplicaFailure, over the rule {}", refuser.into_str())
             }
             ("", _) => "its controller reports ReplicaFailure, whose message kubectl describe shows".to_owned(),
             (message, _) => format!("its controller reports: {message}"),
@@ -201,9 +201,9 @@ impl<'a> Gatekeepers<'a> {
             // A dry run has judged the new template.
             _ if is_accepted && !is_same => return,
             // A pod that leaves gives its share back.
-            Some(Refuser::Quota) => (Rule::ResourceQuota, reported),
+            Some(Refuser::ResourceQuota) => (Rule::ResourceQuota, reported),
             Some(_) if is_same && !is_accepted => return review.refuse_on(Ground::Server, "", reported),
-            Some(Refuser::Webhook) => (Rule::AdmissionWebhook, reported),
+            Some(Refuser::AdmissionWebhook) => (Rule::AdmissionWebhook, reported),
             _ => (Rule::AdmissionPolicy, reported),
         };
         let lead = if is_accepted { "a dry run lets the pod in, but" } else { "the pods may still be refused, since" };
@@ -214,7 +214,7 @@ impl<'a> Gatekeepers<'a> {
     fn is_modelled(&self, refuser: Option<Refuser>) -> bool {
         let (cluster, namespace) = (self.cluster, &self.workload.namespace);
         let kind = match refuser {
-            Some(Refuser::Webhook | Refuser::Policy | Refuser::Other) => return false,
+            Some(Refuser::AdmissionWebhook | Refuser::AdmissionPolicy | Refuser::Other) => return false,
             Some(Refuser::PodSecurity) => {
                 return cluster.catalog().namespace_labels(namespace).contains_key(ENFORCE_LABEL);
             }
@@ -225,7 +225,7 @@ impl<'a> Gatekeepers<'a> {
             Some(Refuser::PriorityClass) => Kind::PriorityClass,
             Some(Refuser::RuntimeClass) => Kind::RuntimeClass,
             Some(Refuser::LimitRange) => Kind::LimitRange,
-            Some(Refuser::Quota | Refuser::QuotaDemand) => Kind::ResourceQuota,
+            Some(Refuser::ResourceQuota | Refuser::ResourceQuotaDemand) => Kind::ResourceQuota,
             None => return cluster.catalog().has(Kind::ResourceQuota, namespace),
         };
         cluster.why_unknown(kind).is_none()

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::request::{Context, Error, Settings, allowed, namespace_of_input, require_sight, workloads_named};
+use super::request::{Context, Error, allowed, namespace_of_input, require_sight, workloads_named};
 use crate::admit::Ground;
 use crate::advise::applying;
+use crate::advise::request::Report;
+use crate::advise::request::Request;
+use crate::advise::request::fail;
 use crate::api::latest::{CapacityPool, CapacityRequest, CapacityResponse, CapacityScaleUp, Reason, WorkloadCapacity};
-use crate::diagnose::scale_up::{Account, Outcome, given_pools, unread_pools};
+use crate::diagnose::scale_up::{Account, ScaleUpOutcome, unread_pools};
 use crate::diagnose::{Describer, Miss, Pools, limits, misses, reports, scheduler};
 use crate::index::Cluster;
 use crate::kinds::{Kind, MAX_REPLICAS};
@@ -27,14 +30,14 @@ const REPLICA_BYTES: usize = 500;
 
 pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<CapacityResponse, Error> {
     let (allowed, mut held) = (allowed(&request.allow)?, context.allowance.hold());
-    let mut base = context.branch(Rules::All, Settings::from(&request))?;
+    let mut base = context.branch(Rules::All, request.settings())?;
     let added = added_nodes::read(base.cluster().nodes(), std::mem::take(&mut request.add_nodes))?;
     let added_nodes = added.iter().map(|node| node.name.to_string()).collect();
     autoscaler::add_nodes(&mut base, added, None);
     let (namespace, mut findings, mut skipped) = (namespace_of_input(&request.namespace)?, Vec::new(), 0);
     let mut workloads: Vec<(Workload, Vec<NotChecked>)> = Vec::new();
     if request.documents.is_empty() == request.workload.is_empty() {
-        return Err(Error::Refused("give either manifests, or one workload as KIND/NAME".to_owned()));
+        fail!(Refused, "give either manifests, or one workload as KIND/NAME");
     } else if request.documents.is_empty() {
         let reference = Reference::parse(&request.workload).filter(|own| !own.name.is_empty());
         let reference = reference
@@ -63,30 +66,26 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
         }
     }
     if workloads.len() > MAX_WORKLOADS {
-        return Err(Error::TooLarge(format!(
-            "the input has more than Berth's limit of {MAX_WORKLOADS} workloads for capacity"
-        )));
+        fail!(TooLarge, "the input has more than Berth's limit of {MAX_WORKLOADS} workloads for capacity");
     }
     let cluster = base.cluster();
-    let meter = Meter { base: &base, pools: Pools::new(cluster.nodes()), scaling: Scaling::new(cluster, &[]) };
+    let measurement =
+        Measurement { base: &base, pools: Pools::new(cluster.nodes()), scaling: Scaling::new(cluster, &[]) };
     findings.extend(scheduler::assumptions(cluster));
     Ok(CapacityResponse {
         workloads: workloads
             .iter()
-            .map(|(workload, doubts)| meter.measure(workload, doubts))
+            .map(|(workload, doubts)| measurement.measure(workload, doubts))
             .collect::<Result<_, _>>()?,
         findings: allowed.report(findings),
         skipped,
-        admission: reports::admission(cluster),
-        absent_kinds: reports::absent_kinds(cluster),
-        scheduler: reports::scheduler(cluster),
-        given_pools: given_pools(cluster),
         added_nodes,
         ..CapacityResponse::default()
-    })
+    }
+    .with_settings_of(cluster))
 }
 
-struct Meter<'a> {
+struct Measurement<'a> {
     base: &'a Branch<'a>,
     pools: Pools,
     scaling: Option<Scaling>,
@@ -98,7 +97,7 @@ struct Filled<'a> {
     placed: Placed,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> Measurement<'a> {
     fn fill(
         &self,
         branch: Branch<'a>,
@@ -106,7 +105,7 @@ impl<'a> Meter<'a> {
         replicas: u32,
         order: Order,
     ) -> Result<Filled<'a>, Cancelled> {
-        let mut held = branch.allowance().hold();
+        let mut held = branch.allowance.hold();
         held.add(replicas as usize * REPLICA_BYTES)?;
         let mut branch = branch.in_order(order);
         let placed =
@@ -167,7 +166,7 @@ impl<'a> Meter<'a> {
         );
         let is_whole = !placed.is_complete() || placed.replicas < asked;
         Ok(WorkloadCapacity {
-            kind: workload.kind.as_str().to_owned(),
+            kind: workload.kind.as_ref().to_owned(),
             namespace: workload.namespace.to_string(),
             name: workload.name.to_string(),
             running,
@@ -206,13 +205,10 @@ impl Filled<'_> {
         let reason = |rule: &str, message: String| Reason { rule: rule.to_owned(), message, ..Reason::default() };
         let mut reasons = Vec::new();
         if let Attachment::Blocked(disk) = &placed.settled.attachment {
-            reasons.push(reason(Rule::MultiAttach.as_str(), limits::disk(cluster, disk)));
+            reasons.push(reason(Rule::MultiAttach.into_str(), limits::disk(cluster, disk)));
         } else if placed.lacks_nodes && with_nodes {
-            reasons = of_nodes(
-                cluster,
-                placed,
-                misses(cluster, &placed.next, cluster.nodes().all(), self.branch.allowance())?,
-            );
+            reasons =
+                of_nodes(cluster, placed, misses(cluster, &placed.next, cluster.nodes().all(), self.branch.allowance)?);
         }
         if placed.lacks_nodes {
             return Ok(reasons);
@@ -220,7 +216,7 @@ impl Filled<'_> {
         for refusal in &placed.settled.refusals {
             let is_quota = matches!(refusal.ground, Ground::Quota | Ground::QuotaDemand | Ground::EphemeralClaim);
             reasons.push(reason(
-                if is_quota { Rule::ResourceQuota.as_str() } else { "Admission" },
+                if is_quota { Rule::ResourceQuota.into_str() } else { "Admission" },
                 refusal.problem.to_string(),
             ));
         }
@@ -237,7 +233,7 @@ impl Filled<'_> {
     }
 
     fn scale_up(&self, workload: &Workload, more: u32) -> Option<CapacityScaleUp> {
-        let (cluster, log) = (self.branch.cluster(), self.branch.scale_ups());
+        let (cluster, log) = (self.branch.cluster(), &self.branch.scale_ups);
         let account = Account {
             cluster,
             scaling: self.branch.scaling()?,
@@ -245,10 +241,10 @@ impl Filled<'_> {
             answers: &log.answers,
             slots: &self.placed.settled.slots,
         };
-        let pools = account.report(Outcome::Yes, 0).pools;
+        let pools = account.report(ScaleUpOutcome::Yes, 0).pools;
         let mut limited_by = self.limits(workload, false).ok()?;
         let is_open = if log.is_refused {
-            Outcome::of_refusal(cluster, &log.answers) == Outcome::Unknown
+            ScaleUpOutcome::of_refusal(cluster, &log.answers) == ScaleUpOutcome::Unknown
         } else {
             limited_by.iter().any(|own| own.rule == "Limit")
         };

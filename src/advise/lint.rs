@@ -1,6 +1,7 @@
 //! `berth lint`: what can be said of an input with no cluster.
 
-use super::request::{Error, Settings, allowed, namespace_of_input};
+use super::request::{Error, allowed, namespace_of_input};
+use crate::advise::request::Request;
 use crate::api::latest::{CheckRequest, Finding};
 use crate::lint::{self, Submission};
 use crate::simulate::Allowance;
@@ -8,7 +9,7 @@ use crate::simulate::Allowance;
 /// The findings, and how many objects were not workloads.
 pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
     let allowed = allowed(&request.allow)?;
-    let release = Settings::from(&request).release()?.unwrap_or_default();
+    let release = request.settings().release()?.unwrap_or_default();
     let mut submission = Submission::read(
         request.documents,
         namespace_of_input(&request.namespace)?,

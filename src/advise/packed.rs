@@ -7,6 +7,7 @@ use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::request::Error;
+use crate::advise::request::fail;
 use crate::api::latest::WorkloadReport;
 use crate::diagnose::WorkloadOutcome;
 use crate::simulate::{Allowance, Held};
@@ -40,7 +41,7 @@ impl Packed {
 
     /// Every finished report passes through here, and gets its `outcome`.
     pub(super) fn body(&mut self, report: WorkloadReport) -> Result<ReportBody, Error> {
-        let outcome = WorkloadOutcome::decide(&report).as_str().to_owned();
+        let outcome = WorkloadOutcome::decide(&report).into_str().to_owned();
         let (kind, namespace, name) = Default::default();
         let bytes = WorkloadReport { kind, namespace, name, outcome, ..report }.encode_to_vec();
         if let Some(known) = self.bodies.get(bytes.as_slice()) {
@@ -90,9 +91,7 @@ impl Packed {
     fn make_room(&self, more: usize) -> Result<(), Error> {
         if self.length + more > self.limit {
             let limit = MAX_RESPONSE_BYTES >> 20;
-            return Err(Error::TooLarge(format!(
-                "the response would be larger than Berth's limit of {limit} MiB; ask for less at a time"
-            )));
+            fail!(TooLarge, "the response would be larger than Berth's limit of {limit} MiB; ask for less at a time");
         }
         Ok(())
     }

@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::dry_run::Live;
 use crate::api::latest;
 use crate::diagnose::Allowed;
+use crate::diagnose::{reports, scale_up};
 use crate::index::Cluster;
 use crate::kinds::{Kind, Object, read_machine_types, read_pools, read_scheduler_config};
 use crate::manifest::{Input, InputError};
@@ -33,6 +35,12 @@ pub enum Error {
     #[error("the caller stopped waiting")]
     Cancelled,
 }
+
+/// Returns an `Error` of this variant, with a message as `format!` takes it.
+macro_rules! fail {
+    ($variant:ident, $($message:tt)*) => { return Err($crate::advise::Error::$variant(format!($($message)*))) };
+}
+pub(super) use fail;
 
 fn unseen(namespaces: &BTreeSet<Name>) -> String {
     if namespaces.is_empty() {
@@ -67,6 +75,8 @@ pub struct Context<'a> {
     pub cluster: &'a Cluster,
     pub policy: &'a Policy,
     pub allowance: &'a Allowance,
+    /// With it, the questions that can ask for dry runs do, unless their request declines them.
+    pub live: Option<&'a Live<'a>>,
 }
 
 impl From<Cancelled> for Error {
@@ -76,46 +86,54 @@ impl From<Cancelled> for Error {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn branch(&self, rules: Rules, settings: Settings<'_>) -> Result<Branch<'a>, Error> {
+    pub fn new(cluster: &'a Cluster, policy: &'a Policy, allowance: &'a Allowance) -> Self {
+        Self { cluster, policy, allowance, live: None }
+    }
+
+    pub(super) fn branch(&self, rules: Rules, settings: Settings) -> Result<Branch<'a>, Error> {
         Ok(Branch::new(&*settings.apply(self.cluster)?, rules, self.policy, self.allowance))
     }
 }
 
 /// What a request says of the cluster. Each is empty where it says nothing.
-#[derive(Clone, Copy, Default)]
-pub struct Settings<'a> {
-    pub admission_plugins: &'a str,
-    pub kube_version: &'a str,
-    pub scheduler_config: &'a str,
-    pub pools: &'a [latest::Document],
-    pub instance_types: &'a [latest::Document],
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub admission_plugins: String,
+    pub kube_version: String,
+    pub scheduler_config: String,
+    pub pools: Vec<latest::Document>,
+    pub instance_types: Vec<latest::Document>,
 }
 
-macro_rules! settings_from {
-    ($($request:ty),*) => {$(
-        impl<'a> From<&'a $request> for Settings<'a> {
-            fn from(request: &'a $request) -> Self {
-                Self {
-                    admission_plugins: &request.admission_plugins,
-                    kube_version: &request.kube_version,
-                    scheduler_config: &request.scheduler_config,
-                    pools: &request.pools,
-                    instance_types: &request.instance_types,
+pub trait Request {
+    fn settings(&self) -> Settings;
+    fn with_settings(self, settings: Settings) -> Self;
+}
+
+macro_rules! requests {
+    ($($request:ident),*) => {$(
+        impl Request for latest::$request {
+            fn settings(&self) -> Settings {
+                Settings {
+                    admission_plugins: self.admission_plugins.clone(),
+                    kube_version: self.kube_version.clone(),
+                    scheduler_config: self.scheduler_config.clone(),
+                    pools: self.pools.clone(),
+                    instance_types: self.instance_types.clone(),
                 }
+            }
+
+            fn with_settings(self, settings: Settings) -> Self {
+                let Settings { admission_plugins, kube_version, scheduler_config, pools, instance_types } = settings;
+                Self { admission_plugins, kube_version, scheduler_config, pools, instance_types, ..self }
             }
         }
     )*};
 }
-settings_from!(
-    latest::CheckRequest,
-    latest::ExplainRequest,
-    latest::WhatIfRequest,
-    latest::AuditRequest,
-    latest::PlanRequest,
-    latest::CapacityRequest
-);
 
-impl Settings<'_> {
+requests!(CheckRequest, ExplainRequest, WhatIfRequest, AuditRequest, PlanRequest, CapacityRequest);
+
+impl Settings {
     pub fn apply(self, cluster: &Cluster) -> Result<Cow<'_, Cluster>, Error> {
         let mut cluster = Cow::Borrowed(cluster);
         if !self.admission_plugins.is_empty() {
@@ -128,7 +146,7 @@ impl Settings<'_> {
             cluster.to_mut().set_release(release);
         }
         if !self.scheduler_config.is_empty() {
-            let config = read_scheduler_config(&Input::new("scheduler_config", self.scheduler_config.to_owned()))?;
+            let config = read_scheduler_config(&Input::new("scheduler_config", self.scheduler_config.clone()))?;
             cluster.to_mut().set_scheduler_config(config.into());
         }
         if !self.pools.is_empty() || !self.instance_types.is_empty() {
@@ -139,24 +157,43 @@ impl Settings<'_> {
     }
 
     /// Its pools, and its machine types, each in place of those that are `known`.
-    pub fn given_pools(self, known: &GivenPools) -> Result<GivenPools, InputError> {
+    fn given_pools(&self, known: &GivenPools) -> Result<GivenPools, InputError> {
         let input = |document: &latest::Document| Input::new(&document.name, document.text.clone());
         let mut given = if self.pools.is_empty() { known.clone() } else { GivenPools::default() };
-        for document in self.pools {
+        for document in &self.pools {
             read_pools(&input(document), &mut given)?;
         }
         given.machine_types = if self.instance_types.is_empty() { known.machine_types.clone() } else { Vec::new() };
-        for document in self.instance_types {
+        for document in &self.instance_types {
             given.machine_types.extend(read_machine_types(&input(document))?);
         }
         Ok(given)
     }
 
-    pub(super) fn release(self) -> Result<Option<Release>, Error> {
+    pub(super) fn release(&self) -> Result<Option<Release>, Error> {
         let refusal = || Error::Refused("kube_version: write a version such as 1.31 or v1.31.4".to_owned());
-        (!self.kube_version.is_empty()).then(|| Release::parse(self.kube_version).ok_or_else(refusal)).transpose()
+        (!self.kube_version.is_empty()).then(|| Release::parse(&self.kube_version).ok_or_else(refusal)).transpose()
     }
 }
+
+/// A response that says how Berth took the cluster to be set up.
+pub(super) trait Report {
+    fn with_settings_of(self, cluster: &Cluster) -> Self;
+}
+
+macro_rules! reports {
+    ($($response:ident),*) => {$(
+        impl Report for latest::$response {
+            fn with_settings_of(self, cluster: &Cluster) -> Self {
+                let (admission, absent_kinds) = (reports::admission(cluster), reports::absent_kinds(cluster));
+                let (scheduler, given_pools) = (reports::scheduler(cluster), scale_up::given_pools(cluster));
+                Self { admission, absent_kinds, scheduler, given_pools, ..self }
+            }
+        }
+    )*};
+}
+
+reports!(CheckResponse, WhatIfResponse, EachResponse, PlanResponse, CapacityResponse, AuditResponse);
 
 /// Whether `wire` asks for every score.
 pub(super) fn all_scores(wire: i32, rules: Rules) -> Result<bool, Error> {
@@ -186,7 +223,7 @@ pub(super) fn rules_or(default: Rules, wire: i32) -> Result<Rules, Error> {
 /// The namespace for objects that name none. Each of them gets a copy of it.
 pub(super) fn namespace_of_input(namespace: &str) -> Result<&str, Error> {
     if namespace.len() > 63 {
-        return Err(Error::Refused("namespace: a namespace's name has at most 63 characters".into()));
+        fail!(Refused, "namespace: a namespace's name has at most 63 characters");
     }
     Ok(namespace_or_default(namespace))
 }
@@ -205,7 +242,7 @@ pub(super) fn workloads_named(
     require_sight(cluster, [namespace])?;
     let Some(&kind) = kinds.iter().find(|kind| reference.is_of_kind(kind.as_str())) else {
         let kinds = listing(kinds.iter().map(|kind| kind.as_str()), usize::MAX);
-        return Err(Error::Refused(format!("the kind must be one of {kinds}, and not {:?}", reference.kind)));
+        fail!(Refused, "the kind must be one of {kinds}, and not {:?}", reference.kind);
     };
     let is_named = |name: &str| reference.name.is_empty() || name == reference.name;
     let named = || cluster.catalog().of_kind(kind).filter(|(_, name, _)| is_named(name));
@@ -222,7 +259,7 @@ pub(super) fn workloads_named(
             .map(|other| format!("there is one in {other}"));
         let why = cluster.why_unknown(kind).or(elsewhere).map(|why| format!("; {why}")).unwrap_or_default();
         let name = if reference.name.is_empty() { String::new() } else { format!(" {:?}", reference.name) };
-        return Err(Error::NotFound(format!("no {}{name} is in namespace {namespace}{why}", kind.as_str())));
+        fail!(NotFound, "no {}{name} is in namespace {namespace}{why}", kind.as_str());
     }
     Ok(workloads)
 }

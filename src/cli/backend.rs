@@ -15,7 +15,6 @@ use crate::index::Cluster;
 use crate::kinds::{DEFAULT_NAMESPACE, Kind, read_scheduler_config};
 use crate::manifest::Tree;
 use crate::manifest::{Input, Secrets};
-use crate::model::autoscaling::GivenPools;
 use crate::model::{Capabilities, Name, SchedulerConfig, Sight};
 use crate::place::{Policy, Rules};
 use crate::simulate::Allowance;
@@ -71,17 +70,15 @@ impl ClusterArgs {
         if self.rules == args::Rules::Node { latest::Rules::Node } else { latest::Rules::All }.into()
     }
 
-    pub(super) fn wire_plugins(&self) -> String {
-        self.admission_plugins.map(|plugins| plugins.to_string()).unwrap_or_default()
-    }
-
-    pub(super) fn wire_version(&self) -> String {
-        self.kube_version.clone().unwrap_or_default()
-    }
-
-    /// Read here first, so that a fault is told with the file's name.
-    pub(super) fn wire_scheduler_config(&self) -> anyhow::Result<String> {
-        Ok(self.scheduler_config()?.map(|(text, _)| text).unwrap_or_default())
+    /// The scheduler's configuration is read here first, so that a fault is told with the file's name.
+    pub(super) fn settings(&self) -> anyhow::Result<Settings> {
+        Ok(Settings {
+            admission_plugins: self.admission_plugins.map(|plugins| plugins.to_string()).unwrap_or_default(),
+            kube_version: self.kube_version.clone().unwrap_or_default(),
+            scheduler_config: self.scheduler_config()?.map(|(text, _)| text).unwrap_or_default(),
+            pools: documents(&self.pools)?,
+            instance_types: documents(&self.instance_types)?,
+        })
     }
 
     /// With its text.
@@ -90,16 +87,6 @@ impl ClusterArgs {
         let input = files::read(path)?;
         let config = read_scheduler_config(&input)?;
         Ok(Some((input.text, config)))
-    }
-
-    /// The files of --pools, and those of --instance-types.
-    pub(super) fn wire_pools(&self) -> anyhow::Result<[Vec<latest::Document>; 2]> {
-        Ok([documents(&self.pools)?, documents(&self.instance_types)?])
-    }
-
-    pub(super) fn given_pools(&self) -> anyhow::Result<GivenPools> {
-        let [pools, instance_types] = &self.wire_pools()?;
-        Ok(Settings { pools, instance_types, ..Settings::default() }.given_pools(&GivenPools::default())?)
     }
 
     /// Of the cluster that `load` has returned.
@@ -139,15 +126,14 @@ impl ClusterArgs {
         let (own, Ok(other)) = (self.connection()?, runtime()?.block_on(Connection::open(access))) else {
             return Ok(false);
         };
-        Ok(own.url() == other.url()
-            && (self.namespace.is_some() || own.default_namespace() == other.default_namespace()))
+        Ok(own.url == other.url && (self.namespace.is_some() || own.namespace == other.namespace))
     }
 
     /// The namespace of objects that name none.
     pub(super) fn namespace(&self) -> anyhow::Result<String> {
         match &self.namespace {
             Some(namespace) => Ok(namespace.clone()),
-            None if self.is_live() => Ok(self.connection()?.default_namespace().to_owned()),
+            None if self.is_live() => Ok(self.connection()?.namespace.clone()),
             None if self.remote.is_some() => {
                 Ok(self.access().namespace()?.unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned()))
             }
@@ -221,12 +207,18 @@ pub(super) struct Local<'a> {
     /// The process soon ends, and taking a large index apart would only delay that, so it is leaked.
     cluster: &'static Cluster,
     policy: Policy,
+    /// These are taken out of the API server's answers.
+    secrets: Secrets,
 }
 
 impl Local<'_> {
     fn ask<Q: Clone, R>(&self, request: Q, answer: impl Fn(Context<'_>, Q) -> Result<R, Error>) -> anyhow::Result<R> {
+        let live = self.args.is_live().then(|| Live { api_server: self.args, secrets: &self.secrets });
         let ask = |cluster: &Cluster, request: Q| {
-            answer(Context { cluster, policy: &self.policy, allowance: &Allowance::default() }, request)
+            answer(
+                Context { cluster, policy: &self.policy, allowance: &Allowance::default(), live: live.as_ref() },
+                request,
+            )
         };
         let again = (*self.cluster.sight() != Sight::All).then(|| request.clone());
         match (ask(self.cluster, request), again) {
@@ -246,21 +238,6 @@ impl ApiServer for ClusterArgs {
             self.connection().and_then(|connection| Ok(runtime()?.block_on(dry_run::send_all(connection, calls))));
         sent.unwrap_or_else(|cause| vec![Reply::NoAnswer(format!("no answer: {cause:#}")); calls.len()])
     }
-}
-
-/// The questions that may ask the API server. `secrets` are taken out of its answers.
-macro_rules! live_calls {
-    ($($call:ident, $local:ident($request:ident) -> $response:ident;)*) => {
-        $(pub fn $call(&self, request: latest::$request, secrets: Secrets) -> anyhow::Result<latest::$response> {
-            match self {
-                Self::Local(local) => {
-                    let live = local.args.is_live().then_some(Live { api_server: local.args, secrets });
-                    local.ask(request, |context, request| advise::$local(context, request, live.as_ref()))
-                }
-                Self::Remote(remote) => remote.call(request, async |client, request| client.$call(request).await),
-            }
-        })*
-    };
 }
 
 macro_rules! calls {
@@ -283,7 +260,7 @@ impl<'a> Backend<'a> {
         }
         let policy = args.policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
         let cluster = Box::leak(Box::new(args.load(&needs, &mut |_, _| {})?));
-        Ok(Self::Local(Local { args, needs, cluster, policy }))
+        Ok(Self::Local(Local { args, needs, cluster, policy, secrets: Secrets::default() }))
     }
 
     pub fn has_only_own_pods(&self) -> bool {
@@ -309,13 +286,16 @@ impl<'a> Backend<'a> {
         }
     }
 
-    live_calls! {
-        check, check_live(CheckRequest) -> CheckResponse;
-        what_if, what_if_live(WhatIfRequest) -> WhatIfResponse;
-        plan, plan_live(PlanRequest) -> PlanResponse;
+    pub fn hide(&mut self, secrets: Secrets) {
+        if let Self::Local(local) = self {
+            local.secrets = secrets;
+        }
     }
 
     calls! {
+        check(CheckRequest) -> CheckResponse;
+        what_if(WhatIfRequest) -> WhatIfResponse;
+        plan(PlanRequest) -> PlanResponse;
         capacity(CapacityRequest) -> CapacityResponse;
         explain(ExplainRequest) -> CheckResponse;
         audit(AuditRequest) -> AuditResponse;

@@ -3,17 +3,20 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use super::args::Command;
 use super::args::{
     AuditArgs, CapacityArgs, CheckArgs, ClusterArgs, ExplainArgs, Format, InputArgs, OutputArgs, Scores,
 };
 use super::backend::{Backend, Needs, documents};
 use super::helm::Chart;
+use super::output::warn;
 use super::output::{ignoring_broken_pipe, print_json, print_page};
 use super::sarif;
+use crate::advise::Request;
 use crate::advise::{self};
 use crate::api::latest::{self, Finding};
+use crate::api::latest::{CheckRequest, CheckResponse};
 use crate::kinds::Kind;
-use crate::manifest::Secrets;
 use crate::model::Capabilities;
 use crate::place::Rules;
 use crate::render::{Page, reports as render};
@@ -33,52 +36,44 @@ const VOLUMES: &[Kind] = &[
 pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs) -> anyhow::Result<bool> {
     cluster.check_stdin([&args.input.files, &args.add_nodes, &args.input.values])?;
     cluster.check_one_source()?;
-    let [pools, instance_types] = cluster.wire_pools()?;
-    let request = latest::CheckRequest {
-        pools,
-        instance_types,
+    let request = CheckRequest {
         rules: cluster.wire_rules(),
-        admission_plugins: cluster.wire_plugins(),
-        kube_version: cluster.wire_version(),
-        scheduler_config: cluster.wire_scheduler_config()?,
         nodes: args.nodes,
         no_dry_run: args.no_dry_run,
         create_namespace: args.create_namespace,
         scores: wire_scores(args.scores),
         add_nodes: documents(&args.add_nodes)?,
         ..submission(&args.input, cluster.namespace()?, output)?
-    };
+    }
+    .with_settings(cluster.settings()?);
     // A chart is rendered only once the cluster is known.
     let has_no_volumes = cluster.is_live() && args.input.chart.is_none() && !advise::uses_volumes(&request)?;
-    let backend = Backend::open(
+    let mut backend = Backend::open(
         cluster,
         Needs::new(cluster.rules(), if has_no_volumes { VOLUMES } else { &[] }).or_only(&request.namespace).with_apis(),
     )?;
     let capabilities = if args.input.chart.is_some() { backend.capabilities()? } else { Capabilities::default() };
     let report = match Chart::new(cluster, &args.input, capabilities) {
-        None => backend.check(request, Secrets::default())?,
+        None => backend.check(request)?,
         Some(mut chart) => {
             chart.connect(cluster, &request.namespace);
+            backend.hide(chart.secrets());
             check_chart(&backend, &chart, request)?
         }
     };
     report_workloads(&report, output, "The input has no workloads.")
 }
 
-fn check_chart(
-    backend: &Backend<'_>,
-    chart: &Chart<'_>,
-    request: latest::CheckRequest,
-) -> anyhow::Result<latest::CheckResponse> {
-    let report = backend.check(chart.add_to(request.clone(), chart.is_deployed())?, chart.secrets())?;
+fn check_chart(backend: &Backend<'_>, chart: &Chart<'_>, request: CheckRequest) -> anyhow::Result<CheckResponse> {
+    let report = backend.check(chart.add_to(request.clone(), chart.is_deployed())?)?;
     // Where helm cannot say, only the workloads of an install tell whether the release is there already.
     if chart.is_deployed() || !report.is_upgrade {
         return Ok(report);
     }
     match chart.add_to(request, true) {
-        Ok(upgrade) => backend.check(upgrade, chart.secrets()),
+        Ok(upgrade) => backend.check(upgrade),
         Err(cause) => {
-            super::output::warn(&format!("the chart was checked as for an install, since as an upgrade {cause:#}"));
+            warn(&format!("the chart was checked as for an install, since as an upgrade {cause:#}"));
             Ok(report)
         }
     }
@@ -86,8 +81,10 @@ fn check_chart(
 
 pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) -> anyhow::Result<bool> {
     let namespace = cluster.namespace.clone().unwrap_or_else(|| crate::kinds::DEFAULT_NAMESPACE.to_owned());
-    let mut request =
-        latest::CheckRequest { kube_version: cluster.wire_version(), ..submission(&args, namespace, output)? };
+    let mut request = CheckRequest {
+        kube_version: cluster.kube_version.clone().unwrap_or_default(),
+        ..submission(&args, namespace, output)?
+    };
     if let Some(chart) = Chart::new(cluster, &args, Capabilities::default()) {
         request = chart.add_to(request, false)?;
     }
@@ -98,28 +95,24 @@ pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) 
 }
 
 pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainArgs) -> anyhow::Result<bool> {
-    let [pools, instance_types] = cluster.wire_pools()?;
     let request = latest::ExplainRequest {
-        pools,
-        instance_types,
         pod: args.pod.unwrap_or_default(),
         selector: args.selector.clone().unwrap_or_default(),
-        admission_plugins: cluster.wire_plugins(),
-        kube_version: cluster.wire_version(),
-        scheduler_config: cluster.wire_scheduler_config()?,
         namespace: cluster.namespace()?,
         all_namespaces: args.all_namespaces,
         rules: cluster.wire_rules(),
         nodes: args.nodes,
         scores: wire_scores(args.scores),
         allow: output.allowed_codes(),
-    };
+        ..Default::default()
+    }
+    .with_settings(cluster.settings()?);
     // Whatever the rules, the pods to explain must be read.
     let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace))?.explain(request)?;
     report_workloads(&report, output, "No pod is Pending here. Use -A for every namespace, or name a pod.")
 }
 
-fn report_workloads(report: &latest::CheckResponse, output: &OutputArgs, if_none: &str) -> anyhow::Result<bool> {
+fn report_workloads(report: &CheckResponse, output: &OutputArgs, if_none: &str) -> anyhow::Result<bool> {
     emit(output, report, || sarif::with_verdicts(report), |page| render::check(page, report, if_none))?;
     Ok(output.passes_check(report))
 }
@@ -131,19 +124,15 @@ fn wire_scores(scores: Scores) -> i32 {
 pub(super) fn capacity(cluster: &ClusterArgs, output: &OutputArgs, args: CapacityArgs) -> anyhow::Result<bool> {
     cluster.check_stdin([&args.files, &args.add_nodes])?;
     anyhow::ensure!(cluster.rules() == Rules::All, "capacity needs all rules, since the node rules count no room");
-    let [pools, instance_types] = cluster.wire_pools()?;
     let request = latest::CapacityRequest {
         documents: documents(&args.files)?,
         workload: args.workload.unwrap_or_default(),
         namespace: cluster.namespace()?,
         allow: output.allowed_codes(),
-        admission_plugins: cluster.wire_plugins(),
-        kube_version: cluster.wire_version(),
-        scheduler_config: cluster.wire_scheduler_config()?,
-        pools,
-        instance_types,
         add_nodes: documents(&args.add_nodes)?,
-    };
+        ..Default::default()
+    }
+    .with_settings(cluster.settings()?);
     let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace).with_apis())?
         .capacity(request)?;
     emit(output, &report, || report.findings.clone(), |page| render::capacity(page, &report))?;
@@ -152,25 +141,21 @@ pub(super) fn capacity(cluster: &ClusterArgs, output: &OutputArgs, args: Capacit
 }
 
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
-    let [pools, instance_types] = cluster.wire_pools()?;
     let (needs, own) = (Needs::new(cluster.rules(), &[]), cluster.namespace()?);
     let backend = Backend::open(cluster, if args.all_namespaces { needs } else { needs.or_only(&own) })?;
     let is_named = cluster.namespace.is_some() && !args.all_namespaces;
     let namespace = if is_named || backend.has_only_own_pods() { own.clone() } else { String::new() };
     let request = latest::AuditRequest {
-        pools,
-        instance_types,
         namespace,
-        admission_plugins: cluster.wire_plugins(),
-        kube_version: cluster.wire_version(),
-        scheduler_config: cluster.wire_scheduler_config()?,
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
-    };
+        ..Default::default()
+    }
+    .with_settings(cluster.settings()?);
     let report = match backend.audit(request.clone()) {
         Err(error) if !args.all_namespaces && request.namespace.is_empty() && is_denied(&error) => {
             let report = backend.audit(latest::AuditRequest { namespace: own.clone(), ..request })?;
-            super::output::warn(&format!("you may not list the pods of all namespaces, so this is for {own} alone"));
+            warn(&format!("you may not list the pods of all namespaces, so this is for {own} alone"));
             report
         }
         report => report?,
@@ -189,7 +174,7 @@ pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
     match args.capabilities(&cluster) {
         Ok(capabilities) => cluster.set_capabilities(capabilities),
         Err(cause) => {
-            super::output::warn(&format!("the snapshot will not say which APIs the cluster serves: {cause:#}"));
+            warn(&format!("the snapshot will not say which APIs the cluster serves: {cause:#}"));
         }
     }
     if args.kube_version.is_some() {
@@ -199,8 +184,8 @@ pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
     ignoring_broken_pipe(snapshot.write(&cluster, &mut out).and_then(|()| out.flush())).map(|()| true)
 }
 
-fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyhow::Result<latest::CheckRequest> {
-    Ok(latest::CheckRequest {
+fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyhow::Result<CheckRequest> {
+    Ok(CheckRequest {
         documents: documents(&args.files)?,
         values: documents(&args.values)?,
         allow: output.allowed_codes(),
@@ -209,10 +194,10 @@ fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyho
     })
 }
 
-pub(super) fn files(command: &super::args::Command, cluster: &ClusterArgs) -> sarif::Files {
+pub(super) fn files(command: &Command, cluster: &ClusterArgs) -> sarif::Files {
     let input = match command {
-        super::args::Command::Check(args) => Some(&args.input),
-        super::args::Command::Lint(input) => Some(input),
+        Command::Check(args) => Some(&args.input),
+        Command::Lint(input) => Some(input),
         _ => None,
     };
     let chart = input.and_then(|input| input.chart.as_ref()).map(PathBuf::from).filter(|path| path.is_dir());

@@ -11,7 +11,7 @@ use crate::model::Rule;
 impl OutputArgs {
     /// What a request takes of `--allow`. The rules are for this side alone.
     pub(super) fn allowed_codes(&self) -> Vec<String> {
-        self.allow.iter().filter(|name| Rule::named(name.trim()).is_none()).cloned().collect()
+        self.allow.iter().filter(|name| name.trim().parse::<Rule>().is_err()).cloned().collect()
     }
 
     fn allows(&self, not_checked: &[NotChecked]) -> bool {
@@ -61,7 +61,7 @@ impl OutputArgs {
             !self.strict
                 || case.unknown == 0
                 || !case.not_checked.is_empty()
-                || self.allows_rule(Rule::Controller.as_str())
+                || self.allows_rule(Rule::Controller.into_str())
         };
         let passes = |case: &Case| case.survives && is_known(case) && self.passes(&case.findings, &case.not_checked);
         self.heed_staleness(report.stale)

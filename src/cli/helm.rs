@@ -19,10 +19,10 @@ pub(super) struct Chart<'a> {
     cluster: Capabilities,
     /// The flags by which helm reaches the same live cluster, where there is one.
     connection: Option<Vec<OsString>>,
-    release: Release,
+    release: HelmRelease,
 }
 
-enum Release {
+enum HelmRelease {
     Deployed(Deployed),
     Absent,
     Unknown,
@@ -48,7 +48,7 @@ impl<'a> Chart<'a> {
             args,
             cluster: capabilities,
             connection: None,
-            release: Release::Unknown,
+            release: HelmRelease::Unknown,
         })
     }
 
@@ -62,9 +62,9 @@ impl<'a> Chart<'a> {
         connection.extend(flags("kube-as-group", &cluster.impersonate_groups));
         connection.extend(cluster.kubeconfig.iter().flat_map(|path| [OsString::from("--kubeconfig"), path.into()]));
         self.release = match self.read_release(&connection, namespace) {
-            Ok(deployed) => Release::Deployed(deployed),
-            Err(cause) if cause.to_string().ends_with("release: not found") => Release::Absent,
-            Err(_) => Release::Unknown,
+            Ok(deployed) => HelmRelease::Deployed(deployed),
+            Err(cause) if cause.to_string().ends_with("release: not found") => HelmRelease::Absent,
+            Err(_) => HelmRelease::Unknown,
         };
         // In the cluster, helm would go by the cluster's version.
         self.connection = cluster.kube_version.is_none().then_some(connection);
@@ -86,7 +86,7 @@ impl<'a> Chart<'a> {
     }
 
     pub fn is_deployed(&self) -> bool {
-        matches!(self.release, Release::Deployed(_))
+        matches!(self.release, HelmRelease::Deployed(_))
     }
 
     /// `helm upgrade` takes the stored values when it is told to, and when it is given no others.
@@ -97,7 +97,7 @@ impl<'a> Chart<'a> {
     }
 
     fn stored_values(&self) -> Option<&str> {
-        if let Release::Deployed(deployed) = &self.release { deployed.values.as_deref() } else { None }
+        if let HelmRelease::Deployed(deployed) = &self.release { deployed.values.as_deref() } else { None }
     }
 
     fn sets(&self) -> Vec<OsString> {
@@ -158,16 +158,16 @@ impl<'a> Chart<'a> {
         let upgrade = upgrade.and_then(Result::ok);
         let uses = |is_use: fn(&str) -> bool| has_template_line(&Path::new(name).join("templates"), is_use);
         let mut chart = latest::Chart {
-            lacks_stored_values: matches!(self.release, Release::Unknown) && self.reuses_values(),
+            lacks_stored_values: matches!(self.release, HelmRelease::Unknown) && self.reuses_values(),
             lacks_revision: upgrade.is_none()
-                && !matches!(self.release, Release::Absent)
+                && !matches!(self.release, HelmRelease::Absent)
                 && uses(|line| line.contains(".Release.Revision")),
-            is_new_release: matches!(self.release, Release::Absent),
+            is_new_release: matches!(self.release, HelmRelease::Absent),
             force_conflicts: args.force_conflicts,
             refusal,
             ..latest::Chart::default()
         };
-        if let Release::Deployed(deployed) = &self.release {
+        if let HelmRelease::Deployed(deployed) = &self.release {
             chart.deployed = Some(Document { name: "<helm get manifest>".to_owned(), text: deployed.manifest.clone() });
             chart.is_server_side = deployed.is_server_side;
         }

@@ -25,11 +25,11 @@ pub(super) fn print_all(cluster: &ClusterArgs, output: &OutputArgs) -> anyhow::R
     let mut page = Page::whole();
     for profile in &profiles {
         let scores =
-            Vec::from_iter(profile.scores.iter().map(|(plugin, weight)| format!("{} {weight}", plugin.as_str())));
+            Vec::from_iter(profile.scores.iter().map(|(plugin, weight)| format!("{} {weight}", plugin.into_str())));
         page.line(0, &profile.name);
         page.line(2, format!("filters: {}", or_none(filters(profile).join(", "))));
         page.line(2, format!("scores: {}", or_none(scores.join(", "))));
-        page.line(2, format!("scoring strategy: {}", profile.strategy.as_str()));
+        page.line(2, format!("scoring strategy: {}", profile.strategy.into_str()));
         page.line(2, format!("preemption: {}", if profile.preempts { "on" } else { "off" }));
         for unknown in not_checked(profile, &extenders) {
             page.line(2, format!("not checked: {unknown}"));
@@ -66,12 +66,12 @@ fn or_none(list: String) -> String {
 }
 
 fn as_json(profile: &Profile, extenders: &[Extender]) -> Json {
-    let scores: Json = profile.scores.iter().map(|(plugin, weight)| (plugin.as_str(), *weight)).collect();
+    let scores: Json = profile.scores.iter().map(|(plugin, weight)| (plugin.into_str(), *weight)).collect();
     json!({
         "name": profile.name.as_str(),
         "filters": filters(profile),
         "scores": scores,
-        "scoringStrategy": profile.strategy.as_str(),
+        "scoringStrategy": profile.strategy.into_str(),
         "preempts": profile.preempts,
         "notChecked": not_checked(profile, extenders),
         "ignored": profile.strays,

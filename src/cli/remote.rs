@@ -1,14 +1,13 @@
 //! The client side of `--remote`.
 
 use std::net::IpAddr;
-use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::runtime::Runtime;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Uri};
+use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Code, Request, Response, Status};
 
 use super::args::{ClusterArgs, TlsArgs};
@@ -16,6 +15,7 @@ use crate::advise::MAX_RESPONSE_BYTES;
 use crate::api::latest::placement_client::PlacementClient;
 use crate::api::{self, latest};
 use crate::model::Capabilities;
+use crate::serve::pem::ClientFiles;
 use crate::source::connection;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
@@ -34,9 +34,10 @@ pub(super) struct Remote {
 pub(super) struct Denied(String);
 
 impl TlsArgs {
-    pub(super) fn identity(&self) -> anyhow::Result<Option<(&Path, &Path)>> {
+    pub(super) fn files(&self) -> anyhow::Result<ClientFiles<'_>> {
         anyhow::ensure!(self.tls_cert.is_some() == self.tls_key.is_some(), "--tls-cert and --tls-key go together");
-        Ok(self.tls_cert.as_deref().zip(self.tls_key.as_deref()))
+        let identity = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
+        Ok(ClientFiles { authority: self.tls_ca.as_deref(), identity })
     }
 
     /// `address` with a scheme: https if any TLS flag is given. A flag with http:// is refused, not ignored.
@@ -63,14 +64,7 @@ impl Remote {
         let endpoint = Endpoint::from_shared(url.clone()).with_context(|| format!("--remote {url:?} is not a URL"))?;
         let mut endpoint = endpoint.connect_timeout(CONNECT_WITHIN).timeout(timeout);
         if url.starts_with("https://") {
-            let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-            let mut tls = match &args.tls.tls_ca {
-                Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),
-                None => ClientTlsConfig::new().with_native_roots(),
-            };
-            if let Some((cert, key)) = args.tls.identity()? {
-                tls = tls.identity(Identity::from_pem(read(cert)?, read(key)?));
-            }
+            let mut tls = args.tls.files()?.for_grpc()?;
             if let Some(name) = &args.tls.tls_server_name {
                 tls = tls.domain_name(name);
             }

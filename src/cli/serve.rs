@@ -8,14 +8,14 @@ use hyper::header::HeaderValue;
 use super::args::{ClusterArgs, LogFormat, ServeArgs, UiArgs};
 use super::backend::Needs;
 use super::remote::{Remote, runtime};
-use crate::model::Release;
 use crate::render::html::parts::Visit;
 use crate::serve::tls::TlsFiles;
-use crate::serve::{self, Addresses, Options, Settings, Source, WebhookOptions, local_ui, telemetry};
+use crate::serve::{self, Addresses, Options, Source, WebhookOptions, local_ui, telemetry};
+use crate::source::{kinds, skipping_all_but};
 
 pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool> {
     cluster.check_one_source()?;
-    let identity = cluster.tls.identity()?;
+    let identity = cluster.tls.files()?.identity;
     anyhow::ensure!(
         identity.is_some() || args.tls_client_ca.is_none(),
         "--tls-client-ca needs --tls-cert and --tls-key"
@@ -42,7 +42,6 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
         grpc_addr: args.grpc_addr,
         extender_addr: args.extender_addr,
         ops_addr: args.ops_addr,
-        settings: settings(cluster)?,
         tls: identity.map(|(cert, key)| files(cert.into(), key.into(), args.tls_client_ca)),
         allow_unauthenticated: args.allow_unauthenticated,
         drain_delay: args.drain_delay,
@@ -75,26 +74,18 @@ pub(super) fn ui(cluster: &ClusterArgs, args: &UiArgs) -> anyhow::Result<bool> {
         local_ui::relay(&remote.endpoint, token, args.addr, announce)?;
     } else {
         telemetry::init_logs(false);
-        local_ui::run(source(cluster)?, &settings(cluster)?, args.addr, !cluster.demo, announce)?;
+        local_ui::run(source(cluster)?, args.addr, !cluster.demo, announce)?;
     }
     Ok(true)
 }
 
-fn settings(cluster: &ClusterArgs) -> anyhow::Result<Settings> {
-    Ok(Settings {
-        policy: cluster.policy.clone(),
-        plugins: cluster.admission_plugins,
-        release: cluster.kube_version.as_deref().and_then(Release::parse),
-        scheduler_config: cluster.scheduler_config()?.map(|(_, config)| config.into()),
-        given_pools: cluster.given_pools()?.into(),
-    })
-}
-
-fn source(cluster: &ClusterArgs) -> anyhow::Result<Source> {
-    if cluster.is_live() {
-        return Ok(Source::Watch(cluster.access(), cluster.rules()));
-    }
-    Ok(Source::Fixed(Box::new(cluster.load(&Needs::new(cluster.rules(), &[]), &mut |_, _| {})?)))
+fn source(args: &ClusterArgs) -> anyhow::Result<Source> {
+    let (settings, watched) = (args.settings()?, args.is_live().then(|| (args.access(), args.rules())));
+    let cluster = match watched {
+        Some((_, rules)) => skipping_all_but(kinds(rules)),
+        None => args.load(&Needs::new(args.rules(), &[]), &mut |_, _| {})?,
+    };
+    Ok(Source { cluster: settings.apply(&cluster)?.into_owned(), watched, policy: args.policy.clone() })
 }
 
 fn what_to_try(Addresses { grpc, extender, ops, .. }: Addresses) -> String {

@@ -9,9 +9,10 @@ use super::args::{Change, ClusterArgs, Each, Help, OutputArgs, WhatIfArgs};
 use super::backend::{Backend, Needs, QUIET_FOR, documents};
 use super::commands::emit;
 use crate::advise;
+use crate::advise::Request;
 use crate::api::latest::{self, Document, WhatIfRequest, what_if_request};
 use crate::kinds::Kind;
-use crate::manifest::{Input, Secrets};
+use crate::manifest::Input;
 use crate::render::reports as render;
 use crate::source::files;
 
@@ -30,20 +31,15 @@ pub(super) fn run(cluster: &ClusterArgs, output: &OutputArgs, args: WhatIfArgs) 
             (nodes.request(what_if_request::Change::Remove(latest::Remove { deleted })), each.each)
         }
     };
-    let [pools, instance_types] = cluster.wire_pools()?;
     let request = WhatIfRequest {
-        pools,
-        instance_types,
         add_nodes: documents(&args.add_nodes)?,
         accept_scale_up: output.accept.contains(&Help::ScaleUp),
-        admission_plugins: cluster.wire_plugins(),
-        kube_version: cluster.wire_version(),
-        scheduler_config: cluster.wire_scheduler_config()?,
         rules: cluster.wire_rules(),
         allow: output.allowed_codes(),
         no_dry_run: args.no_dry_run,
         ..request
-    };
+    }
+    .with_settings(cluster.settings()?);
     match each {
         Some(unit) => for_each(cluster, output, request, unit),
         None => one(cluster, output, request),
@@ -55,7 +51,7 @@ fn needs(cluster: &ClusterArgs) -> anyhow::Result<Needs> {
 }
 
 fn one(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest) -> anyhow::Result<bool> {
-    let report = Backend::open(cluster, needs(cluster)?)?.what_if(request, Secrets::default())?;
+    let report = Backend::open(cluster, needs(cluster)?)?.what_if(request)?;
     emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
     Ok(output.passes_what_if(&report))
 }
@@ -93,9 +89,10 @@ fn plan(
     no_dry_run: bool,
 ) -> anyhow::Result<bool> {
     cluster.check_stdin([&vec![file.to_owned()], add_nodes])?;
-    let (runbook, [pools, instance_types]) = (files::read(file)?, cluster.wire_pools()?);
+    let runbook = files::read(file)?;
+    let parsed = advise::read_runbook(&runbook)?;
     if cluster.is_live()
-        && let Some(named) = advise::named_cluster(&runbook)?
+        && let Some(named) = &parsed.named_cluster
         && !cluster.is_reached_by(named.kubeconfig.as_deref(), named.context.as_deref())?
     {
         let cause =
@@ -104,31 +101,27 @@ fn plan(
     }
     let request = latest::PlanRequest {
         no_dry_run,
-        files: applied_files(&runbook, file.parent().unwrap_or(Path::new("")))?,
+        files: applied_files(&runbook, &parsed, file.parent().unwrap_or(Path::new("")))?,
         plan: Some(Document { name: runbook.name, text: runbook.text }),
         namespace: cluster.namespace()?,
         rules: cluster.wire_rules(),
         accept_scale_up: output.accept.contains(&Help::ScaleUp),
         allow: output.allowed_codes(),
-        admission_plugins: cluster.wire_plugins(),
-        kube_version: cluster.wire_version(),
-        scheduler_config: cluster.wire_scheduler_config()?,
-        pools,
-        instance_types,
         add_nodes: documents(add_nodes)?,
-    };
-    let report =
-        Backend::open(cluster, Needs::new(cluster.rules(), &[]).with_apis())?.plan(request, Secrets::default())?;
+        ..Default::default()
+    }
+    .with_settings(cluster.settings()?);
+    let report = Backend::open(cluster, Needs::new(cluster.rules(), &[]).with_apis())?.plan(request)?;
     emit(output, &report, || report.findings.clone(), |page| render::plan(page, &report))?;
     Ok(output.passes_plan(&report))
 }
 
 /// Each under the name that the runbook has for it. A path is from the current folder, as it would be for the shell, or
 /// else from the runbook's.
-fn applied_files(runbook: &Input, folder: &Path) -> anyhow::Result<Vec<Document>> {
+fn applied_files(runbook: &Input, parsed: &advise::Runbook, folder: &Path) -> anyhow::Result<Vec<Document>> {
     let (mut documents, mut seen) = (Vec::new(), BTreeSet::new());
-    for (line, written) in advise::applied_paths(runbook)? {
-        let path = Some(PathBuf::from(&written)).filter(|path| path.exists()).unwrap_or_else(|| folder.join(&written));
+    for (line, written) in parsed.applied_paths() {
+        let path = Some(PathBuf::from(written)).filter(|path| path.exists()).unwrap_or_else(|| folder.join(written));
         let at_line = |cause| runbook.error(Some(line), format!("{cause}"));
         for file in files::expand(std::slice::from_ref(&path)).map_err(at_line)? {
             let inside = file.strip_prefix(&path).ok().filter(|rest| !rest.as_os_str().is_empty());

@@ -4,7 +4,8 @@ use crate::api::latest;
 use crate::model::Rule;
 use crate::model::{Key, Pod};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub enum Severity {
     Error,
     Warning,
@@ -12,20 +13,9 @@ pub enum Severity {
 }
 
 impl Severity {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-            Self::Note => "note",
-        }
-    }
-
     /// A report from a server carries it as text.
     pub fn of(finding: &latest::Finding) -> Self {
-        [Self::Error, Self::Warning]
-            .into_iter()
-            .find(|severity| severity.as_str() == finding.severity)
-            .unwrap_or(Self::Note)
+        finding.severity.parse().unwrap_or(Self::Note)
     }
 }
 
@@ -147,21 +137,15 @@ impl Code {
         Self::ALL.iter().copied().find(|code| code.as_str() == name)
     }
 
-    /// A finding about `object`, with no place in a file.
     /// Whether it sums up what the blocked pods of a report each say of themselves.
     pub fn is_about_drain(self) -> bool {
         matches!(self, Self::DrainRefused | Self::DrainHangs)
     }
 
+    /// A finding about `object`, with no place in a file.
     pub fn about(self, object: impl Into<String>, message: impl Into<String>) -> Finding {
-        Finding {
-            code: self,
-            severity: self.severity(),
-            object: object.into(),
-            message: message.into(),
-            pod: None,
-            location: None,
-        }
+        let (object, message) = (object.into(), message.into());
+        Finding { code: self, severity: self.severity(), object, message, pod: None, location: None }
     }
 
     pub fn about_pod(self, pod: &Pod, message: impl Into<String>) -> Finding {
@@ -202,7 +186,7 @@ impl Finding {
     fn into_message(self) -> latest::Finding {
         let mut message = latest::Finding {
             code: self.code.as_str().to_owned(),
-            severity: self.severity.as_str().to_owned(),
+            severity: self.severity.into_str().to_owned(),
             message: self.message,
             object: self.object,
             ..latest::Finding::default()
@@ -256,7 +240,7 @@ impl Allowed {
     /// A rule of `notChecked` is taken too. It silences nothing, and only `--strict` minds it.
     pub fn parse<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
         let code = |name: &str| Code::named(name).ok_or_else(|| format!("{name:?} is not a finding code"));
-        let codes = names.into_iter().map(str::trim).filter(|name| !name.is_empty() && Rule::named(name).is_none());
+        let codes = names.into_iter().map(str::trim).filter(|name| !name.is_empty() && name.parse::<Rule>().is_err());
         codes.map(code).collect::<Result<_, _>>().map(Self)
     }
 

@@ -71,6 +71,6 @@ pub fn unmade(unmade: &Unmade) -> Option<Finding> {
         }
         Cause::Reported(message) => format!("the controller reports: {message}"),
     };
-    let object = format!("{}/{}/{}", unmade.workload.kind, unmade.namespace, unmade.workload.name);
+    let object = unmade.workload.id(&unmade.namespace);
     Some(Code::PodsNotCreated.about(object, format!("{} never made, since {cause}", count(unmade.missing, "pod"))))
 }

@@ -47,7 +47,7 @@ fn faults(own: &Toleration, taint: &Taint) -> Vec<String> {
         });
     }
     if !own.effect.covers(taint.effect) {
-        faults.push(format!("effect {} where the taint has {}", own.effect.as_str(), taint.effect.as_str()));
+        faults.push(format!("effect {} where the taint has {}", own.effect.as_str(), taint.effect.into_str()));
     }
     faults
 }

@@ -5,7 +5,8 @@ use super::verdict::Verdict;
 use crate::api::latest::WorkloadReport;
 
 /// What was not checked is left aside here, and `--strict` minds that by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub enum WorkloadOutcome {
     Fits,
     /// It fits, unless another workload of the input preempts.
@@ -17,27 +18,17 @@ pub enum WorkloadOutcome {
     Fails,
 }
 
-const NAMES: [(WorkloadOutcome, &str); 7] = [
-    (WorkloadOutcome::Fits, "fits"),
-    (WorkloadOutcome::Displaced, "displaced"),
-    (WorkloadOutcome::NeedsPreemption, "needs-preemption"),
-    (WorkloadOutcome::NeedsScaleUp, "needs-scale-up"),
-    (WorkloadOutcome::NeedsEither, "needs-either"),
-    (WorkloadOutcome::NeedsBoth, "needs-both"),
-    (WorkloadOutcome::Fails, "fails"),
-];
-
 impl WorkloadOutcome {
     /// For a report that is otherwise complete.
     pub fn decide(report: &WorkloadReport) -> Self {
         let preemption = report.preemption.as_ref();
         let by_preemption = preemption.map(|preemption| preemption.placeable == report.replicas);
         let by_scale_up =
-            report.scale_up.as_ref().is_some_and(|scaled| match scale_up::Outcome::parse(&scaled.outcome) {
-                scale_up::Outcome::Yes => true,
+            report.scale_up.as_ref().is_some_and(|scaled| match scale_up::ScaleUpOutcome::parse(&scaled.outcome) {
+                scale_up::ScaleUpOutcome::Yes => true,
                 // Every replica has a node, and something was not checked.
-                scale_up::Outcome::Unknown => report.replicas > 0 && scaled.placeable == report.replicas,
-                scale_up::Outcome::No => false,
+                scale_up::ScaleUpOutcome::Unknown => report.replicas > 0 && scaled.placeable == report.replicas,
+                scale_up::ScaleUpOutcome::No => false,
             });
         // The scheduler evicts before an autoscaler acts, so a scale-up is all it takes only if nobody is evicted.
         let evicts = preemption.is_some_and(|preemption| !preemption.victims.is_empty());
@@ -53,13 +44,9 @@ impl WorkloadOutcome {
         }
     }
 
-    pub fn as_str(self) -> &'static str {
-        NAMES[self as usize].1
-    }
-
     /// A word that this version does not know is taken to fail.
     pub fn of(report: &WorkloadReport) -> Self {
-        NAMES.into_iter().find(|(_, name)| *name == report.outcome).map_or(Self::Fails, |(outcome, _)| outcome)
+        report.outcome.parse().unwrap_or(Self::Fails)
     }
 
     pub fn passes(self, accepts_preemption: bool, accepts_scale_up: bool) -> bool {

@@ -29,7 +29,7 @@ pub struct Account {
 
 /// `after` is a preempting fork of `before`, on which `placeable` replicas of one workload have a node.
 pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result<Account, Cancelled> {
-    let (cluster, own) = (before.cluster(), after.preemptions().len());
+    let (cluster, own) = (before.cluster(), after.preemption.log.done.len());
     let outcome = simulate::follow_victims(before, after, nearest_miss)?;
     let doubts = outcome.doubts.iter().filter_map(|doubt| doubt_entry(cluster, doubt));
     // The other doubts are about the victims, whose outcomes tell them.
@@ -49,7 +49,7 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
         for (pod, slot) in preemptions.iter().flat_map(|one| one.victims.iter().map(|pod| (pod, one.slot))) {
             let departure = departures.get(&pod.key());
             victims.push(Victim {
-                outcome: departure.map(|own| fates::outcome(&own.fate).as_str().to_owned()),
+                outcome: departure.map(|own| fates::outcome(&own.fate).into_str().to_owned()),
                 to_node: departure.and_then(|own| own.to()).map(|to| cluster.nodes().node(to).name.to_string()),
                 detail: departure
                     .filter(|_| cluster.sight().shows(&pod.namespace))
@@ -115,7 +115,7 @@ pub fn add_victims(branch: &Branch<'_>, fit: &Fit, among: &SlotSet, nodes: &mut 
     if nodes.is_empty() {
         return Ok(());
     }
-    let (cluster, mut held) = (branch.cluster(), branch.allowance().hold());
+    let (cluster, mut held) = (branch.cluster(), branch.allowance.hold());
     for candidate in simulate::preemption::candidates(branch, fit, among).candidates {
         let report = &mut nodes[cluster.nodes().rank(candidate.slot) as usize];
         report.victims = candidate.victims.iter().map(|pod| victim(cluster, pod, candidate.slot)).collect();

@@ -30,7 +30,7 @@ pub fn ranking(cluster: &Cluster, fit: &Fit, policy: &Policy) -> Ranking {
 }
 
 fn node_reports(branch: &Branch<'_>, fit: &Fit, scoring: Option<&Scoring>) -> Result<Vec<NodeReport>, Cancelled> {
-    let (cluster, policy) = (branch.cluster(), branch.policy());
+    let (cluster, policy) = (branch.cluster(), branch.policy);
     let (nodes, feasible) = (cluster.nodes(), fit.feasible());
     let (ranking, describer) = (ranking(cluster, fit, policy), Describer::new(cluster, fit));
     let report = |&slot: &Slot| {
@@ -46,7 +46,7 @@ fn node_reports(branch: &Branch<'_>, fit: &Fit, scoring: Option<&Scoring>) -> Re
         let scores = scoring.map_or_else(steering, |scoring| scores::by_plugin(scoring, slot));
         NodeReport { name, feasible: true, scores, ..NodeReport::default() }
     };
-    charged(nodes.in_name_order().iter().map(report), branch.allowance())
+    charged(nodes.in_name_order().iter().map(report), branch.allowance)
 }
 
 /// Stops making `parts` once they are too many, or nobody waits for them.
@@ -126,7 +126,7 @@ pub fn closed_pools(
 
 /// The pools with a feasible node, the most preferred first.
 pub fn open_pools(branch: &Branch<'_>, fit: &Fit, pools: &Pools) -> Result<Vec<PoolReport>, Cancelled> {
-    let (cluster, policy, mut held) = (branch.cluster(), branch.policy(), branch.allowance().hold());
+    let (cluster, policy, mut held) = (branch.cluster(), branch.policy, branch.allowance.hold());
     let (nodes, feasible) = (cluster.nodes(), fit.feasible());
     let mut unreported = feasible.clone();
     let mut reports = Vec::new();
@@ -177,7 +177,7 @@ pub fn names(cluster: &Cluster, slots: &[Slot]) -> Vec<String> {
 /// The part of a report that is about the first replica.
 pub fn first_replica(branch: &Branch<'_>, fit: &Fit, detail: Detail) -> Result<WorkloadReport, Cancelled> {
     let (cluster, feasible) = (branch.cluster(), fit.feasible().len() as u32);
-    let scoring = detail.all_scores.then(|| Scoring::new(cluster, fit, &fit.feasible(), branch.policy()));
+    let scoring = detail.all_scores.then(|| Scoring::new(cluster, fit, &fit.feasible(), branch.policy));
     let winners = scoring.iter().flat_map(|scoring| cluster.nodes().first_by_name(&scoring.winners(), usize::MAX));
     Ok(WorkloadReport {
         feasible_nodes: feasible,
@@ -196,14 +196,14 @@ pub fn not_checked(mut entries: Vec<NotChecked>) -> Vec<latest::NotChecked> {
     entries.dedup();
     entries
         .into_iter()
-        .map(|entry| latest::NotChecked { rule: entry.rule.as_str().to_owned(), message: entry.message })
+        .map(|entry| latest::NotChecked { rule: entry.rule.into_str().to_owned(), message: entry.message })
         .collect()
 }
 
 pub fn admission(cluster: &Cluster) -> Option<latest::Admission> {
     Some(latest::Admission {
         plugins: cluster.plugins()?.names(),
-        platform: cluster.nodes().platform().map(|platform| platform.as_str().to_owned()),
+        platform: cluster.nodes().platform().map(|platform| platform.into_str().to_owned()),
         given: cluster.given_plugins().is_some(),
     })
 }

@@ -9,7 +9,7 @@ use crate::model::words::count;
 use crate::place::{Outvoted, Scoring};
 
 pub fn by_plugin(scoring: &Scoring, slot: Slot) -> BTreeMap<String, u32> {
-    scoring.of(slot).map(|(plugin, score)| (plugin.as_str().to_owned(), score)).collect()
+    scoring.of(slot).map(|(plugin, score)| (plugin.into_str().to_owned(), score)).collect()
 }
 
 /// `NodeAffinity puts b ahead of a by 40, and PodTopologySpread outvotes that with 86 (in all, b has 590 and a has 612)`.
@@ -21,8 +21,8 @@ pub fn outvoted(nodes: &NodeIndex, outvoted: &Outvoted) -> String {
     format!(
         "{} puts {rival} ahead of {node} by {liking}, and {} outvotes that with {lead}{help} \
          (in all, {rival} has {rivals} and {node} has {own})",
-        preference.as_str(),
-        by.as_str()
+        preference.into_str(),
+        by.into_str()
     )
 }
 

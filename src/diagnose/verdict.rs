@@ -3,7 +3,8 @@
 use crate::api::latest::{Eviction, WorkloadReport};
 use crate::model::{NotChecked, Rule};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub enum Verdict {
     Fits,
     Partial,
@@ -13,16 +14,6 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Fits => "fits",
-            Self::Partial => "partial",
-            Self::Unschedulable => "unschedulable",
-            Self::Unknown => "unknown",
-            Self::Invalid => "invalid",
-        }
-    }
-
     /// For replicas that no rule refuses. A missing score changes only which node they get.
     pub fn unless(not_checked: &[NotChecked]) -> Self {
         if not_checked.iter().all(|entry| entry.rule == Rule::Scores) { Self::Fits } else { Self::Unknown }
@@ -30,12 +21,12 @@ impl Verdict {
 
     /// `None` for a word that this version does not know.
     pub fn of(report: &WorkloadReport) -> Option<Self> {
-        let all = [Self::Fits, Self::Partial, Self::Unschedulable, Self::Unknown, Self::Invalid];
-        all.into_iter().find(|verdict| verdict.as_str() == report.verdict)
+        report.verdict.parse().ok()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub enum EvictionOutcome {
     Rescheduled,
     Stranded,
@@ -46,17 +37,8 @@ pub enum EvictionOutcome {
 impl EvictionOutcome {
     pub const ALL: [Self; 4] = [Self::Rescheduled, Self::Stranded, Self::Lost, Self::Unknown];
 
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Rescheduled => "rescheduled",
-            Self::Stranded => "stranded",
-            Self::Lost => "lost",
-            Self::Unknown => "unknown",
-        }
-    }
-
     /// `None` for a word that this version does not know.
     pub fn of(eviction: &Eviction) -> Option<Self> {
-        Self::ALL.into_iter().find(|outcome| outcome.as_str() == eviction.outcome)
+        eviction.outcome.parse().ok()
     }
 }

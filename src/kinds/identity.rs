@@ -130,10 +130,10 @@ impl<'a> Identity<'a> {
         if self.is_custom() || WorkloadKind::built_in("", self.kind).is_some() {
             return None;
         }
-        let advice = match WorkloadKind::BUILT_IN.into_iter().find(|kind| resembles(self.kind, kind.as_str())) {
-            Some(meant) => format!("did you mean {}?", meant.as_str()),
+        let advice = match WorkloadKind::all_built_in().find(|kind| resembles(self.kind, kind.as_ref())) {
+            Some(meant) => format!("did you mean {}?", meant.as_ref()),
             None => {
-                let mut templates = WorkloadKind::BUILT_IN.into_iter().map(|kind| kind.template_path());
+                let mut templates = WorkloadKind::all_built_in().map(|kind| kind.template_path());
                 if !self.is_in_closed_group() || !templates.any(|path| has_containers(tree, path)) {
                     return None;
                 }
@@ -146,7 +146,7 @@ impl<'a> Identity<'a> {
     /// Why a workload of `kind` is not served under the `apiVersion` that it has.
     pub fn version_fault(self, kind: &WorkloadKind) -> Option<Problem> {
         let (served, written) = (kind.api_version()?, self.api_version?);
-        let message = format!("no {} is served in {written:?}; use {served}", kind.as_str());
+        let message = format!("no {} is served in {written:?}; use {served}", kind.as_ref());
         (written.strip_prefix('/').filter(|_| served == "v1").unwrap_or(written) != served)
             .then(|| Problem::invalid("apiVersion", message))
     }

@@ -76,7 +76,7 @@ pub(super) fn taints(list: Field<'_>) -> Vec<Taint> {
     let mut taints: Vec<Taint> = Vec::new();
     for entry in list.items() {
         let effect = entry.get("effect").text();
-        let Some(effect) = Effect::parse(effect) else {
+        let Ok(effect) = effect.parse() else {
             entry.refuse("effect", format!("unknown effect {effect:?}; use {}", Effect::CHOICES));
             continue;
         };
@@ -95,7 +95,7 @@ pub(super) fn taints(list: Field<'_>) -> Vec<Taint> {
 pub(super) fn taint_from_text(field: Field<'_>, text: &str) -> Option<Taint> {
     let (pair, effect) = text.trim().rsplit_once(':').unwrap_or((text, ""));
     let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-    let taint = Effect::parse(effect).map(|effect| Taint::new(key, value, effect));
+    let taint = effect.parse::<Effect>().ok().map(|effect| Taint::new(key, value, effect));
     if taint.is_none() {
         field.refuse("", format!("the taint {text:?} does not end in a colon and {}", Effect::CHOICES));
     }

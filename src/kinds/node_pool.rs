@@ -165,7 +165,7 @@ fn add_requirement(pool: &mut NodePool, entry: Field<'_>) {
     let set = match operator {
         "Gte" => ValueSet::between(bound, None),
         "Lte" => ValueSet::between(None, bound),
-        _ => ValueSet::of_requirement(&Requirement::new(key.to_owned(), Operator::parse(operator), values)),
+        _ => ValueSet::of_requirement(&Requirement::new(key.to_owned(), Operator::from(operator), values)),
     };
     pool.offers.add(key, set);
     pool.requirement_keys.push(key.into());

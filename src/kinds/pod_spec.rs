@@ -120,7 +120,7 @@ pub fn preferred_terms(list: Field<'_>) -> Vec<PreferredTerm> {
 pub(super) fn tolerations(list: Field<'_>) -> Vec<Toleration> {
     let toleration = |entry: Field<'_>| Toleration {
         key: entry.get("key").text().to_owned(),
-        operator: TolerationOperator::parse(entry.get("operator").text()),
+        operator: TolerationOperator::from(entry.get("operator").text()),
         value: entry.get("value").text().to_owned(),
         effect: TolerationEffect::parse(entry.get("effect").text()),
         seconds: entry.get("tolerationSeconds").integer(),

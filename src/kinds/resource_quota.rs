@@ -33,7 +33,7 @@ pub(super) fn read(object: Field<'_>, _: &Key) -> Option<ResourceQuota> {
     let named =
         spec.get("scopes").items().map(|scope| Requirement::new(scope.text().to_owned(), Operator::Exists, Vec::new()));
     let selected = spec.at(&["scopeSelector", "matchExpressions"]).items().map(|entry| {
-        let operator = Operator::parse(entry.get("operator").text());
+        let operator = Operator::from(entry.get("operator").text());
         Requirement::new(entry.get("scopeName").text().to_owned(), operator, entry.get("values").strings())
     });
     Some(ResourceQuota {

@@ -13,7 +13,7 @@ pub(super) fn node_term(term: Field<'_>) -> NodeTerm {
 
 fn requirements(list: Field<'_>) -> Vec<Requirement> {
     let requirement = |entry: Field<'_>| {
-        let operator = Operator::parse(entry.get("operator").text());
+        let operator = Operator::from(entry.get("operator").text());
         Requirement::new(entry.get("key").text().to_owned(), operator, entry.get("values").strings())
     };
     list.items().map(requirement).collect()

@@ -171,12 +171,12 @@ fn check_lifecycle(spec: Field<'_>, kind: &WorkloadKind) {
         _ if is_unset => {}
         WorkloadKind::Job | WorkloadKind::CronJob => _ = policy.one_of(&["Never", "OnFailure"]),
         WorkloadKind::Pod | WorkloadKind::PodTemplate => _ = policy.one_of(&["Always", "Never", "OnFailure"]),
-        _ if policy.text() != "Always" => policy.refuse("", format!("must be Always in a {}", kind.as_str())),
+        _ if policy.text() != "Always" => policy.refuse("", format!("must be Always in a {}", kind.as_ref())),
         _ => {}
     }
     let runs_for_ever = kind.has_fixed_selector() || *kind == WorkloadKind::ReplicationController;
     if runs_for_ever && spec.get("activeDeadlineSeconds").is_set() {
-        spec.refuse("activeDeadlineSeconds", format!("cannot be set in a {}", kind.as_str()));
+        spec.refuse("activeDeadlineSeconds", format!("cannot be set in a {}", kind.as_ref()));
     }
     spec.at(&["os", "name"]).one_of(&["linux", "windows"]);
 }

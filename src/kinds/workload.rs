@@ -52,7 +52,7 @@ fn replica_failure(object: Field<'_>, kind: &WorkloadKind) -> Option<ReplicaFail
     let status = tree.get("status")?;
     let message = failure_message(status)?;
     let refuser = match status.text_at(&[REFUSER_FIELD]) {
-        Some(name) => Refuser::named(name),
+        Some(name) => name.parse().ok(),
         None => (!message.is_empty()).then(|| Refuser::of(message)),
     };
     // A webhook's refusal may quote the environment that it objects to.
@@ -151,7 +151,7 @@ pub(super) fn with_spec(spec: Keep) -> Keep {
 
 pub(super) fn status_fields(names: &[&'static str]) -> Keep {
     let refuser = |status: &Tree| {
-        Some(Refuser::of(failure_message(status).filter(|message| !message.is_empty())?).as_str().into())
+        Some(Refuser::of(failure_message(status).filter(|message| !message.is_empty())?).into_str().into())
     };
     Keep::fields(names).with("conditions", Keep::Conditions(None)).with(REFUSER_FIELD, Keep::Derived(refuser))
 }

@@ -62,7 +62,7 @@ impl Entry {
     }
 
     pub fn id(&self) -> String {
-        format!("{}/{}/{}", self.workload.kind.as_str(), self.workload.namespace, self.name())
+        format!("{}/{}/{}", self.workload.kind.as_ref(), self.workload.namespace, self.name())
     }
 
     /// Whether the cluster has the workload, or pods of it.

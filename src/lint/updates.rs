@@ -35,7 +35,7 @@ pub fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
             continue;
         }
         if is_immutable(&entry) && earlier.workload.template.spec != entry.workload.template.spec {
-            let (field, kind) = (entry.workload.kind.spec_path(), entry.workload.kind.as_str());
+            let (field, kind) = (entry.workload.kind.spec_path(), entry.workload.kind.as_ref());
             let message = format!("{field}: differs from the copy at {place}, and that of a {kind} cannot change");
             entry.remarks.push(Remark::new(Code::InvalidField, field, message));
             merged.push(entry);

@@ -33,12 +33,12 @@ impl Node {
         self.labels.get(key).map(String::as_str)
     }
 
-    /// Adds a taint with no value, unless one with this key and effect is there.
     /// Its kubelet has stopped answering, so a pod that is deleted there stays Terminating.
     pub fn is_unreachable(&self) -> bool {
         self.taints.iter().any(|taint| taint.key == super::well_known::UNREACHABLE)
     }
 
+    /// Adds a taint with no value, unless one with this key and effect is there.
     pub fn ensure_taint(&mut self, key: &str, effect: Effect) {
         let taint = Taint::new(key, "", effect);
         if !self.taints.iter().any(|held| held.collides_with(&taint)) {

@@ -8,7 +8,7 @@ use super::{Labels, Node};
 /// The one field that `matchFields` can test.
 pub const NAME_FIELD: &str = "metadata.name";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumString, strum::AsRefStr)]
 pub enum Operator {
     #[default]
     In,
@@ -18,33 +18,8 @@ pub enum Operator {
     Gt,
     Lt,
     /// A mistake in a user's file; from a cluster, perhaps a newer Kubernetes.
+    #[strum(default, transparent)]
     Unknown(String),
-}
-
-impl Operator {
-    pub fn parse(text: &str) -> Self {
-        match text {
-            "In" => Self::In,
-            "NotIn" => Self::NotIn,
-            "Exists" => Self::Exists,
-            "DoesNotExist" => Self::DoesNotExist,
-            "Gt" => Self::Gt,
-            "Lt" => Self::Lt,
-            other => Self::Unknown(other.to_owned()),
-        }
-    }
-
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::In => "In",
-            Self::NotIn => "NotIn",
-            Self::Exists => "Exists",
-            Self::DoesNotExist => "DoesNotExist",
-            Self::Gt => "Gt",
-            Self::Lt => "Lt",
-            Self::Unknown(text) => text,
-        }
-    }
 }
 
 /// One expression of a node selector term or a label selector.
@@ -147,7 +122,7 @@ impl Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.key, self.operator.as_str())?;
+        write!(f, "{} {}", self.key, self.operator.as_ref())?;
         if self.values.is_empty() { Ok(()) } else { write!(f, " [{}]", self.values.join(", ")) }
     }
 }

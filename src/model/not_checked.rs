@@ -13,24 +13,13 @@ impl NotChecked {
     }
 }
 
-macro_rules! rules {
-    ($($rule:ident,)*) => {
-        /// What would decide it: an upstream plugin or controller, or what Berth lacks. The names are interface.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Rule { $($rule),* }
-
-        impl Rule {
-            pub const ALL: &[Self] = &[$(Self::$rule),*];
-
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$rule => stringify!($rule)),* }
-            }
-        }
-    };
-}
-
-// In the order in which reports list them.
-rules! {
+/// What would decide it: an upstream plugin or controller, or what Berth lacks. The names are interface, and reports
+/// list them in this order.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(const_into_str)]
+pub enum Rule {
     AdmissionPolicy,
     AdmissionWebhook,
     Controller,
@@ -80,60 +69,11 @@ rules! {
 }
 
 impl Rule {
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|rule| rule.as_str() == name)
-    }
-
     /// Whether a replacement that was found a node might still not run.
     pub fn casts_doubt(self) -> bool {
-        match self {
-            Self::AdmissionPolicy
-            | Self::AdmissionWebhook
-            | Self::Kubelet
-            | Self::PodSecurity
-            | Self::Queue
-            | Self::ServiceAccount
-            | Self::Unrendered
-            | Self::CustomResource
-            | Self::DynamicResources
-            | Self::GangScheduling
-            | Self::NodeDeclaredFeatures
-            | Self::SchedulerConfig
-            | Self::InterPodAffinity
-            | Self::Job
-            | Self::LimitRanger
-            | Self::MultiAttach
-            | Self::PodNodeSelector
-            | Self::PodTolerationRestriction
-            | Self::NodeAffinity
-            | Self::NodePorts
-            | Self::NodeResourcesFit
-            | Self::NodeVolumeLimits
-            | Self::PodTopologySpread
-            | Self::Pods
-            | Self::Priority
-            | Self::ResourceQuota
-            | Self::RuntimeClass
-            | Self::SchedulerName
-            | Self::SchedulingGates
-            | Self::SchedulingOrder
-            | Self::StatefulSet
-            | Self::Suspended
-            | Self::UnknownOperator
-            | Self::Unreadable
-            | Self::VolumeBinding
-            | Self::VolumeRestrictions => true,
-            // These bear on who leaves, on a pod with no node, or on applying a manifest.
-            Self::Controller
-            | Self::DaemonSet
-            | Self::DefaultPreemption
-            | Self::Drain
-            | Self::Hook
-            | Self::PodScheduled
-            | Self::ScaleUp
-            | Self::Scores
-            | Self::PodDisruptionBudget
-            | Self::Selector => false,
-        }
+        let bears_on_who_leaves = [Self::Controller, Self::DaemonSet, Self::Drain, Self::PodDisruptionBudget];
+        let bears_on_pending_pods = [Self::DefaultPreemption, Self::PodScheduled, Self::ScaleUp, Self::Scores];
+        let bears_on_applying = [Self::Hook, Self::Selector];
+        !bears_on_who_leaves.iter().chain(&bears_on_pending_pods).chain(&bears_on_applying).any(|&rule| rule == self)
     }
 }

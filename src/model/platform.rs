@@ -2,25 +2,20 @@
 
 use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use strum::VariantArray;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE", const_into_str)]
 pub enum Platform {
     Aks,
     Eks,
     Gke,
+    #[strum(serialize = "OpenShift")]
     OpenShift,
 }
 
 impl Platform {
     pub const ALL: [Self; 4] = [Self::OpenShift, Self::Aks, Self::Eks, Self::Gke];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Aks => "AKS",
-            Self::Eks => "EKS",
-            Self::Gke => "GKE",
-            Self::OpenShift => "OpenShift",
-        }
-    }
 
     /// Labels that only its nodes have.
     pub fn node_labels(self) -> &'static [&'static str] {
@@ -53,31 +48,14 @@ impl Platform {
 }
 
 /// An admission plugin that is off unless the API server is told otherwise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(const_into_str)]
 pub enum Plugin {
     ExtendedResourceToleration,
     /// OpenShift's project node selector.
     OriginPodNodeEnvironment,
     PodNodeSelector,
     PodTolerationRestriction,
-}
-
-impl Plugin {
-    const ALL: [Self; 4] = [
-        Self::ExtendedResourceToleration,
-        Self::OriginPodNodeEnvironment,
-        Self::PodNodeSelector,
-        Self::PodTolerationRestriction,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::ExtendedResourceToleration => "ExtendedResourceToleration",
-            Self::OriginPodNodeEnvironment => "OriginPodNodeEnvironment",
-            Self::PodNodeSelector => "PodNodeSelector",
-            Self::PodTolerationRestriction => "PodTolerationRestriction",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,7 +71,7 @@ impl Plugins {
     }
 
     pub fn names(self) -> Vec<String> {
-        Plugin::ALL.into_iter().filter(|&plugin| self.has(plugin)).map(|plugin| plugin.as_str().to_owned()).collect()
+        Plugin::VARIANTS.iter().filter(|&&plugin| self.has(plugin)).map(|plugin| plugin.into_str().to_owned()).collect()
     }
 }
 
@@ -108,8 +86,9 @@ impl FromStr for Plugins {
         let mut plugins = Vec::new();
         for name in list.split(',').map(str::trim) {
             let bare = name.strip_prefix("scheduling.openshift.io/").unwrap_or(name);
-            let Some(plugin) = Plugin::ALL.into_iter().find(|plugin| plugin.as_str().eq_ignore_ascii_case(bare)) else {
-                let known = Plugin::ALL.map(Plugin::as_str).join(", ");
+            let Some(&plugin) = Plugin::VARIANTS.iter().find(|plugin| plugin.into_str().eq_ignore_ascii_case(bare))
+            else {
+                let known = Self::of(Plugin::VARIANTS).names().join(", ");
                 return Err(format!(
                     "{name:?} is no optional plugin that bears on placement; use some of {known}, or none"
                 ));

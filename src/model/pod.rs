@@ -283,6 +283,11 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// As reports name an object.
+    pub fn id(&self, namespace: &str) -> String {
+        format!("{}/{namespace}/{}", self.kind, self.name)
+    }
+
     /// The Deployment that this ReplicaSet is named after, given the labels of one of its pods.
     pub fn deployment(&self, labels: &Labels) -> Option<Self> {
         let name = self.name.strip_suffix(labels.get(TEMPLATE_HASH)?.as_str())?.strip_suffix('-')?;
@@ -311,7 +316,7 @@ pub enum Origin {
 }
 
 /// A pod as the scheduler sees it. Replicas share their labels, spec and demand.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
     pub namespace: Name,
     pub name: Name,
@@ -346,28 +351,8 @@ pub struct Pod {
 
 impl Pod {
     pub fn new(namespace: Name, name: Name, labels: Labels, spec: PodSpec) -> Self {
-        Self {
-            namespace,
-            name,
-            origin: Origin::Cluster,
-            labels: Arc::new(labels),
-            demand: Arc::new(spec.demand()),
-            spec: Arc::new(spec),
-            node: None,
-            owner: None,
-            is_terminating: false,
-            has_started: false,
-            is_ready: false,
-            is_mirror: false,
-            is_preempted: false,
-            protection: Protection::default(),
-            start_time: None,
-            created: None,
-            nominated_node: None,
-            controller_selector: None,
-            written: None,
-            scheduler_message: None,
-        }
+        let (labels, demand, spec) = (Arc::new(labels), Arc::new(spec.demand()), Arc::new(spec));
+        Self { namespace, name, labels, demand, spec, ..Self::default() }
     }
 
     /// Gives up its own copy of each part that `other` has too, so that keeping it takes little memory.

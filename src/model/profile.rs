@@ -23,7 +23,10 @@ pub const FILTER_PLUGINS: [&str; 12] = [
 ];
 
 /// The plugins whose scores Berth works out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(const_into_str)]
 pub enum ScorePlugin {
     TaintToleration,
     NodeAffinity,
@@ -35,26 +38,9 @@ pub enum ScorePlugin {
 }
 
 impl ScorePlugin {
-    pub const ALL: [Self; 7] = [
-        Self::TaintToleration,
-        Self::NodeAffinity,
-        Self::NodeResourcesFit,
-        Self::PodTopologySpread,
-        Self::InterPodAffinity,
-        Self::NodeResourcesBalancedAllocation,
-        Self::ImageLocality,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::TaintToleration => "TaintToleration",
-            Self::NodeAffinity => "NodeAffinity",
-            Self::NodeResourcesFit => "NodeResourcesFit",
-            Self::PodTopologySpread => "PodTopologySpread",
-            Self::InterPodAffinity => "InterPodAffinity",
-            Self::NodeResourcesBalancedAllocation => "NodeResourcesBalancedAllocation",
-            Self::ImageLocality => "ImageLocality",
-        }
+    /// With their weights in the default profile.
+    pub fn defaults() -> impl Iterator<Item = (Self, u32)> {
+        <Self as strum::VariantArray>::VARIANTS.iter().map(|&plugin| (plugin, plugin.default_weight()))
     }
 
     pub fn default_weight(self) -> u32 {
@@ -70,22 +56,13 @@ impl ScorePlugin {
 pub const CLAIM_SCORES: [(&str, u32); 2] = [("VolumeBinding", 1), ("DynamicResources", 2)];
 
 /// How NodeResourcesFit scores.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(const_into_str)]
 pub enum ScoringStrategy {
     LeastAllocated,
     MostAllocated,
     /// Rising utilizations, each with a score from 0 to 100.
     RequestedToCapacityRatio(Vec<(i64, i64)>),
-}
-
-impl ScoringStrategy {
-    pub fn as_str(&self) -> &'static str {
-        match self {
-            Self::LeastAllocated => "LeastAllocated",
-            Self::MostAllocated => "MostAllocated",
-            Self::RequestedToCapacityRatio(_) => "RequestedToCapacityRatio",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,7 +102,7 @@ impl Default for Profile {
         Self {
             name: Name::new_static(DEFAULT_SCHEDULER),
             filters: None,
-            scores: ScorePlugin::ALL.map(|plugin| (plugin, plugin.default_weight())).into(),
+            scores: ScorePlugin::defaults().collect(),
             other_weights: CLAIM_SCORES.iter().map(|(_, weight)| weight).sum(),
             preempts: true,
             unknowns: Vec::new(),

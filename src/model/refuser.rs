@@ -1,61 +1,42 @@
 //! Which part of admission has refused a pod. The API server tells that only by its words.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Snapshots hold these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(const_into_str)]
 pub enum Refuser {
-    Webhook,
-    Policy,
+    AdmissionWebhook,
+    AdmissionPolicy,
     PodSecurity,
     ServiceAccount,
     PriorityClass,
     RuntimeClass,
     LimitRange,
     /// A quota has no room.
-    Quota,
+    ResourceQuota,
     /// A quota demands a request or a limit.
-    QuotaDemand,
+    ResourceQuotaDemand,
     Other,
 }
 
 /// The first two may go on in any words, and so come first.
 const PHRASES: [(Refuser, &str); 12] = [
-    (Refuser::Webhook, "admission webhook \""),
-    (Refuser::Webhook, "failed calling webhook"),
-    (Refuser::Policy, "AdmissionPolicy '"),
+    (Refuser::AdmissionWebhook, "admission webhook \""),
+    (Refuser::AdmissionWebhook, "failed calling webhook"),
+    (Refuser::AdmissionPolicy, "AdmissionPolicy '"),
     (Refuser::PodSecurity, "violates PodSecurity"),
     (Refuser::ServiceAccount, "error looking up service account"),
     (Refuser::PriorityClass, "no PriorityClass with name"),
     (Refuser::RuntimeClass, "pod rejected: RuntimeClass"),
     (Refuser::LimitRange, " usage per "),
     (Refuser::LimitRange, " max limit to request ratio per "),
-    (Refuser::Quota, "exceeded quota: "),
-    (Refuser::Quota, "status unknown for quota: "),
-    (Refuser::QuotaDemand, "failed quota: "),
+    (Refuser::ResourceQuota, "exceeded quota: "),
+    (Refuser::ResourceQuota, "status unknown for quota: "),
+    (Refuser::ResourceQuotaDemand, "failed quota: "),
 ];
 
 impl Refuser {
     pub fn of(message: &str) -> Self {
         PHRASES.into_iter().find(|(_, phrase)| message.contains(phrase)).map_or(Self::Other, |(refuser, _)| refuser)
-    }
-
-    /// As snapshots have it.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Webhook => "AdmissionWebhook",
-            Self::Policy => "AdmissionPolicy",
-            Self::PodSecurity => "PodSecurity",
-            Self::ServiceAccount => "ServiceAccount",
-            Self::PriorityClass => "PriorityClass",
-            Self::RuntimeClass => "RuntimeClass",
-            Self::LimitRange => "LimitRange",
-            Self::Quota => "ResourceQuota",
-            Self::QuotaDemand => "ResourceQuotaDemand",
-            Self::Other => "Other",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        let known = PHRASES.into_iter().map(|(refuser, _)| refuser).chain([Self::Other]);
-        known.into_iter().find(|refuser| refuser.as_str() == name)
     }
 }
 

@@ -53,7 +53,7 @@ impl HostPort {
 }
 
 /// What a pod takes from a node, in the scheduler's units: its place among the node's pods, then each non-zero request.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Demand {
     amounts: Vec<(Name, i64)>,
     /// Its cpu and memory as the scores count them, with a default for each container that leaves one out. Then the

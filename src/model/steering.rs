@@ -87,7 +87,7 @@ impl Steering {
         in_tolerations.or_else(|| {
             let mut operators =
                 terms.flat_map(|term| term.expressions.iter().chain(&term.fields)).map(|e| e.operator());
-            operators.find(|operator| matches!(operator, Operator::Unknown(_))).map(Operator::as_str)
+            operators.find(|operator| matches!(operator, Operator::Unknown(_))).map(Operator::as_ref)
         })
     }
 

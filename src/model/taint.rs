@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr)]
+#[strum(const_into_str)]
 pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
@@ -12,18 +13,6 @@ pub enum Effect {
 impl Effect {
     pub const ALL: [Self; 3] = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
     pub const CHOICES: &str = "NoSchedule, PreferNoSchedule or NoExecute";
-
-    pub fn parse(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|effect| effect.as_str() == text)
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NoSchedule => "NoSchedule",
-            Self::PreferNoSchedule => "PreferNoSchedule",
-            Self::NoExecute => "NoExecute",
-        }
-    }
 
     /// Whether the effect keeps pods off a node, rather than lowering its score.
     pub fn is_hard(self) -> bool {
@@ -52,32 +41,22 @@ impl Taint {
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect.as_str())
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect.into_str())
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, strum::AsRefStr)]
 pub enum TolerationOperator {
     #[default]
+    #[strum(serialize = "", to_string = "Equal")]
     Equal,
     Exists,
     /// The taint's value is a greater number than the toleration's.
     Gt,
     Lt,
     /// A mistake in a user's file; from a cluster, perhaps a newer Kubernetes.
+    #[strum(default, transparent)]
     Unknown(String),
-}
-
-impl TolerationOperator {
-    pub fn parse(text: &str) -> Self {
-        match text {
-            "" | "Equal" => Self::Equal,
-            "Exists" => Self::Exists,
-            "Gt" => Self::Gt,
-            "Lt" => Self::Lt,
-            other => Self::Unknown(other.to_owned()),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -90,7 +69,7 @@ pub enum TolerationEffect {
 
 impl TolerationEffect {
     pub fn parse(text: &str) -> Self {
-        match Effect::parse(text) {
+        match text.parse::<Effect>().ok() {
             Some(effect) => Self::Only(effect),
             None if text.is_empty() => Self::Any,
             None => Self::Unknown(text.to_owned()),
@@ -108,7 +87,7 @@ impl TolerationEffect {
     pub fn as_str(&self) -> &str {
         match self {
             Self::Any => "",
-            Self::Only(effect) => effect.as_str(),
+            Self::Only(effect) => effect.into_str(),
             Self::Unknown(text) => text,
         }
     }

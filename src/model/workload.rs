@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{ClaimTemplate, Job, Key, LabelSelector, Labels, Name, Owner, PodSpec};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, strum::AsRefStr, strum::EnumIter)]
 pub enum WorkloadKind {
     Pod,
     Deployment,
@@ -16,41 +16,19 @@ pub enum WorkloadKind {
     ReplicationController,
     PodTemplate,
     /// Any other kind with a pod template at `spec.template`.
+    #[strum(transparent)]
     Custom(Name),
 }
 
 impl WorkloadKind {
-    pub const BUILT_IN: [Self; 9] = [
-        Self::Pod,
-        Self::Deployment,
-        Self::ReplicaSet,
-        Self::StatefulSet,
-        Self::DaemonSet,
-        Self::Job,
-        Self::CronJob,
-        Self::ReplicationController,
-        Self::PodTemplate,
-    ];
+    pub fn all_built_in() -> impl Iterator<Item = Self> {
+        <Self as strum::IntoEnumIterator>::iter().filter(|kind| kind.api_version().is_some())
+    }
 
     /// The built-in kind of this name, if it is in one of the API groups that have served it.
     pub fn built_in(group: &str, name: &str) -> Option<Self> {
         let is_core_group = matches!(group, "" | "apps" | "batch" | "extensions");
-        Self::BUILT_IN.into_iter().find(|kind| is_core_group && kind.as_str() == name)
-    }
-
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::Pod => "Pod",
-            Self::Deployment => "Deployment",
-            Self::ReplicaSet => "ReplicaSet",
-            Self::StatefulSet => "StatefulSet",
-            Self::DaemonSet => "DaemonSet",
-            Self::Job => "Job",
-            Self::CronJob => "CronJob",
-            Self::ReplicationController => "ReplicationController",
-            Self::PodTemplate => "PodTemplate",
-            Self::Custom(name) => name,
-        }
+        Self::all_built_in().find(|kind| is_core_group && kind.as_ref() == name)
     }
 
     /// The one version in which the API server serves a built-in kind.
@@ -225,7 +203,7 @@ impl Workload {
     }
 
     pub fn as_owner(&self) -> Owner {
-        Owner { kind: self.kind.as_str().into(), name: self.name.clone() }
+        Owner { kind: self.kind.as_ref().into(), name: self.name.clone() }
     }
 
     /// Whether each of its pods has a label that tells it from the others.
@@ -248,6 +226,6 @@ impl Workload {
 
     /// `Kind/namespace/name`, as findings name it.
     pub fn id(&self) -> String {
-        format!("{}/{}/{}", self.kind.as_str(), self.namespace, self.name)
+        format!("{}/{}/{}", self.kind.as_ref(), self.namespace, self.name)
     }
 }

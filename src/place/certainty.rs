@@ -141,11 +141,11 @@ impl EarlierReplicas {
             fit.pod().demand.iter().map(|(resource, own)| (theirs.of(resource) as u64).div_ceil(own as u64)).max()
         };
         let losses = self.by_demand.iter().map(|(demand, count)| count.saturating_mul(displaces(demand).unwrap_or(1)));
-        let mut owed = losses.fold(0, u64::saturating_add);
+        let mut still_needed = losses.fold(0, u64::saturating_add);
         coupling_rules(fit) == 0
             && fit.feasible().iter().any(|slot| {
-                owed = owed.saturating_sub(capacity(cluster, fit, slot));
-                owed == 0
+                still_needed = still_needed.saturating_sub(capacity(cluster, fit, slot));
+                still_needed == 0
             })
     }
 }

@@ -84,7 +84,7 @@ impl Job {
         let (mut results, mut refusals) = (Vec::with_capacity(640 * queries.len()), 0);
         for query in queries {
             self.allowance.check()?;
-            refusals += usize::from(batch.answer_encoded(self.call, query, pod, &mut results)?.is_refusal);
+            refusals += usize::from(batch.answer_encoded(self.call, query, pod, &mut results)?);
         }
         Ok((results, refusals))
     }

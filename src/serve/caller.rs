@@ -17,7 +17,7 @@ use crate::model::{Name, Sight};
 use crate::source::connection::Failure;
 use crate::source::reviews::{Reviews, User};
 
-/// Each takes a review, for a caller who may not list the pods of all.
+/// For a caller who may not list the pods of all namespaces, each namespace costs a SubjectAccessReview.
 const MAX_NAMESPACES: usize = 100;
 const MAX_TOKEN_BYTES: usize = 64 << 10;
 

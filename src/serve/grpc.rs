@@ -22,7 +22,6 @@ use crate::advise::{self, Context, Error, Packed};
 use crate::api::latest;
 use crate::diagnose::reports;
 use crate::model::{Capabilities, Sight};
-use crate::source::store::State;
 
 const BATCHES_IN_FLIGHT: usize = 64;
 
@@ -96,100 +95,57 @@ impl Service {
         }
     }
 
-    async fn report<Q: Clone + Send + 'static>(
-        &self,
-        request: Request<Q>,
-        answer: fn(Context<'_>, Q) -> Result<Packed, Error>,
-    ) -> Result<(Packed, Arc<State>), Status> {
-        self.reports.run(request.extensions().get::<Caller>().cloned(), request.into_inner(), answer).await
-    }
-}
-
-/// Adds what every response says of the state that it was answered from.
-macro_rules! stamped {
-    ($message:ident, $report:expr) => {{
-        let (packed, state) = $report;
-        Ok(packed_body::response(
-            packed,
-            latest::$message { revision: state.revision.clone(), stale: state.is_stale(), ..Default::default() },
-        ))
-    }};
-}
-
-#[tonic::async_trait]
-impl Placement for Service {
-    async fn filter(&self, request: Request<BatchRequest>) -> Result<Response<BatchResponse>, Status> {
-        self.batch(request, Call::Filter).await
-    }
-
-    async fn score(&self, request: Request<BatchRequest>) -> Result<Response<BatchResponse>, Status> {
-        self.batch(request, Call::Score).await
-    }
-
-    async fn check(&self, request: Request<latest::CheckRequest>) -> Result<Response<latest::CheckResponse>, Status> {
-        stamped!(CheckResponse, self.report(request, advise::check_packed).await?)
-    }
-
-    async fn explain(
-        &self,
-        request: Request<latest::ExplainRequest>,
-    ) -> Result<Response<latest::CheckResponse>, Status> {
-        stamped!(CheckResponse, self.report(request, advise::explain_packed).await?)
-    }
-
-    async fn what_if(
-        &self,
-        request: Request<latest::WhatIfRequest>,
-    ) -> Result<Response<latest::WhatIfResponse>, Status> {
-        let answer =
-            |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::what_if(context, request)?);
-        stamped!(WhatIfResponse, self.report(request, answer).await?)
-    }
-
-    async fn what_if_each(
-        &self,
-        request: Request<latest::EachRequest>,
-    ) -> Result<Response<latest::EachResponse>, Status> {
-        let answer = |context: Context<'_>, request| {
-            Packed::new(context.allowance).with(&advise::each(context, request, &|_, _| {})?)
-        };
-        stamped!(EachResponse, self.report(request, answer).await?)
-    }
-
-    async fn plan(&self, request: Request<latest::PlanRequest>) -> Result<Response<latest::PlanResponse>, Status> {
-        let answer =
-            |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::plan(context, request)?);
-        stamped!(PlanResponse, self.report(request, answer).await?)
-    }
-
-    async fn capacity(
-        &self,
-        request: Request<latest::CapacityRequest>,
-    ) -> Result<Response<latest::CapacityResponse>, Status> {
-        let answer =
-            |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::capacity(context, request)?);
-        stamped!(CapacityResponse, self.report(request, answer).await?)
-    }
-
-    async fn audit(&self, request: Request<latest::AuditRequest>) -> Result<Response<latest::AuditResponse>, Status> {
-        let answer =
-            |context: Context<'_>, request| Packed::new(context.allowance).with(&advise::audit(context, request)?);
-        stamped!(AuditResponse, self.report(request, answer).await?)
-    }
-
-    async fn capabilities(
-        &self,
-        _: Request<latest::CapabilitiesRequest>,
-    ) -> Result<Response<latest::CapabilitiesResponse>, Status> {
+    async fn discover(&self) -> Result<latest::CapabilitiesResponse, Status> {
         let Capabilities { kube_version, api_versions, .. } = match self.shared.discovery.get() {
             Some(discovery) => discovery.capabilities().await.map_err(Status::unavailable)?,
             None => self.shared.synced_state()?.cluster.capabilities(),
         };
-        Ok(Response::new(latest::CapabilitiesResponse {
-            kube_version: kube_version.unwrap_or_default(),
-            api_versions: api_versions.into_iter().collect(),
-        }))
+        let (kube_version, api_versions) = (kube_version.unwrap_or_default(), api_versions.into_iter().collect());
+        Ok(latest::CapabilitiesResponse { kube_version, api_versions })
     }
+}
+
+type Reply<T> = Result<Response<T>, Status>;
+
+/// Every report is answered in the same way, and says which state of the cluster it was answered from.
+macro_rules! service {
+    ($($call:ident($request:ident) -> $response:ident: $answer:expr;)*) => {
+        #[tonic::async_trait]
+        impl Placement for Service {
+            async fn filter(&self, request: Request<BatchRequest>) -> Reply<BatchResponse> {
+                self.batch(request, Call::Filter).await
+            }
+
+            async fn score(&self, request: Request<BatchRequest>) -> Reply<BatchResponse> {
+                self.batch(request, Call::Score).await
+            }
+
+            async fn capabilities(&self, _: Request<latest::CapabilitiesRequest>) -> Reply<latest::CapabilitiesResponse> {
+                self.discover().await.map(Response::new)
+            }
+
+            $(async fn $call(&self, request: Request<latest::$request>) -> Reply<latest::$response> {
+                let caller = request.extensions().get::<Caller>().cloned();
+                let (packed, state) = self.reports.run(caller, request.into_inner(), $answer).await?;
+                let (revision, stale) = (state.revision.clone(), state.is_stale());
+                Ok(packed_body::response(packed, latest::$response { revision, stale, ..Default::default() }))
+            })*
+        }
+    };
+}
+
+service! {
+    check(CheckRequest) -> CheckResponse: advise::check_packed;
+    explain(ExplainRequest) -> CheckResponse: advise::explain_packed;
+    what_if(WhatIfRequest) -> WhatIfResponse: |context, request| pack(context, advise::what_if(context, request)?);
+    what_if_each(EachRequest) -> EachResponse: |context, request| pack(context, advise::each(context, request, &|_, _| {})?);
+    plan(PlanRequest) -> PlanResponse: |context, request| pack(context, advise::plan(context, request)?);
+    capacity(CapacityRequest) -> CapacityResponse: |context, request| pack(context, advise::capacity(context, request)?);
+    audit(AuditRequest) -> AuditResponse: |context, request| pack(context, advise::audit(context, request)?);
+}
+
+fn pack(context: Context<'_>, report: impl prost::Message) -> Result<Packed, Error> {
+    Packed::new(context.allowance).with(&report)
 }
 
 impl From<Error> for Status {

@@ -88,7 +88,7 @@ pub(super) struct ClientCertificate(pub Arc<[u8]>);
 pub(super) struct Listener {
     name: &'static str,
     socket: TcpListener,
-    address: SocketAddr,
+    pub address: SocketAddr,
     tls: Option<ServerTls>,
     metrics: Metrics,
 }
@@ -119,10 +119,6 @@ impl Listener {
         socket.bind(address)?;
         let socket = socket.listen(MAX_CONNECTIONS as u32)?;
         Ok(Self { name, address: socket.local_addr()?, socket, tls, metrics })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
     }
 
     pub fn serve(self, runtime: &Handle, service: impl HttpService) -> Serving {

@@ -15,7 +15,7 @@ use tower::ServiceExt;
 
 use super::http::reply;
 use super::listener::{HttpService, Listener, routed, service};
-use super::options::{Settings, Source};
+use super::options::Source;
 use super::telemetry::{Metrics, Telemetry};
 use super::ui_token::Token;
 use super::web::{RELAYED, Web};
@@ -29,13 +29,12 @@ use axum::extract::Request;
 /// Serves until it is interrupted. `on_listening` gets the address of the first view.
 pub fn run(
     source: Source,
-    settings: &Settings,
     address: SocketAddr,
     needs_token: bool,
     on_listening: impl FnOnce(String),
 ) -> anyhow::Result<()> {
     let runtime = Builder::new_multi_thread().worker_threads(workers::cores()).enable_all().build()?;
-    let started = shared::start(source, settings, false, &runtime, &runtime)?;
+    let started = shared::start(source, false, &runtime, &runtime)?;
     let (shared, listener) = (Arc::clone(&started.shared), bind(&runtime, address, started.shared.metrics.clone())?);
     started.watch()?;
     let web = Web::new(&shared, HealthReporter::new(), runtime.handle(), None, true)?;
@@ -51,7 +50,7 @@ pub fn relay(
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let telemetry = runtime.block_on(async { Telemetry::from_env(&Store::new(Cluster::default(), &[])) })?;
     let (listener, channel) =
-        (bind(&runtime, address, telemetry.metrics())?, runtime.block_on(async { server.connect_lazy() }));
+        (bind(&runtime, address, telemetry.metrics.clone())?, runtime.block_on(async { server.connect_lazy() }));
     serve(&runtime, listener, true, service(Relay { channel, token }, Relay::handle), on_listening)
 }
 
@@ -70,8 +69,8 @@ fn serve(
 ) -> anyhow::Result<()> {
     let token = if needs_token { Some(Token::random()?) } else { None };
     let url = match &token {
-        Some(token) => format!("http://{}/{}/", listener.address(), token.as_str()),
-        None => format!("http://{}/", listener.address()),
+        Some(token) => format!("http://{}/{}/", listener.address, token.as_str()),
+        None => format!("http://{}/", listener.address),
     };
     let guarded = tower::service_fn(move |mut request: Request| {
         let is_admitted = token.as_ref().is_none_or(|token| token.take_from(&mut request));
@@ -110,9 +109,6 @@ impl Relay {
         ];
         onward.headers_mut().extend(headers.into_iter().filter_map(|(name, value)| Some((name, value?))));
         match self.channel.clone().oneshot(onward).await {
-            Ok(answer) if answer.headers().contains_key("grpc-status") => {
-                refusal(Status::unavailable("the server is an older Berth, which has no page"))
-            }
             Ok(answer) if answer.headers().contains_key(WWW_AUTHENTICATE) => refusal(Status::permission_denied(
                 "the server asks who you are; start `berth ui` again with --send-token",
             )),

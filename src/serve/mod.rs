@@ -40,7 +40,7 @@ use tonic_health::server::HealthReporter;
 
 pub use self::extender::{Verb, answer as extender_answer};
 use self::listener::{Listener, routed, service};
-pub use self::options::{Options, Settings, Source, WebhookOptions};
+pub use self::options::{Options, Source, WebhookOptions};
 use self::shared::Shared;
 use self::tls::{ServerTls, TlsFiles};
 use self::web::Web;
@@ -67,8 +67,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build()
     };
     let (main, side) = (runtime("grpc", workers::cores())?, runtime("extender", 1)?);
-    let started =
-        shared::start(source, &options.settings, options.authorizes || options.webhook.is_some(), &main, &side)?;
+    let started = shared::start(source, options.authorizes || options.webhook.is_some(), &main, &side)?;
     let shared = Arc::clone(&started.shared);
     anyhow::ensure!(
         shared.reviews.is_some() || !options.authorizes,
@@ -99,11 +98,11 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         webhook = Some((listener, webhook::Webhook::new(Arc::clone(&shared), secret_file.clone())?, own));
     }
     let addresses = Addresses {
-        grpc: grpc.address(),
-        extender: extender.address(),
-        ops: ops.address(),
-        web: web.as_ref().map(Listener::address),
-        webhook: webhook.as_ref().map(|(listener, ..)| listener.address()),
+        grpc: grpc.address,
+        extender: extender.address,
+        ops: ops.address,
+        web: web.as_ref().map(|listener| listener.address),
+        webhook: webhook.as_ref().map(|(listener, ..)| listener.address),
     };
     let telemetry = started.watch()?;
 
@@ -124,7 +123,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         serving.push(listener.serve(runtime.handle(), routed(webhook.router())));
         runtime
     });
-    let _ops = ops.serve(side.handle(), routed(ops::router(Arc::clone(&shared), telemetry.registry())));
+    let _ops = ops.serve(side.handle(), routed(ops::router(Arc::clone(&shared), telemetry.registry.clone())));
     main.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let [web, webhook] = [addresses.web, addresses.webhook].map(|own| own.map(tracing::field::display));

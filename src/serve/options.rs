@@ -2,28 +2,18 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::tls::TlsFiles;
 use crate::index::Cluster;
-use crate::model::autoscaling::GivenPools;
-use crate::model::{Plugins, Release, SchedulerConfig};
 use crate::place::Rules;
 use crate::source::access::Access;
 
-pub enum Source {
-    Fixed(Box<Cluster>),
-    Watch(Access, Rules),
-}
-
-/// What is said of the cluster, for requests that say nothing of it.
-pub struct Settings {
+pub struct Source {
+    /// With what the flags say of it. It is empty if it is to be watched.
+    pub cluster: Cluster,
+    pub watched: Option<(Access, Rules)>,
     pub policy: Option<PathBuf>,
-    pub plugins: Option<Plugins>,
-    pub release: Option<Release>,
-    pub scheduler_config: Option<Arc<SchedulerConfig>>,
-    pub given_pools: Arc<GivenPools>,
 }
 
 pub struct Options {
@@ -32,7 +22,6 @@ pub struct Options {
     pub ops_addr: SocketAddr,
     pub web_addr: Option<SocketAddr>,
     pub webhook: Option<WebhookOptions>,
-    pub settings: Settings,
     pub tls: Option<TlsFiles>,
     /// The API server says who calls gRPC and JSON, and what they may see.
     pub authorizes: bool,

@@ -57,8 +57,7 @@ impl Reports {
             (self.shared.synced_state()?, self.shared.policy.load_full(), self.shared.memory.allowance());
         let own = allowance.clone();
         let run = move || {
-            let report =
-                answer(Context { cluster: &state.cluster.seen_with(sight), policy: &policy, allowance: &own }, request);
+            let report = answer(Context::new(&state.cluster.seen_with(sight), &policy, &own), request);
             report.map(|report| (report, state))
         };
         let outcome = tokio::select! {

@@ -1,6 +1,5 @@
 //! What all handlers read, and how it is set up.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -9,16 +8,16 @@ use tokio::runtime::Runtime;
 use tonic::Status;
 
 use super::memory::MemoryGuard;
-use super::options::{Settings, Source};
+use super::options::Source;
 use super::telemetry::{Metrics, Telemetry};
 use crate::place::{Policy, Rules};
 use crate::source::access::Access;
 use crate::source::connection::Connection;
 use crate::source::discovery::Discovery;
-use crate::source::reload::Followed;
+use crate::source::reload::follow;
 use crate::source::reviews::Reviews;
 use crate::source::store::{State, Store};
-use crate::source::{kinds, policy_file, skipping_all_but, watch};
+use crate::source::{kinds, policy_file, watch};
 
 pub(super) struct Shared {
     pub store: Store,
@@ -27,7 +26,7 @@ pub(super) struct Shared {
     /// For a live cluster, if callers or the webhook need them.
     pub reviews: Option<Arc<Reviews>>,
     pub memory: MemoryGuard,
-    pub policy: ArcSwap<Policy>,
+    pub policy: Arc<ArcSwap<Policy>>,
     pub metrics: Metrics,
     pub is_draining: AtomicBool,
 }
@@ -62,27 +61,8 @@ impl Started {
 }
 
 /// Reviews run on `main`, and telemetry on `side`.
-pub(super) fn start(
-    source: Source,
-    settings: &Settings,
-    needs_reviews: bool,
-    main: &Runtime,
-    side: &Runtime,
-) -> anyhow::Result<Started> {
-    let (mut cluster, watched) = match source {
-        Source::Fixed(cluster) => (*cluster, None),
-        Source::Watch(access, rules) => (skipping_all_but(kinds(rules)), Some((access, rules))),
-    };
-    if let Some(plugins) = settings.plugins {
-        cluster.set_plugins(plugins);
-    }
-    if let Some(release) = settings.release {
-        cluster.set_release(release);
-    }
-    if let Some(config) = &settings.scheduler_config {
-        cluster.set_scheduler_config(Arc::clone(config));
-    }
-    cluster.set_given_pools(Arc::clone(&settings.given_pools));
+pub(super) fn start(source: Source, needs_reviews: bool, main: &Runtime, side: &Runtime) -> anyhow::Result<Started> {
+    let Source { cluster, watched, policy } = source;
     let store = Store::new(cluster, watched.as_ref().map_or(&[], |(_, rules)| kinds(*rules)));
     let telemetry = side.block_on(async { Telemetry::from_env(&store) })?;
     let mut reviews = None;
@@ -92,37 +72,18 @@ pub(super) fn start(
         main.block_on(connection.authenticate())?;
         reviews = Some(Arc::new(Reviews::new(connection)));
     }
+    let metrics = telemetry.metrics.clone();
+    let policy = policy.map(|path| {
+        follow("policy", vec![path.clone()], move || Ok(metrics.config_loaded("policy", policy_file::load(&path))?))
+    });
     let shared = Arc::new(Shared {
         store,
         reviews,
         memory: MemoryGuard::new(),
-        policy: ArcSwap::default(),
+        policy: policy.transpose()?.unwrap_or_default(),
         discovery: OnceLock::new(),
-        metrics: telemetry.metrics(),
+        metrics: telemetry.metrics.clone(),
         is_draining: AtomicBool::new(false),
     });
-    if let Some(path) = &settings.policy {
-        follow_policy(path.clone(), Arc::clone(&shared))?;
-    }
     Ok(Started { shared, telemetry, watched })
-}
-
-fn follow_policy(path: PathBuf, shared: Arc<Shared>) -> anyhow::Result<()> {
-    let followed = Followed::new(vec![path.clone()]);
-    shared.policy.store(Arc::new(policy_file::load(&path)?));
-    shared.metrics.config_loaded("policy", true);
-    followed.on_change(move || {
-        let loaded = policy_file::load(&path);
-        shared.metrics.config_loaded("policy", loaded.is_ok());
-        match loaded {
-            Ok(policy) => {
-                shared.policy.store(Arc::new(policy));
-                tracing::info!(file = %path.display(), "reloaded the policy");
-            }
-            Err(error) => {
-                tracing::error!(line = error.line, cause = ?error.to_string(), "keeping the last good policy");
-            }
-        }
-    })?;
-    Ok(())
 }

@@ -11,7 +11,7 @@ use tokio_rustls::rustls::server::WebPkiClientVerifier;
 
 use super::pem::{certificates, private_key, provider, roots};
 use super::telemetry::Metrics;
-use crate::source::reload::Followed;
+use crate::source::reload::follow;
 
 #[derive(Clone, Debug)]
 pub struct TlsFiles {
@@ -27,24 +27,9 @@ pub struct TlsFiles {
 pub(super) struct ServerTls(Arc<ArcSwap<ServerConfig>>);
 
 impl ServerTls {
-    /// A set of files that does not load, as one half replaced does not, leaves the last good one in use.
     pub fn follow(name: &'static str, files: TlsFiles, metrics: Metrics) -> anyhow::Result<Self> {
-        let followed = Followed::new([&files.cert, &files.key].into_iter().chain(&files.client_ca).cloned().collect());
-        let tls = Self(Arc::new(ArcSwap::from_pointee(server_config(&files)?)));
-        metrics.config_loaded(name, true);
-        let current = tls.clone();
-        followed.on_change(move || {
-            let loaded = server_config(&files);
-            metrics.config_loaded(name, loaded.is_ok());
-            match loaded {
-                Ok(config) => {
-                    current.0.store(Arc::new(config));
-                    tracing::info!("reloaded the certificates");
-                }
-                Err(error) => tracing::error!(cause = format!("{error:#}"), "keeping the last good certificates"),
-            }
-        })?;
-        Ok(tls)
+        let paths = [&files.cert, &files.key].into_iter().chain(&files.client_ca).cloned().collect();
+        follow("certificates", paths, move || metrics.config_loaded(name, server_config(&files))).map(Self)
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {

@@ -27,11 +27,11 @@ pub struct BatchRequest {
 }
 
 impl BatchRequest {
-    pub fn settings(&self) -> crate::advise::Settings<'_> {
+    pub fn settings(&self) -> crate::advise::Settings {
         crate::advise::Settings {
-            admission_plugins: &self.admission_plugins,
-            kube_version: &self.kube_version,
-            scheduler_config: &self.scheduler_config,
+            admission_plugins: self.admission_plugins.clone(),
+            kube_version: self.kube_version.clone(),
+            scheduler_config: self.scheduler_config.clone(),
             ..Default::default()
         }
     }

@@ -128,7 +128,7 @@ pub fn store_workload(branch: &mut Branch<'_>, workload: &Workload, deployed: &D
     let own = workload
         .kind
         .api_version()
-        .and_then(|_| Kind::named(workload.kind.as_str()))
+        .and_then(|_| Kind::named(workload.kind.as_ref()))
         .filter(|kind| *kind != Kind::Pod && !deployed.exists);
     let makes_replica_set = workload.kind == WorkloadKind::Deployment && (!deployed.exists || deployed.is_changed);
     let charges: Vec<Charge<'_>> =

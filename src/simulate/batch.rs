@@ -50,15 +50,8 @@ pub enum Nodes {
 
 impl Batch {
     pub fn new(new: impl Into<NewPod>, requests: Vec<PodRequest>) -> Self {
-        Self {
-            new: new.into(),
-            requests,
-            nodes: Nodes::Any,
-            starts_in_order: false,
-            is_created: false,
-            peers: None,
-            watched: None,
-        }
+        let (starts_in_order, is_created, peers, watched) = Default::default();
+        Self { new: new.into(), requests, nodes: Nodes::Any, starts_in_order, is_created, peers, watched }
     }
 
     /// Unnamed pods that only ask for nodes: no quota refuses them.

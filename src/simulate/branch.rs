@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::allowance::{Allowance, Cancelled};
 use super::order::Order;
 use super::preempted::{Preempted, PreemptionState, Preemptions};
-use super::scaled::{Answer, ScaleUps, Scaling};
+use super::scaled::{PoolAnswer, ScaleUps, Scaling};
 use crate::admit::quota::{self, Charge};
 use crate::admit::{self, Admitted, Refusal, Replica};
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
@@ -15,25 +15,26 @@ use crate::place::{Fit, FitCache, Policy, Rules};
 
 pub struct Branch<'a> {
     cluster: Cluster,
-    rules: Rules,
-    policy: &'a Policy,
-    allowance: &'a Allowance,
+    pub rules: Rules,
+    pub policy: &'a Policy,
+    pub allowance: &'a Allowance,
     cache: FitCache,
     /// The nodes whose kubelets are gone. A pod that is deleted there stays Terminating, so none can be evicted.
     lost: SlotSet,
     names_given: u64,
     /// The cluster before any change.
-    origin: Arc<Cluster>,
-    preemption: PreemptionState,
+    pub(super) origin: Arc<Cluster>,
+    pub preemption: PreemptionState,
     /// With it, a pod that has no node gets a new one, if an autoscaler would bring it.
-    scaling: Option<Scaling>,
+    pub(super) scaling: Option<Scaling>,
     pub(super) autoscalers: Option<Autoscalers>,
-    scale_ups: ScaleUps,
+    /// Those since the fork was made, or since they were last taken.
+    pub scale_ups: ScaleUps,
     /// Its pods may have to be found again by a later change, so each gets a name and an owner.
-    names_pods: bool,
+    pub(super) names_pods: bool,
     /// Some pod that is yet to come may tell one pod of a StatefulSet or an Indexed Job from another.
-    reads_identity: bool,
-    order: Order,
+    pub reads_identity: bool,
+    pub(super) order: Order,
 }
 
 /// How `start` calls the autoscalers. It cannot name them, since they start the pods of their new nodes with it.
@@ -104,25 +105,9 @@ impl<'a> Branch<'a> {
         Self { names_pods: true, reads_identity: true, ..self.fork() }
     }
 
-    pub fn set_reads_identity(&mut self, reads_identity: bool) {
-        self.reads_identity = reads_identity;
-    }
-
-    pub(super) fn reads_identity(&self) -> bool {
-        self.reads_identity
-    }
-
-    pub(super) fn names_pods(&self) -> bool {
-        self.names_pods
-    }
-
     /// With this order for the pods that a change makes.
     pub fn in_order(self, order: Order) -> Self {
         Self { order, ..self }
-    }
-
-    pub(super) fn order(&self) -> Order {
-        self.order
     }
 
     /// A new start from where `other` has got to. It lives as long as this branch does.
@@ -132,30 +117,12 @@ impl<'a> Branch<'a> {
         Self { scaling: other.scaling.clone(), names_given, names_pods, reads_identity, order, autoscalers, ..start }
     }
 
-    /// Returns the pools that it had.
-    pub(super) fn set_scaling(&mut self, scaling: Option<Scaling>) -> Option<Scaling> {
-        std::mem::replace(&mut self.scaling, scaling)
-    }
-
     pub fn scaling(&self) -> Option<&Scaling> {
         self.scaling.as_ref()
     }
 
-    pub(super) fn scaling_mut(&mut self) -> Option<&mut Scaling> {
-        self.scaling.as_mut()
-    }
-
-    /// Those since the fork was made, or since they were last taken.
-    pub fn scale_ups(&self) -> &ScaleUps {
-        &self.scale_ups
-    }
-
-    pub(super) fn scale_ups_mut(&mut self) -> &mut ScaleUps {
-        &mut self.scale_ups
-    }
-
     /// What the pools said to the first pod since the last call that got no node.
-    pub(super) fn take_refusal(&mut self) -> Option<Vec<Answer>> {
+    pub(super) fn take_refusal(&mut self) -> Option<Vec<PoolAnswer>> {
         std::mem::take(&mut self.scale_ups.is_refused).then(|| self.scale_ups.answers.clone())
     }
 
@@ -170,36 +137,14 @@ impl<'a> Branch<'a> {
         fork
     }
 
-    /// Whether preemption may make more room than it has here.
-    pub fn doubts_preemption(&self) -> bool {
-        self.preemption.log.doubt.is_some()
-    }
-
-    pub fn preemptions(&self) -> &[Preempted] {
-        &self.preemption.log.done
-    }
-
     /// Those since the last call.
     pub fn take_preemptions(&mut self) -> Preemptions {
         std::mem::take(&mut self.preemption.log)
     }
 
-    pub(super) fn origin(&self) -> &Cluster {
-        &self.origin
-    }
-
-    pub(super) fn preempts(&self) -> bool {
-        self.preemption.is_on
-    }
-
     /// The cluster as it is and as it was, and what is kept of preemptions.
     pub(super) fn preemption_parts(&mut self) -> (&Cluster, &Cluster, &mut PreemptionState) {
         (&self.cluster, &self.origin, &mut self.preemption)
-    }
-
-    /// Budgets have their disruptions again, as they do once earlier victims are replaced.
-    pub(super) fn restore_budgets(&mut self) {
-        self.preemption.disrupted.clear();
     }
 
     pub(super) fn evict_victims(&mut self, preempted: Preempted) {
@@ -221,7 +166,11 @@ impl<'a> Branch<'a> {
     }
 
     pub(super) fn checkpoint(&self) -> Checkpoint<'a> {
-        Checkpoint { branch: self.fork(), preemptions: self.preemptions().len(), scale_ups: self.scale_ups.clone() }
+        Checkpoint {
+            branch: self.fork(),
+            preemptions: self.preemption.log.done.len(),
+            scale_ups: self.scale_ups.clone(),
+        }
     }
 
     /// Undoes all changes since the checkpoint, and what was logged of them.
@@ -233,18 +182,6 @@ impl<'a> Branch<'a> {
 
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
-    }
-
-    pub fn rules(&self) -> Rules {
-        self.rules
-    }
-
-    pub fn policy(&self) -> &'a Policy {
-        self.policy
-    }
-
-    pub fn allowance(&self) -> &'a Allowance {
-        self.allowance
     }
 
     /// Every long loop asks this.

@@ -15,7 +15,7 @@ use super::start::start;
 use super::workloads::daemon_set::DaemonNodes;
 use super::workloads::job::FailedPods;
 use super::{autoscaler, preemption};
-use crate::index::{Coverage, Slot, SlotSet};
+use crate::index::{Coverage, Slot};
 use crate::kinds::Kind;
 use crate::model::{Name, Node, Pod, Workload};
 
@@ -47,13 +47,13 @@ impl Change {
 }
 
 /// A cluster that changes start from. They share what has been worked out about it.
-pub struct Scene<'a> {
+pub struct Simulator<'a> {
     pub before: &'a Branch<'a>,
     diagnose: Diagnose,
     surveys: Arc<Surveys>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Simulator<'a> {
     pub fn new(before: &'a Branch<'a>, diagnose: Diagnose) -> Self {
         Self { before, diagnose, surveys: Arc::new(Surveys::new(before.cluster())) }
     }
@@ -61,10 +61,6 @@ impl<'a> Scene<'a> {
     /// `slots` are in the order in which kubectl would take them.
     pub fn change_nodes(&self, slots: &[Slot], change: Change) -> Result<Outcome<'a>, Cancelled> {
         Ok(self.play(slots, change, &[], FailedPods::default())?.finish())
-    }
-
-    fn replay(&self, after: Branch<'a>, changed: SlotSet) -> Replay<'a> {
-        Replay::new(self.before.cluster(), after, changed, self.diagnose, Arc::clone(&self.surveys))
     }
 
     /// `unreplaced` and `jobs` are what earlier changes have left.
@@ -77,18 +73,21 @@ impl<'a> Scene<'a> {
     ) -> Result<Replay<'a>, Cancelled> {
         let nodes = self.before.cluster().nodes();
         let chosen = nodes.set_of(slots.iter().copied());
+        let mut replay =
+            Replay::new(self.before.cluster(), self.before.preempting(), self.diagnose, Arc::clone(&self.surveys));
         // A new node may get the slot of one that is deleted, and no replacement comes back to that.
-        let changed = if matches!(change, Change::Delete) { SlotSet::default() } else { chosen.clone() };
-        let mut replay = self.replay(self.before.preempting(), changed);
+        if !matches!(change, Change::Delete) {
+            replay.changed = chosen.clone();
+        }
         replay.carry(unreplaced, jobs);
         let mut edit_each = |edit: fn(&mut Node)| {
             let mut edited: Vec<Node> = slots.iter().map(|&slot| Node::clone(nodes.node(slot))).collect();
             edited.iter_mut().for_each(edit);
-            replay.after_mut().put_nodes(edited);
+            replay.after.put_nodes(edited);
         };
         match change {
             Change::Edit(edited) => {
-                replay.after_mut().put_nodes(edited);
+                replay.after.put_nodes(edited);
                 self.follow_edit(&mut replay)?;
             }
             Change::Cordon => {
@@ -106,11 +105,11 @@ impl<'a> Scene<'a> {
             Change::Delete => {
                 pod_gc::run(&mut replay, &chosen)?;
                 // Only a spread or an anti-affinity can let a pod in when a node goes.
-                self.schedule_pending_if(&mut replay, |pod| pod.spec.pod_selectors().next().is_some())?;
+                schedule_pending(&mut replay, self.before, |pod| pod.spec.pod_selectors().next().is_some())?;
             }
             Change::Add { nodes, model } => {
                 add_nodes(&mut replay, nodes, model.as_ref());
-                self.schedule_pending(&mut replay)?;
+                schedule_pending(&mut replay, self.before, |_| true)?;
             }
         }
         Ok(replay)
@@ -118,19 +117,11 @@ impl<'a> Scene<'a> {
 
     fn follow_edit(&self, replay: &mut Replay<'_>) -> Result<(), Cancelled> {
         taint_eviction::run(replay)?;
-        if !replay.changed().is_empty() {
+        if !replay.changed.is_empty() {
             sync_daemon_sets(replay)?;
         }
         replay.replace_victims()?;
-        self.schedule_pending(replay)
-    }
-
-    pub(super) fn schedule_pending(&self, replay: &mut Replay<'_>) -> Result<(), Cancelled> {
-        self.schedule_pending_if(replay, |_| true)
-    }
-
-    fn schedule_pending_if(&self, replay: &mut Replay<'_>, is_tried: fn(&Pod) -> bool) -> Result<(), Cancelled> {
-        schedule_pending(replay, &mut self.before.fork(), is_tried)
+        schedule_pending(replay, self.before, |_| true)
     }
 }
 
@@ -140,30 +131,29 @@ pub fn follow_victims<'a>(
     after: Branch<'a>,
     diagnose: Diagnose,
 ) -> Result<Outcome<'a>, Cancelled> {
-    let mut replay = Scene::new(before, diagnose).replay(after, SlotSet::default());
+    let mut replay = Replay::new(before.cluster(), after, diagnose, Surveys::new(before.cluster()).into());
     replay.replace_victims()?;
     Ok(replay.finish())
 }
 
 fn add_nodes(replay: &mut Replay<'_>, nodes: Vec<Node>, model: Option<&Name>) {
-    for slot in autoscaler::add_nodes(replay.after_mut(), nodes, model).iter() {
-        let daemons =
-            Vec::from_iter(replay.after().cluster().pods().on_node(slot).filter(|pod| !pod.is_mirror).cloned());
+    for slot in autoscaler::add_nodes(&mut replay.after, nodes, model).iter() {
+        let daemons = Vec::from_iter(replay.after.cluster().pods().on_node(slot).filter(|pod| !pod.is_mirror).cloned());
         for pod in daemons {
-            replay.arrive(&pod, replay.before().top_owner(&pod), slot, Arrival::DaemonSet);
+            replay.arrive(&pod, replay.before.top_owner(&pod), slot, Arrival::DaemonSet);
         }
     }
 }
 
 fn sync_daemon_sets(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
-    let before = replay.before();
+    let before = replay.before;
     let may_have_some = match before.coverage(Kind::DaemonSet) {
         Coverage::Listed => false,
         Coverage::Forbidden => true,
         _ => before.pods().iter().any(|pod| pod.is_owned_by(Kind::DaemonSet.as_str())),
     };
     if may_have_some {
-        replay.doubt(Doubt::DaemonSetsUnknown);
+        replay.doubts.push(Doubt::DaemonSetsUnknown);
     }
     let mut daemon_sets: Vec<_> = before.catalog().workloads(Kind::DaemonSet).collect();
     daemon_sets.sort_unstable_by_key(|&(namespace, name, _)| (namespace, name));
@@ -175,12 +165,12 @@ fn sync_daemon_sets(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
 
 /// The controller reacts at once to the labels and taints that have changed.
 fn sync_daemon_set<'a>(replay: &mut Replay<'a>, workload: &'a Workload) -> Result<(), Cancelled> {
-    let [old, new] = [replay.before(), replay.after().cluster()]
+    let [old, new] = [replay.before, replay.after.cluster()]
         .map(|cluster| DaemonNodes::new(cluster.nodes(), &workload.template.spec));
     if old == new {
         return Ok(());
     }
-    let (branch, mut refused) = (replay.after_mut(), new.should_run.without(&old.should_run));
+    let (branch, mut refused) = (&mut replay.after, new.should_run.without(&old.should_run));
     let mut rollout = Rollout::new(branch.cluster(), workload, None, None);
     rollout.follow_nodes(branch, refused.clone(), &old.should_continue.without(&new.should_continue));
     let settled = rollout.settle(branch)?;
@@ -198,17 +188,18 @@ fn sync_daemon_set<'a>(replay: &mut Replay<'a>, workload: &'a Workload) -> Resul
     replay.note_settled(workload, &settled, Arrival::DaemonSet);
     let added = settled.started.iter().map(|(_, slot)| *slot).collect();
     replay
-        .note(Event::DaemonSetChanges(workload, DaemonSetChange { removed: settled.deleted, added, pending, refused }));
+        .events
+        .push(Event::DaemonSetChanges(workload, DaemonSetChange { removed: settled.deleted, added, pending, refused }));
     Ok(())
 }
 
 /// Binds the Pending pods that had no node `before`, and now have one.
-fn schedule_pending(
+pub(super) fn schedule_pending(
     replay: &mut Replay<'_>,
-    before: &mut Branch<'_>,
+    before: &Branch<'_>,
     is_tried: fn(&Pod) -> bool,
 ) -> Result<(), Cancelled> {
-    let (cluster, after) = (replay.before(), replay.after().cluster().pods());
+    let (before, cluster, after) = (&mut before.fork(), replay.before, replay.after.cluster().pods());
     let is_still_pending = |pod: &Pod| after.get(&pod.key()).is_some_and(|later| later.node.is_none());
     for batch in Batch::of_pending(cluster.pods().pending().filter(|pod| is_tried(pod) && is_still_pending(pod))) {
         before.go_on()?;
@@ -217,22 +208,21 @@ fn schedule_pending(
             continue;
         }
         // What autoscalers bring for the cluster's own Pending pods is not the change's doing.
-        let scaling = replay.after_mut().set_scaling(None);
-        let started = start(replay.after_mut(), batch)?;
-        replay.after_mut().set_scaling(scaling);
+        let scaling = replay.after.scaling.take();
+        let started = start(&mut replay.after, batch)?;
+        replay.after.scaling = scaling;
         for member in &started.members {
             if let (Some(pod), Some(slot)) = (cluster.pods().get(&member.key()), member.slot) {
                 replay.arrive(pod, cluster.top_owner(pod), slot, Arrival::WasPending);
             }
         }
         if started.slots().next().is_some() {
-            started.not_checked.into_iter().for_each(|entry| replay.doubt(Doubt::NotChecked(entry)));
+            replay.doubts.extend(started.not_checked.into_iter().map(Doubt::NotChecked));
         }
     }
     replay.replace_victims()?;
     // One of them may be the pod that a StatefulSet was waiting for.
-    let is_behind =
-        |index: &usize| matches!(replay.departures()[*index].fate, Fate::Stranded(Stranded::BehindOrdinal(_)));
-    let behind: Vec<usize> = (0..replay.departures().len()).filter(is_behind).collect();
+    let mut behind = replay.stranded();
+    behind.retain(|&index| matches!(replay.departures[index].fate, Fate::Stranded(Stranded::BehindOrdinal(_))));
     replay.try_placing(&behind)
 }

@@ -35,7 +35,7 @@ pub fn shortfall(
     };
     let max = bounds.max;
     let more = max.saturating_sub(running);
-    if branch.rules() == Rules::Node || !(1..=MOST_TRIED).contains(&more) {
+    if branch.rules == Rules::Node || !(1..=MOST_TRIED).contains(&more) {
         return Ok(None);
     }
     let Some(pod) = next(branch) else { return Ok(None) };

@@ -20,7 +20,7 @@ mod preempted;
 pub mod preemption;
 mod queue;
 mod readiness;
-mod record;
+mod replacements;
 mod replay;
 pub mod rollout;
 pub mod running;
@@ -34,7 +34,7 @@ pub mod workloads;
 pub use allowance::{Allowance, Cancelled, Held, Memory};
 pub use batch::{Attachment, Batch, Limit, Member, Phase, PodRequest, Started, Stuck};
 pub use branch::{Branch, NewPod};
-pub use change::{Change, Scene, follow_victims};
+pub use change::{Change, Simulator, follow_victims};
 pub use nodes::drain::DrainOptions;
 pub use order::Order;
 pub use outcome::{
@@ -43,5 +43,5 @@ pub use outcome::{
 };
 pub use plan::{Backlog, Managed};
 pub use preempted::{Choice, Preempted, Preemptions};
-pub use scaled::{Answer, Launch, ScaleUps, Scaling};
+pub use scaled::{Launch, PoolAnswer, ScaleUps, Scaling};
 pub use start::{reserve, start};

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::batch::Member;
 use super::branch::Branch;
 use super::preempted::Preempted;
-use super::scaled::Answer;
+use super::scaled::PoolAnswer;
 use crate::admit::Injected;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::kinds::Kind;
@@ -29,8 +30,6 @@ pub struct Outcome<'a> {
     /// The replicas that each workload gains or loses, besides through departures.
     pub shifts: Vec<(Name, Owner, i64)>,
     pub doubts: Vec<Doubt>,
-    /// By departure: what the pools said when its replacement last found no node.
-    pub refusals: foldhash::HashMap<usize, Arc<[Answer]>>,
 }
 
 /// A pod that leaves its node, and what becomes of it.
@@ -39,9 +38,29 @@ pub struct Departure<'a> {
     pub after_seconds: u32,
     pub reason: Reason,
     pub fate: Fate,
+    /// What the pools said when its replacement last found no node.
+    pub pool_answers: Option<Arc<[PoolAnswer]>>,
+    /// Its replacement has no node so far, and may yet get one.
+    pub(super) is_waiting: bool,
+    /// Its replacement, while that is Pending or awaits a disk.
+    pub(super) pending: Option<Box<Member>>,
+    /// Why its controller may not replace it at all.
+    pub(super) doubt: Option<Arc<Doubt>>,
+    /// The departure before it is known to be of a twin.
+    pub(super) follows_a_twin: bool,
 }
 
-impl Departure<'_> {
+impl<'a> Departure<'a> {
+    pub(super) fn new(pod: &'a Pod, after_seconds: u32, reason: Reason) -> Self {
+        let (pool_answers, pending, doubt, follows_a_twin) = Default::default();
+        let fate = Fate::Stranded(Stranded::Queued);
+        Self { pod, after_seconds, reason, fate, is_waiting: true, pool_answers, pending, doubt, follows_a_twin }
+    }
+
+    pub(super) fn strand(&mut self, stranded: Stranded, may_run_later: bool) {
+        (self.fate, self.is_waiting) = (Fate::Stranded(stranded), may_run_later);
+    }
+
     /// The node of its replacement.
     pub fn to(&self) -> Option<Slot> {
         if let Fate::Replaced { to, .. } = self.fate { Some(to) } else { None }
@@ -154,19 +173,10 @@ impl Doubt {
     pub fn bears_on_replacement(&self) -> bool {
         match self {
             Self::NotChecked(entry) => entry.rule.casts_doubt(),
-            Self::ForeignController(_)
-            | Self::MayBeRefused(_)
-            | Self::JobsUnknown
-            | Self::JobFieldsUnknown(_)
-            | Self::JobExitCodeDecides(_)
-            | Self::JobIndexMayFail(_)
-            | Self::StatefulSetRevision(_)
-            | Self::StatefulSetOrder(_)
-            | Self::StatefulSetGap(_)
-            | Self::MayMissDisk(_) => true,
             // A dump of nodes and pods has no controllers, and a running pod shows well what its controller makes.
             Self::ControllersUnknown(_) => false,
             Self::BudgetsUnknown | Self::DaemonSetsUnknown | Self::MayStillBeAwaited(..) => false,
+            _ => true,
         }
     }
 }

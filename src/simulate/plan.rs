@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::allowance::Cancelled;
 use super::batch::{Phase, Stuck};
 use super::branch::Branch;
-use super::change::{Change, Scene};
-use super::outcome::{Arrival, Doubt, Fate, Outcome};
+use super::change::schedule_pending;
+use super::change::{Change, Simulator};
+use super::outcome::{Arrival, Doubt, Outcome};
 use super::replay::{Replay, Unreplaced};
 use super::rollout::{Renewal, Rollout};
 use super::start::release;
@@ -55,7 +56,7 @@ impl Backlog {
         if matches!(workload.kind, WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) {
             Arc::make_mut(&mut stored).revision = Some(managed.rollout.hash().clone());
         }
-        let kind = workload.kind.api_version().and(Kind::named(workload.kind.as_str()));
+        let kind = workload.kind.api_version().and(Kind::named(workload.kind.as_ref()));
         if let Some(kind) = kind.filter(|kind| *kind != Kind::Pod) {
             branch.put_object(kind, &workload.key(), Object::Workload(Arc::clone(&stored)));
         }
@@ -80,17 +81,17 @@ impl Managed {
     /// Takes over the replacements that this step has left without a node.
     fn adopt_stranded(&mut self, replay: &mut Replay<'_>, stranded: &[usize]) {
         for &index in stranded {
-            if self.owns(replay.before(), replay.departures()[index].pod)
+            if self.owns(replay.before, replay.departures[index].pod)
                 && let Some(member) = replay.hand_over(index)
             {
-                self.rollout.adopt(replay.after_mut(), member);
+                self.rollout.adopt(&mut replay.after, member);
             }
         }
     }
 
     /// Returns whether a pod has started or stopped.
     fn settle(&mut self, replay: &mut Replay<'_>) -> Result<bool, Cancelled> {
-        let (rollout, branch) = (&mut self.rollout, replay.after_mut());
+        let (rollout, branch) = (&mut self.rollout, &mut replay.after);
         rollout.list_pods(branch);
         let settled = rollout.settle(branch)?;
         self.stuck = rollout.limit(branch, &settled).map(|limit| Stuck { cluster: branch.cluster().clone(), limit });
@@ -107,14 +108,14 @@ impl Managed {
         }
         replay.note_settled(&rollout.workload, &settled, Arrival::NewReplica);
         if let Some(doubt) = rollout.doubt() {
-            replay.doubt(Doubt::NotChecked(doubt));
+            replay.doubts.push(Doubt::NotChecked(doubt));
         }
         replay.replace_victims()?;
         Ok(!settled.started.is_empty() || !settled.deleted.is_empty())
     }
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Simulator<'a> {
     /// Like `change_nodes`, on a branch that names its pods. The new backlog still has the rollouts that this step has met.
     pub fn step(
         &self,
@@ -131,12 +132,12 @@ impl<'a> Scene<'a> {
         for workload in managed.iter_mut() {
             workload.fewest_ready = None;
             // A DaemonSet's Pending pod goes with the node that it is pinned to.
-            workload.rollout.withdraw(replay.after_mut(), |member| {
+            workload.rollout.withdraw(&mut replay.after, |member| {
                 !member.is_indexed() && member.request.node.is_some_and(|slot| deleted.contains(slot))
             });
         }
         if may_gain_daemons {
-            let after = replay.after().cluster();
+            let after = replay.after.cluster();
             for workload in daemon_set::left_short(before.nodes(), after) {
                 if managed.iter().all(|managed| managed.rollout.workload.id() != workload.id()) {
                     managed.push(Managed::new(Rollout::new(after, workload, None, None)));
@@ -145,25 +146,25 @@ impl<'a> Scene<'a> {
         }
         settle_all(&mut replay, &mut managed)?;
         if !managed.is_empty() {
-            self.schedule_pending(&mut replay)?;
+            schedule_pending(&mut replay, self.before, |_| true)?;
         }
         replay.try_placing(&Vec::from_iter(0..backlog.unreplaced.len()))?;
 
-        let (jobs, stranded, mut unreplaced) = (replay.failed_pods().clone(), stranded(&replay), Vec::new());
+        let (jobs, stranded, mut unreplaced) = (replay.jobs.clone(), replay.stranded(), Vec::new());
         for workload in managed.iter_mut() {
             workload.adopt_stranded(&mut replay, &stranded);
         }
         for index in stranded {
-            let (pod, pending) = (replay.departures()[index].pod, replay.hand_over(index));
-            let has_failed = |job| jobs.failed_jobs().contains_key(&(pod.namespace.clone(), job));
+            let (pod, pending) = (replay.departures[index].pod, replay.hand_over(index));
+            let has_failed = |job| jobs.failed_jobs.contains_key(&(pod.namespace.clone(), job));
             if pod.is_owned_by(Kind::DaemonSet.as_str()) || pod.owner.clone().is_some_and(has_failed) {
-                pending.iter().for_each(|member| release(replay.after_mut(), member));
+                pending.iter().for_each(|member| release(&mut replay.after, member));
             } else if !managed.iter().any(|managed| managed.owns(before, pod)) {
                 unreplaced.push(Unreplaced { pod: Arc::new(pod.clone()), pending });
             }
         }
         let mut outcome = replay.finish();
-        for (namespace, job) in jobs.failed_jobs().keys() {
+        for (namespace, job) in jobs.failed_jobs.keys() {
             for pod in outcome.after.cluster().pods_of(namespace, job) {
                 outcome.after.evict(&pod.key());
             }
@@ -176,7 +177,7 @@ impl<'a> Scene<'a> {
 fn settle_all(replay: &mut Replay<'_>, managed: &mut [Managed]) -> Result<(), Cancelled> {
     let mut is_first_turn = true;
     loop {
-        let (stranded, mut has_moved) = (stranded(replay), false);
+        let (stranded, mut has_moved) = (replay.stranded(), false);
         for workload in managed.iter_mut().filter(|workload| is_first_turn || !workload.is_met()) {
             workload.adopt_stranded(replay, &stranded);
             has_moved |= workload.settle(replay)?;
@@ -186,9 +187,4 @@ fn settle_all(replay: &mut Replay<'_>, managed: &mut [Managed]) -> Result<(), Ca
         }
         is_first_turn = false;
     }
-}
-
-fn stranded(replay: &Replay<'_>) -> Vec<usize> {
-    let departures = replay.departures();
-    (0..departures.len()).filter(|&index| matches!(departures[index].fate, Fate::Stranded(_))).collect()
 }

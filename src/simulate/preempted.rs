@@ -37,7 +37,7 @@ pub struct Preemptions {
 }
 
 #[derive(Default)]
-pub(super) struct PreemptionState {
+pub struct PreemptionState {
     pub is_on: bool,
     pub log: Preemptions,
     /// How many victims each budget has given.

@@ -22,7 +22,7 @@ const FEW_NODES: usize = 64;
 pub fn candidates<'c>(branch: &'c Branch<'_>, fit: &Fit, among: &SlotSet) -> Search<'c> {
     let (cluster, mut state) = (branch.cluster(), PreemptionState::default());
     let extent = Extent { among, candidates: Some(usize::MAX), nodes: usize::MAX, start: 0 };
-    Search::new(cluster, fit, extent, &mut |key, budget| allowed(&mut state, branch.origin(), key, budget))
+    Search::new(cluster, fit, extent, &mut |key, budget| allowed(&mut state, &branch.origin, key, budget))
 }
 
 /// What the scheduler would do for a pod that has no node, or that is pinned to `only`. Nobody is evicted yet.

@@ -5,28 +5,24 @@
 const FIRST_RETRIES: usize = 1000;
 
 /// Departures, by their positions.
+#[derive(Default)]
 pub(super) struct Queue {
     /// How many have had their first try.
     tried: usize,
     /// Those of them that found no node.
     stuck: Vec<usize>,
-    /// How many more times one of `stuck` may be tried along the way. Each departure earns one.
+    /// How many times one of `stuck` has been tried along the way. Each departure earns one more such try.
     retries: usize,
     is_retry_due: bool,
 }
 
 impl Queue {
-    pub fn new() -> Self {
-        Self { tried: 0, stuck: Vec::new(), retries: FIRST_RETRIES, is_retry_due: false }
-    }
-
     /// Takes out those to try now that there are this many `departures`.
     pub fn take_turn(&mut self, departures: usize) -> Vec<usize> {
         let latest = std::mem::replace(&mut self.tried, departures)..departures;
-        self.retries += latest.len();
-        self.is_retry_due = self.stuck.len() > self.retries;
+        self.is_retry_due = self.retries + self.stuck.len() > FIRST_RETRIES + departures;
         let older = if self.is_retry_due { Vec::new() } else { std::mem::take(&mut self.stuck) };
-        self.retries -= older.len();
+        self.retries += older.len();
         older.into_iter().chain(latest).collect()
     }
 

@@ -17,7 +17,7 @@ pub struct RunningWorkload<'a> {
 
 impl<'a> RunningWorkload<'a> {
     pub fn id(&self) -> String {
-        format!("{}/{}/{}", self.owner.kind, self.namespace, self.owner.name)
+        self.owner.id(&self.namespace)
     }
 
     pub fn is_daemon_set(&self) -> bool {

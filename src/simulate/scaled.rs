@@ -21,13 +21,13 @@ pub struct Launch {
 
 /// What one pool says to one pod.
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct PoolAnswer {
     pub pool: PoolId,
     /// None, if it would bring a node.
     pub obstacles: Vec<Obstacle>,
 }
 
-impl Answer {
+impl PoolAnswer {
     /// The one that is told: the first that is sure to stop it, if any is.
     pub fn obstacle(&self) -> Option<&Obstacle> {
         self.obstacles.iter().find(|obstacle| obstacle.is_sure()).or(self.obstacles.first())
@@ -43,7 +43,7 @@ impl Answer {
 pub struct ScaleUps {
     pub launches: Vec<Launch>,
     /// Every pool's: to the first pod that got no node, or else to the first that asked for one.
-    pub answers: Vec<Answer>,
+    pub answers: Vec<PoolAnswer>,
     pub is_refused: bool,
 }
 

@@ -8,7 +8,7 @@ use super::batch::{Attachment, PodRequest};
 use super::branch::Branch;
 use super::order::Order;
 use super::{preemption, volume_binder};
-use crate::index::{Cluster, Slot, SlotSet};
+use crate::index::{Slot, SlotSet};
 use crate::kinds::{Kind, Object};
 use crate::model::{CPU, Key, MEMORY, Pod};
 use crate::place::volumes::{SharedDisk, shared_disk};
@@ -22,12 +22,12 @@ const MOST_REPLICAS_SCORED: u32 = 1000;
 
 /// It holds the branch for as long as it lives, so nothing else can change under its fit.
 pub struct Scheduler<'b, 'a> {
-    branch: &'b mut Branch<'a>,
-    fit: Fit,
+    pub branch: &'b mut Branch<'a>,
+    pub fit: Fit,
     /// The allowed nodes by score, best first, once they are needed.
     tiers: Option<Arc<[SlotSet]>>,
     /// `fit.feasible()`, kept up to date so that most replicas cost no pass over the nodes.
-    feasible: SlotSet,
+    pub feasible: SlotSet,
     /// The count and the set of the best-scoring feasible nodes. A count of 0 means that they have to be found again.
     best: (usize, SlotSet),
     replicas_on: HashMap<Slot, u32>,
@@ -37,8 +37,9 @@ pub struct Scheduler<'b, 'a> {
     disk: Option<SharedDisk>,
     replicas_scored: u32,
     /// For each replica whose scores took it past a node that it prefers.
-    outvoted: Vec<Outvoted>,
-    overwritten: Vec<(Kind, Key, Option<Object>)>,
+    pub outvoted: Vec<Outvoted>,
+    /// The claims and volumes that were bound, each as it was before.
+    pub overwritten: Vec<(Kind, Key, Option<Object>)>,
 }
 
 impl<'b, 'a> Scheduler<'b, 'a> {
@@ -64,27 +65,10 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         }
     }
 
-    pub fn cluster(&self) -> &Cluster {
-        self.branch.cluster()
-    }
-
-    pub fn branch(&self) -> &Branch<'a> {
-        self.branch
-    }
-
-    pub fn fit(&self) -> &Fit {
-        &self.fit
-    }
-
-    /// The nodes that would take the next replica.
-    pub fn feasible(&self) -> &SlotSet {
-        &self.feasible
-    }
-
     /// Evicts pods so that some node takes the next replica, or `only` does, if the branch preempts. Returns that node.
     pub fn make_room(&mut self, only: Option<Slot>) -> Option<Slot> {
         // The scheduler's first victims are not always enough, and then it tries again.
-        while self.branch.preempts() {
+        while self.branch.preemption.is_on {
             let preempted = preemption::choose(self.branch, &self.fit, only)?;
             let (slot, victims) = (preempted.slot, Vec::from_iter(preempted.victims.iter().map(|victim| &**victim)));
             self.fit.remove(NodeInfo::new(self.branch.cluster(), slot).without(&victims), &victims);
@@ -103,11 +87,6 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         if let Some(fit) = change(self.branch, &self.fit) {
             (self.feasible, self.fit, self.tiers, self.best.0) = (fit.feasible(), fit, None, 0);
         }
-    }
-
-    /// The fit, the preferences that were outvoted, and the claims and volumes as they were before they were bound.
-    pub fn finish(self) -> (Fit, Vec<Outvoted>, Vec<(Kind, Key, Option<Object>)>) {
-        (self.fit, self.outvoted, self.overwritten)
     }
 
     /// The node for the next replica, which is `preferred_node` if that is feasible. Its victims are evicted.
@@ -172,7 +151,7 @@ impl<'b, 'a> Scheduler<'b, 'a> {
     /// Puts the replica and its volumes in the branch.
     fn store(&mut self, request: &PodRequest, slot: Slot, has_started: bool) -> Arc<Pod> {
         let pod = Arc::clone(self.fit.pod());
-        if self.branch.rules() == Rules::Node {
+        if self.branch.rules == Rules::Node {
             return pod;
         }
         if request.name.is_none() && !pod.spec.has_storage() {
@@ -181,15 +160,15 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         }
         // Its own claims are told from those of other replicas by its name.
         let name = request.name.clone().unwrap_or_else(|| self.branch.unique_name(&pod.name));
-        for (kind, key, object) in volume_binder::bind_claims(self.cluster(), &pod, &name, slot) {
-            let old = self.cluster().catalog().object(kind, &key.namespace, &key.name).cloned();
+        for (kind, key, object) in volume_binder::bind_claims(self.branch.cluster(), &pod, &name, slot) {
+            let old = self.branch.cluster().catalog().object(kind, &key.namespace, &key.name).cloned();
             self.branch.assume(kind, &key, Some(object));
             self.overwritten.push((kind, key, old));
         }
         let bound = Arc::new(Pod {
             name,
             origin: request.origin.clone().unwrap_or_else(|| pod.origin.clone()),
-            node: Some(self.cluster().nodes().node(slot).name.clone()),
+            node: Some(self.branch.cluster().nodes().node(slot).name.clone()),
             has_started,
             is_ready: has_started,
             written: None,
@@ -208,7 +187,7 @@ impl<'b, 'a> Scheduler<'b, 'a> {
     fn choose(&mut self) -> Option<Slot> {
         let cluster = self.branch.cluster();
         let (nodes, feasible) = (cluster.nodes(), &self.feasible);
-        let order = self.branch.order();
+        let order = self.branch.order;
         match order {
             Order::First => return feasible.iter().min_by_key(|&slot| nodes.rank(slot)),
             Order::Last => return feasible.iter().max_by_key(|&slot| nodes.rank(slot)),
@@ -219,19 +198,19 @@ impl<'b, 'a> Scheduler<'b, 'a> {
             Order::Likely => {}
         }
         let replicas = |slot: Slot| self.replicas_on.get(&slot).copied().unwrap_or(0);
-        if self.branch.rules() == Rules::All
+        if self.branch.rules == Rules::All
             && nodes.len() <= MOST_NODES_SCORED
             && self.replicas_scored < MOST_REPLICAS_SCORED
         {
             self.replicas_scored += 1;
-            let scoring = Scoring::new(cluster, &self.fit, feasible, self.branch.policy());
+            let scoring = Scoring::new(cluster, &self.fit, feasible, self.branch.policy);
             let slot = scoring.winners().iter().min_by_key(|&slot| (replicas(slot), nodes.rank(slot)))?;
             self.outvoted
                 .extend(scoring.outvoted(nodes, slot).filter(|outvoted| outvoted.totals[0] > outvoted.totals[1]));
             return Some(slot);
         }
         if self.best.0 == 0 {
-            let tiers = self.tiers.get_or_insert_with(|| self.fit.tiers(nodes, self.branch.policy()));
+            let tiers = self.tiers.get_or_insert_with(|| self.fit.tiers(nodes, self.branch.policy));
             let best = tiers.iter().find(|tier| tier.intersects(feasible))?.intersection(feasible);
             self.best = (best.len(), best);
         }

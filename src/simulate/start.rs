@@ -67,7 +67,7 @@ fn bind_pinned(branch: &mut Branch<'_>, batch: &Batch, requests: &[PodRequest]) 
 
 fn bind(branch: &mut Branch<'_>, pod: Arc<Pod>, batch: &Batch, requests: &[PodRequest]) -> Result<Started, Cancelled> {
     let mut scheduler = Scheduler::new(branch, pod);
-    let (cluster, fit) = (scheduler.cluster(), scheduler.fit());
+    let (cluster, fit) = (scheduler.branch.cluster(), &scheduler.fit);
     let wanted = batch.peers.unwrap_or(requests.len() as u32);
     let mut not_checked = not_checked::of_pod(cluster, fit);
     let mut is_order_free = batch.nodes == Nodes::Pinned || is_order_free(cluster, fit, wanted);
@@ -79,9 +79,9 @@ fn bind(branch: &mut Branch<'_>, pod: Arc<Pod>, batch: &Batch, requests: &[PodRe
     let (mut members, mut choices) = (Vec::with_capacity(requests.len()), Vec::new());
     let (mut attachment, mut lacks_nodes) = (Attachment::Sure, false);
     for (position, request) in requests.iter().enumerate() {
-        scheduler.branch().go_on()?;
-        if watched.is_some_and(|watched| scheduler.feasible().intersects(watched)) {
-            choices.push((position, scheduler.feasible().clone()));
+        scheduler.branch.go_on()?;
+        if watched.is_some_and(|watched| scheduler.feasible.intersects(watched)) {
+            choices.push((position, scheduler.feasible.clone()));
         }
         let waiting = if batch.starts_in_order { 1 } else { requests.len() - position };
         // A pod that finds no node changes nothing, so the next finds none either.
@@ -101,29 +101,29 @@ fn bind(branch: &mut Branch<'_>, pod: Arc<Pod>, batch: &Batch, requests: &[PodRe
         }
     }
     // Replicas that differ can take each other's nodes, unless these never had any.
-    if batch.peers.is_some() && lacks_nodes && !scheduler.fit().reach().is_empty() {
+    if batch.peers.is_some() && lacks_nodes && !scheduler.fit.reach().is_empty() {
         is_order_free = false;
     }
-    let (fit, outvoted, overwritten) = scheduler.finish();
+    let Scheduler { fit, outvoted, overwritten, .. } = scheduler;
     let refusals = Vec::new();
     Ok(Started { members, refusals, fit, attachment, is_order_free, not_checked, outvoted, choices, overwritten })
 }
 
 /// `waiting` pods lack a node, this one among them, and an autoscaler plans for all of them at once.
 fn find_node(scheduler: &mut Scheduler<'_, '_>, nodes: Nodes, request: &PodRequest, waiting: u32) -> Option<Slot> {
-    let autoscalers = scheduler.branch().autoscalers.filter(|_| scheduler.branch().scaling().is_some());
+    let autoscalers = scheduler.branch.autoscalers.filter(|_| scheduler.branch.scaling().is_some());
     match nodes {
         Nodes::Pinned => {
             let slot = request.node?;
-            if scheduler.feasible().contains(slot) { Some(slot) } else { scheduler.make_room(Some(slot)) }
+            if scheduler.feasible.contains(slot) { Some(slot) } else { scheduler.make_room(Some(slot)) }
         }
         Nodes::Added { asks_for_more } => {
             let scale_up = autoscalers?.scale_up;
-            if asks_for_more && scheduler.feasible().is_empty() {
+            if asks_for_more && scheduler.feasible.is_empty() {
                 scheduler.change_nodes(|branch, fit| scale_up(branch, fit, waiting));
             }
-            let scaling = scheduler.branch().scaling()?;
-            scheduler.feasible().iter().find(|&slot| scaling.pool_of(slot).is_some())
+            let scaling = scheduler.branch.scaling()?;
+            scheduler.feasible.iter().find(|&slot| scaling.pool_of(slot).is_some())
         }
         Nodes::Any => {
             if let Some(slot) = scheduler.select(request.node) {
@@ -132,7 +132,7 @@ fn find_node(scheduler: &mut Scheduler<'_, '_>, nodes: Nodes, request: &PodReque
             let Autoscalers { serve_pending, scale_up } = autoscalers?;
             scheduler
                 .change_nodes(|branch, fit| serve_pending(branch, true).then(|| branch.fit(Arc::clone(fit.pod()))));
-            if scheduler.feasible().is_empty() || scheduler.fit().pod().steering().unscorable().is_some() {
+            if scheduler.feasible.is_empty() || scheduler.fit.pod().steering().unscorable().is_some() {
                 scheduler.change_nodes(|branch, fit| scale_up(branch, fit, waiting));
             }
             scheduler.select(None)
@@ -176,7 +176,7 @@ pub fn reserve<'a>(
     branch: &mut Branch<'a>,
     batches: impl IntoIterator<Item = Batch>,
 ) -> Result<Reservation<'a>, Cancelled> {
-    let checkpoint = (branch.preempts() || branch.scaling().is_some()).then(|| branch.checkpoint());
+    let checkpoint = (branch.preemption.is_on || branch.scaling().is_some()).then(|| branch.checkpoint());
     let batches = batches.into_iter().map(|batch| start(branch, batch)).collect::<Result<_, _>>()?;
     Ok(Reservation { batches, checkpoint })
 }

@@ -78,8 +78,9 @@ impl From<kube::Error> for Failure {
 pub struct Connection {
     access: Arc<Access>,
     session: Arc<Mutex<Option<Arc<Session>>>>,
-    url: String,
-    namespace: String,
+    pub url: String,
+    /// That of the kubeconfig's context.
+    pub namespace: String,
 }
 
 /// One set of credentials, or why there is none.
@@ -145,15 +146,6 @@ impl Connection {
             url: config.cluster_url.to_string(),
             namespace: config.default_namespace,
         })
-    }
-
-    pub fn url(&self) -> &str {
-        &self.url
-    }
-
-    /// The namespace of the kubeconfig's context.
-    pub fn default_namespace(&self) -> &str {
-        &self.namespace
     }
 
     /// A token or a certificate may have been rotated on disk, so a new session reads the kubeconfig again.

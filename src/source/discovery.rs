@@ -31,7 +31,7 @@ pub async fn capabilities(connection: &Connection) -> anyhow::Result<Capabilitie
     let answers =
         futures::future::try_join3(get("/version", JSON), get("/api", AGGREGATED), get("/apis", AGGREGATED)).await;
     let (version, core, groups) =
-        answers.with_context(|| format!("cannot ask {} for its version and APIs", connection.url()))?;
+        answers.with_context(|| format!("cannot ask {} for its version and APIs", connection.url))?;
     let mut capabilities =
         Capabilities { kube_version: version["gitVersion"].as_str().map(str::to_owned), ..Capabilities::default() };
     for group in items(&core["items"]).iter().chain(items(&groups["items"])) {

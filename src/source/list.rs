@@ -60,7 +60,7 @@ pub async fn load(
         };
         let fail = |failure: Failure| {
             let advice = if failure.code() == Some(FORBIDDEN) { ASK_FOR_NODES } else { "" };
-            anyhow::anyhow!("cannot list {} from {}: {failure}{advice}", kind.plural(), connection.url())
+            anyhow::anyhow!("cannot list {} from {}: {failure}{advice}", kind.plural(), connection.url)
         };
         let coverage = coverage_after(&failure, kind).ok_or_else(|| fail(failure))?;
         if coverage != Coverage::Forbidden || namespaces.is_empty() || !is_of_use_in_part(kind) {

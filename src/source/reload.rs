@@ -1,37 +1,34 @@
 //! Follows files by their contents, which also catches the symlink swaps of ConfigMap and Secret volumes.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+
+use arc_swap::ArcSwap;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
-/// The contents of some files when they were last looked at.
-pub struct Followed {
+/// What `load` makes of `paths`, now and whenever they change. Files that do not load, as a set that is half replaced
+/// does not, leave the last good value in use. `what` names it in the log.
+pub fn follow<T: Send + Sync + 'static>(
+    what: &'static str,
     paths: Vec<PathBuf>,
-    contents: Vec<Option<Vec<u8>>>,
-}
-
-impl Followed {
-    /// Call this before reading the files, so that no change can fall in between.
-    pub fn new(paths: Vec<PathBuf>) -> Self {
-        let mut followed = Self { paths, contents: Vec::new() };
-        followed.has_changed();
-        followed
-    }
-
-    pub fn on_change(mut self, mut reload: impl FnMut() + Send + 'static) -> std::io::Result<()> {
-        super::vital::spawn("reload", move || {
-            loop {
-                std::thread::sleep(INTERVAL);
-                if self.has_changed() {
-                    reload();
+    load: impl Fn() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<Arc<ArcSwap<T>>> {
+    let read = move || Vec::from_iter(paths.iter().map(|path| std::fs::read(path).ok()));
+    // The contents are read before they are loaded, so that no change can fall in between.
+    let (mut contents, value) = (read(), Arc::new(ArcSwap::from_pointee(load()?)));
+    let current = Arc::clone(&value);
+    super::vital::spawn("reload", move || {
+        loop {
+            std::thread::sleep(INTERVAL);
+            if std::mem::replace(&mut contents, read()) != contents {
+                match load().map(|loaded| current.store(Arc::new(loaded))) {
+                    Ok(()) => tracing::info!("reloaded the {what}"),
+                    Err(error) => tracing::error!(cause = ?format!("{error:#}"), "keeping the last good {what}"),
                 }
             }
-        })
-    }
-
-    fn has_changed(&mut self) -> bool {
-        let now: Vec<_> = self.paths.iter().map(|path| std::fs::read(path).ok()).collect();
-        std::mem::replace(&mut self.contents, now) != self.contents
-    }
+        }
+    })?;
+    Ok(value)
 }

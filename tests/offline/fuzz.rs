@@ -7,7 +7,6 @@ use berth::latest;
 use berth::model::{LabelSelector, Quantity};
 use berth::place::{Policy, Rules};
 use berth::serve::{Verb, extender_answer};
-use berth::simulate::Allowance;
 use berth::source::store::Store;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
@@ -118,7 +117,8 @@ fn a_taint_is_accepted_only_in_kubectls_shape() {
             change: Some(change),
             rules: latest::Rules::Node.into()
         });
-        let context = Context { cluster: &DEMO, policy: &Policy::default(), allowance: &Allowance::default() };
+        let (policy, allowance) = Default::default();
+        let context = Context::new(&DEMO, &policy, &allowance);
         if advise::what_if(context, request).is_err() {
             return false;
         }
@@ -157,7 +157,8 @@ fn a_mangled_manifest_gets_a_report_or_an_error_that_names_its_file() {
         let request = message!(latest::CheckRequest {
             documents: vec![message!(latest::Document { name: "f.yaml".into(), text })]
         });
-        let context = Context { cluster: &DEMO, policy: &Policy::default(), allowance: &Allowance::default() };
+        let (policy, allowance) = Default::default();
+        let context = Context::new(&DEMO, &policy, &allowance);
         let outcome = advise::check(context, request);
         match &outcome {
             Ok(report) => assert!(!report.workloads.is_empty()),

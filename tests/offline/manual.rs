@@ -27,7 +27,7 @@ fn the_output_in_the_manual_is_what_the_commands_print() {
 fn every_finding_code_is_documented_with_its_severity() {
     let page = read("docs/findings.md");
     for code in Code::ALL {
-        assert!(page.contains(&format!("| `{}` | {}", code.as_str(), code.severity().as_str())), "{}", code.as_str());
+        assert!(page.contains(&format!("| `{}` | {}", code.as_str(), code.severity().into_str())), "{}", code.as_str());
     }
     assert_eq!(page.lines().filter(|line| line.starts_with("| `")).count(), Code::ALL.len());
 }
@@ -35,7 +35,7 @@ fn every_finding_code_is_documented_with_its_severity() {
 #[test]
 fn every_rule_that_can_go_unchecked_is_documented() {
     let page = read("docs/not-checked.md");
-    for rule in Rule::ALL {
-        assert!(page.contains(&format!("`{}`", rule.as_str())), "{}", rule.as_str());
+    for rule in <Rule as strum::VariantArray>::VARIANTS {
+        assert!(page.contains(&format!("`{}`", rule.into_str())), "{}", rule.into_str());
     }
 }

@@ -36,7 +36,7 @@ fn ask<Q, R: serde::Serialize>(
     question: fn(Context<'_>, Q) -> Result<R, Error>,
     request: Q,
 ) -> Value {
-    match question(Context { cluster, policy: &Policy::default(), allowance: &Allowance::default() }, request) {
+    match question(Context::new(cluster, &Policy::default(), &Allowance::default()), request) {
         Ok(report) => json!(report),
         Err(error) => json!({"error": error.to_string()}),
     }

@@ -4,9 +4,8 @@
 use serde_json::{Value, json};
 
 use super::generate::{EFFECTS, Generator, TAINTS};
-use super::items_if_any;
-use super::merged;
 use super::objects::{HOSTNAME, all, pod};
+use super::{items_if_any, merged};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::audited::AuditedWorkload;
-use crate::diagnose::scale_up::{Outcome, reason};
+use crate::diagnose::scale_up::{ScaleUpOutcome, reason};
 use crate::diagnose::{Code, Finding, Pools, Severity};
 use crate::model::Sight;
 use crate::model::autoscaling::{LabelSets, normalized};
@@ -15,7 +15,7 @@ use crate::model::well_known::HOSTNAME;
 use crate::model::words::{count, listing};
 use crate::model::{Demand, Name, Pod, PodSpec, format_amount};
 use crate::simulate::pools::{KnownPools, Obstacle, PoolId};
-use crate::simulate::{Answer, Branch, autoscaler};
+use crate::simulate::{Branch, PoolAnswer, autoscaler};
 
 /// A pool that has used this much of a limit is near it.
 const NEAR_PERCENT: i128 = 90;
@@ -28,9 +28,9 @@ pub(super) struct Autoscaled<'a> {
     /// The pools that have no node, and so no column among those of the nodes.
     pub empty_pools: Vec<String>,
     /// By the number of a reach and a demand: whether each pool suits such a pod.
-    suits: HashMap<(usize, Arc<Demand>), Rc<[Outcome]>>,
+    suits: HashMap<(usize, Arc<Demand>), Rc<[ScaleUpOutcome]>>,
     /// For each pool, its answer to the workload that comes nearest to using it.
-    nearest: Vec<Option<(Answer, String)>>,
+    nearest: Vec<Option<(PoolAnswer, String)>>,
 }
 
 impl<'a> Autoscaled<'a> {
@@ -61,15 +61,16 @@ impl<'a> Autoscaled<'a> {
         self.columns
             .iter()
             .zip(suits.iter())
-            .filter(|(_, own)| **own == Outcome::Yes)
+            .filter(|(_, own)| **own == ScaleUpOutcome::Yes)
             .map(|(column, _)| *column)
             .collect()
     }
 
-    fn suits(&mut self, branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Rc<[Outcome]> {
+    fn suits(&mut self, branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Rc<[ScaleUpOutcome]> {
         let pod = &audited.next.pod;
         if audited.workload.is_daemon_set() {
-            let outcome = |&id: &PoolId| if self.known.runs_daemon(id, pod) { Outcome::Yes } else { Outcome::No };
+            let outcome =
+                |&id: &PoolId| if self.known.runs_daemon(id, pod) { ScaleUpOutcome::Yes } else { ScaleUpOutcome::No };
             return self.ids.iter().map(outcome).collect();
         }
         let key = (audited.reach.number, Arc::clone(&pod.demand));
@@ -82,7 +83,7 @@ impl<'a> Autoscaled<'a> {
         let mut outcomes = Vec::new();
         for (mut answer, nearest) in autoscaler::answers(branch, &fit).into_iter().zip(&mut self.nearest) {
             answer.obstacles.retain(|obstacle| !obstacle.is_passing());
-            outcomes.push(Outcome::of_answer(&answer));
+            outcomes.push(ScaleUpOutcome::of_answer(&answer));
             if nearest.as_ref().is_none_or(|(known, _)| answer.distance() < known.distance()) {
                 *nearest = Some((answer, audited.workload.id()));
             }
@@ -98,7 +99,7 @@ impl<'a> Autoscaled<'a> {
         }
         let suits = self.suits(branch, audited);
         let usable = Vec::from_iter(
-            self.ids.iter().zip(suits.iter()).filter(|(_, own)| **own != Outcome::No).map(|(id, _)| *id),
+            self.ids.iter().zip(suits.iter()).filter(|(_, own)| **own != ScaleUpOutcome::No).map(|(id, _)| *id),
         );
         let (fit, mut findings) = (branch.fit(Arc::clone(pod)), Vec::new());
         let selects = LabelSets::of_pod(pod.steering(), pod.steering().required_terms().last());

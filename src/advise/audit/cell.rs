@@ -10,15 +10,13 @@ use super::reach::Reaches;
 use crate::admit;
 use crate::advise::request::{Context, Error, Settings, require_sight};
 use crate::api::latest::{Fix, NodeGroup, NotChecked, Reason};
-use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
-use crate::diagnose::scale_up::{Outcome, reason};
+use crate::diagnose::fix::{self, Evaluation, Subject, Untouchable};
+use crate::diagnose::scale_up::{ScaleUpOutcome, reason};
 use crate::diagnose::{Pools, misses, reports};
 use crate::index::SlotSet;
 use crate::kinds;
 use crate::manifest::Tree;
-use crate::model::{
-    NodeTerm, Owner, Pod, PodSpec, Requirement, Steering, Toleration, TolerationOperator, WorkloadKind,
-};
+use crate::model::{NodeTerm, Owner, Pod, PodSpec, Requirement, Steering, Toleration, WorkloadKind};
 use crate::place::{Cause, Rules, not_checked};
 use crate::simulate::running::running;
 use crate::simulate::{Branch, Scaling, autoscaler};
@@ -34,7 +32,7 @@ pub struct Cell {
     /// Why the others would not.
     pub refusals: Vec<NodeGroup>,
     /// For each of the pool's groups: whether its autoscaler would bring the workload a node, and if not, why not.
-    pub scale_ups: Vec<(Outcome, Option<Reason>)>,
+    pub scale_ups: Vec<(ScaleUpOutcome, Option<Reason>)>,
     /// For a pool that allows it no node.
     pub fixes: Vec<Fix>,
     /// Such a pool has no node with room for it either.
@@ -82,14 +80,16 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
     );
     let fit = branch.fit(Arc::new(sized));
     for answer in autoscaler::answers(&branch, &fit).iter().filter(|answer| ids.contains(&answer.pool) && !is_daemon) {
-        cell.scale_ups
-            .push((Outcome::of_answer(answer), answer.obstacle().map(|own| reason(cluster.sight(), answer.pool, own))));
+        cell.scale_ups.push((
+            ScaleUpOutcome::of_answer(answer),
+            answer.obstacle().map(|own| reason(cluster.sight(), answer.pool, own)),
+        ));
     }
     for &id in ids.iter().filter(|_| is_daemon) {
         let gets_one = scaling.as_ref().is_some_and(|own| own.pools(cluster).runs_daemon(id, &bare));
-        cell.scale_ups.push((if gets_one { Outcome::Yes } else { Outcome::No }, None));
+        cell.scale_ups.push((if gets_one { ScaleUpOutcome::Yes } else { ScaleUpOutcome::No }, None));
     }
-    if allowed.is_empty() && cell.scale_ups.iter().all(|(outcome, _)| *outcome != Outcome::Yes) {
+    if allowed.is_empty() && cell.scale_ups.iter().all(|(outcome, _)| *outcome != ScaleUpOutcome::Yes) {
         let has_nodes = !slots.is_empty();
         if let Some(&id) = ids.first().filter(|_| !has_nodes) {
             let slot = autoscaler::add_nearest_node(&mut branch, id, fit.pod());
@@ -142,7 +142,12 @@ fn fixes(
         // The node rules pass over its requests, but a fix's caution asks whether it uses a GPU.
         let fit = branch.fit(Arc::new(Pod { demand: Arc::clone(&next.demand), ..steered(next, steering) }));
         let feasible = fit.feasible().intersection(slots);
-        Some(Trial { cluster: branch.cluster().clone(), placeable: (!feasible.is_empty()).into(), feasible, next: fit })
+        Some(Evaluation {
+            cluster: branch.cluster().clone(),
+            placeable: (!feasible.is_empty()).into(),
+            feasible,
+            next: fit,
+        })
     };
     let Some(now) = evaluate(&object, None).filter(|now| now.placeable == 0) else { return Ok(Vec::new()) };
     let subject = Subject {
@@ -165,16 +170,12 @@ fn fixes(
 /// The index keeps no manifests, and a fix is a patch for one.
 fn as_written(steering: &Steering) -> Json {
     let toleration = |own: &Toleration| {
-        let operator = match &own.operator {
-            TolerationOperator::Unknown(word) => word.clone(),
-            known => format!("{known:?}"),
-        };
         without_empty(
-            json!({"key": own.key, "operator": operator, "value": own.value, "effect": own.effect.as_str(), "tolerationSeconds": own.seconds}),
+            json!({"key": own.key, "operator": own.operator.as_ref(), "value": own.value, "effect": own.effect.as_str(), "tolerationSeconds": own.seconds}),
         )
     };
     let requirement = |own: &Requirement| {
-        without_empty(json!({"key": own.key(), "operator": own.operator().as_str(), "values": own.values()}))
+        without_empty(json!({"key": own.key(), "operator": own.operator().as_ref(), "values": own.values()}))
     };
     let term = |own: &NodeTerm| {
         let [expressions, fields] =

@@ -15,7 +15,10 @@ use self::budgets::BlockingBudgets;
 pub use self::cell::{Cell, cell};
 use self::pools::PoolUsage;
 use self::reach::Reaches;
-use super::request::{Context, Error, Settings, allowed, require_scope, rules_or};
+use super::request::{Context, Error, allowed, require_scope, rules_or};
+use crate::advise::request::Report;
+use crate::advise::request::Request;
+use crate::advise::request::fail;
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
 use crate::diagnose::{Pools, limits, reports, require_pods, scale_up, scheduler};
 use crate::place::{Rules, not_checked};
@@ -27,7 +30,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     require_scope(context.cluster, &request.namespace)?;
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
-    let branch = context.branch(rules, Settings::from(&request))?;
+    let branch = context.branch(rules, request.settings())?;
     let cluster = branch.cluster().clone();
     let (pools, scaling) = (Pools::new(cluster.nodes()), Scaling::new(&cluster, &[]));
     let known = scaling.as_ref().map(|scaling| scaling.pools(&cluster));
@@ -62,7 +65,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         usage.add(audited);
     }
     if grid.is_empty() && unmade.is_empty() && !request.namespace.is_empty() {
-        return Err(Error::NotFound(format!("namespace {:?} has no workloads", request.namespace)));
+        fail!(NotFound, "namespace {:?} has no workloads", request.namespace);
     }
 
     let missing_pods = require_pods(&cluster);
@@ -84,12 +87,9 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
                 .chain(scale_up::unread_pools(&cluster))
                 .collect(),
         ),
-        given_pools: scale_up::given_pools(&cluster),
-        admission: reports::admission(&cluster),
-        absent_kinds: reports::absent_kinds(&cluster),
-        scheduler: reports::scheduler(&cluster),
         ..AuditResponse::default()
-    })
+    }
+    .with_settings_of(&cluster))
 }
 
 /// `growing` are the columns whose pools could bring it a node.

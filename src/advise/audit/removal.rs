@@ -31,10 +31,7 @@ pub(super) fn findings(cluster: &Cluster, known: &KnownPools) -> Vec<Finding> {
         let mut keep = |slot: Slot, cause: String, pod: Option<&Pod>| {
             let entry = kept.entry((known.name(id), cause)).or_default();
             entry.nodes.insert(cluster.nodes().node(slot).name.clone());
-            entry.workloads.extend(
-                pod.map(|pod| (pod, cluster.top_owner(pod)))
-                    .map(|(pod, own)| format!("{}/{}/{}", own.kind, pod.namespace, own.name)),
-            );
+            entry.workloads.extend(pod.map(|pod| cluster.top_owner(pod).id(&pod.namespace)));
         };
         let annotation = if is_karpenter { DO_NOT_DISRUPT } else { SCALE_DOWN_DISABLED };
         for slot in known.members(id).iter() {

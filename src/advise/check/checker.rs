@@ -4,12 +4,12 @@ use serde_json::Value as Json;
 
 use super::draft::{Checked, Draft, Placement};
 use super::first_replica::FirstReplica;
-use super::preemption::Unhelped;
+use super::preemption::WithoutPreemption;
 use super::scale_up::Scaled;
 use super::{daemon_set, remarks};
 use crate::admit::{Ground, Refusal};
 use crate::api::latest::WorkloadReport;
-use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
+use crate::diagnose::fix::{self, Evaluation, Subject, Untouchable};
 use crate::diagnose::reports::Detail;
 use crate::diagnose::{Autoscaler, Miss, Pools, Remark, Verdict, misses, pitfalls, reports, scores};
 use crate::index::SlotSet;
@@ -34,25 +34,25 @@ pub(super) struct Checker<'a> {
 }
 
 /// The cluster with some workloads of the input placed.
-pub(super) struct Stage<'a> {
+pub(super) struct Branches<'a> {
     pub branch: Branch<'a>,
     earlier: EarlierReplicas,
     /// The same with the victims of preemption gone, once there are any.
-    helped: Option<Branch<'a>>,
+    with_preemption: Option<Branch<'a>>,
     /// The same with the nodes that autoscalers have added, once any pod has asked for one.
     scaled: Option<Branch<'a>>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Branches<'a> {
     pub fn new(base: &Branch<'a>) -> Self {
-        Self { branch: base.fork(), earlier: EarlierReplicas::default(), helped: None, scaled: None }
+        Self { branch: base.fork(), earlier: EarlierReplicas::default(), with_preemption: None, scaled: None }
     }
 
     pub fn fork(&self) -> Self {
         Self {
             branch: self.branch.fork(),
             earlier: self.earlier.clone(),
-            helped: self.helped.as_ref().map(Branch::fork),
+            with_preemption: self.with_preemption.as_ref().map(Branch::fork),
             scaled: self.scaled.as_ref().map(Branch::fork),
         }
     }
@@ -64,9 +64,9 @@ impl<'a> Stage<'a> {
 }
 
 impl Checker<'_> {
-    /// Places the workload on `stage`.
-    pub fn check(&self, entry: &Entry, stage: &mut Stage<'_>) -> Result<Checked, Cancelled> {
-        stage.branch.go_on()?;
+    /// Places the workload on `branches`.
+    pub fn check(&self, entry: &Entry, branches: &mut Branches<'_>) -> Result<Checked, Cancelled> {
+        branches.branch.go_on()?;
         let workload = &entry.workload;
         if !entry.has_template || !entry.is_valid() {
             let verdict = if entry.is_valid() { Verdict::Unknown } else { Verdict::Invalid };
@@ -91,7 +91,7 @@ impl Checker<'_> {
         }
         let mut draft = self.draft(entry, &first, own_remarks)?;
         draft.not_checked.extend(selector_doubt);
-        let (verdict, placed) = self.place(entry, &first, stage, &mut draft)?;
+        let (verdict, placed) = self.place(entry, &first, branches, &mut draft)?;
         let scaled = draft.scaled.take();
         Ok(draft.finish(entry, verdict, (verdict != Verdict::Invalid).then_some(Placement { placed, scaled })))
     }
@@ -129,19 +129,19 @@ impl Checker<'_> {
         &self,
         entry: &Entry,
         first: &FirstReplica<'_>,
-        stage: &mut Stage<'_>,
+        branches: &mut Branches<'_>,
         draft: &mut Draft,
     ) -> Result<(Verdict, Placed), Cancelled> {
-        let (workload, before) = (&entry.workload, stage.branch.fork());
-        let placed = place(&mut stage.branch, workload)?;
-        let cluster = stage.branch.cluster();
+        let (workload, before) = (&entry.workload, branches.branch.fork());
+        let placed = place(&mut branches.branch, workload)?;
+        let cluster = branches.branch.cluster();
         draft.not_checked.extend(placed.settled.not_checked.iter().cloned());
         (draft.report.replicas, draft.report.placeable) = (placed.replicas, placed.placeable());
         let has_nothing_to_place = placed.settled.slots.is_empty() && !placed.lacks_nodes;
         let is_contested = !has_nothing_to_place
-            && stage.earlier.could_matter(cluster, &placed.next, &placed.settled.slots, !placed.lacks_nodes);
+            && branches.earlier.could_matter(cluster, &placed.next, &placed.settled.slots, !placed.lacks_nodes);
         draft.report.placeable_exact = !placed.settled.depends_on_order && !is_contested;
-        stage.earlier.record(&placed.next, &placed.settled.slots, draft.report.placeable_exact);
+        branches.earlier.record(&placed.next, &placed.settled.slots, draft.report.placeable_exact);
         if !draft.report.placeable_exact {
             draft.add_order_dependence(&before, workload, &placed)?;
         }
@@ -150,27 +150,27 @@ impl Checker<'_> {
         draft.remarks.extend(remarks::injected(workload, &placed));
         draft.remarks.extend(remarks::autoscaled(cluster, workload, &placed));
 
-        let has_extender = *before.policy() != Policy::default()
+        let has_extender = *before.policy != Policy::default()
             || not_checked::extenders(cluster, first.fit.pod()).any(|own| own.scores);
         draft.remarks.extend(
             scores::outvoted_replicas(cluster.nodes(), &placed.settled.outvoted, placed.replicas)
                 .filter(|_| !has_extender),
         );
         if placed.is_complete() || !has_nothing_to_place {
-            Unhelped { workload, first, before: &before, after: &stage.branch, placed: &placed }
-                .follow(&mut stage.helped, draft)?;
+            WithoutPreemption { workload, first, before: &before, after: &branches.branch, placed: &placed }
+                .follow(&mut branches.with_preemption, draft)?;
         }
         let could_not_scale_up =
             placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.rollout.deployed.is_idle;
         let is_short = placed.lacks_nodes || could_not_scale_up;
-        let scaled = match (&stage.scaled, self.scaling) {
+        let scaled = match (&branches.scaled, self.scaling) {
             (Some(scaled), _) if placed.is_complete() || !has_nothing_to_place => Some(scaled.fork()),
             (None, Some(scaling)) if is_short => Some(before.with_scaling(Some(scaling.clone()))),
             _ => None,
         };
         let scaled = scaled.map(|start| Scaled::new(start, workload, could_not_scale_up)).transpose()?;
         if is_short {
-            let now = Trial {
+            let now = Evaluation {
                 cluster: cluster.clone(),
                 next: placed.next.clone(),
                 feasible: first.fit.feasible(),
@@ -191,10 +191,10 @@ impl Checker<'_> {
             });
             before.go_on()?;
         } else {
-            draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance(), workload, &placed, &[])?;
+            draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance, workload, &placed, &[])?;
         }
         if let Some(scaled) = scaled.filter(|_| !could_not_scale_up) {
-            stage.scaled = Some(scaled.after);
+            branches.scaled = Some(scaled.after);
             draft.scaled = Some(scaled.placed);
         }
         if placed.is_complete() && !could_not_scale_up {
@@ -233,7 +233,7 @@ impl Checker<'_> {
         };
         // No new pod is made, so the old ones keep their room.
         if verdict == Verdict::Invalid {
-            stage.branch = before;
+            branches.branch = before;
         }
         Ok((verdict, placed))
     }
@@ -244,7 +244,7 @@ impl Checker<'_> {
         workload: &Workload,
         before: &Branch<'_>,
         placed: &Placed,
-        now: &Trial,
+        now: &Evaluation,
         draft: &mut Draft,
     ) -> Result<Vec<Miss>, Cancelled> {
         let cluster = &now.cluster;
@@ -258,9 +258,9 @@ impl Checker<'_> {
             draft.remarks.extend(self.autoscaler.remark(cluster, &now.next));
         }
         draft.remarks.extend(dead_claims);
-        let misses = misses(cluster, &now.next, unserved.unwrap_or(cluster.nodes().all()), before.allowance())?;
-        draft.report.pools = reports::closed_pools(cluster, &now.next, self.pools, &misses, before.allowance())?;
-        draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance(), workload, placed, &misses)?;
+        let misses = misses(cluster, &now.next, unserved.unwrap_or(cluster.nodes().all()), before.allowance)?;
+        draft.report.pools = reports::closed_pools(cluster, &now.next, self.pools, &misses, before.allowance)?;
+        draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance, workload, placed, &misses)?;
         draft.remarks.extend(self.values.not_received(workload, &misses));
         Ok(misses)
     }
@@ -277,7 +277,7 @@ impl Checker<'_> {
             // A replica may have a node that the first has not: its own disk's, or one beside a workload of the input.
             let mut feasible = first.fit.feasible();
             feasible.extend(placed.settled.slots.iter().copied());
-            Some(Trial {
+            Some(Evaluation {
                 cluster: branch.cluster().clone(),
                 feasible,
                 placeable: placed.placeable(),

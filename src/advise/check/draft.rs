@@ -96,10 +96,10 @@ impl Draft {
     pub fn finish(self, entry: &Entry, verdict: Verdict, placement: Option<Placement>) -> Checked {
         let (workload, place) = (&entry.workload, entry.source.place(entry.tree.line));
         let report = WorkloadReport {
-            kind: workload.kind.as_str().to_owned(),
+            kind: workload.kind.as_ref().to_owned(),
             namespace: workload.namespace.to_string(),
             name: entry.name(),
-            verdict: verdict.as_str().to_owned(),
+            verdict: verdict.into_str().to_owned(),
             not_checked: reports::not_checked(self.not_checked),
             file: Some(place.file.to_owned()),
             line: Some(place.line),
@@ -118,7 +118,7 @@ impl Checked {
         }
         let message = "it could not run now, but this install or upgrade does not wait for the hook";
         self.report.not_checked.extend(reports::not_checked(vec![NotChecked::new(Rule::Hook, message)]));
-        Verdict::Unknown.as_str().clone_into(&mut self.report.verdict);
+        Verdict::Unknown.into_str().clone_into(&mut self.report.verdict);
         for remark in &mut self.remarks {
             remark.severity = remark.severity.max(Severity::Warning);
         }

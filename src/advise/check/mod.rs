@@ -13,16 +13,16 @@ mod scale_up;
 mod update;
 
 use self::checker::Checker;
-use self::release::Release;
+use self::release::Installation;
 use crate::advise::applying;
-use crate::advise::dry_run::{Live, Session};
+use crate::advise::dry_run::Session;
 use crate::advise::packed::Packed;
-use crate::advise::request::{
-    Context, Error, Settings, all_scores, allowed, namespace_of_input, require_sight, rules_or,
-};
+use crate::advise::request::Report;
+use crate::advise::request::Request;
+use crate::advise::request::{Context, Error, all_scores, allowed, namespace_of_input, require_sight, rules_or};
 use crate::api::latest::{CheckRequest, CheckResponse};
 use crate::diagnose::reports::Detail;
-use crate::diagnose::{Autoscaler, Pools, reports};
+use crate::diagnose::{Autoscaler, Pools};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::Kind;
 use crate::lint::applying::{Tool, has_namespace};
@@ -41,25 +41,12 @@ pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckRespons
     check_packed(context, request)?.unpack()
 }
 
-/// With dry runs, unless the request declines them.
-pub fn check_live(
-    context: Context<'_>,
-    request: CheckRequest,
-    live: Option<&Live<'_>>,
-) -> Result<CheckResponse, Error> {
-    answer(context, request, live)?.unpack()
-}
-
-pub fn check_packed(context: Context<'_>, request: CheckRequest) -> Result<Packed, Error> {
-    answer(context, request, None)
-}
-
-fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_>>) -> Result<Packed, Error> {
+pub fn check_packed(context: Context<'_>, mut request: CheckRequest) -> Result<Packed, Error> {
     let mut held = context.allowance.hold();
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
     let detail = Detail { nodes: request.nodes, all_scores: all_scores(request.scores, rules)? };
-    let mut base = context.branch(rules, Settings::from(&request))?;
+    let mut base = context.branch(rules, request.settings())?;
     let namespace = namespace_of_input(&request.namespace)?;
     if request.create_namespace && has_namespace(base.cluster(), namespace) != Some(true) {
         request.documents.insert(0, chart::namespace_document(namespace));
@@ -69,7 +56,7 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
     if let Some(rendering) = &request.chart {
         chart::prepare(&mut submission, rendering, namespace, &mut held)?;
     }
-    let mut session = Session::open(live, base.cluster(), rules, request.no_dry_run);
+    let mut session = Session::open(context.live, base.cluster(), rules, request.no_dry_run);
     let tool = if request.chart.is_some() { Tool::Helm } else { Tool::Unknown };
     applying::review(&mut submission, base.cluster(), &[], tool, session.as_mut().ok());
     if let Some(rendering) = &request.chart {
@@ -84,7 +71,7 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
         given.is(Kind::Namespace) || given.hook.as_ref().is_some_and(|hook| hook.phase(is_upgrade) == Phase::Before)
     };
     let mut findings = applying::store(&mut base, &submission, is_early);
-    base.set_reads_identity(submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity()));
+    base.reads_identity = submission.entries.iter().any(|entry| entry.workload.template.spec.reads_identity());
     let early_base = base.fork();
     applying::delete_dropped(&mut base, &submission);
     findings.extend(request.chart.as_ref().and_then(|rendering| chart::finding(rendering, is_upgrade)));
@@ -108,7 +95,8 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
         values: &values,
         detail,
     };
-    let checked = Release { entries: &submission.entries, is_upgrade, checker, early_base: &early_base }.check()?;
+    let checked =
+        Installation { entries: &submission.entries, is_upgrade, checker, early_base: &early_base }.check()?;
     for (entry, remarks) in submission.entries.iter().zip(checked.remarks.into_values()) {
         context.allowance.check()?;
         findings.extend(entry.findings(remarks));
@@ -116,18 +104,17 @@ fn answer(context: Context<'_>, mut request: CheckRequest, live: Option<&Live<'_
     findings.extend(values.unrendered(cluster.nodes(), &submission.entries));
     findings.extend(assumptions::findings(cluster, &submission.entries));
     findings.extend(submission.skipped_custom_resources());
-    checked.packed.with(&CheckResponse {
-        findings: allowed.report(findings),
-        skipped: submission.skipped,
-        admission: reports::admission(cluster),
-        absent_kinds: reports::absent_kinds(cluster),
-        scheduler: reports::scheduler(cluster),
-        given_pools: crate::diagnose::scale_up::given_pools(cluster),
-        is_upgrade,
-        updates: checked.updates.into_values().collect(),
-        dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
-        ..CheckResponse::default()
-    })
+    checked.packed.with(
+        &CheckResponse {
+            findings: allowed.report(findings),
+            skipped: submission.skipped,
+            is_upgrade,
+            updates: checked.updates.into_values().collect(),
+            dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
+            ..CheckResponse::default()
+        }
+        .with_settings_of(cluster),
+    )
 }
 
 /// Whether checking `request` would look at any volume or storage class.

@@ -14,7 +14,7 @@ use crate::simulate::workloads::daemon_set;
 use crate::simulate::{Branch, Cancelled};
 
 /// One workload, placed with nobody evicted.
-pub(super) struct Unhelped<'r, 'a> {
+pub(super) struct WithoutPreemption<'r, 'a> {
     pub workload: &'r Workload,
     pub first: &'r FirstReplica<'r>,
     pub before: &'r Branch<'a>,
@@ -22,28 +22,28 @@ pub(super) struct Unhelped<'r, 'a> {
     pub placed: &'r Placed,
 }
 
-impl<'a> Unhelped<'_, 'a> {
-    /// `helped` is the second branch, once there is one.
-    pub fn follow(&self, helped: &mut Option<Branch<'a>>, draft: &mut Draft) -> Result<(), Cancelled> {
+impl<'a> WithoutPreemption<'_, 'a> {
+    /// `with_preemption` is the second branch, once there is one.
+    pub fn follow(&self, with_preemption: &mut Option<Branch<'a>>, draft: &mut Draft) -> Result<(), Cancelled> {
         let Self { workload, before, after, placed, .. } = *self;
         // A pod that cannot be scored has feasible nodes, and so never preempts.
         let has_no_node = placed.daemon.is_some() || placed.next.feasible().is_empty();
         let is_hopeful = placed.lacks_nodes && has_no_node && may_preempt(after.cluster(), placed.next.pod());
         if is_hopeful {
             self.add_candidates(draft)?;
-        } else if helped.is_none() {
+        } else if with_preemption.is_none() {
             return Ok(());
         }
-        let start = helped.as_ref().unwrap_or(before).fork();
+        let start = with_preemption.as_ref().unwrap_or(before).fork();
         let mut branch = start.preempting();
         let placeable = place(&mut branch, workload)?.placeable();
-        if helped.is_some() || !branch.preemptions().is_empty() {
-            *helped = Some(branch.fork());
+        if with_preemption.is_some() || !branch.preemption.log.done.is_empty() {
+            *with_preemption = Some(branch.fork());
         }
         let account = account(&start, branch, placeable)?;
         draft.remarks.extend(account.remarks);
         draft.not_checked.extend(account.not_checked);
-        let is_affected = helped.is_some() && placeable != placed.placeable();
+        let is_affected = with_preemption.is_some() && placeable != placed.placeable();
         draft.report.preemption =
             account.report.or_else(|| is_affected.then(|| Preemption { placeable, ..Preemption::default() }));
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::checker::{Checker, Stage};
+use super::checker::{Branches, Checker};
 use super::draft::{Checked, Placement};
 use super::update::growth;
 use crate::admit::quota::Charge;
@@ -16,7 +16,7 @@ use crate::model::{Workload, WorkloadKind};
 use crate::simulate::rollout::place;
 use crate::simulate::{Branch, Held, Scaling};
 
-pub(super) struct Release<'a> {
+pub(super) struct Installation<'a> {
     pub entries: &'a [Entry],
     pub is_upgrade: bool,
     pub checker: Checker<'a>,
@@ -47,14 +47,14 @@ impl Outcomes {
     }
 }
 
-impl Release<'_> {
+impl Installation<'_> {
     pub fn check(&self) -> Result<Outcomes, Error> {
         let mut phases: BTreeMap<Option<Phase>, Vec<usize>> = BTreeMap::new();
         for (position, entry) in self.entries.iter().enumerate() {
             phases.entry(entry.hook.as_ref().map(|hook| hook.phase(self.is_upgrade))).or_default().push(position);
         }
         let mut take = |phase: Option<Phase>| phases.remove(&phase).unwrap_or_default();
-        let (mut stage, allowance) = (Stage::new(self.checker.base), self.checker.base.allowance());
+        let (mut branches, allowance) = (Branches::new(self.checker.base), self.checker.base.allowance);
         let mut checked = Outcomes {
             packed: Packed::new(allowance),
             remarks: BTreeMap::new(),
@@ -64,24 +64,24 @@ impl Release<'_> {
 
         // A hook has the room that there is in its own phase, and holds none after it.
         let scaling = &Scaling::new(self.early_base.cluster(), &[]);
-        let (early, mut early_stage) =
-            (Checker { base: self.early_base, scaling, ..self.checker }, Stage::new(self.early_base));
+        let (early, mut early_branches) =
+            (Checker { base: self.early_base, scaling, ..self.checker }, Branches::new(self.early_base));
         for position in take(Some(Phase::Before)) {
-            checked.add(position, early.check(&self.entries[position], &mut early_stage.fork())?)?;
-            self.keep_job(position, &mut early_stage);
-            self.keep_job(position, &mut stage);
+            checked.add(position, early.check(&self.entries[position], &mut early_branches.fork())?)?;
+            self.keep_job(position, &mut early_branches);
+            self.keep_job(position, &mut branches);
         }
         let (cron_jobs, others): (Vec<usize>, _) =
             take(None).into_iter().partition(|&position| self.entries[position].workload.kind == WorkloadKind::CronJob);
-        let refused = self.place(&others, true, &mut stage, &mut checked)?;
-        self.place(&refused, false, &mut stage, &mut checked)?;
-        self.place_cron_jobs(&cron_jobs, &stage, &mut checked)?;
+        let refused = self.place(&others, true, &mut branches, &mut checked)?;
+        self.place(&refused, false, &mut branches, &mut checked)?;
+        self.place_cron_jobs(&cron_jobs, &branches, &mut checked)?;
         for position in take(Some(Phase::After)) {
-            checked.add(position, self.checker.check(&self.entries[position], &mut stage.fork())?)?;
-            self.keep_job(position, &mut stage);
+            checked.add(position, self.checker.check(&self.entries[position], &mut branches.fork())?)?;
+            self.keep_job(position, &mut branches);
         }
         for position in take(Some(Phase::Never)) {
-            let mut outcome = self.checker.check(&self.entries[position], &mut stage.fork())?;
+            let mut outcome = self.checker.check(&self.entries[position], &mut branches.fork())?;
             if self.entries[position].is_valid() {
                 outcome.excuse();
             }
@@ -96,7 +96,7 @@ impl Release<'_> {
         &self,
         positions: &[usize],
         may_defer: bool,
-        stage: &mut Stage<'_>,
+        branches: &mut Branches<'_>,
         checked: &mut Outcomes,
     ) -> Result<Vec<usize>, Error> {
         let cluster = self.checker.base.cluster();
@@ -110,19 +110,19 @@ impl Release<'_> {
         for (position, entry) in entries() {
             let may_gain = entry.workload.kind != WorkloadKind::Pod
                 && last_deployed.get(&entry.workload.namespace) > Some(&position);
-            let before = may_gain.then(|| stage.fork());
-            let outcome = self.checker.check(entry, stage)?;
+            let before = may_gain.then(|| branches.fork());
+            let outcome = self.checker.check(entry, branches)?;
             match before.filter(|_| outcome.remarks.iter().any(|remark| remark.code == Code::QuotaExceeded)) {
                 Some(before) => {
-                    *stage = before;
+                    *branches = before;
                     deferred.push(position);
                 }
                 None => placements.extend(checked.add(position, outcome)?.map(|placement| (position, placement))),
             }
         }
-        let mut scaling = stage.scaling(self.checker.scaling);
+        let mut scaling = branches.scaling(self.checker.scaling);
         for (position, placement) in placements {
-            let growth = growth(&mut stage.branch, scaling.as_mut(), &placement)?;
+            let growth = growth(&mut branches.branch, scaling.as_mut(), &placement)?;
             checked.remarks.entry(position).or_default().extend(growth.remarks);
             checked.updates.extend(growth.update.map(|update| (position, update)));
         }
@@ -131,14 +131,19 @@ impl Release<'_> {
 
     /// A CronJob's pods come later and go again, so each has the room that the lasting workloads leave. Those on one
     /// schedule start together, and where they do not all fit, some wait for the others to end.
-    fn place_cron_jobs(&self, positions: &[usize], stage: &Stage<'_>, checked: &mut Outcomes) -> Result<(), Error> {
+    fn place_cron_jobs(
+        &self,
+        positions: &[usize],
+        branches: &Branches<'_>,
+        checked: &mut Outcomes,
+    ) -> Result<(), Error> {
         let mut by_schedule: BTreeMap<&str, Branch<'_>> = BTreeMap::new();
         for &position in positions {
             let entry = &self.entries[position];
-            let mut outcome = self.checker.check(entry, &mut stage.fork())?;
+            let mut outcome = self.checker.check(entry, &mut branches.fork())?;
             if Verdict::of(&outcome.report) == Some(Verdict::Fits) {
                 let schedule = entry.tree.text_at(&["spec", "schedule"]).unwrap_or_default();
-                let together = by_schedule.entry(schedule).or_insert_with(|| stage.branch.fork());
+                let together = by_schedule.entry(schedule).or_insert_with(|| branches.branch.fork());
                 if !place(together, &entry.workload)?.is_complete() {
                     let message = "its pods have room only once those of another CronJob on this schedule have ended";
                     outcome
@@ -152,14 +157,14 @@ impl Release<'_> {
     }
 
     /// A Job that has ended still counts against a quota on Jobs, until it is deleted.
-    fn keep_job(&self, position: usize, stage: &mut Stage<'_>) {
+    fn keep_job(&self, position: usize, branches: &mut Branches<'_>) {
         let (entry, catalog) = (&self.entries[position], self.checker.base.cluster().catalog());
         let Workload { kind, namespace, name, .. } = &entry.workload;
         if *kind == WorkloadKind::Job
             && entry.hook.as_ref().is_some_and(|hook| !hook.is_deleted)
             && catalog.object(Kind::Job, namespace, name).is_none()
         {
-            stage.branch.charge_quota(namespace, &[Charge::object(Kind::Job)], 1);
+            branches.branch.charge_quota(namespace, &[Charge::object(Kind::Job)], 1);
         }
     }
 }

@@ -11,14 +11,14 @@ use super::draft::Draft;
 use crate::api::latest::Fix;
 use crate::diagnose::Code;
 use crate::diagnose::fix::{Refused, Subject, scale_up_fixes};
-use crate::diagnose::scale_up::{Account, Outcome, is_in_doubt, unread_pools};
+use crate::diagnose::scale_up::{Account, ScaleUpOutcome, is_in_doubt, unread_pools};
 use crate::index::Slot;
 use crate::lint::{self, Entry};
 use crate::manifest::Tree;
 use crate::model::{NotChecked, Rule, Workload};
 use crate::simulate::pools::{Obstacle, PoolId};
 use crate::simulate::rollout::{Placed, place};
-use crate::simulate::{Answer, Batch, Branch, Cancelled, ScaleUps, reserve, start};
+use crate::simulate::{Batch, Branch, Cancelled, PoolAnswer, ScaleUps, reserve, start};
 
 /// How many domains the first replica is tried in.
 const MOST_STARTS: usize = 16;
@@ -41,7 +41,7 @@ impl<'a> Scaled<'a> {
             // One that has no node at all may be meant for a pool that has none yet.
             let known = scaling.pools(after.cluster());
             let is_awaited = |pool: PoolId| tries_one && known.runs_daemon(pool, placed.next.pod());
-            let answer = |pool: PoolId| Answer {
+            let answer = |pool: PoolId| PoolAnswer {
                 pool,
                 obstacles: Vec::from_iter((!is_awaited(pool)).then_some(Obstacle::DaemonSetPod)),
             };
@@ -105,16 +105,16 @@ impl<'a> Scaled<'a> {
             > placed.settled.slots.iter().filter(|&&slot| scaling.pool_of(slot).is_some()).count();
         let outcome = if log.is_refused {
             draft.not_checked.extend(unread_pools(cluster));
-            Outcome::of_refusal(cluster, &log.answers)
+            ScaleUpOutcome::of_refusal(cluster, &log.answers)
         } else if !placed.is_complete() {
-            Outcome::No
+            ScaleUpOutcome::No
         } else if is_in_doubt(&draft.not_checked, uses_old_nodes) {
-            Outcome::Unknown
+            ScaleUpOutcome::Unknown
         } else if let Some(doubt) = self.doubt_first_domain(workload)? {
             draft.not_checked.push(doubt);
-            Outcome::Unknown
+            ScaleUpOutcome::Unknown
         } else {
-            Outcome::Yes
+            ScaleUpOutcome::Yes
         };
         let account =
             Account { cluster, scaling, launches: &log.launches, answers: &log.answers, slots: &placed.settled.slots };

@@ -89,7 +89,7 @@ fn report(update: &Update<'_>, end: &UpdateEnd, others: &[UpdateEnd]) -> UpdateR
     let workload = update.workload();
     let agrees = |other: &UpdateEnd| other.is_sure && (other.status, other.running) == (end.status, end.running);
     UpdateReport {
-        kind: workload.kind.as_str().to_owned(),
+        kind: workload.kind.as_ref().to_owned(),
         namespace: workload.namespace.to_string(),
         name: workload.name.to_string(),
         stalls: end.stuck.is_some(),

@@ -21,6 +21,13 @@ pub struct Call {
     pub is_strict: bool,
 }
 
+impl Call {
+    pub fn new(api_version: &str, plural: &str, namespace: &str, verb: Verb) -> Self {
+        let (api_version, plural, namespace) = (api_version.into(), plural.into(), namespace.into());
+        Self { api_version, plural, namespace, verb, is_strict: false }
+    }
+}
+
 pub enum Verb {
     Get { name: Name },
     Create { object: Json },

@@ -23,7 +23,7 @@ const MOST_OBJECTS: u32 = 2000;
 
 /// What the API server has said of one object.
 #[derive(Default)]
-pub(in crate::advise) struct Answer {
+pub(in crate::advise) struct ObjectAnswer {
     pub exists: Option<bool>,
     pub refusals: Vec<Remark>,
     /// As it would be stored.
@@ -45,8 +45,7 @@ struct Question<'a> {
 
 impl Question<'_> {
     fn call(&self, verb: Verb) -> Call {
-        let (api_version, plural) = (self.given.api_version.clone(), self.plural.clone());
-        Call { api_version, plural, namespace: self.namespace.clone(), verb, is_strict: self.is_strict }
+        Call { is_strict: self.is_strict, ..Call::new(&self.given.api_version, &self.plural, &self.namespace, verb) }
     }
 
     fn request<'r>(&'r self, namespace: &'r str) -> Request<'r> {
@@ -75,8 +74,8 @@ pub(in crate::advise) fn ask_about_objects(
     input: Input<'_>,
     tool: Tool,
     server_side: Option<&ServerSide>,
-) -> BTreeMap<usize, Answer> {
-    let mut answers: BTreeMap<usize, Answer> = BTreeMap::new();
+) -> BTreeMap<usize, ObjectAnswer> {
+    let mut answers: BTreeMap<usize, ObjectAnswer> = BTreeMap::new();
     let (named, mut questions): (Vec<_>, Vec<_>) = questions(session, wanted, input)
         .into_iter()
         .partition(|question| question.is_in_own_namespace() && !question.given.key.name.is_empty());
@@ -159,15 +158,9 @@ fn aggregated_apis(session: &mut Session<'_>, questions: &[Question<'_>]) -> Vec
     let call = |api_version: &&Name| {
         let (group, version) = api_version.split_once('/').unwrap_or_default();
         let verb = Verb::Get { name: format!("{version}.{group}").into() };
-        Call {
-            api_version: "apiregistration.k8s.io/v1".into(),
-            plural: "apiservices".to_owned(),
-            namespace: Name::default(),
-            verb,
-            is_strict: false,
-        }
+        Call::new("apiregistration.k8s.io/v1", "apiservices", "", verb)
     };
-    let replies = session.api_server().send(&Vec::from_iter(api_versions.iter().map(call)));
+    let replies = session.live.api_server.send(&Vec::from_iter(api_versions.iter().map(call)));
     let mut aggregated = Vec::new();
     for (api_version, reply) in api_versions.into_iter().zip(replies) {
         if matches!(reply, Reply::Object(service) if service["spec"]["service"].is_object()) {
@@ -234,7 +227,9 @@ fn as_sent(object: Json, namespace: &str) -> Json {
 /// is left of a quota after the rest of the input.
 fn has_passed_admission(session: &Session<'_>, question: &Question<'_>, status: &Status) -> bool {
     match Refuser::of(&status.message) {
-        Refuser::Quota => session.cluster.why_unknown(Kind::ResourceQuota).is_none() || !question.is_in_own_namespace(),
+        Refuser::ResourceQuota => {
+            session.cluster.why_unknown(Kind::ResourceQuota).is_none() || !question.is_in_own_namespace()
+        }
         Refuser::Other => status.code == Status::CONFLICT && !status.message.starts_with("Apply failed"),
         _ => false,
     }
@@ -246,7 +241,7 @@ fn refusals(session: &mut Session<'_>, question: &Question<'_>, status: &Status,
     let is_of_namespace =
         |kind: Kind| !question.is_in_own_namespace() || changes(&session.cluster, input, kind, &given.key.namespace);
     let is_void = match refuser {
-        Refuser::Quota | Refuser::QuotaDemand => is_of_namespace(Kind::ResourceQuota),
+        Refuser::ResourceQuota | Refuser::ResourceQuotaDemand => is_of_namespace(Kind::ResourceQuota),
         Refuser::LimitRange => is_of_namespace(Kind::LimitRange),
         _ => status.silent_webhook().is_some(),
     };
@@ -262,10 +257,10 @@ fn refusals(session: &mut Session<'_>, question: &Question<'_>, status: &Status,
     }
     let live_secrets =
         question.live_object.as_ref().map(|object| Secrets::of(&Tree::from_json(object))).unwrap_or_default();
-    let secrets = Secrets::of(&given.tree).and(&live_secrets).and(session.secrets()).unless_shown_in(&given.tree);
+    let secrets = Secrets::of(&given.tree).and(&live_secrets).and(session.live.secrets).unless_shown_in(&given.tree);
     let code = match refuser {
         _ if given.is(Kind::PersistentVolumeClaim) => Code::ClaimRefused,
-        Refuser::Quota => Code::QuotaExceeded,
+        Refuser::ResourceQuota => Code::QuotaExceeded,
         Refuser::Other if matches!(status.code, 400 | 422) => Code::InvalidField,
         _ => Code::ObjectRefused,
     };

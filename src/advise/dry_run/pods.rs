@@ -28,6 +28,13 @@ const MOST_STAND_INS: usize = 50;
 /// No controller has this uid, and a dry run stores no reference to it.
 const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 
+/// The objects that a pod names, each with the fields that stand or fall with it.
+const REFERENCES: [(Rule, Kind, &[&str]); 3] = [
+    (Rule::ServiceAccount, Kind::ServiceAccount, &["serviceAccountName", "serviceAccount"]),
+    (Rule::Priority, Kind::PriorityClass, &["priorityClassName", "priority", "preemptionPolicy"]),
+    (Rule::RuntimeClass, Kind::RuntimeClass, &["runtimeClassName", "overhead"]),
+];
+
 struct Subject<'a> {
     workload: &'a Workload,
     /// The whole of it, as it is stored or else as it was written.
@@ -82,12 +89,8 @@ pub(in crate::advise) fn ask_about_replacements(
         session.note_gap(format!("Berth asks about no more than {MOST_REPLACEMENTS} distinct replacements"));
         controllers.truncate(MOST_REPLACEMENTS);
     }
-    let read = |(kind, workload): &(Kind, &Workload)| Call {
-        api_version: kind.api_version().into(),
-        plural: kind.plural().to_owned(),
-        namespace: workload.namespace.clone(),
-        verb: Verb::Get { name: workload.name.clone() },
-        is_strict: false,
+    let read = |(kind, workload): &(Kind, &Workload)| {
+        Call::new(kind.api_version(), kind.plural(), &workload.namespace, Verb::Get { name: workload.name.clone() })
     };
     let replies = session.send(&Vec::from_iter(controllers.iter().map(read)));
     let (mut kinds, mut subjects) = (Vec::new(), Vec::new());
@@ -116,7 +119,7 @@ fn ask(session: &mut Session<'_>, subjects: &[Subject<'_>], input: Input<'_>) ->
     for ((position, question), reply) in questions.iter().zip(send(session, &questions)) {
         let Some(reply) = reply else { continue };
         // A full quota hides what webhooks would add, which a namespace with no quota shows.
-        let is_hidden = reply.as_ref().is_err_and(|status| Refuser::of(&status.message) == Refuser::Quota);
+        let is_hidden = reply.as_ref().is_err_and(|status| Refuser::of(&status.message) == Refuser::ResourceQuota);
         let met = interceptors::matching(&session.cluster, question.request(&question.namespace));
         if is_hidden && met.iter().any(|found| found.mutates) {
             second_questions.extend(
@@ -138,11 +141,8 @@ fn ask(session: &mut Session<'_>, subjects: &[Subject<'_>], input: Input<'_>) ->
 
 fn send(session: &mut Session<'_>, questions: &[(usize, Question<'_>)]) -> Vec<Option<Result<Json, Status>>> {
     let call = |(_, question): &(usize, Question<'_>)| Call {
-        api_version: "v1".into(),
-        plural: "pods".to_owned(),
-        namespace: question.namespace.clone(),
-        verb: Verb::Create { object: question.pod.clone() },
         is_strict: question.is_strict,
+        ..Call::new("v1", "pods", &question.namespace, Verb::Create { object: question.pod.clone() })
     };
     session.send(&Vec::from_iter(questions.iter().map(call)))
 }
@@ -162,32 +162,11 @@ fn question<'a>(
         Some(exists) => exists && (before == after || before.is_none()) && !avoids_quota,
         None => !avoids_quota,
     };
-    let mut question = Question {
-        workload,
-        is_strict,
-        pod,
-        labels,
-        namespace,
-        is_at_home,
-        left_out: Vec::new(),
-        outlived: Vec::new(),
-    };
+    let (left_out, outlived) = Default::default();
+    let mut question = Question { workload, is_strict, pod, labels, namespace, is_at_home, left_out, outlived };
     let spec = &workload.template.spec;
-    for (rule, kind, name, fields) in [
-        (
-            Rule::ServiceAccount,
-            Kind::ServiceAccount,
-            &spec.service_account,
-            &["serviceAccountName", "serviceAccount"][..],
-        ),
-        (
-            Rule::Priority,
-            Kind::PriorityClass,
-            &spec.priority_class,
-            &["priorityClassName", "priority", "preemptionPolicy"],
-        ),
-        (Rule::RuntimeClass, Kind::RuntimeClass, &spec.runtime_class, &["runtimeClassName", "overhead"]),
-    ] {
+    let names = [&spec.service_account, &spec.priority_class, &spec.runtime_class];
+    for ((rule, kind, fields), name) in REFERENCES.into_iter().zip(names) {
         let Some(name) = name else { continue };
         let scope = if kind.info().is_namespaced { workload.namespace.as_str() } else { "" };
         let [is_there, will_be] =
@@ -230,7 +209,7 @@ fn pod_of(workload: &Workload, object: &Json, labels: &Labels) -> Option<Json> {
         }
         WorkloadKind::Deployment => ("apps/v1", "ReplicaSet"),
         WorkloadKind::CronJob => ("batch/v1", "Job"),
-        kind => (object["apiVersion"].as_str().unwrap_or("apps/v1"), kind.as_str()),
+        kind => (object["apiVersion"].as_str().unwrap_or("apps/v1"), kind.as_ref()),
     };
     let uid = object["metadata"]["uid"].as_str().unwrap_or(NO_UID);
     metadata["ownerReferences"] = json!([{"apiVersion": api_version, "kind": owner, "name": workload.name.as_str(), "uid": uid, "controller": true}]);
@@ -293,13 +272,13 @@ fn answer(
     };
     let tree = Tree::from_json(&question.pod);
     let mut problem =
-        words::problems(&status, &Secrets::of(&tree).and(session.secrets()).unless_shown_in(&tree)).swap_remove(0);
+        words::problems(&status, &Secrets::of(&tree).and(session.live.secrets).unless_shown_in(&tree)).swap_remove(0);
     problem.field = problem.field.strip_prefix("spec.").unwrap_or_default().to_owned();
     let refuser = Refuser::of(&status.message);
     let is_changed = |kind: Kind| changes(cluster, input, kind, &workload.namespace);
     let is_modelled = match refuser {
         // The model knows how much the rest of the input and the old pods give back, and the server does not.
-        Refuser::Quota => {
+        Refuser::ResourceQuota => {
             let may_gain = cluster.pods_in(&workload.namespace).next().is_some() || is_changed(Kind::ResourceQuota);
             if cluster.why_unknown(Kind::ResourceQuota).is_none() || may_gain || !question.is_at_home {
                 return Some(accepted(cluster, question, None, input));
@@ -312,7 +291,7 @@ fn answer(
         {
             return None;
         }
-        Refuser::LimitRange | Refuser::QuotaDemand
+        Refuser::LimitRange | Refuser::ResourceQuotaDemand
             if !question.is_at_home || is_changed(Kind::LimitRange) || is_changed(Kind::ResourceQuota) =>
         {
             session.note_gap("a pod was refused over a LimitRange or a quota that will not hold for it".to_owned());
@@ -329,8 +308,8 @@ fn answer(
         | Refuser::PriorityClass
         | Refuser::RuntimeClass
         | Refuser::LimitRange
-        | Refuser::QuotaDemand => !question.modelled(cluster).refusals.is_empty(),
-        Refuser::PodSecurity | Refuser::Webhook | Refuser::Policy | Refuser::Other => false,
+        | Refuser::ResourceQuotaDemand => !question.modelled(cluster).refusals.is_empty(),
+        Refuser::PodSecurity | Refuser::AdmissionWebhook | Refuser::AdmissionPolicy | Refuser::Other => false,
     };
     if is_modelled {
         return Some(DryRun { wording: Some((refuser, problem.message)), ..DryRun::default() });
@@ -338,7 +317,7 @@ fn answer(
     let Some(why) = question.rehearsal(cluster, input).why_in_doubt(&status.message) else {
         return Some(DryRun { refusal: Some(problem), ..DryRun::default() });
     };
-    let rule = if refuser == Refuser::Webhook { Rule::AdmissionWebhook } else { Rule::AdmissionPolicy };
+    let rule = if refuser == Refuser::AdmissionWebhook { Rule::AdmissionWebhook } else { Rule::AdmissionPolicy };
     let doubt = NotChecked::new(rule, format!("a dry run of the pod was refused, but {why}: {problem}"));
     // With its namespace still to come, nothing has been learnt of the pod.
     (status.code != Status::NOT_FOUND).then(|| DryRun {

@@ -16,11 +16,11 @@ use crate::place::Rules;
 pub struct Live<'a> {
     pub api_server: &'a dyn ApiServer,
     /// What must be taken out of its answers, besides each object's own secrets.
-    pub secrets: Secrets,
+    pub secrets: &'a Secrets,
 }
 
 pub(in crate::advise) struct Session<'a> {
-    live: &'a Live<'a>,
+    pub(super) live: &'a Live<'a>,
     /// The cluster as the API server has it.
     pub(super) cluster: Cluster,
     pub(super) objects_asked: u32,
@@ -51,24 +51,12 @@ impl<'a> Session<'a> {
             None => "only the command makes one, on a live cluster",
             Some(_) if rules == Rules::Node => "only the node rules were asked for",
             Some(live) => {
-                let (forbidden, silent_webhooks) = (BTreeSet::new(), BTreeSet::new());
+                let (objects_asked, pods_asked, forbidden, silent_webhooks, other_gaps) = Default::default();
                 let cluster = cluster.clone();
-                return Ok(Self {
-                    live,
-                    cluster,
-                    objects_asked: 0,
-                    pods_asked: 0,
-                    forbidden,
-                    silent_webhooks,
-                    other_gaps: Vec::new(),
-                });
+                return Ok(Self { live, cluster, objects_asked, pods_asked, forbidden, silent_webhooks, other_gaps });
             }
         };
         Err(latest::DryRun { reason: Some(reason.to_owned()), ..latest::DryRun::default() })
-    }
-
-    pub(super) fn secrets(&self) -> &Secrets {
-        &self.live.secrets
     }
 
     /// `None` for a call that says nothing of its object, which is noted.
@@ -101,11 +89,6 @@ impl<'a> Session<'a> {
             });
         }
         answers
-    }
-
-    /// Past `send`, for a call whose failure is no gap.
-    pub(super) fn api_server(&self) -> &dyn ApiServer {
-        self.live.api_server
     }
 
     pub(super) fn note_gap(&mut self, gap: String) {

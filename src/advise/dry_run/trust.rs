@@ -41,7 +41,7 @@ impl<'a> Rehearsal<'a> {
             return Some("it may only miss an object that the input creates");
         }
         let refuser = Refuser::of(message);
-        if !matches!(refuser, Refuser::Webhook | Refuser::Policy) {
+        if !matches!(refuser, Refuser::AdmissionWebhook | Refuser::AdmissionPolicy) {
             return None;
         }
         let still_matching: Vec<&Name> =

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::scale_up::Scaled;
 use crate::api::latest::WorkloadReport;
 use crate::api::patch;
-use crate::diagnose::fix::{self, Subject, Trial, Untouchable};
+use crate::diagnose::fix::{self, Evaluation, Subject, Untouchable};
 use crate::diagnose::reports::Detail;
 use crate::diagnose::{
     Autoscaler, Code, Describer, Finding, Miss, Pools, Remark, Verdict, limits, misses, pitfalls, preemption, reports,
@@ -60,7 +60,7 @@ impl Explainer<'_> {
             kind: unmade.workload.kind.to_string(),
             namespace: unmade.namespace.to_string(),
             name: unmade.workload.name.to_string(),
-            verdict: verdict.as_str().to_owned(),
+            verdict: verdict.into_str().to_owned(),
             replicas: unmade.missing,
             ..report
         })
@@ -85,8 +85,8 @@ impl Explainer<'_> {
             }
             Verdict::unless(&not_checked)
         } else {
-            let misses = misses(cluster, &now.next, cluster.nodes().all(), self.branch.allowance())?;
-            report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses, self.branch.allowance())?;
+            let misses = misses(cluster, &now.next, cluster.nodes().all(), self.branch.allowance)?;
+            report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses, self.branch.allowance)?;
             let scaled = self
                 .scaling
                 .as_ref()
@@ -105,7 +105,7 @@ impl Explainer<'_> {
             Verdict::Unschedulable
         };
         Ok(WorkloadReport {
-            verdict: verdict.as_str().to_owned(),
+            verdict: verdict.into_str().to_owned(),
             placeable: now.placeable,
             not_checked: reports::not_checked(not_checked),
             ..report
@@ -144,7 +144,7 @@ impl Explainer<'_> {
     fn add_fixes(
         &self,
         pod: &Pod,
-        now: &Trial,
+        now: &Evaluation,
         misses: &[Miss],
         scaled: Option<&Scaled<'_>>,
         report: &mut WorkloadReport,
@@ -207,7 +207,7 @@ Some(slot) => {
         }
         let not_checked = [not_checked::of_cluster(without), self.score_gaps(pod)].concat();
         Ok(WorkloadReport {
-            verdict: Verdict::unless(&not_checked).as_str().to_owned(),
+            verdict: Verdict::unless(&not_checked).into_str().to_owned(),
             placeable: 1,
             pools: reports::open_pools(&branch, &fit, &self.pools)?,
             not_checked: reports::not_checked(not_checked),
@@ -217,10 +217,10 @@ Some(slot) => {
 
     fn why_here(&self, cluster: &Cluster, fit: &Fit, slot: Slot) -> String {
         let node = cluster.nodes().node(slot);
-        let ranking = reports::ranking(cluster, fit, self.branch.policy());
+        let ranking = reports::ranking(cluster, fit, self.branch.policy);
         let own = ranking.scores(slot).total();
         let better: usize = ranking.tiers().take_while(|(score, _)| *score > own).map(|(_, slots)| slots.len()).sum();
-        let preferences = reports::preferences(fit.pod(), self.branch.policy(), node);
+        let preferences = reports::preferences(fit.pod(), self.branch.policy, node);
         let made_of = if preferences.is_empty() { String::new() } else { format!(" ({})", listing(preferences, 5)) };
         let standing = match better {
             0 => "and none scores higher".to_owned(),
@@ -245,7 +245,7 @@ Some(slot) => {
             return if is_outranked { ": other scores can outvote a preference, or they were full then" } else { "" }
                 .to_owned();
         }
-        let scoring = Scoring::new(cluster, fit, &fit.feasible(), self.branch.policy());
+        let scoring = Scoring::new(cluster, fit, &fit.feasible(), self.branch.policy);
         match scoring.outvoted(cluster.nodes(), slot) {
             Some(outvoted) => format!(". {}", scores::outvoted(cluster.nodes(), &outvoted)),
             None if is_outranked && scoring.count_above(slot) == 0 => format!(
@@ -266,7 +266,12 @@ fn lacks_only_claimed_devices(cluster: &Cluster, fit: &Fit, slot: Slot) -> bool 
     not_checked::of_refusal(cluster, fit).is_some() && fit.causes(cluster, slot).iter().all(is_unlisted)
 }
 
-fn trial(branch: &Branch<'_>, pod: Arc<Pod>) -> Trial {
+fn trial(branch: &Branch<'_>, pod: Arc<Pod>) -> Evaluation {
     let next = branch.fork().fit(pod);
-    Trial { cluster: branch.cluster().clone(), feasible: next.feasible(), placeable: next.would_bind().into(), next }
+    Evaluation {
+        cluster: branch.cluster().clone(),
+        feasible: next.feasible(),
+        placeable: next.would_bind().into(),
+        next,
+    }
 }

@@ -10,10 +10,13 @@ use std::sync::Arc;
 use self::explainer::Explainer;
 use self::subjects::Subjects;
 use super::packed::Packed;
-use super::request::{Context, Error, Settings, all_scores, allowed, rules_or};
+use super::request::{Context, Error, all_scores, allowed, rules_or};
+use crate::advise::request::Report;
+use crate::advise::request::Request;
+use crate::advise::request::fail;
 use crate::api::latest::{CheckResponse, ExplainRequest};
 use crate::diagnose::reports::Detail;
-use crate::diagnose::{Autoscaler, Finding, Pools, limits, reports, scheduler};
+use crate::diagnose::{Autoscaler, Finding, Pools, limits, scheduler};
 use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::place::Rules;
@@ -32,7 +35,7 @@ pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckRes
 pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<Packed, Error> {
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
-    let branch = context.branch(rules, Settings::from(&request))?;
+    let branch = context.branch(rules, request.settings())?;
     let subjects = subjects::choose(context.cluster, &branch, &request)?;
     refuse_excess(&subjects, if request.nodes { context.cluster.nodes().len() } else { 0 })?;
     let explainer = Explainer {
@@ -57,14 +60,10 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
     }
     findings.extend(shortfalls(&branch.with_scaling(explainer.scaling.clone()), &subjects.pods)?);
     findings.extend(scheduler::assumptions(branch.cluster()));
-    packed.with(&CheckResponse {
-        findings: allowed.report(findings),
-        admission: reports::admission(branch.cluster()),
-        absent_kinds: reports::absent_kinds(branch.cluster()),
-        scheduler: reports::scheduler(branch.cluster()),
-        given_pools: crate::diagnose::scale_up::given_pools(branch.cluster()),
-        ..CheckResponse::default()
-    })
+    packed.with(
+        &CheckResponse { findings: allowed.report(findings), ..CheckResponse::default() }
+            .with_settings_of(branch.cluster()),
+    )
 }
 
 /// The replicas of one workload are Pending for the same reasons, unless each has claims of its own.
@@ -86,23 +85,17 @@ fn shortfalls(branch: &Branch<'_>, pods: &[Arc<Pod>]) -> Result<Vec<Finding>, Ca
     let (mut fork, mut findings) = (branch.fork(), Vec::new());
     for (namespace, owner) in owners {
         let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut fork, namespace, &owner)?;
-        findings.extend(shortfall.map(|shortfall| {
-            limits::shortfall(&shortfall).about(format!("{}/{namespace}/{}", owner.kind, owner.name))
-        }));
+        findings.extend(shortfall.map(|shortfall| limits::shortfall(&shortfall).about(owner.id(&namespace))));
     }
     Ok(findings)
 }
 
 fn refuse_excess(subjects: &Subjects, nodes_listed: usize) -> Result<(), Error> {
     if (subjects.pods.len() + subjects.unmade.len()) * nodes_listed > MAX_NODE_REPORTS {
-        return Err(Error::TooLarge(format!(
-            "nodes: more than Berth's limit of {MAX_NODE_REPORTS} node reports; name one pod"
-        )));
+        fail!(TooLarge, "nodes: more than Berth's limit of {MAX_NODE_REPORTS} node reports; name one pod");
     }
     if subjects.pods.iter().filter(|pod| pod.node.is_some()).count() > MAX_RUNNING_PODS {
-        return Err(Error::TooLarge(format!(
-            "that is more than Berth's limit of {MAX_RUNNING_PODS} running pods; choose fewer"
-        )));
+        fail!(TooLarge, "that is more than Berth's limit of {MAX_RUNNING_PODS} running pods; choose fewer");
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::api::latest::{Fix, ScaleUp};
 use crate::diagnose::fix::{Refused, Subject, scale_up_fixes};
-use crate::diagnose::scale_up::{Account, Outcome, is_in_doubt, unread_pools};
+use crate::diagnose::scale_up::{Account, ScaleUpOutcome, is_in_doubt, unread_pools};
 use crate::index::Slot;
 use crate::kinds;
 use crate::manifest::Tree;
@@ -35,8 +35,8 @@ impl<'a> Scaled<'a> {
         before.evict(&pod.key());
         let mut after = before.fork();
         let slot = arriving.or_else(|| place(&mut after, Arc::clone(pod)));
-        let arrivals = start.scale_ups().launches.iter().filter(|launch| Some(launch.slot) == slot);
-        let launches = arrivals.chain(&after.scale_ups().launches).cloned().collect();
+        let arrivals = start.scale_ups.launches.iter().filter(|launch| Some(launch.slot) == slot);
+        let launches = arrivals.chain(&after.scale_ups.launches).cloned().collect();
         Self { before, after, slot, launches }
     }
 
@@ -45,14 +45,14 @@ impl<'a> Scaled<'a> {
     }
 
     pub fn report(&self, not_checked: &mut Vec<NotChecked>) -> Option<ScaleUp> {
-        let (cluster, scaling, log) = (self.after.cluster(), self.after.scaling()?, self.after.scale_ups());
+        let (cluster, scaling, log) = (self.after.cluster(), self.after.scaling()?, &self.after.scale_ups);
         let outcome = if self.slot.is_none() {
             not_checked.extend(unread_pools(cluster));
-            Outcome::of_refusal(cluster, &log.answers)
+            ScaleUpOutcome::of_refusal(cluster, &log.answers)
         } else if is_in_doubt(not_checked, false) {
-            Outcome::Unknown
+            ScaleUpOutcome::Unknown
         } else {
-            Outcome::Yes
+            ScaleUpOutcome::Yes
         };
         let account =
             Account { cluster, scaling, launches: &self.launches, answers: &log.answers, slots: self.slot.as_slice() };
@@ -66,7 +66,7 @@ impl<'a> Scaled<'a> {
         };
         scale_up_fixes(
             subject,
-            &Refused { before, after, next, answers: &after.scale_ups().answers, placeable: 0, place: &place },
+            &Refused { before, after, next, answers: &after.scale_ups.answers, placeable: 0, place: &place },
         )
     }
 }

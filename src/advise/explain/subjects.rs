@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::advise::request::fail;
 use crate::advise::request::{Error, namespace_or_default, require_full_sight, require_sight};
 use crate::api::latest::ExplainRequest;
 use crate::index::{Cluster, Coverage};
@@ -19,32 +20,19 @@ pub(super) struct Subjects {
     pub unmade: Vec<Unmade>,
 }
 
-struct Target(Reference);
+/// Whether `reference` names `owner`, or a controller above that.
+fn controls(cluster: &Cluster, reference: &Reference, namespace: &Name, owner: &Owner) -> bool {
+    let owners =
+        std::iter::successors(Some(owner), |owner| cluster.catalog().workload(namespace, owner)?.owner.as_ref());
+    owners.take(MAX_OWNERS).any(|owner| owner.name == reference.name && reference.is_of_kind(&owner.kind))
+}
 
-impl Target {
-    fn parse(text: &str) -> Self {
-        Self(Reference::parse(text).unwrap_or_else(|| Reference::new("pod", text)))
+fn is_named_by(cluster: &Cluster, reference: &Reference, pod: &Pod) -> bool {
+    if reference.is_of_kind(Kind::Pod.as_str()) {
+        return pod.name == reference.name;
     }
-
-    fn is_of_kind(&self, kind: &str) -> bool {
-        self.0.is_of_kind(kind)
-    }
-
-    /// Whether it is `owner`, or a controller above that.
-    fn controls(&self, cluster: &Cluster, namespace: &Name, owner: &Owner) -> bool {
-        let owners =
-            std::iter::successors(Some(owner), |owner| cluster.catalog().workload(namespace, owner)?.owner.as_ref());
-        owners.take(MAX_OWNERS).any(|owner| owner.name == self.0.name && self.is_of_kind(&owner.kind))
-    }
-
-    fn has(&self, cluster: &Cluster, pod: &Pod) -> bool {
-        if self.is_of_kind(Kind::Pod.as_str()) {
-            return pod.name == self.0.name;
-        }
-        let controls = |owner: &Owner| self.controls(cluster, &pod.namespace, owner);
-        !pod.is_terminating
-            && pod.owner.as_ref().is_some_and(|owner| controls(owner) || controls(&cluster.top_owner(pod)))
-    }
+    let controls = |owner: &Owner| controls(cluster, reference, &pod.namespace, owner);
+    !pod.is_terminating && pod.owner.as_ref().is_some_and(|owner| controls(owner) || controls(&cluster.top_owner(pod)))
 }
 
 /// `cluster` has the pods, which a `branch` for the node rules lacks.
@@ -59,7 +47,7 @@ pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRe
     let unknown =
         if request.all_namespaces { cluster.why_unknown(Kind::Pod) } else { cluster.why_pods_unknown_in(namespace) };
     if let Some(why) = unknown {
-        return Err(Error::NotFound(format!("there are no pods to explain: {why}")));
+        fail!(NotFound, "there are no pods to explain: {why}");
     }
     let is_in_scope = |own: &str| request.all_namespaces || own == namespace;
     let pods_where = |is_wanted: &dyn Fn(&Pod) -> bool| -> Vec<Arc<Pod>> {
@@ -71,7 +59,7 @@ pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRe
     match (request.pod.as_str(), request.selector.as_str()) {
         ("", "") => {
             if !request.all_namespaces && is_unknown_namespace(cluster, namespace) {
-                return Err(Error::NotFound(format!("there is no namespace {namespace:?}")));
+                fail!(NotFound, "there is no namespace {namespace:?}");
             }
             pods = cluster.pods().pending().filter(|pod| is_in_scope(&pod.namespace)).cloned().collect();
             unmade = unmade::find(branch, is_in_scope);
@@ -84,30 +72,30 @@ pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRe
             unmade = unmade::find(branch, is_in_scope);
             unmade.retain(|unmade| selector.matches(&unmade.pod.labels));
             if pods.is_empty() && unmade.is_empty() {
-                return Err(Error::NotFound(format!("the selector {text:?} matches no unfinished pod in {scope}")));
+                fail!(NotFound, "the selector {text:?} matches no unfinished pod in {scope}");
             }
         }
         (text, "") => {
-            let target = Target::parse(text);
-            pods = pods_where(&|pod| target.has(cluster, pod));
+            let target = &Reference::parse(text).unwrap_or_else(|| Reference::new("pod", text));
+            pods = pods_where(&|pod| is_named_by(cluster, target, pod));
             unmade = if target.is_of_kind(Kind::Pod.as_str()) { Vec::new() } else { unmade::find(branch, is_in_scope) };
-            unmade.retain(|unmade| target.controls(cluster, &unmade.namespace, &unmade.controller));
+            unmade.retain(|unmade| controls(cluster, target, &unmade.namespace, &unmade.controller));
             if pods.is_empty() && unmade.is_empty() {
-                return Err(not_found(cluster, &target, &scope));
+                return Err(not_found(cluster, target, &scope));
             }
         }
-        _ => return Err(Error::Refused("a name and a selector exclude each other".to_owned())),
+        _ => fail!(Refused, "a name and a selector exclude each other"),
     }
     pods.sort_unstable_by_key(|pod| pod.key());
     Ok(Subjects { pods, unmade })
 }
 
-fn not_found(cluster: &Cluster, target: &Target, scope: &str) -> Error {
-    let Reference { kind, name } = &target.0;
+fn not_found(cluster: &Cluster, target: &Reference, scope: &str) -> Error {
+    let Reference { kind, name } = target;
     let elsewhere = cluster
         .pods()
         .iter()
-        .filter(|pod| cluster.sight().shows(&pod.namespace) && target.has(cluster, pod))
+        .filter(|pod| cluster.sight().shows(&pod.namespace) && is_named_by(cluster, target, pod))
         .map(|pod| &pod.namespace)
         .min();
     let advice = elsewhere.map(|other| format!("; there is one in {other}")).unwrap_or_default();

@@ -115,7 +115,7 @@ fn entry(fields: &mut Fields<'_>, (key, value): &mut (String, String)) -> Option
 fn toleration(fields: &mut Fields<'_>, own: &mut Toleration) -> Option<()> {
     fields.text_into(1, &mut own.key)?;
     let operator = fields.text(2)?;
-    (own.operator, own.is_operator_implied) = (TolerationOperator::parse(operator), operator.is_empty());
+    (own.operator, own.is_operator_implied) = (TolerationOperator::from(operator), operator.is_empty());
     fields.text_into(3, &mut own.value)?;
     own.effect = TolerationEffect::parse(fields.text(4)?);
     own.seconds = fields.number(5)?.map(|seconds| seconds as i64);
@@ -142,7 +142,7 @@ fn term(fields: &mut Fields<'_>, own: &mut NodeTerm) -> Option<()> {
 fn requirement(fields: &mut Fields<'_>, own: &mut Requirement) -> Option<()> {
     let (mut key, mut values) = std::mem::take(own).into_key_and_values();
     fields.text_into(1, &mut key)?;
-    let operator = Operator::parse(fields.text(2)?);
+    let operator = Operator::from(fields.text(2)?);
     fields.repeated(3, &mut values, |outer, value| outer.text_into(3, value))?;
     *own = Requirement::new(key, operator, values);
     Some(())

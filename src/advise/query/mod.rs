@@ -14,6 +14,7 @@ use prost::Message;
 pub use self::typed_pod::TypedPod;
 use super::request::{Error, all_scores, namespace_or_default, require_sight, rules_or};
 use crate::admit::{self, Ground, Injected, Replica, quota};
+use crate::advise::request::fail;
 use crate::api::latest::query::Subject;
 use crate::api::latest::{self};
 use crate::diagnose::{limits, preemption, reports, scores};
@@ -57,22 +58,12 @@ pub enum Call {
 
 /// What a Filter and a Score result have in common.
 #[derive(Default)]
-struct Answer {
-    feasible_nodes: u32,
+struct QueryResult {
+    /// With all scores, its own `nodes` are set. A Filter's result differs from it only in those.
+    result: latest::ScoreResult,
     /// Each with its score, or 0 for a Filter.
     nodes: Vec<(Slot, u32)>,
-    unknown_nodes: Vec<String>,
     not_checked: Vec<NotChecked>,
-    error: Option<latest::QueryError>,
-    scheduler_message: String,
-    preemption: Option<latest::Preemption>,
-    /// With all scores, these take the place of `nodes`.
-    scored: Vec<latest::ScoredNode>,
-    best_nodes: Vec<String>,
-}
-
-pub struct Answered {
-    pub is_refusal: bool,
 }
 
 /// What a query is about.
@@ -112,24 +103,24 @@ impl<'a> Batch<'a> {
         let all_scores = all_scores(scores, rules)?;
         let may_be_large = rules == Rules::All || queries.saturating_mul(limit.min(cluster.nodes().len())) > MAX_NAMES;
         let names = may_be_large.then(AtomicUsize::default);
+        let (nodes_only, cluster_gaps, scheduler_gaps) = Default::default();
         let mut batch = Self {
             cluster,
-            nodes_only: OnceLock::new(),
+            nodes_only,
             policy,
             manifests,
             rules,
             all_scores,
             limit,
-            cluster_gaps: Vec::new(),
-            scheduler_gaps: Vec::new(),
+            cluster_gaps,
+            scheduler_gaps,
             names,
         };
         if cluster.catalog().has_unreadable() {
             batch.cluster_gaps = not_checked::of_cluster(batch.view());
         }
         if cluster.scheduler_config().is_some() {
-            let bare = Pod::new(Name::default(), Name::default(), Labels::new(), PodSpec::default());
-            not_checked::of_scheduler(cluster, &bare, &mut batch.scheduler_gaps);
+            not_checked::of_scheduler(cluster, &Pod::default(), &mut batch.scheduler_gaps);
         }
         Ok(batch)
     }
@@ -144,9 +135,10 @@ impl<'a> Batch<'a> {
 
     fn count_names(&self, more: usize) -> Result<(), Error> {
         if self.names.as_ref().is_some_and(|names| names.fetch_add(more, Ordering::Relaxed) + more > MAX_NAMES) {
-            return Err(Error::TooLarge(format!(
+            fail!(
+                TooLarge,
                 "limit: the response would hold more than Berth's limit of {MAX_NAMES} nodes; lower `limit`, or send fewer queries"
-            )));
+            );
         }
         Ok(())
     }
@@ -170,51 +162,30 @@ impl<'a> Batch<'a> {
     }
 
     /// Reads one `Query`, and adds its result to the encoded response in `out`. `pod` is only room to read into.
+    /// Returns whether the query is refused.
     pub fn answer_encoded(
         &self,
         call: Call,
         query: &[u8],
         pod: &mut TypedPod,
         out: &mut Vec<u8>,
-    ) -> Result<Answered, Error> {
+    ) -> Result<bool, Error> {
         let (asked, candidates) = read(query, pod)?;
         if *self.cluster.sight() != Sight::All {
             require_sight(self.cluster, self.namespace_of(&asked).as_deref())?;
         }
-        let Answer {
-            feasible_nodes,
-            nodes,
-            unknown_nodes,
-            not_checked,
-            error,
-            scheduler_message,
-            preemption,
-            scored,
-            best_nodes,
-        } = self.answer(call, asked, candidates);
-        self.count_names(
-            nodes.len() + scored.len() * NAMES_IN_ALL_SCORES + preemption.as_ref().map_or(0, |own| own.victims.len()),
-        )?;
-        let (is_refusal, not_checked) = (error.is_some(), reports::not_checked(not_checked));
-        // The two results differ in their nodes alone.
-        let rest = latest::ScoreResult {
-            feasible_nodes,
-            nodes: scored,
-            unknown_nodes,
-            not_checked,
-            error,
-            scheduler_message,
-            preemption,
-            best_nodes,
-        };
+        let QueryResult { mut result, nodes, not_checked } = self.answer(call, asked, candidates);
+        let victims = result.preemption.as_ref().map_or(0, |preemption| preemption.victims.len());
+        self.count_names(nodes.len() + result.nodes.len() * NAMES_IN_ALL_SCORES + victims)?;
+        result.not_checked = reports::not_checked(not_checked);
         let named = nodes
             .iter()
             .map(|&(slot, score)| (self.cluster.nodes().names().name(slot), (call == Call::Score).then_some(score)));
-        encoded::write_result(&rest, named, out);
-        Ok(Answered { is_refusal })
+        encoded::write_result(&result, named, out);
+        Ok(result.error.is_some())
     }
 
-    fn list(&self, call: Call, fitted: Fitted<'_>, answer: &mut Answer) -> Result<(), Problem> {
+    fn list(&self, call: Call, fitted: Fitted<'_>, answer: &mut QueryResult) -> Result<(), Problem> {
         let (nodes, unscorable) = (self.cluster.nodes(), fitted.steering.unscorable());
         if call == Call::Filter {
             answer
@@ -237,9 +208,9 @@ impl<'a> Batch<'a> {
             answer.nodes = ranking.best(nodes, self.limit);
             return Ok(());
         };
-        answer.best_nodes = reports::names(self.cluster, &nodes.first_by_name(&scoring.winners(), self.limit));
+        answer.result.best_nodes = reports::names(self.cluster, &nodes.first_by_name(&scoring.winners(), self.limit));
         for slot in scoring.best(nodes, self.limit) {
-            answer.scored.push(latest::ScoredNode {
+            answer.result.nodes.push(latest::ScoredNode {
                 name: nodes.node(slot).name.to_string(),
                 score: ranking.scores(slot).total(),
                 scores: scores::by_plugin(&scoring, slot),
@@ -249,21 +220,21 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    fn answer(&self, call: Call, asked: Asked<'_>, candidates: Option<latest::Candidates>) -> Answer {
-        let mut answer = Answer::default();
+    fn answer(&self, call: Call, asked: Asked<'_>, candidates: Option<latest::Candidates>) -> QueryResult {
+        let mut answer = QueryResult::default();
         let nodes = self.cluster.nodes();
-        let finish = |mut fitted: Fitted<'_>, answer: &mut Answer| {
+        let finish = |mut fitted: Fitted<'_>, answer: &mut QueryResult| {
             if let Some(candidates) = candidates {
                 let mut listed = nodes.none();
                 for name in candidates.names {
                     match nodes.slot_of(&name) {
                         Some(slot) => listed.insert(slot),
-                        None => answer.unknown_nodes.push(name),
+                        None => answer.result.unknown_nodes.push(name),
                     }
                 }
                 fitted.feasible.intersect_with(&listed);
             }
-            answer.feasible_nodes = fitted.feasible.len() as u32;
+            answer.result.feasible_nodes = fitted.feasible.len() as u32;
             self.list(call, fitted, answer)
         };
         let outcome = match asked {
@@ -271,17 +242,18 @@ impl<'a> Batch<'a> {
             Asked::Manifest(text) => self.fit_manifest(text, &mut answer, finish),
             Asked::Nothing => Err(Problem::invalid("pod", "a query needs a pod or a manifest")),
         };
-        match outcome {
-            Ok(()) => answer,
-            Err(problem) => Answer { error: Some(query_error(problem)), ..Answer::default() },
+        if let Err(problem) = outcome {
+            answer = QueryResult::default();
+            answer.result.error = Some(query_error(problem));
         }
+        answer
     }
 
     fn fit_typed(
         &self,
         pod: &mut TypedPod,
-        answer: &mut Answer,
-        finish: impl FnOnce(Fitted<'_>, &mut Answer) -> Result<(), Problem>,
+        answer: &mut QueryResult,
+        finish: impl FnOnce(Fitted<'_>, &mut QueryResult) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         if self.rules == Rules::All {
             return Err(Problem::invalid(
@@ -306,7 +278,7 @@ impl<'a> Batch<'a> {
         if feasible.is_empty() {
             let spec = PodSpec { steering: steering.clone(), ..PodSpec::default() };
             let bare = Arc::new(Pod::new(Name::default(), Name::default(), Labels::new(), spec));
-            answer.scheduler_message = Fit::new(self.cluster, bare, Rules::Node).scheduler_message(self.cluster);
+            answer.result.scheduler_message = Fit::new(self.cluster, bare, Rules::Node).scheduler_message(self.cluster);
         }
         answer.not_checked.clone_from(&self.cluster_gaps);
         if steering.node_name.is_none() {
@@ -316,10 +288,10 @@ impl<'a> Batch<'a> {
         finish(Fitted { steering, namespace, labels: &pod.labels, feasible, path: "pod", fit: None }, answer)
     }
 
-    fn preempt(&self, cluster: &Cluster, fit: &Fit, answer: &mut Answer) {
+    fn preempt(&self, cluster: &Cluster, fit: &Fit, answer: &mut QueryResult) {
         let allowance = Allowance::default();
         let mut branch = Branch::new(cluster, self.rules, self.policy, &allowance);
-        answer.preemption =
+        answer.result.preemption =
             simulate::preemption::choose(&mut branch, fit, None).map(|one| preemption::summary(cluster, &[&one], 1));
         answer.not_checked.extend(branch.take_preemptions().doubt);
     }
@@ -327,8 +299,8 @@ impl<'a> Batch<'a> {
     fn fit_manifest(
         &self,
         text: String,
-        answer: &mut Answer,
-        finish: impl FnOnce(Fitted<'_>, &mut Answer) -> Result<(), Problem>,
+        answer: &mut QueryResult,
+        finish: impl FnOnce(Fitted<'_>, &mut QueryResult) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         let workload = self.manifests.read(text).map_err(|problem| problem.under("manifest"))?;
         let path = format!("manifest.{}", workload.kind.spec_path());
@@ -362,22 +334,13 @@ impl<'a> Batch<'a> {
             answer.not_checked.push(NotChecked::new(Rule::MultiAttach, limits::disk(&cluster, &disk)));
         }
         if feasible.is_empty() {
-            answer.scheduler_message = fit.scheduler_message(&cluster);
+            answer.result.scheduler_message = fit.scheduler_message(&cluster);
             answer.not_checked.extend(not_checked::of_refusal(&cluster, &fit));
             self.preempt(&cluster, &fit, answer);
         }
         let pod = fit.pod();
-        finish(
-            Fitted {
-                steering: pod.steering(),
-                namespace: &pod.namespace,
-                labels: &pod.labels,
-                feasible,
-                path: &path,
-                fit: Some((&cluster, &fit)),
-            },
-            answer,
-        )
+        let (steering, fit) = (pod.steering(), Some((&*cluster, &fit)));
+        finish(Fitted { steering, namespace: &pod.namespace, labels: &pod.labels, feasible, path: &path, fit }, answer)
     }
 }
 

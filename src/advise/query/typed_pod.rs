@@ -37,7 +37,7 @@ fn toleration(wire: latest::Toleration) -> Toleration {
     Toleration {
         is_operator_implied: wire.operator.is_empty(),
         key: wire.key,
-        operator: TolerationOperator::parse(&wire.operator),
+        operator: TolerationOperator::from(wire.operator.as_str()),
         value: wire.value,
         effect: TolerationEffect::parse(&wire.effect),
         seconds: wire.toleration_seconds,
@@ -46,7 +46,7 @@ fn toleration(wire: latest::Toleration) -> Toleration {
 
 fn term(wire: latest::NodeSelectorTerm) -> NodeTerm {
     let requirement = |wire: latest::NodeSelectorRequirement| {
-        Requirement::new(wire.key, Operator::parse(&wire.operator), wire.values)
+        Requirement::new(wire.key, Operator::from(wire.operator.as_str()), wire.values)
     };
     NodeTerm {
         expressions: wire.match_expressions.into_iter().map(requirement).collect(),

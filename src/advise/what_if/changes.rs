@@ -2,6 +2,7 @@
 
 use super::node_edits;
 use crate::advise::request::Error;
+use crate::advise::request::fail;
 use crate::api::latest::what_if_request::Change;
 use crate::api::latest::{Drain, Remove, WhatIfRequest};
 use crate::diagnose::{Finding, near_miss};
@@ -58,10 +59,11 @@ pub(super) fn choose_nodes(nodes: &NodeIndex, request: &WhatIfRequest) -> Result
                 let hint = parsed
                     .requirements()
                     .find_map(|requirement| near_miss::label(nodes, requirement.key(), requirement.values()));
-                return Err(Error::NotFound(format!(
+                fail!(
+                    NotFound,
                     "the selector {selector:?} matches no node{}",
                     hint.map(|hint| format!(": {hint}")).unwrap_or_default()
-                )));
+                );
             }
             nodes.first_by_name(&slots, usize::MAX)
         }

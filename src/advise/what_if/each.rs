@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::prelude::*;
 
 use super::changes::{change_of, choose_nodes};
-use super::one::{Stage, scaling_fork, with_added_nodes};
-use crate::advise::request::{Context, Error, Settings, allowed, require_full_sight, rules_or};
+use super::one::{Simulators, scaling_fork, with_added_nodes};
+use crate::advise::request::Report;
+use crate::advise::request::Request;
+use crate::advise::request::fail;
+use crate::advise::request::{Context, Error, allowed, require_full_sight, rules_or};
 use crate::api::latest::what_if_request::Change;
 use crate::api::latest::{Case, Each, EachRequest, EachResponse, FailureCause, WhatIfResponse};
-use crate::diagnose::scale_up::given_pools;
 use crate::diagnose::{Allowed, Code, EvictionOutcome, Finding, Pools, Severity, reports, require_pods, scheduler};
 use crate::index::{Cluster, NodeIndex, Slot};
 use crate::model::Key;
@@ -28,21 +30,21 @@ pub fn each(
     require_full_sight(context.cluster)?;
     let (unit, mut request) = (request.each(), request.what_if.unwrap_or_default());
     let Some(asked @ (Change::Drain(_) | Change::Remove(_))) = request.change.clone() else {
-        return Err(Error::Refused("change: --each is for a drain or a removal".to_owned()));
+        fail!(Refused, "change: --each is for a drain or a removal");
     };
     let allowed = allowed(&request.allow)?;
-    let before = context.branch(rules_or(Rules::All, request.rules)?, Settings::from(&request))?;
+    let before = context.branch(rules_or(Rules::All, request.rules)?, request.settings())?;
     request.all |= request.nodes.is_empty() && request.selector.is_empty();
     let groups = groups(before.cluster().nodes(), &choose_nodes(before.cluster().nodes(), &request)?, unit)?;
     let (before, added_nodes) = with_added_nodes(before, std::mem::take(&mut request.add_nodes))?;
     let (cluster, scaling) = (before.cluster(), scaling_fork(&before));
     // Otherwise the first case to need a pool would decide how all see it.
     scaling.iter().filter_map(|own| own.scaling()).for_each(|own| _ = own.pools(cluster));
-    let (stage, done) = (Stage::new(&before, scaling.as_ref(), request.accept_scale_up), AtomicUsize::new(0));
+    let (simulators, done) = (Simulators::new(&before, scaling.as_ref(), request.accept_scale_up), AtomicUsize::new(0));
     let judge = |(name, slots): (&String, &Vec<Slot>)| {
         context.allowance.check()?;
         let (change, notices) = change_of(cluster.nodes(), slots, &asked)?;
-        let judged = Judged::new(stage.cluster(), name, stage.answer(slots, change, notices)?, &allowed);
+        let judged = Judged::new(simulators.cluster(), name, simulators.answer(slots, change, notices)?, &allowed);
         let mut held = context.allowance.hold();
         held.add_message(&judged.case)?;
         progress(done.fetch_add(1, Ordering::Relaxed) + 1, groups.len());
@@ -59,23 +61,20 @@ pub fn each(
         cases: judged.into_iter().map(|own| own.case).collect(),
         findings: allowed.report(findings),
         not_checked: reports::not_checked(require_pods(cluster).into_iter().collect()),
-        admission: reports::admission(cluster),
-        absent_kinds: reports::absent_kinds(cluster),
-        scheduler: reports::scheduler(cluster),
-        given_pools: given_pools(cluster),
         accepts_scale_up: request.accept_scale_up,
         added_nodes,
         ..EachResponse::default()
-    })
+    }
+    .with_settings_of(cluster))
 }
 
 /// The nodes of each case, by its name.
 fn groups(nodes: &NodeIndex, slots: &[Slot], unit: Each) -> Result<BTreeMap<String, Vec<Slot>>, Error> {
     let zone = |slot: Slot| nodes.node(slot).label(ZONE).or_else(|| nodes.node(slot).label(BETA_ZONE));
     if unit == Each::Unspecified {
-        return Err(Error::Refused("each: use EACH_NODE, EACH_POOL or EACH_ZONE".to_owned()));
+        fail!(Refused, "each: use EACH_NODE, EACH_POOL or EACH_ZONE");
     } else if unit == Each::Zone && slots.iter().all(|&slot| zone(slot).is_none()) {
-        return Err(Error::NotFound(format!("none of the nodes has the label {ZONE}, so there is no zone to try")));
+        fail!(NotFound, "none of the nodes has the label {ZONE}, so there is no zone to try");
     }
     let (pools, mut groups) = ((unit == Each::Pool).then(|| Pools::new(nodes)), BTreeMap::<String, Vec<Slot>>::new());
     for &slot in slots {
@@ -88,9 +87,7 @@ fn groups(nodes: &NodeIndex, slots: &[Slot], unit: Each) -> Result<BTreeMap<Stri
     }
     if groups.len() > MAX_CASES {
         let count = groups.len();
-        return Err(Error::TooLarge(format!(
-            "{count} cases are more than Berth's limit of {MAX_CASES}; choose some nodes with -l"
-        )));
+        fail!(TooLarge, "{count} cases are more than Berth's limit of {MAX_CASES}; choose some nodes with -l");
     }
     Ok(groups)
 }
@@ -113,7 +110,7 @@ impl Judged {
         let general = findings.extract_if(.., |own| own.object.is_empty() && own.severity == Severity::Note).collect();
         let workload = |namespace: &str, pod: &str| {
             let owner = cluster.top_owner(cluster.pods().get(&Key::new(namespace, pod))?);
-            Some(format!("{}/{namespace}/{}", owner.kind, owner.name))
+            Some(owner.id(&namespace))
         };
         let hangs = findings.iter().filter(|own| own.code == Code::DrainHangs);
         let hung: BTreeSet<&str> = hangs.map(|finding| finding.object.as_str()).collect();

@@ -12,5 +12,5 @@ mod scale_up;
 mod words;
 
 pub use each::each;
-pub use one::{what_if, what_if_live};
-pub use plan::{applied_paths, named_cluster, plan, plan_live};
+pub use one::what_if;
+pub use plan::{Runbook, plan, read_runbook};

@@ -1,6 +1,7 @@
 //! The arguments of `kubectl taint` and `kubectl label`, with kubectl's refusals.
 
 use crate::advise::Error;
+use crate::advise::request::fail;
 use crate::api::latest::EditNodes;
 use crate::diagnose::{Code, Finding};
 use crate::model::validate::{key_fault, value_fault};
@@ -32,7 +33,7 @@ impl TaintSpec {
                 [key] if removes && !key.contains('=') => (key, None),
                 [pair, effect] => (
                     pair,
-                    Some(Effect::parse(effect).ok_or_else(|| {
+                    Some(effect.parse::<Effect>().map_err(|_| {
                         format!("invalid taint effect {effect:?} in {spec:?}; use {}", Effect::CHOICES)
                     })?),
                 ),
@@ -64,10 +65,10 @@ pub(super) fn taint(mut nodes: Vec<Node>, edit: &EditNodes) -> Result<Vec<Node>,
         let TaintSpec::Add(taint) = spec else { continue };
         match specs.iter().enumerate().find(|(other, spec)| *other != index && spec.touches(taint)) {
             Some((_, TaintSpec::Add(_))) => {
-                return Err(Error::Refused(format!("duplicated taints with the same key and effect: {taint}")));
+                fail!(Refused, "duplicated taints with the same key and effect: {taint}");
             }
             Some(_) => {
-                return Err(Error::Refused(format!("cannot both modify and remove the taint {taint} in one command")));
+                fail!(Refused, "cannot both modify and remove the taint {taint} in one command");
             }
             None => {}
         }
@@ -76,17 +77,10 @@ pub(super) fn taint(mut nodes: Vec<Node>, edit: &EditNodes) -> Result<Vec<Node>,
         for (spec, text) in specs.iter().zip(&edit.specs) {
             match (spec, node.taints.iter().find(|taint| spec.touches(taint))) {
                 (TaintSpec::Add(_), Some(held)) if !edit.overwrite => {
-                    return Err(Error::Refused(format!(
-                        "node {} already has the taint {held}, and --overwrite is not set",
-                        node.name
-                    )));
+                    fail!(Refused, "node {} already has the taint {held}, and --overwrite is not set", node.name);
                 }
                 (TaintSpec::Remove(..), None) => {
-                    return Err(Error::Refused(format!(
-                        "taint {:?} not found on node {}",
-                        text.trim_end_matches('-'),
-                        node.name
-                    )));
+                    fail!(Refused, "taint {:?} not found on node {}", text.trim_end_matches('-'), node.name);
                 }
                 _ => node.taints.retain(|taint| !spec.touches(taint)),
             }
@@ -106,7 +100,7 @@ pub(super) fn label(mut nodes: Vec<Node>, edit: &EditNodes, findings: &mut Vec<F
     for &(key, value) in &specs {
         let Some(value) = value else {
             if specs.iter().any(|(other, value)| *other == key && value.is_some()) {
-                return Err(Error::Refused(format!("cannot both modify and remove the label {key} in one command")));
+                fail!(Refused, "cannot both modify and remove the label {key} in one command");
             }
             let lacking: Vec<_> =
                 nodes.iter_mut().filter_map(|node| node.labels.remove(key).is_none().then_some(&node.name)).collect();
@@ -120,10 +114,7 @@ pub(super) fn label(mut nodes: Vec<Node>, edit: &EditNodes, findings: &mut Vec<F
             if let Some(held) =
                 node.labels.insert(key.to_owned(), value.to_owned()).filter(|held| held != value && !edit.overwrite)
             {
-                return Err(Error::Refused(format!(
-                    "{key} already has a value ({held}) on node {}, and --overwrite is not set",
-                    node.name
-                )));
+                fail!(Refused, "{key} already has a value ({held}) on node {}, and --overwrite is not set", node.name);
             }
         }
     }

@@ -5,31 +5,23 @@ use std::collections::BTreeMap;
 use super::changes::{change_of, choose_nodes};
 use super::{next_restart, report, scale_up};
 use crate::admit;
-use crate::advise::dry_run::{Live, Session, ask_about_replacements};
-use crate::advise::request::{Context, Error, Settings, allowed, require_full_sight, rules_or};
+use crate::advise::dry_run::{Session, ask_about_replacements};
+use crate::advise::request::Report;
+use crate::advise::request::Request;
+use crate::advise::request::{Context, Error, allowed, require_full_sight, rules_or};
 use crate::api::latest::{Document, WhatIfRequest, WhatIfResponse};
-use crate::diagnose::scale_up::given_pools;
 use crate::diagnose::{Finding, nearest_miss, reports, scheduler};
 use crate::index::{Cluster, Slot};
 use crate::kinds::{Kind, Object};
 use crate::lint::added_nodes;
 use crate::model::Workload;
 use crate::place::Rules;
-use crate::simulate::{Branch, Change, Doubt, Fate, Scaling, Scene};
+use crate::simulate::{Branch, Change, Doubt, Fate, Scaling, Simulator};
 
-pub fn what_if(context: Context<'_>, request: WhatIfRequest) -> Result<WhatIfResponse, Error> {
-    what_if_live(context, request, None)
-}
-
-/// With a dry run of each distinct replacement, unless the request declines them.
-pub fn what_if_live(
-    context: Context<'_>,
-    mut request: WhatIfRequest,
-    live: Option<&Live<'_>>,
-) -> Result<WhatIfResponse, Error> {
+pub fn what_if(context: Context<'_>, mut request: WhatIfRequest) -> Result<WhatIfResponse, Error> {
     require_full_sight(context.cluster)?;
     let allowed = allowed(&request.allow)?;
-    let before = context.branch(rules_or(Rules::All, request.rules)?, Settings::from(&request))?;
+    let before = context.branch(rules_or(Rules::All, request.rules)?, request.settings())?;
     let asked = request
         .change
         .clone()
@@ -37,7 +29,7 @@ pub fn what_if_live(
     let slots = choose_nodes(before.cluster().nodes(), &request)?;
     let (mut before, added_nodes) = with_added_nodes(before, std::mem::take(&mut request.add_nodes))?;
     let (change, notices) = change_of(before.cluster().nodes(), &slots, &asked)?;
-    let mut session = Session::open(live, before.cluster(), before.rules(), request.no_dry_run);
+    let mut session = Session::open(context.live, before.cluster(), before.rules, request.no_dry_run);
     if let Ok(session) = &mut session {
         for (kind, controller) in ask_about_evicted(session, &before, &slots, &change)? {
             before.put_object(kind, &controller.key(), Object::Workload(controller.into()));
@@ -45,18 +37,15 @@ pub fn what_if_live(
     }
     let scaling = scaling_fork(&before);
     let (response, mut findings) =
-        Stage::new(&before, scaling.as_ref(), request.accept_scale_up).answer(&slots, change, notices)?;
+        Simulators::new(&before, scaling.as_ref(), request.accept_scale_up).answer(&slots, change, notices)?;
     findings.extend(scheduler::assumptions(before.cluster()));
     Ok(WhatIfResponse {
         findings: allowed.report(findings),
-        admission: reports::admission(before.cluster()),
-        absent_kinds: reports::absent_kinds(before.cluster()),
-        scheduler: reports::scheduler(before.cluster()),
-        given_pools: given_pools(before.cluster()),
         added_nodes,
         dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
         ..response
-    })
+    }
+    .with_settings_of(before.cluster()))
 }
 
 /// The controllers whose pods `change` evicts, each with the answer for its next pod.
@@ -66,12 +55,12 @@ fn ask_about_evicted(
     slots: &[Slot],
     change: &Change,
 ) -> Result<Vec<(Kind, Workload)>, Error> {
-    let scene = Scene::new(before, nearest_miss);
-    let outcome = scene.change_nodes(slots, change.clone())?;
+    let simulator = Simulator::new(before, nearest_miss);
+    let outcome = simulator.change_nodes(slots, change.clone())?;
     let mut controllers = BTreeMap::new();
     for departure in outcome.departures.iter().filter(|departure| !matches!(departure.fate, Fate::Lost(_))) {
         if let Some(controller) = admit::controller_of(before.cluster(), departure.pod)
-            && let Some(kind) = Kind::named(controller.kind.as_str())
+            && let Some(kind) = Kind::named(controller.kind.as_ref())
         {
             controllers.insert((controller.key(), kind), (kind, controller));
         }
@@ -90,7 +79,7 @@ pub(super) fn with_added_nodes(
         return Ok((branch, names));
     }
     let start = branch.naming_pods();
-    let outcome = Scene::new(&start, nearest_miss).change_nodes(&[], Change::Add { nodes, model: None })?;
+    let outcome = Simulator::new(&start, nearest_miss).change_nodes(&[], Change::Add { nodes, model: None })?;
     Ok((branch.continued_from(&outcome.after), names))
 }
 
@@ -100,16 +89,16 @@ pub(super) fn scaling_fork<'a>(branch: &Branch<'a>) -> Option<Branch<'a>> {
 }
 
 /// A cluster that changes are tried on, each by itself.
-pub(super) struct Stage<'a> {
-    plain: Scene<'a>,
-    scaling: Option<Scene<'a>>,
+pub(super) struct Simulators<'a> {
+    plain: Simulator<'a>,
+    scaling: Option<Simulator<'a>>,
     accepts_scale_up: bool,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Simulators<'a> {
     pub fn new(before: &'a Branch<'a>, scaling: Option<&'a Branch<'a>>, accepts_scale_up: bool) -> Self {
-        let scene = |branch: &'a Branch<'a>| Scene::new(branch, nearest_miss);
-        Self { plain: scene(before), scaling: scaling.map(scene), accepts_scale_up }
+        let simulator = |branch: &'a Branch<'a>| Simulator::new(branch, nearest_miss);
+        Self { plain: simulator(before), scaling: scaling.map(simulator), accepts_scale_up }
     }
 
     pub fn cluster(&self) -> &'a Cluster {
@@ -123,13 +112,13 @@ impl<'a> Stage<'a> {
         change: Change,
         notices: Vec<Finding>,
     ) -> Result<(WhatIfResponse, Vec<Finding>), Error> {
-        let (before, scene) =
+        let (before, simulator) =
             (self.plain.before, self.scaling.as_ref().filter(|_| self.accepts_scale_up).unwrap_or(&self.plain));
-        let mut outcome = scene.change_nodes(slots, change.clone())?;
+        let mut outcome = simulator.change_nodes(slots, change.clone())?;
         let (later, unchecked) =
             if change.leaves_pods_running() { next_restart::findings(before, &outcome)? } else { Default::default() };
         outcome.doubts.extend(unchecked.into_iter().map(Doubt::NotChecked));
-        let (mut response, mut findings) = report::report(scene.before, &outcome, notices);
+        let (mut response, mut findings) = report::report(simulator.before, &outcome, notices);
         (response.nodes, response.accepts_scale_up) = (reports::names(before.cluster(), slots), self.accepts_scale_up);
         let is_any_stranded = outcome.departures.iter().any(|departure| matches!(departure.fate, Fate::Stranded(_)));
         if self.accepts_scale_up {

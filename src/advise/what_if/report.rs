@@ -140,7 +140,7 @@ fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Evi
         name: departure.pod.name.as_str().to_owned(),
         node: departure.pod.node.as_deref().unwrap_or("").to_owned(),
         after_seconds: departure.after_seconds,
-        outcome: outcome.as_str().to_owned(),
+        outcome: outcome.into_str().to_owned(),
         reason,
         round: if let Reason::Drain { round: later @ 1.. } = departure.reason { Some(later + 1) } else { None },
         to_node: departure.to().map(|slot| cluster.nodes().node(slot).name.as_str().to_owned()),
@@ -148,7 +148,7 @@ fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Evi
         scale_up: None,
         not_checked: match &departure.fate {
             Fate::Replaced { doubt: Some(doubt), .. } => {
-                Some(doubt_entry(cluster, doubt).map_or(Rule::Controller, |entry| entry.rule).as_str().to_owned())
+                Some(doubt_entry(cluster, doubt).map_or(Rule::Controller, |entry| entry.rule).into_str().to_owned())
             }
             _ => None,
         },

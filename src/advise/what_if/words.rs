@@ -16,7 +16,7 @@ pub(super) fn reason(reason: &Reason) -> String {
         Reason::Drain { round } => format!("drained in round {}, once its budget allows", round + 1),
         Reason::NodeDeleted => "its Node is deleted".to_owned(),
         Reason::Earlier => "it left in an earlier step".to_owned(),
-        Reason::Preempted(by) => format!("preempted for a pod of {}/{}/{}", by.1.kind, by.0, by.1.name),
+        Reason::Preempted(by) => format!("preempted for a pod of {}", by.1.id(&by.0)),
         Reason::Taint(eviction) => match &**eviction {
             TaintEviction { taint, toleration: None, .. } => format!("does not tolerate {taint}"),
             TaintEviction { taint, seconds, is_running: true, .. } => {
@@ -163,7 +163,7 @@ pub(super) fn preemptions(cluster: &Cluster, events: &[Event<'_>]) -> Vec<Findin
     let mut findings = Vec::new();
     for ((namespace, owner), own) in by_workload {
         let message = format!("it gets room only by evicting {}", preemption::evicted(cluster, &own));
-        findings.push(Code::Preempts.about(format!("{}/{namespace}/{}", owner.kind, owner.name), message));
+        findings.push(Code::Preempts.about(owner.id(&namespace), message));
     }
     for (budget, message) in preemption::broken_budgets(cluster, &all) {
         findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{}", budget.unhidden()), message));
@@ -185,7 +185,7 @@ pub(super) fn inheritances(cluster: &Cluster, events: &[Event<'_>]) -> Option<Fi
         format!(". The like holds for {}", count(others.len(), "more workload"))
     };
     let (namespace, owner) = workload(pod);
-    Some(Code::Injected.about(format!("{}/{namespace}/{}", owner.kind, owner.name), limits::injected(injected) + &more))
+    Some(Code::Injected.about(owner.id(&namespace), limits::injected(injected) + &more))
 }
 
 fn pace(pace: &Pace) -> Finding {

@@ -4,23 +4,21 @@ use bytes::Bytes;
 use foldhash::HashSet;
 use http_body_util::{BodyExt, Full};
 use hyper::{Request, Uri};
-use hyper_rustls::{ConfigBuilderExt, FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
-use tokio_rustls::rustls::RootCertStore;
 
 use super::open_loop::{self, Fault};
 use super::pods::Probe;
 use crate::cli::args::TlsArgs;
-use crate::serve::pem;
 
 /// Requests beyond this wait for a connection, and that wait counts as latency.
 const CONNECTIONS: usize = 64;
 
-pub(super) struct Target {
+pub(super) struct ExtenderLoad {
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     connections: Semaphore,
     uri: Uri,
@@ -46,7 +44,7 @@ struct FilterResult<'a> {
     not_checked: Option<String>,
 }
 
-impl Target {
+impl ExtenderLoad {
     pub fn new(
         args: &TlsArgs,
         address: &str,
@@ -55,16 +53,7 @@ impl Target {
         names: &[String],
     ) -> anyhow::Result<Self> {
         let url = args.url(address)?;
-        let trusting = match &args.tls_ca {
-            Some(path) => pem::client_builder()?.with_root_certificates(pem::roots(path)?),
-            None if url.starts_with("https://") => pem::client_builder()?.with_native_roots()?,
-            None => pem::client_builder()?.with_root_certificates(RootCertStore::empty()),
-        };
-        let config = match args.identity()? {
-            Some((cert, key)) => trusting.with_client_auth_cert(pem::certificates(cert)?, pem::private_key(key)?)?,
-            None => trusting.with_no_client_auth(),
-        };
-        let mut connector = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http();
+        let mut connector = HttpsConnectorBuilder::new().with_tls_config(args.files()?.for_http()?).https_or_http();
         if let Some(name) = &args.tls_server_name {
             connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
         }
@@ -72,7 +61,10 @@ impl Target {
         tcp.set_nodelay(true);
         tcp.enforce_http(false);
         let body = |probe: &Probe| {
-            (serde_json::json!({"Pod": probe.json(), "NodeNames": names}).to_string().into(), probe.only.clone())
+            (
+                serde_json::json!({"Pod": {"spec": probe.typed()}, "NodeNames": names}).to_string().into(),
+                probe.only.clone(),
+            )
         };
         Ok(Self {
             client: Client::builder(TokioExecutor::new()).build(connector.enable_http1().wrap_connector(tcp)),
@@ -111,7 +103,7 @@ impl Target {
     }
 }
 
-impl open_loop::Target for Target {
+impl open_loop::Target for ExtenderLoad {
     async fn call(&self, sequence: u64) -> Result<(), Fault> {
         let (body, only) = &self.bodies[sequence as usize % self.bodies.len()];
         let reply = self.post(body.clone()).await.map_err(|error| Fault::Error(error.root_cause().to_string()))?;

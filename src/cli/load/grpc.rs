@@ -20,7 +20,7 @@ pub struct Case {
     pub only: Option<String>,
 }
 
-pub struct Target {
+pub struct GrpcLoad {
     client: PlacementClient<Channel>,
     /// Each with the revision and the digest of its last answer.
     cases: Vec<(Case, Mutex<(String, u64)>)>,
@@ -29,7 +29,7 @@ pub struct Target {
 }
 
 /// What a Filter and a Score result have in common; a filtered node scores 0.
-struct Answer {
+struct QueryResult {
     feasible: u32,
     nodes: Vec<(Reverse<u32>, String)>,
     error: Option<latest::QueryError>,
@@ -48,17 +48,17 @@ fn query(pod: latest::Pod) -> latest::Query {
     latest::Query { subject: Some(Subject::Pod(pod)), candidates: None }
 }
 
-impl Target {
+impl GrpcLoad {
     pub fn new(client: PlacementClient<Channel>, cases: Vec<Case>, batch: usize, filters: bool) -> Self {
         Self { client, cases: cases.into_iter().map(|case| (case, Mutex::default())).collect(), batch, filters }
     }
 
-    async fn ask(&self, queries: Vec<latest::Query>) -> Result<(String, Vec<Answer>), Status> {
+    async fn ask(&self, queries: Vec<latest::Query>) -> Result<(String, Vec<QueryResult>), Status> {
         let (mut client, limit) = (self.client.clone(), Some(LIMIT));
         if self.filters {
             let response =
                 client.filter(latest::FilterRequest { queries, limit, ..Default::default() }).await?.into_inner();
-            let answer = |result: latest::FilterResult| Answer {
+            let answer = |result: latest::FilterResult| QueryResult {
                 feasible: result.feasible_nodes,
                 nodes: result.nodes.into_iter().map(|name| (Reverse(0), name)).collect(),
                 error: result.error,
@@ -66,7 +66,7 @@ impl Target {
             return Ok((response.revision, response.results.into_iter().map(answer).collect()));
         }
         let response = client.score(latest::ScoreRequest { queries, limit, ..Default::default() }).await?.into_inner();
-        let answer = |result: latest::ScoreResult| Answer {
+        let answer = |result: latest::ScoreResult| QueryResult {
             feasible: result.feasible_nodes,
             nodes: result.nodes.into_iter().map(|node| (Reverse(node.score), node.name)).collect(),
             error: result.error,
@@ -75,7 +75,7 @@ impl Target {
     }
 }
 
-impl open_loop::Target for Target {
+impl open_loop::Target for GrpcLoad {
     async fn call(&self, sequence: u64) -> Result<(), Fault> {
         let cases =
             || self.cases.iter().cycle().skip(sequence as usize * self.batch % self.cases.len()).take(self.batch);
@@ -92,7 +92,7 @@ impl open_loop::Target for Target {
     }
 }
 
-fn check(case: &Case, answer: &Answer, revision: &str, last: &mut (String, u64)) -> Result<(), &'static str> {
+fn check(case: &Case, answer: &QueryResult, revision: &str, last: &mut (String, u64)) -> Result<(), &'static str> {
     let digest = foldhash::fast::FixedState::default().hash_one((answer.feasible, &answer.nodes));
     let is_inconsistent = last.0 == revision && last.1 != digest;
     revision.clone_into(&mut last.0);
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn each_kind_of_wrong_answer_is_caught() {
-        let answer = |feasible, nodes: &[(u32, &str)]| Answer {
+        let answer = |feasible, nodes: &[(u32, &str)]| QueryResult {
             feasible,
             nodes: nodes.iter().map(|(score, name)| (Reverse(*score), name.to_string())).collect(),
             error: None,

@@ -29,7 +29,7 @@ pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArg
     let probes = pods::probes(&names);
     let summary = match &args.extender {
         Some(address) => {
-            let target = extender::Target::new(&cluster.tls, address, args.filter, &probes, &names)
+            let target = extender::ExtenderLoad::new(&cluster.tls, address, args.filter, &probes, &names)
                 .context("cannot use --extender")?;
             run(runtime.handle(), target, args.rate, args.duration)
         }
@@ -38,7 +38,7 @@ pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArg
                 probes.iter().map(|probe| grpc::Case { pod: probe.typed(), only: probe.only.clone() }).collect();
             run(
                 runtime.handle(),
-                grpc::Target::new(client, cases, args.batch as usize, args.filter),
+                grpc::GrpcLoad::new(client, cases, args.batch as usize, args.filter),
                 args.rate,
                 args.duration,
             )

@@ -1,7 +1,5 @@
 //! The pods that `berth load` asks about. Their answers can be checked knowing only the nodes' names.
 
-use serde_json::{Value as Json, json};
-
 use crate::api::latest;
 use crate::model::NAME_FIELD;
 use crate::model::well_known::{HOSTNAME, ZONE};
@@ -61,20 +59,5 @@ impl Probe {
             affinity: Some(latest::Affinity { node_affinity: Some(node_affinity) }),
             ..Default::default()
         }
-    }
-
-    pub fn json(&self) -> Json {
-        let is = |key: &str, value: &str| json!([{"key": key, "operator": "In", "values": [value]}]);
-        let preferred = self
-            .preferred
-            .iter()
-            .map(|(weight, key, value)| json!({"weight": weight, "preference": {"matchExpressions": is(key, value)}}));
-        json!({"metadata": {"name": "load"}, "spec": {
-            "tolerations": Vec::from_iter(self.is_tolerant.then(|| json!({"operator": "Exists"}))),
-            "affinity": {"nodeAffinity": {
-                "requiredDuringSchedulingIgnoredDuringExecution": self.only.as_ref().map(|name| json!({"nodeSelectorTerms": [{"matchFields": is(NAME_FIELD, name)}]})),
-                "preferredDuringSchedulingIgnoredDuringExecution": preferred.collect::<Vec<_>>(),
-            }},
-        }})
     }
 }

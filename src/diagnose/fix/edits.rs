@@ -111,9 +111,9 @@ impl<'a> Draft<'a> {
 
     fn tolerate(&mut self, nodes: &NodeIndex, pod: &Pod, taint: &Taint) -> Option<(Risk, String)> {
         let mut toleration =
-            json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect.as_str()});
+            json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect.into_str()});
         if taint.value.is_empty() {
-            toleration = json!({"key": taint.key, "operator": "Exists", "effect": taint.effect.as_str()});
+            toleration = json!({"key": taint.key, "operator": "Exists", "effect": taint.effect.into_str()});
         }
         // A near miss is corrected in place, unless it is right for some other taint.
         let is_idle = |position: &usize| {

@@ -12,7 +12,7 @@ mod subject;
 pub use harm::Untouchable;
 pub use pod_security::pod_security;
 pub use pools::{Refused, scale_up_fixes};
-pub use subject::{Subject, Trial};
+pub use subject::{Evaluation, Subject};
 
 use self::edits::Draft;
 use self::harm::Risk;
@@ -29,7 +29,7 @@ const MAX_TARGETS: usize = 12;
 const MAX_ROUNDS: usize = 5;
 
 /// `misses` are those of `now.next`. It gives up early once the work is called off.
-pub fn fixes(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
+pub fn fixes(subject: &Subject<'_>, now: &Evaluation, misses: &[Miss]) -> Vec<Fix> {
     let mut patches = patches(subject, now, misses);
     patches.sort_by_key(|(risk, fix)| (*risk, fix.placeable < subject.replicas));
     patches.truncate(MAX_PATCHES);
@@ -46,7 +46,7 @@ pub fn fixes(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<Fix> {
     mild.into_iter().map(|(_, fix)| fix).chain(commands).chain(last_resorts.into_iter().map(|(_, fix)| fix)).collect()
 }
 
-fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(Risk, Fix)> {
+fn patches(subject: &Subject<'_>, now: &Evaluation, misses: &[Miss]) -> Vec<(Risk, Fix)> {
     let mut found: Vec<(Risk, Vec<&str>, Fix)> = Vec::new();
     let editable = misses.iter().filter(|miss| miss.causes.iter().all(edits::has_edit));
     // A pod that has feasible nodes and still gets none is one that the scheduler cannot score.
@@ -77,7 +77,7 @@ fn patches(subject: &Subject<'_>, now: &Trial, misses: &[Miss]) -> Vec<(Risk, Fi
 }
 
 /// Of nodes that are short of something, the one that is least short.
-fn roomiest(now: &Trial, miss: &Miss) -> Slot {
+fn roomiest(now: &Evaluation, miss: &Miss) -> Slot {
     let lacking = miss.causes.iter().find_map(|cause| {
         if let Cause::NodeResourcesFit(Shortage { resource, .. }) = cause { Some(resource) } else { None }
     });
@@ -86,9 +86,9 @@ fn roomiest(now: &Trial, miss: &Miss) -> Slot {
 }
 
 /// Edits the object until `target` takes one more replica.
-fn open<'a>(subject: &'a Subject<'_>, now: &Trial, target: Slot) -> Option<(Draft<'a>, Trial)> {
+fn open<'a>(subject: &'a Subject<'_>, now: &Evaluation, target: Slot) -> Option<(Draft<'a>, Evaluation)> {
     let mut draft = Draft::new(subject.object.clone(), subject.kind, &subject.untouchable);
-    let mut latest: Option<Trial> = None;
+    let mut latest: Option<Evaluation> = None;
     for _ in 0..MAX_ROUNDS {
         let current = latest.as_ref().unwrap_or(now);
         draft.edit_for(&current.cluster, &current.next, target)?;
@@ -101,15 +101,15 @@ fn open<'a>(subject: &'a Subject<'_>, now: &Trial, target: Slot) -> Option<(Draf
     None
 }
 
-fn improves(subject: &Subject<'_>, now: &Trial, trial: &Trial) -> bool {
+fn improves(subject: &Subject<'_>, now: &Evaluation, trial: &Evaluation) -> bool {
     trial.placeable > now.placeable || (subject.replicas == 0 && !trial.feasible.is_empty())
 }
 
-fn opened_pools<'a>(subject: &Subject<'a>, now: &Trial, trial: &Trial) -> Vec<&'a str> {
+fn opened_pools<'a>(subject: &Subject<'a>, now: &Evaluation, trial: &Evaluation) -> Vec<&'a str> {
     subject.pools.touching(&trial.feasible.without(&now.feasible)).map(|pool| pool.name.as_str()).collect()
 }
 
-fn command(subject: &Subject<'_>, now: &Trial, miss: &Miss) -> Option<Fix> {
+fn command(subject: &Subject<'_>, now: &Evaluation, miss: &Miss) -> Option<Fix> {
     subject.branch.go_on().ok()?;
     let wanted = subject.replicas.saturating_sub(now.placeable).clamp(1, 3) as usize;
     let slots = &miss.slots[..wanted.min(miss.slots.len())];

@@ -117,7 +117,7 @@ impl Step {
     fn command(&self, nodes: &[String]) -> Option<String> {
         let (verb, spec): (&[&str], Option<String>) = match self {
             Self::Uncordon => (&["uncordon"], None),
-            Self::Untaint(taint) => (&["taint", "nodes"], Some(format!("{}:{}-", taint.key, taint.effect.as_str()))),
+            Self::Untaint(taint) => (&["taint", "nodes"], Some(format!("{}:{}-", taint.key, taint.effect.into_str()))),
             Self::Label(key, Some(value)) => (&["label", "--overwrite", "nodes"], Some(format!("{key}={value}"))),
             Self::Label(key, None) => (&["label", "nodes"], Some(format!("{key}-"))),
         };

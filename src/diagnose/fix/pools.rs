@@ -12,7 +12,7 @@ use crate::model::words::listing;
 use crate::model::{MEMORY, Name, format_amount};
 use crate::place::Fit;
 use crate::simulate::pools::{Obstacle, PoolId};
-use crate::simulate::{Answer, Branch, autoscaler};
+use crate::simulate::{Branch, PoolAnswer, autoscaler};
 
 /// How many of the nearest pools a change is sought for, and how many changes are offered.
 const MAX_POOLS: usize = 3;
@@ -26,7 +26,7 @@ pub struct Refused<'r, 'a> {
     pub before: &'r Branch<'a>,
     pub after: &'r Branch<'a>,
     pub next: &'r Fit,
-    pub answers: &'r [Answer],
+    pub answers: &'r [PoolAnswer],
     pub placeable: u32,
     /// Places a version of the object as written, and returns how many replicas have a node.
     pub place: &'r dyn Fn(&Json, &mut Branch<'_>) -> Option<u32>,
@@ -52,7 +52,7 @@ pub fn scale_up_fixes(subject: &Subject<'_>, refused: &Refused<'_, '_>) -> Vec<F
 }
 
 /// The edits that would let the pod onto the node that this pool comes nearest to bringing.
-fn to_pod(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &Answer) -> Option<(Risk, Fix)> {
+fn to_pod(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &PoolAnswer) -> Option<(Risk, Fix)> {
     if answer.obstacles.iter().any(Obstacle::is_passing) {
         return None;
     }
@@ -64,7 +64,7 @@ fn to_pod(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &Answer) -> 
     let mut trial = refused.before.fork();
     let placeable =
         (refused.place)(&subject.as_written(&draft.object), &mut trial).filter(|own| *own > refused.placeable)?;
-    let launches = &trial.scale_ups().launches;
+    let launches = &trial.scale_ups.launches;
     let pool = trial.scaling()?.pools(trial.cluster()).name(launches.last()?.pool);
     let fix = subject.fix(&draft, format!("{}, for which {pool} brings a node", draft.summary()));
     Some((draft.worst_risk(), Fix { placeable, feasible_nodes: launches.len() as u32, ..fix }))
@@ -78,7 +78,7 @@ struct PoolDraft {
     drifts: bool,
 }
 
-fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &Answer) -> Option<Fix> {
+fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &PoolAnswer) -> Option<Fix> {
     let PoolId::Karpenter(index) = answer.pool else { return None };
     let (cluster, scaling) = (refused.before.cluster(), refused.before.scaling()?);
     let (known, object) = (scaling.pools(cluster), subject.as_written(&subject.object));
@@ -123,7 +123,7 @@ fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &Answer) ->
             shlex::try_join([&operations, "--", &pool.name]).ok()?
         )),
         caution: Some(if draft.drifts { format!("{CHANGES_POOL}; {DRIFTS}") } else { CHANGES_POOL.to_owned() }),
-        feasible_nodes: trial.scale_ups().launches.len() as u32,
+        feasible_nodes: trial.scale_ups.launches.len() as u32,
         placeable,
         ..Fix::default()
     })

@@ -16,7 +16,7 @@ use crate::place::Fit;
 use crate::simulate::Branch;
 
 /// How a workload fares.
-pub struct Trial {
+pub struct Evaluation {
     /// The cluster with its replicas placed.
     pub cluster: Cluster,
     /// For the first replica that is left over, or the last one.
@@ -40,7 +40,7 @@ pub struct Subject<'a> {
     pub pools: &'a Pools,
     pub replicas: u32,
     /// Tries a version of the object as written, on `branch` or on a fork with changed nodes; `None` if it would be refused.
-    pub evaluate: &'a dyn Fn(&Json, Option<&Branch<'_>>) -> Option<Trial>,
+    pub evaluate: &'a dyn Fn(&Json, Option<&Branch<'_>>) -> Option<Evaluation>,
 }
 
 impl Subject<'_> {

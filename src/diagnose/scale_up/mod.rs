@@ -14,38 +14,31 @@ use crate::model::well_known::HOSTNAME;
 use crate::model::words::listing;
 use crate::model::{Node, NotChecked, Rule, format_amount};
 use crate::simulate::pools::{Assumption, KnownPools, Obstacle, PoolId};
-use crate::simulate::{Answer, Launch, Scaling};
+use crate::simulate::{Launch, PoolAnswer, Scaling};
 
 const MOST_TYPES: usize = 5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
+pub enum ScaleUpOutcome {
     Yes,
     Unknown,
     No,
 }
 
-impl Outcome {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Yes => "yes",
-            Self::Unknown => "unknown",
-            Self::No => "no",
-        }
-    }
-
+impl ScaleUpOutcome {
     /// A word that this version does not know is no promise.
     pub fn parse(word: &str) -> Self {
-        [Self::Yes, Self::Unknown].into_iter().find(|own| own.as_str() == word).unwrap_or(Self::No)
+        word.parse().unwrap_or(Self::No)
     }
 
-    pub fn of_answer(answer: &Answer) -> Self {
+    pub fn of_answer(answer: &PoolAnswer) -> Self {
         answer.obstacle().map_or(Self::Yes, |obstacle| if obstacle.is_sure() { Self::No } else { Self::Unknown })
     }
 
     /// For a pod that got no node. A pool that could not be read might have brought one.
-    pub fn of_refusal(cluster: &Cluster, answers: &[Answer]) -> Self {
-        let is_hopeless = |answer: &Answer| answer.obstacles.iter().any(Obstacle::stops_every_pool);
+    pub fn of_refusal(cluster: &Cluster, answers: &[PoolAnswer]) -> Self {
+        let is_hopeless = |answer: &PoolAnswer| answer.obstacles.iter().any(Obstacle::stops_every_pool);
         let is_open = !unread_pools(cluster).is_empty() && !answers.iter().any(is_hopeless);
         if is_open || answers.iter().any(|answer| Self::of_answer(answer) != Self::No) {
             Self::Unknown
@@ -72,14 +65,14 @@ pub struct Account<'a> {
     pub cluster: &'a Cluster,
     pub scaling: &'a Scaling,
     pub launches: &'a [Launch],
-    pub answers: &'a [Answer],
+    pub answers: &'a [PoolAnswer],
     /// Where the pods went.
     pub slots: &'a [Slot],
 }
 
 impl Account<'_> {
     /// The pools that are used come first, and then the others, nearest first.
-    pub fn report(&self, outcome: Outcome, placeable: u32) -> ScaleUp {
+    pub fn report(&self, outcome: ScaleUpOutcome, placeable: u32) -> ScaleUp {
         let known = self.scaling.pools(self.cluster);
         let mut used: Vec<(PoolId, u32)> = Vec::new();
         let of_slots = self.slots.iter().filter_map(|&slot| Some((self.scaling.pool_of(slot)?, 1)));
@@ -95,11 +88,11 @@ impl Account<'_> {
         answers.sort_by_key(|answer| answer.distance());
         let mut pools = Vec::from_iter(used.iter().map(|&(id, replicas)| self.used_pool(known, id, replicas)));
         pools.extend(answers.into_iter().map(|answer| answered_pool(self.cluster, known, answer)));
-        ScaleUp { outcome: outcome.as_str().to_owned(), placeable, pools: merged(pools), fixes: Vec::new() }
+        ScaleUp { outcome: outcome.into_str().to_owned(), placeable, pools: merged(pools), fixes: Vec::new() }
     }
 
     fn used_pool(&self, known: &KnownPools, id: PoolId, replicas: u32) -> ScaleUpPool {
-        let mut pool = ScaleUpPool { replicas, ..named_pool(known, id, Outcome::Yes) };
+        let mut pool = ScaleUpPool { replicas, ..named_pool(known, id, ScaleUpOutcome::Yes) };
         let mut assumptions = known.assumptions(id).to_vec();
         for launch in self.launches.iter().filter(|launch| launch.pool == id) {
             assumptions.extend(launch.assumption);
@@ -129,18 +122,18 @@ impl Account<'_> {
     }
 }
 
-fn named_pool(known: &KnownPools, id: PoolId, outcome: Outcome) -> ScaleUpPool {
+fn named_pool(known: &KnownPools, id: PoolId, outcome: ScaleUpOutcome) -> ScaleUpPool {
     ScaleUpPool {
         name: known.name(id).to_string(),
         autoscaler: if matches!(id, PoolId::Karpenter(_)) { "karpenter" } else { "cluster-autoscaler" }.to_owned(),
-        outcome: outcome.as_str().to_owned(),
+        outcome: outcome.into_str().to_owned(),
         ..ScaleUpPool::default()
     }
 }
 
-fn answered_pool(cluster: &Cluster, known: &KnownPools, answer: &Answer) -> ScaleUpPool {
+fn answered_pool(cluster: &Cluster, known: &KnownPools, answer: &PoolAnswer) -> ScaleUpPool {
     let reasons = Vec::from_iter(answer.obstacle().map(|obstacle| reason(cluster.sight(), answer.pool, obstacle)));
-    ScaleUpPool { reasons, ..named_pool(known, answer.pool, Outcome::of_answer(answer)) }
+    ScaleUpPool { reasons, ..named_pool(known, answer.pool, ScaleUpOutcome::of_answer(answer)) }
 }
 
 /// One entry for each pool. One that is used may also have refused the rest, and GKE has a group for each zone.

@@ -53,7 +53,7 @@ pub(super) fn read(entry: Field<'_>, profile: &mut Profile) {
     profile.preempts = has(&at("postFilter"), PREEMPTION);
     (profile.scores, profile.other_weights) = (Vec::new(), 0);
     for &(name, weight) in &scores {
-        if let Some(plugin) = ScorePlugin::ALL.into_iter().find(|plugin| plugin.as_str() == name) {
+        if let Ok(plugin) = name.parse::<ScorePlugin>() {
             profile.scores.push((plugin, weight));
         } else if has(&CLAIM_SCORES, name) || !is_known(name) {
             profile.other_weights = profile.other_weights.saturating_add(weight);
@@ -104,7 +104,7 @@ fn extends(name: &str, point: &str) -> bool {
         "queueSort" => name == "PrioritySort",
         "bind" => name == "DefaultBinder",
         "postFilter" => name == PREEMPTION || name == "DynamicResources",
-        "score" => has(&CLAIM_SCORES, name) || ScorePlugin::ALL.iter().any(|plugin| plugin.as_str() == name),
+        "score" => has(&CLAIM_SCORES, name) || name.parse::<ScorePlugin>().is_ok(),
         _ => FILTER_PLUGINS.contains(&name) || OTHER_FILTERS.contains(&name),
     }
 }
@@ -128,15 +128,9 @@ fn has(list: &[(&str, u32)], name: &str) -> bool {
 }
 
 fn defaults() -> List<'static> {
-    let scores = ScorePlugin::ALL.map(|plugin| (plugin.as_str(), plugin.default_weight()));
-    let mut list = List::new();
-    for name in FILTER_PLUGINS
-        .into_iter()
-        .chain(scores.map(|(name, _)| name))
-        .chain([PREEMPTION])
-        .chain(OTHERS)
-        .chain(OTHER_FILTERS)
-    {
+    let scores = Vec::from_iter(ScorePlugin::defaults().map(|(plugin, weight)| (plugin.into_str(), weight)));
+    let (score_names, mut list) = (scores.iter().map(|(name, _)| *name), List::new());
+    for name in FILTER_PLUGINS.into_iter().chain(score_names).chain([PREEMPTION]).chain(OTHERS).chain(OTHER_FILTERS) {
         let weight = scores.iter().chain(&CLAIM_SCORES).find(|(own, _)| *own == name).map_or(1, |(_, weight)| *weight);
         if !has(&list, name) {
             list.push((name, weight));
@@ -150,7 +144,7 @@ fn is_known(name: &str) -> bool {
         || OTHERS.contains(&name)
         || OTHER_FILTERS.contains(&name)
         || name == PREEMPTION
-        || ScorePlugin::ALL.iter().any(|plugin| plugin.as_str() == name)
+        || name.parse::<ScorePlugin>().is_ok()
 }
 
 /// A plugin that is named with no weight has 1, and not its default.

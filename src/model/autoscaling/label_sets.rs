@@ -185,7 +185,7 @@ mod tests {
 
     fn set(operator: &str, values: &[&str]) -> ValueSet {
         let values = values.iter().map(|value| (*value).to_owned()).collect();
-        ValueSet::of_requirement(&Requirement::new("k".into(), Operator::parse(operator), values))
+        ValueSet::of_requirement(&Requirement::new("k".into(), Operator::from(operator), values))
     }
 
     #[test]

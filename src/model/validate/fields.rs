@@ -40,7 +40,7 @@ pub(super) fn expression(requirement: &Requirement, dialect: Dialect) -> Option<
     if matches!(operator, Operator::Unknown(_)) || (compares && in_selector) {
         let choices =
             if in_selector { "In, NotIn, Exists or DoesNotExist" } else { "In, NotIn, Exists, DoesNotExist, Gt or Lt" };
-        return Some(Problem::invalid("operator", format!("unknown operator {:?}; use {choices}", operator.as_str())));
+        return Some(Problem::invalid("operator", format!("unknown operator {:?}; use {choices}", operator.as_ref())));
     }
     if requirement.parses() {
         return None;
@@ -53,7 +53,7 @@ pub(super) fn expression(requirement: &Requirement, dialect: Dialect) -> Option<
         _ => None,
     };
     if let Some(wanted) = wanted {
-        return Some(Problem::invalid("values", format!("operator {} takes {wanted}", operator.as_str())));
+        return Some(Problem::invalid("values", format!("operator {} takes {wanted}", operator.as_ref())));
     }
     if let Some(fault) = key_fault(requirement.key()) {
         return Some(Problem::invalid("key", fault));

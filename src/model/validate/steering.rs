@@ -121,12 +121,12 @@ fn field(requirement: &Requirement) -> Option<Problem> {
     }
     match requirement.name_test() {
         Some((name, _)) => Some(Problem::invalid("values[0]", name_fault(name)?)),
-        None if matches!(requirement.operator().as_str(), "In" | "NotIn") => {
+        None if matches!(requirement.operator().as_ref(), "In" | "NotIn") => {
             Some(Problem::invalid("values", "a field takes exactly one value; use one term for each node"))
         }
         None => Some(Problem::invalid(
             "operator",
-            format!("unknown operator {:?} for a field; use In or NotIn", requirement.operator().as_str()),
+            format!("unknown operator {:?} for a field; use In or NotIn", requirement.operator().as_ref()),
         )),
     }
 }

@@ -156,7 +156,7 @@ fn describe_term(attempt: Attempt<'_>, term: usize, failing: &[usize], slots: &[
     };
     let mut wants = Vec::new();
     for (requirement, is_label) in &failing {
-        let mut text = format!("{} {}", requirement.key(), requirement.operator().as_str());
+        let mut text = format!("{} {}", requirement.key(), requirement.operator().as_ref());
         if !requirement.values().is_empty() {
             text += &format!(" [{}]", listing(requirement.values(), 6));
         }

@@ -1,6 +1,6 @@
 //! The nodes that preemption looks at, and the one that it picks.
 
-use super::victims::{Allowed, Candidate, Trial};
+use super::victims::{Allowed, Candidate, Evaluation};
 use crate::index::{Cluster, SlotSet};
 use crate::model::{Feature, Pod};
 use crate::place::fit::Fit;
@@ -43,7 +43,7 @@ impl<'c> Search<'c> {
         let too_small =
             fit.filters.node_resources_fit.as_ref().map(|filter| filter.too_small(cluster)).unwrap_or_default();
         let resolvable = resolvable(cluster, fit, &too_small).intersection(extent.among);
-        let mut trial = Trial::new(cluster, fit, allowed);
+        let mut trial = Evaluation::new(cluster, fit, allowed);
         // PodEligibleToPreemptOthers: it waits for the victims that it has already.
         let nominated = fit.pod().nominated_node.as_ref().and_then(|name| cluster.nodes().slot_of(name));
         let nominated = nominated.filter(|&slot| resolvable.contains(slot));

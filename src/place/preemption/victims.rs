@@ -53,7 +53,7 @@ struct Lower<'c> {
 }
 
 /// Tries one pod on node after node.
-pub(super) struct Trial<'c, 'a> {
+pub(super) struct Evaluation<'c, 'a> {
     cluster: &'c Cluster,
     fit: &'a Fit,
     /// A copy of `fit` to take pods out of. Each node leaves it as it was.
@@ -67,7 +67,7 @@ pub(super) struct Trial<'c, 'a> {
     pub visited: usize,
 }
 
-impl<'c, 'a> Trial<'c, 'a> {
+impl<'c, 'a> Evaluation<'c, 'a> {
     pub fn new(cluster: &'c Cluster, fit: &'a Fit, allowed: Allowed<'a>) -> Self {
         let has_budgets = cluster.catalog().of_kind(Kind::PodDisruptionBudget).next().is_some();
         Self {

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::parts::{Visit, empty, no_match, paged, pager};
 use crate::advise::Cell;
 use crate::api::latest::{AuditResponse, GridRow};
-use crate::diagnose::scale_up::Outcome;
+use crate::diagnose::scale_up::ScaleUpOutcome;
 use crate::model::words::{count, listing};
 use crate::render::page::{Page, Tone};
 use crate::render::reports;
@@ -77,7 +77,7 @@ pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
 }
 
 pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
-    let is_coming = cell.scale_ups.iter().any(|(outcome, _)| *outcome == Outcome::Yes);
+    let is_coming = cell.scale_ups.iter().any(|(outcome, _)| *outcome == ScaleUpOutcome::Yes);
     let room = format!("{} of the pool's {} would take another pod now", cell.feasible, count(cell.nodes, "node"));
     match (cell.running, cell.allowed) {
         (0, 0) if is_coming => page.sum_up(Tone::Warning, format!("It could run in {pool} after a scale-up.")),
@@ -102,9 +102,9 @@ pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
     }
     for (outcome, reason) in &cell.scale_ups {
         let (tone, label) = match outcome {
-            Outcome::Yes => (Tone::Good, "The autoscaler's nodes would take it"),
-            Outcome::Unknown => (Tone::Warning, "Whether one would come for it is not known"),
-            Outcome::No => (Tone::Error, "None will come for it"),
+            ScaleUpOutcome::Yes => (Tone::Good, "The autoscaler's nodes would take it"),
+            ScaleUpOutcome::Unknown => (Tone::Warning, "Whether one would come for it is not known"),
+            ScaleUpOutcome::No => (Tone::Error, "None will come for it"),
         };
         page.styled(2, tone, label, &reason.as_ref().map(|own| format!(": {}", own.message)).unwrap_or_default());
     }

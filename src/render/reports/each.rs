@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::findings;
 use crate::api::latest::{Case, EachResponse, FailureCause, NotChecked};
-use crate::diagnose::scale_up::Outcome;
+use crate::diagnose::scale_up::ScaleUpOutcome;
 use crate::model::words::{count, listing};
 use crate::render::page::{Page, Tone};
 
@@ -54,7 +54,7 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
     let is_helped = |case: &&Case| {
         !case.survives
             && case.blocked == 0
-            && case.scale_up.as_ref().is_some_and(|own| Outcome::parse(&own.outcome) == Outcome::Yes)
+            && case.scale_up.as_ref().is_some_and(|own| ScaleUpOutcome::parse(&own.outcome) == ScaleUpOutcome::Yes)
     };
     let helped = report.cases.iter().filter(is_helped).count();
     if helped > 0 && !report.accepts_scale_up {

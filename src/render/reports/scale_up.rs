@@ -1,7 +1,7 @@
 //! What the autoscalers would do.
 
 use crate::api::latest::{ScaleUp, ScaleUpPool};
-use crate::diagnose::scale_up::Outcome;
+use crate::diagnose::scale_up::ScaleUpOutcome;
 use crate::model::words::{count, listing};
 use crate::render::page::{Page, Tone};
 
@@ -9,16 +9,17 @@ const MOST_POOLS: usize = 5;
 
 /// `total` says what all the pods are: `10 replicas`.
 pub fn scale_up(page: &mut Page, indent: usize, scale_up: &ScaleUp, total: &str) {
-    let outcome = Outcome::parse(&scale_up.outcome);
+    let outcome = ScaleUpOutcome::parse(&scale_up.outcome);
     let (style, label) = match outcome {
-        Outcome::Yes => (Tone::Good, "with a scale-up"),
-        Outcome::Unknown => (Tone::Warning, "a scale-up may help"),
-        Outcome::No if scale_up.pools.iter().any(is_used) => (Tone::Error, "a scale-up is not enough"),
-        Outcome::No => (Tone::Error, "no new node will come"),
+        ScaleUpOutcome::Yes => (Tone::Good, "with a scale-up"),
+        ScaleUpOutcome::Unknown => (Tone::Warning, "a scale-up may help"),
+        ScaleUpOutcome::No if scale_up.pools.iter().any(is_used) => (Tone::Error, "a scale-up is not enough"),
+        ScaleUpOutcome::No => (Tone::Error, "no new node will come"),
     };
     page.styled(indent, style, label, &format!(": {} of {total} placeable", scale_up.placeable));
-    let shown =
-        Vec::from_iter(scale_up.pools.iter().filter(|pool| page.is_wide() || outcome != Outcome::Yes || is_used(pool)));
+    let shown = Vec::from_iter(
+        scale_up.pools.iter().filter(|pool| page.is_wide() || outcome != ScaleUpOutcome::Yes || is_used(pool)),
+    );
     let mut told: Vec<&String> = Vec::new();
     for pool in page.some_of(&shown, MOST_POOLS) {
         let refusal =

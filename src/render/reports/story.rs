@@ -5,7 +5,7 @@ use crate::api::latest::{
     DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
 use crate::api::patch;
-use crate::diagnose::scale_up::Outcome;
+use crate::diagnose::scale_up::ScaleUpOutcome;
 use crate::diagnose::{EvictionOutcome, Verdict, WorkloadOutcome};
 use crate::model::Rule;
 use crate::model::words::{count, listing};
@@ -24,9 +24,9 @@ pub(super) fn name(workload: &WorkloadReport) -> String {
 
 /// The help with which it is sure to fit, if it needs some.
 pub(super) fn sure_help(workload: &WorkloadReport) -> Option<&'static str> {
-    let is_checked = workload.not_checked.iter().all(|entry| entry.rule == Rule::Scores.as_str());
+    let is_checked = workload.not_checked.iter().all(|entry| entry.rule == Rule::Scores.into_str());
     let will_scale_up =
-        workload.scale_up.as_ref().is_some_and(|scaled| Outcome::parse(&scaled.outcome) == Outcome::Yes);
+        workload.scale_up.as_ref().is_some_and(|scaled| ScaleUpOutcome::parse(&scaled.outcome) == ScaleUpOutcome::Yes);
     match WorkloadOutcome::of(workload) {
         WorkloadOutcome::NeedsPreemption | WorkloadOutcome::NeedsEither if is_checked => Some("preemption"),
         WorkloadOutcome::NeedsScaleUp | WorkloadOutcome::NeedsEither if will_scale_up => Some("scale-up"),
@@ -41,7 +41,7 @@ pub(super) fn verdict(workload: &WorkloadReport) -> String {
         (Some(help), ..) => format!("fits after {help}"),
         (_, Some(helped), _) if helped.placeable == workload.replicas => "unknown after preemption".to_owned(),
         (_, Some(helped), _) => format!("{verdict}; {} after preemption", helped.placeable),
-        (_, _, Some(scaled)) if Outcome::parse(&scaled.outcome) == Outcome::Unknown => {
+        (_, _, Some(scaled)) if ScaleUpOutcome::parse(&scaled.outcome) == ScaleUpOutcome::Unknown => {
             format!("{verdict}; scale-up unknown")
         }
         (_, _, Some(scaled)) if scaled.placeable > workload.placeable => {
@@ -99,7 +99,11 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     // A workload that only waits for its nodes needs no fix, and one that a pool nearly serves needs few others.
     let has_full_fix =
         workload.scale_up.iter().flat_map(|own| &own.fixes).any(|own| own.placeable == workload.replicas);
-    let most = if workload.scale_up.as_ref().is_some_and(|scaled| Outcome::parse(&scaled.outcome) == Outcome::Yes) {
+    let most = if workload
+        .scale_up
+        .as_ref()
+        .is_some_and(|scaled| ScaleUpOutcome::parse(&scaled.outcome) == ScaleUpOutcome::Yes)
+    {
         0
     } else if has_full_fix {
         1
@@ -141,7 +145,7 @@ fn preemption(page: &mut Page, helped: &Preemption, replicas: u32) {
 }
 
 pub(super) fn eviction_tone(outcome: &str) -> Tone {
-    match EvictionOutcome::ALL.into_iter().find(|known| known.as_str() == outcome) {
+    match outcome.parse().ok() {
         Some(EvictionOutcome::Rescheduled) => Tone::Good,
         Some(EvictionOutcome::Stranded | EvictionOutcome::Lost) => Tone::Error,
         Some(EvictionOutcome::Unknown) | None => Tone::Warning,

@@ -3,7 +3,7 @@
 use super::scale_up::scale_up;
 use super::{findings, timeline};
 use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
-use crate::diagnose::scale_up::Outcome;
+use crate::diagnose::scale_up::ScaleUpOutcome;
 use crate::diagnose::{Code, EvictionOutcome};
 use crate::model::Rule;
 use crate::model::words::{count, listing};
@@ -42,12 +42,12 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
 
 fn sum_up(page: &mut Page, report: &WhatIfResponse, is_any_unplaced: bool) {
     let with = |outcome: EvictionOutcome| {
-        (report.evictions.iter().filter(|own| EvictionOutcome::of(own) == Some(outcome)).count(), outcome.as_str())
+        (report.evictions.iter().filter(|own| EvictionOutcome::of(own) == Some(outcome)).count(), outcome.into_str())
     };
     let outcomes = EvictionOutcome::ALL.map(with).into_iter().chain([(report.blocked.len(), "blocked")]);
     let outcomes: String =
         outcomes.filter(|(pods, _)| *pods > 0).map(|(pods, outcome)| format!(", {pods} {outcome}")).collect();
-    let knows_pods = report.not_checked.iter().all(|gap| gap.rule != Rule::Pods.as_str());
+    let knows_pods = report.not_checked.iter().all(|gap| gap.rule != Rule::Pods.into_str());
     let caveat = if knows_pods { "" } else { ", of those that Berth could see" };
     let tone = match findings::worst(&report.findings) {
         _ if is_any_unplaced || !report.blocked.is_empty() => Tone::Error,
@@ -108,10 +108,12 @@ fn evictions(page: &mut Page, tone: Tone, heading: &str, evictions: &[&Eviction]
 fn outcome(eviction: &Eviction) -> String {
     let outcome = &eviction.outcome;
     match eviction.scale_up.as_ref().filter(|_| eviction.to_node.is_none()) {
-        Some(own) if Outcome::parse(&own.outcome) == Outcome::Yes => {
+        Some(own) if ScaleUpOutcome::parse(&own.outcome) == ScaleUpOutcome::Yes => {
             format!("{outcome} until {} scales up", own.pool.as_deref().unwrap_or("a pool"))
         }
-        Some(own) if Outcome::parse(&own.outcome) == Outcome::Unknown => format!("{outcome}; scale-up unknown"),
+        Some(own) if ScaleUpOutcome::parse(&own.outcome) == ScaleUpOutcome::Unknown => {
+            format!("{outcome}; scale-up unknown")
+        }
         _ => outcome.clone(),
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use hyper::HeaderMap;
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{AsyncInstrument, Counter, Gauge, Histogram, Meter};
+use opentelemetry::metrics::{Counter, Gauge, Histogram, Meter};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span as _, SpanKind, Status, Tracer};
 use opentelemetry_http::HeaderExtractor;
@@ -15,6 +15,7 @@ use tonic::Code;
 
 use crate::index::Coverage;
 use crate::kinds::Kind;
+use crate::serve::http::status_of;
 use crate::source::store::{Event, Observer, State, Store};
 
 const SECONDS: [f64; 16] =
@@ -85,10 +86,12 @@ impl Metrics {
         self.0.refused.add(1, &[KeyValue::new("listener", listener), KeyValue::new("reason", reason)]);
     }
 
-    pub fn config_loaded(&self, config: &'static str, is_valid: bool) {
+    pub fn config_loaded<T, E>(&self, config: &'static str, loaded: Result<T, E>) -> Result<T, E> {
+        let is_valid = loaded.is_ok();
         let outcome = KeyValue::new("outcome", if is_valid { "ok" } else { "error" });
         self.0.reloads.add(1, &[KeyValue::new("config", config), outcome]);
         self.0.config_valid.record(is_valid.into(), &[KeyValue::new("config", config)]);
+        loaded
     }
 }
 
@@ -112,35 +115,20 @@ impl Observer for Metrics {
 }
 
 fn observe_state(meter: &Meter, store: &Store) {
-    let gauge = |name: &'static str, help: &'static str, read: fn(&State, &dyn AsyncInstrument<f64>)| {
-        let store = store.clone();
-        meter
-            .f64_observable_gauge(name)
-            .with_description(help)
-            .with_callback(move |gauge| read(&store.state(), gauge))
-            .build()
+    let gauge = |name: &'static str, help: &'static str, read: fn(&State) -> f64| {
+        let (store, builder) = (store.clone(), meter.f64_observable_gauge(name).with_description(help));
+        builder.with_callback(move |gauge| gauge.observe(read(&store.state()), &[])).build()
     };
-    gauge("berth.synced", "1 once every kind has been listed", |state, gauge| {
-        gauge.observe(state.is_synced().into(), &[]);
+    gauge("berth.synced", "1 once every kind has been listed", |state| state.is_synced().into());
+    gauge("berth.stale", "1 while a watch is broken", |state| state.is_stale().into());
+    gauge("berth.staleness.seconds", "How long a watch has been broken", |state| state.stale_for().as_secs_f64());
+    gauge("berth.index.nodes", "Nodes in the index", |state| state.cluster.nodes().len() as f64);
+    gauge("berth.index.pods", "Unfinished pods in the index", |state| state.cluster.pods().len() as f64);
+    gauge("berth.index.unreadable", "Objects that could not be read", |state| {
+        state.cluster.catalog().unreadable().count() as f64
     });
-    gauge("berth.stale", "1 while a watch is broken", |state, gauge| gauge.observe(state.is_stale().into(), &[]));
-    gauge("berth.staleness.seconds", "How long a watch has been broken", |state, gauge| {
-        gauge.observe(state.stale_for().as_secs_f64(), &[]);
-    });
-    gauge("berth.index.nodes", "Nodes in the index", |state, gauge| {
-        gauge.observe(state.cluster.nodes().len() as f64, &[]);
-    });
-    gauge("berth.index.pods", "Unfinished pods in the index", |state, gauge| {
-        gauge.observe(state.cluster.pods().len() as f64, &[]);
-    });
-    gauge("berth.index.unreadable", "Objects that could not be read", |state, gauge| {
-        gauge.observe(state.cluster.catalog().unreadable().count() as f64, &[]);
-    });
-    gauge("berth.watch.forbidden", "Kinds that RBAC does not let Berth list", |state, gauge| {
-        gauge.observe(
-            Kind::ALL.iter().filter(|&&kind| state.cluster.coverage(kind) == Coverage::Forbidden).count() as f64,
-            &[],
-        );
+    gauge("berth.watch.forbidden", "Kinds that RBAC does not let Berth list", |state| {
+        Kind::ALL.iter().filter(|&&kind| state.cluster.coverage(kind) == Coverage::Forbidden).count() as f64
     });
 }
 
@@ -161,18 +149,7 @@ impl Call<'_> {
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        let code = match self.code {
-            Code::Ok => "OK",
-            Code::Cancelled => "CANCELLED",
-            Code::InvalidArgument => "INVALID_ARGUMENT",
-            Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
-            Code::NotFound => "NOT_FOUND",
-            Code::PermissionDenied => "PERMISSION_DENIED",
-            Code::Unauthenticated => "UNAUTHENTICATED",
-            Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
-            Code::Unavailable => "UNAVAILABLE",
-            _ => "INTERNAL",
-        };
+        let code = if self.code == Code::Ok { "OK" } else { status_of(self.code).1 };
         let labels = [KeyValue::new("code", code), KeyValue::new("method", self.method)];
         self.metrics.0.duration.record(self.started.elapsed().as_secs_f64(), &labels);
         if let Some(span) = &mut self.span {

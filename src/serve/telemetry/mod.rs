@@ -34,10 +34,10 @@ pub fn init_logs(as_json: bool) {
 }
 
 pub(super) struct Telemetry {
-    registry: Registry,
+    pub registry: Registry,
     meters: SdkMeterProvider,
     tracers: Option<SdkTracerProvider>,
-    metrics: Metrics,
+    pub metrics: Metrics,
 }
 
 impl Telemetry {
@@ -64,14 +64,6 @@ impl Telemetry {
         let metrics =
             Metrics::new(&meters.meter("berth"), tracers.as_ref().map(|tracers| tracers.tracer("berth")), store);
         Ok(Self { registry, meters, tracers, metrics })
-    }
-
-    pub fn metrics(&self) -> Metrics {
-        self.metrics.clone()
-    }
-
-    pub fn registry(&self) -> Registry {
-        self.registry.clone()
     }
 
     pub fn flush(self) {

@@ -1,23 +1,20 @@
 //! OTLP exporters, as the standard `OTEL_*` variables describe them. They run on threads of their own.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{Request, Response};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
 use tokio::runtime::Handle;
-use tokio_rustls::rustls::RootCertStore;
-use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
-use crate::serve::pem;
+use crate::serve::pem::ClientFiles;
 
 const EXPORT_WITHIN: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -63,12 +60,10 @@ impl Signal {
         })
     }
 
-    fn file(self, name: &str) -> Option<PathBuf> {
-        self.setting(name).map(PathBuf::from)
-    }
-
-    fn identity(self) -> Option<(PathBuf, PathBuf)> {
-        self.file("CLIENT_CERTIFICATE").zip(self.file("CLIENT_KEY"))
+    fn with_files<T>(self, read: impl FnOnce(ClientFiles<'_>) -> T) -> T {
+        let files = ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"].map(|name| self.setting(name));
+        let [authority, certificate, key] = files.each_ref().map(|file| file.as_deref().map(Path::new));
+        read(ClientFiles { authority, identity: certificate.zip(key) })
     }
 
     /// `builder`, with TLS unless the endpoint is in plain text.
@@ -81,15 +76,7 @@ impl Signal {
         {
             return Ok(builder);
         }
-        let read = |path: PathBuf| std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()));
-        let mut tls = match self.file("CERTIFICATE") {
-            Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),
-            None => ClientTlsConfig::new().with_native_roots(),
-        };
-        if let Some((certificate, key)) = self.identity() {
-            tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
-        }
-        Ok(builder.with_tls_config(tls))
+        Ok(builder.with_tls_config(self.with_files(|files| files.for_grpc())?))
     }
 
     /// Telemetry that is set up wrongly must not keep Berth from serving.
@@ -135,18 +122,7 @@ struct Poster {
 
 impl Poster {
     fn new(signal: Signal) -> anyhow::Result<Self> {
-        // A machine with no trusted roots can still reach a collector in plain text.
-        let no_roots = pem::client_builder()?.with_root_certificates(RootCertStore::empty());
-        let config = match signal.file("CERTIFICATE") {
-            Some(path) => pem::client_builder()?.with_root_certificates(pem::roots(&path)?),
-            None => pem::client_builder()?.with_native_roots().unwrap_or(no_roots),
-        };
-        let config = match signal.identity() {
-            Some((certificate, key)) => {
-                config.with_client_auth_cert(pem::certificates(&certificate)?, pem::private_key(&key)?)?
-            }
-            None => config.with_no_client_auth(),
-        };
+        let config = signal.with_files(|files| files.for_http())?;
         let connector = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http().enable_http1().build();
         Ok(Self { client: Client::builder(TokioExecutor::new()).build(connector), runtime: Handle::current() })
     }

@@ -25,7 +25,7 @@ use super::workers::{Workers, cores};
 use crate::advise::Context;
 use crate::model::Sight;
 use crate::model::words::plain;
-use crate::source::reload::Followed;
+use crate::source::reload::follow;
 use crate::source::reviews::User;
 use axum::Router;
 use axum::extract::{Request, State};
@@ -38,7 +38,7 @@ const MAX_IN_FLIGHT: usize = 32;
 const ANSWER_WITHIN: Duration = Duration::from_millis(800);
 /// Long enough for the watches to bring what the same command has just written.
 const SETTLE_FOR: Duration = Duration::from_millis(100);
-/// Each takes a review, for a caller who may not list the pods of all.
+/// For a caller who may not list the pods of all namespaces, each namespace costs a SubjectAccessReview.
 const MOST_NAMESPACES: usize = 16;
 /// The API server cuts every warning short once they have 4,096 characters together.
 const MOST_CHARACTERS: usize = 500;
@@ -125,12 +125,12 @@ impl Webhook {
             warnings.extend(harm.warnings(&nodes[1].name, &self.shown_to(user, harm.namespaces()).await));
             return Some(());
         }
-        self.ask(&subject, Sight::Nameless, workloads::trouble).await?;
+        self.ask(&subject, Sight::Nameless, workloads::warning).await?;
         tokio::time::sleep(SETTLE_FOR).await;
-        let (name, trouble) = self.ask(&subject, Sight::Nameless, workloads::trouble).await?;
-        warnings.push(format!("{name}: {}", trouble.message));
+        let (name, warning) = self.ask(&subject, Sight::Nameless, workloads::warning).await?;
+        warnings.push(format!("{name}: {}", warning.message));
         let fix = self.ask(&subject, Sight::Nameless, workloads::fix).await;
-        warnings.push(format!("{name}: fix: {}", fix.or(trouble.remedy)?));
+        warnings.push(format!("{name}: fix: {}", fix.or(warning.remedy)?));
         Some(())
     }
 
@@ -145,9 +145,7 @@ impl Webhook {
         let (policy, allowance, subject) =
             (self.shared.policy.load_full(), self.shared.memory.allowance(), Arc::clone(subject));
         let own = allowance.clone();
-        let job = move || {
-            answer(Context { cluster: &state.cluster.seen_with(sight), policy: &policy, allowance: &own }, &subject)
-        };
+        let job = move || answer(Context::new(&state.cluster.seen_with(sight), &policy, &own), &subject);
         self.workers.run(&allowance, job).await.ok()?
     }
 
@@ -181,19 +179,11 @@ fn digest(secret: &str) -> [u8; 32] {
 }
 
 fn follow_secret(path: PathBuf) -> anyhow::Result<Arc<ArcSwap<[u8; 32]>>> {
-    let followed = Followed::new(vec![path.clone()]);
-    let read = move || {
+    follow("webhook secret", vec![path.clone()], move || {
         let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
         anyhow::ensure!(text.trim().len() >= 16, "{} must hold a secret of at least 16 characters", path.display());
-        Ok(Arc::new(digest(text.trim())))
-    };
-    let secret = Arc::new(ArcSwap::new(read()?));
-    let current = Arc::clone(&secret);
-    followed.on_change(move || match read() {
-        Ok(new) => current.store(new),
-        Err(error) => tracing::error!(cause = format!("{error:#}"), "keeping the webhook's last good secret"),
-    })?;
-    Ok(secret)
+        Ok(digest(text.trim()))
+    })
 }
 
 fn refuse(status: StatusCode, message: &str) -> Response<Body> {

@@ -94,7 +94,7 @@ impl Harm {
 fn changes(old: &Node, new: &Node) -> Vec<Change> {
     let gone = old.taints.iter().filter(|taint| !new.taints.iter().any(|own| own.collides_with(taint)));
     let added = new.taints.iter().filter(|taint| !old.taints.contains(taint)).map(ToString::to_string);
-    let taints = Vec::from_iter(added.chain(gone.map(|taint| format!("{}:{}-", taint.key, taint.effect.as_str()))));
+    let taints = Vec::from_iter(added.chain(gone.map(|taint| format!("{}:{}-", taint.key, taint.effect.into_str()))));
     let gone = old.labels.keys().filter(|key| !new.labels.contains_key(*key)).map(|key| format!("{key}-"));
     let set = new.labels.iter().filter(|(key, value)| old.labels.get(*key) != Some(value));
     let labels = Vec::from_iter(set.map(|(key, value)| format!("{key}={value}")).chain(gone));

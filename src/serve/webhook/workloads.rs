@@ -1,18 +1,18 @@
 //! The warnings for a workload that is applied or scaled: why it will not all run, and the fix.
 
 use super::review::Subject;
-use crate::advise::{self, Context, Trouble};
+use crate::advise::{self, Context, Warning};
 use crate::api::latest::{CheckRequest, Document};
 use crate::index::Cluster;
 use crate::kinds::MAX_REPLICAS;
 use crate::model::Workload;
 
 /// With the name of the workload.
-pub(super) fn trouble(context: Context<'_>, subject: &Subject) -> Option<(String, Trouble)> {
+pub(super) fn warning(context: Context<'_>, subject: &Subject) -> Option<(String, Warning)> {
     let scaled = scaled(context.cluster, subject);
     let workload = if let Subject::Workload(workload, _) = subject { workload } else { scaled.as_ref()? };
-    let trouble = advise::trouble(context, workload).ok()??;
-    Some((format!("{}/{}", workload.kind.as_str().to_lowercase(), workload.name), trouble))
+    let warning = advise::warning(context, workload).ok()??;
+    Some((format!("{}/{}", workload.kind.as_ref().to_lowercase(), workload.name), warning))
 }
 
 /// A Scale has no template, so that comes from the index.

@@ -10,19 +10,19 @@ use crate::model::{CPU, Key, MEMORY, Name, Node, NodeTerm, Pod, Requirement};
 use crate::place::{BindingCause, Cause, Fit};
 use crate::simulate::branch::Branch;
 use crate::simulate::pools::{Assumption, Group, KnownPools, Obstacle, PoolId, Template, runs_on};
-use crate::simulate::scaled::{Answer, Scaling};
+use crate::simulate::scaled::{PoolAnswer, Scaling};
 
 /// The default of `--expendable-pods-priority-cutoff`.
 const LEAST_PRIORITY: i32 = -10;
 
-pub(super) fn answers(branch: &Branch<'_>, scaling: &Scaling, fit: &Fit) -> Vec<Answer> {
+pub(super) fn answers(branch: &Branch<'_>, scaling: &Scaling, fit: &Fit) -> Vec<PoolAnswer> {
     let (known, is_related) = (scaling.pools(branch.cluster()), is_related(branch.cluster(), fit.pod()));
     let answer = |index: usize| {
         let mut obstacles = judge(known, scaling, index, fit.pod()).err().unwrap_or_default();
         if is_related && obstacles.iter().all(Obstacle::is_passing) {
             obstacles.splice(0..0, filter(branch, known, index, fit.pod()));
         }
-        Answer { pool: PoolId::Group(index), obstacles }
+        PoolAnswer { pool: PoolId::Group(index), obstacles }
     };
     (0..known.groups.len()).map(answer).collect()
 }

@@ -19,7 +19,7 @@ impl Branch<'_> {
     pub fn with_scaling(&self, scaling: Option<Scaling>) -> Self {
         let mut fork = self.fork();
         fork.autoscalers = Some(Autoscalers { serve_pending, scale_up: round::scale_up });
-        fork.set_scaling(scaling);
+        fork.scaling = scaling;
         fork
     }
 }

@@ -36,17 +36,8 @@ pub(super) struct NewNode {
 
 impl NewNode {
     pub fn new(pool: PoolId, node: Node) -> Self {
-        let (types, mirror_pods) = (Vec::new(), Vec::new());
-        Self {
-            pool,
-            node,
-            is_arriving: false,
-            types,
-            assumption: None,
-            used: BTreeMap::new(),
-            model: None,
-            mirror_pods,
-        }
+        let (is_arriving, types, assumption, used, model, mirror_pods) = Default::default();
+        Self { pool, node, is_arriving, types, assumption, used, model, mirror_pods }
     }
 }
 
@@ -67,7 +58,7 @@ pub(super) fn add(branch: &mut Branch<'_>, known: &KnownPools, mut new: Vec<NewN
     for NewNode { pool, node, is_arriving, types, assumption, used, model, mirror_pods } in new {
         let Some(slot) = branch.cluster().nodes().slot_of(&node.name) else { continue };
         equip(branch, slot, model.as_ref(), &mirror_pods);
-        if let Some(scaling) = branch.scaling_mut() {
+        if let Some(scaling) = branch.scaling.as_mut() {
             scaling.node_count += 1;
             let growth = scaling.growth_mut(pool);
             growth.nodes.insert(slot);

@@ -8,7 +8,7 @@ use crate::simulate::start::start;
 /// Adds the nodes that are on their way, and binds Pending pods there. With `asks_for_more`, the rest of them get the
 /// nodes that would come for them. Returns whether the branch has changed.
 pub fn serve_pending(branch: &mut Branch<'_>, asks_for_more: bool) -> bool {
-    let Some(scaling) = branch.scaling_mut().filter(|scaling| !scaling.has_begun) else { return false };
+    let Some(scaling) = branch.scaling.as_mut().filter(|scaling| !scaling.has_begun) else { return false };
     scaling.has_begun = true;
     let scaling = scaling.clone();
     let known = scaling.pools(branch.cluster());
@@ -26,11 +26,11 @@ pub fn serve_pending(branch: &mut Branch<'_>, asks_for_more: bool) -> bool {
             break;
         }
     }
-    launches.extend(std::mem::replace(branch.scale_ups_mut(), earlier).launches);
+    launches.extend(std::mem::replace(&mut branch.scale_ups, earlier).launches);
     for launch in launches.iter_mut() {
         launch.is_arriving = true;
     }
     let has_changed = !launches.is_empty();
-    branch.scale_ups_mut().launches.extend(launches);
+    branch.scale_ups.launches.extend(launches);
     has_changed
 }

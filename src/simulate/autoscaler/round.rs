@@ -10,21 +10,20 @@ use crate::model::Pod;
 use crate::place::{Cause, Fit};
 use crate::simulate::branch::Branch;
 use crate::simulate::pools::{KnownPools, Obstacle, PoolId};
-use crate::simulate::scaled::{Answer, Scaling};
+use crate::simulate::scaled::{PoolAnswer, Scaling};
 
 /// Adds the nodes that would come for `pending` pods. Returns the fit as it then is, unless nothing has changed.
 pub(super) fn scale_up(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Option<Fit> {
     let scaling = branch.scaling()?.clone();
     let known = scaling.pools(branch.cluster());
-    let mut refuted: Vec<Answer> = Vec::new();
+    let mut refuted: Vec<PoolAnswer> = Vec::new();
     loop {
         let scaling = branch.scaling()?.clone();
         let nodes = plan(branch, &scaling, fit, pending, &refuted);
         if nodes.is_empty() {
-            if !branch.scale_ups().is_refused {
-                let answers = answers_except(branch, &scaling, fit, &refuted);
-                let log = branch.scale_ups_mut();
-                (log.answers, log.is_refused) = (answers, true);
+            if !branch.scale_ups.is_refused {
+                branch.scale_ups.answers = answers_except(branch, &scaling, fit, &refuted);
+                branch.scale_ups.is_refused = true;
             }
             return None;
         }
@@ -32,20 +31,20 @@ pub(super) fn scale_up(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Opti
         let launches = new_nodes::add(branch, known, nodes);
         let after = branch.fit(Arc::clone(fit.pod()));
         if let Some(obstacles) = refutation(branch, &after, launches[0].slot) {
-            refuted.push(Answer { pool: launches[0].pool, obstacles });
+            refuted.push(PoolAnswer { pool: launches[0].pool, obstacles });
             branch.return_to(before);
             continue;
         }
-        if branch.scale_ups().answers.is_empty() {
-            branch.scale_ups_mut().answers = answers_except(&before.branch, &scaling, fit, &refuted);
+        if branch.scale_ups.answers.is_empty() {
+            branch.scale_ups.answers = answers_except(&before.branch, &scaling, fit, &refuted);
         }
-        branch.scale_ups_mut().launches.extend(launches);
+        branch.scale_ups.launches.extend(launches);
         return Some(after);
     }
 }
 
 /// Where both autoscalers could help, Karpenter is taken to be the quicker.
-fn plan(branch: &mut Branch<'_>, scaling: &Scaling, fit: &Fit, pending: u32, refuted: &[Answer]) -> Vec<NewNode> {
+fn plan(branch: &mut Branch<'_>, scaling: &Scaling, fit: &Fit, pending: u32, refuted: &[PoolAnswer]) -> Vec<NewNode> {
     if of_any_pool(scaling, fit).is_some() {
         return Vec::new();
     }
@@ -73,7 +72,7 @@ fn of_any_pool(scaling: &Scaling, fit: &Fit) -> Option<Obstacle> {
 }
 
 /// What each pool would say if the pod of `fit` had no node.
-pub fn answers(branch: &Branch<'_>, fit: &Fit) -> Vec<Answer> {
+pub fn answers(branch: &Branch<'_>, fit: &Fit) -> Vec<PoolAnswer> {
     branch.scaling().map_or_else(Vec::new, |scaling| answers_except(branch, scaling, fit, &[]))
 }
 
@@ -88,10 +87,10 @@ pub fn add_nearest_node(branch: &mut Branch<'_>, pool: PoolId, pod: &Pod) -> Opt
     Some(new_nodes::add(branch, known, vec![node]).first()?.slot)
 }
 
-fn answers_except(branch: &Branch<'_>, scaling: &Scaling, fit: &Fit, refuted: &[Answer]) -> Vec<Answer> {
+fn answers_except(branch: &Branch<'_>, scaling: &Scaling, fit: &Fit, refuted: &[PoolAnswer]) -> Vec<PoolAnswer> {
     let known: &KnownPools = scaling.pools(branch.cluster());
     if let Some(obstacle) = of_any_pool(scaling, fit) {
-        return known.ids().map(|pool| Answer { pool, obstacles: vec![obstacle.clone()] }).collect();
+        return known.ids().map(|pool| PoolAnswer { pool, obstacles: vec![obstacle.clone()] }).collect();
     }
     let mut answers = karpenter::answers(branch.cluster(), scaling, fit);
     answers.extend(cluster_autoscaler::answers(branch, scaling, fit));

@@ -67,10 +67,10 @@ fn has_local_data(pod: &Pod) -> bool {
 
 /// Drains `slots` one after another.
 pub fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOptions) -> Result<(), Cancelled> {
-    let before = replay.before();
+    let before = replay.before;
     let is_known = |kind: Kind| before.coverage(kind) == Coverage::Listed;
     if !options.disable_eviction && is_known(Kind::Pod) && !is_known(Kind::PodDisruptionBudget) {
-        replay.doubt(Doubt::BudgetsUnknown);
+        replay.doubts.push(Doubt::BudgetsUnknown);
     }
     let mut drainer = Drainer { budgets: replay.budgets(), unreplaced: HashMap::default(), options };
     for &node in slots {
@@ -80,16 +80,14 @@ pub fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOptions) -> R
             continue;
         }
         let held = leaving.iter().find_map(|&pod| Some((pod, drainer.objection(replay, pod)?)));
-        replay.note(Event::DrainIsRefused { node, pods: refused.iter().map(|(pod, _)| *pod).collect(), held });
+        replay.events.push(Event::DrainIsRefused { node, pods: refused.iter().map(|(pod, _)| *pod).collect(), held });
         for (pod, blocker) in refused {
-            replay.note(Event::Blocks(pod, blocker));
+            replay.events.push(Event::Blocks(pod, blocker));
         }
     }
     if options.disable_eviction {
-        let deleted = replay.own_departures().iter().map(|departure| vec![departure.pod]);
-        for event in replay.budgets().bypassed(Unasked::Drain, deleted) {
-            replay.note(event);
-        }
+        let deleted = replay.departures[replay.carried..].iter().map(|departure| vec![departure.pod]);
+        replay.events.extend(replay.budgets().bypassed(Unasked::Drain, deleted));
     }
     replay.retry_stuck()
 }
@@ -101,20 +99,20 @@ fn sort_pods<'a>(
     options: &DrainOptions,
 ) -> (Vec<&'a Pod>, Vec<(&'a Pod, Blocker)>) {
     let mut pods: Vec<&Pod> =
-        replay.before().pods().on_node(node).map(|pod| &**pod).filter(|pod| !replay.is_victim(pod)).collect();
+        replay.before.pods().on_node(node).map(|pod| &**pod).filter(|pod| !replay.is_victim(pod)).collect();
     pods.sort_unstable_by_key(|pod| (&pod.namespace, &pod.name));
     let (mut leaving, mut refused, is_unreachable) =
-        (Vec::new(), Vec::new(), replay.before().nodes().node(node).is_unreachable());
+        (Vec::new(), Vec::new(), replay.before.nodes().node(node).is_unreachable());
     for pod in pods {
-        match treatment(replay.before(), pod, options) {
+        match treatment(replay.before, pod, options) {
             Treatment::Refuse(_) if pod.is_terminating && options.skip_wait_for_delete_timeout > 0 => {
-                replay.doubt(Doubt::MayStillBeAwaited(pod.key(), options.skip_wait_for_delete_timeout));
+                replay.doubts.push(Doubt::MayStillBeAwaited(pod.key(), options.skip_wait_for_delete_timeout));
             }
             Treatment::Evict if is_unreachable && options.skip_wait_for_delete_timeout == 0 => leaving.push(pod),
             // It meets kubectl's filters like any other, but is on its way out already.
             Treatment::Evict | Treatment::Leave(_) if pod.is_terminating => {}
             Treatment::Evict => leaving.push(pod),
-            Treatment::Leave(stay) => replay.note(Event::Stays(pod, stay)),
+            Treatment::Leave(stay) => replay.events.push(Event::Stays(pod, stay)),
             Treatment::Refuse(blocker) => refused.push((pod, blocker)),
         }
     }
@@ -132,7 +130,7 @@ impl Drainer<'_> {
     /// kubectl retries each refused eviction, so a budget that recovers only delays it.
     fn drain<'a>(&mut self, replay: &mut Replay<'a>, node: Slot, mut pods: Vec<&'a Pod>) -> Result<(), Cancelled> {
         let (mut delayed, mut rounds, mut lingering) = (BTreeSet::new(), 0, Vec::new());
-        let lingers = replay.before().nodes().node(node).is_unreachable() && !self.options.no_grace_period;
+        let lingers = replay.before.nodes().node(node).is_unreachable() && !self.options.no_grace_period;
         loop {
             self.count_setbacks(replay);
             pods.retain(|pod| !replay.is_victim(pod));
@@ -158,19 +156,19 @@ impl Drainer<'_> {
         }
         if !delayed.is_empty() {
             let budgets = delayed.into_iter().map(|budget| self.budgets.get(budget).key.clone()).collect();
-            replay.note(Event::DrainWaits { node, rounds, budgets });
+            replay.events.push(Event::DrainWaits { node, rounds, budgets });
         }
         for &pod in &pods {
             if let Some(blocker) = self.objection(replay, pod) {
-                replay.note(Event::Blocks(pod, blocker));
+                replay.events.push(Event::Blocks(pod, blocker));
             }
         }
         for pod in lingering {
-            replay.note(Event::Blocks(pod, Blocker::NodeIsUnreachable));
+            replay.events.push(Event::Blocks(pod, Blocker::NodeIsUnreachable));
             pods.push(pod);
         }
         if !pods.is_empty() {
-            replay.note(Event::DrainHangs { node, pods });
+            replay.events.push(Event::DrainHangs { node, pods });
         }
         Ok(())
     }
@@ -179,9 +177,9 @@ impl Drainer<'_> {
     fn retry_for(&mut self, replay: &mut Replay<'_>, held: &[&Pod]) -> Result<bool, Cancelled> {
         let budgets: BTreeSet<usize> = held.iter().flat_map(|pod| self.budgets.covering(pod).to_vec()).collect();
         let unreplaced = budgets.iter().filter_map(|budget| self.unreplaced.get(budget)).flatten().copied();
-        let awaited: Vec<usize> = unreplaced.filter(|&index| replay.is_waiting(index)).collect();
+        let awaited: Vec<usize> = unreplaced.filter(|&index| replay.departures[index].is_waiting).collect();
         replay.try_placing(&awaited)?;
-        Ok(awaited.iter().any(|&index| replay.departures()[index].to().is_some()))
+        Ok(awaited.iter().any(|&index| replay.departures[index].to().is_some()))
     }
 
     /// Why the eviction API would refuse now.
@@ -206,7 +204,7 @@ impl Drainer<'_> {
             return None;
         }
         let unreplaced =
-            self.unreplaced.get(&budget).into_iter().flatten().map(|&index| &replay.departures()[index].pod.name);
+            self.unreplaced.get(&budget).into_iter().flatten().map(|&index| &replay.departures[index].pod.name);
         let unhealthy = status.unready.iter().chain(unreplaced).take(MOST_NAMED).cloned().collect();
         Some(Blocker::Budget {
             name: status.key.name.clone(),
@@ -227,10 +225,10 @@ impl Drainer<'_> {
         if let Some(&budget) = self.budgets.covering(pod).first().filter(|_| pod.is_ready) {
             let status = self.budgets.get(budget);
             status.healthy = status.healthy.saturating_sub(1);
-            self.unreplaced.entry(budget).or_default().push(replay.departures().len());
+            self.unreplaced.entry(budget).or_default().push(replay.departures.len());
         }
         if has_local_data(pod) {
-            replay.note(Event::LosesLocalData(pod));
+            replay.events.push(Event::LosesLocalData(pod));
         }
         if lingers {
             replay.leave_terminating(pod, reason);
@@ -241,8 +239,8 @@ impl Drainer<'_> {
 
     /// A victim costs its budget as much as a pod that the drain evicts.
     fn count_setbacks(&mut self, replay: &mut Replay<'_>) {
-        for index in replay.take_setbacks() {
-            let pod = replay.departures()[index].pod;
+        for index in std::mem::take(&mut replay.replacements.setbacks) {
+            let pod = replay.departures[index].pod;
             let Some(&budget) = self.budgets.covering(pod).first().filter(|_| pod.is_ready) else { continue };
             let unreplaced = self.unreplaced.entry(budget).or_default();
             if !unreplaced.contains(&index) {
@@ -256,7 +254,7 @@ impl Drainer<'_> {
     /// The replacement of a Ready pod is taken to become Ready once it has a node.
     fn recover(&mut self, replay: &Replay<'_>, budget: usize) {
         let Some(unreplaced) = self.unreplaced.get_mut(&budget) else { return };
-        let replaced = unreplaced.extract_if(.., |index| replay.departures()[*index].to().is_some());
+        let replaced = unreplaced.extract_if(.., |index| replay.departures[*index].to().is_some());
         self.budgets.get(budget).healthy += replaced.count() as u32;
     }
 }

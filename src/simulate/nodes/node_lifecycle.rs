@@ -29,7 +29,7 @@ pub fn make_unreachable(node: &mut Node) {
 
 /// Follows the loss of the changed nodes.
 pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
-    replay.note(Event::TaintsArePaced(pace(replay.after().cluster().nodes())));
+    replay.events.push(Event::TaintsArePaced(pace(replay.after.cluster().nodes())));
     let (mut timeline, mut staying) = taint_eviction::timeline(replay);
     // A DaemonSet's pod gets its toleration from the controller, so one that is written by hand may lack it.
     for batches in timeline.values_mut() {
@@ -38,9 +38,11 @@ pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     }
     for pod in staying {
         let belongs_to_node = pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str());
-        replay.note(Event::Stays(pod, if belongs_to_node { Stay::GoesDownWithNode } else { Stay::ToleratesLostNode }));
+        replay
+            .events
+            .push(Event::Stays(pod, if belongs_to_node { Stay::GoesDownWithNode } else { Stay::ToleratesLostNode }));
         if !pod.is_mirror {
-            replay.shift(&pod.namespace, replay.before().top_owner(pod), -1);
+            replay.shift(&pod.namespace, replay.before.top_owner(pod), -1);
         }
     }
     taint_eviction::note_bypassed_budgets(replay, &timeline);
@@ -56,32 +58,31 @@ pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
 
 /// Finds for each stranded pod whether deleting the Nodes would free it.
 fn once_nodes_are_deleted(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
-    let is_stranded = |index: &usize| matches!(replay.departures()[*index].fate, Fate::Stranded(_));
-    let stranded: Vec<usize> = (0..replay.departures().len()).filter(is_stranded).collect();
+    let stranded = replay.stranded();
     if stranded.is_empty() {
         return Ok(());
     }
-    let mut later = replay.after().without_nodes(replay.changed());
+    let mut later = replay.after.without_nodes(&replay.changed);
     for run in replay.runs(&stranded) {
-        replay.after().go_on()?;
-        let first = &replay.departures()[run[0]];
-        let Successor::Made(next, ..) = successor::of(replay.after(), first.pod) else { continue };
+        replay.after.go_on()?;
+        let first = &replay.departures[run[0]];
+        let Successor::Made(next, ..) = successor::of(&replay.after, first.pod) else { continue };
         let fit = later.fit(next);
         let would_bind = fit.would_bind();
         let stranded = match (&first.fate, would_bind) {
             (Fate::Stranded(Stranded::Terminating(_)), true) => Stranded::Terminating(Some(AfterDeletion::Replaced)),
             (Fate::Stranded(Stranded::Terminating(_)), false) => {
-                Stranded::Terminating(Some(AfterDeletion::NoNode(replay.diagnose()(later.cluster(), &fit))))
+                Stranded::Terminating(Some(AfterDeletion::NoNode((replay.diagnose)(later.cluster(), &fit))))
             }
             (Fate::Stranded(Stranded::NoNode(diagnosis)), true) => Stranded::UntilNodesAreDeleted(diagnosis.clone()),
-            (Fate::Stranded(Stranded::DiskIsHeld(disk)), true) if replay.changed().contains(disk.node) => {
+            (Fate::Stranded(Stranded::DiskIsHeld(disk)), true) if replay.changed.contains(disk.node) => {
                 Stranded::Terminating(Some(AfterDeletion::Detached(disk.claim.clone())))
             }
             _ => continue,
         };
         replay.conclude(&run, &Fate::Stranded(stranded));
         if would_bind {
-            replay.note(Event::WaitsForNodeDeletion(run));
+            replay.events.push(Event::WaitsForNodeDeletion(run));
         }
     }
     Ok(())

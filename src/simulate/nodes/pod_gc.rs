@@ -9,13 +9,13 @@ use crate::simulate::running;
 use crate::simulate::workloads::job::Exit;
 
 pub fn run(replay: &mut Replay<'_>, slots: &SlotSet) -> Result<(), Cancelled> {
-    let before = replay.before();
+    let before = replay.before;
     for pod in running::pods_on(before, slots) {
         if pod.is_terminating {
             replay.finish_deleting(pod, Reason::NodeDeleted);
         } else if pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str()) {
-            replay.after_mut().evict(&pod.key());
-            replay.note(Event::Stays(pod, Stay::GoesDownWithNode));
+            replay.after.evict(&pod.key());
+            replay.events.push(Event::Stays(pod, Stay::GoesDownWithNode));
             if !pod.is_mirror {
                 replay.shift(&pod.namespace, before.top_owner(pod), -1);
             }
@@ -23,7 +23,7 @@ pub fn run(replay: &mut Replay<'_>, slots: &SlotSet) -> Result<(), Cancelled> {
             replay.evict(pod, 0, Reason::NodeDeleted, Exit::Evicted);
         }
     }
-    replay.after_mut().delete_nodes(slots);
+    replay.after.delete_nodes(slots);
     replay.replace_waiting()?;
     replay.retry_stuck()
 }

@@ -22,7 +22,7 @@ pub type Timeline<'a> = BTreeMap<u32, Vec<EvictionBatch<'a>>>;
 pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     let (timeline, staying) = timeline(replay);
     for pod in staying {
-        replay.note(Event::Stays(pod, if pod.is_mirror { Stay::StaticPod } else { Stay::ToleratesTaint }));
+        replay.events.push(Event::Stays(pod, if pod.is_mirror { Stay::StaticPod } else { Stay::ToleratesTaint }));
     }
     note_bypassed_budgets(replay, &timeline);
     for (seconds, batches) in timeline {
@@ -32,8 +32,8 @@ pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
                     continue;
                 }
                 replay.evict(pod, seconds, reason.clone(), Exit::Evicted);
-                if pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_made_again(replay.after().cluster(), pod) {
-                    replay.conclude(&[replay.departures().len() - 1], &Fate::Lost(Loss::DaemonSetIsShutOut));
+                if pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_made_again(replay.after.cluster(), pod) {
+                    replay.conclude(&[replay.departures.len() - 1], &Fate::Lost(Loss::DaemonSetIsShutOut));
                 }
             }
         }
@@ -44,7 +44,7 @@ pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
 
 /// Who leaves the nodes that gain a `NoExecute` taint, and who stays.
 pub(super) fn timeline<'a>(replay: &Replay<'a>) -> (Timeline<'a>, Vec<&'a Pod>) {
-    let (before, changes) = (replay.before(), changes(replay));
+    let (before, changes) = (replay.before, changes(replay));
     let (mut timeline, mut staying) = (Timeline::new(), Vec::<&Pod>::new());
     if changes.is_empty() {
         return (timeline, staying);
@@ -79,8 +79,8 @@ pub(super) fn timeline<'a>(replay: &Replay<'a>) -> (Timeline<'a>, Vec<&'a Pod>) 
 fn changes<'r>(replay: &'r Replay<'_>) -> HashMap<Slot, [&'r Node; 2]> {
     let mut by_taints: HashMap<[Vec<&Taint>; 2], [&Node; 2]> = HashMap::default();
     let mut changes = HashMap::default();
-    for slot in replay.changed().iter() {
-        let pair = [replay.before(), replay.after().cluster()].map(|cluster| &**cluster.nodes().node(slot));
+    for slot in replay.changed.iter() {
+        let pair = [replay.before, replay.after.cluster()].map(|cluster| &**cluster.nodes().node(slot));
         let [old, new] =
             pair.map(|node| Vec::from_iter(node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute)));
         if new.iter().any(|taint| !old.contains(taint)) {
@@ -99,7 +99,5 @@ fn is_made_again(cluster: &Cluster, pod: &Pod) -> bool {
 /// Taint eviction is a plain delete, which no PodDisruptionBudget is asked about.
 pub(super) fn note_bypassed_budgets<'a>(replay: &mut Replay<'a>, timeline: &Timeline<'a>) {
     let batches = timeline.values().flatten().map(|batch| batch.pods.iter().map(|indexed| &*indexed.pod).collect());
-    for event in replay.budgets().bypassed(Unasked::Taint, batches) {
-        replay.note(event);
-    }
+    replay.events.extend(replay.budgets().bypassed(Unasked::Taint, batches));
 }

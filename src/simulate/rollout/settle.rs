@@ -55,13 +55,9 @@ impl Rollout {
             WorkloadKind::StatefulSet => {
                 Box::new(StatefulSet::new(cluster, latest, self.revisions.previous.clone(), self.heeds_max_unavailable))
             }
-            WorkloadKind::DaemonSet => Box::new(DaemonSet::new(
-                cluster.nodes(),
-                latest,
-                self.daemon_nodes(cluster),
-                branch.order(),
-                &self.pods,
-            )),
+            WorkloadKind::DaemonSet => {
+                Box::new(DaemonSet::new(cluster.nodes(), latest, self.daemon_nodes(cluster), branch.order, &self.pods))
+            }
             _ => Box::new(ReplicaSet { revision: latest, replicas: self.deployed.replicas }),
         };
         self.run(branch, &mut *controller)
@@ -164,7 +160,7 @@ impl Turn<'_, '_> {
             }
         }
         // Chance decides whose pods the scheduler sees first.
-        let order = self.branch.order();
+        let order = self.branch.order;
         creations.sort_by_key(|(revision, ..)| order.rank_of(&revision.hash));
         if order.rank_of(&self.rollout.workload.name).is_multiple_of(2) {
             self.retry_waiting()?;
@@ -215,7 +211,7 @@ impl Turn<'_, '_> {
             if self.nodes() == Nodes::Pinned {
                 members.iter_mut().zip(alike).for_each(|(member, (_, slot, _))| member.request.node = Some(*slot));
             }
-            let preemptions = self.branch.preemptions().len();
+            let preemptions = self.branch.preemption.log.done.len();
             let started = retry(self.branch, &members, self.nodes())?;
             self.has_changed |= started.slots().next().is_some();
             self.record(started, alike.iter().map(|&(age, group, _)| (age, group)), preemptions);
@@ -243,7 +239,7 @@ impl Turn<'_, '_> {
                 peers,
                 ..Batch::new(new, requests)
             };
-            let preemptions = self.branch.preemptions().len();
+            let preemptions = self.branch.preemption.log.done.len();
             let started = start(self.branch, batch)?;
             let is_held_up = workload.starts_in_order && started.slots().count() < length;
             self.has_changed |= !started.members.is_empty();
@@ -258,7 +254,7 @@ impl Turn<'_, '_> {
     /// Splits the replicas into runs that the scheduler cannot tell apart.
     fn batch_lengths(&self, workload: &Workload, indexes: &[u32]) -> Vec<usize> {
         let cluster = self.branch.cluster();
-        let is_told_apart = self.branch.reads_identity() && workload.has_indexed_pods();
+        let is_told_apart = self.branch.reads_identity && workload.has_indexed_pods();
         if is_told_apart || admit::has_own_placement(cluster, workload) {
             return vec![1; indexes.len()];
         }
@@ -285,7 +281,7 @@ impl Turn<'_, '_> {
         let mut new = self.rollout.deployed.create_revision(self.branch, workload, index, &revision.hash);
         new.refusals.extend(self.rollout.refusal.clone());
         // The cluster has no such controller for a workload of an input, unless a plan has stored it.
-        if workload.kind != WorkloadKind::Pod && (self.branch.names_pods() || !workload.is_submitted) {
+        if workload.kind != WorkloadKind::Pod && (self.branch.names_pods || !workload.is_submitted) {
             Arc::make_mut(&mut new.pod).owner = Some(revision.owner.clone());
         }
         if !workload.has_indexed_pods() && workload.claim_templates.is_empty() {
@@ -298,8 +294,8 @@ impl Turn<'_, '_> {
         let workload = &self.rollout.workload;
         let name = match workload.kind {
             WorkloadKind::StatefulSet => admit::stateful_name(workload, index),
-            WorkloadKind::Pod if self.branch.names_pods() => workload.name.clone(),
-            _ if self.branch.names_pods() => self.branch.new_pod_name(workload),
+            WorkloadKind::Pod if self.branch.names_pods => workload.name.clone(),
+            _ if self.branch.names_pods => self.branch.new_pod_name(workload),
             _ => self.branch.unique_name(&workload.name),
         };
         let node = if self.nodes() == Nodes::Pinned { Some(group) } else { self.rollout.vacated.pop() };
@@ -335,7 +331,7 @@ impl Turn<'_, '_> {
 
     /// A new pod may outrank the old ones. Their own controller replaces those, so they are no victims to follow.
     fn forget_own_victims(&mut self, first: usize) {
-        let victims = self.branch.preemptions()[first..].iter().flat_map(|preempted| &preempted.victims);
+        let victims = self.branch.preemption.log.done[first..].iter().flat_map(|preempted| &preempted.victims);
         let keys = HashSet::from_iter(
             victims.filter(|pod| pod.namespace == self.rollout.workload.namespace).map(|pod| pod.key()),
         );

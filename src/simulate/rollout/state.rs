@@ -109,7 +109,7 @@ impl Rollout {
         let cluster = branch.cluster();
         let pods = cluster.pods_of_workload(&self.workload);
         let mut members = Vec::from_iter(pods.into_iter().map(|pod| Member::of(cluster, pod)));
-        ReplicaSet::sort_for_deletion(&mut members, branch.order());
+        ReplicaSet::sort_for_deletion(&mut members, branch.order);
         for member in members.into_iter().chain(pending.into_iter().map(|(.., member)| member)) {
             self.adopt(branch, member);
         }

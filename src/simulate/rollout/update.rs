@@ -49,7 +49,7 @@ impl<'a> Update<'a> {
         let is_healthy =
             deployed.pods.iter().all(|pod| pod.is_running() && pod.is_ready && !cluster.is_on_unreachable_node(pod));
         let is_plain = deployed.pods.is_empty() || (deployed.is_current && is_healthy);
-        if !is_followed || is_plain || branch.rules() == Rules::Node || placed.rollout.refusal.is_some() {
+        if !is_followed || is_plain || branch.rules == Rules::Node || placed.rollout.refusal.is_some() {
             return None;
         }
         let mut start = branch.fork();
@@ -65,8 +65,7 @@ impl<'a> Update<'a> {
     /// The update after this one, from the pods of `placed`, which `branch` holds. Only a surge needs more room than they have.
     pub fn next(branch: &Branch<'a>, placed: &Placed) -> Option<Self> {
         let workload = &placed.rollout.workload;
-        if branch.rules() == Rules::Node || !placed.is_complete() || placed.replicas == 0 || !workload.strategy.surges()
-        {
+        if branch.rules == Rules::Node || !placed.is_complete() || placed.replicas == 0 || !workload.strategy.surges() {
             return None;
         }
         if !placed.rollout.deployed.create_revision(branch, workload, 0, "next").refusals.is_empty() {

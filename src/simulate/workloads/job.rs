@@ -38,15 +38,11 @@ pub struct FailedPods {
     /// Those that may count against its `backoffLimit`.
     counts: BTreeMap<(Name, Owner), u32>,
     failed_indexes: BTreeMap<(Name, Owner), u32>,
-    failed_jobs: BTreeMap<(Name, Owner), Loss>,
+    /// By namespace and name, with why each has failed.
+    pub failed_jobs: BTreeMap<(Name, Owner), Loss>,
 }
 
 impl FailedPods {
-    /// The Jobs that have failed, by namespace and name, and why.
-    pub fn failed_jobs(&self) -> &BTreeMap<(Name, Owner), Loss> {
-        &self.failed_jobs
-    }
-
     /// Counts `pod` against its Job, if it has one.
     pub fn record(&mut self, cluster: &Cluster, pod: &Pod, exit: Exit) -> Response {
         let Some(owner) = pod.owner.as_ref().filter(|owner| owner.kind == Kind::Job.as_str()) else {

@@ -33,25 +33,13 @@ pub(super) struct Journal<'a> {
 }
 
 pub(super) fn id_text((namespace, owner): &WorkloadId) -> String {
-    format!("{}/{namespace}/{}", owner.kind, owner.name)
+    owner.id(&namespace)
 }
 
 impl<'a> Journal<'a> {
     pub fn new(file: &'a str, allowed: &'a Allowed, held: Held) -> Self {
-        let (lowest, moves, losses, wants, first_wants) = Default::default();
-        Self {
-            file,
-            allowed,
-            held,
-            steps: Vec::new(),
-            lowest,
-            moves,
-            faults: Vec::new(),
-            losses,
-            wants,
-            first_wants,
-            not_checked: Vec::new(),
-        }
+        let (steps, lowest, moves, faults, losses, wants, first_wants, not_checked) = Default::default();
+        Self { file, allowed, held, steps, lowest, moves, faults, losses, wants, first_wants, not_checked }
     }
 
     pub fn add(&mut self, mut played: Played<'_>) -> Result<(), Error> {

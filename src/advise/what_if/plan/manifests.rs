@@ -1,6 +1,7 @@
 //! The files that a runbook applies. They are read once, before any step is played.
 
 use crate::advise::request::Error;
+use crate::advise::request::fail;
 use crate::api::latest::Document;
 use crate::diagnose::{Allowed, Code};
 use crate::kinds::{Kind, Object};
@@ -43,9 +44,7 @@ pub(super) fn read(args: &ApplyArgs, files: &[Document], namespace: &str, held: 
         };
         documents.extend(files.iter().filter(|file| file.name == *path || is_inside(&file.name)).cloned());
         if documents.len() == before {
-            return Err(Error::NotFound(format!(
-                "{path} is not among the plan's files, or is a folder with no manifest directly in it"
-            )));
+            fail!(NotFound, "{path} is not among the plan's files, or is a folder with no manifest directly in it");
         }
     }
     let allowed = Allowed::parse([Code::NoWorkloads.as_str()]).map_err(Error::Refused)?;

@@ -12,7 +12,7 @@ mod workload_steps;
 
 use std::collections::BTreeMap;
 
-pub use runbook::{applied_paths, named_cluster};
+pub use runbook::{Runbook, read_runbook};
 
 use self::journal::Journal;
 use self::manifests::Manifests;
@@ -20,37 +20,29 @@ use self::player::{Player, at_step};
 use self::runbook::Action;
 use super::one::{scaling_fork, with_added_nodes};
 use crate::advise::applying;
-use crate::advise::dry_run::{Live, Session};
-use crate::advise::request::{Context, Error, Settings, allowed, namespace_of_input, require_full_sight, rules_or};
+use crate::advise::dry_run::Session;
+use crate::advise::request::Report;
+use crate::advise::request::Request;
+use crate::advise::request::{Context, Error, allowed, namespace_of_input, require_full_sight, rules_or};
 use crate::api::latest::{PlanRequest, PlanResponse};
-use crate::diagnose::scale_up::given_pools;
-use crate::diagnose::{Code, reports, scheduler};
+use crate::diagnose::{Code, scheduler};
 use crate::lint::Given;
 use crate::lint::applying::Tool;
 use crate::manifest::Input;
 use crate::place::Rules;
 use crate::simulate::Order;
 
-pub fn plan(context: Context<'_>, request: PlanRequest) -> Result<PlanResponse, Error> {
-    plan_live(context, request, None)
-}
-
-/// With dry runs of what it applies, unless the request declines them.
-pub fn plan_live(
-    context: Context<'_>,
-    mut request: PlanRequest,
-    live: Option<&Live<'_>>,
-) -> Result<PlanResponse, Error> {
+pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanResponse, Error> {
     require_full_sight(context.cluster)?;
     let (allowed, mut held) = (allowed(&request.allow)?, context.allowance.hold());
     let document = request.plan.take().unwrap_or_default();
     let runbook = &Input::new(if document.name.is_empty() { "plan".to_owned() } else { document.name }, document.text);
-    let steps = &runbook::steps(runbook)?;
-    let start = context.branch(rules_or(Rules::All, request.rules)?, Settings::from(&request))?;
+    let Runbook { steps, named_cluster } = &read_runbook(runbook)?;
+    let start = context.branch(rules_or(Rules::All, request.rules)?, request.settings())?;
     let (plain, added_nodes) = with_added_nodes(start, std::mem::take(&mut request.add_nodes))?;
     let (cluster, namespace, mut manifests) =
         (plain.cluster(), namespace_of_input(&request.namespace)?, BTreeMap::new());
-    let mut session = Session::open(live, cluster, plain.rules(), request.no_dry_run);
+    let mut session = Session::open(context.live, cluster, plain.rules, request.no_dry_run);
     let mut applied_so_far = cluster.clone();
     for step in steps {
         if let Action::Apply(args) = &step.action {
@@ -88,19 +80,16 @@ pub fn plan_live(
         }
     }
     findings.extend(scheduler::assumptions(cluster));
-    if let Some(named) = runbook::named_cluster(runbook)?.filter(|_| live.is_none()) {
+    if let Some(named) = named_cluster.as_ref().filter(|_| context.live.is_none()) {
         findings
             .push(Code::Assumed.about("", format!("the runbook names {named}, which was taken to be this cluster")));
     }
     Ok(PlanResponse {
         findings: allowed.report(findings),
-        admission: reports::admission(cluster),
-        absent_kinds: reports::absent_kinds(cluster),
-        scheduler: reports::scheduler(cluster),
-        given_pools: given_pools(cluster),
         accepts_scale_up: request.accept_scale_up,
         added_nodes,
         dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
         ..response
-    })
+    }
+    .with_settings_of(cluster))
 }

@@ -7,6 +7,7 @@ use super::node_steps;
 use super::runbook::{Action, MAX_ADDED, Step};
 use super::workload_steps::Store;
 use crate::advise::request::Error;
+use crate::advise::request::fail;
 use crate::advise::what_if::changes::{change_of, choose_nodes};
 use crate::api::latest::WhatIfRequest;
 use crate::diagnose::{Finding, Severity, nearest_miss};
@@ -15,7 +16,7 @@ use crate::kinds::Kind;
 use crate::manifest::Input;
 use crate::model::{Effect, Name, Node, Owner};
 use crate::simulate::{
-    Backlog, Branch, Change, Doubt, DrainOptions, Event, Fate, Limit, Loss, Managed, Order, Outcome, Scene, Stuck,
+    Backlog, Branch, Change, Doubt, DrainOptions, Event, Fate, Limit, Loss, Managed, Order, Outcome, Simulator, Stuck,
 };
 
 /// Of all the workloads that a plan applies, scales and restarts, counted at each such step.
@@ -72,7 +73,7 @@ pub(super) struct Ending {
     pub replicas: BTreeMap<WorkloadId, u32>,
     /// How many pods have no node, and the workloads that have lost some for good.
     pub unplaced: u32,
-    pub bereft: BTreeSet<WorkloadId>,
+    pub lost_for_good: BTreeSet<WorkloadId>,
     /// The nodes, as they then were, from which a taint evicts the same workload's pod over and over.
     pub loops: Vec<Node>,
     /// How many pods have needed a node on the way.
@@ -83,7 +84,7 @@ pub(super) struct Ending {
 
 impl Ending {
     pub fn is_well(&self) -> bool {
-        !self.blocked.contains(&true) && self.unplaced == 0 && self.bereft.is_empty() && self.loops.is_empty()
+        !self.blocked.contains(&true) && self.unplaced == 0 && self.lost_for_good.is_empty() && self.loops.is_empty()
     }
 }
 
@@ -96,7 +97,7 @@ impl<'a> Player<'a> {
             if let Some(Extra { model: Some(model), count, .. }) = self.extra.filter(|extra| extra.step == index) {
                 let change = self.copies_of(state.cluster(), model, *count)?;
                 spare.extend(added_names(&change));
-                let (outcome, left) = Scene::new(&state, nearest_miss).step(&[], change, &backlog)?;
+                let (outcome, left) = Simulator::new(&state, nearest_miss).step(&[], change, &backlog)?;
                 let next = self.start.continued_from(&outcome.after);
                 (state, backlog) = (next, left);
             }
@@ -124,7 +125,7 @@ impl<'a> Player<'a> {
             let nodes = chosen.chain(added_names(&change)).map(String::from).collect();
             let (leaves_pods_running, asks_budgets) =
                 (change.leaves_pods_running() && !slots.is_empty(), change.asks_budgets());
-            let (mut outcome, left) = Scene::new(&state, nearest_miss).step(&slots, change, &backlog)?;
+            let (mut outcome, left) = Simulator::new(&state, nearest_miss).step(&slots, change, &backlog)?;
             outcome.doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
             let is_blocked = notices.iter().any(|own| own.severity == Severity::Error)
                 || outcome.events.iter().any(|event| matches!(event, Event::Blocks(..)));
@@ -157,7 +158,7 @@ impl<'a> Player<'a> {
             })
         });
         // A later step may have applied it again.
-        ending.bereft.retain(|id| ending.replicas[id] < start.running_pods_of(&id.0, &id.1).max(1));
+        ending.lost_for_good.retain(|id| ending.replicas[id] < start.running_pods_of(&id.0, &id.1).max(1));
         Ok(ending)
     }
 
@@ -198,7 +199,7 @@ impl<'a> Player<'a> {
                         .iter()
                         .any(|own| own.pods().iter().any(|pod| pod_selector.matches(&pod.labels)))
                 {
-                    return Err(Error::NotFound("--pod-selector matches no pod of the cluster".to_owned()));
+                    fail!(NotFound, "--pod-selector matches no pod of the cluster");
                 }
                 store.findings.extend(notices);
                 return Ok((slots, change));
@@ -229,7 +230,7 @@ impl<'a> Player<'a> {
                     .iter()
                     .map(|own| if let Action::Add(args) = &own.action { args.count } else { 0 });
                 if earlier.sum::<u32>() > MAX_ADDED {
-                    return Err(Error::TooLarge(format!("the plan adds more than Berth's limit of {MAX_ADDED} nodes")));
+                    fail!(TooLarge, "the plan adds more than Berth's limit of {MAX_ADDED} nodes");
                 }
                 return Ok((Vec::new(), node_steps::add(nodes, self.start.cluster().nodes(), args, more)?));
             }
@@ -272,7 +273,7 @@ impl Ending {
             match departure.fate {
                 Fate::Replaced { .. } | Fate::Lost(Loss::DaemonSetIsShutOut) => {}
                 Fate::Stranded(_) => wanted = wanted.or(departure.pod.node.clone()),
-                Fate::Lost(_) => _ = self.bereft.insert(id.clone()),
+                Fate::Lost(_) => _ = self.lost_for_good.insert(id.clone()),
             }
             self.replicas.insert(id, 0);
         }

@@ -156,17 +156,6 @@ impl ApplyArgs {
     }
 }
 
-/// The files and folders that a runbook applies, as it names them, each with its line.
-pub fn applied_paths(input: &Input) -> Result<Vec<(u32, String)>, InputError> {
-    let mut paths = Vec::new();
-    for step in steps(input)? {
-        if let Action::Apply(args) = step.action {
-            paths.extend(args.filename.into_iter().map(|path| (step.line, path)));
-        }
-    }
-    Ok(paths)
-}
-
 /// The cluster that a runbook's own flags choose.
 #[derive(Clone)]
 pub struct NamedCluster {
@@ -185,15 +174,22 @@ impl std::fmt::Display for NamedCluster {
     }
 }
 
-pub fn named_cluster(input: &Input) -> Result<Option<NamedCluster>, InputError> {
-    Ok(parse(input)?.1)
+pub struct Runbook {
+    pub(super) steps: Vec<Step>,
+    pub named_cluster: Option<NamedCluster>,
 }
 
-pub(super) fn steps(input: &Input) -> Result<Vec<Step>, InputError> {
-    Ok(parse(input)?.0)
+impl Runbook {
+    /// The files and folders that it applies, as it names them, each with its line.
+    pub fn applied_paths(&self) -> impl Iterator<Item = (u32, &String)> {
+        self.steps.iter().flat_map(|step| {
+            let paths = if let Action::Apply(args) = &step.action { &args.filename[..] } else { &[] };
+            paths.iter().map(|path| (step.line, path))
+        })
+    }
 }
 
-fn parse(input: &Input) -> Result<(Vec<Step>, Option<NamedCluster>), InputError> {
+pub fn read_runbook(input: &Input) -> Result<Runbook, InputError> {
     if input.text.len() > MAX_BYTES {
         return Err(input.error(None, "is larger than Berth's limit of 1 MiB for a plan"));
     }
@@ -212,15 +208,10 @@ fn parse(input: &Input) -> Result<(Vec<Step>, Option<NamedCluster>), InputError>
                 Program::Berth(Berth::Add(args)) => (Action::Add(args), None),
                 Program::Kubectl(Kubectl { namespace, context, kubeconfig, verb, .. }) => {
                     if context.is_some() || kubeconfig.is_some() {
-                        let first = named_cluster.get_or_insert_with(|| NamedCluster {
-                            line,
-                            context: context.clone(),
-                            kubeconfig: kubeconfig.clone(),
-                        });
-                        if (&first.context, &first.kubeconfig) != (&context, &kubeconfig) {
-                            return Err(fail(
-                                "an earlier line names another context, and a plan is for one cluster".to_owned(),
-                            ));
+                        let named = NamedCluster { line, context, kubeconfig };
+                        if named.to_string() != named_cluster.get_or_insert(named.clone()).to_string() {
+                            let cause = "an earlier line names another context, and a plan is for one cluster";
+                            return Err(fail(cause.to_owned()));
                         }
                     }
                     (action(verb).map_err(fail)?, namespace)
@@ -233,7 +224,11 @@ fn parse(input: &Input) -> Result<(Vec<Step>, Option<NamedCluster>), InputError>
         }
         steps.push(Step { line, command: text, action, namespace, stops_on_failure });
     }
-    if steps.is_empty() { Err(input.error(None, format!("has no step; {LINES}"))) } else { Ok((steps, named_cluster)) }
+    if steps.is_empty() {
+        Err(input.error(None, format!("has no step; {LINES}")))
+    } else {
+        Ok(Runbook { steps, named_cluster })
+    }
 }
 
 fn cause_of(error: &clap::Error) -> String {

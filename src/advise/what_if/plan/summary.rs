@@ -36,7 +36,7 @@ pub(super) fn summary(
             after,
             lowest: fewest,
             lowest_line: (line > 0).then_some(line),
-            is_short: wants.contains_key(id) || ending.bereft.contains(id),
+            is_short: wants.contains_key(id) || ending.lost_for_good.contains(id),
             exact: is_checked && others.iter().all(|other| other.replicas.get(id).copied().unwrap_or(before) == after),
         });
     }
@@ -70,7 +70,7 @@ pub(super) fn summary(
         finding.severity = Severity::Warning;
         finding.message += ", until a later step ends that";
     }
-    losses.retain(|id, _| ending.bereft.contains(id));
+    losses.retain(|id, _| ending.lost_for_good.contains(id));
     let has_waited = first_wants.iter().filter(|(id, _)| !wants.contains_key(id) && !losses.contains_key(id));
     let waits = Vec::from_iter(has_waited.map(|(id, place)| {
         Code::PodsWait.about(id_text(id), "some of its pods have no node from this step until a later one").at(place)

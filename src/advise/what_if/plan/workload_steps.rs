@@ -2,6 +2,7 @@
 
 use super::manifests::Manifests;
 use crate::advise::applying;
+use crate::advise::request::fail;
 use crate::advise::request::{Error, workloads_named};
 use crate::diagnose::{Code, Finding, Remark};
 use crate::kinds::Kind;
@@ -35,10 +36,7 @@ impl Store<'_, '_> {
         for workload in workloads_named(self.branch.cluster(), namespace, reference, &kinds)? {
             let (id, has) = (workload.id(), workload.replicas.unwrap_or(1));
             if let Some(owner) = workload.owner.as_ref().filter(|owner| owner.kind == Kind::Deployment.as_str()) {
-                return Err(Error::Refused(format!(
-                    "Deployment {} would scale {id} straight back; scale that",
-                    owner.name
-                )));
+                fail!(Refused, "Deployment {} would scale {id} straight back; scale that", owner.name);
             }
             if current.is_some_and(|current| current != has) {
                 self.findings.push(

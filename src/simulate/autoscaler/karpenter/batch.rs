@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::claim::{Added, Claim, Trial};
+use super::claim::{Added, Claim, Evaluation};
 use super::launch::new_node;
 use super::machines::Machines;
 use super::spare_room::SpareRoom;
@@ -18,7 +18,7 @@ use crate::place::Fit;
 use crate::simulate::autoscaler::new_nodes::{MAX_NEW_NODES, NewNode};
 use crate::simulate::branch::Branch;
 use crate::simulate::pools::{KnownPools, Obstacle, PoolId, TopologyRule};
-use crate::simulate::scaled::{Answer, Scaling};
+use crate::simulate::scaled::{PoolAnswer, Scaling};
 
 /// What a pod asks of any pool.
 struct Request<'a> {
@@ -47,9 +47,9 @@ impl<'a> Request<'a> {
         })
     }
 
-    fn trial(&self, attempt: usize, pool: usize) -> Trial<'_> {
+    fn trial(&self, attempt: usize, pool: usize) -> Evaluation<'_> {
         let (pool, attempt) = (&self.known.node_pools[pool], &self.attempts[attempt]);
-        Trial { pool, pod: self.pod, attempt, ties: &self.ties, groups: &self.groups }
+        Evaluation { pool, pod: self.pod, attempt, ties: &self.ties, groups: &self.groups }
     }
 
     /// What remains of each of the pool's limits.
@@ -62,10 +62,10 @@ impl<'a> Request<'a> {
     }
 
     /// The pool would bring a node if it passes the last attempt, or one with another of the pod's required terms.
-    fn answer(&self, pool: usize) -> Answer {
+    fn answer(&self, pool: usize) -> PoolAnswer {
         let (last, left) = (self.attempts.len() - 1, self.left(pool));
         let alternatives = (0..last).filter(|&attempt| self.attempts[attempt].is_alternative);
-        let answer = |attempt: usize| Answer {
+        let answer = |attempt: usize| PoolAnswer {
             pool: PoolId::Karpenter(pool),
             obstacles: self.trial(attempt, pool).open(&left).err().unwrap_or_default(),
         };
@@ -75,7 +75,7 @@ impl<'a> Request<'a> {
     }
 }
 
-pub(in crate::simulate::autoscaler) fn answers(cluster: &Cluster, scaling: &Scaling, fit: &Fit) -> Vec<Answer> {
+pub(in crate::simulate::autoscaler) fn answers(cluster: &Cluster, scaling: &Scaling, fit: &Fit) -> Vec<PoolAnswer> {
     let Some(request) = Request::new(cluster, scaling, fit) else { return Vec::new() };
     let mut answers = Vec::from_iter((0..request.known.node_pools.len()).map(|pool| request.answer(pool)));
     for (answer, pool) in answers.iter_mut().zip(&request.known.node_pools) {
@@ -125,7 +125,7 @@ pub(in crate::simulate::autoscaler) fn plan(
         }
     }
     for claim in &batch.claims {
-        if let Some(scaling) = branch.scaling_mut() {
+        if let Some(scaling) = branch.scaling.as_mut() {
             scaling.growth_mut(PoolId::Karpenter(claim.pool)).first_for.get_or_insert_with(|| workload_of(fit.pod()));
         }
     }

@@ -23,7 +23,7 @@ pub(super) struct Claim {
 
 /// One attempt at one replica, on one pool.
 #[derive(Clone, Copy)]
-pub(super) struct Trial<'a> {
+pub(super) struct Evaluation<'a> {
     pub pool: &'a KarpenterPool,
     pub pod: &'a Pod,
     pub attempt: &'a Attempt,
@@ -31,7 +31,7 @@ pub(super) struct Trial<'a> {
     pub groups: &'a [Group],
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Evaluation<'a> {
     pub fn machines(self) -> Machines<'a> {
         Machines { pool: self.pool, pod: self.pod }
     }

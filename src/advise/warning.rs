@@ -3,7 +3,7 @@
 
 use super::request::{Context, Error, Settings};
 use crate::admit::{Ground, Refusal};
-use crate::diagnose::scale_up::{Outcome, unread_pools};
+use crate::diagnose::scale_up::{ScaleUpOutcome, unread_pools};
 use crate::diagnose::stalls::{Stall, stall};
 use crate::diagnose::{Autoscaler, limits, nearest_miss, pitfalls};
 use crate::index::Cluster;
@@ -15,7 +15,7 @@ use crate::simulate::rollout::{self, Placed, Update};
 use crate::simulate::{Attachment, Branch, Cancelled, Limit, Order, Scaling};
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Trouble {
+pub struct Warning {
     /// What goes wrong, and why.
     pub message: String,
     /// What would mend it, where that takes no search.
@@ -23,7 +23,7 @@ pub struct Trouble {
 }
 
 /// `None` if all is well, or may be.
-pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Trouble>, Error> {
+pub fn warning(context: Context<'_>, workload: &Workload) -> Result<Option<Warning>, Error> {
     let start = context.branch(Rules::All, Settings::default())?;
     let (after, placed) = place(start.fork(), workload, Order::First)?;
     // Old pods that the controller keeps need no new room, so then only the update itself tells.
@@ -41,7 +41,7 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
     if placed.is_complete() || is_in_doubt || (workload.job.is_some() && placed.placeable() > 0) {
         return Ok(None);
     }
-    let unhelped = placed.placeable();
+    let on_present_nodes = placed.placeable();
     let best = if placed.lacks_nodes { with_help(&start, workload, &placed)? } else { Some((after, placed)) };
     let Some((after, placed)) = best.filter(|(_, placed)| !placed.is_complete()) else { return Ok(None) };
     let cluster = after.cluster();
@@ -56,7 +56,7 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
         },
         // The class may be the next thing that is applied.
         (Some(Refusal { ground: Ground::MissingClass | Ground::MissingAccount, problem }), _) => {
-            return Ok(Some(Trouble { message: format!("for now {}", problem.message), remedy: None }));
+            return Ok(Some(Warning { message: format!("for now {}", problem.message), remedy: None }));
         }
         (Some(Refusal { ground: Ground::Kubelet, problem }), _) => problem.to_string(),
         (Some(refusal), _) => format!("the API server will refuse the next pod: {}", refusal.problem),
@@ -64,7 +64,7 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
         _ => return Ok(None),
     };
     let (placeable, replicas) = (placed.placeable(), placed.replicas);
-    let help = match (placeable > unhelped, after.preemptions().is_empty()) {
+    let help = match (placeable > on_present_nodes, after.preemption.log.done.is_empty()) {
         (false, _) => "",
         (true, true) => ", even with new nodes",
         (true, false) => ", even by evicting others",
@@ -77,7 +77,7 @@ pub fn trouble(context: Context<'_>, workload: &Workload) -> Result<Option<Troub
     let has_a_number = placeable > 0 && workload.kind != WorkloadKind::DaemonSet && workload.job.is_none();
     let other = if placed.lacks_nodes { "add nodes that it fits" } else { "lift that limit" };
     let remedy = has_a_number.then(|| format!("keep to {}, or {other}", count(placeable, "replica")));
-    Ok(Some(Trouble { message, remedy }))
+    Ok(Some(Warning { message, remedy }))
 }
 
 fn place<'a>(branch: Branch<'a>, workload: &Workload, order: Order) -> Result<(Branch<'a>, Placed), Cancelled> {
@@ -101,10 +101,10 @@ fn with_help<'a>(
     let scaling = Scaling::new(cluster, &[]);
     let (after, helped) = place(start.with_scaling(scaling.clone()).preempting(), workload, Order::Likely)?;
     let may_grow = match scaling {
-        Some(_) => Outcome::of_refusal(after.cluster(), &after.scale_ups().answers) == Outcome::Unknown,
+        Some(_) => ScaleUpOutcome::of_refusal(after.cluster(), &after.scale_ups.answers) == ScaleUpOutcome::Unknown,
         None => !unread_pools(cluster).is_empty() || Autoscaler::new(cluster).remark(cluster, &placed.next).is_some(),
     };
-    let is_sure = !after.doubts_preemption() && (!may_grow || placed.daemon.is_some());
+    let is_sure = after.preemption.log.doubt.is_none() && (!may_grow || placed.daemon.is_some());
     Ok(is_sure.then_some((after, helped)))
 }
 
@@ -120,7 +120,7 @@ fn passes_node_rules(cluster: &Cluster, pod: &Pod) -> bool {
 }
 
 /// `None` unless the update is sure to stall.
-fn stalled(update: &Update<'_>, placed: &Placed, cluster: &Cluster) -> Result<Option<Trouble>, Error> {
+fn stalled(update: &Update<'_>, placed: &Placed, cluster: &Cluster) -> Result<Option<Warning>, Error> {
     let end = update.run(Order::Likely)?;
     let may_grow = || {
         placed.daemon.is_none()
@@ -141,7 +141,7 @@ fn stalled(update: &Update<'_>, placed: &Placed, cluster: &Cluster) -> Result<Op
             return Ok(None);
         }
     }
-    let trouble =
-        |stall: Stall| Trouble { message: format!("this update will stall: {}", stall.cause), remedy: stall.advice };
-    Ok(stall(update, &end)?.map(trouble))
+    let warning =
+        |stall: Stall| Warning { message: format!("this update will stall: {}", stall.cause), remedy: stall.advice };
+    Ok(stall(update, &end)?.map(warning))
 }
