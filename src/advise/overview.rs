@@ -80,7 +80,7 @@ pub fn overview(context: Context<'_>, namespace: &str) -> Result<Overview, Error
     let (nodes, pools) = (cluster.nodes(), Pools::new(cluster.nodes()));
     let mut summaries = Vec::new();
     for pool in &pools.all {
-        let slots = nodes.first_by_name(&pool.slots, usize::MAX);
+        let slots = nodes.by_name(&pool.slots);
         let mut taints: BTreeMap<String, usize> = BTreeMap::new();
         for taint in slots.iter().flat_map(|&slot| &nodes.node(slot).taints) {
             if taint_role(&taint.key).0 != TaintRole::Condition {

@@ -1,8 +1,7 @@
 //! The codes of findings. They are part of the interface: add to them, and never rename one.
 
 use crate::api::latest;
-use crate::model::Rule;
-use crate::model::{Key, Pod};
+use crate::model::{Key, Pod, Problem, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case", const_into_str)]
@@ -212,6 +211,10 @@ pub struct Remark {
 impl Remark {
     pub fn new(code: Code, field: impl Into<String>, message: impl Into<String>) -> Self {
         Self { code, severity: code.severity(), field: field.into(), message: message.into() }
+    }
+
+    pub fn of(code: Code, problem: &Problem) -> Self {
+        Self::new(code, &problem.field, problem.to_string())
     }
 
     pub fn with_severity(self, severity: Severity) -> Self {

@@ -11,7 +11,7 @@ use crate::simulate::unmade::{Cause, Unmade};
 use crate::simulate::{Limit, Phase, Stuck};
 
 pub fn disk(cluster: &Cluster, disk: &SharedDisk) -> String {
-    let node = &cluster.nodes().node(disk.node).name;
+    let node = cluster.nodes().name(disk.node);
     format!(
         "claim {} is a ReadWriteOnce disk that a pod on {node} holds, so a pod on any other node never starts",
         disk.claim
@@ -25,7 +25,7 @@ pub fn limit(Stuck { cluster, limit }: &Stuck) -> String {
         Limit::NoNode(fit) => format!("has no node ({})", nearest_miss(cluster, fit)),
         Limit::Disk(shared) => format!("may go to another node than its disk ({})", disk(cluster, shared)),
         Limit::Awaits { member, is_outdated } => {
-            let node = member.slot.map_or("", |slot| &cluster.nodes().node(slot).name);
+            let node = member.slot.map_or("", |slot| cluster.nodes().name(slot));
             let state = match member.phase {
                 Phase::Terminating => format!("stays Terminating while its node {node} is unreachable"),
                 _ if cluster.is_on_unreachable_node(&member.pod) => format!("is on the unreachable node {node}"),

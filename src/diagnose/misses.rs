@@ -24,7 +24,7 @@ pub struct Miss {
 pub fn misses(cluster: &Cluster, fit: &Fit, slots: &SlotSet, allowance: &Allowance) -> Result<Vec<Miss>, Cancelled> {
     let (mut groups, mut held) = (Groups::default(), allowance.hold());
     // A few at a time, so that the causes of a whole cluster are never held at once.
-    for slots in cluster.nodes().first_by_name(&slots.without(&fit.feasible()), usize::MAX).chunks(128) {
+    for slots in cluster.nodes().by_name(&slots.without(&fit.feasible())).chunks(128) {
         held.add(group(cluster, fit, slots, &mut groups) * size_of::<Cause>())?;
     }
     Ok(nearest_first(cluster, fit, groups))

@@ -53,7 +53,7 @@ pub fn may_land_on_windows(nodes: &NodeIndex, steering: &Steering, open: &SlotSe
     }
     let mut taking = open.clone();
     windows.narrow(&mut taking);
-    let names = listing(nodes.first_by_name(&taking, usize::MAX).into_iter().map(|slot| &nodes.node(slot).name), 3);
+    let names = listing(nodes.by_name(&taking).into_iter().map(|slot| nodes.name(slot)), 3);
     let message = format!(
         "nothing keeps it off Windows nodes ({names}), where a Linux image cannot start; add the nodeSelector {OS}: linux"
     );

@@ -50,7 +50,7 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
             let departure = departures.get(&pod.key());
             victims.push(Victim {
                 outcome: departure.map(|own| fates::outcome(&own.fate).into_str().to_owned()),
-                to_node: departure.and_then(|own| own.to()).map(|to| cluster.nodes().node(to).name.to_string()),
+                to_node: departure.and_then(|own| own.to()).map(|to| cluster.nodes().name(to).to_string()),
                 detail: departure
                     .filter(|_| cluster.sight().shows(&pod.namespace))
                     .and_then(|own| fates::detail(cluster, own)),
@@ -82,7 +82,7 @@ pub fn summary(cluster: &Cluster, preemptions: &[&Preempted], placeable: u32) ->
     let victims = preemptions.iter().flat_map(|one| one.victims.iter().map(|pod| victim(cluster, pod, one.slot)));
     Preemption {
         placeable,
-        node: preemptions.first().map(|first| cluster.nodes().node(first.slot).name.to_string()),
+        node: preemptions.first().map(|first| cluster.nodes().name(first.slot).to_string()),
         victims: victims.collect(),
         later_victims: Vec::new(),
         exact: preemptions.iter().all(|one| one.choice == Choice::Only)
@@ -97,7 +97,7 @@ fn is_doubtful(cluster: &Cluster, preemptions: &[&Preempted]) -> bool {
 }
 
 fn victim(cluster: &Cluster, pod: &Pod, slot: Slot) -> Victim {
-    let node = cluster.nodes().node(slot).name.to_string();
+    let node = cluster.nodes().name(slot).to_string();
     if !cluster.sight().shows(&pod.namespace) {
         return Victim { node, ..Victim::default() };
     }
@@ -146,7 +146,7 @@ fn mentions<'p>(cluster: &Cluster, pods: impl Iterator<Item = &'p Pod>) -> Strin
 pub fn evicted(cluster: &Cluster, preemptions: &[&Preempted]) -> String {
     let victims = || preemptions.iter().flat_map(|one| &one.victims);
     let nodes = cluster.nodes();
-    let slots = nodes.first_by_name(&nodes.set_of(preemptions.iter().map(|one| one.slot)), usize::MAX);
+    let slots = nodes.by_name(&nodes.set_of(preemptions.iter().map(|one| one.slot)));
     let caveat = match preemptions.iter().map(|one| one.choice).max() {
         _ if is_doubtful(cluster, preemptions) => " (unless what was not checked changes that)",
         Some(Choice::Sampled) => " (the scheduler compares only a sample of the candidates, so the node may differ)",
@@ -157,7 +157,7 @@ pub fn evicted(cluster: &Cluster, preemptions: &[&Preempted]) -> String {
         "{} ({}) from {}{caveat}",
         count(victims().count(), "pod"),
         mentions(cluster, victims().map(|pod| &**pod)),
-        listing(slots.iter().map(|&slot| &nodes.node(slot).name), 3)
+        listing(slots.iter().map(|&slot| nodes.name(slot)), 3)
     )
 }
 

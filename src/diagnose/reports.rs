@@ -34,7 +34,7 @@ fn node_reports(branch: &Branch<'_>, fit: &Fit, scoring: Option<&Scoring>) -> Re
     let (nodes, feasible) = (cluster.nodes(), fit.feasible());
     let (ranking, describer) = (ranking(cluster, fit, policy), Describer::new(cluster, fit));
     let report = |&slot: &Slot| {
-        let name = nodes.node(slot).name.to_string();
+        let name = nodes.name(slot).to_string();
         if !feasible.contains(slot) {
             return NodeReport { name, reasons: describer.reasons(slot), ..NodeReport::default() };
         }
@@ -171,14 +171,14 @@ pub fn preferences(pod: &Pod, policy: &Policy, node: &Node) -> Vec<String> {
 }
 
 pub fn names(cluster: &Cluster, slots: &[Slot]) -> Vec<String> {
-    slots.iter().map(|&slot| cluster.nodes().node(slot).name.to_string()).collect()
+    slots.iter().map(|&slot| cluster.nodes().name(slot).to_string()).collect()
 }
 
 /// The part of a report that is about the first replica.
 pub fn first_replica(branch: &Branch<'_>, fit: &Fit, detail: Detail) -> Result<WorkloadReport, Cancelled> {
     let (cluster, feasible) = (branch.cluster(), fit.feasible().len() as u32);
     let scoring = detail.all_scores.then(|| Scoring::new(cluster, fit, &fit.feasible(), branch.policy));
-    let winners = scoring.iter().flat_map(|scoring| cluster.nodes().first_by_name(&scoring.winners(), usize::MAX));
+    let winners = scoring.iter().flat_map(|scoring| cluster.nodes().by_name(&scoring.winners()));
     Ok(WorkloadReport {
         feasible_nodes: feasible,
         total_nodes: cluster.nodes().len() as u32,

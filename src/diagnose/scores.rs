@@ -15,7 +15,7 @@ pub fn by_plugin(scoring: &Scoring, slot: Slot) -> BTreeMap<String, u32> {
 /// `NodeAffinity puts b ahead of a by 40, and PodTopologySpread outvotes that with 86 (in all, b has 590 and a has 612)`.
 pub fn outvoted(nodes: &NodeIndex, outvoted: &Outvoted) -> String {
     let Outvoted { node, rival, preference: (preference, liking), by: (by, lead), totals: [own, rivals] } = outvoted;
-    let (node, rival) = (&nodes.node(*node).name, &nodes.node(*rival).name);
+    let (node, rival) = (nodes.name(*node), nodes.name(*rival));
     let help =
         if lead < liking { format!(" and {} from other scores", own - rivals + liking - lead) } else { String::new() };
     format!(

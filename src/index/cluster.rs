@@ -252,6 +252,11 @@ impl Cluster {
         pods
     }
 
+    /// The cluster's own copy of `workload`.
+    pub fn stored(&self, workload: &Workload) -> Option<&Arc<Workload>> {
+        self.catalog().workload(&workload.namespace, &workload.as_owner())
+    }
+
     /// The pods that `workload` already has, sorted by name. An operator's are known by their labels.
     pub fn pods_of_workload(&self, workload: &Workload) -> Vec<Arc<Pod>> {
         let (WorkloadKind::Custom(_), Some(selector)) = (&workload.kind, &workload.selector) else {

@@ -68,6 +68,10 @@ impl NodeIndex {
         self.slots.get(slot).expect("slots come from this index's own sets")
     }
 
+    pub fn name(&self, slot: Slot) -> &Name {
+        &self.node(slot).name
+    }
+
     pub fn named(&self, name: &str) -> Option<&Arc<Node>> {
         self.slots.get(self.slot_of(name)?)
     }
@@ -81,6 +85,10 @@ impl NodeIndex {
     /// Every slot, in the order of the nodes' names.
     pub fn in_name_order(&self) -> &[Slot] {
         self.order.sorted()
+    }
+
+    pub fn by_name(&self, slots: &SlotSet) -> Vec<Slot> {
+        self.first_by_name(slots, usize::MAX)
     }
 
     pub fn first_by_name(&self, slots: &SlotSet, limit: usize) -> Vec<Slot> {

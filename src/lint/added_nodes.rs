@@ -14,7 +14,7 @@ pub fn read(existing: &NodeIndex, documents: Vec<Document>) -> Result<Vec<Node>,
     for input in inputs(documents) {
         let before = names.len();
         for_each_object(&input, |document| {
-            let at = |problem: Problem| input.error(Some(document.tree.line_of(&problem.field)), problem.to_string());
+            let at = |problem: Problem| input.error_in(&document.tree, &problem);
             if Identity::of(&document).and_then(Identity::cluster_kind) != Some(Kind::Node) {
                 return Err(at(Problem::invalid("kind", "only Nodes can be added")));
             }

@@ -89,8 +89,21 @@ pub fn unread_fields(object: &Tree, read: &[&Tree]) -> Option<NotChecked> {
     Some(unread(format!("{path} is outside a pod template, and only its controller knows what pods follow")))
 }
 
+/// The groups of pods that a resource makes, or else why it may make some that are not known.
+pub fn pods_of(identity: Identity<'_>, tree: &Tree, is_custom: bool) -> (Vec<PodGroup>, Option<NotChecked>) {
+    if unrendered(identity).is_some() || !is_custom {
+        return (Vec::new(), unrendered(identity));
+    }
+    let groups = if identity.is_custom() { kinds::pod_groups(identity, tree) } else { Vec::new() };
+    match identity.workload_kind(tree).and_then(|kind| tree.at(kind.template_path())) {
+        _ if !groups.is_empty() => (groups, None),
+        Some(template) => (groups, unread_fields(tree, &[template])),
+        None => (groups, unread_resource(tree)),
+    }
+}
+
 /// For a resource in which no pods were found.
-pub fn unread_resource(object: &Tree) -> Option<NotChecked> {
+fn unread_resource(object: &Tree) -> Option<NotChecked> {
     unread_fields(object, &[]).or_else(|| {
         let path = kinds::shows_signs_of_pods(object)?;
         Some(unread(format!("{path} suggests that it makes pods, and only its controller knows which")))
@@ -106,7 +119,7 @@ const UNRENDERED: [(&str, &str); 5] = [
     ("helm.cattle.io", "HelmChart"),
 ];
 
-pub fn unrendered(identity: Identity<'_>) -> Option<NotChecked> {
+fn unrendered(identity: Identity<'_>) -> Option<NotChecked> {
     let message =
         || format!("a {} stands for manifests that were not rendered; render them, and check those", identity.kind);
     UNRENDERED.contains(&(identity.group()?, identity.kind)).then(|| NotChecked::new(Rule::Unrendered, message()))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::custom::Source;
+use super::given::Given;
 use super::given::locate;
 use super::hook::Hook;
 use crate::diagnose::{Allowed, Code, Finding, Remark};
@@ -53,6 +54,34 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// For the last of `objects`.
+    pub(super) fn new(workload: Workload, objects: &[Given], allowed: Allowed) -> Self {
+        let given = &objects[objects.len() - 1];
+        let runs_to_its_end = matches!(workload.kind, WorkloadKind::Pod | WorkloadKind::Job);
+        Self {
+            workload,
+            tree: Arc::clone(&given.tree),
+            given: objects.len() - 1,
+            hook: given.hook.clone().filter(|_| runs_to_its_end),
+            is_recreated: given.is_recreated,
+            remarks: Vec::new(),
+            stored_as: None,
+            repeats: None,
+            notes: Vec::new(),
+            unread_fields: None,
+            not_checked: Vec::new(),
+            has_meant_strays: false,
+            stored: None,
+            is_accepted: false,
+            answered_by: Vec::new(),
+            has_template: true,
+            source: Arc::clone(&given.source),
+            made_from: None,
+            allowed,
+            repeated_keys: Vec::new(),
+        }
+    }
+
     /// The name of its row.
     pub fn name(&self) -> String {
         match self.made_from.as_ref().filter(|source| source.has_siblings) {
@@ -68,9 +97,7 @@ impl Entry {
     /// Whether the cluster has the workload, or pods of it.
     pub fn is_deployed(&self, cluster: &Cluster) -> bool {
         let workload = &self.workload;
-        self.hook.is_none()
-            && (cluster.catalog().workload(&workload.namespace, &workload.as_owner()).is_some()
-                || !cluster.pods_of_workload(workload).is_empty())
+        self.hook.is_none() && (cluster.stored(workload).is_some() || !cluster.pods_of_workload(workload).is_empty())
     }
 
     /// All that was left unchecked before any pod was looked at.

@@ -9,16 +9,17 @@ use crate::model::{Problem, ProblemKind, Workload, WorkloadKind};
 pub fn read_workload(tree: &Tree, kind: &WorkloadKind, namespace: &str) -> Result<(Workload, Vec<Remark>), Problem> {
     let (workload, problems) = kinds::read_submitted(tree, kind, namespace);
     let strays = stray_fields(tree, kind);
-    let remark = |code: Code, problem: &Problem| Remark::new(code, problem.field.clone(), problem.to_string());
     let mut remarks: Vec<Remark> = strays
         .iter()
-        .map(|stray| remark(if stray.is_misplaced { Code::MisplacedField } else { Code::UnknownField }, &stray.problem))
+        .map(|stray| {
+            Remark::of(if stray.is_misplaced { Code::MisplacedField } else { Code::UnknownField }, &stray.problem)
+        })
         .collect();
     for problem in problems {
         match problem.kind {
             ProblemKind::TooLarge => return Err(problem),
-            ProblemKind::WrongType => remarks.push(remark(Code::WrongType, &problem)),
-            ProblemKind::Invalid => remarks.push(remark(Code::InvalidField, &problem)),
+            ProblemKind::WrongType => remarks.push(Remark::of(Code::WrongType, &problem)),
+            ProblemKind::Invalid => remarks.push(Remark::of(Code::InvalidField, &problem)),
         }
     }
     Ok((workload, remarks))

@@ -10,7 +10,7 @@ use crate::model::words::listing;
 /// Gives a workload the fields that its live object has from elsewhere, which applying leaves in place.
 pub fn keep_live_fields(cluster: &Cluster, entry: &mut Entry) {
     let workload = &entry.workload;
-    let Some(live) = cluster.catalog().workload(&workload.namespace, &workload.as_owner()) else { return };
+    let Some(live) = cluster.stored(workload) else { return };
     let Some(drift) = live.drift.as_ref().filter(|_| entry.hook.is_none() && entry.made_from.is_none()) else { return };
     let manifest = entry.tree.to_json();
     let stored = patched(&drift.live, &apply_patch(&drift.applied, &drift.live, &manifest, PatchType::Strategic));

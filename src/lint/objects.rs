@@ -75,7 +75,7 @@ pub fn faults(given: &Given, release: Release) -> Vec<Remark> {
     problems.extend(given.supporting.as_ref().and_then(|(kind, _)| kinds::supporting_fault(*kind, &given.tree)));
     let remark = |problem: Problem| {
         let code = if problem.kind == ProblemKind::WrongType { Code::WrongType } else { Code::InvalidField };
-        Remark::new(code, problem.field.clone(), problem.to_string())
+        Remark::of(code, &problem)
     };
     problems.into_iter().map(remark).collect()
 }

@@ -12,7 +12,7 @@ pub fn validate(entries: &mut [Entry], release: Release) {
             // One fault is enough for an expression or a toleration.
             let item = problem.field.rsplit_once('.').map_or("", |(item, _)| item);
             if !entry.remarks.iter().any(|remark| remark.field.starts_with(item)) {
-                entry.remarks.push(Remark::new(Code::InvalidField, problem.field.clone(), problem.to_string()));
+                entry.remarks.push(Remark::of(Code::InvalidField, &problem));
             }
         }
     }

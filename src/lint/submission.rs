@@ -16,7 +16,7 @@ use crate::manifest::{
     is_kustomization_file, why_not_an_object,
 };
 use crate::model::words::{count, listing};
-use crate::model::{Key, Problem, Release, Workload, WorkloadKind};
+use crate::model::{Key, Problem, Release, WorkloadKind};
 use crate::simulate::Held;
 
 pub const MAX_WORKLOADS: usize = 50_000;
@@ -40,6 +40,19 @@ pub struct Submission {
     pub skipped_kinds: BTreeSet<String>,
     /// The custom resources, while they are being read.
     resources: Resources,
+}
+
+#[derive(Clone, Copy)]
+struct Reading<'a> {
+    source: &'a Arc<SourceMap>,
+    /// For the objects that name none.
+    namespace: &'a str,
+    allowed: &'a Allowed,
+}
+
+fn is_custom(identity: Identity<'_>, tree: &Tree) -> bool {
+    let has_custom_template = matches!(identity.workload_kind(tree), Some(WorkloadKind::Custom(_)));
+    (identity.is_custom() || has_custom_template) && identity.cluster_kind().is_none()
 }
 
 pub fn inputs(documents: Vec<latest::Document>) -> impl Iterator<Item = Input> {
@@ -88,7 +101,7 @@ impl Submission {
                 // Its tree is kept, and the workload that is read from it is about as large.
                 held.add(2 * document.tree.bytes())
                     .map_err(|_| source.input().error(Some(document.tree.line), "reading was stopped"))?;
-                submission.add(document, &source, namespace, allowed)
+                submission.add(document, Reading { source: &source, namespace, allowed })
             })?;
         }
         let resources = std::mem::take(&mut submission.resources);
@@ -155,16 +168,9 @@ impl Submission {
         others.flat_map(|(_, given)| given.remarks.iter().map(|remark| given.finding(remark.clone()))).collect()
     }
 
-    fn add(
-        &mut self,
-        document: Document,
-        source: &Arc<SourceMap>,
-        namespace: &str,
-        allowed: &Allowed,
-    ) -> Result<(), InputError> {
-        let input = source.input();
-        let tree = &document.tree;
-        let at = |problem: Problem| input.error(Some(tree.line_of(&problem.field)), problem.to_string());
+    /// Files one document as an object, and as many workloads as it has.
+    fn add(&mut self, document: Document, reading: Reading<'_>) -> Result<(), InputError> {
+        let (input, tree, namespace) = (reading.source.input(), &document.tree, reading.namespace);
         if is_kustomization(tree) {
             return Err(input.error(None, KUSTOMIZATION));
         }
@@ -172,120 +178,71 @@ impl Submission {
             let (line, message) = diagnose(&input.text).unwrap_or_else(|| (tree.line, why_not_an_object(tree)));
             return Err(input.error(Some(line), message));
         };
-        let (given, shared_tree) = (self.objects.len(), Arc::new(tree.clone()));
-        self.objects.push(Given::new(identity, Arc::clone(&shared_tree), namespace, source));
-        let kind = identity.workload_kind(tree);
-        let is_custom = (identity.is_custom() || matches!(kind, Some(WorkloadKind::Custom(_))))
-            && identity.cluster_kind().is_none();
-        if is_custom && kinds::makes_no_pods(identity) {
-            self.skipped += 1;
-            return Ok(());
-        }
-        if is_custom {
+        let mut given = Given::new(identity, Arc::new(tree.clone()), namespace, reading.source);
+        let is_custom = is_custom(identity, tree);
+        let (groups, unread_fields) = custom::pods_of(identity, tree, is_custom);
+        let makes_no_pods = is_custom && kinds::makes_no_pods(identity);
+        if is_custom && !makes_no_pods {
             self.resources.add(identity, tree, namespace);
         }
-        let groups = if identity.is_custom() && is_custom && custom::unrendered(identity).is_none() {
-            kinds::pod_groups(identity, tree)
-        } else {
-            Vec::new()
-        };
-        let unread_fields = match kind.as_ref().and_then(|kind| tree.at(kind.template_path())) {
-            _ if let Some(doubt) = custom::unrendered(identity) => Some(doubt),
-            _ if !is_custom || !groups.is_empty() => None,
-            Some(template) => custom::unread_fields(tree, &[template]),
-            None => custom::unread_resource(tree),
-        };
-        if kind.is_none() && groups.is_empty() && unread_fields.is_none() {
+        if makes_no_pods || (identity.workload_kind(tree).is_none() && groups.is_empty() && unread_fields.is_none()) {
             if let Some(kind) = identity.cluster_kind().filter(|kind| kind.info().supports_workloads) {
-                let object = kind.read(&kind.key_of(tree, namespace), tree).map_err(at)?;
-                self.objects[given].supporting = object.map(|object| (kind, object));
+                let object = kind.read(&kind.key_of(tree, namespace), tree);
+                given.supporting =
+                    object.map_err(|problem| input.error_in(tree, &problem))?.map(|object| (kind, object));
             }
-            self.skipped_kinds.extend(is_custom.then(|| identity.kind.to_owned()));
+            self.skipped_kinds.extend((is_custom && !makes_no_pods).then(|| identity.kind.to_owned()));
             self.skipped += 1;
+            self.objects.push(given);
             return Ok(());
         }
+        self.objects.push(given);
         if self.entries.len() + groups.len().max(1) > MAX_WORKLOADS {
             return Err(input.error(Some(tree.line), format!("more than the limit of {MAX_WORKLOADS} workloads")));
         }
-        let own_codes = tree.text_at(&["metadata", "annotations", ALLOW_ANNOTATION]).unwrap_or("").split(',');
+        let codes = tree.text_at(&["metadata", "annotations", ALLOW_ANNOTATION]).unwrap_or("").split(',');
         let field = format!("metadata.annotations[{ALLOW_ANNOTATION}]");
-        let allowed = Allowed::parse(own_codes).map_err(|cause| at(Problem::invalid(field, cause)))?.and(allowed);
+        let allowed = Allowed::parse(codes).map_err(|cause| input.error_in(tree, &Problem::invalid(field, cause)))?;
+        let reading = Reading { allowed: &allowed.and(reading.allowed), ..reading };
         if !groups.is_empty() {
-            return self.add_groups(Arc::new(document), groups, source, namespace, &allowed);
+            return self.add_groups(Arc::new(document), groups, reading);
         }
+        let entry = self.read_entry(identity, tree, reading).map_err(|problem| input.error_in(tree, &problem))?;
+        self.entries.push(Entry { unread_fields, repeated_keys: document.repeated_keys.clone(), ..entry });
+        Ok(())
+    }
+
+    /// For the object that was added last, which is one workload.
+    fn read_entry(&self, identity: Identity<'_>, tree: &Tree, reading: Reading<'_>) -> Result<Entry, Problem> {
+        let (kind, allowed) = (identity.workload_kind(tree), reading.allowed);
         let has_template = kind.is_some();
         let kind = kind.unwrap_or_else(|| WorkloadKind::Custom(identity.kind.into()));
-        let (workload, mut remarks) = read_workload(tree, &kind, namespace).map_err(at)?;
-        let as_remark = |fault: Problem| Remark::new(Code::InvalidField, fault.field.clone(), fault.to_string());
+        let (workload, mut remarks) = read_workload(tree, &kind, reading.namespace)?;
         if let Some(fault) = identity.kind_fault(tree) {
             // With no kind to go by, other faults would be guesses.
-            remarks = vec![as_remark(fault)];
+            remarks = vec![Remark::of(Code::InvalidField, &fault)];
         } else if let Some(fault) = identity.version_fault(&kind).or_else(|| identity.missing_field(&kind)) {
-            remarks.insert(0, as_remark(fault));
+            remarks.insert(0, Remark::of(Code::InvalidField, &fault));
         }
         let name = tree.text_at(&["metadata", "name"]).filter(|name| !name.is_empty());
         let stored_as = name.map(|_| format!("{}/{}", identity.group().unwrap_or(""), workload.id()));
         // Silencing a stray field says that it is meant, as a newer Kubernetes' field would be.
-        let fault_count = remarks.len();
-        remarks.retain(|remark| {
-            has_template
-                && !(matches!(remark.code, Code::UnknownField | Code::MisplacedField) && allowed.has(remark.code))
-        });
-        let has_meant_strays = remarks.len() < fault_count;
-        let mut entry = self.new_entry(workload, shared_tree, allowed);
-        if is_custom {
+        let is_meant = |code: Code| matches!(code, Code::UnknownField | Code::MisplacedField) && allowed.has(code);
+        let has_meant_strays = remarks.extract_if(.., |remark| !has_template || is_meant(remark.code)).count() > 0;
+        let mut entry = Entry::new(workload, &self.objects, allowed.clone());
+        if is_custom(identity, tree) {
             entry.not_checked = custom::outer_fields(identity, tree, &entry.workload);
         }
-        let repeated_keys = document.repeated_keys.clone();
-        self.entries.push(Entry {
-            remarks,
-            stored_as,
-            unread_fields,
-            has_template,
-            has_meant_strays,
-            repeated_keys,
-            ..entry
-        });
-        Ok(())
-    }
-
-    /// For the object that was added last.
-    fn new_entry(&self, workload: Workload, tree: Arc<Tree>, allowed: Allowed) -> Entry {
-        let position = self.objects.len() - 1;
-        let given = &self.objects[position];
-        let runs_to_its_end = matches!(workload.kind, WorkloadKind::Pod | WorkloadKind::Job);
-        Entry {
-            workload,
-            tree,
-            given: position,
-            hook: given.hook.clone().filter(|_| runs_to_its_end),
-            is_recreated: given.is_recreated,
-            remarks: Vec::new(),
-            stored_as: None,
-            repeats: None,
-            notes: Vec::new(),
-            unread_fields: None,
-            not_checked: Vec::new(),
-            has_meant_strays: false,
-            stored: None,
-            is_accepted: false,
-            answered_by: Vec::new(),
-            has_template: true,
-            source: Arc::clone(&given.source),
-            made_from: None,
-            allowed,
-            repeated_keys: Vec::new(),
-        }
+        Ok(Entry { remarks, stored_as, has_template, has_meant_strays, ..entry })
     }
 
     fn add_groups(
         &mut self,
         resource: Arc<Document>,
         groups: Vec<PodGroup>,
-        source: &Arc<SourceMap>,
-        namespace: &str,
-        allowed: &Allowed,
+        reading: Reading<'_>,
     ) -> Result<(), InputError> {
+        let Reading { source, namespace, allowed } = reading;
         let Some(identity) = Identity::of(&resource) else { return Ok(()) };
         let read: Vec<&Tree> = groups.iter().flat_map(|group| group.sources(&resource.tree)).collect();
         let (mut elsewhere, has_siblings) = (custom::unread_fields(&resource.tree, &read), groups.len() > 1);
@@ -297,20 +254,17 @@ impl Submission {
                 custom::read_group(identity, &group, namespace).map_err(too_large)?;
             let stored_as =
                 is_named.then(|| format!("{}/{}/{position}", identity.group().unwrap_or(""), workload.id()));
-            let mut entry = self.new_entry(workload, Arc::new(group.tree.clone()), allowed.clone());
+            let mut entry = Entry::new(workload, &self.objects, allowed.clone());
+            entry.tree = Arc::new(group.tree.clone());
             entry.not_checked = custom::outer_fields(identity, &resource.tree, &entry.workload);
+            let source =
+                Source { resource: Arc::clone(&resource), position, group, has_siblings, inherited: Vec::new() };
             self.entries.push(Entry {
                 stored_as,
                 remarks: faults,
                 unread_fields: not_checked.or_else(|| elsewhere.take()),
                 has_template: is_usable,
-                made_from: Some(Source {
-                    resource: Arc::clone(&resource),
-                    position,
-                    group,
-                    has_siblings,
-                    inherited: Vec::new(),
-                }),
+                made_from: Some(source),
                 repeated_keys: if position == 0 { resource.repeated_keys.clone() } else { Vec::new() },
                 ..entry
             });

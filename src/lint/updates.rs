@@ -87,7 +87,7 @@ pub fn drop_owned(entries: &mut Vec<Entry>) -> u32 {
 /// Refuses a change to a field that is fixed once the workload is in `cluster`, or says why that cannot be told.
 pub fn check_fixed_fields(cluster: &Cluster, entry: &Entry) -> Result<Option<NotChecked>, Remark> {
     let workload = &entry.workload;
-    let deployed = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
+    let deployed = cluster.stored(workload);
     // A dry run has judged it against the cluster's own copy.
     if entry.is_recreated || (entry.is_accepted && deployed.is_none_or(|deployed| !deployed.is_submitted)) {
         return Ok(None);
@@ -173,7 +173,7 @@ fn check_selector(cluster: &Cluster, workload: &Workload) -> Result<Option<NotCh
     if !workload.kind.has_fixed_selector() {
         return Ok(None);
     }
-    let deployed = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
+    let deployed = cluster.stored(workload);
     let (Some(selector), Some(deployed)) = (&workload.selector, deployed) else { return Ok(None) };
     let labels = &deployed.template.labels;
     match &deployed.selector {

@@ -5,7 +5,9 @@ use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Document, SyntaxError, Tree, diagnose, for_each_document};
+use super::Tree;
+use super::{Document, SyntaxError, diagnose, for_each_document};
+use crate::model::Problem;
 
 /// A file's text, or text that arrived some other way, with the name to report it under.
 #[derive(Clone, Debug)]
@@ -70,6 +72,11 @@ impl Input {
             let (line, message) = diagnose(&self.text).unwrap_or((error.line, error.message));
             self.error(Some(line), message)
         })
+    }
+
+    /// At the line of `tree` that has the field at fault.
+    pub fn error_in(&self, tree: &Tree, problem: &Problem) -> InputError {
+        self.error(Some(tree.line_of(&problem.field)), problem.to_string())
     }
 
     pub fn error(&self, line: Option<u32>, message: impl Into<String>) -> InputError {

@@ -413,6 +413,14 @@ impl Pod {
         self.node.is_some() && !self.is_terminating
     }
 
+    pub fn is_daemon(&self) -> bool {
+        self.is_owned_by("DaemonSet")
+    }
+
+    pub fn is_stateful(&self) -> bool {
+        self.is_owned_by("StatefulSet")
+    }
+
     pub fn is_owned_by(&self, kind: &str) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
     }

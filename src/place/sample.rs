@@ -18,7 +18,7 @@ impl Sample {
         let among = if selected.is_empty() { nodes.all() } else { selected };
         let count = among.len();
         if count <= 2 * SIZE {
-            return Self { slots: nodes.first_by_name(among, usize::MAX), is_partial: false };
+            return Self { slots: nodes.by_name(among), is_partial: false };
         }
         let strided = nodes.in_name_order().iter().copied().step_by(count / SIZE).filter(|&slot| among.contains(slot));
         let mut slots: Vec<Slot> = nodes.first_by_name(among, 1).into_iter().chain(strided).collect();

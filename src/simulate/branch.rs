@@ -201,7 +201,7 @@ impl<'a> Branch<'a> {
     /// Their pods must have been taken out.
     pub fn delete_nodes(&mut self, slots: &SlotSet) {
         self.cache = FitCache::default();
-        let names = Vec::from_iter(slots.iter().map(|slot| self.cluster.nodes().node(slot).name.clone()));
+        let names = Vec::from_iter(slots.iter().map(|slot| self.cluster.nodes().name(slot).clone()));
         let mut edit = self.cluster.edit();
         for name in &names {
             edit.remove_node(name);

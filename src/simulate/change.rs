@@ -150,7 +150,7 @@ fn sync_daemon_sets(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     let may_have_some = match before.coverage(Kind::DaemonSet) {
         Coverage::Listed => false,
         Coverage::Forbidden => true,
-        _ => before.pods().iter().any(|pod| pod.is_owned_by(Kind::DaemonSet.as_str())),
+        _ => before.pods().iter().any(|pod| pod.is_daemon()),
     };
     if may_have_some {
         replay.doubts.push(Doubt::DaemonSetsUnknown);
@@ -180,8 +180,7 @@ fn sync_daemon_set<'a>(replay: &mut Replay<'a>, workload: &'a Workload) -> Resul
         refused.remove(slot);
         pending.extend((member.phase == Phase::Pending).then_some(slot));
     }
-    let refused =
-        settled.refusals.first().map(|refusal| (refusal.problem.clone(), nodes.first_by_name(&refused, usize::MAX)));
+    let refused = settled.refusals.first().map(|refusal| (refusal.problem.clone(), nodes.by_name(&refused)));
     pending.sort_by_key(|&slot| nodes.rank(slot));
     // A plan goes on to ask the controller about all its nodes, and it makes these again.
     rollout.withdraw(branch, |member| !member.is_indexed());

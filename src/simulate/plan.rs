@@ -101,7 +101,7 @@ impl Managed {
         rollout.withdraw(branch, |member| member.phase == Phase::AwaitsDisk);
         // The replacement of an evicted pod comes from the ReplicaSet that is stored.
         for set in rollout.replica_sets() {
-            let stored = branch.cluster().catalog().workload(&set.namespace, &set.as_owner());
+            let stored = branch.cluster().stored(&set);
             if stored.is_none_or(|stored| stored.replicas != set.replicas) {
                 branch.put_object(Kind::ReplicaSet, &set.key(), Object::Workload(set.into()));
             }
@@ -157,7 +157,7 @@ impl<'a> Simulator<'a> {
         for index in stranded {
             let (pod, pending) = (replay.departures[index].pod, replay.hand_over(index));
             let has_failed = |job| jobs.failed_jobs.contains_key(&(pod.namespace.clone(), job));
-            if pod.is_owned_by(Kind::DaemonSet.as_str()) || pod.owner.clone().is_some_and(has_failed) {
+            if pod.is_daemon() || pod.owner.clone().is_some_and(has_failed) {
                 pending.iter().for_each(|member| release(&mut replay.after, member));
             } else if !managed.iter().any(|managed| managed.owns(before, pod)) {
                 unreplaced.push(Unreplaced { pod: Arc::new(pod.clone()), pending });

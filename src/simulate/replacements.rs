@@ -18,7 +18,6 @@ use super::workloads::job::Exit;
 use super::workloads::successor::{self, Successor};
 use super::workloads::{daemon_set, stateful_set};
 use crate::index::{Slot, SlotSet};
-use crate::kinds::Kind;
 use crate::model::{Key, Pod};
 
 use super::replay::Replay;
@@ -148,7 +147,7 @@ impl<'a> Replay<'a> {
         let turn = |pod: &Pod| self.after.order.rank_of(pod.owner.as_ref().map_or(&pod.name, |owner| &owner.name));
         batches.sort_by_key(|&(pod, _)| (Reverse(pod.priority()), turn(pod), &pod.namespace, &pod.owner));
         for owned in batches.chunk_by_mut(|(a, _), (b, _)| (&a.owner, &a.namespace) == (&b.owner, &b.namespace)) {
-            if owned[0].0.is_owned_by(Kind::StatefulSet.as_str()) {
+            if owned[0].0.is_stateful() {
                 owned.sort_by_cached_key(|(pod, _)| stateful_set::ordinal(&pod.name));
             }
         }
@@ -187,7 +186,7 @@ impl<'a> Replay<'a> {
                 }
                 continue;
             }
-            let nodes = if old.is_owned_by(Kind::DaemonSet.as_str()) { Nodes::Pinned } else { Nodes::Any };
+            let nodes = if old.is_daemon() { Nodes::Pinned } else { Nodes::Any };
             let requests = departures.iter().map(|&index| self.request(index, nodes)).collect();
             let watched = Some(self.changed.clone());
             let batch =
@@ -237,11 +236,10 @@ impl<'a> Replay<'a> {
                 Some(Wait::Possible(doubt)) => self.take_doubts(vec![doubt], Vec::new()),
                 _ => doubt.clone(),
             };
-            let is_pinned = old.is_owned_by(Kind::DaemonSet.as_str());
+            let is_pinned = old.is_daemon();
             match (member.slot, member.phase, &attachment) {
                 (None, ..) => {
-                    let pin =
-                        member.request.node.filter(|_| is_pinned).map(|slot| &self.before.nodes().node(slot).name);
+                    let pin = member.request.node.filter(|_| is_pinned).map(|slot| self.before.nodes().name(slot));
                     let pinned_fit = pin.map(|node| self.after.fit(daemon_set::pinned(fit.pod(), Some(node))));
                     if no_node.is_none() || pinned_fit.is_some() {
                         no_node = Some(self.no_node(pinned_fit.as_ref().unwrap_or(&fit)));

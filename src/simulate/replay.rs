@@ -169,7 +169,7 @@ impl<'a> Replay<'a> {
 
     pub fn depart(&mut self, mut departure: Departure<'a>, exit: Exit) {
         // A StatefulSet needs the name, which stays taken.
-        if exit == Exit::Abandoned && departure.pod.is_owned_by(Kind::StatefulSet.as_str()) {
+        if exit == Exit::Abandoned && departure.pod.is_stateful() {
             departure.strand(Stranded::Terminating(None), false);
         }
         match self.jobs.record(self.before, departure.pod, exit) {

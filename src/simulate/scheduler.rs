@@ -168,7 +168,7 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         let bound = Arc::new(Pod {
             name,
             origin: request.origin.clone().unwrap_or_else(|| pod.origin.clone()),
-            node: Some(self.branch.cluster().nodes().node(slot).name.clone()),
+            node: Some(self.branch.cluster().nodes().name(slot).clone()),
             has_started,
             is_ready: has_started,
             written: None,

@@ -55,7 +55,7 @@ fn bind_pinned(branch: &mut Branch<'_>, batch: &Batch, requests: &[PodRequest]) 
     }
     let mut all = bind(branch, pinned(pod, None), batch, &[])?;
     for request in requests {
-        let node = request.node.map(|slot| branch.cluster().nodes().node(slot).name.clone());
+        let node = request.node.map(|slot| branch.cluster().nodes().name(slot).clone());
         let one = bind(branch, pinned(pod, node.as_deref()), batch, std::slice::from_ref(request))?;
         all.choices.extend(one.choices.into_iter().map(|(_, feasible)| (all.members.len(), feasible)));
         all.members.extend(one.members);

@@ -106,8 +106,7 @@ impl Loader<'_> {
     }
 
     fn add_header(&mut self, input: &Input, header: &Tree) -> Result<(), InputError> {
-        let holdings = snapshot::holdings(header)
-            .map_err(|problem| input.error(Some(header.line_of(&problem.field)), problem.to_string()))?;
+        let holdings = snapshot::holdings(header).map_err(|problem| input.error_in(header, &problem))?;
         snapshot::add_capabilities(header, &mut self.capabilities);
         for holding in holdings {
             if self.kinds.contains(&holding.kind) {
@@ -136,8 +135,7 @@ impl Loader<'_> {
             return Ok(());
         }
         if is_status_body(tree) {
-            let config_map = status_config_map(tree)
-                .map_err(|problem| input.error(Some(tree.line_of(&problem.field)), problem.to_string()))?;
+            let config_map = status_config_map(tree).map_err(|problem| input.error_in(tree, &problem))?;
             return if self.kinds.contains(&Kind::ConfigMap) {
                 self.add_object(input, Kind::ConfigMap, &config_map)
             } else {
@@ -158,7 +156,7 @@ impl Loader<'_> {
         let Some(kind) = identity.cluster_kind() else {
             discovery::note_object(&mut self.capabilities, identity, tree);
             let Some(problem) = identity.doubt(tree) else { return Ok(()) };
-            return Err(input.error(Some(tree.line_of(&problem.field)), problem.to_string()));
+            return Err(input.error_in(tree, &problem));
         };
         if self.kinds.contains(&kind)
             && let Err(fault) = self.add_object(input, kind, tree)

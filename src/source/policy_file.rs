@@ -34,10 +34,7 @@ pub fn parse(input: &Input) -> Result<Policy, InputError> {
     }
     let tree: &Tree = &document.tree;
     let (policy, problems) = read_with(tree, policy);
-    problems
-        .into_iter()
-        .next()
-        .map_or(Ok(policy), |problem| Err(input.error(Some(tree.line_of(&problem.field)), problem.to_string())))
+    problems.into_iter().next().map_or(Ok(policy), |problem| Err(input.error_in(tree, &problem)))
 }
 
 fn policy(root: Field<'_>) -> Policy {

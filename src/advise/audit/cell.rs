@@ -96,7 +96,7 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
             slots = branch.cluster().nodes().set_of(slot);
         }
         let fit = branch.fit(Arc::clone(&audited.next.pod));
-        let members = branch.cluster().nodes().first_by_name(&slots, usize::MAX);
+        let members = branch.cluster().nodes().by_name(&slots);
         let causes = fit.causes_of_each(branch.cluster(), &members);
         let is_full = |causes: &Vec<Cause>| causes.iter().any(|cause| matches!(cause, Cause::NodeResourcesFit(_)));
         let full = members.iter().zip(&causes).filter(|(_, causes)| is_full(causes)).map(|(slot, _)| *slot);

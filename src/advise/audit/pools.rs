@@ -65,7 +65,7 @@ fn reserving_taints(node: &Node) -> impl Iterator<Item = &Taint> {
 }
 
 fn names(nodes: &NodeIndex, slots: &SlotSet) -> String {
-    listing(nodes.first_by_name(slots, usize::MAX).into_iter().map(|slot| &nodes.node(slot).name), 3)
+    listing(nodes.by_name(slots).into_iter().map(|slot| nodes.name(slot)), 3)
 }
 
 fn untainted_members(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet) -> Option<(Code, String)> {
@@ -91,7 +91,7 @@ fn untainted_members(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet) -> Opti
 /// Whether a pool's tainted nodes let in nobody, or workloads that are not meant for them.
 fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, usage: &PoolUsage) -> Option<(Code, String)> {
     let tainted = pool.slots.intersection(reserved);
-    let slots = nodes.first_by_name(&tainted, usize::MAX);
+    let slots = nodes.by_name(&tainted);
     let taints: BTreeSet<&Taint> = slots.iter().flat_map(|&slot| reserving_taints(nodes.node(slot))).collect();
     let is_tolerated = |taint: &Taint| usage.reaches.values().any(|reach| reach.steering.tolerates(taint));
     if let Some(taint) = taints.iter().find(|taint| !is_tolerated(taint)) {
@@ -140,7 +140,7 @@ fn missing_labels(nodes: &NodeIndex, pool: &Pool, is_selected: impl Fn(&str) -> 
 
 /// A node that has lost the very label which names its pool is known by the stem of its name.
 fn missing_pool_labels(nodes: &NodeIndex, pools: &Pools) -> Vec<Finding> {
-    let stem = |slot| nodes.node(slot).name.rsplit_once('-').map(|(stem, _)| stem);
+    let stem = |slot| nodes.name(slot).rsplit_once('-').map(|(stem, _)| stem);
     let mut pools_by_stem: BTreeMap<&str, BTreeMap<usize, &Node>> = BTreeMap::new();
     let (labelled, unlabelled): (Vec<_>, Vec<_>) =
         nodes.in_name_order().iter().partition(|&&slot| pools.all[pools.index_of(slot)].is_labelled);

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::diagnose::{Code, Finding};
 use crate::index::{Cluster, Slot};
-use crate::kinds::Kind;
 use crate::model::well_known::{DO_NOT_DISRUPT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
 use crate::model::words::{count, listing};
 use crate::model::{Name, Pod};
@@ -30,7 +29,7 @@ pub(super) fn findings(cluster: &Cluster, known: &KnownPools) -> Vec<Finding> {
         };
         let mut keep = |slot: Slot, cause: String, pod: Option<&Pod>| {
             let entry = kept.entry((known.name(id), cause)).or_default();
-            entry.nodes.insert(cluster.nodes().node(slot).name.clone());
+            entry.nodes.insert(cluster.nodes().name(slot).clone());
             entry.workloads.extend(pod.map(|pod| cluster.top_owner(pod).id(&pod.namespace)));
         };
         let annotation = if is_karpenter { DO_NOT_DISRUPT } else { SCALE_DOWN_DISABLED };
@@ -62,7 +61,7 @@ fn why_kept(pod: &Pod, is_karpenter: bool, budgets: &mut Budgets) -> Option<Stri
     if is_karpenter && protection.do_not_disrupt {
         return Some(format!("a pod is annotated {DO_NOT_DISRUPT}"));
     }
-    if pod.is_owned_by(Kind::DaemonSet.as_str()) {
+    if pod.is_daemon() {
         return None;
     }
     if !is_karpenter && protection.safe_to_evict == Some(false) {

@@ -133,7 +133,7 @@ fn concentration(
         [ZONE, BETA_ZONE].into_iter().find_map(|key| nodes.label(key).filter(|column| column.value_count() > 1));
     let only_node = |slots: &SlotSet| {
         let mut slots = slots.iter();
-        slots.next().filter(|_| slots.next().is_none() && nodes.len() > 1).map(|slot| &nodes.node(slot).name)
+        slots.next().filter(|_| slots.next().is_none() && nodes.len() > 1).map(|slot| nodes.name(slot))
     };
     let only_zone = |slots: &SlotSet| {
         let first = slots.iter().next()?;
@@ -173,7 +173,7 @@ fn missed_pools(nodes: &NodeIndex, pools: &Pools, audited: &AuditedWorkload<'_>)
     node_rules::keep_selected(nodes, steering, &mut missed);
     let is_for_gpus = ["gpu", "nvidia", "dcgm"].iter().any(|word| audited.workload.owner.name.contains(word));
     let finding = |pool: &Pool| {
-        let mut slots = nodes.first_by_name(&pool.slots.intersection(&missed), usize::MAX);
+        let mut slots = nodes.by_name(&pool.slots.intersection(&missed));
         slots.retain(|&slot| !is_for_gpus || may_have_gpus(nodes.node(slot)));
         let mut taints = slots.iter().flat_map(|&slot| steering.blocking_taints(nodes.node(slot)));
         let taint = taints.find(|taint| taint_role(&taint.key).0 != TaintRole::Condition)?;

@@ -4,20 +4,22 @@ use serde_json::Value as Json;
 
 use super::draft::{Checked, Draft, Placement};
 use super::first_replica::FirstReplica;
-use super::preemption::WithoutPreemption;
+use super::preemption::Attempt;
 use super::scale_up::Scaled;
 use super::{daemon_set, remarks};
 use crate::admit::{Ground, Refusal};
 use crate::api::latest::WorkloadReport;
 use crate::diagnose::fix::{self, Evaluation, Subject, Untouchable};
 use crate::diagnose::reports::Detail;
-use crate::diagnose::{Autoscaler, Miss, Pools, Remark, Verdict, misses, pitfalls, reports, scores};
+use crate::diagnose::{Autoscaler, Pools, Remark, Verdict, misses, pitfalls, reports};
 use crate::index::SlotSet;
 use crate::lint::{self, Entry, Values, updates};
 use crate::manifest::Tree;
+use crate::model::NotChecked;
 use crate::model::{Rule, Workload};
+use crate::place::Fit;
 use crate::place::certainty::EarlierReplicas;
-use crate::place::{Policy, not_checked};
+use crate::place::not_checked;
 use crate::simulate::rollout::{Placed, place};
 use crate::simulate::{Branch, Cancelled, Scaling};
 
@@ -134,64 +136,26 @@ impl Checker<'_> {
     ) -> Result<(Verdict, Placed), Cancelled> {
         let (workload, before) = (&entry.workload, branches.branch.fork());
         let placed = place(&mut branches.branch, workload)?;
-        let cluster = branches.branch.cluster();
-        draft.not_checked.extend(placed.settled.not_checked.iter().cloned());
-        (draft.report.replicas, draft.report.placeable) = (placed.replicas, placed.placeable());
-        let has_nothing_to_place = placed.settled.slots.is_empty() && !placed.lacks_nodes;
-        let is_contested = !has_nothing_to_place
-            && branches.earlier.could_matter(cluster, &placed.next, &placed.settled.slots, !placed.lacks_nodes);
-        draft.report.placeable_exact = !placed.settled.depends_on_order && !is_contested;
-        branches.earlier.record(&placed.next, &placed.settled.slots, draft.report.placeable_exact);
-        if !draft.report.placeable_exact {
-            draft.add_order_dependence(&before, workload, &placed)?;
-        }
-        draft.add_attachment(cluster, &placed);
-        draft.remarks.extend(remarks::refusals(workload, &placed.settled.refusals));
-        draft.remarks.extend(remarks::injected(workload, &placed));
-        draft.remarks.extend(remarks::autoscaled(cluster, workload, &placed));
-
-        let has_extender = *before.policy != Policy::default()
-            || not_checked::extenders(cluster, first.fit.pod()).any(|own| own.scores);
-        draft.remarks.extend(
-            scores::outvoted_replicas(cluster.nodes(), &placed.settled.outvoted, placed.replicas)
-                .filter(|_| !has_extender),
-        );
-        if placed.is_complete() || !has_nothing_to_place {
-            WithoutPreemption { workload, first, before: &before, after: &branches.branch, placed: &placed }
-                .follow(&mut branches.with_preemption, draft)?;
+        let attempt = Attempt { workload, first, before: &before, after: &branches.branch, placed: &placed };
+        draft.add_placement(&attempt, &mut branches.earlier)?;
+        let needs_room = placed.is_complete() || !placed.has_nothing_to_place();
+        if needs_room {
+            attempt.follow(&mut branches.with_preemption, draft)?;
         }
         let could_not_scale_up =
             placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.rollout.deployed.is_idle;
         let is_short = placed.lacks_nodes || could_not_scale_up;
         let scaled = match (&branches.scaled, self.scaling) {
-            (Some(scaled), _) if placed.is_complete() || !has_nothing_to_place => Some(scaled.fork()),
+            (Some(scaled), _) if needs_room => Some(scaled.fork()),
             (None, Some(scaling)) if is_short => Some(before.with_scaling(Some(scaling.clone()))),
             _ => None,
         };
         let scaled = scaled.map(|start| Scaled::new(start, workload, could_not_scale_up)).transpose()?;
         if is_short {
-            let now = Evaluation {
-                cluster: cluster.clone(),
-                next: placed.next.clone(),
-                feasible: first.fit.feasible(),
-                placeable: placed.placeable(),
-            };
-            let misses = self.diagnose(workload, &before, &placed, &now, draft)?;
-            if let Some(scaled) = &scaled {
-                scaled.report(workload, draft)?;
-            }
-            self.with_subject(entry, &before, placed.replicas, |subject| {
-                // A workload that only waits for its nodes needs no long search for another way.
-                let is_served = scaled.as_ref().is_some_and(|own| own.placed.is_complete());
-                draft.report.fixes =
-                    fix::fixes(subject, &now, &misses[..if is_served { misses.len().min(1) } else { misses.len() }]);
-                if let Some((scaled, report)) = scaled.as_ref().zip(draft.report.scale_up.as_mut()) {
-                    report.fixes = scaled.fixes(entry, subject);
-                }
-            });
-            before.go_on()?;
+            self.diagnose(entry, &attempt, scaled.as_ref(), draft)?;
         } else {
-            draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance, workload, &placed, &[])?;
+            draft.report.daemon_set =
+                daemon_set::coverage(attempt.after.cluster(), before.allowance, workload, &placed, &[])?;
         }
         if let Some(scaled) = scaled.filter(|_| !could_not_scale_up) {
             branches.scaled = Some(scaled.after);
@@ -207,30 +171,7 @@ impl Checker<'_> {
                 draft.report.fixes.extend(fix::pod_security(subject, workload, first.fit.pod()));
             });
         }
-        // The flavor that Kueue chooses may add the toleration.
-        let is_queued = draft.not_checked.iter().any(|entry| entry.rule == Rule::Queue);
-        let may_be_let_in = is_queued && !first.fit.selected().without(first.fit.tolerated()).is_empty();
-        let may_render_otherwise = draft.not_checked.iter().any(|entry| entry.rule == Rule::Unrendered);
-        // The first pod of an affinity needs no other, if it matches the term itself.
-        let may_match_itself =
-            !workload.template.spec.affinity.is_empty() && lint::unknown_own_label(workload).is_some();
-        if placed.lacks_nodes && (may_be_let_in || may_render_otherwise || may_match_itself) {
-            return Ok((Verdict::Unknown, placed));
-        }
-        let verdict = if placed.placeable() > 0 {
-            Verdict::Partial
-        } else if placed.settled.slots.is_empty()
-            && !placed.lacks_nodes
-            && placed
-                .settled
-                .refusals
-                .iter()
-                .any(|refusal| !matches!(refusal.ground, Ground::EphemeralClaim | Ground::Kubelet))
-        {
-            Verdict::Invalid
-        } else {
-            Verdict::Unschedulable
-        };
+        let verdict = verdict_of_shortfall(workload, &first.fit, &placed, &draft.not_checked);
         // No new pod is made, so the old ones keep their room.
         if verdict == Verdict::Invalid {
             branches.branch = before;
@@ -238,16 +179,17 @@ impl Checker<'_> {
         Ok((verdict, placed))
     }
 
-    /// Fills in why the next replica has no node.
+    /// Fills in why the next replica has no node, and what would give it one.
     fn diagnose(
         &self,
-        workload: &Workload,
-        before: &Branch<'_>,
-        placed: &Placed,
-        now: &Evaluation,
+        entry: &Entry,
+        attempt: &Attempt<'_, '_>,
+        scaled: Option<&Scaled<'_>>,
         draft: &mut Draft,
-    ) -> Result<Vec<Miss>, Cancelled> {
-        let cluster = &now.cluster;
+    ) -> Result<(), Cancelled> {
+        let Attempt { workload, first, before, after, placed } = *attempt;
+        let (cluster, next, feasible) = (after.cluster(), placed.next.clone(), first.fit.feasible());
+        let now = Evaluation { cluster: cluster.clone(), next, feasible, placeable: placed.placeable() };
         draft.not_checked.extend(not_checked::of_refusal(cluster, &now.next));
         let dead_claims = pitfalls::claims_that_never_bind(cluster, &now.next);
         let unserved = placed.daemon.as_ref().map(|daemon| &daemon.pending).filter(|pending| !pending.is_empty());
@@ -262,7 +204,19 @@ impl Checker<'_> {
         draft.report.pools = reports::closed_pools(cluster, &now.next, self.pools, &misses, before.allowance)?;
         draft.report.daemon_set = daemon_set::coverage(cluster, before.allowance, workload, placed, &misses)?;
         draft.remarks.extend(self.values.not_received(workload, &misses));
-        Ok(misses)
+        if let Some(scaled) = scaled {
+            scaled.report(workload, draft)?;
+        }
+        self.with_subject(entry, before, placed.replicas, |subject| {
+            // A workload that only waits for its nodes needs no long search for another way.
+            let is_served = scaled.is_some_and(|scaled| scaled.placed.is_complete());
+            draft.report.fixes =
+                fix::fixes(subject, &now, &misses[..if is_served { misses.len().min(1) } else { misses.len() }]);
+            if let Some((scaled, report)) = scaled.zip(draft.report.scale_up.as_mut()) {
+                report.fixes = scaled.fixes(entry, subject);
+            }
+        });
+        before.go_on()
     }
 
     /// Lends `entry` as something to fix.
@@ -296,5 +250,24 @@ impl Checker<'_> {
             evaluate: &evaluate,
         };
         visit(&subject);
+    }
+}
+
+/// For a workload that lacks some of its replicas.
+fn verdict_of_shortfall(workload: &Workload, first: &Fit, placed: &Placed, not_checked: &[NotChecked]) -> Verdict {
+    let is_unchecked = |rule: Rule| not_checked.iter().any(|entry| entry.rule == rule);
+    // The flavor that Kueue chooses may add the toleration.
+    let may_be_let_in = is_unchecked(Rule::Queue) && !first.selected().without(first.tolerated()).is_empty();
+    // The first pod of an affinity needs no other, if it matches the term itself.
+    let may_match_itself = !workload.template.spec.affinity.is_empty() && lint::unknown_own_label(workload).is_some();
+    let is_about_pod = |refusal: &Refusal| !matches!(refusal.ground, Ground::EphemeralClaim | Ground::Kubelet);
+    if placed.lacks_nodes && (may_be_let_in || is_unchecked(Rule::Unrendered) || may_match_itself) {
+        Verdict::Unknown
+    } else if placed.placeable() > 0 {
+        Verdict::Partial
+    } else if placed.has_nothing_to_place() && placed.settled.refusals.iter().any(is_about_pod) {
+        Verdict::Invalid
+    } else {
+        Verdict::Unschedulable
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn coverage(
     let groups =
         |fit: &Fit, slots: &SlotSet| node_groups(cluster, fit, &misses(cluster, fit, slots, allowance)?, allowance);
     Ok(Some(DaemonCoverage {
-        covered: names(cluster, &nodes.first_by_name(&wanted.without(unserved).without(refused), usize::MAX)),
+        covered: names(cluster, &nodes.by_name(&wanted.without(unserved).without(refused))),
         skipped: [groups(&controller, &skipped)?, groups(&placed.next, &skipped.intersection(&controller.feasible()))?]
             .concat(),
         pending: if unserved.is_empty() { Vec::new() } else { node_groups(cluster, &placed.next, pending, allowance)? },

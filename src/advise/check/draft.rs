@@ -1,11 +1,16 @@
 //! The report on one workload, as it is being made.
 
+use super::preemption::Attempt;
+use super::remarks;
 use crate::api::latest::WorkloadReport;
+use crate::diagnose::scores;
 use crate::diagnose::{Code, Remark, Severity, Verdict, limits, reports};
 use crate::index::Cluster;
 use crate::lint::Entry;
 use crate::model::words::count;
 use crate::model::{NotChecked, Rule, Workload};
+use crate::place::certainty::EarlierReplicas;
+use crate::place::{Policy, not_checked};
 use crate::simulate::rollout::{Placed, place};
 use crate::simulate::{Attachment, Branch, Cancelled, Order, Phase};
 
@@ -31,8 +36,32 @@ pub(super) struct Checked {
 }
 
 impl Draft {
+    /// All that placing the replicas shows, on the nodes that there are and with nobody evicted.
+    pub fn add_placement(&mut self, attempt: &Attempt<'_, '_>, earlier: &mut EarlierReplicas) -> Result<(), Cancelled> {
+        let Attempt { workload, first, before, after, placed } = *attempt;
+        let (cluster, settled) = (after.cluster(), &placed.settled);
+        self.not_checked.extend(settled.not_checked.iter().cloned());
+        (self.report.replicas, self.report.placeable) = (placed.replicas, placed.placeable());
+        let is_contested = !placed.has_nothing_to_place()
+            && earlier.could_matter(cluster, &placed.next, &settled.slots, !placed.lacks_nodes);
+        self.report.placeable_exact = !settled.depends_on_order && !is_contested;
+        earlier.record(&placed.next, &settled.slots, self.report.placeable_exact);
+        if !self.report.placeable_exact {
+            self.add_order_dependence(before, workload, placed)?;
+        }
+        self.add_attachment(cluster, placed);
+        self.remarks.extend(remarks::refusals(workload, &settled.refusals));
+        self.remarks.extend(remarks::injected(workload, placed));
+        self.remarks.extend(remarks::autoscaled(cluster, workload, placed));
+        let has_scoring_extender = not_checked::extenders(cluster, first.fit.pod()).any(|extender| extender.scores);
+        if *before.policy == Policy::default() && !has_scoring_extender {
+            self.remarks.extend(scores::outvoted_replicas(cluster.nodes(), &settled.outvoted, placed.replicas));
+        }
+        Ok(())
+    }
+
     /// Tries the two most lopsided orders. If one of them strands replicas, "fits" would be a guess.
-    pub fn add_order_dependence(
+    fn add_order_dependence(
         &mut self,
         before: &Branch<'_>,
         workload: &Workload,

@@ -13,8 +13,8 @@ use crate::simulate::rollout::{Placed, place};
 use crate::simulate::workloads::daemon_set;
 use crate::simulate::{Branch, Cancelled};
 
-/// One workload, placed with nobody evicted.
-pub(super) struct WithoutPreemption<'r, 'a> {
+/// One workload, placed on the nodes that there are and with nobody evicted.
+pub(super) struct Attempt<'r, 'a> {
     pub workload: &'r Workload,
     pub first: &'r FirstReplica<'r>,
     pub before: &'r Branch<'a>,
@@ -22,7 +22,7 @@ pub(super) struct WithoutPreemption<'r, 'a> {
     pub placed: &'r Placed,
 }
 
-impl<'a> WithoutPreemption<'_, 'a> {
+impl<'a> Attempt<'_, 'a> {
     /// `with_preemption` is the second branch, once there is one.
     pub fn follow(&self, with_preemption: &mut Option<Branch<'a>>, draft: &mut Draft) -> Result<(), Cancelled> {
         let Self { workload, before, after, placed, .. } = *self;

@@ -15,7 +15,7 @@ use crate::diagnose::{
     scores,
 };
 use crate::index::{Cluster, Slot};
-use crate::kinds::{self, Kind};
+use crate::kinds::{self};
 use crate::manifest::Tree;
 use crate::model::words::{count, listing};
 use crate::model::{NotChecked, Pod, Rule, WorkloadKind};
@@ -133,7 +133,7 @@ impl Explainer<'_> {
     fn remedies(&self, fit: &Fit) -> Vec<Remark> {
         let cluster = self.branch.cluster();
         let mut remarks = pitfalls::claims_that_never_bind(cluster, fit);
-        if fit.pod().is_owned_by(Kind::DaemonSet.as_str()) {
+        if fit.pod().is_daemon() {
             remarks.extend(pitfalls::needs_priority(cluster, fit, cluster.nodes().all()));
         } else if remarks.is_empty() && self.scaling.is_none() {
             remarks.extend(self.autoscaler.remark(cluster, fit));

@@ -211,7 +211,7 @@ impl<'a> Batch<'a> {
         answer.result.best_nodes = reports::names(self.cluster, &nodes.first_by_name(&scoring.winners(), self.limit));
         for slot in scoring.best(nodes, self.limit) {
             answer.result.nodes.push(latest::ScoredNode {
-                name: nodes.node(slot).name.to_string(),
+                name: nodes.name(slot).to_string(),
                 score: ranking.scores(slot).total(),
                 scores: scores::by_plugin(&scoring, slot),
                 total: scoring.total(slot),

@@ -65,7 +65,7 @@ pub(super) fn choose_nodes(nodes: &NodeIndex, request: &WhatIfRequest) -> Result
                     hint.map(|hint| format!(": {hint}")).unwrap_or_default()
                 );
             }
-            nodes.first_by_name(&slots, usize::MAX)
+            nodes.by_name(&slots)
         }
         (names, "", false) => {
             let mut seen = foldhash::HashSet::default();
@@ -80,7 +80,7 @@ pub(super) fn choose_nodes(nodes: &NodeIndex, request: &WhatIfRequest) -> Result
 
 pub(super) fn named(nodes: &NodeIndex, name: &str) -> Result<Slot, Error> {
     nodes.slot_of(name).ok_or_else(|| {
-        let names = nodes.in_name_order().iter().map(|&slot| &nodes.node(slot).name);
+        let names = nodes.in_name_order().iter().map(|&slot| nodes.name(slot));
         let closest =
             names.filter(|real| near_miss::resembles(name, real)).min_by_key(|real| strsim::osa_distance(name, real));
         Error::NotFound(format!(

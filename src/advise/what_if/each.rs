@@ -81,7 +81,7 @@ fn groups(nodes: &NodeIndex, slots: &[Slot], unit: Each) -> Result<BTreeMap<Stri
         let name = match &pools {
             Some(pools) => &pools.all[pools.index_of(slot)].name,
             None if unit == Each::Zone => zone(slot).unwrap_or("(no zone)"),
-            None => &nodes.node(slot).name,
+            None => nodes.name(slot),
         };
         groups.entry(name.to_owned()).or_default().push(slot);
     }

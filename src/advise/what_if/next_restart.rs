@@ -44,7 +44,7 @@ pub(super) fn findings(
         }
     }
     if !entrants.is_empty() {
-        let nodes = listing(reports::names(cluster, &old.first_by_name(&entered, usize::MAX)), 3);
+        let nodes = listing(reports::names(cluster, &old.by_name(&entered)), 3);
         let message =
             format!("{} could now enter {nodes}: {}", count(entrants.len(), "more workload"), listing(entrants, 20));
         findings.push(Code::PoolOpened.about("", message));

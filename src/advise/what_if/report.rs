@@ -39,11 +39,7 @@ pub(super) fn report(
     let mut arriving = Vec::new();
     for (pod, slot) in carried.iter().filter_map(|departure| Some((departure.pod, departure.to()?))) {
         shifts.push(Shift::new(&pod.namespace, before.top_owner(pod), 1));
-        arriving.push(affected(
-            pod,
-            Some(&before.nodes().node(slot).name),
-            "its replacement had no node, and can now run",
-        ));
+        arriving.push(affected(pod, Some(before.nodes().name(slot)), "its replacement had no node, and can now run"));
     }
     let evictions = evictions(before, departures, &mut shifts);
     let (workloads, mut findings) = workloads(before, &shifts, &evictions);
@@ -59,7 +55,7 @@ pub(super) fn report(
                 response.blocked.push(affected(pod, pod.node.as_ref(), words::blocker(blocker)));
             }
             Event::Arrives(pod, slot, arrival) => {
-                let mut entry = affected(pod, Some(&before.nodes().node(*slot).name), words::arrival(*arrival));
+                let mut entry = affected(pod, Some(before.nodes().name(*slot)), words::arrival(*arrival));
                 if let (Arrival::DaemonSet, Some(daemon_set)) = (arrival, pod.made_for()) {
                     entry.name = daemon_set.to_string();
                 }
@@ -143,7 +139,7 @@ fn eviction(cluster: &Cluster, departure: &Departure<'_>, reason: String) -> Evi
         outcome: outcome.into_str().to_owned(),
         reason,
         round: if let Reason::Drain { round: later @ 1.. } = departure.reason { Some(later + 1) } else { None },
-        to_node: departure.to().map(|slot| cluster.nodes().node(slot).name.as_str().to_owned()),
+        to_node: departure.to().map(|slot| cluster.nodes().name(slot).as_str().to_owned()),
         detail: fates::detail(cluster, departure),
         scale_up: None,
         not_checked: match &departure.fate {

@@ -85,7 +85,7 @@ pub(super) fn add_findings(
     event: &Event<'_>,
     findings: &mut Vec<Finding>,
 ) {
-    let name = |slot: &Slot| &cluster.nodes().node(*slot).name;
+    let name = |slot: &Slot| cluster.nodes().name(*slot);
     let node_id = |slot: &Slot| format!("Node/{}", name(slot));
     let names = |pods: &[&Pod]| listing(pods.iter().map(|pod| &pod.name), 3);
     findings.push(match event {
@@ -205,7 +205,7 @@ fn pace(pace: &Pace) -> Finding {
 }
 
 fn daemon_set(cluster: &Cluster, workload: &Workload, change: &DaemonSetChange) -> Vec<Finding> {
-    let nodes = |slots: &[Slot]| listing(slots.iter().map(|&slot| &cluster.nodes().node(slot).name), 5);
+    let nodes = |slots: &[Slot]| listing(slots.iter().map(|&slot| cluster.nodes().name(slot)), 5);
     let mut messages = Vec::new();
     if !change.removed.is_empty() {
         let pods = change.removed.iter().map(|pod| format!("{} from {}", pod.name, pod.node.as_deref().unwrap_or("")));

@@ -2,7 +2,6 @@
 
 use crate::admit::{self, Injected};
 use crate::index::Cluster;
-use crate::kinds::Kind;
 use crate::model::well_known::{TaintRole, is_accelerator, is_controller_label, taint_role};
 use crate::model::{LabelSelector, Node, Pod, Workload};
 
@@ -102,7 +101,7 @@ impl Untouchable {
                 .map(|(key, _)| key.clone())
                 .collect(),
             node_affinity: injected.adds_node_affinity(),
-            pin: pod.is_owned_by(Kind::DaemonSet.as_str()),
+            pin: pod.is_daemon(),
         }
     }
 

@@ -32,6 +32,10 @@ impl ScaleUpOutcome {
         word.parse().unwrap_or(Self::No)
     }
 
+    pub fn of(report: &Option<ScaleUp>) -> Option<Self> {
+        report.as_ref().map(|report| Self::parse(&report.outcome))
+    }
+
     pub fn of_answer(answer: &PoolAnswer) -> Self {
         answer.obstacle().map_or(Self::Yes, |obstacle| if obstacle.is_sure() { Self::No } else { Self::Unknown })
     }

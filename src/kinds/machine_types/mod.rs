@@ -24,7 +24,7 @@ pub fn read_machine_types(input: &Input) -> Result<Vec<Arc<MachineType>>, InputE
         }
         match read_strictly(&document.tree, listed_in) {
             Ok(listed) => types.extend(listed.into_iter().map(Arc::new)),
-            Err(problem) => fault = Some(input.error(Some(document.tree.line_of(&problem.field)), problem.to_string())),
+            Err(problem) => fault = Some(input.error_in(&document.tree, &problem)),
         }
     })?;
     if types.is_empty() {

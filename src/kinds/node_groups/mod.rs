@@ -27,7 +27,7 @@ pub fn read_pools(input: &Input, pools: &mut GivenPools) -> Result<(), InputErro
         }
         match add(&document.tree, pools) {
             Ok(is_any) => found |= is_any,
-            Err(problem) => fault = Some(input.error(Some(document.tree.line_of(&problem.field)), problem.to_string())),
+            Err(problem) => fault = Some(input.error_in(&document.tree, &problem)),
         }
     })?;
     match fault {

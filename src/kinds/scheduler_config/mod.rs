@@ -33,8 +33,7 @@ pub fn read_scheduler_config(input: &Input) -> Result<SchedulerConfig, InputErro
         return Err(input.error(Some(*line), format!("`{key}` is given twice")));
     }
     let tree = &document.tree;
-    read_strictly(tree, config)
-        .map_err(|problem: Problem| input.error(Some(tree.line_of(&problem.field)), problem.to_string()))
+    read_strictly(tree, config).map_err(|problem: Problem| input.error_in(tree, &problem))
 }
 
 fn config(root: Field<'_>) -> SchedulerConfig {

@@ -53,11 +53,11 @@ pub fn reach_of(nodes: &NodeIndex, volume: &PersistentVolume) -> SlotSet {
 pub fn ties(nodes: &NodeIndex, volume: &PersistentVolume) -> String {
     let terms = volume.node_affinity.iter().flatten().map(ToString::to_string);
     let ties = listing(terms.chain(volume.topology_labels().map(|(key, value)| format!("{key}={value}"))), 2);
-    let reached = nodes.first_by_name(&reach_of(nodes, volume), usize::MAX);
+    let reached = nodes.by_name(&reach_of(nodes, volume));
     if reached.is_empty() {
         return format!("{ties}, where there is no node");
     }
-    format!("{ties} ({})", listing(reached.iter().map(|&slot| &nodes.node(slot).name), 2))
+    format!("{ties} ({})", listing(reached.iter().map(|&slot| nodes.name(slot)), 2))
 }
 
 /// The nodes that VolumeZone refuses.

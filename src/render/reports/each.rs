@@ -52,9 +52,7 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
     page.gap();
     page.and_more(0, &groups, MOST_GROUPS, "cause");
     let is_helped = |case: &&Case| {
-        !case.survives
-            && case.blocked == 0
-            && case.scale_up.as_ref().is_some_and(|own| ScaleUpOutcome::parse(&own.outcome) == ScaleUpOutcome::Yes)
+        !case.survives && case.blocked == 0 && ScaleUpOutcome::of(&case.scale_up) == Some(ScaleUpOutcome::Yes)
     };
     let helped = report.cases.iter().filter(is_helped).count();
     if helped > 0 && !report.accepts_scale_up {

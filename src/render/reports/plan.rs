@@ -20,11 +20,8 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
     }
     if !report.workloads.is_empty() {
         page.gap();
-        page.table(
-            0,
-            &["WORKLOAD", "BEFORE", "LOWEST", "AFTER", ""],
-            page.some_of(&report.workloads, MOST_ROWS).iter().map(|own| workload_row(report, own)),
-        );
+        let rows = page.some_of(&report.workloads, MOST_ROWS).iter().map(|workload| workload_row(report, workload));
+        page.table(0, &["WORKLOAD", "BEFORE", "LOWEST", "AFTER", ""], rows);
         page.and_more(0, &report.workloads, MOST_ROWS, "workload");
     }
     if !report.moved_again.is_empty() {
@@ -33,11 +30,8 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
             vec![format!("{}/{}", pod.namespace, pod.name), pod.nodes.join(" > "), lines.join(", ")]
         };
         page.heading(Tone::Strong, "Moved more than once");
-        page.table(
-            2,
-            &["POD", "LIKELY NODES", "LINES"],
-            page.some_of(&report.moved_again, MOST_ROWS / 2).iter().map(row),
-        );
+        let shown = page.some_of(&report.moved_again, MOST_ROWS / 2);
+        page.table(2, &["POD", "LIKELY NODES", "LINES"], shown.iter().map(row));
         page.and_more(2, &report.moved_again, MOST_ROWS / 2, "pod");
     }
     findings::all(page, &report.findings);
@@ -76,9 +70,7 @@ fn steps(page: &mut Page, report: &PlanResponse) {
         page.badges(2, page.some_of(&shown, MOST_ROWS).iter().map(|step| super::timeline::step_tone(step)));
         page.and_more(0, &shown, MOST_ROWS, "step");
     }
-    if shown.len() < report.steps.len() {
-        page.left_out(0, report.steps.len() - shown.len(), "good step");
-    }
+    page.left_out(0, report.steps.len() - shown.len(), "good step");
 }
 
 /// Where room is short, only their warnings: the plan's own findings have the errors that last.
@@ -150,11 +142,6 @@ fn workload_row(report: &PlanResponse, workload: &PlanWorkload) -> Vec<String> {
         Some(line) if workload.lowest == 0 && workload.after > 0 => format!("may be down at line {line}"),
         _ => String::new(),
     };
-    vec![
-        id,
-        workload.before.to_string(),
-        workload.lowest.to_string(),
-        format!("{}{}", if workload.exact { "" } else { "~" }, workload.after),
-        remark,
-    ]
+    let after = format!("{}{}", if workload.exact { "" } else { "~" }, workload.after);
+    vec![id, workload.before.to_string(), workload.lowest.to_string(), after, remark]
 }

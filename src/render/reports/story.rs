@@ -25,8 +25,7 @@ pub(super) fn name(workload: &WorkloadReport) -> String {
 /// The help with which it is sure to fit, if it needs some.
 pub(super) fn sure_help(workload: &WorkloadReport) -> Option<&'static str> {
     let is_checked = workload.not_checked.iter().all(|entry| entry.rule == Rule::Scores.into_str());
-    let will_scale_up =
-        workload.scale_up.as_ref().is_some_and(|scaled| ScaleUpOutcome::parse(&scaled.outcome) == ScaleUpOutcome::Yes);
+    let will_scale_up = ScaleUpOutcome::of(&workload.scale_up) == Some(ScaleUpOutcome::Yes);
     match WorkloadOutcome::of(workload) {
         WorkloadOutcome::NeedsPreemption | WorkloadOutcome::NeedsEither if is_checked => Some("preemption"),
         WorkloadOutcome::NeedsScaleUp | WorkloadOutcome::NeedsEither if will_scale_up => Some("scale-up"),
@@ -99,17 +98,9 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     // A workload that only waits for its nodes needs no fix, and one that a pool nearly serves needs few others.
     let has_full_fix =
         workload.scale_up.iter().flat_map(|own| &own.fixes).any(|own| own.placeable == workload.replicas);
-    let most = if workload
-        .scale_up
-        .as_ref()
-        .is_some_and(|scaled| ScaleUpOutcome::parse(&scaled.outcome) == ScaleUpOutcome::Yes)
-    {
-        0
-    } else if has_full_fix {
-        1
-    } else {
-        usize::MAX
-    };
+    let is_served = ScaleUpOutcome::of(&workload.scale_up) == Some(ScaleUpOutcome::Yes);
+    let most = if has_full_fix { 1 } else { usize::MAX };
+    let most = if is_served { 0 } else { most };
     let for_old_nodes = workload.fixes.iter().take(if page.is_wide() { usize::MAX } else { most });
     let mut fixes = Vec::from_iter(workload.scale_up.iter().flat_map(|own| &own.fixes).map(|own| (own, "new node")));
     for own in for_old_nodes {

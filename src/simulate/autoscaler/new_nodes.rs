@@ -98,9 +98,9 @@ pub fn add_nodes(branch: &mut Branch<'_>, nodes: Vec<Node>, model: Option<&Name>
 fn equip(branch: &mut Branch<'_>, slot: Slot, model: Option<&Name>, mirror_pods: &[Arc<Pod>]) {
     let cluster = branch.cluster();
     if let Some(drivers) = model.and_then(|model| cluster.catalog().object(Kind::CSINode, "", model).cloned()) {
-        branch.put_object(Kind::CSINode, &Key::new("", &cluster.nodes().node(slot).name), drivers);
+        branch.put_object(Kind::CSINode, &Key::new("", cluster.nodes().name(slot)), drivers);
     }
-    let node = branch.cluster().nodes().node(slot).name.clone();
+    let node = branch.cluster().nodes().name(slot).clone();
     for like in mirror_pods {
         let (name, origin) = (branch.unique_name(&like.name), Origin::Template(like.name.clone().into()));
         branch.put_pod(Arc::new(Pod { name, origin, node: Some(node.clone()), start_time: None, ..Pod::clone(like) }));

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::new_nodes::{self, MAX_NEW_NODES, NewNode};
 use super::{cluster_autoscaler, karpenter};
 use crate::index::Slot;
-use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::place::{Cause, Fit};
 use crate::simulate::branch::Branch;
@@ -62,7 +61,7 @@ fn of_any_pool(scaling: &Scaling, fit: &Fit) -> Option<Obstacle> {
     let steering = fit.pod().steering();
     if steering.node_name.is_some() {
         Some(Obstacle::NamesItsNode)
-    } else if fit.pod().is_owned_by(Kind::DaemonSet.as_str()) {
+    } else if fit.pod().is_daemon() {
         Some(Obstacle::DaemonSetPod)
     } else if steering.unscorable().is_some() {
         Some(Obstacle::Unscorable)

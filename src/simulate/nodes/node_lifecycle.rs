@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::taint_eviction;
 use crate::index::{NodeIndex, SlotSet};
-use crate::kinds::Kind;
 use crate::model::well_known::{BETA_ZONE, NOT_READY, UNREACHABLE, UNSCHEDULABLE, ZONE};
 use crate::model::{Effect, Node};
 use crate::simulate::allowance::Cancelled;
@@ -33,11 +32,11 @@ pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
     let (mut timeline, mut staying) = taint_eviction::timeline(replay);
     // A DaemonSet's pod gets its toleration from the controller, so one that is written by hand may lack it.
     for batches in timeline.values_mut() {
-        let daemons = batches.extract_if(.., |batch| batch.pods[0].is_owned_by(Kind::DaemonSet.as_str()));
+        let daemons = batches.extract_if(.., |batch| batch.pods[0].is_daemon());
         staying.extend(daemons.flat_map(|batch| batch.pods).map(|indexed| &*indexed.pod));
     }
     for pod in staying {
-        let belongs_to_node = pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str());
+        let belongs_to_node = pod.is_mirror || pod.is_daemon();
         replay
             .events
             .push(Event::Stays(pod, if belongs_to_node { Stay::GoesDownWithNode } else { Stay::ToleratesLostNode }));

@@ -1,7 +1,6 @@
 //! The pod garbage collector, which removes the pods of a Node that is deleted. It waits for no kubelet and asks no budget.
 
 use crate::index::SlotSet;
-use crate::kinds::Kind;
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::outcome::{Event, Reason, Stay};
 use crate::simulate::replay::Replay;
@@ -13,7 +12,7 @@ pub fn run(replay: &mut Replay<'_>, slots: &SlotSet) -> Result<(), Cancelled> {
     for pod in running::pods_on(before, slots) {
         if pod.is_terminating {
             replay.finish_deleting(pod, Reason::NodeDeleted);
-        } else if pod.is_mirror || pod.is_owned_by(Kind::DaemonSet.as_str()) {
+        } else if pod.is_mirror || pod.is_daemon() {
             replay.after.evict(&pod.key());
             replay.events.push(Event::Stays(pod, Stay::GoesDownWithNode));
             if !pod.is_mirror {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::index::{Cluster, Slot};
-use crate::kinds::Kind;
 use crate::model::{Delay, Effect, Node, Pod, Taint};
 use crate::simulate::allowance::Cancelled;
 use crate::simulate::outcome::{Event, Fate, Loss, Reason, Stay, TaintEviction, Unasked};
@@ -32,7 +31,7 @@ pub fn run(replay: &mut Replay<'_>) -> Result<(), Cancelled> {
                     continue;
                 }
                 replay.evict(pod, seconds, reason.clone(), Exit::Evicted);
-                if pod.is_owned_by(Kind::DaemonSet.as_str()) && !is_made_again(replay.after.cluster(), pod) {
+                if pod.is_daemon() && !is_made_again(replay.after.cluster(), pod) {
                     replay.conclude(&[replay.departures.len() - 1], &Fate::Lost(Loss::DaemonSetIsShutOut));
                 }
             }

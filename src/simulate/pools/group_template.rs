@@ -38,7 +38,7 @@ pub(super) fn templates(
         !node.unschedulable && !node.taints.iter().any(|taint| is_passing(&taint.key) && taint.effect.is_hard())
     };
     let mut models: BTreeMap<Option<&str>, Slot> = BTreeMap::new();
-    for slot in nodes.first_by_name(members, usize::MAX) {
+    for slot in nodes.by_name(members) {
         let model = models.entry(nodes.node(slot).label(ZONE)).or_insert(slot);
         if !is_sound(*model) && is_sound(slot) {
             *model = slot;

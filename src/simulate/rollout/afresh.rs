@@ -38,6 +38,10 @@ impl Placed {
         self.replicas - self.rollout.status.missing
     }
 
+    pub fn has_nothing_to_place(&self) -> bool {
+        self.settled.slots.is_empty() && !self.lacks_nodes
+    }
+
     pub fn is_complete(&self) -> bool {
         self.rollout.status.missing == 0
     }

@@ -115,7 +115,7 @@ impl Rollout {
 
     pub(super) fn fit_of(&self, branch: &mut Branch<'_>, group: u32, member: &Member) -> Fit {
         if self.workload.kind == WorkloadKind::DaemonSet {
-            return branch.fit(daemon_set::pinned(&member.pod, Some(&branch.cluster().nodes().node(group).name)));
+            return branch.fit(daemon_set::pinned(&member.pod, Some(branch.cluster().nodes().name(group))));
         }
         // The Pending pods of a batch share its first, and each has claims that are named after itself.
         let is_misnamed = self.workload.kind == WorkloadKind::StatefulSet && member.pod.name != *member.name();

@@ -65,7 +65,7 @@ impl Rollout {
             let Self { pods, revisions, heeds_max_unavailable, .. } = earlier;
             rollout = Self { pods, revisions, heeds_max_unavailable, deployment, ..rollout };
         } else {
-            let stored = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
+            let stored = cluster.stored(&workload);
             rollout.revisions = Revisions::of(Arc::clone(stored.unwrap_or(&workload)), &rollout.deployed.pods);
             rollout.heeds_max_unavailable = stateful_set::heeds_max_unavailable(cluster, &workload);
             if workload.kind == WorkloadKind::Deployment {

@@ -39,7 +39,7 @@ impl<'a> Update<'a> {
     /// `None` where the controller only makes or deletes pods, as it did for `placed`.
     pub fn due(branch: &Branch<'a>, placed: &Placed) -> Option<Self> {
         let Rollout { workload, deployed, .. } = &placed.rollout;
-        let stored = branch.cluster().catalog().workload(&workload.namespace, &workload.as_owner())?;
+        let stored = branch.cluster().stored(workload)?;
         let is_followed = match workload.kind {
             WorkloadKind::Deployment | WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => !stored.digest.is_empty(),
             WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController => true,

@@ -113,9 +113,9 @@ impl DaemonSet {
             surging.extend((old > 0 && new > 0).then_some(slot));
             closed.extend((!nodes.should_run.contains(slot)).then_some(slot));
         }
-        let mut vacant = index.first_by_name(&nodes.should_run, usize::MAX);
+        let mut vacant = index.by_name(&nodes.should_run);
         if order != Order::Likely {
-            vacant.sort_by_cached_key(|&slot| order.rank_of(&index.node(slot).name));
+            vacant.sort_by_cached_key(|&slot| order.rank_of(index.name(slot)));
         }
         Self { latest, nodes, order, max_surge, max_unavailable, vacant, surging, closed, unwanted }
     }

@@ -38,7 +38,7 @@ impl Deployment {
 
     /// As `cluster` has it, which has yet to store `workload`. ReplicaSets that the files lack are made up.
     pub fn in_cluster(cluster: &Cluster, workload: Arc<Workload>) -> Self {
-        let stored = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
+        let stored = cluster.stored(&workload);
         let model = stored.unwrap_or(&workload);
         let mut sets = replica_sets(cluster, model);
         let active = Vec::from_iter((0..sets.len()).filter(|&group| sets[group].replicas > 0));

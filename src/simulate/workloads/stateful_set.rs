@@ -26,7 +26,7 @@ pub fn is_wanted(cluster: &Cluster, pod: &Pod) -> bool {
 
 /// Whether the cluster has the gate MaxUnavailableStatefulSet on. An API server that has it off drops the field.
 pub fn heeds_max_unavailable(cluster: &Cluster, workload: &Workload) -> bool {
-    let stored = cluster.catalog().workload(&workload.namespace, &workload.as_owner());
+    let stored = cluster.stored(workload);
     let update = stored.and_then(|stored| stored.rolling_update.as_ref());
     cluster.release().has(Feature::MaxUnavailableStatefulSet)
         || update.is_some_and(|update| update.max_unavailable.is_some() && update.current_revision.is_some())

@@ -132,7 +132,7 @@ pub fn are_twins(a: &Pod, b: &Pod) -> bool {
         && Arc::ptr_eq(&a.labels, &b.labels)
         && (&a.namespace, &a.owner) == (&b.namespace, &b.owner)
         && a.owner.is_some()
-        && !a.is_owned_by(Kind::StatefulSet.as_str())
+        && !a.is_stateful()
 }
 
 /// Whether two pods of one namespace have the same successor.
@@ -157,7 +157,7 @@ pub fn are_alike(cluster: &Cluster, a: &Pod, b: &Pod) -> bool {
 pub fn named_after(old: &Pod) -> PodRequest {
     let number = if let Origin::Replacement(line) = &old.origin { line.1 + 1 } else { 2 };
     let first = old.first_name().clone();
-    let keeps_name = old.is_owned_by(Kind::StatefulSet.as_str());
+    let keeps_name = old.is_stateful();
     let name = if keeps_name { first.clone() } else { smol_str::format_smolstr!("{first}#{number}") };
     PodRequest { name: Some(name), origin: Some(Origin::Replacement(Arc::new((first, number)))), node: None }
 }

@@ -144,7 +144,7 @@ impl<'a> Journal<'a> {
                 };
                 let moved = self.moves.entry(Key::new(&pod.namespace, name)).or_insert_with(first);
                 moved.lines.extend((position >= outcome.carried).then_some(step.line));
-                moved.nodes.extend(departure.to().map(|slot| after.nodes().node(slot).name.to_string()));
+                moved.nodes.extend(departure.to().map(|slot| after.nodes().name(slot).to_string()));
             }
         }
         for (id, departures) in stranded {

@@ -55,9 +55,7 @@ pub(super) fn read(args: &ApplyArgs, files: &[Document], namespace: &str, held: 
     }
     let mut budgets = Vec::new();
     for (position, given) in submission.objects.iter().enumerate() {
-        let at = |problem: Problem| {
-            given.source.input().error(Some(given.tree.line_of(&problem.field)), problem.to_string())
-        };
+        let at = |problem: Problem| given.source.input().error_in(&given.tree, &problem);
         if given.is(Kind::Node) {
             return Err(at(Problem::invalid("kind", "a plan adds nodes with `berth add`, or --add-nodes")).into());
         } else if given.is(Kind::PodDisruptionBudget) {

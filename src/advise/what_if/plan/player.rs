@@ -121,7 +121,7 @@ impl<'a> Player<'a> {
                 let message = format!("the plan makes more than Berth's limit of {MAX_TOTAL_REPLICAS} replicas");
                 return Err(at_step(self.runbook, step, Error::TooLarge(message)));
             }
-            let chosen = slots.iter().map(|&slot| state.cluster().nodes().node(slot).name.clone());
+            let chosen = slots.iter().map(|&slot| state.cluster().nodes().name(slot).clone());
             let nodes = chosen.chain(added_names(&change)).map(String::from).collect();
             let (leaves_pods_running, asks_budgets) =
                 (change.leaves_pods_running() && !slots.is_empty(), change.asks_budgets());
@@ -182,7 +182,7 @@ impl<'a> Player<'a> {
         let (nodes, namespace) = (cluster.nodes(), step.namespace.as_deref().unwrap_or(self.namespace));
         let choose = |request: &WhatIfRequest| {
             let mut slots = choose_nodes(nodes, request)?;
-            slots.retain(|&slot| !spare.contains(&nodes.node(slot).name));
+            slots.retain(|&slot| !spare.contains(nodes.name(slot)));
             Ok::<_, Error>(slots)
         };
         match &step.action {
@@ -286,7 +286,7 @@ impl Ending {
             // A node that would do for the pod, but is full.
             if let Some(Stuck { cluster, limit: Limit::NoNode(fit) }) = &managed.stuck {
                 let first = cluster.nodes().first_by_name(fit.allowed(), 1).pop();
-                wanted = wanted.or(first.map(|slot| cluster.nodes().node(slot).name.clone()));
+                wanted = wanted.or(first.map(|slot| cluster.nodes().name(slot).clone()));
             }
         }
         for event in &outcome.events {

@@ -108,8 +108,7 @@ impl Store<'_, '_> {
             let message = format!("the operator of {kind} is taken to replace all its pods at once");
             self.not_checked.extend(deployed.exists.then(|| NotChecked::new(Rule::CustomResource, message)));
         }
-        let unchanged =
-            cluster.catalog().workload(&workload.namespace, &workload.as_owner()).filter(|_| !deployed.is_changed);
+        let unchanged = cluster.stored(workload).filter(|_| !deployed.is_changed);
         // What the cluster shows of a template still holds when the same one is applied again.
         let applied = match unchanged.filter(|stored| !stored.is_submitted && !stored.digest.is_empty()) {
             Some(stored) => {

@@ -51,11 +51,7 @@ pub(super) fn new_node(cluster: &Cluster, machines: Machines<'_>, claim: &Claim)
         Node { labels, taints: pool.spec.taints.clone(), allocatable: pool.allocatable(position), ..Node::default() };
     let sample = pool.sample(position).map(|sample| sample.name.clone());
     let member = || {
-        pool.members
-            .intersection(cluster.nodes().all())
-            .iter()
-            .next()
-            .map(|slot| cluster.nodes().node(slot).name.clone())
+        pool.members.intersection(cluster.nodes().all()).iter().next().map(|slot| cluster.nodes().name(slot).clone())
     };
     let names = positions.iter().map(|&position| pool.catalogue.get(position).name.clone());
     NewNode {
