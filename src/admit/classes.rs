@@ -48,13 +48,13 @@ fn check_without_class(cluster: &Cluster, spec: &PodSpec, review: &mut Review) {
 fn conflicts(spec: &PodSpec, class: PriorityClass) -> Vec<Problem> {
     let advice = "remove it, and choose a class with priorityClassName";
     let mut problems = Vec::new();
-    if spec.priority.is_some_and(|own| own != class.value) {
+    if spec.priority.is_some_and(|given| given != class.value) {
         problems.push(Problem::invalid(
             "priority",
             format!("must be {}, which admission gives this pod; {advice}", class.value),
         ));
     }
-    if spec.never_preempts.is_some_and(|own| own != class.never_preempts) {
+    if spec.never_preempts.is_some_and(|given| given != class.never_preempts) {
         let policy = if class.never_preempts { "Never" } else { "PreemptLowerPriority" };
         problems.push(Problem::invalid(
             "preemptionPolicy",

@@ -115,9 +115,9 @@ pub fn daemon_steering(spec: &PodSpec) -> Steering {
     let mut steering = spec.steering.clone();
     for (key, effect) in always.chain(pressures) {
         let added = Toleration::exists(key, effect);
-        let is_twin = |own: &&mut Toleration| Toleration { seconds: None, ..(**own).clone() } == added;
+        let is_twin = |toleration: &&mut Toleration| Toleration { seconds: None, ..(**toleration).clone() } == added;
         match steering.tolerations.iter_mut().find(is_twin) {
-            Some(own) => own.seconds = None,
+            Some(toleration) => toleration.seconds = None,
             None => steering.tolerations.push(added),
         }
     }

@@ -12,8 +12,11 @@ fn is_past_limit(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> bool {
     let (ranges, mut amounts) = (cluster.catalog().list::<LimitRange>(namespace), 0);
     for (_, range) in &ranges {
         amounts += 1 + range.defaults.limits.len() + range.defaults.requests.len();
-        amounts +=
-            range.bounds.iter().map(|own| 1 + own.min.len() + own.max.len() + own.max_ratio.len()).sum::<usize>();
+        amounts += range
+            .bounds
+            .iter()
+            .map(|bounds| 1 + bounds.min.len() + bounds.max.len() + bounds.max_ratio.len())
+            .sum::<usize>();
     }
     (spec.containers.len() + spec.init_containers.len()) * ranges.len() * amounts > MAX_COMPARISONS
 }
@@ -63,7 +66,10 @@ pub(super) fn validate(cluster: &Cluster, namespace: &str, spec: &PodSpec, revie
             }
         }
         for bounds in of(Bounded::Pod) {
-            let totals = Resources { requests: spec.total(|own| &own.requests), limits: spec.total(|own| &own.limits) };
+            let totals = Resources {
+                requests: spec.total(|resources| &resources.requests),
+                limits: spec.total(|resources| &resources.limits),
+            };
             if let Some(breach) = breach(bounds, &totals) {
                 review.refuse("containers", format!("under LimitRange {name}, for the whole pod {breach}"));
             }

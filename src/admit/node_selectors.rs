@@ -10,7 +10,9 @@ use crate::model::{Labels, Plugin, Pod, Steering};
 pub(super) fn of_namespace<'a>(cluster: &'a Cluster, name: &str) -> Option<(&'a Annotation<Labels>, String)> {
     let (catalog, plugins) = (cluster.catalog(), cluster.plugins()?);
     let namespace = catalog.get::<Namespace>("", name)?;
-    let annotated = |own: &'a Annotation<Labels>| (own, format!("the annotation {} of namespace {name}", own.key));
+    let annotated = |annotation: &'a Annotation<Labels>| {
+        (annotation, format!("the annotation {} of namespace {name}", annotation.key))
+    };
     if let Some(selector) = &namespace.node_selector {
         return plugins.has(Plugin::PodNodeSelector).then(|| annotated(selector));
     } else if !plugins.has(Plugin::OriginPodNodeEnvironment) {
@@ -25,9 +27,9 @@ pub(super) fn of_namespace<'a>(cluster: &'a Cluster, name: &str) -> Option<(&'a 
 /// `source` says who demands `labels`.
 pub(super) fn merge(steering: &mut Steering, labels: &Labels, source: impl Fn() -> String, review: &mut Review) {
     for (key, value) in labels {
-        match steering.node_selector.iter().find(|(own, _)| own == key) {
+        match steering.node_selector.iter().find(|(held_key, _)| held_key == key) {
             None => steering.node_selector.push((key.clone(), value.clone())),
-            Some((_, own)) if own == value => {}
+            Some((_, held_value)) if held_value == value => {}
             Some(_) => review.refuse(format!("nodeSelector[{key}]"), format!("{} needs the value {value:?}", source())),
         }
     }
@@ -35,10 +37,12 @@ pub(super) fn merge(steering: &mut Steering, labels: &Labels, source: impl Fn() 
 
 /// What makes admission give `pod` this entry of its `nodeSelector`, whatever its template says.
 pub fn source_of_selector(cluster: &Cluster, pod: &Pod, key: &str, value: &str) -> Option<String> {
-    let has_it = |labels: &Labels| labels.get(key).is_some_and(|own| own == value);
+    let has_it = |labels: &Labels| labels.get(key).is_some_and(|held| held == value);
     let namespace = cluster.catalog().get::<Namespace>("", &pod.namespace);
-    let mut annotations =
-        namespace.into_iter().flat_map(|own| [&own.node_selector, &own.project_node_selector]).flatten();
+    let mut annotations = namespace
+        .into_iter()
+        .flat_map(|namespace| [&namespace.node_selector, &namespace.project_node_selector])
+        .flatten();
     if let Some(annotation) = annotations.find(|annotation| annotation.value.as_ref().is_some_and(has_it)) {
         return Some(format!("the annotation {} of namespace {}", annotation.key, pod.namespace));
     } else if let Some((default, source)) = of_namespace(cluster, &pod.namespace)

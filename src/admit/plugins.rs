@@ -78,8 +78,8 @@ fn note_unknown_plugins(cluster: &Cluster, namespace: Option<&Namespace>, review
             .filter(|annotation| annotation.value.as_ref().is_none_or(|labels| !labels.is_empty()));
         let tolerations = own.default_tolerations.iter().chain(&own.allowed_tolerations);
         let keys = selectors
-            .map(|own| (Rule::PodNodeSelector, own.key))
-            .chain(tolerations.map(|own| (Rule::PodTolerationRestriction, own.key)));
+            .map(|annotation| (Rule::PodNodeSelector, annotation.key))
+            .chain(tolerations.map(|annotation| (Rule::PodTolerationRestriction, annotation.key)));
         for (rule, key) in keys {
             let message = format!(
                 "the namespace has the annotation {key}, and whether its plugin is on is unknown; say so with --admission-plugins"
@@ -88,8 +88,8 @@ fn note_unknown_plugins(cluster: &Cluster, namespace: Option<&Namespace>, review
         }
         return;
     };
-    let has_own_selector =
-        namespace.is_some_and(|own| own.node_selector.is_some() || own.project_node_selector.is_some());
+    let has_own_selector = namespace
+        .is_some_and(|namespace| namespace.node_selector.is_some() || namespace.project_node_selector.is_some());
     if plugins.has(Plugin::OriginPodNodeEnvironment)
         && !has_own_selector
         && knows_pods(cluster)

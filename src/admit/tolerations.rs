@@ -14,8 +14,9 @@ const DEFAULT_SECONDS: i64 = 300;
 /// suppresses the default.
 pub fn add_default_tolerations(steering: &mut Steering) {
     for key in [NOT_READY, UNREACHABLE] {
-        let stands_in =
-            |own: &Toleration| (own.key == key || own.key.is_empty()) && own.effect.covers(Effect::NoExecute);
+        let stands_in = |toleration: &Toleration| {
+            (toleration.key == key || toleration.key.is_empty()) && toleration.effect.covers(Effect::NoExecute)
+        };
         if !steering.tolerations.iter().any(stands_in) {
             let seconds = Some(DEFAULT_SECONDS);
             steering.tolerations.push(Toleration { seconds, ..Toleration::exists(key, Effect::NoExecute) });
@@ -47,7 +48,8 @@ pub(super) fn add_for_namespace(namespace: Option<&Namespace>, spec: &mut PodSpe
 
 pub(super) fn hold_to_allow_list(list: &Annotation<Vec<Toleration>>, steering: &Steering, review: &mut Review) {
     let Some(allowed) = review.parsed(list).filter(|allowed| !allowed.is_empty()) else { return };
-    let Some(stray) = steering.tolerations.iter().find(|own| !allowed.iter().any(|entry| entry.is_superset_of(own)))
+    let Some(stray) =
+        steering.tolerations.iter().find(|toleration| !allowed.iter().any(|entry| entry.is_superset_of(toleration)))
     else {
         return;
     };

@@ -39,9 +39,9 @@ impl Injected {
         // A default of a LimitRange that has changed since is nobody's doing.
         for (name, raised) in &mut injected.raised {
             let asked = |spec: &PodSpec, resource: &Name| {
-                spec.all_containers().any(|own| {
-                    own.name == *name
-                        && [&own.resources.requests, &own.resources.limits]
+                spec.all_containers().any(|container| {
+                    container.name == *name
+                        && [&container.resources.requests, &container.resources.limits]
                             .iter()
                             .any(|side| side.contains_key(resource))
                 })
@@ -71,16 +71,18 @@ impl Injected {
 
     fn between(template: &PodSpec, pod: &PodSpec, workload: &Workload) -> Self {
         let extra = |containers: &[Container]| {
-            let is_extra = |own: &&Container| !template.all_containers().any(|other| other.name == own.name);
+            let is_extra =
+                |container: &&Container| !template.all_containers().any(|other| other.name == container.name);
             containers.iter().filter(is_extra).cloned().collect()
         };
         let (before, after) = (&template.steering, &pod.steering);
-        let is_added =
-            |own: &&Toleration| !own.key.starts_with("node.kubernetes.io/") && !before.tolerations.contains(own);
+        let is_added = |toleration: &&Toleration| {
+            !toleration.key.starts_with("node.kubernetes.io/") && !before.tolerations.contains(toleration)
+        };
         let is_unselected = |(key, _): &&(String, String)| !before.node_selector.iter().any(|(other, _)| other == key);
         let may_gain_terms = before.required.is_none() && workload.kind != WorkloadKind::DaemonSet;
         Self {
-            raised: pod.all_containers().filter_map(|own| raised(template, own)).collect(),
+            raised: pod.all_containers().filter_map(|container| raised(template, container)).collect(),
             containers: extra(&pod.containers),
             init_containers: extra(&pod.init_containers),
             tolerations: after.tolerations.iter().filter(is_added).cloned().collect(),
@@ -106,7 +108,7 @@ impl Injected {
     }
 
     pub fn adds_selector(&self, key: &str) -> bool {
-        self.node_selector.iter().any(|(own, _)| own == key)
+        self.node_selector.iter().any(|(selected, _)| selected == key)
     }
 
     pub fn adds_node_affinity(&self) -> bool {
@@ -115,13 +117,14 @@ impl Injected {
 
     /// What the new template says itself stays as it is.
     pub(super) fn add_to(&self, spec: &mut PodSpec) {
-        let lacks = |own: &&Container| !spec.all_containers().any(|other| other.name == own.name);
+        let lacks = |container: &&Container| !spec.all_containers().any(|other| other.name == container.name);
         let [containers, init_containers] = [&self.containers, &self.init_containers]
             .map(|added| added.iter().filter(lacks).cloned().collect::<Vec<_>>());
         spec.containers.extend(containers);
         spec.init_containers.extend(init_containers);
         for (name, raised) in &self.raised {
-            let Some(own) = spec.containers.iter_mut().chain(&mut spec.init_containers).find(|own| own.name == *name)
+            let Some(own) =
+                spec.containers.iter_mut().chain(&mut spec.init_containers).find(|container| container.name == *name)
             else {
                 continue;
             };
@@ -154,7 +157,7 @@ impl Injected {
             .containers
             .iter()
             .chain(&self.init_containers)
-            .map(|own| format!("the container {}", own.name))
+            .map(|container| format!("the container {}", container.name))
             .collect();
         parts.extend(self.raised.iter().map(|(name, _)| format!("larger requests for {name}")));
         for Toleration { key, .. } in &self.tolerations {
@@ -169,7 +172,7 @@ impl Injected {
 
 /// The requests that `container` has above those of its namesake in `template`, as a VerticalPodAutoscaler sets them.
 fn raised(template: &PodSpec, container: &Container) -> Option<(Name, Resources)> {
-    let asked = &template.all_containers().find(|own| own.name == container.name)?.resources;
+    let asked = &template.all_containers().find(|written| written.name == container.name)?.resources;
     let is_above = |(resource, amount): &(&Name, &Quantity)| {
         asked.requests.get(*resource).or(asked.limits.get(*resource)) < Some(*amount)
     };

@@ -39,7 +39,7 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
     if request.documents.is_empty() == request.workload.is_empty() {
         fail!(Refused, "give either manifests, or one workload as KIND/NAME");
     } else if request.documents.is_empty() {
-        let reference = Reference::parse(&request.workload).filter(|own| !own.name.is_empty());
+        let reference = Reference::parse(&request.workload).filter(|reference| !reference.name.is_empty());
         let reference = reference
             .ok_or_else(|| Error::Refused(format!("write {:?} as KIND/NAME, such as deploy/web", request.workload)))?;
         let kinds = [Kind::Deployment, Kind::StatefulSet, Kind::ReplicaSet, Kind::ReplicationController, Kind::Job];
@@ -246,13 +246,13 @@ impl Filled<'_> {
         let is_open = if log.is_refused {
             ScaleUpOutcome::of_refusal(cluster, &log.answers) == ScaleUpOutcome::Unknown
         } else {
-            limited_by.iter().any(|own| own.rule == "Limit")
+            limited_by.iter().any(|reason| reason.rule == "Limit")
         };
         for pool in pools.iter().filter(|_| log.is_refused).take(MOST_REASONS) {
             limited_by.extend(
                 pool.reasons
                     .iter()
-                    .map(|own| Reason { message: format!("{}: {}", pool.name, own.message), ..own.clone() }),
+                    .map(|reason| Reason { message: format!("{}: {}", pool.name, reason.message), ..reason.clone() }),
             );
         }
         Some(CapacityScaleUp { more, is_lower_bound: is_open, limited_by, pools })
@@ -265,10 +265,9 @@ fn of_nodes(cluster: &Cluster, placed: &Placed, mut misses: Vec<Miss>) -> Vec<Re
     let fit = &placed.next;
     let is_meant = |miss: &Miss| {
         fit.selected().contains(miss.slots[0])
-            && !miss
-                .causes
-                .iter()
-                .any(|own| matches!(own, Cause::TaintToleration(_) | Cause::NodeUnschedulable(_) | Cause::NodeName(_)))
+            && !miss.causes.iter().any(|cause| {
+                matches!(cause, Cause::TaintToleration(_) | Cause::NodeUnschedulable(_) | Cause::NodeName(_))
+            })
     };
     let is_full = |cause: &Cause| matches!(cause, Cause::NodeResourcesFit(_));
     if misses.iter().any(is_meant) {

@@ -96,8 +96,9 @@ pub fn overview(context: Context<'_>, namespace: &str) -> Result<Overview, Error
         let known = scaling.pools(cluster);
         for id in known.ids() {
             let (name, member) = (known.name(id), known.members(id).iter().next());
-            let position =
-                member.map(|slot| pools.index_of(slot)).or_else(|| summaries.iter().position(|own| own.name == *name));
+            let position = member
+                .map(|slot| pools.index_of(slot))
+                .or_else(|| summaries.iter().position(|pool| pool.name == *name));
             let position = position.unwrap_or_else(|| {
                 summaries.push(PoolSummary {
                     name: name.to_string(),
@@ -168,7 +169,7 @@ fn summary(cluster: &Cluster, slot: Slot) -> NodeSummary {
 fn declared_taints(known: &KnownPools, id: PoolId) -> Vec<(String, usize)> {
     let taints = match id {
         PoolId::Karpenter(index) => &known.node_pools[index].spec.taints[..],
-        PoolId::Group(index) => known.groups[index].templates.first().map_or(&[][..], |own| &own.node.taints),
+        PoolId::Group(index) => known.groups[index].templates.first().map_or(&[][..], |template| &template.node.taints),
     };
     taints.iter().map(|taint| (taint.to_string(), 0)).collect()
 }

@@ -52,8 +52,8 @@ fn unseen(namespaces: &BTreeSet<Name>) -> String {
 
 /// Refuses a request about any of `namespaces` that the caller may not ask about.
 pub(super) fn require_sight<'n>(cluster: &Cluster, namespaces: impl IntoIterator<Item = &'n str>) -> Result<(), Error> {
-    let namespaces: BTreeSet<&str> = namespaces.into_iter().filter(|own| !own.is_empty()).collect();
-    if namespaces.iter().all(|own| cluster.sight().admits(own)) {
+    let namespaces: BTreeSet<&str> = namespaces.into_iter().filter(|namespace| !namespace.is_empty()).collect();
+    if namespaces.iter().all(|namespace| cluster.sight().admits(namespace)) {
         return Ok(());
     }
     Err(Error::Unseen(namespaces.into_iter().map(Name::from).collect()))
@@ -246,10 +246,10 @@ pub(super) fn workloads_named(
     };
     let is_named = |name: &str| reference.name.is_empty() || name == reference.name;
     let named = || cluster.catalog().of_kind(kind).filter(|(_, name, _)| is_named(name));
-    let own = named().filter(|(own, ..)| *own == namespace);
-    let mut workloads = Vec::from_iter(
-        own.filter_map(|(.., object)| if let Object::Workload(own) = object { Some(Arc::clone(own)) } else { None }),
-    );
+    let in_namespace = named().filter(|(its_namespace, ..)| *its_namespace == namespace);
+    let mut workloads = Vec::from_iter(in_namespace.filter_map(|(.., object)| {
+        if let Object::Workload(workload) = object { Some(Arc::clone(workload)) } else { None }
+    }));
     workloads.sort_by(|a, b| a.name.cmp(&b.name));
     if workloads.is_empty() {
         let elsewhere = named()

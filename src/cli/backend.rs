@@ -123,10 +123,10 @@ impl ClusterArgs {
         let kubeconfig = kubeconfig.map(PathBuf::from).or(self.kubeconfig.clone());
         let access =
             Access { kubeconfig, context: context.map(str::to_owned), cluster: None, user: None, ..self.access() };
-        let (own, Ok(other)) = (self.connection()?, runtime()?.block_on(Connection::open(access))) else {
+        let (connection, Ok(other)) = (self.connection()?, runtime()?.block_on(Connection::open(access))) else {
             return Ok(false);
         };
-        Ok(own.url == other.url && (self.namespace.is_some() || own.namespace == other.namespace))
+        Ok(connection.url == other.url && (self.namespace.is_some() || connection.namespace == other.namespace))
     }
 
     /// The namespace of objects that name none.

@@ -141,10 +141,10 @@ pub(super) fn capacity(cluster: &ClusterArgs, output: &OutputArgs, args: Capacit
 }
 
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
-    let (needs, own) = (Needs::new(cluster.rules(), &[]), cluster.namespace()?);
-    let backend = Backend::open(cluster, if args.all_namespaces { needs } else { needs.or_only(&own) })?;
+    let (needs, own_namespace) = (Needs::new(cluster.rules(), &[]), cluster.namespace()?);
+    let backend = Backend::open(cluster, if args.all_namespaces { needs } else { needs.or_only(&own_namespace) })?;
     let is_named = cluster.namespace.is_some() && !args.all_namespaces;
-    let namespace = if is_named || backend.has_only_own_pods() { own.clone() } else { String::new() };
+    let namespace = if is_named || backend.has_only_own_pods() { own_namespace.clone() } else { String::new() };
     let request = latest::AuditRequest {
         namespace,
         rules: cluster.wire_rules(),
@@ -154,8 +154,8 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
     .with_settings(cluster.settings()?);
     let report = match backend.audit(request.clone()) {
         Err(error) if !args.all_namespaces && request.namespace.is_empty() && is_denied(&error) => {
-            let report = backend.audit(latest::AuditRequest { namespace: own.clone(), ..request })?;
-            warn(&format!("you may not list the pods of all namespaces, so this is for {own} alone"));
+            let report = backend.audit(latest::AuditRequest { namespace: own_namespace.clone(), ..request })?;
+            warn(&format!("you may not list the pods of all namespaces, so this is for {own_namespace} alone"));
             report
         }
         report => report?,

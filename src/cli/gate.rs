@@ -53,7 +53,7 @@ impl OutputArgs {
         self.heed_staleness(report.stale)
             && report.ends_well
             && self.passes(&report.findings, &report.not_checked)
-            && (!self.strict || steps.all(|own| self.passes(&own.findings, &[])))
+            && (!self.strict || steps.all(|report| self.passes(&report.findings, &[])))
     }
 
     pub(super) fn passes_each(&self, report: &EachResponse) -> bool {

@@ -15,7 +15,7 @@ pub(super) fn print(bytes: &[u8]) -> anyhow::Result<()> {
 
 /// In any of the formats for people.
 pub(super) fn print_page(format: Format, draw: &dyn Fn(&mut Page)) -> anyhow::Result<()> {
-    let columns = std::env::var("COLUMNS").ok().and_then(|own| own.parse().ok());
+    let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     let width = terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()).or(columns);
     let written = match format {
         Format::Html => html::file(draw),

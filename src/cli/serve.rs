@@ -70,7 +70,8 @@ pub(super) fn ui(cluster: &ClusterArgs, args: &UiArgs) -> anyhow::Result<bool> {
     if cluster.remote.is_some() {
         let remote = Remote::new(cluster)?;
         runtime()?.block_on(remote.connect())?;
-        let token = remote.authorization.as_ref().map(|own| HeaderValue::from_bytes(own.as_bytes())).transpose()?;
+        let token =
+            remote.authorization.as_ref().map(|header| HeaderValue::from_bytes(header.as_bytes())).transpose()?;
         local_ui::relay(&remote.endpoint, token, args.addr, announce)?;
     } else {
         telemetry::init_logs(false);

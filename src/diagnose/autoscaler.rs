@@ -41,13 +41,18 @@ fn could_a_node_help(cluster: &Cluster, pod: &Pod) -> bool {
     let (nodes, steering) = (cluster.nodes(), pod.steering());
     let is_hopeless = |key: &str, values: &[String]| key == HOSTNAME || is_slip(nodes, key, values);
     let names_nodes = |term: &NodeTerm| {
-        let mut wanted = term.expressions.iter().filter(|own| *own.operator() == Operator::In);
+        let mut wanted = term.expressions.iter().filter(|requirement| *requirement.operator() == Operator::In);
         term.is_empty()
-            || term.fields.iter().any(|own| *own.operator() == Operator::In)
-            || wanted.any(|own| is_hopeless(own.key(), own.values()))
+            || term.fields.iter().any(|requirement| *requirement.operator() == Operator::In)
+            || wanted.any(|requirement| is_hopeless(requirement.key(), requirement.values()))
     };
     let is_tied = |(_, volume): (_, &PersistentVolume)| {
-        let mut keys = volume.node_affinity.iter().flatten().flat_map(|term| &term.expressions).map(|own| own.key());
+        let mut keys = volume
+            .node_affinity
+            .iter()
+            .flatten()
+            .flat_map(|term| &term.expressions)
+            .map(|requirement| requirement.key());
         keys.any(|key| key == HOSTNAME)
     };
     steering.node_name.is_none()

@@ -22,23 +22,31 @@ pub fn resembles(written: &str, real: &str) -> bool {
 /// The position of a toleration that seems meant for `taint`, and what is wrong with it.
 pub fn toleration(steering: &Steering, taint: &Taint) -> Option<(usize, String)> {
     let by_key = |same: fn(&str, &str) -> bool| {
-        let candidates = steering.tolerations.iter().enumerate().filter(|(_, own)| same(&own.key, &taint.key));
-        candidates.map(|(position, own)| (position, faults(own, taint))).min_by_key(|(_, faults)| faults.len())
+        let candidates =
+            steering.tolerations.iter().enumerate().filter(|(_, toleration)| same(&toleration.key, &taint.key));
+        candidates
+            .map(|(position, toleration)| (position, faults(toleration, taint)))
+            .min_by_key(|(_, faults)| faults.len())
     };
     let (position, faults) = by_key(|a, b| a == b).or_else(|| by_key(resembles))?;
     (!faults.is_empty()).then(|| (position, format!("tolerations[{position}] has {}", faults.join(", and "))))
 }
 
-fn faults(own: &Toleration, taint: &Taint) -> Vec<String> {
+fn faults(toleration: &Toleration, taint: &Taint) -> Vec<String> {
     let mut faults = Vec::new();
-    if own.key != taint.key {
-        faults.push(format!("key {:?} where the taint has {:?}", own.key, taint.key));
+    if toleration.key != taint.key {
+        faults.push(format!("key {:?} where the taint has {:?}", toleration.key, taint.key));
     }
-    if own.compares() && !own.matches_value(&taint.value) {
-        faults
-            .push(format!("{:?} {}, which the taint's value {:?} does not pass", own.operator, own.value, taint.value));
-    } else if !own.compares() && own.operator != TolerationOperator::Exists && own.value != taint.value {
-        faults.push(match own.value.as_str() {
+    if toleration.compares() && !toleration.matches_value(&taint.value) {
+        faults.push(format!(
+            "{:?} {}, which the taint's value {:?} does not pass",
+            toleration.operator, toleration.value, taint.value
+        ));
+    } else if !toleration.compares()
+        && toleration.operator != TolerationOperator::Exists
+        && toleration.value != taint.value
+    {
+        faults.push(match toleration.value.as_str() {
             "" => format!(
                 "no value and the operator Equal, so it needs the value {:?} or the operator Exists",
                 taint.value
@@ -46,8 +54,8 @@ fn faults(own: &Toleration, taint: &Taint) -> Vec<String> {
             value => format!("value {value:?} where the taint has {:?}", taint.value),
         });
     }
-    if !own.effect.covers(taint.effect) {
-        faults.push(format!("effect {} where the taint has {}", own.effect.as_str(), taint.effect.into_str()));
+    if !toleration.effect.covers(taint.effect) {
+        faults.push(format!("effect {} where the taint has {}", toleration.effect.as_str(), taint.effect.into_str()));
     }
     faults
 }

@@ -49,11 +49,11 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
         for (pod, slot) in preemptions.iter().flat_map(|one| one.victims.iter().map(|pod| (pod, one.slot))) {
             let departure = departures.get(&pod.key());
             victims.push(Victim {
-                outcome: departure.map(|own| fates::outcome(&own.fate).into_str().to_owned()),
-                to_node: departure.and_then(|own| own.to()).map(|to| cluster.nodes().name(to).to_string()),
+                outcome: departure.map(|departure| fates::outcome(&departure.fate).into_str().to_owned()),
+                to_node: departure.and_then(|departure| departure.to()).map(|to| cluster.nodes().name(to).to_string()),
                 detail: departure
                     .filter(|_| cluster.sight().shows(&pod.namespace))
-                    .and_then(|own| fates::detail(cluster, own)),
+                    .and_then(|departure| fates::detail(cluster, departure)),
                 ..victim(cluster, pod, slot)
             });
         }
@@ -62,7 +62,9 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
     let report =
         Preemption { victims: followed(first), later_victims: followed(later), ..summary(cluster, first, placeable) };
 
-    let homeless = Vec::from_iter(outcome.departures.iter().filter(|own| own.to().is_none()).map(|own| own.pod));
+    let homeless = Vec::from_iter(
+        outcome.departures.iter().filter(|departure| departure.to().is_none()).map(|departure| departure.pod),
+    );
     let mut message = format!("it gets room only by evicting {}", evicted(cluster, first));
     if !later.is_empty() {
         message += &format!("; their replacements in turn evict {}", evicted(cluster, later));

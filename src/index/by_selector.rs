@@ -86,7 +86,9 @@ impl<T: Clone> BySelector<T> {
 
 fn demands_and_buckets<'a>(scope: &str, selector: &'a LabelSelector) -> (Vec<(&'a str, bool)>, Vec<u64>) {
     let (mut demands, mut buckets) = (Vec::new(), vec![root(scope)]);
-    for requirement in selector.requirements().filter(|own| matches!(own.operator(), Operator::In | Operator::Exists)) {
+    for requirement in
+        selector.requirements().filter(|requirement| matches!(requirement.operator(), Operator::In | Operator::Exists))
+    {
         let (key, values) = (requirement.key(), requirement.values());
         let has_value = *requirement.operator() == Operator::In && buckets.len() * values.len() <= MAX_BUCKETS;
         demands.push((key, has_value));

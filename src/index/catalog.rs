@@ -122,7 +122,7 @@ impl Catalog {
     /// none, as it does for the scheduler.
     pub fn selecting<'a, T: Tracked>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Key, &'a T)> {
         let selects = |(key, object): &&(Key, Object)| {
-            key.namespace == pod.namespace && pod_selector(object).is_some_and(|own| own.matches(&pod.labels))
+            key.namespace == pod.namespace && pod_selector(object).is_some_and(|selector| selector.matches(&pod.labels))
         };
         let candidates = self.selecting.candidates(&pod.namespace, &pod.labels);
         candidates.filter(selects).filter_map(|(key, object)| Some((key, T::of(object)?)))
@@ -211,7 +211,7 @@ impl Catalog {
     fn unlink(&mut self, kind: Kind, key: &Key, object: &Object) {
         if let Some(selector) = pod_selector(object) {
             self.selecting.update(&key.namespace, selector, |objects| {
-                objects.retain(|(own, other)| (own, other) != (key, object));
+                objects.retain(|(held_key, other)| (held_key, other) != (key, object));
             });
         }
         if let Some(bounds) = object.scale_bounds() {

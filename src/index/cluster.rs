@@ -273,7 +273,8 @@ impl Cluster {
 
     /// In no particular order.
     pub fn pods_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let controllers = self.pods.by_controller().iter().filter(move |(own, ..)| *own == namespace);
+        let controllers =
+            self.pods.by_controller().iter().filter(move |(its_namespace, ..)| *its_namespace == namespace);
         controllers.flat_map(|(.., owned)| self.pods.of_controller(owned)).map(|indexed| &indexed.pod)
     }
 

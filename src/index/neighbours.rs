@@ -233,7 +233,8 @@ fn position(existing: &[ExistingTerm], pod: &Pod, term: &AffinityTerm, pull: Pul
 fn terms(pod: &Pod) -> Vec<(&AffinityTerm, Pull, &str, &LabelSelector)> {
     let refusing = pod.spec.anti_affinity.iter().map(|term| (term, Pull::Refuses));
     let requiring = pod.spec.affinity.iter().map(|term| (term, Pull::Requires));
-    let preferring = pod.spec.preferred_pod_terms.iter().map(|own| (&own.term, Pull::Prefers(own.weight)));
+    let preferring =
+        pod.spec.preferred_pod_terms.iter().map(|preferred| (&preferred.term, Pull::Prefers(preferred.weight)));
     let mut filed = Vec::new();
     for (term, pull) in refusing.chain(requiring).chain(preferring) {
         let Some(selector) = &term.selector else { continue };

@@ -241,7 +241,8 @@ impl NodeIndex {
     }
 
     fn reindex_images(&mut self, slot: Slot, old: &Node, new: &Node) {
-        let lacks = |node: &Node, image: &ImageId| node.images.binary_search_by_key(image, |(own, _)| *own).is_err();
+        let lacks =
+            |node: &Node, image: &ImageId| node.images.binary_search_by_key(image, |(image, _)| *image).is_err();
         for (image, _) in old.images.iter().filter(|(image, _)| lacks(new, image)) {
             self.images.shrink(image, |(holders, _)| {
                 holders.remove(slot);

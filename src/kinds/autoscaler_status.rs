@@ -100,7 +100,8 @@ fn from_text(text: &str) -> Result<ScalerStatus, String> {
         let word = rest.split_whitespace().next().unwrap_or("");
         let number = |name: &str| {
             let mut pairs = rest.split([' ', '(', ')', ',']).filter_map(|pair| pair.split_once('='));
-            let number = pairs.find(|(own, _)| *own == name).and_then(|(_, number)| number.parse::<u32>().ok());
+            let number =
+                pairs.find(|(its_name, _)| *its_name == name).and_then(|(_, number)| number.parse::<u32>().ok());
             number.ok_or_else(|| format!("line {} of the status has no number for {name}", index + 1))
         };
         match (heading, status.groups.last_mut()) {

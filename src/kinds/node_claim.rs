@@ -37,7 +37,7 @@ pub struct NodeClaim {
 /// Only a claim in flight is kept. The Node of any other says all that there is to say.
 pub(super) fn read(object: Field<'_>, key: &Key) -> Option<NodeClaim> {
     let (metadata, spec, status) = (object.get("metadata"), object.get("spec"), object.get("status"));
-    let is_initialized = condition(status, "Initialized").is_some_and(|own| own.get("status").text() == "True");
+    let is_initialized = condition(status, "Initialized").is_some_and(|field| field.get("status").text() == "True");
     if is_initialized || metadata.get("deletionTimestamp").is_set() || !status.get("allocatable").is_set() {
         return None;
     }

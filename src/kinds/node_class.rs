@@ -75,15 +75,15 @@ fn class(object: Field<'_>, settings: NodeSettings) -> NodeClass {
     let mut zones: Vec<(Name, Name)> = status.get("subnets").items().filter_map(zone).collect();
     zones.sort_unstable();
     zones.dedup();
-    let unready = condition(status, "Ready").filter(|own| own.get("status").text() == "False");
+    let unready = condition(status, "Ready").filter(|field| field.get("status").text() == "False");
     let requirements = status.get("amis").items().flat_map(|image| image.get("requirements").items());
-    let of_arch = requirements.filter(|own| own.get("key").text() == ARCH && own.get("operator").text() == "In");
+    let of_arch = requirements.filter(|field| field.get("key").text() == ARCH && field.get("operator").text() == "In");
     NodeClass {
         zones,
-        architectures: of_arch.flat_map(|own| own.get("values").items()).filter_map(Field::name).collect(),
+        architectures: of_arch.flat_map(|field| field.get("values").items()).filter_map(Field::name).collect(),
         settings,
         is_windows: image_family(object.get("spec")).starts_with("windows"),
-        why_not_ready: unready.map(|own| own.get("reason").text().into()),
+        why_not_ready: unready.map(|field| field.get("reason").text().into()),
     }
 }
 

@@ -129,7 +129,7 @@ fn refuse_misplaced(spec: Field<'_>) {
     // A field that is merely unknown may come from a newer Karpenter.
     for (name, stray) in [spec, node].into_iter().flat_map(Field::entries) {
         let known = ["limits", "weight", "replicas", "requirements", "taints", "startupTaints"];
-        if let Some(meant) = known.into_iter().find(|own| strsim::osa_distance(own, name) == 1) {
+        if let Some(meant) = known.into_iter().find(|candidate| strsim::osa_distance(candidate, name) == 1) {
             stray.refuse("", format!("unknown field; did you mean {meant}?"));
         }
     }
@@ -199,13 +199,13 @@ fn keeps_nodes(disruption: Field<'_>) -> Option<&'static str> {
 }
 
 fn status(status: Field<'_>) -> Option<PoolStatus> {
-    let failed = |name: &str| condition(status, name).filter(|own| own.get("status").text() != "True");
+    let failed = |name: &str| condition(status, name).filter(|field| field.get("status").text() != "True");
     // The conditions that Ready is made of have the telling reasons.
     let cause = failed("NodeClassReady").or(failed("ValidationSucceeded")).or(failed("Ready"));
     let registration = failed("NodeRegistrationHealthy");
     status.set().map(|status| PoolStatus {
         used: status.get("resources").set().map(amounts),
         why_not_ready: failed("Ready").and(cause).map(|cause| cause.get("reason").text().into()),
-        fails_to_register: registration.is_some_and(|own| own.get("status").text() == "False"),
+        fails_to_register: registration.is_some_and(|field| field.get("status").text() == "False"),
     })
 }

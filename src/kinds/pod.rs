@@ -82,8 +82,8 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
     pod.owner = owner(metadata);
     pod.is_terminating = metadata.get("deletionTimestamp").is_set();
     pod.is_preempted = pod.is_terminating
-        && condition(status, "DisruptionTarget").is_some_and(|own| {
-            own.get("status").text() == "True" && own.get("reason").text() == "PreemptionByScheduler"
+        && condition(status, "DisruptionTarget").is_some_and(|field| {
+            field.get("status").text() == "True" && field.get("reason").text() == "PreemptionByScheduler"
         });
     pod.start_time = status.get("startTime").text().parse::<Timestamp>().ok().map(Timestamp::as_second);
     pod.created = created(object);
@@ -98,10 +98,10 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
     if pod.node.is_none() {
         pod.written = object.tree().map(written);
         pod.nominated_node = status.get("nominatedNodeName").name().map(Into::into);
-        let refusal = condition(status, "PodScheduled").filter(|own| own.get("status").text() == "False");
+        let refusal = condition(status, "PodScheduled").filter(|field| field.get("status").text() == "False");
         let message = refusal
-            .filter(|own| own.get("reason").text() != "SchedulingGated")
-            .and_then(|own| own.get("message").name());
+            .filter(|field| field.get("reason").text() != "SchedulingGated")
+            .and_then(|field| field.get("message").name());
         pod.scheduler_message = message.map(Into::into);
     } else if let Some(resized) = as_resized(&pod.spec, status) {
         pod.demand = Arc::new(resized.demand());
@@ -116,7 +116,7 @@ pub(super) fn created(object: Field<'_>) -> Option<u32> {
 fn protection(object: Field<'_>) -> Protection {
     let annotations = object.at(&["metadata", "annotations"]);
     let is_local = |volume: Field<'_>| {
-        let is_on_disk = volume.get("emptyDir").set().is_some_and(|own| own.get("medium").text() != "Memory");
+        let is_on_disk = volume.get("emptyDir").set().is_some_and(|field| field.get("medium").text() != "Memory");
         (is_on_disk || volume.get("hostPath").is_set())
             && !annotations.get(SAFE_VOLUMES).text().split(',').any(|safe| safe == volume.get("name").text())
     };
@@ -165,12 +165,12 @@ fn as_resized(spec: &PodSpec, status: Field<'_>) -> Option<PodSpec> {
     }
     // From 1.35 a pod's own resources can be resized in the same way.
     if spec.has_pod_level_resources() && status.get("resources").is_set() {
-        let own = &mut resized.get_or_insert_with(|| spec.clone()).resources;
+        let resources = &mut resized.get_or_insert_with(|| spec.clone()).resources;
         if is_infeasible {
-            own.requests.clear();
+            resources.requests.clear();
         }
-        own.raise_requests(&status.at(&["resources", "requests"]).quantities());
-        own.raise_requests(&status.get("allocatedResources").quantities());
+        resources.raise_requests(&status.at(&["resources", "requests"]).quantities());
+        resources.raise_requests(&status.get("allocatedResources").quantities());
     }
     resized
 }

@@ -79,7 +79,7 @@ fn check_generated(object: Field<'_>, workload: &Workload) {
     for (keys, value) in [(JOB_NAME_LABELS, workload.name.as_str()), (JOB_UID_LABELS, uid.as_deref().unwrap_or("?"))] {
         for key in keys {
             generated.insert(key.to_owned(), value.to_owned());
-            if workload.template.labels.get(key).is_some_and(|own| own != value) {
+            if workload.template.labels.get(key).is_some_and(|label| label != value) {
                 spec.refuse(&format!("template.metadata.labels[{key}]"), "is generated for each Job; remove it");
             }
         }

@@ -50,9 +50,9 @@ fn unknown_labels(nodes: &NodeIndex, steering: &Steering, fits_nowhere: bool) ->
             .expressions
             .iter()
             .enumerate()
-            .filter(|(_, own)| matches!(own.operator(), Operator::In | Operator::Exists));
-        wanted.map(move |(position, own)| {
-            (format!("{path}.matchExpressions[{position}]"), own.key(), own.values(), index < required)
+            .filter(|(_, requirement)| matches!(requirement.operator(), Operator::In | Operator::Exists));
+        wanted.map(move |(position, requirement)| {
+            (format!("{path}.matchExpressions[{position}]"), requirement.key(), requirement.values(), index < required)
         })
     });
     let remark = |(field, key, values, is_required): (String, &str, &[String], bool)| {
@@ -76,8 +76,8 @@ pub fn near_miss_tolerations(nodes: &NodeIndex, tolerations: &[Toleration]) -> V
     let mut taints = Vec::new();
     for effect in Effect::ALL {
         let keys = nodes.taint_keys(effect).filter(|(key, _)| taint_role(key).0 != TaintRole::Condition);
-        for (key, column) in
-            keys.filter(|(key, _)| steering.tolerations.iter().any(|own| near_miss::resembles(&own.key, key)))
+        for (key, column) in keys
+            .filter(|(key, _)| steering.tolerations.iter().any(|toleration| near_miss::resembles(&toleration.key, key)))
         {
             taints.extend(column.values().map(|(value, _)| Taint::new(key, value, effect)));
         }
@@ -114,29 +114,30 @@ fn wanted_nodes(cluster: &Cluster, fit: &Fit) -> SlotSet {
 
 fn strays_from_pool(cluster: &Cluster, steering: &Steering, fit: &Fit) -> Option<Remark> {
     let nodes = cluster.nodes();
-    let reserved_for = |own: &Toleration| {
+    let reserved_for = |toleration: &Toleration| {
         let mut slots = nodes.none();
         for effect in Effect::ALL.into_iter().filter(|effect| effect.is_hard()) {
-            let values = nodes.taint(&own.key, effect).into_iter().flat_map(|column| column.values());
+            let values = nodes.taint(&toleration.key, effect).into_iter().flat_map(|column| column.values());
             values
-                .filter(|(value, _)| own.matches(&own.key, value, effect))
+                .filter(|(value, _)| toleration.matches(&toleration.key, value, effect))
                 .for_each(|(_, posting)| posting.add_to(&mut slots));
         }
         slots
     };
     let keyed = steering.tolerations.iter().enumerate().take(MAX_EXAMINED);
-    let reserving = keyed.filter(|(_, own)| matches!(taint_role(&own.key).0, TaintRole::Dedicated | TaintRole::Gpu));
-    let pools: Vec<(usize, SlotSet)> = reserving.map(|(position, own)| (position, reserved_for(own))).collect();
+    let reserving =
+        keyed.filter(|(_, toleration)| matches!(taint_role(&toleration.key).0, TaintRole::Dedicated | TaintRole::Gpu));
+    let pools: Vec<(usize, SlotSet)> =
+        reserving.map(|(position, toleration)| (position, reserved_for(toleration))).collect();
     let (position, _) = pools.iter().find(|(_, slots)| slots.intersects(fit.allowed()))?;
     let mut outside = wanted_nodes(cluster, fit).intersection(fit.allowed());
     for (_, slots) in pools.iter() {
         outside.subtract(slots);
     }
     // A preference for the pool says that falling back on other nodes is meant.
-    let prefers_it = steering
-        .preferred
-        .iter()
-        .any(|own| pools.iter().any(|(_, slots)| !node_rules::matching(nodes, &own.term, slots).is_empty()));
+    let prefers_it = steering.preferred.iter().any(|preferred| {
+        pools.iter().any(|(_, slots)| !node_rules::matching(nodes, &preferred.term, slots).is_empty())
+    });
     let message = not_kept_there(&steering.tolerations[*position].key);
     (!outside.is_empty() && !prefers_it)
         .then(|| Remark::new(Code::TolerationWithoutAffinity, format!("tolerations[{position}]"), message))
@@ -168,14 +169,14 @@ fn skews_on_rollout(nodes: &NodeIndex, workload: &Workload) -> Option<Remark> {
     if workload.kind != WorkloadKind::Deployment || workload.strategy == Strategy::Replace {
         return None;
     }
-    let (position, constraint) = workload.template.spec.hard_spread().find(|(_, own)| {
-        let counts_itself = own
+    let (position, constraint) = workload.template.spec.hard_spread().find(|(_, constraint)| {
+        let counts_itself = constraint
             .selector
             .as_ref()
             .is_some_and(|selector| !selector.is_empty() && selector.matches(&workload.template.labels));
-        let has_domains = nodes.label(&own.topology_key).is_some_and(|column| column.value_count() > 1);
-        let has_enough = workload.replicas.is_none_or(|replicas| i64::from(replicas) > own.max_skew.into());
-        counts_itself && has_domains && has_enough && own.match_label_keys.is_empty()
+        let has_domains = nodes.label(&constraint.topology_key).is_some_and(|column| column.value_count() > 1);
+        let has_enough = workload.replicas.is_none_or(|replicas| i64::from(replicas) > constraint.max_skew.into());
+        counts_itself && has_domains && has_enough && constraint.match_label_keys.is_empty()
     })?;
     let message = format!(
         "the spread over {} counts old and new pods together, so a rolling update can end more skewed than maxSkew allows; \

@@ -34,7 +34,7 @@ impl List {
 
     fn reached(&self, workload: &Workload) -> bool {
         let received = &workload.template.spec.steering.tolerations;
-        !self.tolerations.is_empty() && self.tolerations.iter().all(|own| received.contains(own))
+        !self.tolerations.is_empty() && self.tolerations.iter().all(|toleration| received.contains(toleration))
     }
 }
 
@@ -82,7 +82,8 @@ impl Values {
             (received.is_some_and(|got| got.key == list.key), list.key.starts_with("global."), !list.is_replaced)
         };
         let (taint, held) = taints.into_iter().find_map(|taint| {
-            let holding = self.0.iter().filter(|list| list.tolerations.iter().any(|own| own.tolerates(taint)));
+            let holding =
+                self.0.iter().filter(|list| list.tolerations.iter().any(|toleration| toleration.tolerates(taint)));
             Some((taint, holding.max_by_key(likelihood)?))
         })?;
         let winner = self.0.iter().find(|list| list.key == held.key && !list.is_replaced).filter(|_| held.is_replaced);

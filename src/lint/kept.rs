@@ -36,17 +36,17 @@ pub fn adopt_with_note(entry: &mut Entry, stored: serde_json::Value) {
 }
 
 fn kept_fields(written: &Workload, stored: &Workload) -> Vec<String> {
-    let (own, merged) = (&written.template.spec, &stored.template.spec);
-    let selector = merged.steering.node_selector.iter().filter(|entry| !own.steering.node_selector.contains(entry));
+    let (spec, merged) = (&written.template.spec, &stored.template.spec);
+    let selector = merged.steering.node_selector.iter().filter(|entry| !spec.steering.node_selector.contains(entry));
     let mut kept: Vec<String> = selector.map(|(key, value)| format!("the nodeSelector {key}={value}")).collect();
     for (differs, what) in [
-        (own.steering.tolerations != merged.steering.tolerations, "tolerations"),
-        (own.steering.required != merged.steering.required, "a node affinity"),
-        (own.affinity != merged.affinity || own.anti_affinity != merged.anti_affinity, "a pod affinity"),
-        (own.spread != merged.spread, "a spread constraint"),
-        (own.requests() != merged.requests() || own.limits() != merged.limits(), "requests or limits"),
-        (own.priority_class != merged.priority_class, "a priorityClassName"),
-        (own.service_account != merged.service_account, "a service account"),
+        (spec.steering.tolerations != merged.steering.tolerations, "tolerations"),
+        (spec.steering.required != merged.steering.required, "a node affinity"),
+        (spec.affinity != merged.affinity || spec.anti_affinity != merged.anti_affinity, "a pod affinity"),
+        (spec.spread != merged.spread, "a spread constraint"),
+        (spec.requests() != merged.requests() || spec.limits() != merged.limits(), "requests or limits"),
+        (spec.priority_class != merged.priority_class, "a priorityClassName"),
+        (spec.service_account != merged.service_account, "a service account"),
         (written.strategy != stored.strategy, "a strategy"),
         (written.is_suspended != stored.is_suspended, "a pause"),
     ] {

@@ -30,7 +30,7 @@ pub fn remarks(workload: &Workload, release: Release) -> Vec<Remark> {
             feature.since()
         )
     };
-    if let Some(position) = spec.steering.tolerations.iter().position(|own| own.compares()) {
+    if let Some(position) = spec.steering.tolerations.iter().position(|toleration| toleration.compares()) {
         let message = "Gt and Lt in a toleration need the feature gate TaintTolerationComparisonOperators, which is off by default";
         add(format!("tolerations[{position}].operator"), message.to_owned());
     }
@@ -47,7 +47,7 @@ pub fn remarks(workload: &Workload, release: Release) -> Vec<Remark> {
 }
 
 fn has_label_keys(spec: &PodSpec) -> bool {
-    let preferred = spec.preferred_pod_terms.iter().map(|own| &own.term);
+    let preferred = spec.preferred_pod_terms.iter().map(|preferred| &preferred.term);
     let has_keys = |term: &AffinityTerm| !term.match_label_keys.is_empty() || !term.mismatch_label_keys.is_empty();
     spec.affinity.iter().chain(&spec.anti_affinity).chain(preferred).any(has_keys)
 }

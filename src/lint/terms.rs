@@ -54,9 +54,11 @@ fn within_term(term: &NodeTerm, selector: &[Requirement], path: &str) -> Vec<Rem
     let field = |position: usize| format!("{path}.matchExpressions[{position}]");
     let is_required = path.starts_with(Steering::REQUIRED_PATH);
     let expressions = term.expressions.iter().enumerate();
-    let mut remarks: Vec<Remark> =
-        expressions.clone().filter_map(|(position, own)| deprecated(own.key(), field(position))).collect();
-    if let Some((position, bad)) = expressions.clone().find(|(_, own)| !own.parses()) {
+    let mut remarks: Vec<Remark> = expressions
+        .clone()
+        .filter_map(|(position, requirement)| deprecated(requirement.key(), field(position)))
+        .collect();
+    if let Some((position, bad)) = expressions.clone().find(|(_, requirement)| !requirement.parses()) {
         let message = format!("`{bad}` matches no node: Gt and Lt compare whole numbers, not quantities");
         remarks.extend(is_required.then(|| Remark::new(Code::TermMatchesNothing, field(position), message)));
         return remarks;
@@ -64,16 +66,19 @@ fn within_term(term: &NodeTerm, selector: &[Requirement], path: &str) -> Vec<Rem
     if term.expressions.len().max(selector.len()) > MAX_COMPARED {
         return remarks;
     }
-    for (position, own) in expressions {
-        let before: Vec<&Requirement> =
-            selector.iter().chain(&term.expressions[..position]).filter(|other| other.key() == own.key()).collect();
+    for (position, requirement) in expressions {
+        let before: Vec<&Requirement> = selector
+            .iter()
+            .chain(&term.expressions[..position])
+            .filter(|other| other.key() == requirement.key())
+            .collect();
         let others = || before.iter().map(|other| format!("`{other}`")).collect::<Vec<_>>().join(" and ");
-        if !satisfiable(&[before.as_slice(), &[own]].concat()) {
+        if !satisfiable(&[before.as_slice(), &[requirement]].concat()) {
             let message = if before.is_empty() {
-                format!("no label can meet `{own}`")
+                format!("no label can meet `{requirement}`")
             } else {
                 format!(
-                    "`{own}` contradicts {}: a term's expressions and the nodeSelector must all hold. For either value, list both in one `In`",
+                    "`{requirement}` contradicts {}: a term's expressions and the nodeSelector must all hold. For either value, list both in one `In`",
                     others()
                 )
             };
@@ -81,11 +86,11 @@ fn within_term(term: &NodeTerm, selector: &[Requirement], path: &str) -> Vec<Rem
             return remarks;
         }
         // A preference that the selector implies is reported as useless instead.
-        if is_required && !before.is_empty() && implies(&before, own) {
+        if is_required && !before.is_empty() && implies(&before, requirement) {
             remarks.push(Remark::new(
                 Code::RedundantTerm,
                 field(position),
-                format!("`{own}` already follows from {}", others()),
+                format!("`{requirement}` already follows from {}", others()),
             ));
         }
     }
@@ -161,11 +166,11 @@ fn between_preferred(steering: &Steering, selector: &[Requirement]) -> Vec<Remar
         None => vec![with_selector(&NodeTerm::default())],
     };
     let mut remarks = Vec::new();
-    for (index, own) in preferred.iter().enumerate() {
-        if alternatives.iter().all(|required| term_implies(required, &own.term)) {
+    for (index, preference) in preferred.iter().enumerate() {
+        if alternatives.iter().all(|required| term_implies(required, &preference.term)) {
             let message = "every node that the pod may use meets this preference, so it changes no node's rank";
             remarks.push(Remark::new(Code::UselessPreference, field(index), message));
-        } else if let Some(twin) = preferred[..index].iter().position(|earlier| earlier.term == own.term) {
+        } else if let Some(twin) = preferred[..index].iter().position(|earlier| earlier.term == preference.term) {
             remarks.push(Remark::new(
                 Code::RedundantTerm,
                 field(index),
@@ -198,13 +203,15 @@ fn between_preferred(steering: &Steering, selector: &[Requirement]) -> Vec<Remar
 fn is_possible(term: &NodeTerm) -> bool {
     let on_key = |key: &str| term.expressions.iter().filter(|other| other.key() == key).collect::<Vec<_>>();
     !term.is_empty()
-        && (term.expressions.len() > MAX_COMPARED || term.expressions.iter().all(|own| satisfiable(&on_key(own.key()))))
+        && (term.expressions.len() > MAX_COMPARED
+            || term.expressions.iter().all(|requirement| satisfiable(&on_key(requirement.key()))))
 }
 
 /// Whether every node that matches `narrow` matches `wide`.
 fn term_implies(narrow: &NodeTerm, wide: &NodeTerm) -> bool {
     let follows = |wanted: &Requirement| {
-        let known: Vec<&Requirement> = narrow.expressions.iter().filter(|own| own.key() == wanted.key()).collect();
+        let known: Vec<&Requirement> =
+            narrow.expressions.iter().filter(|requirement| requirement.key() == wanted.key()).collect();
         !known.is_empty() && implies(&known, wanted)
     };
     !wide.is_empty()
@@ -223,7 +230,7 @@ fn satisfiable(requirements: &[&Requirement]) -> bool {
 fn implies(known: &[&Requirement], wanted: &Requirement) -> bool {
     let all = [known, &[wanted]].concat();
     let refutes = |label: &Option<String>| {
-        known.iter().all(|own| own.accepts(label.as_deref())) && !wanted.accepts(label.as_deref())
+        known.iter().all(|requirement| requirement.accepts(label.as_deref())) && !wanted.accepts(label.as_deref())
     };
     !is_too_long(&all) && !witnesses(&all).iter().any(refutes)
 }

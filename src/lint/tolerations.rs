@@ -10,8 +10,10 @@ pub fn remarks(workload: &Workload) -> Vec<Remark> {
     let tolerations = &workload.template.spec.steering.tolerations;
     let field = |position: usize| format!("tolerations[{position}]");
     let mut remarks = Vec::new();
-    let is_blanket = |own: &Toleration| {
-        own.key.is_empty() && own.effect != TolerationEffect::Only(Effect::PreferNoSchedule) && own.seconds.is_none()
+    let is_blanket = |toleration: &Toleration| {
+        toleration.key.is_empty()
+            && toleration.effect != TolerationEffect::Only(Effect::PreferNoSchedule)
+            && toleration.seconds.is_none()
     };
     if let Some(position) = tolerations.iter().position(is_blanket).filter(|_| workload.kind != WorkloadKind::DaemonSet)
     {
@@ -24,8 +26,8 @@ pub fn remarks(workload: &Workload) -> Vec<Remark> {
         );
         remarks.push(Remark::new(Code::ToleratesEverything, field(position), message));
     }
-    for (position, own) in tolerations.iter().enumerate().take(MAX_COMPARED) {
-        if let Some(twin) = tolerations[..position].iter().position(|earlier| earlier == own) {
+    for (position, toleration) in tolerations.iter().enumerate().take(MAX_COMPARED) {
+        if let Some(twin) = tolerations[..position].iter().position(|earlier| earlier == toleration) {
             remarks.push(Remark::new(
                 Code::RedundantTerm,
                 field(position),
@@ -46,13 +48,13 @@ pub fn pools_by_name(workload: &Workload) -> Vec<Remark> {
         .required_terms()
         .iter()
         .flat_map(|term| term.expressions.iter().chain(&term.fields))
-        .map(|own| own.key());
+        .map(|requirement| requirement.key());
     let mut steering_keys = steering.node_selector.iter().map(|(key, _)| key.as_str()).chain(required_keys);
     let is_steered =
         steering_keys.any(|key| !is_platform(key)) || steering.node_name.is_some() || requests_devices(spec);
 
     let mut remarks = Vec::new();
-    let reserving = steering.tolerations.iter().position(|own| is_reserving(&own.key));
+    let reserving = steering.tolerations.iter().position(|toleration| is_reserving(&toleration.key));
     if let Some(position) = reserving.filter(|_| !is_steered && workload.kind != WorkloadKind::DaemonSet) {
         let key = &steering.tolerations[position].key;
         remarks.push(Remark::new(

@@ -152,7 +152,7 @@ impl PodSpec {
         if self.has_pod_level_resources() {
             !asks(&self.resources)
         } else {
-            !self.all_containers().any(|own| asks(&own.resources))
+            !self.all_containers().any(|container| asks(&container.resources))
         }
     }
 

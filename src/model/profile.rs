@@ -131,7 +131,7 @@ impl Profile {
 
     /// Where the filter runs among the others, unless it is disabled.
     pub fn position_of(&self, filter: &str) -> Option<usize> {
-        self.filters.as_deref().unwrap_or(&FILTER_PLUGINS).iter().position(|own| *own == filter)
+        self.filters.as_deref().unwrap_or(&FILTER_PLUGINS).iter().position(|listed| *listed == filter)
     }
 
     pub fn runs(&self, filter: &str) -> bool {
@@ -145,8 +145,8 @@ impl Profile {
 
     /// Only an extended resource can be ignored.
     pub fn ignores(&self, resource: &str) -> bool {
-        let is_listed = self.ignored_resources.iter().any(|own| own == resource)
-            || self.ignored_resource_groups.iter().any(|own| resource.split('/').next() == Some(own));
+        let is_listed = self.ignored_resources.iter().any(|ignored| ignored == resource)
+            || self.ignored_resource_groups.iter().any(|group| resource.split('/').next() == Some(group));
         is_listed && is_extended(resource)
     }
 

@@ -57,7 +57,7 @@ impl Steering {
     /// generous (`GetMatchingTolerations`). `None` if the pod stays for ever.
     pub fn eviction_delay<'n>(&self, node: &'n Node) -> Option<Delay<'n>> {
         let delays = node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).filter_map(|taint| {
-            let Some(position) = self.tolerations.iter().position(|own| own.tolerates(taint)) else {
+            let Some(position) = self.tolerations.iter().position(|toleration| toleration.tolerates(taint)) else {
                 return Some(Delay { seconds: 0, taint, toleration: None });
             };
             let seconds = self.tolerations[position].seconds.filter(|seconds| *seconds < i64::MAX)?;

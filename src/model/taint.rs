@@ -128,8 +128,8 @@ impl Toleration {
         match self.operator {
             TolerationOperator::Equal => self.value == value,
             TolerationOperator::Exists => true,
-            TolerationOperator::Gt => numbers().is_some_and(|(taint, own)| taint > own),
-            TolerationOperator::Lt => numbers().is_some_and(|(taint, own)| taint < own),
+            TolerationOperator::Gt => numbers().is_some_and(|(taint, tolerated)| taint > tolerated),
+            TolerationOperator::Lt => numbers().is_some_and(|(taint, tolerated)| taint < tolerated),
             TolerationOperator::Unknown(_) => false,
         }
     }

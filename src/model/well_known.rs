@@ -98,7 +98,7 @@ pub fn is_controller_label(key: &str) -> bool {
         .chain(&IDENTITY_LABELS)
         .chain(&JOB_NAME_LABELS)
         .chain(&JOB_UID_LABELS)
-        .any(|own| *own == key)
+        .any(|known| *known == key)
 }
 
 /// Whether a node has a GPU or the like by having this resource.

@@ -138,7 +138,7 @@ impl EarlierReplicas {
     /// Whether the room that is left would make up for the most that they could displace.
     fn leaves_enough(&self, cluster: &Cluster, fit: &Fit) -> bool {
         let displaces = |theirs: &Demand| {
-            fit.pod().demand.iter().map(|(resource, own)| (theirs.of(resource) as u64).div_ceil(own as u64)).max()
+            fit.pod().demand.iter().map(|(resource, needed)| (theirs.of(resource) as u64).div_ceil(needed as u64)).max()
         };
         let losses = self.by_demand.iter().map(|(demand, count)| count.saturating_mul(displaces(demand).unwrap_or(1)));
         let mut still_needed = losses.fold(0, u64::saturating_add);

@@ -10,7 +10,8 @@ use crate::model::{LabelSelector, Owner, Pod, PodSpec, SpreadConstraint};
 
 /// Its own, else its profile's for the pods of its Services and its controller.
 pub fn constraints<'a>(cluster: &Cluster, pod: &'a Pod) -> Cow<'a, [SpreadConstraint]> {
-    let Some(selector) = pod.spec.spread.is_empty().then(|| selector(cluster, pod)).filter(|own| !own.is_empty())
+    let Some(selector) =
+        pod.spec.spread.is_empty().then(|| selector(cluster, pod)).filter(|selector| !selector.is_empty())
     else {
         return Cow::Borrowed(&pod.spec.spread);
     };

@@ -29,9 +29,10 @@ impl Fit {
         }
         // The first verdict on a node is the one with its nominees.
         for slot in self.nominated_nodes() {
-            let (mut own, filters) =
+            let (mut slots, filters) =
                 (nodes.set_of([slot]).intersection(&undecided), self.with_nominees(NodeInfo::new(cluster, slot)));
-            if filters.is_some_and(|filters| tally(&filters, attempt, &mut own, &mut counts).is_ok()) && own.is_empty()
+            if filters.is_some_and(|filters| tally(&filters, attempt, &mut slots, &mut counts).is_ok())
+                && slots.is_empty()
             {
                 undecided.remove(slot);
             }

@@ -90,7 +90,8 @@ pub fn of_scheduler(cluster: &Cluster, pod: &Pod, not_checked: &mut Vec<NotCheck
 pub fn extenders<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Extender> {
     let config = cluster.scheduler_config().filter(|config| config.profile(pod.spec.scheduler_name.as_ref()).is_some());
     config.into_iter().flat_map(|config| &config.extenders).filter(|extender| {
-        let is_used = |name: &Name| pod.spec.all_containers().any(|own| own.resources.requests.contains_key(name));
+        let is_used =
+            |name: &Name| pod.spec.all_containers().any(|container| container.resources.requests.contains_key(name));
         extender.managed_resources.is_empty() || extender.managed_resources.iter().any(is_used)
     })
 }

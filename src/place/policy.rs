@@ -77,9 +77,9 @@ impl Policy {
                 .filter_map(|other| other.value.as_ref());
             exceptions.for_each(|value| column.with_value(value).remove_from(&mut slots));
         }
-        for toleration in
-            tolerations.iter().filter(|own| own.effect.covers(SOFT) && (own.key.is_empty() || own.key == rule.key))
-        {
+        for toleration in tolerations.iter().filter(|toleration| {
+            toleration.effect.covers(SOFT) && (toleration.key.is_empty() || toleration.key == rule.key)
+        }) {
             match toleration.operator {
                 TolerationOperator::Exists => slots.clear(),
                 TolerationOperator::Equal => column.with_value(&toleration.value).remove_from(&mut slots),

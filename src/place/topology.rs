@@ -24,7 +24,9 @@ impl Topology {
         Self {
             key: key.into(),
             labelled: column.map(|column| column.all().clone()).unwrap_or_default(),
-            domains: column.filter(|own| own.value_count() < own.all().len()).map(|own| Arc::clone(own.numbered())),
+            domains: column
+                .filter(|column| column.value_count() < column.all().len())
+                .map(|column| Arc::clone(column.numbered())),
         }
     }
 

@@ -23,7 +23,7 @@ fn write(page: &Page) -> String {
     for block in &page.blocks {
         let was_in_list = !levels.is_empty();
         let mut item = |indent: usize, text: String| {
-            levels.retain(|own| *own < indent);
+            levels.retain(|level| *level < indent);
             levels.push(indent);
             format!("{}{}- {text}\n", if was_in_list { "" } else { "\n" }, "  ".repeat(levels.len() - 1))
         };
@@ -31,7 +31,7 @@ fn write(page: &Page) -> String {
             Block::Line { indent: 0, label, rest, .. } if label.is_empty() => format!("\n{}\n", text(rest)),
             Block::Line { indent: 0, tone, label, rest } => format!("\n{}{}\n", sign(*tone), line(label, rest)),
             Block::Line { indent, label, rest, .. } => item(*indent, line(label, rest)),
-            Block::Finding(own) => item(0, finding(own)),
+            Block::Finding(finding) => item(0, finding_line(finding)),
             Block::More { indent, what } => item(*indent, format!("*... and {what}, which `-o wide` shows*")),
             Block::Table { header, rows, .. } => table(header, rows),
             Block::Code { lines, .. } => {
@@ -62,7 +62,7 @@ fn line(label: &str, rest: &str) -> String {
     if label.is_empty() { text(rest) } else { format!("**{}**{glue}{}", text(label), text(words)) }
 }
 
-fn finding(finding: &Finding) -> String {
+fn finding_line(finding: &Finding) -> String {
     let object = if finding.object.is_empty() { String::new() } else { format!(" {}", code(&finding.object)) };
     let mut out =
         format!("**{}** {}{object}: {}", text(&finding.severity), code(&finding.code), text(&finding.message));
@@ -86,7 +86,7 @@ fn table(header: &[String], rows: &[Vec<String>]) -> String {
         "\n{}|{}\n{}",
         row(header),
         " --- |".repeat(header.len()),
-        String::from_iter(rows.iter().map(|own| row(own)))
+        String::from_iter(rows.iter().map(|cells| row(cells)))
     )
 }
 
@@ -97,7 +97,7 @@ fn text(text: &str) -> String {
         let core = word.trim_end_matches([',', ';', ':', '.', ')']);
         let could_start_a_block =
             index == 0 && (word.starts_with(['-', '+', '=']) || core.parse::<u64>().is_ok() && core != word);
-        let is_prose = core.chars().all(|own| own.is_alphanumeric() || "-/=+%'\"(),;.".contains(own));
+        let is_prose = core.chars().all(|letter| letter.is_alphanumeric() || "-/=+%'\"(),;.".contains(letter));
         let could_link = core.contains("www.") || core.to_ascii_lowercase().contains("gh-");
         if core.is_empty() || is_prose && !could_link && !could_start_a_block {
             word.to_owned()
@@ -114,5 +114,5 @@ fn code(text: &str) -> String {
 }
 
 fn longest_ticks(text: &str) -> usize {
-    text.split(|own| own != '`').map(str::len).max().unwrap_or(0)
+    text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0)
 }

@@ -86,7 +86,7 @@ impl Page {
     /// Draws with ever shorter lists, from `share` down, until what `write` makes of it `fits`. Returns the last try.
     pub(super) fn shrunk(self, share: usize, draw: &dyn Fn(&mut Self), fits: impl Fn(&Self) -> bool) -> Self {
         let mut page = self.clone();
-        for share in SHARES.into_iter().filter(|own| *own <= share) {
+        for share in SHARES.into_iter().filter(|smaller| *smaller <= share) {
             page = Self { share: Some(share), ..self.clone() };
             draw(&mut page);
             if fits(&page) {
@@ -209,7 +209,8 @@ impl Page {
     pub(super) fn scheduler(&mut self, scheduler: Option<&Scheduler>) {
         let Some(Scheduler { release, profiles }) = scheduler else { return };
         if !profiles.is_empty() {
-            let profiles = profiles.iter().map(|own| format!("{} (strict weight {})", own.name, own.strict_weight));
+            let profiles =
+                profiles.iter().map(|profile| format!("{} (strict weight {})", profile.name, profile.strict_weight));
             self.line(0, format!("as Kubernetes {release} schedules, with the profiles {}", listing(profiles, 4)));
         } else if *release != Release::default().to_string() {
             self.line(0, format!("as Kubernetes {release} schedules"));

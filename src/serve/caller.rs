@@ -33,7 +33,7 @@ impl Caller {
         let user = match (head.headers.get(AUTHORIZATION), head.extensions.get::<ClientCertificate>()) {
             (Some(header), _) => {
                 let token = token_of(header.to_str().unwrap_or_default())
-                    .filter(|own| (1..=MAX_TOKEN_BYTES).contains(&own.len()));
+                    .filter(|token| (1..=MAX_TOKEN_BYTES).contains(&token.len()));
                 let token =
                     token.ok_or_else(|| Status::unauthenticated("write the Authorization header as `Bearer TOKEN`"))?;
                 let user = reviews.user_of(&token).await.map_err(closed)?;
@@ -66,7 +66,8 @@ impl Caller {
         }
         let reviews = namespaces.iter().map(|namespace| self.reviews.may_list_pods(&self.user, namespace));
         let rights = futures::future::try_join_all(reviews).await.map_err(closed)?;
-        let denied = Vec::from_iter(namespaces.iter().zip(rights).filter(|(_, may)| !may).map(|(own, _)| own));
+        let denied =
+            Vec::from_iter(namespaces.iter().zip(rights).filter(|(_, may)| !may).map(|(namespace, _)| namespace));
         if !denied.is_empty() {
             let message = format!("{name} may not list pods in namespace {}", listing(denied, 3));
             return Err(Status::permission_denied(String::from_iter(message.chars().take(1000))));
@@ -91,7 +92,8 @@ fn user_of(ClientCertificate(der): &ClientCertificate) -> Option<User> {
     let (_, certificate) = X509Certificate::from_der(der).ok()?;
     let subject = certificate.subject();
     let username = subject.iter_common_name().last()?.as_str().ok().filter(|name| !name.is_empty())?.to_owned();
-    let groups = subject.iter_organization().filter_map(|own| own.as_str().ok()).chain(["system:authenticated"]);
+    let groups =
+        subject.iter_organization().filter_map(|attribute| attribute.as_str().ok()).chain(["system:authenticated"]);
     Some(User { username, groups: groups.map(str::to_owned).collect(), ..User::default() })
 }
 

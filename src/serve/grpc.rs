@@ -37,8 +37,10 @@ pub(super) fn routes(
         batches: Workers::new("batch", cores(), BATCHES_IN_FLIGHT, 5)?,
         reports,
     });
-    let own = Arc::clone(&service);
-    runtime.spawn(async move { own.shared.memory.keep_releasing(&own.batches, &own.reports.workers).await });
+    let releasing = Arc::clone(&service);
+    runtime.spawn(async move {
+        releasing.shared.memory.keep_releasing(&releasing.batches, &releasing.reports.workers).await
+    });
     let placement = PlacementServer::from_arc(service).max_decoding_message_size(MAX_REQUEST_BYTES);
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure()

@@ -60,9 +60,11 @@ pub(super) fn read(method: &str, body: &[u8]) -> Result<Vec<u8>, Status> {
         return Err(super::gate::too_many_fields());
     }
     let mut methods = PROTOS.services().flat_map(|service| Vec::from_iter(service.methods()));
-    let request = methods.find(|own| own.name() == method).ok_or_else(|| Status::unimplemented(method))?.input();
+    let request =
+        methods.find(|described| described.name() == method).ok_or_else(|| Status::unimplemented(method))?.input();
     let mut json = serde_json::Deserializer::from_slice(body);
-    let message = DynamicMessage::deserialize(request.clone(), &mut json).and_then(|own| json.end().map(|()| own));
+    let message =
+        DynamicMessage::deserialize(request.clone(), &mut json).and_then(|message| json.end().map(|()| message));
     message.map(|message| message.encode_to_vec()).map_err(|cause| {
         let cause = String::from_iter(cause.to_string().chars().take(500));
         Status::invalid_argument(format!("the body is not the JSON of a {}: {cause}", request.full_name()))
@@ -87,7 +89,7 @@ fn count_values(json: &[u8]) -> usize {
 mod tests {
     #[test]
     fn every_call_has_a_route() {
-        let methods = Vec::from_iter(super::PROTOS.services().flat_map(|own| Vec::from_iter(own.methods())));
-        assert_eq!(Vec::from_iter(methods.iter().map(|own| own.name())), super::ROUTES.map(|own| own.method));
+        let methods = Vec::from_iter(super::PROTOS.services().flat_map(|service| Vec::from_iter(service.methods())));
+        assert_eq!(Vec::from_iter(methods.iter().map(|method| method.name())), super::ROUTES.map(|route| route.method));
     }
 }

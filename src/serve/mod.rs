@@ -93,9 +93,9 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     let mut webhook = None;
     if let Some(WebhookOptions { address, tls, secret_file }) = &options.webhook {
         // Every write that it is asked about waits for it, so it has a thread of its own too.
-        let own = runtime("admission", 1)?;
-        let listener = bind(&own, "webhook", *address, follow("webhook_tls", Some(tls.clone()))?)?;
-        webhook = Some((listener, webhook::Webhook::new(Arc::clone(&shared), secret_file.clone())?, own));
+        let runtime = runtime("admission", 1)?;
+        let listener = bind(&runtime, "webhook", *address, follow("webhook_tls", Some(tls.clone()))?)?;
+        webhook = Some((listener, webhook::Webhook::new(Arc::clone(&shared), secret_file.clone())?, runtime));
     }
     let addresses = Addresses {
         grpc: grpc.address,
@@ -108,7 +108,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
 
     let health = HealthReporter::new();
     main.block_on(report_health(&shared, &health));
-    let is_local = addresses.web.is_some_and(|own| own.ip().is_loopback()) && options.tls.is_none();
+    let is_local = addresses.web.is_some_and(|address| address.ip().is_loopback()) && options.tls.is_none();
     let access = shared.reviews.clone().filter(|_| options.authorizes);
     let calls = Arc::new(Web {
         web_addr: addresses.web,
@@ -126,7 +126,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     let _ops = ops.serve(side.handle(), routed(ops::router(Arc::clone(&shared), telemetry.registry.clone())));
     main.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let [web, webhook] = [addresses.web, addresses.webhook].map(|own| own.map(tracing::field::display));
+        let [web, webhook] = [addresses.web, addresses.webhook].map(|address| address.map(tracing::field::display));
         tracing::info!(grpc = %addresses.grpc, extender = %addresses.extender, ops = %addresses.ops, web, webhook, "listening");
         on_listening(addresses);
         let delay = tokio::select! {

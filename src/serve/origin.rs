@@ -11,7 +11,7 @@ use tonic::Status;
 pub(super) fn check<B>(request: &Request<B>, is_local: bool) -> Result<(), Status> {
     let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let own = request.uri().authority().cloned().or_else(|| header(HOST)?.parse::<Authority>().ok());
-    let host = own.as_ref().map_or("", |own| own.host().trim_matches(['[', ']']));
+    let host = own.as_ref().map_or("", |authority| authority.host().trim_matches(['[', ']']));
     if is_local && host != "localhost" && host.parse::<IpAddr>().is_err() {
         return Err(Status::permission_denied("the Host header must be localhost or an IP address"));
     }

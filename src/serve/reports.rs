@@ -55,9 +55,9 @@ impl Reports {
     ) -> Result<Result<(T, Arc<State>), Error>, Status> {
         let (state, policy, allowance) =
             (self.shared.synced_state()?, self.shared.policy.load_full(), self.shared.memory.allowance());
-        let own = allowance.clone();
+        let for_job = allowance.clone();
         let run = move || {
-            let report = answer(Context::new(&state.cluster.seen_with(sight), &policy, &own), request);
+            let report = answer(Context::new(&state.cluster.seen_with(sight), &policy, &for_job), request);
             report.map(|report| (report, state))
         };
         let outcome = tokio::select! {

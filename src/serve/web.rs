@@ -127,7 +127,7 @@ impl Web {
         frame.put(message);
         head.uri = format!("/berth.v1.Placement/{method}").parse().map_err(|_| Status::unimplemented(method))?;
         let answer = self.pages.gate.dispatch(head, frame.into()).await?;
-        if let Some(status) = Status::from_header_map(answer.headers()).filter(|own| own.code() != Code::Ok) {
+        if let Some(status) = Status::from_header_map(answer.headers()).filter(|status| status.code() != Code::Ok) {
             return Err(status);
         }
         let frame = answer.into_body().collect().await?.to_bytes();

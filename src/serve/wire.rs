@@ -59,7 +59,8 @@ mod tests {
     /// The fields of `message` in the protos that `Mirror` drops.
     fn dropped<Mirror: Message + Default>(message: &str) -> Vec<String> {
         let files = FileDescriptorSet::decode(crate::api::DESCRIPTORS).unwrap().file;
-        let descriptor = files.iter().flat_map(|file| &file.message_type).find(|own| own.name() == message).unwrap();
+        let descriptor =
+            files.iter().flat_map(|file| &file.message_type).find(|known| known.name() == message).unwrap();
         let mut dropped = Vec::new();
         for field in &descriptor.field {
             let mut bytes = Vec::new();

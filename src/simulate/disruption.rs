@@ -87,7 +87,8 @@ impl Budgets {
             return &[];
         };
         self.covering.entry((pod.namespace.clone(), labels)).or_insert_with(|| {
-            let statuses = survey.covering.get(&labels).into_iter().flatten().map(|&own| &survey.statuses[own]);
+            let statuses =
+                survey.covering.get(&labels).into_iter().flatten().map(|&position| &survey.statuses[position]);
             let position = |status: &Status| {
                 *self.positions.entry(status.key.clone()).or_insert_with(|| {
                     self.statuses.push(status.clone());
@@ -135,8 +136,12 @@ impl Surveys {
     fn survey(&self, namespace: &Name) -> Survey {
         let (cluster, mut covering) = (&self.cluster, HashMap::default());
         let budgets = cluster.catalog().list::<PodDisruptionBudget>(namespace);
-        let controllers =
-            cluster.pods().by_controller().iter().filter(|(own, ..)| *own == namespace).map(|(.., owned)| owned);
+        let controllers = cluster
+            .pods()
+            .by_controller()
+            .iter()
+            .filter(|(its_namespace, ..)| *its_namespace == namespace)
+            .map(|(.., owned)| owned);
         let mut by_selector = BySelector::default();
         for (position, (_, budget)) in budgets.iter().enumerate() {
             let Some(selector) = &budget.selector else { continue };

@@ -304,7 +304,7 @@ impl<'a> Replay<'a> {
     fn note_return(&mut self, pod: &'a Pod, next: &Pod, feasible: &SlotSet) {
         let (cluster, back) = (self.after.cluster(), feasible.intersection(&self.changed));
         let Some(&first) = cluster.nodes().first_by_name(&back, 1).first() else { return };
-        let node = cluster.slot_under(pod).filter(|&own| back.contains(own)).unwrap_or(first);
+        let node = cluster.slot_under(pod).filter(|&slot| back.contains(slot)).unwrap_or(first);
         let evicted_after = next.steering().eviction_delay(cluster.nodes().node(node)).map(|delay| delay.seconds);
         self.events.push(Event::Returns { pod, node, is_certain: back == *feasible, evicted_after });
     }

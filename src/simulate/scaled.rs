@@ -101,7 +101,7 @@ impl Scaling {
     pub fn used(&self, pool: usize, resource: &str) -> i64 {
         let added = self.growth(PoolId::Karpenter(pool)).and_then(|growth| growth.used.get(resource));
         let before = self.known.get().and_then(|known| known.node_pools[pool].used.get(resource));
-        before.into_iter().chain(added).fold(0, |sum, own| sum.saturating_add(*own))
+        before.into_iter().chain(added).fold(0, |sum, amount| sum.saturating_add(*amount))
     }
 
     /// Other nodes may get the slots of these, which are deleted.

@@ -24,8 +24,8 @@ pub fn bind_claims(cluster: &Cluster, pod: &Pod, name: &str, slot: Slot) -> Vec<
         };
         let own_name = claim.volume.claim_name(name).filter(|_| claim.stored.is_none());
         let key = Key { namespace: pod.namespace.clone(), name: own_name.unwrap_or_else(|| claim.name.clone()) };
-        let is_free = |own: &Candidate<'_>| {
-            !taken.contains(&own.name) && volumes::is_in_affinity(cluster.nodes().node(slot), own.volume)
+        let is_free = |candidate: &Candidate<'_>| {
+            !taken.contains(&candidate.name) && volumes::is_in_affinity(cluster.nodes().node(slot), candidate.volume)
         };
         let (volume_name, volume) = match (candidates.into_iter().find(is_free), provisioner) {
             (Some(found), _) => {

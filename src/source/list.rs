@@ -85,7 +85,7 @@ pub async fn load(
     let (listings, capabilities) = futures::future::try_join(listings, capabilities.map(Ok)).await?;
     let mut cluster = super::skipping_all_but(kinds);
     cluster.set_capabilities(capabilities);
-    if listings.iter().any(|own| matches!(own, (Kind::Pod, Coverage::Forbidden, Some(_)))) {
+    if listings.iter().any(|listing| matches!(listing, (Kind::Pod, Coverage::Forbidden, Some(_)))) {
         cluster.set_has_own_pods();
     }
     if is_any_in_part.get() {

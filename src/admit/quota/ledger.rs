@@ -60,7 +60,7 @@ pub fn used<'a>(cluster: &Cluster, namespace: &Name, quota: &'a ResourceQuota) -
         Kind::PodDisruptionBudget,
     ]) {
         charges.extend(
-            cluster.catalog().of_kind(kind).filter(|(own, ..)| *own == namespace).map(|_| Charge::object(kind)),
+            cluster.catalog().of_kind(kind).filter(|(scope, ..)| *scope == namespace).map(|_| Charge::object(kind)),
         );
     }
     let mut used: ResourceList = quota.hard.keys().map(|resource| (resource.clone(), Quantity::default())).collect();

@@ -38,13 +38,14 @@ impl<'a> Autoscaled<'a> {
         let (ids, mut empty_pools) = (Vec::from_iter(known.ids()), Vec::<String>::new());
         let mut column = |id: PoolId| {
             let (name, member) = (known.name(id), known.members(id).iter().next());
-            let of_nodes =
-                member.map(|slot| pools.index_of(slot)).or_else(|| pools.all.iter().position(|own| own.name == *name));
+            let of_nodes = member
+                .map(|slot| pools.index_of(slot))
+                .or_else(|| pools.all.iter().position(|pool| pool.name == *name));
             of_nodes.unwrap_or_else(|| {
-                if !empty_pools.iter().any(|own| own == name) {
+                if !empty_pools.iter().any(|empty| empty == name) {
                     empty_pools.push(name.to_string());
                 }
-                pools.all.len() + empty_pools.iter().position(|own| own == name).unwrap_or(0)
+                pools.all.len() + empty_pools.iter().position(|empty| empty == name).unwrap_or(0)
             })
         };
         let columns = ids.iter().map(|&id| column(id)).collect();
@@ -52,7 +53,7 @@ impl<'a> Autoscaled<'a> {
     }
 
     pub fn ids_in(&self, column: usize) -> impl Iterator<Item = PoolId> {
-        self.ids.iter().zip(&self.columns).filter(move |(_, own)| **own == column).map(|(id, _)| *id)
+        self.ids.iter().zip(&self.columns).filter(move |(_, its_column)| **its_column == column).map(|(id, _)| *id)
     }
 
     /// The columns whose pools make nodes that the workload could run on, however full those pools are now.
@@ -61,7 +62,7 @@ impl<'a> Autoscaled<'a> {
         self.columns
             .iter()
             .zip(suits.iter())
-            .filter(|(_, own)| **own == ScaleUpOutcome::Yes)
+            .filter(|(_, outcome)| **outcome == ScaleUpOutcome::Yes)
             .map(|(column, _)| *column)
             .collect()
     }
@@ -94,12 +95,14 @@ impl<'a> Autoscaled<'a> {
     /// Required spreads that count a domain in which no pool would bring the workload a node.
     pub fn impossible_spreads(&mut self, branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Vec<Finding> {
         let pod = &audited.next.pod;
-        if audited.workload.is_daemon_set() || pod.spec.hard_spread().all(|(_, own)| own.topology_key == HOSTNAME) {
+        if audited.workload.is_daemon_set()
+            || pod.spec.hard_spread().all(|(_, constraint)| constraint.topology_key == HOSTNAME)
+        {
             return Vec::new();
         }
         let suits = self.suits(branch, audited);
         let usable = Vec::from_iter(
-            self.ids.iter().zip(suits.iter()).filter(|(_, own)| **own != ScaleUpOutcome::No).map(|(id, _)| *id),
+            self.ids.iter().zip(suits.iter()).filter(|(_, outcome)| **outcome != ScaleUpOutcome::No).map(|(id, _)| *id),
         );
         let (fit, mut findings) = (branch.fit(Arc::clone(pod)), Vec::new());
         let selects = LabelSets::of_pod(pod.steering(), pod.steering().required_terms().last());
@@ -117,7 +120,7 @@ impl<'a> Autoscaled<'a> {
             if usable.iter().any(|id| matches!(id, PoolId::Karpenter(_))) {
                 let mut others = Vec::from_iter(self.known.node_pools.iter().filter(|pool| pool.is_usable()));
                 others.retain(|pool| {
-                    !constraint.honors_taints || pool.spec.taints.iter().all(|own| pod.steering().tolerates(own))
+                    !constraint.honors_taints || pool.spec.taints.iter().all(|taint| pod.steering().tolerates(taint))
                 });
                 counted.extend(others.into_iter().flat_map(|pool| pool.domains(key)).filter(is_selected));
             }
@@ -150,17 +153,22 @@ impl<'a> Autoscaled<'a> {
                 PoolId::Group(index) => (&self.known.groups[index].out_of_order, self.near_maximum(index)),
             };
             findings.extend(near.map(|message| Code::PoolNearLimit.about(&object, message)));
-            if let Some(obstacle) = out_of_order.as_ref().filter(|own| !matches!(own, Obstacle::AutoscalingOff)) {
+            if let Some(obstacle) =
+                out_of_order.as_ref().filter(|obstacle| !matches!(obstacle, Obstacle::AutoscalingOff))
+            {
                 findings.push(Code::PoolCannotScale.about(&object, reason(&Sight::All, id, obstacle).message));
             }
             let Some((answer, workload)) = self.nearest[position].as_ref().filter(|_| knows_all_workloads) else {
                 continue;
             };
-            let is_fixed = |own: &Obstacle| {
-                matches!(own, Obstacle::Static | Obstacle::Deleting | Obstacle::Conflict(_) | Obstacle::AutoscalingOff)
+            let is_fixed = |obstacle: &Obstacle| {
+                matches!(
+                    obstacle,
+                    Obstacle::Static | Obstacle::Deleting | Obstacle::Conflict(_) | Obstacle::AutoscalingOff
+                )
             };
             if let Some(obstacle) =
-                answer.obstacle().filter(|own| own.is_sure() && !answer.obstacles.iter().any(is_fixed))
+                answer.obstacle().filter(|obstacle| obstacle.is_sure() && !answer.obstacles.iter().any(is_fixed))
             {
                 let why = reason(&Sight::All, id, obstacle).message;
                 let message = format!("it would bring a node for no workload; the nearest is {workload}: {why}");

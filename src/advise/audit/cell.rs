@@ -45,18 +45,20 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
     require_sight(cluster, [namespace])?;
     let (pools, scaling) = (Pools::new(cluster.nodes()), Scaling::new(cluster, &[]));
     let mut branch = context.branch(Rules::All, Settings::default())?.with_scaling(scaling.clone());
-    let workload = running(cluster).find(|own| own.namespace == namespace && own.owner == *owner);
-    let audited = workload.and_then(|own| AuditedWorkload::new(&branch, &mut Reaches::new(cluster, &pools), own));
+    let workload = running(cluster).find(|workload| workload.namespace == namespace && workload.owner == *owner);
+    let audited =
+        workload.and_then(|workload| AuditedWorkload::new(&branch, &mut Reaches::new(cluster, &pools), workload));
     let audited = audited.ok_or_else(|| {
         Error::NotFound(format!("there is no {} {:?} in namespace {namespace}", owner.kind, owner.name))
     })?;
-    let autoscaled = scaling.as_ref().map(|own| Autoscaled::new(own.pools(cluster), &pools));
-    let names = pools.all.iter().map(|own| &own.name).chain(autoscaled.iter().flat_map(|own| &own.empty_pools));
+    let autoscaled = scaling.as_ref().map(|scaling| Autoscaled::new(scaling.pools(cluster), &pools));
+    let names =
+        pools.all.iter().map(|pool| &pool.name).chain(autoscaled.iter().flat_map(|autoscaled| &autoscaled.empty_pools));
     let column = names
         .into_iter()
-        .position(|own| own == pool)
+        .position(|name| name == pool)
         .ok_or_else(|| Error::NotFound(format!("there is no pool {pool:?}")))?;
-    let mut slots = pools.all.get(column).map_or_else(|| cluster.nodes().none(), |own| own.slots.clone());
+    let mut slots = pools.all.get(column).map_or_else(|| cluster.nodes().none(), |pool| pool.slots.clone());
 
     let (fit, is_daemon) = (branch.fit(Arc::clone(&audited.next.pod)), audited.workload.is_daemon_set());
     let allowed = audited.reach.slots.intersection(&slots);
@@ -75,18 +77,18 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
     };
 
     let (ids, sized) = (
-        Vec::from_iter(autoscaled.iter().flat_map(|own| own.ids_in(column))),
+        Vec::from_iter(autoscaled.iter().flat_map(|autoscaled| autoscaled.ids_in(column))),
         Pod { spec: Arc::clone(&bare.spec), ..Pod::clone(&audited.next.pod) },
     );
     let fit = branch.fit(Arc::new(sized));
     for answer in autoscaler::answers(&branch, &fit).iter().filter(|answer| ids.contains(&answer.pool) && !is_daemon) {
         cell.scale_ups.push((
             ScaleUpOutcome::of_answer(answer),
-            answer.obstacle().map(|own| reason(cluster.sight(), answer.pool, own)),
+            answer.obstacle().map(|obstacle| reason(cluster.sight(), answer.pool, obstacle)),
         ));
     }
     for &id in ids.iter().filter(|_| is_daemon) {
-        let gets_one = scaling.as_ref().is_some_and(|own| own.pools(cluster).runs_daemon(id, &bare));
+        let gets_one = scaling.as_ref().is_some_and(|scaling| scaling.pools(cluster).runs_daemon(id, &bare));
         cell.scale_ups.push((if gets_one { ScaleUpOutcome::Yes } else { ScaleUpOutcome::No }, None));
     }
     if allowed.is_empty() && cell.scale_ups.iter().all(|(outcome, _)| *outcome != ScaleUpOutcome::Yes) {
@@ -125,18 +127,18 @@ fn fixes(
     let (workload, next) = (&audited.workload, &audited.next.pod);
     let stored = branch.cluster().catalog().workload(&workload.namespace, &workload.owner);
     let kind = WorkloadKind::built_in("", &workload.owner.kind).unwrap_or(WorkloadKind::Pod);
-    let written = stored.map_or(next.steering(), |own| &own.template.spec.steering);
+    let written = stored.map_or(next.steering(), |workload| &workload.template.spec.steering);
     let object =
         kind.template_path().iter().rev().fold(json!({"spec": as_written(written)}), |inner, key| json!({*key: inner}));
     let nodes_only = Branch::new(branch.cluster(), Rules::Node, context.policy, context.allowance);
     let evaluate = |object: &Json, changed: Option<&Branch<'_>>| {
         let mut spec = kinds::read_submitted(&Tree::from_json(object), &kind, &workload.namespace).0.template.spec;
         // What admission has added to the pod, it will add again.
-        let added = next.steering().tolerations.iter().filter(|own| !written.tolerations.contains(own));
+        let added = next.steering().tolerations.iter().filter(|toleration| !written.tolerations.contains(toleration));
         spec.steering.tolerations.extend(added.cloned());
-        spec.steering
-            .node_selector
-            .extend(next.steering().node_selector.iter().filter(|own| !written.node_selector.contains(own)).cloned());
+        spec.steering.node_selector.extend(
+            next.steering().node_selector.iter().filter(|entry| !written.node_selector.contains(entry)).cloned(),
+        );
         let steering = if workload.is_daemon_set() { admit::daemon_steering(&spec) } else { spec.steering };
         let mut branch = changed.unwrap_or(&nodes_only).fork();
         // The node rules pass over its requests, but a fix's caution asks whether it uses a GPU.
@@ -155,7 +157,7 @@ fn fixes(
         kind: &kind,
         resource: None,
         untouchable: stored
-            .map_or_else(|| Untouchable::of_pod(branch.cluster(), next), |own| Untouchable::of_workload(own)),
+            .map_or_else(|| Untouchable::of_pod(branch.cluster(), next), |workload| Untouchable::of_workload(workload)),
         is_rendered: false,
         branch: &nodes_only,
         pools: &Pools::new(nodes_only.cluster().nodes()),
@@ -169,17 +171,19 @@ fn fixes(
 
 /// The index keeps no manifests, and a fix is a patch for one.
 fn as_written(steering: &Steering) -> Json {
-    let toleration = |own: &Toleration| {
+    let toleration = |toleration: &Toleration| {
         without_empty(
-            json!({"key": own.key, "operator": own.operator.as_ref(), "value": own.value, "effect": own.effect.as_str(), "tolerationSeconds": own.seconds}),
+            json!({"key": toleration.key, "operator": toleration.operator.as_ref(), "value": toleration.value, "effect": toleration.effect.as_str(), "tolerationSeconds": toleration.seconds}),
         )
     };
-    let requirement = |own: &Requirement| {
-        without_empty(json!({"key": own.key(), "operator": own.operator().as_ref(), "values": own.values()}))
+    let requirement = |requirement: &Requirement| {
+        without_empty(
+            json!({"key": requirement.key(), "operator": requirement.operator().as_ref(), "values": requirement.values()}),
+        )
     };
-    let term = |own: &NodeTerm| {
+    let term = |term: &NodeTerm| {
         let [expressions, fields] =
-            [&own.expressions, &own.fields].map(|list| Json::from_iter(list.iter().map(requirement)));
+            [&term.expressions, &term.fields].map(|list| Json::from_iter(list.iter().map(requirement)));
         without_empty(json!({"matchExpressions": expressions, "matchFields": fields}))
     };
     let required = |terms: &Vec<NodeTerm>| json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": Json::from_iter(terms.iter().map(term))}}});

@@ -35,7 +35,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     let (pools, scaling) = (Pools::new(cluster.nodes()), Scaling::new(&cluster, &[]));
     let known = scaling.as_ref().map(|scaling| scaling.pools(&cluster));
     let mut autoscaled = known.map(|known| Autoscaled::new(known, &pools));
-    let empty_pools = autoscaled.iter().flat_map(|own| own.empty_pools.clone());
+    let empty_pools = autoscaled.iter().flat_map(|autoscaled| autoscaled.empty_pools.clone());
     let columns: Vec<String> = pools.all.iter().map(|pool| pool.name.clone()).chain(empty_pools).collect();
     let mut branch = branch.with_scaling(scaling.clone());
 
@@ -45,7 +45,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     let unmade = unmade::find(&branch, is_in_scope);
     let mut budgets = BlockingBudgets::new(&cluster);
     findings.extend(unmade.iter().filter_map(limits::unmade));
-    for workload in running(&cluster).filter(|own| is_in_scope(&own.namespace)) {
+    for workload in running(&cluster).filter(|workload| is_in_scope(&workload.namespace)) {
         // Its row of the grid, and its reach.
         held.add(2 * columns.len() + cluster.nodes().len() / 8)?;
         let earlier = findings.len();
@@ -71,7 +71,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     let missing_pods = require_pods(&cluster);
     if request.namespace.is_empty() {
         findings.extend(pools::findings(cluster.nodes(), &pools, missing_pods.is_none().then_some(&usage)));
-        findings.extend(autoscaled.iter().flat_map(|own| own.findings(missing_pods.is_none())));
+        findings.extend(autoscaled.iter().flat_map(|autoscaled| autoscaled.findings(missing_pods.is_none())));
         findings.extend(known.into_iter().flat_map(|known| removal::findings(&cluster, known)));
     }
     findings.extend(scheduler::assumptions(&cluster));

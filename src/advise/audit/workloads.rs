@@ -163,7 +163,7 @@ fn may_have_gpus(node: &Node) -> bool {
         || node
             .labels
             .iter()
-            .any(|(key, value)| [key, value].iter().any(|own| own.contains("gpu") || own.contains("accelerator")))
+            .any(|(key, value)| [key, value].iter().any(|word| word.contains("gpu") || word.contains("accelerator")))
 }
 
 /// Pools that a DaemonSet selects and does not tolerate. Leaving some out by label is taken to be meant.

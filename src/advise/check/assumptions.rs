@@ -20,14 +20,16 @@ pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
     add(Code::NoPodsKnown, Kind::Pod, taken);
 
     let workloads = || entries.iter().map(|entry| &entry.workload);
-    let has_claims = workloads().any(|own| own.template.spec.has_storage() || !own.claim_templates.is_empty());
+    let has_claims =
+        workloads().any(|workload| workload.template.spec.has_storage() || !workload.claim_templates.is_empty());
     if has_claims
         && cluster.coverage(Kind::CSINode) == Coverage::Absent
         && cluster.coverage(Kind::StorageClass) == Coverage::Listed
     {
         add(Code::Assumed, Kind::CSINode, "a node was taken to attach any number of volumes");
     }
-    let may_scale = workloads().any(|own| matches!(own.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet));
+    let may_scale =
+        workloads().any(|workload| matches!(workload.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet));
     if may_scale && cluster.coverage(Kind::HorizontalPodAutoscaler) == Coverage::Forbidden {
         add(Code::Assumed, Kind::HorizontalPodAutoscaler, "none in the cluster was taken to change the replicas");
     }

@@ -194,7 +194,8 @@ impl Checker<'_> {
         let dead_claims = pitfalls::claims_that_never_bind(cluster, &now.next);
         let unserved = placed.daemon.as_ref().map(|daemon| &daemon.pending).filter(|pending| !pending.is_empty());
         if let Some(unserved) = unserved {
-            let is_helped = draft.report.preemption.as_ref().is_some_and(|own| own.placeable == placed.replicas);
+            let is_helped =
+                draft.report.preemption.as_ref().is_some_and(|preemption| preemption.placeable == placed.replicas);
             draft.remarks.extend(pitfalls::needs_priority(cluster, &now.next, unserved).filter(|_| !is_helped));
         } else if placed.daemon.is_none() && dead_claims.is_empty() && self.scaling.is_none() {
             draft.remarks.extend(self.autoscaler.remark(cluster, &now.next));

@@ -163,7 +163,8 @@ impl<'a> Scaled<'a> {
             self.placed.rollout.clone().withdraw(&mut branch, |_| true);
             let fit = branch.fit(self.placed.next.pod().clone());
             let still = lint::against_cluster(branch.cluster(), workload, &fit, &[]);
-            let remains = |code: Code, field: &str| still.iter().any(|own| own.code == code && own.field == field);
+            let remains =
+                |code: Code, field: &str| still.iter().any(|remark| remark.code == code && remark.field == field);
             draft.remarks.retain(|remark| !is_curable(remark.code) || remains(remark.code, &remark.field));
         }
     }

@@ -170,7 +170,7 @@ impl Explainer<'_> {
         if let Some((scaled, report)) = scaled.zip(report.scale_up.as_mut()) {
             report.fixes = scaled.fixes(&subject, &now.next);
         }
-        for fix in report.fixes.iter_mut().chain(report.scale_up.iter_mut().flat_map(|own| &mut own.fixes)) {
+        for fix in report.fixes.iter_mut().chain(report.scale_up.iter_mut().flat_map(|scale_up| &mut scale_up.fixes)) {
             let spec = fix.patch.as_ref().map(patch::to_json).unwrap_or_default();
             if ["containers", "initContainers"].iter().any(|list| spec["spec"].get(list).is_some()) {
                 let warning = "it lists only the containers' placement fields, so merge it by container name";
@@ -218,8 +218,8 @@ Some(slot) => {
     fn why_here(&self, cluster: &Cluster, fit: &Fit, slot: Slot) -> String {
         let node = cluster.nodes().node(slot);
         let ranking = reports::ranking(cluster, fit, self.branch.policy);
-        let own = ranking.scores(slot).total();
-        let better: usize = ranking.tiers().take_while(|(score, _)| *score > own).map(|(_, slots)| slots.len()).sum();
+        let total = ranking.scores(slot).total();
+        let better: usize = ranking.tiers().take_while(|(score, _)| *score > total).map(|(_, slots)| slots.len()).sum();
         let preferences = reports::preferences(fit.pod(), self.branch.policy, node);
         let made_of = if preferences.is_empty() { String::new() } else { format!(" ({})", listing(preferences, 5)) };
         let standing = match better {
@@ -233,7 +233,7 @@ Some(slot) => {
             ". It has a node, so if it stays Pending the cause is its image, volumes or init containers"
         };
         format!(
-            "it is on {}, one of {} that it fits; that node scores {own}{made_of}, {standing}{waiting}",
+            "it is on {}, one of {} that it fits; that node scores {total}{made_of}, {standing}{waiting}",
             node.name,
             count(fit.feasible().len(), "node")
         )

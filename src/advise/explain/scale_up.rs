@@ -31,7 +31,7 @@ impl<'a> Scaled<'a> {
 
     pub fn new(start: &Branch<'a>, pod: &Arc<Pod>) -> Self {
         let (cluster, mut before) = (start.cluster(), start.fork());
-        let arriving = cluster.pods().get(&pod.key()).and_then(|own| cluster.slot_under(own));
+        let arriving = cluster.pods().get(&pod.key()).and_then(|pod| cluster.slot_under(pod));
         before.evict(&pod.key());
         let mut after = before.fork();
         let slot = arriving.or_else(|| place(&mut after, Arc::clone(pod)));

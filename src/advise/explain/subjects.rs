@@ -49,9 +49,10 @@ pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRe
     if let Some(why) = unknown {
         fail!(NotFound, "there are no pods to explain: {why}");
     }
-    let is_in_scope = |own: &str| request.all_namespaces || own == namespace;
+    let is_in_scope = |scope_name: &str| request.all_namespaces || scope_name == namespace;
     let pods_where = |is_wanted: &dyn Fn(&Pod) -> bool| -> Vec<Arc<Pod>> {
-        let controllers = cluster.pods().by_controller().iter().filter(|(own, ..)| is_in_scope(own));
+        let controllers =
+            cluster.pods().by_controller().iter().filter(|(its_namespace, ..)| is_in_scope(its_namespace));
         let pods = controllers.flat_map(|(.., owned)| cluster.pods().of_controller(owned));
         pods.filter(|pod| is_wanted(pod)).map(|indexed| Arc::clone(&indexed.pod)).collect()
     };

@@ -87,18 +87,18 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Reads `query` over `own`, whose strings and lists are used again. Returns false for a query that has more than a pod,
+/// Reads `query` over `pod`, whose strings and lists are used again. Returns false for a query that has more than a pod,
 /// or anything unusual in it. prost reads those.
-pub(super) fn read_plain_pod(query: &[u8], own: &mut TypedPod) -> bool {
+pub(super) fn read_plain_pod(query: &[u8], pod: &mut TypedPod) -> bool {
     let mut fields = Fields(query);
-    fields.has(1) && fields.message(1, |inner| pod(inner, own)).is_some() && fields.0.is_empty()
+    fields.has(1) && fields.message(1, |inner| read_pod(inner, pod)).is_some() && fields.0.is_empty()
 }
 
-fn pod(fields: &mut Fields<'_>, own: &mut TypedPod) -> Option<()> {
-    let (steering, mut labels) = (&mut own.steering, Vec::new());
-    fields.text_into(1, &mut own.namespace)?;
+fn read_pod(fields: &mut Fields<'_>, pod: &mut TypedPod) -> Option<()> {
+    let (steering, mut labels) = (&mut pod.steering, Vec::new());
+    fields.text_into(1, &mut pod.namespace)?;
     fields.messages(2, &mut labels, entry)?;
-    own.labels = labels.into_iter().collect();
+    pod.labels = labels.into_iter().collect();
     fields.messages(3, &mut steering.tolerations, toleration)?;
     fields.messages(4, &mut steering.node_selector, entry)?;
     steering.node_selector.sort_unstable();
@@ -112,39 +112,39 @@ fn entry(fields: &mut Fields<'_>, (key, value): &mut (String, String)) -> Option
     fields.text_into(2, value)
 }
 
-fn toleration(fields: &mut Fields<'_>, own: &mut Toleration) -> Option<()> {
-    fields.text_into(1, &mut own.key)?;
+fn toleration(fields: &mut Fields<'_>, toleration: &mut Toleration) -> Option<()> {
+    fields.text_into(1, &mut toleration.key)?;
     let operator = fields.text(2)?;
-    (own.operator, own.is_operator_implied) = (TolerationOperator::from(operator), operator.is_empty());
-    fields.text_into(3, &mut own.value)?;
-    own.effect = TolerationEffect::parse(fields.text(4)?);
-    own.seconds = fields.number(5)?.map(|seconds| seconds as i64);
+    (toleration.operator, toleration.is_operator_implied) = (TolerationOperator::from(operator), operator.is_empty());
+    fields.text_into(3, &mut toleration.value)?;
+    toleration.effect = TolerationEffect::parse(fields.text(4)?);
+    toleration.seconds = fields.number(5)?.map(|seconds| seconds as i64);
     Some(())
 }
 
-fn node_affinity(fields: &mut Fields<'_>, own: &mut Steering) -> Option<()> {
+fn node_affinity(fields: &mut Fields<'_>, steering: &mut Steering) -> Option<()> {
     if fields.has(1) {
-        fields.message(1, |selector| selector.messages(1, own.required.get_or_insert_default(), term))?;
+        fields.message(1, |selector| selector.messages(1, steering.required.get_or_insert_default(), term))?;
     } else {
-        own.required = None;
+        steering.required = None;
     }
-    fields.messages(2, &mut own.preferred, |inner, preferred| {
+    fields.messages(2, &mut steering.preferred, |inner, preferred| {
         preferred.weight = inner.number(1)?.unwrap_or(0) as i32;
         inner.message(2, |inner| term(inner, &mut preferred.term))
     })
 }
 
-fn term(fields: &mut Fields<'_>, own: &mut NodeTerm) -> Option<()> {
-    fields.messages(1, &mut own.expressions, requirement)?;
-    fields.messages(2, &mut own.fields, requirement)
+fn term(fields: &mut Fields<'_>, term: &mut NodeTerm) -> Option<()> {
+    fields.messages(1, &mut term.expressions, requirement)?;
+    fields.messages(2, &mut term.fields, requirement)
 }
 
-fn requirement(fields: &mut Fields<'_>, own: &mut Requirement) -> Option<()> {
-    let (mut key, mut values) = std::mem::take(own).into_key_and_values();
+fn requirement(fields: &mut Fields<'_>, requirement: &mut Requirement) -> Option<()> {
+    let (mut key, mut values) = std::mem::take(requirement).into_key_and_values();
     fields.text_into(1, &mut key)?;
     let operator = Operator::from(fields.text(2)?);
     fields.repeated(3, &mut values, |outer, value| outer.text_into(3, value))?;
-    *own = Requirement::new(key, operator, values);
+    *requirement = Requirement::new(key, operator, values);
     Some(())
 }
 

@@ -39,7 +39,7 @@ pub fn each(
     let (before, added_nodes) = with_added_nodes(before, std::mem::take(&mut request.add_nodes))?;
     let (cluster, scaling) = (before.cluster(), scaling_fork(&before));
     // Otherwise the first case to need a pool would decide how all see it.
-    scaling.iter().filter_map(|own| own.scaling()).for_each(|own| _ = own.pools(cluster));
+    scaling.iter().filter_map(|branch| branch.scaling()).for_each(|scaling| _ = scaling.pools(cluster));
     let (simulators, done) = (Simulators::new(&before, scaling.as_ref(), request.accept_scale_up), AtomicUsize::new(0));
     let judge = |(name, slots): (&String, &Vec<Slot>)| {
         context.allowance.check()?;
@@ -51,14 +51,14 @@ pub fn each(
         Ok((judged, held))
     };
     let (mut judged, _held): (Vec<Judged>, Vec<_>) = groups.par_iter().map(judge).collect::<Result<_, Error>>()?;
-    judged.sort_by_key(|own| own.case.survives);
+    judged.sort_by_key(|judged| judged.case.survives);
 
     let (mut findings, mut told) = (scheduler::assumptions(cluster), BTreeSet::new());
-    let general = judged.iter_mut().flat_map(|own| std::mem::take(&mut own.general));
+    let general = judged.iter_mut().flat_map(|judged| std::mem::take(&mut judged.general));
     findings.extend(general.filter(|finding| told.insert(finding.message.clone())));
     Ok(EachResponse {
         causes: causes(&judged),
-        cases: judged.into_iter().map(|own| own.case).collect(),
+        cases: judged.into_iter().map(|judged| judged.case).collect(),
         findings: allowed.report(findings),
         not_checked: reports::not_checked(require_pods(cluster).into_iter().collect()),
         accepts_scale_up: request.accept_scale_up,
@@ -107,12 +107,14 @@ impl Judged {
         (report, mut findings): (WhatIfResponse, Vec<Finding>),
         allowed: &Allowed,
     ) -> Self {
-        let general = findings.extract_if(.., |own| own.object.is_empty() && own.severity == Severity::Note).collect();
+        let general = findings
+            .extract_if(.., |finding| finding.object.is_empty() && finding.severity == Severity::Note)
+            .collect();
         let workload = |namespace: &str, pod: &str| {
             let owner = cluster.top_owner(cluster.pods().get(&Key::new(namespace, pod))?);
             Some(owner.id(&namespace))
         };
-        let hangs = findings.iter().filter(|own| own.code == Code::DrainHangs);
+        let hangs = findings.iter().filter(|finding| finding.code == Code::DrainHangs);
         let hung: BTreeSet<&str> = hangs.map(|finding| finding.object.as_str()).collect();
         let mut causes = BTreeMap::new();
         for pod in &report.blocked {
@@ -135,9 +137,9 @@ impl Judged {
             }
         }
         let WhatIfResponse { nodes, mut workloads, evictions, blocked, not_checked, scale_up, .. } = report;
-        workloads.retain(|own| own.before != own.after);
+        workloads.retain(|change| change.before != change.after);
         let with = |outcome: EvictionOutcome| {
-            evictions.iter().filter(|own| EvictionOutcome::of(own) == Some(outcome)).count() as u32
+            evictions.iter().filter(|eviction| EvictionOutcome::of(eviction) == Some(outcome)).count() as u32
         };
         let case = Case {
             name: name.to_owned(),
@@ -159,15 +161,15 @@ impl Judged {
 /// Those that fail the most cases come first.
 fn causes(judged: &[Judged]) -> Vec<FailureCause> {
     let mut causes: BTreeMap<&(Code, String), FailureCause> = BTreeMap::new();
-    for own in judged {
-        for (key @ (code, object), message) in &own.causes {
+    for judged_case in judged {
+        for (key @ (code, object), message) in &judged_case.causes {
             let first = || FailureCause {
                 code: code.as_str().to_owned(),
                 object: object.clone(),
                 message: message.clone(),
                 cases: Vec::new(),
             };
-            causes.entry(key).or_insert_with(first).cases.push(own.case.name.clone());
+            causes.entry(key).or_insert_with(first).cases.push(judged_case.case.name.clone());
         }
     }
     let mut causes = Vec::from_iter(causes.into_values());

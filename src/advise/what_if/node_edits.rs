@@ -51,7 +51,7 @@ impl TaintSpec {
 
     fn touches(&self, taint: &Taint) -> bool {
         match self {
-            Self::Add(own) => own.collides_with(taint),
+            Self::Add(added) => added.collides_with(taint),
             Self::Remove(key, effect) => *key == taint.key && effect.is_none_or(|effect| effect == taint.effect),
         }
     }

@@ -19,7 +19,7 @@ pub(super) fn add(response: &mut WhatIfResponse, scaled: &Outcome<'_>) {
         .departures
         .iter()
         .enumerate()
-        .map(|(index, own)| ((&*own.pod.namespace, &*own.pod.name), index))
+        .map(|(index, departure)| ((&*departure.pod.namespace, &*departure.pod.name), index))
         .collect();
     let (mut worst, mut answers) = (None, Vec::<PoolAnswer>::new());
     for eviction in &mut response.evictions {
@@ -37,7 +37,7 @@ pub(super) fn add(response: &mut WhatIfResponse, scaled: &Outcome<'_>) {
             }
             (Fate::Stranded(_), Some(refusals)) if is_stranded => {
                 let nearest = refusals.iter().min_by_key(|answer| answer.distance());
-                if let Some(nearest) = nearest.filter(|own| answers.iter().all(|known| known.pool != own.pool)) {
+                if let Some(nearest) = nearest.filter(|answer| answers.iter().all(|known| known.pool != answer.pool)) {
                     answers.push(nearest.clone());
                 }
                 let why = nearest.and_then(|answer| Some(reason(&Sight::All, answer.pool, answer.obstacle()?)));

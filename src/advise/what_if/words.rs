@@ -161,8 +161,8 @@ pub(super) fn preemptions(cluster: &Cluster, events: &[Event<'_>]) -> Vec<Findin
         by_workload.entry((&one.pod.namespace, cluster.top_owner(&one.pod))).or_default().push(one);
     }
     let mut findings = Vec::new();
-    for ((namespace, owner), own) in by_workload {
-        let message = format!("it gets room only by evicting {}", preemption::evicted(cluster, &own));
+    for ((namespace, owner), preemptions) in by_workload {
+        let message = format!("it gets room only by evicting {}", preemption::evicted(cluster, &preemptions));
         findings.push(Code::Preempts.about(owner.id(&namespace), message));
     }
     for (budget, message) in preemption::broken_budgets(cluster, &all) {

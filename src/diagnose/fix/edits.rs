@@ -117,11 +117,11 @@ impl<'a> Draft<'a> {
         }
         // A near miss is corrected in place, unless it is right for some other taint.
         let is_idle = |position: &usize| {
-            let own = &pod.steering().tolerations[*position];
+            let toleration = &pod.steering().tolerations[*position];
             let used_for = |effect| {
-                nodes
-                    .taint(&own.key, effect)
-                    .is_some_and(|column| column.values().any(|(value, _)| own.matches(&own.key, value, effect)))
+                nodes.taint(&toleration.key, effect).is_some_and(|column| {
+                    column.values().any(|(value, _)| toleration.matches(&toleration.key, value, effect))
+                })
             };
             !crate::model::Effect::ALL.into_iter().any(used_for)
         };
@@ -130,9 +130,9 @@ impl<'a> Draft<'a> {
         let list = list_at(self.spec()?, "tolerations")?;
         let is_as_written = |position: &usize| {
             let text = |field: &str| list.get(*position).map(|entry| entry[field].as_str().unwrap_or(""));
-            let own = written(*position);
+            let toleration = written(*position);
             (text("key"), text("value"), text("effect"))
-                == (Some(&own.key), Some(&own.value), Some(own.effect.as_str()))
+                == (Some(&toleration.key), Some(&toleration.value), Some(toleration.effect.as_str()))
         };
         Some(match near_miss.filter(is_as_written) {
             Some(position) => {
@@ -193,8 +193,11 @@ impl<'a> Draft<'a> {
             let list = written.get_mut(list)?.as_array_mut().filter(|list| offset < list.len())?;
             let is_in = *requirement.operator() == Operator::In && position < term.expressions.len();
             if let Some((key, value)) = meant(nodes, node, requirement).filter(|_| is_in) {
-                let others =
-                    requirement.values().iter().map(String::as_str).filter(|own| !near_miss::resembles(own, value));
+                let others = requirement
+                    .values()
+                    .iter()
+                    .map(String::as_str)
+                    .filter(|listed| !near_miss::resembles(listed, value));
                 list[offset] =
                     json!({"key": key, "operator": "In", "values": others.chain([value]).collect::<Vec<_>>()});
                 steps.push(format!("correct node affinity to {key}={value:?}"));
@@ -225,7 +228,7 @@ impl<'a> Draft<'a> {
         for (field, containers) in [("containers", &pod.spec.containers), ("initContainers", &pod.spec.init_containers)]
         {
             for (index, container) in containers.iter().enumerate() {
-                for (position, _) in container.ports.iter().enumerate().filter(|(_, own)| own.host == *port) {
+                for (position, _) in container.ports.iter().enumerate().filter(|(_, listed)| listed.host == *port) {
                     spec.get_mut(field)?
                         .get_mut(index)?
                         .get_mut("ports")?
@@ -312,7 +315,8 @@ impl<'a> Draft<'a> {
         let labels = map_at(map_at(self.template()?.as_object_mut()?, "metadata")?, "labels")?;
         let mut keys = Vec::new();
         for (_, term) in existing_anti_affinity(cluster, fit.pod(), target) {
-            let requirement = term.selector.as_ref()?.requirements().find(|own| !untouchable.has_label(own.key()))?;
+            let requirement =
+                term.selector.as_ref()?.requirements().find(|requirement| !untouchable.has_label(requirement.key()))?;
             match (requirement.operator(), requirement.values().first()) {
                 (Operator::In | Operator::Exists, _) => labels.remove(requirement.key()),
                 (_, value) => labels.insert(requirement.key().to_owned(), value.map_or("true", String::as_str).into()),

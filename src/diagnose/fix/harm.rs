@@ -111,6 +111,6 @@ impl Untouchable {
     }
 
     pub(super) fn has_node_selector(&self, key: &str) -> bool {
-        self.node_selector_keys.iter().any(|own| own == key)
+        self.node_selector_keys.iter().any(|selected| selected == key)
     }
 }

@@ -35,7 +35,10 @@ pub struct Refused<'r, 'a> {
 /// Those that place every replica come first, and of those the most harmless.
 pub fn scale_up_fixes(subject: &Subject<'_>, refused: &Refused<'_, '_>) -> Vec<Fix> {
     let mut nearest = Vec::from_iter(
-        refused.answers.iter().filter(|answer| answer.obstacle().is_some_and(|own| own.is_sure() || own.is_passing())),
+        refused
+            .answers
+            .iter()
+            .filter(|answer| answer.obstacle().is_some_and(|obstacle| obstacle.is_sure() || obstacle.is_passing())),
     );
     nearest.sort_by_key(|answer| answer.distance());
     let mut fixes: Vec<(Risk, Fix)> = Vec::new();
@@ -62,8 +65,8 @@ fn to_pod(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &PoolAnswer)
     let mut draft = Draft::new(subject.object.clone(), subject.kind, &subject.untouchable);
     draft.edit_for(branch.cluster(), &fit, slot)?;
     let mut trial = refused.before.fork();
-    let placeable =
-        (refused.place)(&subject.as_written(&draft.object), &mut trial).filter(|own| *own > refused.placeable)?;
+    let placeable = (refused.place)(&subject.as_written(&draft.object), &mut trial)
+        .filter(|placeable| *placeable > refused.placeable)?;
     let launches = &trial.scale_ups.launches;
     let pool = trial.scaling()?.pools(trial.cluster()).name(launches.last()?.pool);
     let fix = subject.fix(&draft, format!("{}, for which {pool} brings a node", draft.summary()));
@@ -86,7 +89,7 @@ fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &PoolAnswer
     let run = |spec: &NodePool| {
         let mut trial =
             refused.before.with_scaling(Some(scaling.with_pools(known.with_node_pool(cluster, index, spec))));
-        let placeable = (refused.place)(&object, &mut trial).filter(|own| *own > refused.placeable)?;
+        let placeable = (refused.place)(&object, &mut trial).filter(|placeable| *placeable > refused.placeable)?;
         Some((trial, placeable))
     };
     let mut draft = PoolDraft { spec: pool.spec.clone(), operations: Vec::new(), steps: Vec::new(), drifts: false };
@@ -150,10 +153,11 @@ impl PoolDraft {
 
     /// Only where one `In` requirement says all that the pool says of `key`.
     fn allow(&mut self, key: &Name, wanted: &ValueSet) -> Option<()> {
-        let mut positions = (0..).zip(&self.spec.requirement_keys).filter(|(_, own)| *own == key);
+        let mut positions = (0..).zip(&self.spec.requirement_keys).filter(|(_, required)| *required == key);
         let (position, _): (usize, _) =
             positions.next().filter(|_| positions.next().is_none() && !self.spec.label_keys.contains(key))?;
-        let (offered, wanted) = (self.spec.offers.get(key)?.listed().filter(|own| !own.is_empty())?, wanted.listed()?);
+        let (offered, wanted) =
+            (self.spec.offers.get(key)?.listed().filter(|values| !values.is_empty())?, wanted.listed()?);
         let (added, all) = (Vec::from_iter(wanted.difference(offered)), ValueSet::of(offered.union(wanted)));
         // The pool that is patched may have its requirements in another order than the one that was read.
         self.operations.push(

@@ -17,34 +17,35 @@ pub(super) fn lower_requests(spec: &PodSpec, resource: &str, room: i64) -> Lower
         MEMORY | EPHEMERAL_STORAGE => amount / MEBIBYTE * MEBIBYTE,
         _ => amount,
     };
-    let request =
-        |container: &Container| container.resources.requests.get(resource).map_or(0, |own| to_units(resource, *own));
+    let request = |container: &Container| {
+        container.resources.requests.get(resource).map_or(0, |quantity| to_units(resource, *quantity))
+    };
     let running =
         || spec.containers.iter().chain(spec.init_containers.iter().filter(|init| init.is_sidecar)).map(request);
     let (total, largest) = (running().fold(0, i64::saturating_add), running().max().unwrap_or(0));
     let mut excess = total - room;
     // The largest container is the workload itself. Its helpers keep what they have, if it can spare enough.
     let is_shared = excess > 0 && largest - excess < total - largest;
-    let mut lower = |own: i64| {
+    let mut lower = |amount: i64| {
         if is_shared {
-            rounded((i128::from(own) * i128::from(room) / i128::from(total)) as i64)
-        } else if own == largest && excess > 0 {
-            rounded(own - std::mem::take(&mut excess))
+            rounded((i128::from(amount) * i128::from(room) / i128::from(total)) as i64)
+        } else if amount == largest && excess > 0 {
+            rounded(amount - std::mem::take(&mut excess))
         } else {
-            own
+            amount
         }
     };
     let (mut containers, mut sidecars) = (Vec::new(), 0);
     for (field, list) in [("containers", &spec.containers), ("initContainers", &spec.init_containers)] {
         for (index, container) in list.iter().enumerate() {
-            let (own, runs_alone) = (request(container), field == "initContainers" && !container.is_sidecar);
+            let (requested, runs_alone) = (request(container), field == "initContainers" && !container.is_sidecar);
             let new = match runs_alone {
-                true if own > room - sidecars => rounded(room - sidecars),
-                true => own,
-                false => lower(own),
+                true if requested > room - sidecars => rounded(room - sidecars),
+                true => requested,
+                false => lower(requested),
             };
             sidecars += if field == "initContainers" && container.is_sidecar { new } else { 0 };
-            containers.extend((new != own).then_some((field, index, new)));
+            containers.extend((new != requested).then_some((field, index, new)));
         }
     }
     Lowered { containers, pod_level: spec.resources.requests.contains_key(resource).then(|| rounded(room)) }

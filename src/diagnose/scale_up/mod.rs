@@ -81,9 +81,9 @@ impl Account<'_> {
         let mut used: Vec<(PoolId, u32)> = Vec::new();
         let of_slots = self.slots.iter().filter_map(|&slot| Some((self.scaling.pool_of(slot)?, 1)));
         for (id, replicas) in
-            self.launches.iter().filter(|own| !own.is_arriving).map(|own| (own.pool, 0)).chain(of_slots)
+            self.launches.iter().filter(|launch| !launch.is_arriving).map(|launch| (launch.pool, 0)).chain(of_slots)
         {
-            match used.iter_mut().find(|(own, _)| *own == id) {
+            match used.iter_mut().find(|(pool, _)| *pool == id) {
                 Some((_, total)) => *total += replicas,
                 None => used.push((id, replicas)),
             }
@@ -106,22 +106,22 @@ impl Account<'_> {
             }
             pool.new_nodes += 1;
             let node = new_nodes(self.cluster.nodes().node(launch.slot));
-            match pool.nodes.iter_mut().rev().take(100).find(|own| own.labels == node.labels) {
+            match pool.nodes.iter_mut().rev().take(100).find(|new_nodes| new_nodes.labels == node.labels) {
                 Some(alike) => alike.count += 1,
                 None => pool.nodes.push(node),
             }
         }
         let new = || self.launches.iter().filter(|launch| launch.pool == id && !launch.is_arriving);
         let (chosen, others) =
-            (new().flat_map(|own| own.types.first()), new().flat_map(|own| own.types.iter().skip(1)));
+            (new().flat_map(|launch| launch.types.first()), new().flat_map(|launch| launch.types.iter().skip(1)));
         for name in chosen.chain(others) {
-            if pool.instance_types.len() < MOST_TYPES && !pool.instance_types.iter().any(|own| own == name) {
+            if pool.instance_types.len() < MOST_TYPES && !pool.instance_types.iter().any(|listed| listed == name) {
                 pool.instance_types.push(name.to_string());
             }
         }
         assumptions.sort_unstable();
         assumptions.dedup();
-        pool.assumptions = assumptions.into_iter().map(|own| assumption(own).to_owned()).collect();
+        pool.assumptions = assumptions.into_iter().map(|assumed| assumption(assumed).to_owned()).collect();
         pool
     }
 }

@@ -208,7 +208,7 @@ fn hint(is_karpenter: bool, obstacle: &Obstacle) -> Option<String> {
     Some(match obstacle {
         Obstacle::Requirement { wanted, offered, .. } => {
             let (wanted, offered) = wanted.listed().zip(offered.listed())?;
-            let meant = offered.iter().find(|real| wanted.iter().any(|own| near_miss::resembles(own, real)))?;
+            let meant = offered.iter().find(|real| wanted.iter().any(|value| near_miss::resembles(value, real)))?;
             format!("did you mean {meant}?")
         }
         Obstacle::Undeclared { .. } if is_karpenter => {

@@ -86,7 +86,7 @@ fn columns_find_the_labels_that_a_look_at_each_does() {
             let all = set_of(&expected.keys().copied().collect());
             for _ in 0..10 {
                 let requirements: Vec<Requirement> = (0..random.u8(..3)).map(|_| requirement(random)).collect();
-                let passes = |slot: &Slot| requirements.iter().all(|own| own.matches(&expected[slot]));
+                let passes = |slot: &Slot| requirements.iter().all(|wanted| wanted.matches(&expected[slot]));
                 let passing: Vec<Slot> = expected.keys().copied().filter(passes).collect();
                 let mut narrowed = all.clone();
                 for requirement in &requirements {

@@ -166,9 +166,9 @@ impl<'a> Scope<'a> {
                     let containers = spec.at(&["template", "spec", "containers"]).map_or(&[][..], Tree::items);
                     let own = containers
                         .iter()
-                        .find(|own| own.text_at(&["name"]) == Some(name))
-                        .and_then(|own| own.get("resources"));
-                    if own.is_none_or(|own| own.entries().is_empty()) {
+                        .find(|tree| tree.text_at(&["name"]) == Some(name))
+                        .and_then(|tree| tree.get("resources"));
+                    if own.is_none_or(|tree| tree.entries().is_empty()) {
                         let default = serde_json::json!({"template": {"spec": {"containers": [{"name": name, "resources": resources}]}}});
                         merge(&mut spec, Tree::from_json(&default));
                     }
@@ -299,16 +299,16 @@ fn merge(target: &mut Tree, patch: Tree) {
     match (&mut target.value, patch.value) {
         (Value::Map(entries), Value::Map(changes)) => {
             for (key, change) in changes {
-                match entries.iter_mut().find(|(own, _)| *own == key) {
-                    Some((_, own)) => merge(own, change),
+                match entries.iter_mut().find(|(held_key, _)| *held_key == key) {
+                    Some((_, tree)) => merge(tree, change),
                     None => entries.push((key, change)),
                 }
             }
         }
         (Value::List(items), Value::List(changes)) => {
             for change in changes {
-                match items.iter_mut().find(|own| name(own).is_some() && name(own) == name(&change)) {
-                    Some(own) => merge(own, change),
+                match items.iter_mut().find(|tree| name(tree).is_some() && name(tree) == name(&change)) {
+                    Some(tree) => merge(tree, change),
                     None => items.push(change),
                 }
             }

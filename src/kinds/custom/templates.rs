@@ -73,10 +73,10 @@ impl Above {
         let least = MINIMUMS.iter().filter_map(|key| whole_number(tree.get(key)?)).max().unwrap_or(0);
         for key in COUNTS {
             match tree.get(key).and_then(whole_number) {
-                own if key == "replicas" && least > own.unwrap_or(1) => {
+                count if key == "replicas" && least > count.unwrap_or(1) => {
                     self.counts.push((MINIMUMS[0].to_owned(), least));
                 }
-                own => self.counts.extend(own.map(|count| (key.to_owned(), count))),
+                number => self.counts.extend(number.map(|count| (key.to_owned(), count))),
             }
         }
         if tree.get(CLAIMS).is_some_and(|claims| !claims.items().is_empty()) {

@@ -46,7 +46,7 @@ fn listed_in(document: Field<'_>) -> Vec<MachineType> {
         vec![of_azure(name(document, "name"), cpus, memory)]
     } else if let Some(kind) = document.get("resourceType").name() {
         // The list has disks and hosts too, and sizes that this subscription cannot have.
-        let is_withheld = document.get("restrictions").items().any(|own| own.get("type").text() == "Location");
+        let is_withheld = document.get("restrictions").items().any(|field| field.get("type").text() == "Location");
         Vec::from_iter((kind == "virtualMachines" && !is_withheld).then(|| of_azure_sku(document)))
     } else {
         document.refuse("", format!("this is not a machine type; {FORMATS}"));
@@ -79,8 +79,10 @@ fn of_azure(name: &str, cpus: i64, memory_mib: i64) -> MachineType {
 
 fn of_azure_sku(entry: Field<'_>) -> MachineType {
     let capability = |wanted: &str| {
-        let found = entry.get("capabilities").items().find(|own| own.get("name").text() == wanted);
-        found.and_then(|own| own.get("value").text().parse::<f32>().ok()).filter(|amount| (0.0..1e6).contains(amount))
+        let found = entry.get("capabilities").items().find(|field| field.get("name").text() == wanted);
+        found
+            .and_then(|field| field.get("value").text().parse::<f32>().ok())
+            .filter(|amount| (0.0..1e6).contains(amount))
     };
     let (Some(cpus), Some(memory)) = (capability("vCPUsAvailable").or(capability("vCPUs")), capability("MemoryGB"))
     else {

@@ -62,7 +62,7 @@ pub(super) fn group(entry: Field<'_>) -> NodeGroup {
         group.label(OS, "windows");
         added.push(Taint::new("node.kubernetes.io/os", "windows", Effect::NoSchedule));
     }
-    added.retain(|taint| group.taints.iter().all(|own| own.key != taint.key));
+    added.retain(|taint| group.taints.iter().all(|declared| declared.key != taint.key));
     group.taints.extend(added);
     group
 }

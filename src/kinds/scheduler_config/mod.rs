@@ -134,6 +134,6 @@ fn extender(entry: Field<'_>) -> Extender {
         url: entry.get("urlPrefix").text().to_owned(),
         may_refuse: has("filterVerb") || has("preemptVerb") || has("bindVerb"),
         scores: has("prioritizeVerb"),
-        managed_resources: entry.get("managedResources").items().filter_map(|own| own.get("name").name()).collect(),
+        managed_resources: entry.get("managedResources").items().filter_map(|field| field.get("name").name()).collect(),
     }
 }

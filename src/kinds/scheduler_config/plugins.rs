@@ -48,7 +48,7 @@ pub(super) fn read(entry: Field<'_>, profile: &mut Profile) {
     let (filters, scores) = (at("filter"), at("score"));
 
     let running: Vec<&'static str> =
-        filters.iter().filter_map(|(name, _)| FILTER_PLUGINS.into_iter().find(|own| own == name)).collect();
+        filters.iter().filter_map(|(name, _)| FILTER_PLUGINS.into_iter().find(|filter| filter == name)).collect();
     profile.filters = (running != FILTER_PLUGINS).then_some(running);
     profile.preempts = has(&at("postFilter"), PREEMPTION);
     (profile.scores, profile.other_weights) = (Vec::new(), 0);
@@ -124,14 +124,15 @@ fn strays(profile: Field<'_>) -> Vec<String> {
 }
 
 fn has(list: &[(&str, u32)], name: &str) -> bool {
-    list.iter().any(|(own, _)| *own == name)
+    list.iter().any(|(listed, _)| *listed == name)
 }
 
 fn defaults() -> List<'static> {
     let scores = Vec::from_iter(ScorePlugin::defaults().map(|(plugin, weight)| (plugin.into_str(), weight)));
     let (score_names, mut list) = (scores.iter().map(|(name, _)| *name), List::new());
     for name in FILTER_PLUGINS.into_iter().chain(score_names).chain([PREEMPTION]).chain(OTHERS).chain(OTHER_FILTERS) {
-        let weight = scores.iter().chain(&CLAIM_SCORES).find(|(own, _)| *own == name).map_or(1, |(_, weight)| *weight);
+        let weight =
+            scores.iter().chain(&CLAIM_SCORES).find(|(plugin, _)| *plugin == name).map_or(1, |(_, weight)| *weight);
         if !has(&list, name) {
             list.push((name, weight));
         }
@@ -169,7 +170,7 @@ fn enabled(set: Field<'_>) -> List<'_> {
 fn still_enabled<'a>(set: Field<'_>, mut list: List<'a>) -> List<'a> {
     for entry in set.get("disabled").items() {
         let name = entry.only(&["name", "weight"]).get("name").text();
-        list.retain(|(own, _)| name != "*" && name != *own);
+        list.retain(|(listed, _)| name != "*" && name != *listed);
     }
     list
 }
@@ -178,7 +179,7 @@ fn still_enabled<'a>(set: Field<'_>, mut list: List<'a>) -> List<'a> {
 fn multi_point(set: Field<'_>) -> List<'_> {
     let mut list = still_enabled(set, defaults());
     for (name, weight) in enabled(set) {
-        match list.iter_mut().find(|(own, _)| *own == name) {
+        match list.iter_mut().find(|(listed, _)| *listed == name) {
             Some(entry) => entry.1 = weight,
             None => list.push((name, weight)),
         }

@@ -76,7 +76,10 @@ impl MachineType {
         let letters: String = size.chars().filter(char::is_ascii_alphabetic).collect();
         self.set("karpenter.azure.com/sku-name", name);
         self.set("karpenter.azure.com/sku-family", size.get(..1).unwrap_or(""));
-        self.set("karpenter.azure.com/sku-series", version.map_or(letters.clone(), |own| format!("{letters}_v{own}")));
+        self.set(
+            "karpenter.azure.com/sku-series",
+            version.map_or(letters.clone(), |version| format!("{letters}_v{version}")),
+        );
         self.set("karpenter.azure.com/sku-version", version.unwrap_or("1"));
         for key in ["karpenter.azure.com/sku-cpu", "kubernetes.azure.com/sku-cpu"] {
             self.set(key, self.cpus);
@@ -104,7 +107,8 @@ impl MachineType {
     /// Stands in for its price, which is not known. Accelerators and bare metal come last, as they do on AWS.
     /// Types that run on Xen are so old that many regions lack them.
     pub fn cost(&self) -> (bool, bool, i64) {
-        let is_old = self.labels.get("karpenter.k8s.aws/instance-hypervisor").is_some_and(|own| own == "xen");
+        let is_old =
+            self.labels.get("karpenter.k8s.aws/instance-hypervisor").is_some_and(|hypervisor| hypervisor == "xen");
         let has_accelerator = self.devices.keys().any(|device| !device.starts_with("vpc.amazonaws.com/"))
             || self.labels.contains_key("karpenter.k8s.aws/instance-gpu-name");
         (

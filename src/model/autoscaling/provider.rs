@@ -31,7 +31,10 @@ pub fn normalized(key: &str) -> &str {
 
 /// The labels that a node in `cloud` has twice: the alias, and the key whose value it repeats.
 pub fn aliases_of(cloud: Option<Cloud>) -> impl Iterator<Item = (&'static str, &'static str)> {
-    ALIASES.into_iter().filter(move |(.., own)| own.is_none() || *own == cloud).map(|(alias, key, _)| (alias, key))
+    ALIASES
+        .into_iter()
+        .filter(move |(.., its_cloud)| its_cloud.is_none() || *its_cloud == cloud)
+        .map(|(alias, key, _)| (alias, key))
 }
 
 /// Known by the group of a pool's node class.

@@ -43,7 +43,9 @@ Problem::invalid("operator", format!("unknown operator \"{operator:?}\"; use Equ
     }
     if release.has(Feature::ValidatesNodeAffinityValues) {
         problems.extend(each(Steering::REQUIRED_PATH, steering.required_terms(), |term| {
-            each("matchExpressions", &term.expressions, |own| if own.parses() { None } else { bad_value(own) })
+            each("matchExpressions", &term.expressions, |requirement| {
+                if requirement.parses() { None } else { bad_value(requirement) }
+            })
         }));
     }
     problems

@@ -72,7 +72,8 @@ impl Filter for InterPodAffinity {
         }
         let spec = &pod.spec;
         // A pod counts for affinity only if it matches all the terms at once.
-        let mut affinity: Vec<Term> = spec.affinity.iter().map(|own| Term::new(prepare, own, &spec.affinity)).collect();
+        let mut affinity: Vec<Term> =
+            spec.affinity.iter().map(|term| Term::new(prepare, term, &spec.affinity)).collect();
         for term in affinity.iter_mut().filter(|term| term.matches_itself) {
             term.domains.topology.labelled().add_to(&mut term.labelled);
         }
@@ -81,7 +82,7 @@ impl Filter for InterPodAffinity {
             affinity.retain(|term| term.matches_itself);
         }
         let anti_affinity =
-            spec.anti_affinity.iter().map(|own| Term::new(prepare, own, std::slice::from_ref(own))).collect();
+            spec.anti_affinity.iter().map(|term| Term::new(prepare, term, std::slice::from_ref(term))).collect();
         let mut filter =
             Self { affinity, anti_affinity, existing: Vec::new(), closed_by_replicas: Vec::new(), was_needed: false };
 
@@ -204,8 +205,8 @@ impl Filter for InterPodAffinity {
                 impact = Impact::ReachesOthers;
             }
         }
-        for (term, own) in self.anti_affinity.iter_mut().zip(&spec.anti_affinity) {
-            if selects(term, std::slice::from_ref(own)) {
+        for (term, written) in self.anti_affinity.iter_mut().zip(&spec.anti_affinity) {
+            if selects(term, std::slice::from_ref(written)) {
                 impact = impact.max(term.domains.add(node.slot));
             }
         }
@@ -222,8 +223,8 @@ impl Filter for InterPodAffinity {
         for term in &mut self.affinity {
             term.domains.remove(node, |other| own_terms_select(attempt, &spec.affinity, other));
         }
-        for (term, own) in self.anti_affinity.iter_mut().zip(&spec.anti_affinity) {
-            term.domains.remove(node, |other| own_terms_select(attempt, std::slice::from_ref(own), other));
+        for (term, written) in self.anti_affinity.iter_mut().zip(&spec.anti_affinity) {
+            term.domains.remove(node, |other| own_terms_select(attempt, std::slice::from_ref(written), other));
         }
         for Existing { domains, is_own: group_is_own } in &mut self.existing {
             let key = Name::from(domains.topology.key());
@@ -314,9 +315,9 @@ impl InterPodAffinity {
 
 impl Term {
     /// For the term `own`, which counts the pods that match all of `terms`.
-    fn new(prepare: &mut Prepare<'_>, own: &AffinityTerm, terms: &[AffinityTerm]) -> Self {
+    fn new(prepare: &mut Prepare<'_>, term: &AffinityTerm, terms: &[AffinityTerm]) -> Self {
         let attempt @ Attempt { cluster, pod, .. } = prepare.attempt;
-        let (topology, mut nodes) = (Topology::new(cluster.nodes(), &own.topology_key), SlotSet::default());
+        let (topology, mut nodes) = (Topology::new(cluster.nodes(), &term.topology_key), SlotSet::default());
         let matches = Matches { own_namespace: &pod.namespace, terms };
         topology.add_domains(
             &prepare.count(CountKey { matches, topology: &topology, active_on: None }).occupied,

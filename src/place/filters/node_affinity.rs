@@ -144,7 +144,11 @@ pub fn failing_requirements<'a>(
     failing: &[usize],
 ) -> Vec<(&'a Requirement, bool)> {
     let Some(term) = steering.required_terms().get(term) else { return Vec::new() };
-    let parts = term.expressions.iter().map(|own| (own, true)).chain(term.fields.iter().map(|own| (own, false)));
+    let parts = term
+        .expressions
+        .iter()
+        .map(|requirement| (requirement, true))
+        .chain(term.fields.iter().map(|requirement| (requirement, false)));
     parts.enumerate().filter(|(position, _)| failing.contains(position)).map(|(_, part)| part).collect()
 }
 
@@ -178,7 +182,7 @@ fn what_they_have(attempt: Attempt<'_>, key: &str, slots: &[Slot]) -> String {
     // Nodes of a pool mostly share a value, which the index shows without reading their labels.
     let (column, mut latest) = (nodes.label(key), None::<&Posting>);
     for &slot in slots.iter().filter(|&&slot| column.is_some_and(|column| column.all().contains(slot))) {
-        if !latest.is_some_and(|own| own.contains(slot))
+        if !latest.is_some_and(|posting| posting.contains(slot))
             && let Some(value) = nodes.node(slot).label(key)
         {
             latest = Some(nodes.with_label(key, value));

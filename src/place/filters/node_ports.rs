@@ -45,7 +45,7 @@ impl Filter for NodePorts {
 
     fn causes(&self, attempt: Attempt<'_>, (): (), slot: Slot, causes: &mut Vec<Self::Cause>) {
         let held = || attempt.cluster.pods().on_node(slot).flat_map(|other| ports(attempt, other));
-        causes.extend(ports(attempt, attempt.pod).filter(|own| held().any(|other| other.clashes_with(own))).cloned());
+        causes.extend(ports(attempt, attempt.pod).filter(|port| held().any(|other| other.clashes_with(port))).cloned());
     }
 
     fn describe(&self, Attempt { cluster, pod, .. }: Attempt<'_>, cause: &Self::Cause, slots: &[Slot]) -> Description {
@@ -100,7 +100,7 @@ impl Filter for NodePorts {
         let is_freed =
             |port: &HostPort| node.absent.iter().any(|gone| ports(attempt, gone).any(|theirs| theirs == port));
         let is_in_the_way =
-            |port: &HostPort| ports(attempt, attempt.pod).any(|own| own.clashes_with(port)) && !is_freed(port);
+            |port: &HostPort| ports(attempt, attempt.pod).any(|wanted| wanted.clashes_with(port)) && !is_freed(port);
         if self.taken.contains(node.slot)
             && !node.pods_on(node.slot).flat_map(|other| ports(attempt, other)).any(is_in_the_way)
         {
@@ -126,5 +126,5 @@ fn ports<'p>(attempt: Attempt<'_>, pod: &'p Pod) -> impl Iterator<Item = &'p Hos
 }
 
 fn clash(attempt: Attempt<'_>, other: &Pod) -> bool {
-    ports(attempt, other).any(|theirs| ports(attempt, attempt.pod).any(|own| own.clashes_with(theirs)))
+    ports(attempt, other).any(|theirs| ports(attempt, attempt.pod).any(|port| port.clashes_with(theirs)))
 }

@@ -86,7 +86,7 @@ impl Filter for NodeVolumeLimits {
     fn describe(&self, Attempt { cluster, .. }: Attempt<'_>, driver: &Name, slots: &[Slot]) -> Description {
         let nodes = || slots.iter().filter_map(|&slot| cluster.attachments().node(slot));
         let limit = count(nodes().filter_map(|node| node.limit(driver)).max().unwrap_or(0), "volume");
-        let own = self.drivers.iter().find(|own| own.name == *driver);
+        let own = self.drivers.iter().find(|listed| listed.name == *driver);
         let free = nodes().filter_map(|node| own?.free(node)).max().unwrap_or(0).max(0);
         Description::keyed(driver, format!("attaches at most {limit} of {driver}, and has room for {free} more"))
     }

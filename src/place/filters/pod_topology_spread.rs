@@ -40,7 +40,7 @@ impl Filter for PodTopologySpread {
         }
         let (nodes, sets) = (cluster.nodes(), prepare.node_rule_sets());
         let topologies: Vec<_> =
-            pod.spec.hard_spread().map(|(_, own)| Topology::new(nodes, &own.topology_key)).collect();
+            pod.spec.hard_spread().map(|(_, constraint)| Topology::new(nodes, &constraint.topology_key)).collect();
         let mut with_all_keys = Cow::Borrowed(nodes.all());
         for topology in topologies.iter().filter(|topology| topology.labelled().len() < nodes.len()) {
             topology.labelled().narrow(with_all_keys.to_mut());

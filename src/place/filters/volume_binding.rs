@@ -169,9 +169,9 @@ impl VolumeBinding {
     }
 
     fn add_matched(&mut self, cluster: &Cluster, claim: &Claim<'_>, tied: &[Candidate<'_>]) {
-        let landing = |own: &Candidate<'_>| Landing {
-            place: format!("volume {}", own.name),
-            nodes: volumes::reach_of(cluster.nodes(), own.volume),
+        let landing = |candidate: &Candidate<'_>| Landing {
+            place: format!("volume {}", candidate.name),
+            nodes: volumes::reach_of(cluster.nodes(), candidate.volume),
         };
         let mut landings: Vec<Landing> = tied.iter().map(landing).collect();
         landings.dedup_by(|a, b| a.nodes == b.nodes);
@@ -303,10 +303,12 @@ fn describe(cluster: &Cluster, cause: &BindingCause, claim: &Claim<'_>, binding:
         (BindingCause::NoRoom(_), _) => {
             format!("StorageClass {class} reports no room here for the {size} of claim {name}")
         }
-        (_, Binding::Delayed(own) | Binding::Provisioned(own)) if !own.class.allowed_topologies.is_empty() => {
+        (_, Binding::Delayed(provisioner) | Binding::Provisioned(provisioner))
+            if !provisioner.class.allowed_topologies.is_empty() =>
+        {
             format!(
                 "StorageClass {class} makes the volume of claim {name} only for {}",
-                listing(&own.class.allowed_topologies, 2)
+                listing(&provisioner.class.allowed_topologies, 2)
             )
         }
         (_, Binding::Bound(bound)) => {

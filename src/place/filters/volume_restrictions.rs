@@ -48,7 +48,7 @@ impl VolumeRestrictions {
 
     fn count_conflicts(&mut self, pod: &Pod, sign: i32) {
         if let Some(conflicts) = &mut self.conflicts {
-            let named = pod.spec.claim_names().filter(|name| self.claims.iter().any(|(own, _)| own == *name));
+            let named = pod.spec.claim_names().filter(|name| self.claims.iter().any(|(claim, _)| claim == *name));
             *conflicts += sign * named.count() as i32;
         }
     }
@@ -225,7 +225,8 @@ fn uses_by(pod: &Pod, claim: &Name, other: &Pod) -> u32 {
 fn conflicts_with(disk: &InlineDisk, other: &Pod) -> bool {
     other.spec.inline_disks().any(|theirs| {
         let can_share = disk.is_read_only && theirs.is_read_only && disk.source != "awsElasticBlockStore";
-        let is_same_store = disk.source != "rbd" || disk.monitors.iter().any(|own| theirs.monitors.contains(own));
+        let is_same_store =
+            disk.source != "rbd" || disk.monitors.iter().any(|monitor| theirs.monitors.contains(monitor));
         (disk.source, &disk.id) == (theirs.source, &theirs.id) && is_same_store && !can_share
     })
 }

@@ -41,7 +41,7 @@ impl Filter for VolumeZone {
     }
 
     fn describe(&self, Attempt { cluster, pod, .. }: Attempt<'_>, claim: &Name, _: &[Slot]) -> Description {
-        let volume = bound_volumes(cluster, pod).find(|(own, _)| own.name == *claim);
+        let volume = bound_volumes(cluster, pod).find(|(bound, _)| bound.name == *claim);
         let place = volume.map(|(_, volume)| ties(cluster.nodes(), volume)).unwrap_or_default();
         Description::keyed(claim, format!("the volume of claim {claim} is in another zone: {place}"))
     }

@@ -104,7 +104,7 @@ impl<'c, 'a> Evaluation<'c, 'a> {
         let victims = || self.lower.iter().filter(|lower| lower.is_victim);
         let violations = victims().filter(|lower| lower.is_violating).count();
         Some(Candidate { slot, victims: victims().map(|lower| lower.pod).collect(), violations })
-            .filter(|own| !own.victims.is_empty())
+            .filter(|candidate| !candidate.victims.is_empty())
     }
 
     /// Whether no other filter can refuse the node, whichever of its pods go. Affinity may need a victim, and so may
@@ -202,7 +202,7 @@ impl<'c, 'a> Evaluation<'c, 'a> {
             let find = || self.cluster.catalog().selecting::<PodDisruptionBudget>(pod).collect();
             let budgets = self.budgets.entry((&pod.namespace, Arc::as_ptr(&pod.labels))).or_insert_with(find);
             for &(key, budget) in budgets.iter().filter(|(_, budget)| !budget.disrupted_pods.contains(&pod.name)) {
-                let position = left.iter().position(|(own, _)| *own == key).unwrap_or_else(|| {
+                let position = left.iter().position(|(budget_key, _)| *budget_key == key).unwrap_or_else(|| {
                     left.push((key, (self.allowed)(key, budget)));
                     left.len() - 1
                 });

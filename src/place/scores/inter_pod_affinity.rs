@@ -43,7 +43,7 @@ pub(super) fn scores(cluster: &Cluster, pod: &Pod, slots: &[Slot]) -> Vec<u32> {
     match (raw.iter().min(), raw.iter().max()) {
         // Upstream divides first, so 29 of 100 gives 28.
         (Some(min), Some(max)) if min < max => {
-            raw.iter().map(|own| (100.0 * ((own - min) as f64 / (max - min) as f64)) as u32).collect()
+            raw.iter().map(|score| (100.0 * ((score - min) as f64 / (max - min) as f64)) as u32).collect()
         }
         _ => Vec::new(),
     }

@@ -35,7 +35,7 @@ pub(super) fn fit(cluster: &Cluster, pod: &Pod, slots: &[Slot]) -> Vec<u32> {
     let first = if cluster.release().has(Feature::ScoresAddSidecars) { 0 } else { 2 };
     let mut columns = Vec::new();
     for (resource, weight) in &profile.scored_resources {
-        let non_zero = [CPU, MEMORY].iter().position(|own| own == resource).map(|position| first + position);
+        let non_zero = [CPU, MEMORY].iter().position(|known| known == resource).map(|position| first + position);
         let column = Column::new(cluster, resource, pod.spec.non_zero_request(resource));
         columns.extend(column.map(|column| (Column { non_zero, ..column }, *weight)));
     }
@@ -64,7 +64,7 @@ pub(super) fn fit(cluster: &Cluster, pod: &Pod, slots: &[Slot]) -> Vec<u32> {
 
 /// Upstream's BuildBrokenLinearFunction.
 fn on_shape(shape: &[(i64, i64)], utilization: i64) -> i64 {
-    let next = shape.partition_point(|(own, _)| *own < utilization);
+    let next = shape.partition_point(|(point, _)| *point < utilization);
     match (next.checked_sub(1).map(|previous| shape[previous]), shape.get(next)) {
         (Some((from, low)), Some((to, high))) => low + (high - low) * (utilization - from) / (to - from),
         (Some((_, last)), None) => last,

@@ -30,7 +30,7 @@ pub(super) fn scores(cluster: &Cluster, fit: &Fit, slots: &[Slot]) -> Vec<u32> {
     // No sum is negative, so this rounds as Go does.
     let raw = Vec::from_iter(sums.into_iter().map(|sum: f64| (sum + 0.5) as u64));
     let (min, max) = (raw.iter().copied().min().unwrap_or(0), raw.iter().copied().max().unwrap_or(0));
-    let mut normalised = raw.iter().map(|own| (100 * (max + min - own)).checked_div(max).unwrap_or(100) as u32);
+    let mut normalised = raw.iter().map(|score| (100 * (max + min - score)).checked_div(max).unwrap_or(100) as u32);
     slots.iter().map(|&slot| if taking_part.contains(slot) { normalised.next().unwrap_or(0) } else { 0 }).collect()
 }
 

@@ -165,7 +165,7 @@ fn by_class<'a>(cluster: &'a Cluster, pod: &Pod, claim: &Claim<'a>, taken: &[&Na
     }
     // The controller binds a volume that is kept for the claim, whatever its class says.
     let is_reserved = suitable.first().is_some_and(|first| first.volume.state != VolumeState::Available);
-    if let Some(provisioner) = provisioner.clone().filter(|own| own.class.is_delayed && !is_reserved) {
+    if let Some(provisioner) = provisioner.clone().filter(|provisioner| provisioner.class.is_delayed && !is_reserved) {
         let is_scheduled = pod.steering().node_name.is_none();
         return if is_scheduled {
             Binding::Delayed(provisioner)
@@ -189,9 +189,9 @@ fn by_class<'a>(cluster: &'a Cluster, pod: &Pod, claim: &Claim<'a>, taken: &[&Na
         return if will_bind { Binding::Matched(suitable) } else { Binding::Unbound(Unbound::Waiting(None)) };
     }
     Binding::Unbound(match provisioner {
-        Some(own) if own.class.provisioner.is_none() => Unbound::NoVolume(name),
-        Some(own) if claim.is_new() || own.class.is_new => return Binding::Provisioned(own),
-        Some(own) => Unbound::Waiting(own.class.provisioner.clone()),
+        Some(provisioner) if provisioner.class.provisioner.is_none() => Unbound::NoVolume(name),
+        Some(provisioner) if claim.is_new() || provisioner.class.is_new => return Binding::Provisioned(provisioner),
+        Some(provisioner) => Unbound::Waiting(provisioner.class.provisioner.clone()),
         None if claim.spec.class.is_none() => Unbound::NoDefaultClass,
         None if name.is_empty() => Unbound::Classless,
         None => Unbound::ClassNotFound(name),

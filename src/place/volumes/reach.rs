@@ -29,7 +29,9 @@ pub fn in_affinity(nodes: &NodeIndex, volume: &PersistentVolume) -> SlotSet {
 }
 
 pub fn is_in_affinity(node: &Node, volume: &PersistentVolume) -> bool {
-    let matches = |term: &NodeTerm| !term.is_empty() && term.expressions.iter().all(|own| own.matches(&node.labels));
+    let matches = |term: &NodeTerm| {
+        !term.is_empty() && term.expressions.iter().all(|requirement| requirement.matches(&node.labels))
+    };
     volume.node_affinity.as_ref().is_none_or(|terms| terms.iter().any(matches))
 }
 

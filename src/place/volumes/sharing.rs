@@ -24,7 +24,7 @@ pub fn shared_disk(cluster: &Cluster, pod: &Pod) -> Option<SharedDisk> {
             return None;
         }
         let is_unmade = volume.is_new
-            && claim.stored.and_then(|own| own.spec.volume_name.as_ref())
+            && claim.stored.and_then(|claim| claim.spec.volume_name.as_ref())
                 == Some(&future_handle(&pod.namespace, &claim.name));
         Some(SharedDisk { node: holder(cluster, &pod.namespace, &claim.name)?, claim: claim.name, is_unmade })
     })
@@ -49,6 +49,6 @@ fn holder(cluster: &Cluster, namespace: &Name, claim: &Name) -> Option<Slot> {
         return first;
     }
     let holds =
-        |pod: &Pod| pod.has_started && pod.namespace == *namespace && pod.spec.claim_names().any(|own| own == claim);
+        |pod: &Pod| pod.has_started && pod.namespace == *namespace && pod.spec.claim_names().any(|name| name == claim);
     slots.find(|&slot| cluster.pods().on_node(slot).any(|pod| holds(pod))).or(first)
 }

@@ -27,16 +27,16 @@ pub(super) fn report(page: &Page) -> Markup {
                 [Block::Line { tone, label, rest, .. }, inside @ ..] if !label.is_empty() && !inside.is_empty() => {
                     section.card.(class_of(*tone)) {
                         h2 { span.label { (label) } (rest) }
-                        @for own in inside { (block(own)) }
+                        @for block in inside { (draw_block(block)) }
                     }
                 }
-                _ => @for own in part { (block(own)) },
+                _ => @for block in part { (draw_block(block)) },
             }
         }
     }
 }
 
-fn block(block: &Block) -> Markup {
+fn draw_block(block: &Block) -> Markup {
     let depth = |indent: &usize| format!("in{}", (indent / 2).min(3));
     html! {
         @match block {
@@ -45,9 +45,9 @@ fn block(block: &Block) -> Markup {
             }
             Block::Table { header, rows, badges, .. } => (table(header, rows, badges.as_ref())),
             Block::Code { lines, .. } => div.code { pre { code { (lines.join("\n")) } } button.copy type="button" hidden { "Copy" } },
-            Block::Finding(own) => (finding(own)),
+            Block::Finding(finding) => (draw_finding(finding)),
             Block::More { indent, what } => p.more.(depth(indent)) { "… and " (what) ", which the command line shows with -o html" },
-            Block::Timeline(moments) => ol.timeline { @for own in moments { (moment(own)) } },
+            Block::Timeline(moments) => ol.timeline { @for moment in moments { (draw_moment(moment)) } },
             Block::Gap => {}
         }
     }
@@ -57,7 +57,7 @@ fn table(header: &[String], rows: &[Vec<String>], badges: Option<&(usize, Vec<To
     let tone = |row: usize, column: usize| badges.filter(|(badged, _)| *badged == column)?.1.get(row).copied();
     html! {
         div.scroll tabindex="0" { table.report {
-            thead { tr { @for own in header { th scope="col" { (own) } } } }
+            thead { tr { @for title in header { th scope="col" { (title) } } } }
             tbody { @for (position, row) in rows.iter().enumerate() {
                 tr.item { @for (column, cell) in row.iter().enumerate() {
                     td.short[cell.len() <= LONGEST_UNWRAPPED] data-column=[header.get(column)] {
@@ -69,7 +69,7 @@ fn table(header: &[String], rows: &[Vec<String>], badges: Option<&(usize, Vec<To
     }
 }
 
-fn finding(finding: &Finding) -> Markup {
+fn draw_finding(finding: &Finding) -> Markup {
     let tone = match Severity::of(finding) {
         Severity::Error => Tone::Error,
         Severity::Warning => Tone::Warning,
@@ -86,18 +86,18 @@ fn finding(finding: &Finding) -> Markup {
     }
 }
 
-fn moment(moment: &Moment) -> Markup {
+fn draw_moment(moment: &Moment) -> Markup {
     html! {
         li.(class_of(moment.tone)) {
             h3 { (moment.when) " " span.muted { (moment.what) } }
-            ul { @for own in &moment.moves {
+            ul { @for moved in &moment.moves {
                 li.move.item {
-                    span.pod { (own.pod) } " "
+                    span.pod { (moved.pod) } " "
                     span.route {
-                        @if !own.from.is_empty() { span.place { (own.from) } } span aria-label="to" { " → " }
-                        @if matches!(own.tone, Tone::Good | Tone::Plain) { span.place { (own.to) } } @else { (badge(own.tone, &own.to)) }
+                        @if !moved.from.is_empty() { span.place { (moved.from) } } span aria-label="to" { " → " }
+                        @if matches!(moved.tone, Tone::Good | Tone::Plain) { span.place { (moved.to) } } @else { (badge(moved.tone, &moved.to)) }
                     } " "
-                    span.muted { (own.why) }
+                    span.muted { (moved.why) }
                 }
             } }
             @if moment.left_out > 0 { p.more { "… and " (moment.left_out) " more" } }

@@ -18,15 +18,21 @@ const MOST_TAINTS: usize = 3;
 
 /// Those that the search finds, and the pool and zone of the visit allow.
 fn found<'p>(visit: &Visit, pool: &'p PoolSummary) -> Vec<&'p NodeSummary> {
-    let text = |own: &NodeSummary| {
-        let labels = own.node.labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let words = labels.chain(own.node.taints.iter().map(ToString::to_string));
-        format!("{} {} {} {}", own.node.name, pool.name, own.condition.unwrap_or_default(), listing(words, usize::MAX))
+    let text = |summary: &NodeSummary| {
+        let labels = summary.node.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let words = labels.chain(summary.node.taints.iter().map(ToString::to_string));
+        format!(
+            "{} {} {} {}",
+            summary.node.name,
+            pool.name,
+            summary.condition.unwrap_or_default(),
+            listing(words, usize::MAX)
+        )
     };
     let allows = |field: &str, value: &str| ["", value].contains(&visit.get(field));
     pool.nodes
         .iter()
-        .filter(|own| allows("pool", &pool.name) && allows("zone", &own.zone) && visit.finds(|| text(own)))
+        .filter(|summary| allows("pool", &pool.name) && allows("zone", &summary.zone) && visit.finds(|| text(summary)))
         .collect()
 }
 
@@ -34,17 +40,17 @@ pub fn picture(visit: &Visit, overview: &Overview) -> Markup {
     let mut pools = Vec::from_iter(overview.pools.iter().map(|pool| (pool, found(visit, pool))));
     pools.retain(|(pool, nodes)| !nodes.is_empty() || (pool.nodes.is_empty() && visit.finds(|| pool.name.clone())));
     let nodes = Vec::from_iter(pools.iter().flat_map(|(_, nodes)| nodes.iter().copied()));
-    let mut zones = BTreeSet::from_iter(nodes.iter().map(|own| own.zone.as_str()));
+    let mut zones = BTreeSet::from_iter(nodes.iter().map(|summary| summary.zone.as_str()));
     if zones.is_empty() {
         zones.extend(pools.iter().flat_map(|(pool, _)| &pool.zones).map(String::as_str));
     }
     let (first, all_zones) = (visit.start("zones", zones.len()), zones.len());
     let zones = Vec::from_iter(zones.into_iter().skip(first).take(MOST_ZONES));
-    let row = |(pool, own): &(&PoolSummary, Vec<&NodeSummary>)| {
+    let row = |(pool, members): &(&PoolSummary, Vec<&NodeSummary>)| {
         html! {
             tr {
                 th scope="row" { (pool_head(visit, pool)) }
-                @for zone in &zones { td data-zone=(zone) { (cell(visit, overview, pool, zone, own, nodes.len() <= MOST_NAMED)) } }
+                @for zone in &zones { td data-zone=(zone) { (cell(visit, overview, pool, zone, members, nodes.len() <= MOST_NAMED)) } }
             }
         }
     };
@@ -72,14 +78,15 @@ pub fn picture(visit: &Visit, overview: &Overview) -> Markup {
 
 fn figures(visit: &Visit, overview: &Overview) -> Markup {
     let nodes = || overview.pools.iter().flat_map(|pool| &pool.nodes);
-    let (cpu, memory): (Usage, Usage) = (nodes().map(|own| own.cpu).sum(), nodes().map(|own| own.memory).sum());
-    let closed = nodes().filter(|own| own.condition.is_some()).count();
+    let (cpu, memory): (Usage, Usage) =
+        (nodes().map(|summary| summary.cpu).sum(), nodes().map(|summary| summary.memory).sum());
+    let closed = nodes().filter(|summary| summary.condition.is_some()).count();
     html! {
         ul.figures {
             li { a href=(visit.link("nodes", &[])) { strong { (nodes().count()) } "nodes in " (count(overview.pools.len(), "pool")) } }
             @if closed > 0 { li.warning { span { strong { (closed) } "cordoned or down" } } }
             @if overview.knows_pods {
-                li { span { strong { (nodes().map(|own| own.pods).sum::<usize>()) } "pods on nodes" } }
+                li { span { strong { (nodes().map(|summary| summary.pods).sum::<usize>()) } "pods on nodes" } }
                 li.error[overview.pending > 0] { a href=(visit.link("findings", &[])) { strong { (overview.pending) } "pods Pending" } }
                 li { span { strong { (percent(cpu)) "%" } "of cpu requested" } }
                 li { span { strong { (percent(memory)) "%" } "of memory requested" } }
@@ -113,8 +120,8 @@ fn cell(
     nodes: &[&NodeSummary],
     names_nodes: bool,
 ) -> Markup {
-    let nodes = Vec::from_iter(nodes.iter().filter(|own| own.zone == zone));
-    let closed = nodes.iter().filter(|own| own.condition.is_some()).count();
+    let nodes = Vec::from_iter(nodes.iter().filter(|summary| summary.zone == zone));
+    let closed = nodes.iter().filter(|summary| summary.condition.is_some()).count();
     html! {
         @if nodes.is_empty() {
             @if pool.zones.contains(zone) { div.box.ghost { "a node could come" } }
@@ -122,9 +129,9 @@ fn cell(
             div.box {
                 div.nodes {
                     @if names_nodes {
-                        @for own in &nodes {
-                            a href=(visit.link("node", &[("name", &own.node.name)])) { (own.node.name) } " "
-                            @if let Some(condition) = own.condition { (badge(Tone::Warning, condition)) " " }
+                        @for summary in &nodes {
+                            a href=(visit.link("node", &[("name", &summary.node.name)])) { (summary.node.name) } " "
+                            @if let Some(condition) = summary.condition { (badge(Tone::Warning, condition)) " " }
                         }
                     } @else {
                         a href=(visit.link("nodes", &[("pool", &pool.name), ("zone", zone), ("q", visit.get("q"))])) { (count(nodes.len(), "node")) } " "
@@ -132,7 +139,7 @@ fn cell(
                     }
                 }
                 @if overview.knows_pods {
-                    (gauge("cpu", nodes.iter().map(|own| own.cpu).sum())) (gauge("mem", nodes.iter().map(|own| own.memory).sum()))
+                    (gauge("cpu", nodes.iter().map(|summary| summary.cpu).sum())) (gauge("mem", nodes.iter().map(|summary| summary.memory).sum()))
                 }
             }
         }
@@ -141,18 +148,18 @@ fn cell(
 
 pub fn nodes(visit: &Visit, overview: &Overview) -> Markup {
     let nodes = Vec::from_iter(
-        overview.pools.iter().flat_map(|pool| found(visit, pool).into_iter().map(move |own| (pool, own))),
+        overview.pools.iter().flat_map(|pool| found(visit, pool).into_iter().map(move |summary| (pool, summary))),
     );
-    let row = |(pool, own): &(&PoolSummary, &NodeSummary)| {
+    let row = |(pool, summary): &(&PoolSummary, &NodeSummary)| {
         html! {
             tr {
                 th scope="row" {
-                    a href=(visit.link("node", &[("name", &own.node.name)])) { (own.node.name) }
-                    @if let Some(condition) = own.condition { " " (badge(Tone::Warning, condition)) }
+                    a href=(visit.link("node", &[("name", &summary.node.name)])) { (summary.node.name) }
+                    @if let Some(condition) = summary.condition { " " (badge(Tone::Warning, condition)) }
                 }
-                td { (pool.name) } td { (own.zone) }
-                @if overview.knows_pods { td { (gauge("cpu", own.cpu)) } td { (gauge("mem", own.memory)) } td { (own.pods) } }
-                td { @if !own.node.taints.is_empty() { code { (listing(&own.node.taints, MOST_TAINTS)) } } }
+                td { (pool.name) } td { (summary.zone) }
+                @if overview.knows_pods { td { (gauge("cpu", summary.cpu)) } td { (gauge("mem", summary.memory)) } td { (summary.pods) } }
+                td { @if !summary.node.taints.is_empty() { code { (listing(&summary.node.taints, MOST_TAINTS)) } } }
             }
         }
     };

@@ -15,7 +15,7 @@ const MOST_PODS: usize = 250;
 const MOST_ENTRIES: usize = 100;
 
 pub fn node(visit: &Visit, detail: &NodeDetail) -> Markup {
-    let (own, node) = (&detail.summary, &detail.summary.node);
+    let (summary, node) = (&detail.summary, &detail.summary.node);
     let ask = |change: &str| visit.link("whatif", &[("change", change), ("nodes", &node.name)]);
     let entries = |texts: Vec<String>| {
         html! {
@@ -26,10 +26,10 @@ pub fn node(visit: &Visit, detail: &NodeDetail) -> Markup {
     };
     html! {
         p.actions {
-            @if let Some(condition) = own.condition { (badge(Tone::Warning, condition)) }
+            @if let Some(condition) = summary.condition { (badge(Tone::Warning, condition)) }
             span {
                 "In pool " a href=(visit.link("nodes", &[("pool", &detail.pool)])) { (detail.pool) }
-                " and zone " a href=(visit.link("nodes", &[("zone", &own.zone)])) { (own.zone) } "."
+                " and zone " a href=(visit.link("nodes", &[("zone", &summary.zone)])) { (summary.zone) } "."
             }
             a.button href=(ask("drain")) { "What if it is drained?" } a.button href=(ask("remove")) { "What if it is lost?" }
         }

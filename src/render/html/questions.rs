@@ -67,7 +67,7 @@ fn choice<'c>(visit: &Visit, name: &str, label: &str, choices: impl IntoIterator
 fn named<'c>(visit: &Visit, name: &str, label: &str, hint: &str, choices: impl Iterator<Item = &'c str>) -> Markup {
     html! {
         label.grow { (label) input name=(name) value=(visit.get(name)) placeholder=(hint) list={"all-" (name)} autocomplete="off"; }
-        datalist id={"all-" (name)} { @for own in choices.take(MOST_CHOICES) { option value=(own) {} } }
+        datalist id={"all-" (name)} { @for choice in choices.take(MOST_CHOICES) { option value=(choice) {} } }
     }
 }
 
@@ -79,9 +79,9 @@ pub fn what_if_form(visit: &Visit, overview: &Overview) -> Markup {
     html! {
         @if !has_runbook { form.card.asks action="whatif" {
             div.fields {
-                (named(visit, "nodes", "These nodes", "any", nodes().map(|own| own.node.name.as_str())))
+                (named(visit, "nodes", "These nodes", "any", nodes().map(|summary| summary.node.name.as_str())))
                 (named(visit, "pool", "in this pool", "any", pools))
-                (named(visit, "zone", "and this zone", "any", BTreeSet::from_iter(nodes().map(|own| own.zone.as_str())).into_iter()))
+                (named(visit, "zone", "and this zone", "any", BTreeSet::from_iter(nodes().map(|summary| summary.zone.as_str())).into_iter()))
             }
             div.fields {
                 (choice(visit, "change", "What happens to them", CHANGES))
@@ -107,7 +107,8 @@ pub fn what_if_form(visit: &Visit, overview: &Overview) -> Markup {
 
 /// The lines of `text` that errors and warnings point at, each among its neighbours.
 pub fn lines_at_fault(text: &str, findings: &[Finding]) -> Markup {
-    let faults = findings.iter().filter(|own| Severity::of(own) != Severity::Note).filter_map(|own| own.line);
+    let faults =
+        findings.iter().filter(|finding| Severity::of(finding) != Severity::Note).filter_map(|finding| finding.line);
     let faults = BTreeSet::from_iter(faults.take(MOST_LINES_AT_FAULT));
     let is_near =
         |number: u32| faults.range(number.saturating_sub(LINES_AROUND)..=number + LINES_AROUND).next().is_some();

@@ -106,7 +106,7 @@ pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
             ScaleUpOutcome::Unknown => (Tone::Warning, "Whether one would come for it is not known"),
             ScaleUpOutcome::No => (Tone::Error, "None will come for it"),
         };
-        page.styled(2, tone, label, &reason.as_ref().map(|own| format!(": {}", own.message)).unwrap_or_default());
+        page.styled(2, tone, label, &reason.as_ref().map(|reason| format!(": {}", reason.message)).unwrap_or_default());
     }
     if !cell.fixes.is_empty() {
         page.heading(Tone::Strong, "What would let it in");

@@ -8,16 +8,16 @@ use crate::render::page::{Page, Tone};
 const MOST_WORKLOADS: usize = 20;
 
 pub fn capacity(page: &mut Page, report: &CapacityResponse) {
-    let name = |own: &WorkloadCapacity| format!("{}/{}/{}", own.kind, own.namespace, own.name);
-    let has_scale_up = report.workloads.iter().any(|own| own.scale_up.is_some());
-    let row = |own: &WorkloadCapacity| {
-        let more = format!("{}{}", if own.exact { "" } else { "~" }, own.more);
-        let scaled = own
+    let name = |workload: &WorkloadCapacity| format!("{}/{}/{}", workload.kind, workload.namespace, workload.name);
+    let has_scale_up = report.workloads.iter().any(|workload| workload.scale_up.is_some());
+    let row = |workload: &WorkloadCapacity| {
+        let more = format!("{}{}", if workload.exact { "" } else { "~" }, workload.more);
+        let scaled = workload
             .scale_up
             .as_ref()
-            .map(|own| format!("{}{}", if own.is_lower_bound { "at least " } else { "" }, own.more));
-        let limit = own.limited_by.first().map(|reason| reason.rule.clone()).unwrap_or_default();
-        [name(own), own.running.to_string(), more, limit].into_iter().chain(scaled).collect()
+            .map(|scale_up| format!("{}{}", if scale_up.is_lower_bound { "at least " } else { "" }, scale_up.more));
+        let limit = workload.limited_by.first().map(|reason| reason.rule.clone()).unwrap_or_default();
+        [name(workload), workload.running.to_string(), more, limit].into_iter().chain(scaled).collect()
     };
     let header = ["WORKLOAD", "RUNNING", "MORE", "LIMITED BY", "WITH A SCALE-UP"];
     if report.workloads.is_empty() {
@@ -30,15 +30,15 @@ pub fn capacity(page: &mut Page, report: &CapacityResponse) {
         );
         page.and_more(0, &report.workloads, 2 * MOST_WORKLOADS, "workload");
     }
-    for own in page.some_of(&report.workloads, MOST_WORKLOADS) {
+    for workload in page.some_of(&report.workloads, MOST_WORKLOADS) {
         page.gap();
-        page.styled(0, Tone::Strong, &name(own), &format!(": room for {}", count(own.more, "more replica")));
-        if !own.pools.is_empty() {
-            let pools = own.pools.iter().map(|pool| format!("{} in {}", pool.more, pool.name));
+        page.styled(0, Tone::Strong, &name(workload), &format!(": room for {}", count(workload.more, "more replica")));
+        if !workload.pools.is_empty() {
+            let pools = workload.pools.iter().map(|pool| format!("{} in {}", pool.more, pool.name));
             page.line(2, listing(pools, page.room_for(6).max(3)));
         }
-        limits(page, 2, &own.limited_by);
-        if let Some(scale_up) = &own.scale_up {
+        limits(page, 2, &workload.limited_by);
+        if let Some(scale_up) = &workload.scale_up {
             let used = scale_up.pools.iter().filter(|pool| pool.new_nodes > 0);
             let nodes = listing(used.map(|pool| format!("{} in {}", count(pool.new_nodes, "new node"), pool.name)), 6);
             page.line(
@@ -51,7 +51,7 @@ pub fn capacity(page: &mut Page, report: &CapacityResponse) {
             );
             limits(page, 4, &scale_up.limited_by);
         }
-        page.not_checked(2, &own.not_checked);
+        page.not_checked(2, &workload.not_checked);
     }
     page.and_more(0, &report.workloads, MOST_WORKLOADS, "explanation");
     findings::all(page, &report.findings);

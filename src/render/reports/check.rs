@@ -38,10 +38,10 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     }
 
     let is_alone = report.workloads.len() == 1;
-    let has_story = |own: &WorkloadReport| {
-        let is_asked_for = !own.best_nodes.is_empty() || !own.nodes.is_empty();
-        (Verdict::of(own) != Some(Verdict::Invalid) || !own.fixes.is_empty())
-            && (!is_fine(own) || is_asked_for || page.is_wide() || (page.is_html && is_alone))
+    let has_story = |workload: &WorkloadReport| {
+        let is_asked_for = !workload.best_nodes.is_empty() || !workload.nodes.is_empty();
+        (Verdict::of(workload) != Some(Verdict::Invalid) || !workload.fixes.is_empty())
+            && (!is_fine(workload) || is_asked_for || page.is_wide() || (page.is_html && is_alone))
     };
     let stories = Vec::from_iter(groups.iter().filter(|alike| has_story(&alike[0])));
     let most =
@@ -112,7 +112,9 @@ fn table(page: &mut Page, rows: &[&[WorkloadReport]], stalls: &dyn Fn(&WorkloadR
 }
 
 fn one_line(fine: &[&WorkloadReport]) -> String {
-    let [only] = fine else { return format!("{} fit: {}", fine.len(), listing(fine.iter().map(|own| name(own)), 3)) };
+    let [only] = fine else {
+        return format!("{} fit: {}", fine.len(), listing(fine.iter().map(|workload| name(workload)), 3));
+    };
     let pools = if only.pools.is_empty() {
         String::new()
     } else {
@@ -128,7 +130,8 @@ fn one_line(fine: &[&WorkloadReport]) -> String {
 }
 
 fn sum_up(page: &mut Page, report: &CheckResponse) {
-    let with = |test: &dyn Fn(&WorkloadReport) -> bool| report.workloads.iter().filter(|own| test(own)).count();
+    let with =
+        |test: &dyn Fn(&WorkloadReport) -> bool| report.workloads.iter().filter(|workload| test(workload)).count();
     let after = |help: &str| (with(&|workload| sure_help(workload) == Some(help)), format!("more after {help}"));
     let unknown = (with(&|workload| Verdict::of(workload) == Some(Verdict::Unknown)), "unknown".to_owned());
     let others = [after("preemption"), after("scale-up"), after("preemption and scale-up"), unknown];
@@ -143,7 +146,7 @@ fn sum_up(page: &mut Page, report: &CheckResponse) {
     let stalled = report.updates.iter().filter(|update| update.stalls).count();
     let others = if stalled > 0 { format!("{others}; {} would stall", count(stalled, "update")) } else { others };
     let (fitting, all) =
-        (with(&|own| Verdict::of(own) == Some(Verdict::Fits)), count(report.workloads.len(), "workload"));
+        (with(&|workload| Verdict::of(workload) == Some(Verdict::Fits)), count(report.workloads.len(), "workload"));
     let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));
     page.sum_up(tone, format!("{fitting} of {all} fit{others}; {tally}{skipped}"));
 }

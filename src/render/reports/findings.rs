@@ -24,7 +24,11 @@ pub(super) fn tally(findings: &[Finding]) -> String {
 }
 
 pub(super) fn warnings(step: &PlanStep) -> usize {
-    step.report.iter().flat_map(|own| &own.findings).filter(|own| Severity::of(own) == Severity::Warning).count()
+    step.report
+        .iter()
+        .flat_map(|report| &report.findings)
+        .filter(|finding| Severity::of(finding) == Severity::Warning)
+        .count()
 }
 
 pub(super) fn worst(findings: &[Finding]) -> Tone {
@@ -42,7 +46,7 @@ pub fn all<'f>(page: &mut Page, findings: impl IntoIterator<Item = &'f Finding>)
     for of_code in grouped(sorted, |finding| (&finding.severity, &finding.code)) {
         // One that points at a line stands alone, and with nothing left out so does each.
         let is_wide = page.is_wide();
-        let alike = grouped(of_code, |own| (&own.message, place(own), is_wide.then_some(&own.object)));
+        let alike = grouped(of_code, |finding| (&finding.message, place(finding), is_wide.then_some(&finding.object)));
         let shown = page.some_of(&alike, MOST_ALIKE);
         page.blocks.extend(shown.iter().map(|alike| Block::Finding(as_one(alike).into())));
         let hidden = alike[shown.len()..].iter().map(Vec::len).sum();
@@ -52,7 +56,7 @@ pub fn all<'f>(page: &mut Page, findings: impl IntoIterator<Item = &'f Finding>)
 
 /// A remark on a whole object has nothing to point at but its first line.
 fn place(finding: &Finding) -> Option<(&String, u32, &String)> {
-    let excerpt = finding.excerpt.as_ref().filter(|own| !own.trim().is_empty() && !own.starts_with("apiVersion"))?;
+    let excerpt = finding.excerpt.as_ref().filter(|line| !line.trim().is_empty() && !line.starts_with("apiVersion"))?;
     Some((finding.file.as_ref()?, finding.line?, excerpt))
 }
 
@@ -62,7 +66,7 @@ fn as_one(alike: &[&Finding]) -> Finding {
         code: plain(&first.code),
         severity: plain(&first.severity),
         message: plain(&first.message),
-        object: plain(&listing(alike.iter().map(|own| &own.object), 3)),
+        object: plain(&listing(alike.iter().map(|finding| &finding.object), 3)),
         file: place.map(|(file, ..)| plain(file)),
         line: first.line,
         excerpt: place.map(|(.., excerpt)| plain(&excerpt.replace('\t', " "))),

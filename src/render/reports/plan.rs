@@ -78,15 +78,15 @@ fn findings_of_steps(page: &mut Page, steps: &[PlanStep]) {
     let is_wide = page.is_wide();
     let mut found = Vec::new();
     for step in steps {
-        let all = step.report.iter().flat_map(|own| &own.findings);
-        let shown = Vec::from_iter(all.filter(|own| is_wide || Severity::of(own) == Severity::Warning));
+        let all = step.report.iter().flat_map(|report| &report.findings);
+        let shown = Vec::from_iter(all.filter(|finding| is_wide || Severity::of(finding) == Severity::Warning));
         if !shown.is_empty() {
             found.push((step, shown));
         }
     }
-    for (step, own) in page.some_of(&found, MOST_WARNED_STEPS) {
+    for (step, shown) in page.some_of(&found, MOST_WARNED_STEPS) {
         page.heading(Tone::Strong, &format!("Line {}: {}", step.line, step.command));
-        findings::all(page, own.iter().copied());
+        findings::all(page, shown.iter().copied());
     }
     page.and_more(0, &found, MOST_WARNED_STEPS, "warned step");
 }
@@ -110,9 +110,9 @@ fn lead(page: &mut Page, report: &PlanResponse) {
         &format!("Line {} {what}", step.line),
         &format!(": {}", step.command),
     );
-    let Some(own) = &step.report else { return };
-    let held = own.blocked.iter().map(|pod| format!("{}/{}: {}", pod.namespace, pod.name, pod.reason));
-    let errors = own.findings.iter().filter(|finding| {
+    let Some(report) = &step.report else { return };
+    let held = report.blocked.iter().map(|pod| format!("{}/{}: {}", pod.namespace, pod.name, pod.reason));
+    let errors = report.findings.iter().filter(|finding| {
         Severity::of(finding) == Severity::Error && !Code::named(&finding.code).is_some_and(Code::is_about_drain)
     });
     let causes = Vec::from_iter(held.chain(errors.map(|finding| format!("{}: {}", finding.object, finding.message))));
@@ -127,7 +127,7 @@ fn step_row(step: &PlanStep, is_wide: bool) -> Vec<String> {
     if let Some((end, _)) = command.char_indices().nth(LONGEST_COMMAND).filter(|_| !is_wide) {
         command.replace_range(end.., "...");
     }
-    let (evicted, warnings) = (step.report.as_ref().map_or(0, |own| own.evictions.len()), warnings(step));
+    let (evicted, warnings) = (step.report.as_ref().map_or(0, |report| report.evictions.len()), warnings(step));
     let outcome =
         if warnings == 0 { step.status.clone() } else { format!("{}, {}", step.status, count(warnings, "warning")) };
     vec![step.line.to_string(), command, outcome, if evicted == 0 { "-".to_owned() } else { evicted.to_string() }]
@@ -135,7 +135,8 @@ fn step_row(step: &PlanStep, is_wide: bool) -> Vec<String> {
 
 fn workload_row(report: &PlanResponse, workload: &PlanWorkload) -> Vec<String> {
     let id = format!("{}/{}/{}", workload.kind, workload.namespace, workload.name);
-    let stalls = report.findings.iter().any(|own| own.code == Code::RolloutStalls.as_str() && own.object == id);
+    let stalls =
+        report.findings.iter().any(|finding| finding.code == Code::RolloutStalls.as_str() && finding.object == id);
     let remark = match workload.lowest_line {
         _ if stalls => "its update stalls".to_owned(),
         _ if workload.is_short => "ends short".to_owned(),

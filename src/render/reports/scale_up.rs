@@ -8,7 +8,7 @@ use crate::render::page::{Page, Tone};
 const MOST_POOLS: usize = 5;
 
 /// `total` says what all the pods are: `10 replicas`.
-pub fn scale_up(page: &mut Page, indent: usize, scale_up: &ScaleUp, total: &str) {
+pub fn draw_scale_up(page: &mut Page, indent: usize, scale_up: &ScaleUp, total: &str) {
     let outcome = ScaleUpOutcome::parse(&scale_up.outcome);
     let (style, label) = match outcome {
         ScaleUpOutcome::Yes => (Tone::Good, "with a scale-up"),
@@ -23,7 +23,7 @@ pub fn scale_up(page: &mut Page, indent: usize, scale_up: &ScaleUp, total: &str)
     let mut told: Vec<&String> = Vec::new();
     for pool in page.some_of(&shown, MOST_POOLS) {
         let refusal =
-            pool.reasons.iter().map(|own| format!("{}{}", if is_used(pool) { "then " } else { "" }, own.message));
+            pool.reasons.iter().map(|reason| format!("{}{}", if is_used(pool) { "then " } else { "" }, reason.message));
         let parts = Vec::from_iter(nodes(pool).into_iter().chain(refusal));
         let said = if parts.is_empty() { "could bring a node too".to_owned() } else { parts.join("; ") };
         page.line(indent + 2, format!("{}: {said}", pool.name));

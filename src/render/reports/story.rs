@@ -1,6 +1,6 @@
 //! Why one workload fits or does not, and what would fix it.
 
-use super::scale_up::scale_up;
+use super::scale_up::draw_scale_up;
 use crate::api::latest::{
     DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
@@ -80,7 +80,7 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
         Some(coverage) => daemon_set(page, coverage),
         None if fits(workload) => open_pools(page, &workload.pools),
         // Where new nodes come, the old ones are beside the point.
-        None if workload.scale_up.as_ref().is_some_and(|own| own.placeable > workload.placeable) => {
+        None if workload.scale_up.as_ref().is_some_and(|scale_up| scale_up.placeable > workload.placeable) => {
             closed_pools(page, &workload.pools, 1);
         }
         None => closed_pools(page, &workload.pools, MOST_POOLS),
@@ -92,26 +92,27 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     if let Some(helped) = &workload.preemption {
         preemption(page, helped, workload.replicas);
     }
-    if let Some(own) = &workload.scale_up {
-        scale_up(page, 2, own, &count(workload.replicas, "replica"));
+    if let Some(scale_up) = &workload.scale_up {
+        draw_scale_up(page, 2, scale_up, &count(workload.replicas, "replica"));
     }
     // A workload that only waits for its nodes needs no fix, and one that a pool nearly serves needs few others.
     let has_full_fix =
-        workload.scale_up.iter().flat_map(|own| &own.fixes).any(|own| own.placeable == workload.replicas);
+        workload.scale_up.iter().flat_map(|scale_up| &scale_up.fixes).any(|fix| fix.placeable == workload.replicas);
     let is_served = ScaleUpOutcome::of(&workload.scale_up) == Some(ScaleUpOutcome::Yes);
     let most = if has_full_fix { 1 } else { usize::MAX };
     let most = if is_served { 0 } else { most };
     let for_old_nodes = workload.fixes.iter().take(if page.is_wide() { usize::MAX } else { most });
-    let mut fixes = Vec::from_iter(workload.scale_up.iter().flat_map(|own| &own.fixes).map(|own| (own, "new node")));
-    for own in for_old_nodes {
-        if fixes.iter().all(|(known, _)| !known.is_same_change(own)) {
-            fixes.push((own, "feasible node"));
+    let mut fixes =
+        Vec::from_iter(workload.scale_up.iter().flat_map(|scale_up| &scale_up.fixes).map(|fix| (fix, "new node")));
+    for fix in for_old_nodes {
+        if fixes.iter().all(|(known, _)| !known.is_same_change(fix)) {
+            fixes.push((fix, "feasible node"));
         }
     }
-    for (&(own, node), number) in page.some_of(&fixes, MOST_FIXES).iter().zip(1..) {
+    for (&(fix, node), number) in page.some_of(&fixes, MOST_FIXES).iter().zip(1..) {
         let outcome =
-            format!("{} of {} placeable, on {}", own.placeable, workload.replicas, count(own.feasible_nodes, node));
-        fix(page, own, number, &outcome);
+            format!("{} of {} placeable, on {}", fix.placeable, workload.replicas, count(fix.feasible_nodes, node));
+        self::fix(page, fix, number, &outcome);
     }
     page.and_more(2, &fixes, MOST_FIXES, "alternative");
     page.not_checked(2, &workload.not_checked);

@@ -8,7 +8,7 @@ const MOST_MOMENTS: usize = 10;
 const MOST_MOVES: usize = 3;
 
 pub(super) fn of_change(page: &mut Page, report: &WhatIfResponse) {
-    let mut moments = grouped(&report.evictions, |own| (own.after_seconds, own.round));
+    let mut moments = grouped(&report.evictions, |eviction| (eviction.after_seconds, eviction.round));
     moments.sort_by_key(|pods| (pods[0].after_seconds, pods[0].round));
     let moment = |pods: &Vec<&Eviction>| {
         let when = match (pods[0].after_seconds, pods[0].round) {
@@ -20,7 +20,7 @@ pub(super) fn of_change(page: &mut Page, report: &WhatIfResponse) {
             page,
             when,
             format!("{} evicted", count(pods.len(), "pod")),
-            pods.iter().map(|own| of_eviction(own)).collect(),
+            pods.iter().map(|eviction| of_eviction(eviction)).collect(),
         )
     };
     let shown = page.some_of(&moments, MOST_MOMENTS).iter().map(moment).collect();
@@ -33,21 +33,21 @@ pub(super) fn of_plan(page: &mut Page, steps: &[PlanStep]) {
     let of_step = |step: &PlanStep| {
         let (mut moves, text) = (Vec::new(), |text: &str| plain(text));
         if let Some(report) = &step.report {
-            let pod = |namespace: &str, name: &str| plain(&format!("{namespace}/{name}"));
-            moves.extend(report.blocked.iter().map(|own| Move {
+            let pod_id = |namespace: &str, name: &str| plain(&format!("{namespace}/{name}"));
+            moves.extend(report.blocked.iter().map(|pod| Move {
                 tone: Tone::Error,
-                pod: pod(&own.namespace, &own.name),
-                from: text(&own.node),
+                pod: pod_id(&pod.namespace, &pod.name),
+                from: text(&pod.node),
                 to: "blocks the drain".to_owned(),
-                why: text(&own.reason),
+                why: text(&pod.reason),
             }));
             moves.extend(report.evictions.iter().map(of_eviction));
-            moves.extend(report.arriving.iter().map(|own| Move {
+            moves.extend(report.arriving.iter().map(|pod| Move {
                 tone: Tone::Plain,
-                pod: pod(&own.namespace, &own.name),
+                pod: pod_id(&pod.namespace, &pod.name),
                 from: String::new(),
-                to: text(&own.node),
-                why: text(&own.reason),
+                to: text(&pod.node),
+                why: text(&pod.reason),
             }));
         }
         let tone = step_tone(step);
@@ -73,8 +73,8 @@ pub(super) fn step_tone(step: &PlanStep) -> Tone {
 
 /// The moves that go wrong come first.
 fn moment(page: &Page, when: String, what: String, mut moves: Vec<Move>) -> Moment {
-    moves.sort_by_key(|own| {
-        [Tone::Error, Tone::Warning, Tone::Good].iter().position(|tone| *tone == own.tone).unwrap_or(3)
+    moves.sort_by_key(|moved| {
+        [Tone::Error, Tone::Warning, Tone::Good].iter().position(|tone| *tone == moved.tone).unwrap_or(3)
     });
     let left_out = moves.len().saturating_sub(page.room_for(MOST_MOVES));
     moves.truncate(moves.len() - left_out);

@@ -1,6 +1,6 @@
 //! A what-if.
 
-use super::scale_up::scale_up;
+use super::scale_up::draw_scale_up;
 use super::{findings, timeline};
 use crate::api::latest::{AffectedPod, Eviction, WhatIfResponse, WorkloadChange};
 use crate::diagnose::scale_up::ScaleUpOutcome;
@@ -14,11 +14,11 @@ const MOST_ROWS: usize = 12;
 pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
     pods(page, Tone::Error, "Blocked", &report.blocked);
     let (moved, unplaced): (Vec<&Eviction>, Vec<&Eviction>) =
-        report.evictions.iter().partition(|own| own.to_node.is_some());
+        report.evictions.iter().partition(|eviction| eviction.to_node.is_some());
     evictions(page, Tone::Error, "Left without a node", &unplaced);
-    if let Some(own) = &report.scale_up {
+    if let Some(scale_up) = &report.scale_up {
         page.gap();
-        scale_up(page, 0, own, &count(report.evictions.len(), "evicted pod"));
+        draw_scale_up(page, 0, scale_up, &count(report.evictions.len(), "evicted pod"));
     }
     if page.is_html && !report.evictions.is_empty() {
         timeline::of_change(page, report);
@@ -31,7 +31,10 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
     pods(page, Tone::Strong, "Arriving", &report.arriving);
     // The tables have said that already.
     let is_wide = page.is_wide() && !page.is_html;
-    findings::all(page, report.findings.iter().filter(|own| is_wide || own.code != Code::LosesReplicas.as_str()));
+    findings::all(
+        page,
+        report.findings.iter().filter(|finding| is_wide || finding.code != Code::LosesReplicas.as_str()),
+    );
     page.gap();
     page.not_checked(0, &report.not_checked);
     page.admission(report.dry_run.as_ref(), report.admission.as_ref(), &report.absent_kinds);
@@ -42,7 +45,10 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
 
 fn sum_up(page: &mut Page, report: &WhatIfResponse, is_any_unplaced: bool) {
     let with = |outcome: EvictionOutcome| {
-        (report.evictions.iter().filter(|own| EvictionOutcome::of(own) == Some(outcome)).count(), outcome.into_str())
+        (
+            report.evictions.iter().filter(|eviction| EvictionOutcome::of(eviction) == Some(outcome)).count(),
+            outcome.into_str(),
+        )
     };
     let outcomes = EvictionOutcome::ALL.map(with).into_iter().chain([(report.blocked.len(), "blocked")]);
     let outcomes: String =
@@ -76,22 +82,27 @@ fn workloads(page: &mut Page, workloads: &[WorkloadChange]) {
 /// Pods that fare alike, for the same reason and at the same time, share a row.
 fn evictions(page: &mut Page, tone: Tone, heading: &str, evictions: &[&Eviction]) {
     let is_wide = page.is_wide();
-    let why = |own: &Eviction| match &own.detail {
-        Some(detail) if is_wide => format!("{detail} ({})", own.reason),
-        detail => detail.as_ref().unwrap_or(&own.reason).clone(),
+    let why = |eviction: &Eviction| match &eviction.detail {
+        Some(detail) if is_wide => format!("{detail} ({})", eviction.reason),
+        detail => detail.as_ref().unwrap_or(&eviction.reason).clone(),
     };
-    let groups = grouped(evictions.iter().copied(), |own| {
-        (own.after_seconds, outcome(own), why(own), is_wide.then_some((&own.namespace, &own.name)))
+    let groups = grouped(evictions.iter().copied(), |eviction| {
+        (
+            eviction.after_seconds,
+            outcome(eviction),
+            why(eviction),
+            is_wide.then_some((&eviction.namespace, &eviction.name)),
+        )
     });
     let row = |alike: &Vec<&Eviction>| {
-        let (first, to) = (alike[0], nodes(alike.iter().filter_map(|own| own.to_node.as_ref())));
+        let (first, to) = (alike[0], nodes(alike.iter().filter_map(|eviction| eviction.to_node.as_ref())));
         vec![
             if first.after_seconds == 0 { "at once".to_owned() } else { format!("{} s", first.after_seconds) },
             listing(
-                alike.iter().map(|own| format!("{}/{}", own.namespace, own.name)),
+                alike.iter().map(|eviction| format!("{}/{}", eviction.namespace, eviction.name)),
                 if alike.len() == 2 { 2 } else { 1 },
             ),
-            nodes(alike.iter().map(|own| &own.node)),
+            nodes(alike.iter().map(|eviction| &eviction.node)),
             if to.is_empty() { outcome(first) } else { format!("{} ({to})", outcome(first)) },
             why(first),
         ]
@@ -108,10 +119,10 @@ fn evictions(page: &mut Page, tone: Tone, heading: &str, evictions: &[&Eviction]
 fn outcome(eviction: &Eviction) -> String {
     let outcome = &eviction.outcome;
     match eviction.scale_up.as_ref().filter(|_| eviction.to_node.is_none()) {
-        Some(own) if ScaleUpOutcome::parse(&own.outcome) == ScaleUpOutcome::Yes => {
-            format!("{outcome} until {} scales up", own.pool.as_deref().unwrap_or("a pool"))
+        Some(scale_up) if ScaleUpOutcome::parse(&scale_up.outcome) == ScaleUpOutcome::Yes => {
+            format!("{outcome} until {} scales up", scale_up.pool.as_deref().unwrap_or("a pool"))
         }
-        Some(own) if ScaleUpOutcome::parse(&own.outcome) == ScaleUpOutcome::Unknown => {
+        Some(scale_up) if ScaleUpOutcome::parse(&scale_up.outcome) == ScaleUpOutcome::Unknown => {
             format!("{outcome}; scale-up unknown")
         }
         _ => outcome.clone(),

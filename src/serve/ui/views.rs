@@ -21,7 +21,7 @@ pub(super) fn draw(context: Context<'_>, visit: Arc<Visit>) -> Result<(View, Opt
     let (visit, namespace) = (&*visit, visit.get("namespace"));
     let (title, tab, form, body) = match visit.path.as_str() {
         "" => {
-            let body = overview(context, namespace).map(|own| cluster::picture(visit, &own));
+            let body = overview(context, namespace).map(|overview| cluster::picture(visit, &overview));
             ("Cluster".to_owned(), "./", search(visit, "A pool, a node, a label or a taint", &[]), body)
         }
         "nodes" => {
@@ -29,15 +29,15 @@ pub(super) fn draw(context: Context<'_>, visit: Arc<Visit>) -> Result<(View, Opt
                 .into_iter()
                 .filter(|(field, _)| !visit.get(field).is_empty());
             let title = within.fold("Nodes".to_owned(), |title, (field, words)| title + words + visit.get(field));
-            let body = overview(context, namespace).map(|own| cluster::nodes(visit, &own));
+            let body = overview(context, namespace).map(|overview| cluster::nodes(visit, &overview));
             (title, "./", search(visit, "A node, a label or a taint", &["pool", "zone"]), body)
         }
         "node" => {
-            let body = node_detail(context, namespace, visit.get("name")).map(|own| node::node(visit, &own));
+            let body = node_detail(context, namespace, visit.get("name")).map(|detail| node::node(visit, &detail));
             (format!("Node {}", visit.get("name")), "./", search(visit, "One of its pods", &["name"]), body)
         }
         "workloads" => {
-            let body = audit(context, namespace).map(|own| workloads::grid(visit, &own));
+            let body = audit(context, namespace).map(|report| workloads::grid(visit, &report));
             ("Workloads by pools".to_owned(), "workloads", search(visit, "A workload or a kind", &[]), body)
         }
         "why" => {
@@ -115,20 +115,23 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
         Err(Error::NotFound(_)) => Default::default(),
         pending => pending?,
     };
-    pending.workloads.retain(|own| visit.finds(|| words_of(own)));
+    pending.workloads.retain(|workload| visit.finds(|| words_of(workload)));
     // Each has its own card.
-    audit.findings.retain(|own| own.code != Code::PendingPod.as_str());
+    audit.findings.retain(|finding| finding.code != Code::PendingPod.as_str());
     audit.findings.extend(
-        std::mem::take(&mut pending.findings).into_iter().filter(|own| own.code != Code::PodsNotCreated.as_str()),
+        std::mem::take(&mut pending.findings)
+            .into_iter()
+            .filter(|finding| finding.code != Code::PodsNotCreated.as_str()),
     );
-    audit
-        .findings
-        .retain(|own| visit.finds(|| format!("{} {} {} {}", own.severity, own.code, own.object, own.message)));
+    audit.findings.retain(|finding| {
+        visit.finds(|| format!("{} {} {} {}", finding.severity, finding.code, finding.object, finding.message))
+    });
     let is_searching = !visit.get("q").is_empty();
-    let waiting: u32 = pending.workloads.iter().map(|own| own.replicas).sum();
+    let waiting: u32 = pending.workloads.iter().map(|workload| workload.replicas).sum();
     // Those that only wait their turn would bury the rest.
-    let fitting = pending.workloads.extract_if(.., |own| !is_searching && Verdict::of(own) == Some(Verdict::Fits));
-    let fitting = Vec::from_iter(fitting.map(|own| format!("{}/{}", own.namespace, own.name)));
+    let fitting =
+        pending.workloads.extract_if(.., |workload| !is_searching && Verdict::of(workload) == Some(Verdict::Fits));
+    let fitting = Vec::from_iter(fitting.map(|workload| format!("{}/{}", workload.namespace, workload.name)));
     let nothing = |all_is_well: &str, advice: &str| match (is_searching, audit.not_checked.is_empty()) {
         (true, _) => empty("Nothing matches.", "Try fewer words, or another namespace."),
         (false, true) => empty(all_is_well, advice),
@@ -160,9 +163,9 @@ fn words_of(pod: &WorkloadReport) -> String {
     let (code, message) = (Code::PendingPod.as_str(), pod.scheduler_message());
     let mut words = format!("error {code} {}/{}/{} {} {message}", pod.kind, pod.namespace, pod.name, pod.verdict);
     for pool in &pod.pools {
-        words.extend(pool.reasons.iter().map(|own| format!(" {} {}", pool.name, own.message)));
+        words.extend(pool.reasons.iter().map(|reason| format!(" {} {}", pool.name, reason.message)));
     }
-    words.extend(pod.not_checked.iter().map(|own| format!(" {} {}", own.rule, own.message)));
+    words.extend(pod.not_checked.iter().map(|entry| format!(" {} {}", entry.rule, entry.message)));
     words
 }
 

@@ -46,9 +46,11 @@ fn nodes(visit: &Visit, overview: &Overview) -> Result<Vec<String>, Error> {
     if pool.is_empty() && zone.is_empty() {
         return Ok(names.into_iter().map(str::to_owned).collect());
     }
-    let of_pool = overview.pools.iter().filter(|own| pool.is_empty() || own.name == pool).flat_map(|own| &own.nodes);
-    let within =
-        Vec::from_iter(of_pool.filter(|own| zone.is_empty() || own.zone == zone).map(|own| own.node.name.as_str()));
+    let of_pool =
+        overview.pools.iter().filter(|summary| pool.is_empty() || summary.name == pool).flat_map(|pool| &pool.nodes);
+    let within = Vec::from_iter(
+        of_pool.filter(|summary| zone.is_empty() || summary.zone == zone).map(|summary| summary.node.name.as_str()),
+    );
     match names.iter().find(|name| !within.contains(name)) {
         _ if within.is_empty() => Err(Error::NotFound("no node is in that pool and zone".to_owned())),
         Some(name) => Err(Error::NotFound(format!("no node {name:?} is in that pool and zone"))),

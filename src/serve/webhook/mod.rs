@@ -144,8 +144,8 @@ impl Webhook {
         let state = Some(self.shared.store.state()).filter(|state| state.is_synced() && !state.is_stale())?;
         let (policy, allowance, subject) =
             (self.shared.policy.load_full(), self.shared.memory.allowance(), Arc::clone(subject));
-        let own = allowance.clone();
-        let job = move || answer(Context::new(&state.cluster.seen_with(sight), &policy, &own), &subject);
+        let for_job = allowance.clone();
+        let job = move || answer(Context::new(&state.cluster.seen_with(sight), &policy, &for_job), &subject);
         self.workers.run(&allowance, job).await.ok()?
     }
 
@@ -159,7 +159,9 @@ impl Webhook {
         if namespaces.is_empty() || may_list("").await {
             return namespaces;
         }
-        let rights = futures::future::join_all(namespaces.iter().take(MOST_NAMESPACES).map(|own| may_list(own))).await;
+        let rights =
+            futures::future::join_all(namespaces.iter().take(MOST_NAMESPACES).map(|namespace| may_list(namespace)))
+                .await;
         namespaces.into_iter().zip(rights).filter_map(|(namespace, may)| may.then_some(namespace)).collect()
     }
 }

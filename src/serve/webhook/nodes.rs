@@ -34,19 +34,21 @@ impl Harm {
             for pod in report.evictions {
                 let is_stranded =
                     matches!(EvictionOutcome::of(&pod), Some(EvictionOutcome::Stranded | EvictionOutcome::Lost));
-                let is_sure = pod.scale_up.is_none_or(|own| own.outcome == "no");
+                let is_sure = pod.scale_up.is_none_or(|scale_up| scale_up.outcome == "no");
                 harm.stranded.extend((is_stranded && is_sure).then(|| (pod.namespace.clone(), pod.name.clone())));
                 harm.evicted.insert((pod.namespace, pod.name));
             }
-            for finding in report.findings.iter().filter(|own| own.code == Code::NowhereToGo.as_str()) {
+            for finding in report.findings.iter().filter(|finding| finding.code == Code::NowhereToGo.as_str()) {
                 if let [kind, namespace, name] = finding.object.splitn(3, '/').collect::<Vec<_>>()[..] {
                     harm.trapped.insert((namespace.to_owned(), format!("{name} ({kind})")));
                 }
             }
-            let daemon_sets =
-                report.workloads.into_iter().filter(|own| own.kind == "DaemonSet" && own.after < own.before);
+            let daemon_sets = report
+                .workloads
+                .into_iter()
+                .filter(|change| change.kind == "DaemonSet" && change.after < change.before);
             harm.daemon_sets
-                .extend(daemon_sets.filter(|_| harm.evicted.is_empty()).map(|own| (own.namespace, own.name)));
+                .extend(daemon_sets.filter(|_| harm.evicted.is_empty()).map(|change| (change.namespace, change.name)));
         }
         Some(harm)
     }
@@ -63,10 +65,10 @@ impl Harm {
     /// Of the pods in other namespaces than `shown`, they tell neither names nor numbers.
     pub fn warnings(&self, node: &str, shown: &BTreeSet<&str>) -> Vec<String> {
         let named = |names: &Names| {
-            let own = Vec::from_iter(names.iter().filter(|(namespace, _)| shown.contains(namespace.as_str())));
-            let list = listing(own.iter().map(|(namespace, name)| format!("{namespace}/{name}")), MOST_NAMED);
-            match own.len() {
-                _ if own.len() == names.len() => list,
+            let visible = Vec::from_iter(names.iter().filter(|(namespace, _)| shown.contains(namespace.as_str())));
+            let list = listing(visible.iter().map(|(namespace, name)| format!("{namespace}/{name}")), MOST_NAMED);
+            match visible.len() {
+                _ if visible.len() == names.len() => list,
                 0 => "pods that you may not list".to_owned(),
                 _ => format!("{list}, and pods that you may not list"),
             }
@@ -92,7 +94,7 @@ impl Harm {
 
 /// As kubectl would have been asked for them.
 fn changes(old: &Node, new: &Node) -> Vec<Change> {
-    let gone = old.taints.iter().filter(|taint| !new.taints.iter().any(|own| own.collides_with(taint)));
+    let gone = old.taints.iter().filter(|taint| !new.taints.iter().any(|kept| kept.collides_with(taint)));
     let added = new.taints.iter().filter(|taint| !old.taints.contains(taint)).map(ToString::to_string);
     let taints = Vec::from_iter(added.chain(gone.map(|taint| format!("{}:{}-", taint.key, taint.effect.into_str()))));
     let gone = old.labels.keys().filter(|key| !new.labels.contains_key(*key)).map(|key| format!("{key}-"));

@@ -18,7 +18,7 @@ pub(super) fn warning(context: Context<'_>, subject: &Subject) -> Option<(String
 /// A Scale has no template, so that comes from the index.
 fn scaled(cluster: &Cluster, subject: &Subject) -> Option<Workload> {
     let Subject::Scale { namespace, workload, replicas } = subject else { return None };
-    let stored = cluster.catalog().workload(namespace, workload).filter(|own| own.owner.is_none())?;
+    let stored = cluster.catalog().workload(namespace, workload).filter(|workload| workload.owner.is_none())?;
     (*replicas <= MAX_REPLICAS).then(|| Workload { replicas: Some(*replicas), ..Workload::clone(stored) })
 }
 
@@ -28,7 +28,7 @@ pub(super) fn fix(context: Context<'_>, subject: &Subject) -> Option<String> {
     let documents = vec![Document { name: "object".to_owned(), text: text.clone() }];
     let request = CheckRequest { documents, namespace: workload.namespace.to_string(), ..CheckRequest::default() };
     let report = advise::check(context, request).ok()?.workloads.pop()?;
-    let fixes = report.fixes.into_iter().chain(report.scale_up.into_iter().flat_map(|own| own.fixes));
+    let fixes = report.fixes.into_iter().chain(report.scale_up.into_iter().flat_map(|scale_up| scale_up.fixes));
     let fix = fixes.filter(|fix| fix.placeable == report.replicas).min_by_key(|fix| fix.command.is_some())?;
     let caution = fix.caution.map(|caution| format!(" (caution: {caution})"));
     Some(fix.summary + &caution.unwrap_or_default())

@@ -18,7 +18,9 @@ pub(super) fn add(branch: &mut Branch<'_>, known: &KnownPools) -> Vec<Launch> {
     let mut nodes: Vec<NewNode> = claims.into_iter().filter_map(|(_, claim)| of_claim(cluster, known, claim)).collect();
     for (index, group) in known.groups.iter().enumerate() {
         let count = (group.upcoming as usize).min(MAX_NEW_NODES.saturating_sub(nodes.len()));
-        nodes.extend(group.templates.iter().cycle().take(count).map(|own| cluster_autoscaler::new_node(index, own)));
+        nodes.extend(
+            group.templates.iter().cycle().take(count).map(|template| cluster_autoscaler::new_node(index, template)),
+        );
     }
     for node in nodes.iter_mut() {
         node.is_arriving = true;
@@ -43,12 +45,13 @@ fn of_claim(cluster: &Cluster, known: &KnownPools, claim: &NodeClaim) -> Option<
         Some(registered) => Node::clone(registered),
         None => Node { name: Name::default(), ..claim.node.clone() },
     };
-    node.taints
-        .retain(|taint| !is_for_startup(taint) && !claim.startup_taints.iter().any(|own| own.collides_with(taint)));
+    node.taints.retain(|taint| {
+        !is_for_startup(taint) && !claim.startup_taints.iter().any(|startup| startup.collides_with(taint))
+    });
     for (resource, amount) in &claim.node.allocatable {
-        let own = node.allocatable.entry(resource.clone()).or_default();
-        if *own == 0 {
-            *own = *amount;
+        let allocatable = node.allocatable.entry(resource.clone()).or_default();
+        if *allocatable == 0 {
+            *allocatable = *amount;
         }
     }
     if node.name.is_empty() {

@@ -58,7 +58,7 @@ pub(super) fn plan(
         .cycle()
         .skip(so_far % templates.len())
         .take(count as usize)
-        .map(|own| new_node(index, own))
+        .map(|template| new_node(index, template))
         .collect()
 }
 
@@ -120,7 +120,7 @@ fn judge(known: &KnownPools, scaling: &Scaling, index: usize, pod: &Pod) -> Resu
     let (mut holds, mut refusals) = (u32::MAX, Vec::new());
     for template in &group.templates {
         match holds_on(known, template, pod) {
-            Ok(own) => holds = holds.min(own),
+            Ok(replicas) => holds = holds.min(replicas),
             Err(obstacles) => refusals.push(obstacles),
         }
     }
@@ -158,14 +158,16 @@ fn holds_on(known: &KnownPools, template: &Template, pod: &Pod) -> Result<u32, V
     if obstacles.is_empty()
         && let Some(advertised) = &template.advertised
     {
-        obstacles.extend(by_node_rules(advertised, pod).into_iter().map(|own| Obstacle::NotAdvertised(own.into())));
+        obstacles.extend(
+            by_node_rules(advertised, pod).into_iter().map(|obstacle| Obstacle::NotAdvertised(obstacle.into())),
+        );
     }
     let daemons = known.daemons.iter().map(|daemon| &daemon.pod).filter(|pod| runs_on(pod, node));
     let residents: Vec<&Arc<Pod>> = daemons.chain(&template.mirror_pods).collect();
     let mut holds = i64::from(u32::MAX);
     for (resource, needed) in pod.demand.iter() {
         let left =
-            residents.iter().fold(node.allocatable(resource), |left, own| left.saturating_sub(own.demand.of(resource)));
+            residents.iter().fold(node.allocatable(resource), |left, pod| left.saturating_sub(pod.demand.of(resource)));
         holds = holds.min(left / needed);
         if left < needed {
             // A formula may be a little off, and a plugin may add a resource that no file declares.
@@ -182,7 +184,7 @@ fn holds_on(known: &KnownPools, template: &Template, pod: &Pod) -> Result<u32, V
     }
     for port in pod.spec.host_ports() {
         holds = holds.min(1);
-        if let Some(holder) = residents.iter().find(|own| own.spec.host_ports().any(|own| own.clashes_with(port))) {
+        if let Some(holder) = residents.iter().find(|pod| pod.spec.host_ports().any(|held| held.clashes_with(port))) {
             let name = holder.owner.as_ref().map_or(&holder.name, |owner| &owner.name);
             obstacles.push(Obstacle::PortTaken { port: port.port, daemon_set: Key::new(&holder.namespace, name) });
         }
@@ -218,10 +220,13 @@ fn by_node_rules(node: &Node, pod: &Pod) -> Vec<Obstacle> {
         obstacles.push(mismatch(key, ValueSet::of([value])));
     }
     let misses = |term: &NodeTerm| {
-        let failing = term.expressions.iter().filter(|own: &&Requirement| !own.matches(&node.labels));
-        let by_name =
-            (term.is_empty() || term.fields.iter().any(|own| !own.matches_name(""))).then_some(Obstacle::SelectsByName);
-        failing.map(|own| mismatch(own.key(), ValueSet::of_requirement(own))).chain(by_name).collect::<Vec<_>>()
+        let failing = term.expressions.iter().filter(|requirement: &&Requirement| !requirement.matches(&node.labels));
+        let by_name = (term.is_empty() || term.fields.iter().any(|requirement| !requirement.matches_name("")))
+            .then_some(Obstacle::SelectsByName);
+        failing
+            .map(|requirement| mismatch(requirement.key(), ValueSet::of_requirement(requirement)))
+            .chain(by_name)
+            .collect::<Vec<_>>()
     };
     obstacles.extend(steering.required_terms().iter().map(misses).min_by_key(Vec::len).unwrap_or_default());
     obstacles

@@ -109,8 +109,10 @@ fn equip(branch: &mut Branch<'_>, slot: Slot, model: Option<&Name>, mirror_pods:
 
 /// The start of a name that is also a label value.
 fn stem(pool: &str) -> String {
-    let letters =
-        pool.chars().take(48).map(|own| if own.is_ascii_alphanumeric() { own.to_ascii_lowercase() } else { '-' });
+    let letters = pool
+        .chars()
+        .take(48)
+        .map(|letter| if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { '-' });
     format!("new-{}", String::from_iter(letters))
 }
 

@@ -102,7 +102,7 @@ fn pace(nodes: &NodeIndex) -> Pace {
         (*own_down, *total) = (*own_down + members.intersection(&down).len(), *total + members.len());
     };
     for (zone, labelled) in
-        [ZONE, BETA_ZONE].into_iter().filter_map(|key| nodes.label(key)).flat_map(|own| own.values())
+        [ZONE, BETA_ZONE].into_iter().filter_map(|key| nodes.label(key)).flat_map(|column| column.values())
     {
         let mut members = rest.clone();
         labelled.narrow(&mut members);

@@ -140,8 +140,10 @@ fn machine(cluster: &Cluster, group: &NodeGroup) -> (Node, bool) {
     let Some(name) = &group.machine_type else { return (node, false) };
     node.labels.insert(INSTANCE_TYPE.to_owned(), name.to_string());
     let built_in = if group.cloud == Some(Cloud::Aws) { aws_machine_types() } else { &[] };
-    let listed =
-        built_in.iter().chain(&cluster.given_pools().machine_types).rfind(|own| own.name.eq_ignore_ascii_case(name));
+    let listed = built_in
+        .iter()
+        .chain(&cluster.given_pools().machine_types)
+        .rfind(|machine| machine.name.eq_ignore_ascii_case(name));
     if let Some(machine) = listed {
         // Karpenter's labels are on its own nodes only.
         let labels =

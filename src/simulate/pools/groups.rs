@@ -34,9 +34,9 @@ pub(super) fn status(cluster: &Cluster) -> Option<&ScalerStatus> {
 pub(super) fn of_cluster_api(cluster: &Cluster) -> impl Iterator<Item = &NodeGroup> {
     let kinds = [Kind::MachineDeployment, Kind::MachineSet, Kind::MachinePool];
     kinds.into_iter().flat_map(|kind| cluster.catalog().of_kind(kind)).filter_map(|(.., object)| match object {
-        Object::MachineDeployment(own) => Some(&own.0),
-        Object::MachineSet(own) => Some(&own.0),
-        Object::MachinePool(own) => Some(&own.0),
+        Object::MachineDeployment(group) => Some(&group.0),
+        Object::MachineSet(group) => Some(&group.0),
+        Object::MachinePool(group) => Some(&group.0),
         _ => None,
     })
 }
@@ -124,13 +124,14 @@ fn is_declared_as(reported: &str, declared: &NodeGroup) -> bool {
     declared
         .scaler_names
         .iter()
-        .any(|own| reported == own || (own.starts_with('/') && reported.ends_with(own.as_str())))
+        .any(|name| reported == name || (name.starts_with('/') && reported.ends_with(name.as_str())))
 }
 
 /// Whether a cloud would give this name to the machines of `pool`.
 fn is_named_after(reported: &str, pool: &str) -> bool {
     let follows = |start: &str| reported.strip_prefix(start).and_then(|rest| rest.strip_prefix(pool));
-    let is_id = |rest: &str| rest.starts_with('-') && rest.chars().all(|own| own == '-' || own.is_ascii_hexdigit());
+    let is_id =
+        |rest: &str| rest.starts_with('-') && rest.chars().all(|letter| letter == '-' || letter.is_ascii_hexdigit());
     reported == pool
         || follows("eks-").is_some_and(|rest| rest.len() == 37 && is_id(rest))
         || follows("aks-").and_then(|rest| rest.strip_suffix("-vmss")).is_some_and(is_id)
@@ -144,7 +145,7 @@ fn members_of(cluster: &Cluster, declared: &NodeGroup, zone: Option<&str>) -> Sl
     let nodes = cluster.nodes();
     let mut members = match declared.member_label {
         Some(label) => nodes.set_of(nodes.with_label(label, &declared.name).iter()),
-        None => having(cluster, |node| declared.scaler_names.iter().any(|own| is_made_by(node, own))),
+        None => having(cluster, |node| declared.scaler_names.iter().any(|name| is_made_by(node, name))),
     };
     if let Some(zone) = zone {
         nodes.with_label(ZONE, zone).narrow(&mut members);
@@ -159,7 +160,7 @@ fn found_by_name(cluster: &Cluster, reported: &Name, zone: Option<&str>) -> (Nam
     if zone.is_some() {
         // Google names a machine after its group, and four letters more.
         let stem = last.strip_suffix("-grp").unwrap_or(last);
-        let members = having(cluster, |node| node.name.rsplit_once('-').is_some_and(|(own, _)| own == stem));
+        let members = having(cluster, |node| node.name.rsplit_once('-').is_some_and(|(its_stem, _)| its_stem == stem));
         let pool = members.iter().find_map(|slot| nodes.node(slot).label("cloud.google.com/gke-nodepool"));
         return (pool.unwrap_or(last).into(), members);
     }
@@ -180,7 +181,11 @@ fn found_by_name(cluster: &Cluster, reported: &Name, zone: Option<&str>) -> (Nam
 /// `group` is `KIND/NAMESPACE/NAME`. A MachineDeployment's MachineSets have one word more than its name.
 fn is_made_by(node: &Node, group: &str) -> bool {
     let (Some((kind, name)), Some(owner)) = (group.split_once('/'), &node.machine_owner) else { return false };
-    if kind == "MachineDeployment" { owner.rsplit_once('-').is_some_and(|(own, _)| own == name) } else { owner == name }
+    if kind == "MachineDeployment" {
+        owner.rsplit_once('-').is_some_and(|(its_stem, _)| its_stem == name)
+    } else {
+        owner == name
+    }
 }
 
 fn having(cluster: &Cluster, test: impl Fn(&Node) -> bool) -> SlotSet {

@@ -105,9 +105,12 @@ impl KnownPools {
     pub fn domains(&self, id: PoolId, key: &str) -> BTreeSet<Name> {
         match id {
             PoolId::Karpenter(index) => self.node_pools[index].domains(key),
-            PoolId::Group(index) => {
-                self.groups[index].templates.iter().filter_map(|own| own.node.label(key)).map(Name::from).collect()
-            }
+            PoolId::Group(index) => self.groups[index]
+                .templates
+                .iter()
+                .filter_map(|template| template.node.label(key))
+                .map(Name::from)
+                .collect(),
         }
     }
 
@@ -123,7 +126,7 @@ impl KnownPools {
     pub fn runs_daemon(&self, id: PoolId, daemon: &Pod) -> bool {
         match id {
             PoolId::Karpenter(index) => self.node_pools[index].types_for_daemon(daemon).is_some(),
-            PoolId::Group(index) => self.groups[index].templates.iter().any(|own| runs_on(daemon, &own.node)),
+            PoolId::Group(index) => self.groups[index].templates.iter().any(|template| runs_on(daemon, &template.node)),
         }
     }
 

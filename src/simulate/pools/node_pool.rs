@@ -79,11 +79,13 @@ impl KarpenterPool {
         let status = spec.status.as_ref();
         // A class that is missing from a file may only have been left out of it.
         let is_missing = class.is_none() && class_kind.is_some_and(|kind| cluster.coverage(kind) == Coverage::Listed);
-        let why_not_ready =
-            status.and_then(|own| own.why_not_ready.clone()).or(class.and_then(|own| own.why_not_ready.clone()));
+        let why_not_ready = status
+            .and_then(|status| status.why_not_ready.clone())
+            .or(class.and_then(|class| class.why_not_ready.clone()));
         let mut assumptions = Vec::new();
         assumptions.extend((class.is_none() && class_kind.is_some()).then_some(Assumption::DefaultClass));
-        assumptions.extend(status.is_some_and(|own| own.fails_to_register).then_some(Assumption::FailsToRegister));
+        assumptions
+            .extend(status.is_some_and(|status| status.fails_to_register).then_some(Assumption::FailsToRegister));
         let mut pool = Self {
             name: name.clone(),
             spec: spec.clone(),
@@ -113,7 +115,7 @@ impl KarpenterPool {
             .cloned()
             .map(Obstacle::StrangeKey);
         pool.out_of_order = conflict.or(pool.out_of_order).or(strange);
-        pool.used = status.and_then(|own| own.used.clone()).unwrap_or_else(|| pool.capacity_of_members(cluster));
+        pool.used = status.and_then(|status| status.used.clone()).unwrap_or_else(|| pool.capacity_of_members(cluster));
         pool.used.entry(Name::new_static("nodes")).or_insert(pool.members.len() as i64);
         pool.daemons = daemons
             .iter()
@@ -124,7 +126,8 @@ impl KarpenterPool {
 
     /// For a pool that has no status.
     fn capacity_of_members(&self, cluster: &Cluster) -> BTreeMap<Name, i64> {
-        let by_name: HashMap<&str, _> = self.catalogue.types.iter().map(|own| (own.name.as_str(), own)).collect();
+        let by_name: HashMap<&str, _> =
+            self.catalogue.types.iter().map(|machine| (machine.name.as_str(), machine)).collect();
         let mut used = BTreeMap::new();
         for resource in self.spec.limits.keys().filter(|resource| *resource != "nodes") {
             let capacity = |node: &Node| {
@@ -148,11 +151,11 @@ impl KarpenterPool {
         for position in 0..terms.len().max(1) {
             let wanted = LabelSets::of_pod(steering, terms.get(position));
             if wanted.iter().all(|(key, values)| self.mismatch(key, values).is_none()) {
-                let mut own = self.types.clone();
+                let mut slots = self.types.clone();
                 for (key, values) in wanted.iter() {
-                    self.catalogue.narrow(key, values, &mut own);
+                    self.catalogue.narrow(key, values, &mut slots);
                 }
-                types.union_with(&own);
+                types.union_with(&slots);
             }
         }
         (!types.is_empty()).then_some(types)
@@ -222,7 +225,7 @@ impl KarpenterPool {
     /// What a node of this type has of a resource, once its DaemonSets have theirs.
     pub fn room(&self, resource: &str) -> impl Fn(Slot) -> i64 {
         let (core, table) =
-            (CORE_RESOURCES.iter().position(|own| *own == resource), self.room.get_or_init(|| self.core_room()));
+            (CORE_RESOURCES.iter().position(|core| *core == resource), self.room.get_or_init(|| self.core_room()));
         move |position| match core {
             Some(core) => table[position as usize][core],
             None => {
@@ -238,7 +241,8 @@ impl KarpenterPool {
         let mut room = vec![[0; 4]; self.catalogue.types.len()];
         for position in self.types.iter() {
             let (computed, sample) = (self.settings.allocatable(self.catalogue.get(position)), self.sample(position));
-            let stated = |core: usize| sample.map(|node| node.allocatable(CORE_RESOURCES[core])).filter(|own| *own > 0);
+            let stated =
+                |core: usize| sample.map(|node| node.allocatable(CORE_RESOURCES[core])).filter(|amount| *amount > 0);
             room[position as usize] = std::array::from_fn(|core| stated(core).unwrap_or(computed[core]));
         }
         for (daemon, types) in &self.daemons {
@@ -256,9 +260,9 @@ impl KarpenterPool {
 fn class_of<'a>(cluster: &'a Cluster, spec: &NodePool) -> (Option<Kind>, Option<&'a NodeClass>) {
     let (catalog, name) = (cluster.catalog(), &spec.class);
     match spec.provider {
-        Provider::Aws => (Some(Kind::EC2NodeClass), catalog.get::<Ec2NodeClass>("", name).map(|own| &own.0)),
-        Provider::AutoMode => (Some(Kind::NodeClass), catalog.get::<AutoModeNodeClass>("", name).map(|own| &own.0)),
-        Provider::Azure => (Some(Kind::AKSNodeClass), catalog.get::<AksNodeClass>("", name).map(|own| &own.0)),
+        Provider::Aws => (Some(Kind::EC2NodeClass), catalog.get::<Ec2NodeClass>("", name).map(|class| &class.0)),
+        Provider::AutoMode => (Some(Kind::NodeClass), catalog.get::<AutoModeNodeClass>("", name).map(|class| &class.0)),
+        Provider::Azure => (Some(Kind::AKSNodeClass), catalog.get::<AksNodeClass>("", name).map(|class| &class.0)),
         Provider::Other(_) => (None, None),
     }
 }

@@ -20,7 +20,7 @@ pub fn seen(cluster: &Cluster) -> Vec<Zone> {
         let label = |key: &str| {
             let mut values = nodes.label(key)?.values();
             values
-                .find(|(_, own)| members.iter().take(8).any(|slot| own.contains(slot)))
+                .find(|(_, posting)| members.iter().take(8).any(|slot| posting.contains(slot)))
                 .map(|(value, _)| value.clone())
         };
         zones.push(Zone { name: name.clone(), id: label(ZONE_ID), region: label(REGION) });

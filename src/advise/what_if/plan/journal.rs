@@ -149,7 +149,7 @@ impl<'a> Journal<'a> {
         }
         for (id, departures) in stranded {
             let (names, why) = (
-                listing(departures.iter().map(|own| &own.pod.name), 3),
+                listing(departures.iter().map(|departure| &departure.pod.name), 3),
                 fates::detail(after, departures[0]).unwrap_or_default(),
             );
             let message = format!("ends with no node for {} ({names}): {why}", count(departures.len(), "replica"));

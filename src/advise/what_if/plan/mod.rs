@@ -48,7 +48,9 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
         if let Action::Apply(args) = &step.action {
             let read = namespace_of_input(step.namespace.as_deref().unwrap_or(namespace))
                 .and_then(|namespace| manifests::read(args, &request.files, namespace, &mut held))
-                .and_then(|read| step.namespace.iter().try_for_each(|own| read.check_namespace(own)).map(|()| read));
+                .and_then(|read| {
+                    step.namespace.iter().try_for_each(|named| read.check_namespace(named)).map(|()| read)
+                });
             let mut read = read.map_err(|error| at_step(runbook, step, error))?;
             let earlier = manifests.values().flat_map(|earlier: &Manifests| &earlier.submission.objects);
             let earlier: Vec<&Given> = earlier.filter(|given| !given.is_refused()).collect();
@@ -71,7 +73,7 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
             findings.push(finding);
         }
         if let Some(start) = scaling.as_ref().filter(|_| !request.accept_scale_up)
-            && trials::quietly(Player { start, ..player })?.is_some_and(|own| own.is_well())
+            && trials::quietly(Player { start, ..player })?.is_some_and(|ending| ending.is_well())
         {
             findings.push(Code::NeedsScaleUp.about(
                 "",

@@ -127,7 +127,7 @@ impl<'a> Player<'a> {
                 (change.leaves_pods_running() && !slots.is_empty(), change.asks_budgets());
             let (mut outcome, left) = Simulator::new(&state, nearest_miss).step(&slots, change, &backlog)?;
             outcome.doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
-            let is_blocked = notices.iter().any(|own| own.severity == Severity::Error)
+            let is_blocked = notices.iter().any(|finding| finding.severity == Severity::Error)
                 || outcome.events.iter().any(|event| matches!(event, Event::Blocks(..)));
             ending.record(state.cluster(), &outcome, &left, is_blocked);
             let next = self.start.continued_from(&outcome.after);
@@ -154,7 +154,7 @@ impl<'a> Player<'a> {
         ending.loops.retain(|then| {
             let now = end.nodes().named(&then.name).filter(|now| now.unschedulable == then.unschedulable);
             now.is_some_and(|now| {
-                then.taints.iter().all(|own| own.effect != Effect::NoExecute || now.taints.contains(own))
+                then.taints.iter().all(|taint| taint.effect != Effect::NoExecute || now.taints.contains(taint))
             })
         });
         // A later step may have applied it again.
@@ -197,7 +197,7 @@ impl<'a> Player<'a> {
                     && cluster.why_unknown(Kind::Pod).is_none()
                     && ![self.start.cluster(), &cluster]
                         .iter()
-                        .any(|own| own.pods().iter().any(|pod| pod_selector.matches(&pod.labels)))
+                        .any(|cluster| cluster.pods().iter().any(|pod| pod_selector.matches(&pod.labels)))
                 {
                     fail!(NotFound, "--pod-selector matches no pod of the cluster");
                 }
@@ -228,16 +228,18 @@ impl<'a> Player<'a> {
                     .map_or(0, |extra| extra.count);
                 let earlier = self.steps[..=index]
                     .iter()
-                    .map(|own| if let Action::Add(args) = &own.action { args.count } else { 0 });
+                    .map(|step| if let Action::Add(args) = &step.action { args.count } else { 0 });
                 if earlier.sum::<u32>() > MAX_ADDED {
                     fail!(TooLarge, "the plan adds more than Berth's limit of {MAX_ADDED} nodes");
                 }
                 return Ok((Vec::new(), node_steps::add(nodes, self.start.cluster().nodes(), args, more)?));
             }
             Action::Scale { workloads, replicas, current } => {
-                workloads.iter().try_for_each(|own| store.scale(namespace, own, *replicas, *current))?;
+                workloads.iter().try_for_each(|reference| store.scale(namespace, reference, *replicas, *current))?;
             }
-            Action::Restart(workloads) => workloads.iter().try_for_each(|own| store.restart(namespace, own))?,
+            Action::Restart(workloads) => {
+                workloads.iter().try_for_each(|reference| store.restart(namespace, reference))?
+            }
             Action::Apply(_) => store.apply(&self.manifests[&step.line]),
         }
         Ok((Vec::new(), Change::Edit(Vec::new())))

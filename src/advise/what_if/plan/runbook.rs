@@ -309,7 +309,8 @@ fn references(words: &[String], all: bool) -> Result<Vec<Reference>, String> {
         }
         _ => words.iter().map(|word| Reference::parse(word)).collect(),
     };
-    let is_whole =
-        |references: &Vec<Reference>| !references.is_empty() && references.iter().all(|own| own.name.is_empty() == all);
+    let is_whole = |references: &Vec<Reference>| {
+        !references.is_empty() && references.iter().all(|reference| reference.name.is_empty() == all)
+    };
     references.filter(is_whole).ok_or_else(|| "name the workloads as KIND/NAME, or as KIND NAME".to_owned())
 }

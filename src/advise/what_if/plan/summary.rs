@@ -40,20 +40,20 @@ pub(super) fn summary(
             exact: is_checked && others.iter().all(|other| other.replicas.get(id).copied().unwrap_or(before) == after),
         });
     }
-    workloads.sort_by_key(|own| {
+    workloads.sort_by_key(|workload| {
         (
-            !own.is_short,
-            own.kind == "DaemonSet",
-            own.lowest > 0 || own.before == 0,
-            i64::from(own.after) - i64::from(own.before),
+            !workload.is_short,
+            workload.kind == "DaemonSet",
+            workload.lowest > 0 || workload.before == 0,
+            i64::from(workload.after) - i64::from(workload.before),
         )
     });
     // In another order, a step may touch a workload that this one leaves alone.
     let is_same = |id: &WorkloadId, after: u32| {
         ending.replicas.contains_key(id) || after == player.start.cluster().running_pods_of(&id.0, &id.1)
     };
-    let is_exact = steps.iter().all(|own| own.exact || own.status == "skipped")
-        && workloads.iter().all(|own| own.exact)
+    let is_exact = steps.iter().all(|step| step.exact || step.status == "skipped")
+        && workloads.iter().all(|workload| workload.exact)
         && others.iter().flat_map(|other| &other.replicas).all(|(id, after)| is_same(id, *after));
     let unlike = others.iter().filter(|other| other.is_well() != ending.is_well()).count();
     if unlike > 0 {
@@ -66,7 +66,7 @@ pub(super) fn summary(
         not_checked.push(NotChecked::new(Rule::SchedulingOrder, message));
     }
 
-    for finding in findings.iter_mut().filter(|own| own.code == Code::EvictionLoop && ending.loops.is_empty()) {
+    for finding in findings.iter_mut().filter(|finding| finding.code == Code::EvictionLoop && ending.loops.is_empty()) {
         finding.severity = Severity::Warning;
         finding.message += ", until a later step ends that";
     }

@@ -32,7 +32,9 @@ pub(super) fn mending(player: Player<'_>, ending: &Ending) -> Result<Option<Extr
     for (step, model) in candidates {
         let extra = |count: u32| Extra { step, model: model.clone(), count };
         let mends = |count: u32| {
-            Ok::<_, Error>(quietly(Player { extra: Some(&extra(count)), ..player })?.is_some_and(|own| own.is_well()))
+            Ok::<_, Error>(
+                quietly(Player { extra: Some(&extra(count)), ..player })?.is_some_and(|ending| ending.is_well()),
+            )
         };
         if !mends(most)? {
             continue;

@@ -81,7 +81,7 @@ pub(in crate::simulate::autoscaler) fn answers(cluster: &Cluster, scaling: &Scal
     for (answer, pool) in answers.iter_mut().zip(&request.known.node_pools) {
         let growth = scaling
             .growth(answer.pool)
-            .filter(|growth| growth.first_for.as_ref().is_some_and(|own| *own != workload_of(request.pod)));
+            .filter(|growth| growth.first_for.as_ref().is_some_and(|first| *first != workload_of(request.pod)));
         let Some(growth) = growth.filter(|_| pool.types.len() > 1) else { continue };
         let free = |resource: &str| {
             growth.nodes.iter().map(|slot| cluster.occupancy().free(resource, slot)).fold(0, i64::saturating_add)

@@ -103,7 +103,9 @@ impl<'a> Evaluation<'a> {
         if zones.is_empty() {
             // A pool's NotIn hides a pod's Exists, though the node must have the label all the same.
             let is_needed = |key: &str| {
-                [&*labels, &self.attempt.labels].iter().any(|sets| sets.get(key).is_some_and(|own| !own.is_negative()))
+                [&*labels, &self.attempt.labels]
+                    .iter()
+                    .any(|sets| sets.get(key).is_some_and(|values| !values.is_negative()))
             };
             let is_asked = |key: &&str| {
                 !self.pool.takes_any_zone
@@ -133,7 +135,7 @@ impl<'a> Evaluation<'a> {
         let mut obstacles = Vec::new();
         for place in &tie.alternatives {
             let is_met = |key: &Name, wanted: &ValueSet| match labels.get(key) {
-                Some(own) => own.meet(wanted).is_some(),
+                Some(values) => values.meet(wanted).is_some(),
                 None => self.pool.mismatch(key, wanted).is_none(),
             };
             let mut narrowed = labels.clone();
@@ -143,7 +145,7 @@ impl<'a> Evaluation<'a> {
             else {
                 return Ok(narrowed);
             };
-            let is_refused = self.attempt.labels.get(key).is_some_and(|own| own.meet(wanted).is_none());
+            let is_refused = self.attempt.labels.get(key).is_some_and(|values| values.meet(wanted).is_none());
             let is_sure = is_refused || self.pool.mismatch(key, wanted).is_some();
             obstacles.push(Obstacle::VolumeElsewhere {
                 claim: tie.claim.clone(),
@@ -170,7 +172,7 @@ impl<'a> Evaluation<'a> {
             let open = group.open_domains(self.attempt);
             let can_have = |domain: &&&Name| match labels.get(key) {
                 _ if provider.is_machine_label(key) => {
-                    pool.catalogue.values(key, types).any(|(own, _)| own == **domain)
+                    pool.catalogue.values(key, types).any(|(offered, _)| offered == **domain)
                 }
                 Some(values) => values.has(domain) && (key != CAPACITY_TYPE || **domain != "reserved"),
                 None => provider.is_well_known(key) && key != ZONE && key != ZONE_ID && key != REGION,
@@ -183,7 +185,7 @@ impl<'a> Evaluation<'a> {
                     .labels
                     .get(key)
                     .and_then(ValueSet::listed)
-                    .is_some_and(|own| own.is_subset(&pool.domains(key)));
+                    .is_some_and(|domains| domains.is_subset(&pool.domains(key)));
                 let is_sure = is_pinned || !pool.may_have_more(key) || (open.is_empty() && group.needs_company());
                 return Err(Obstacle::Topology {
                     rule,
@@ -206,9 +208,9 @@ impl<'a> Evaluation<'a> {
     pub fn add_to(self, claim: &mut Claim) -> Added {
         let steering = self.pod.steering();
         let is_tainted =
-            !self.attempt.tolerates_preferences && self.pool.spec.taints.iter().any(|own| !steering.tolerates(own));
+            !self.attempt.tolerates_preferences && self.pool.spec.taints.iter().any(|taint| !steering.tolerates(taint));
         let is_unmet = |(key, wanted): (&Name, &ValueSet)| match claim.labels.get(key) {
-            Some(own) => own.meet(wanted).is_none(),
+            Some(values) => values.meet(wanted).is_none(),
             None => self.pool.mismatch(key, wanted).is_some(),
         };
         let mut groups = self.groups.iter().filter(|group| group.holds_in(self.attempt));
@@ -220,7 +222,7 @@ impl<'a> Evaluation<'a> {
             return Added::Never;
         }
         let is_within = |(key, wanted): (&Name, &ValueSet)| {
-            claim.labels.get(key).is_some_and(|own| own.intersection(wanted) == *own)
+            claim.labels.get(key).is_some_and(|values| values.intersection(wanted) == *values)
         };
         if groups.any(|group| group.key != HOSTNAME) || !self.attempt.labels.iter().all(is_within) {
             let (mut labels, mut types) = (claim.labels.clone(), claim.types.clone());

@@ -47,10 +47,10 @@ impl Machines<'_> {
             types = large;
         }
         for port in pod.spec.host_ports() {
-            for (daemon, own) in
-                pool.daemons.iter().filter(|(own, _)| own.spec.host_ports().any(|own| own.clashes_with(port)))
+            for (daemon, slots) in
+                pool.daemons.iter().filter(|(pod, _)| pod.spec.host_ports().any(|held| held.clashes_with(port)))
             {
-                types.subtract(own);
+                types.subtract(slots);
                 if types.is_empty() {
                     let name = daemon.owner.as_ref().map_or(&daemon.name, |owner| &owner.name);
                     return Err(Obstacle::PortTaken { port: port.port, daemon_set: Key::new(&daemon.namespace, name) });

@@ -53,11 +53,11 @@ impl SpareRoom {
             return false;
         }
         let open = Vec::from_iter(
-            groups.iter().filter(|group| is_wide_spread(group)).map(|own| (own, own.open_domains(attempt))),
+            groups.iter().filter(|group| is_wide_spread(group)).map(|group| (group, group.open_domains(attempt))),
         );
         let is_open = |labels: &LabelSets| {
-            let has_one = |own: &ValueSet, domains: &[&Name]| domains.iter().any(|domain| own.has(domain));
-            open.iter().all(|(group, domains)| labels.get(&group.key).is_some_and(|own| has_one(own, domains)))
+            let has_one = |values: &ValueSet, domains: &[&Name]| domains.iter().any(|domain| values.has(domain));
+            open.iter().all(|(group, domains)| labels.get(&group.key).is_some_and(|values| has_one(values, domains)))
         };
         let Some((labels, count)) = self.0.iter_mut().find(|(labels, count)| *count > 0 && is_open(labels)) else {
             return false;

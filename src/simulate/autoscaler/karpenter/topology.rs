@@ -33,7 +33,8 @@ enum Strength {
 
 pub(super) fn groups(cluster: &Cluster, known: &KnownPools, fit: &Fit) -> Vec<Group> {
     let (spec, builder) = (&fit.pod().spec, Builder { cluster, known, fit });
-    let mut groups = Vec::from_iter(spec.hard_spread().map(|(_, own)| builder.spread(own, Strength::Required)));
+    let mut groups =
+        Vec::from_iter(spec.hard_spread().map(|(_, constraint)| builder.spread(constraint, Strength::Required)));
     groups.extend(spec.affinity.iter().map(|term| builder.term(TopologyRule::Affinity, term, Strength::Required)));
     groups.extend(
         spec.anti_affinity.iter().map(|term| builder.term(TopologyRule::AntiAffinity, term, Strength::Required)),
@@ -43,13 +44,14 @@ pub(super) fn groups(cluster: &Cluster, known: &KnownPools, fit: &Fit) -> Vec<Gr
         group.count(cluster, &term.topology_key, holders, |holder| holder.pods);
         groups.push(group);
     }
-    let soft = spec.spread.iter().filter(|own| !own.is_hard);
-    groups.extend(soft.enumerate().map(|(position, own)| builder.spread(own, Strength::Spread(position))));
+    let soft = spec.spread.iter().filter(|constraint| !constraint.is_hard);
+    groups
+        .extend(soft.enumerate().map(|(position, constraint)| builder.spread(constraint, Strength::Spread(position))));
     let mut preferred = Vec::from_iter(&spec.preferred_pod_terms);
-    preferred.sort_by_key(|own| (own.weight < 0, Reverse(own.weight.abs())));
-    for (position, own) in preferred.into_iter().enumerate() {
-        let rule = if own.weight < 0 { TopologyRule::AntiAffinity } else { TopologyRule::Affinity };
-        groups.push(builder.term(rule, &own.term, Strength::PodTerm(position)));
+    preferred.sort_by_key(|preferred| (preferred.weight < 0, Reverse(preferred.weight.abs())));
+    for (position, preference) in preferred.into_iter().enumerate() {
+        let rule = if preference.weight < 0 { TopologyRule::AntiAffinity } else { TopologyRule::Affinity };
+        groups.push(builder.term(rule, &preference.term, Strength::PodTerm(position)));
     }
     groups
 }
@@ -162,7 +164,7 @@ impl Group {
     pub fn open_domains(&self, attempt: &Attempt) -> Vec<&Name> {
         let own = attempt.required.get(&self.key);
         let mut domains =
-            Vec::from_iter(self.counts.iter().filter(|(domain, _)| own.is_none_or(|own| own.has(domain))));
+            Vec::from_iter(self.counts.iter().filter(|(domain, _)| own.is_none_or(|values| values.has(domain))));
         match self.rule {
             TopologyRule::Spread => {
                 let least =

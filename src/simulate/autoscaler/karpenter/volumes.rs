@@ -24,15 +24,15 @@ pub(super) fn ties(cluster: &Cluster, pod: &Pod) -> Result<Vec<Tie>, Obstacle> {
         let alternatives = match binding {
             Binding::Bound(bound) => of_volume(&bound),
             Binding::Matched(tied) => of_volume(&tied[0]),
-            Binding::Delayed(own) if own.class.provisioner.is_none() => {
+            Binding::Delayed(provisioner) if provisioner.class.provisioner.is_none() => {
                 let why = format!(
                     "claim {name} needs a volume made by hand, since StorageClass {} has no provisioner",
-                    own.class_name
+                    provisioner.class_name
                 );
                 return Err(never(name, why));
             }
-            Binding::Delayed(own) | Binding::Provisioned(own) => {
-                own.class.allowed_topologies.iter().map(of_term).collect()
+            Binding::Delayed(provisioner) | Binding::Provisioned(provisioner) => {
+                provisioner.class.allowed_topologies.iter().map(of_term).collect()
             }
             Binding::Dangling(volume) => return Err(never(name, format!("claim {name} has lost its volume {volume}"))),
             Binding::Unbound(unbound) => {

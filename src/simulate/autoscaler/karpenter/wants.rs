@@ -62,9 +62,9 @@ pub(super) fn why_ignored(pod: &Pod, pool: &KarpenterPool) -> Option<Obstacle> {
     if terms.iter().any(|term| !term.fields.is_empty()) || keys.clone().any(|key| key == HOSTNAME) {
         return Some(Obstacle::SelectsByName);
     }
-    let restricted = keys
-        .into_iter()
-        .find(|key| pool.spec.provider.is_restricted(key) && !pool.spec.requirement_keys.iter().any(|own| own == key));
+    let restricted = keys.into_iter().find(|key| {
+        pool.spec.provider.is_restricted(key) && !pool.spec.requirement_keys.iter().any(|required| required == key)
+    });
     restricted
         .map(|key| Obstacle::RestrictedLabel(key.into()))
         .or(pod.spec.has_resource_claims.then_some(Obstacle::ResourceClaims))
