@@ -87,9 +87,8 @@ pub(super) fn apply_runtime_class(cluster: &Cluster, spec: &mut PodSpec, review:
 fn missing(cluster: &Cluster, kind: Kind, name: &str, field: &str, rule: Rule, review: &mut Review) {
     match cluster.why_unknown(kind) {
         Some(why) => {
-            review
-                .not_checked
-                .push(NotChecked::new(rule, format!("{} {name} was not looked up: {why}", kind.as_str())));
+            let message = format!("{} {name} was not looked up: {why}", kind.as_str());
+            review.not_checked.push(NotChecked::new(rule, message));
         }
         None => {
             let message = format!("{} {name:?} does not exist, so no pod would be created", kind.as_str());

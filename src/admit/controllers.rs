@@ -70,11 +70,8 @@ pub(super) fn instantiate(cluster: &Cluster, workload: &Workload, replica: Repli
 pub(super) fn selector(cluster: &Cluster, workload: &Workload, labels: &Labels) -> Option<LabelSelector> {
     if workload.kind == WorkloadKind::Pod {
         let spreads = |owner: &&Owner| SPREADING_KINDS.iter().any(|kind| kind.as_str() == owner.kind);
-        return cluster
-            .catalog()
-            .workload(&workload.namespace, workload.owner.as_ref().filter(spreads)?)?
-            .selector
-            .clone();
+        let owner = workload.owner.as_ref().filter(spreads)?;
+        return cluster.catalog().workload(&workload.namespace, owner)?.selector.clone();
     }
     let mut selector = workload.selector.clone().filter(|_| workload.kind != WorkloadKind::DaemonSet)?;
     if workload.kind == WorkloadKind::Deployment {

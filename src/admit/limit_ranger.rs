@@ -12,11 +12,8 @@ fn is_past_limit(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> bool {
     let (ranges, mut amounts) = (cluster.catalog().list::<LimitRange>(namespace), 0);
     for (_, range) in &ranges {
         amounts += 1 + range.defaults.limits.len() + range.defaults.requests.len();
-        amounts += range
-            .bounds
-            .iter()
-            .map(|bounds| 1 + bounds.min.len() + bounds.max.len() + bounds.max_ratio.len())
-            .sum::<usize>();
+        amounts +=
+            range.bounds.iter().map(|kind| 1 + kind.min.len() + kind.max.len() + kind.max_ratio.len()).sum::<usize>();
     }
     (spec.containers.len() + spec.init_containers.len()) * ranges.len() * amounts > MAX_COMPARISONS
 }
@@ -83,11 +80,8 @@ pub fn claim_refusal(cluster: &Cluster, namespace: &str, claim: &ClaimSpec) -> O
     for (name, range) in cluster.catalog().list::<LimitRange>(namespace) {
         for bounds in range.bounds.iter().filter(|bounds| bounds.subject == Bounded::PersistentVolumeClaim) {
             if let Some(min) = bounds.min.get("storage").filter(|min| size < **min) {
-                return Some(format!(
-                    "under LimitRange {name}, its {} is below the minimum {}",
-                    show(&size),
-                    show(min)
-                ));
+                let (size, min) = (show(&size), show(min));
+                return Some(format!("under LimitRange {name}, its {} is below the minimum {}", size, min));
             }
             if let Some(max) = bounds.max.get("storage").filter(|max| size > **max) {
                 return Some(format!(

@@ -51,13 +51,8 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
         spec.default_pod_level();
     }
     let stored = cluster.pods().get(&workload.key()).map(|pod| &**pod).or(replica.predecessor);
-    plugins::mutate(
-        cluster,
-        &workload.namespace,
-        &mut spec,
-        stored.filter(|_| workload.kind == WorkloadKind::Pod),
-        &mut review,
-    );
+    let stored = stored.filter(|_| workload.kind == WorkloadKind::Pod);
+    plugins::mutate(cluster, &workload.namespace, &mut spec, stored, &mut review);
     let mutation = workload.dry_run.as_ref().and_then(|dry_run| dry_run.mutation.as_ref());
     if let Some(injected) = replica.injected.filter(|_| mutation.is_none()) {
         injected.add_to(&mut spec);

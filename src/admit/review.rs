@@ -56,10 +56,9 @@ impl Review {
     /// What an annotation of the pod's namespace says. One that cannot be parsed refuses the pod.
     pub fn parsed<'a, T>(&mut self, annotation: &'a Annotation<T>) -> Option<&'a T> {
         if annotation.value.is_none() {
-            self.refuse(
-                "",
-                format!("the namespace's annotation {} cannot be parsed, so no pod is admitted there", annotation.key),
-            );
+            let message =
+                format!("the namespace's annotation {} cannot be parsed, so no pod is admitted there", annotation.key);
+            self.refuse("", message);
         }
         annotation.value.as_ref()
     }

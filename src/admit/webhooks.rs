@@ -153,12 +153,8 @@ impl Injected {
 
     /// `the container istio-proxy, a toleration of spot`.
     pub fn summary(&self) -> String {
-        let mut parts: Vec<String> = self
-            .containers
-            .iter()
-            .chain(&self.init_containers)
-            .map(|container| format!("the container {}", container.name))
-            .collect();
+        let containers = self.containers.iter().chain(&self.init_containers);
+        let mut parts: Vec<String> = containers.map(|container| format!("the container {}", container.name)).collect();
         parts.extend(self.raised.iter().map(|(name, _)| format!("larger requests for {name}")));
         for Toleration { key, .. } in &self.tolerations {
             parts.push(format!("a toleration of {}", if key.is_empty() { "every taint" } else { key }));
@@ -176,13 +172,8 @@ fn raised(template: &PodSpec, container: &Container) -> Option<(Name, Resources)
     let is_above = |(resource, amount): &(&Name, &Quantity)| {
         asked.requests.get(*resource).or(asked.limits.get(*resource)) < Some(*amount)
     };
-    let requests: ResourceList = container
-        .resources
-        .requests
-        .iter()
-        .filter(is_above)
-        .map(|(resource, amount)| (resource.clone(), *amount))
-        .collect();
+    let above = container.resources.requests.iter().filter(is_above);
+    let requests: ResourceList = above.map(|(resource, amount)| (resource.clone(), *amount)).collect();
     (!requests.is_empty())
         .then(|| (container.name.as_str().into(), Resources { requests, limits: container.resources.limits.clone() }))
 }

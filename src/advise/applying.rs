@@ -99,12 +99,8 @@ pub(super) fn store(
     }
     let mut chosen: Vec<usize> =
         (0..submission.objects.len()).filter(|&position| is_chosen(&submission.objects[position])).collect();
-    let is_setting = |given: &Given| {
-        given.supporting.is_some()
-            && !given.is(Kind::PersistentVolumeClaim)
-            && !given.is(Kind::Service)
-            && !given.is(Kind::ServiceAccount)
-    };
+    let later = [Kind::PersistentVolumeClaim, Kind::Service, Kind::ServiceAccount];
+    let is_setting = |given: &Given| given.supporting.is_some() && !later.iter().any(|&kind| given.is(kind));
     chosen.sort_by_key(|&position| !is_setting(&submission.objects[position]));
     let (mut findings, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
     for position in chosen {

@@ -43,11 +43,8 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
         let reference = reference
             .ok_or_else(|| Error::Refused(format!("write {:?} as KIND/NAME, such as deploy/web", request.workload)))?;
         let kinds = [Kind::Deployment, Kind::StatefulSet, Kind::ReplicaSet, Kind::ReplicationController, Kind::Job];
-        workloads.extend(
-            workloads_named(base.cluster(), namespace, &reference, &kinds)?
-                .iter()
-                .map(|workload| (Workload::clone(workload), Vec::new())),
-        );
+        let named = workloads_named(base.cluster(), namespace, &reference, &kinds)?;
+        workloads.extend(named.iter().map(|workload| (Workload::clone(workload), Vec::new())));
     } else {
         let mut submission = Submission::read(std::mem::take(&mut request.documents), namespace, &allowed, &mut held)?;
         require_sight(context.cluster, submission.namespaces())?;
@@ -249,11 +246,9 @@ impl Filled<'_> {
             limited_by.iter().any(|reason| reason.rule == "Limit")
         };
         for pool in pools.iter().filter(|_| log.is_refused).take(MOST_REASONS) {
-            limited_by.extend(
-                pool.reasons
-                    .iter()
-                    .map(|reason| Reason { message: format!("{}: {}", pool.name, reason.message), ..reason.clone() }),
-            );
+            let of_pool =
+                |reason: &Reason| Reason { message: format!("{}: {}", pool.name, reason.message), ..reason.clone() };
+            limited_by.extend(pool.reasons.iter().map(of_pool));
         }
         Some(CapacityScaleUp { more, is_lower_bound: is_open, limited_by, pools })
     }
@@ -263,12 +258,9 @@ impl Filled<'_> {
 /// nodes that the pod was never meant for count only if there are no others.
 fn of_nodes(cluster: &Cluster, placed: &Placed, mut misses: Vec<Miss>) -> Vec<Reason> {
     let fit = &placed.next;
-    let is_meant = |miss: &Miss| {
-        fit.selected().contains(miss.slots[0])
-            && !miss.causes.iter().any(|cause| {
-                matches!(cause, Cause::TaintToleration(_) | Cause::NodeUnschedulable(_) | Cause::NodeName(_))
-            })
-    };
+    let is_by_design =
+        |cause: &Cause| matches!(cause, Cause::TaintToleration(_) | Cause::NodeUnschedulable(_) | Cause::NodeName(_));
+    let is_meant = |miss: &Miss| fit.selected().contains(miss.slots[0]) && !miss.causes.iter().any(is_by_design);
     let is_full = |cause: &Cause| matches!(cause, Cause::NodeResourcesFit(_));
     if misses.iter().any(is_meant) {
         misses.retain(is_meant);

@@ -10,12 +10,8 @@ use crate::simulate::Allowance;
 pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
     let allowed = allowed(&request.allow)?;
     let release = request.settings().release()?.unwrap_or_default();
-    let mut submission = Submission::read(
-        request.documents,
-        namespace_of_input(&request.namespace)?,
-        &allowed,
-        &mut Allowance::default().hold(),
-    )?;
+    let namespace = namespace_of_input(&request.namespace)?;
+    let mut submission = Submission::read(request.documents, namespace, &allowed, &mut Allowance::default().hold())?;
     submission.validate(release);
     let mut findings = Vec::new();
     for entry in &submission.entries {

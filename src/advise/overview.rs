@@ -100,11 +100,8 @@ pub fn overview(context: Context<'_>, namespace: &str) -> Result<Overview, Error
                 .map(|slot| pools.index_of(slot))
                 .or_else(|| summaries.iter().position(|pool| pool.name == *name));
             let position = position.unwrap_or_else(|| {
-                summaries.push(PoolSummary {
-                    name: name.to_string(),
-                    taints: declared_taints(known, id),
-                    ..PoolSummary::default()
-                });
+                let taints = declared_taints(known, id);
+                summaries.push(PoolSummary { name: name.to_string(), taints, ..PoolSummary::default() });
                 summaries.len() - 1
             });
             let (can_grow, words) = growth(cluster, known, id);
@@ -183,11 +180,8 @@ fn growth(cluster: &Cluster, known: &KnownPools, id: PoolId) -> (bool, String) {
                 format!("{} of {} {resource}", format_amount(resource, used(resource)), format_amount(resource, limit))
             });
             let limits = if pool.spec.limits.is_empty() { "no limit".to_owned() } else { listing(limits, 3) };
-            let has_room = pool
-                .spec
-                .limits
-                .iter()
-                .all(|(resource, &limit)| limit == 0 && resource != CPU || used(resource) < limit);
+            let is_open = |(resource, &limit)| limit == 0 && resource != CPU || used(resource) < limit;
+            let has_room = pool.spec.limits.iter().all(is_open);
             (&pool.out_of_order, has_room, format!("Karpenter, {limits}"))
         }
         PoolId::Group(index) => {

@@ -252,11 +252,8 @@ pub(super) fn workloads_named(
     }));
     workloads.sort_by(|a, b| a.name.cmp(&b.name));
     if workloads.is_empty() {
-        let elsewhere = named()
-            .map(|(other, ..)| other)
-            .filter(|other| cluster.sight().shows(other))
-            .min()
-            .map(|other| format!("there is one in {other}"));
+        let other = named().map(|(other, ..)| other).filter(|other| cluster.sight().shows(other)).min();
+        let elsewhere = other.map(|other| format!("there is one in {other}"));
         let why = cluster.why_unknown(kind).or(elsewhere).map(|why| format!("; {why}")).unwrap_or_default();
         let name = if reference.name.is_empty() { String::new() } else { format!(" {:?}", reference.name) };
         fail!(NotFound, "no {}{name} is in namespace {namespace}{why}", kind.as_str());

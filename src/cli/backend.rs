@@ -48,11 +48,8 @@ impl ClusterArgs {
 
     /// `paths` are those of the command's own flags.
     pub(super) fn check_stdin<'a>(&'a self, paths: impl IntoIterator<Item = &'a Vec<PathBuf>>) -> anyhow::Result<()> {
-        let all = paths
-            .into_iter()
-            .chain([&self.from, &self.pools, &self.instance_types])
-            .flatten()
-            .chain(&self.scheduler_config);
+        let lists = paths.into_iter().chain([&self.from, &self.pools, &self.instance_types]);
+        let all = lists.flatten().chain(&self.scheduler_config);
         let readers = all.filter(|path| *path == Path::new("-")).count();
         anyhow::ensure!(readers <= 1, "standard input can be read only once; give `-` for one flag");
         Ok(())

@@ -57,12 +57,8 @@ impl OutputArgs {
     }
 
     pub(super) fn passes_each(&self, report: &EachResponse) -> bool {
-        let is_known = |case: &Case| {
-            !self.strict
-                || case.unknown == 0
-                || !case.not_checked.is_empty()
-                || self.allows_rule(Rule::Controller.into_str())
-        };
+        let allows_doubt = !self.strict || self.allows_rule(Rule::Controller.into_str());
+        let is_known = |case: &Case| allows_doubt || case.unknown == 0 || !case.not_checked.is_empty();
         let passes = |case: &Case| case.survives && is_known(case) && self.passes(&case.findings, &case.not_checked);
         self.heed_staleness(report.stale)
             && report.cases.iter().all(passes)

@@ -242,11 +242,7 @@ fn helm(verb: &[&str], options: &[OsString], operands: &[&OsStr]) -> anyhow::Res
     let program = std::env::var_os("HELM_BIN").unwrap_or_else(|| "helm".into());
     let output = Command::new(program).args(verb).args(options).arg("--").args(operands).stdin(Stdio::null()).output();
     let output = output.context("--chart needs helm on the PATH; see https://helm.sh/docs/intro/install/")?;
-    anyhow::ensure!(
-        output.status.success(),
-        "helm {} failed: {}",
-        verb.join(" "),
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
+    let cause = String::from_utf8_lossy(&output.stderr);
+    anyhow::ensure!(output.status.success(), "helm {} failed: {}", verb.join(" "), cause.trim());
     Ok(output.stdout)
 }

@@ -41,10 +41,9 @@ pub(super) fn print_all(cluster: &ClusterArgs, output: &OutputArgs) -> anyhow::R
         page.gap();
     }
     let proviso = if extenders.iter().any(|extender| extender.scores) { ", if no other extender scores" } else { "" };
-    page.line(
-        0,
-        format!("As an extender of weight {strict_weight}, Berth's best tier wins in every profile{proviso}."),
-    );
+    let message =
+        format!("As an extender of weight {strict_weight}, Berth's best tier wins in every profile{proviso}.");
+    page.line(0, message);
     print_page(output.format, &|drawn| drawn.blocks.clone_from(&page.blocks)).map(|()| true)
 }
 

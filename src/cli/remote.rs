@@ -131,10 +131,9 @@ impl Remote {
     }
 
     fn unreachable(&self, error: anyhow::Error) -> anyhow::Error {
+        let (url, cause) = (&self.url, error.root_cause());
         anyhow::anyhow!(
-            "cannot reach a Berth at {} (is it the gRPC address, and do the TLS flags match it?): {}",
-            self.url,
-            error.root_cause()
+            "cannot reach a Berth at {url} (is it the gRPC address, and do the TLS flags match it?): {cause}"
         )
     }
 }

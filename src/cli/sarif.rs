@@ -17,13 +17,10 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
             .and_then(|pool| Some(format!("pool {}: {}", pool.name, pool.reasons.first()?.message)));
         let why = reason.or_else(|| Some(format!("not checked: {}", workload.not_checked.first()?.message)));
         let fix = workload.fixes.first().map(|fix| format!("fix: {}", fix.headline()));
-        let parts: Vec<String> = (!workload.not_evaluated)
-            .then(|| format!("{} of {} replicas are placeable", workload.placeable, workload.replicas))
-            .into_iter()
-            .chain(why)
-            .chain(workload.scale_up.as_ref().map(scale_up))
-            .chain(fix)
-            .collect();
+        let placeable = format!("{} of {} replicas are placeable", workload.placeable, workload.replicas);
+        let parts =
+            [(!workload.not_evaluated).then_some(placeable), why, workload.scale_up.as_ref().map(scale_up), fix];
+        let parts = Vec::from_iter(parts.into_iter().flatten());
         Finding {
             code: workload.verdict.clone(),
             severity: if Verdict::of(workload) == Some(Verdict::Unknown) { "warning" } else { "error" }.to_owned(),

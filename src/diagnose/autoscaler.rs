@@ -47,12 +47,8 @@ fn could_a_node_help(cluster: &Cluster, pod: &Pod) -> bool {
             || wanted.any(|requirement| is_hopeless(requirement.key(), requirement.values()))
     };
     let is_tied = |(_, volume): (_, &PersistentVolume)| {
-        let mut keys = volume
-            .node_affinity
-            .iter()
-            .flatten()
-            .flat_map(|term| &term.expressions)
-            .map(|requirement| requirement.key());
+        let expressions = volume.node_affinity.iter().flatten().flat_map(|term| &term.expressions);
+        let mut keys = expressions.map(|requirement| requirement.key());
         keys.any(|key| key == HOSTNAME)
     };
     steering.node_name.is_none()

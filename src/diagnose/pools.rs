@@ -72,11 +72,8 @@ fn likeness(nodes: &NodeIndex, node: &Node) -> String {
     taints.sort_unstable();
     let machine = [INSTANCE_TYPE, "beta.kubernetes.io/instance-type"].iter().find_map(|key| node.label(key));
     let platform = ["kubernetes.io/os", "kubernetes.io/arch"].iter().filter_map(|key| node.label(key));
-    let devices = node
-        .allocatable
-        .iter()
-        .filter(|(name, amount)| is_extended(name) && **amount > 0)
-        .map(|(name, _)| name.as_str());
+    let offered = node.allocatable.iter().filter(|(name, amount)| is_extended(name) && **amount > 0);
+    let devices = offered.map(|(name, _)| name.as_str());
     let others =
         machine.into_iter().chain(platform.filter(|value| !matches!(*value, "linux" | "amd64"))).chain(devices);
     for word in taints.into_iter().chain(others.map(str::to_owned)) {

@@ -155,12 +155,8 @@ pub fn evicted(cluster: &Cluster, preemptions: &[&Preempted]) -> String {
         Some(Choice::Tied) => " (other nodes tie, so the node may differ)",
         Some(Choice::Only) | None => "",
     };
-    format!(
-        "{} ({}) from {}{caveat}",
-        count(victims().count(), "pod"),
-        mentions(cluster, victims().map(|pod| &**pod)),
-        listing(slots.iter().map(|&slot| nodes.name(slot)), 3)
-    )
+    let (pods, names) = (count(victims().count(), "pod"), mentions(cluster, victims().map(|pod| &**pod)));
+    format!("{pods} ({names}) from {}{caveat}", listing(slots.iter().map(|&slot| nodes.name(slot)), 3))
 }
 
 /// Each budget that had no disruption left for a victim, with what to say of it.

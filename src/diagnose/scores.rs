@@ -38,11 +38,7 @@ pub fn outvoted_replicas(nodes: &NodeIndex, all: &[Outvoted], replicas: u32) -> 
         ScorePlugin::NodeAffinity => "Tolerate the taint if that is meant, or make it NoSchedule",
         _ => "To make preferences count, require them, or register Berth as the scheduler's extender",
     };
-    let message = format!(
-        "{} of {} would land {place}: {}. {advice}",
-        all.len(),
-        count(replicas, "replica"),
-        outvoted(nodes, first)
-    );
+    let replicas = count(replicas, "replica");
+    let message = format!("{} of {} would land {place}: {}. {advice}", all.len(), replicas, outvoted(nodes, first));
     Some(Remark::new(Code::PreferenceOutvoted, "", message))
 }

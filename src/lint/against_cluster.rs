@@ -46,11 +46,9 @@ fn unknown_labels(nodes: &NodeIndex, steering: &Steering, fits_nowhere: bool) ->
         .map(|(key, value)| (format!("nodeSelector[{key}]"), key.as_str(), std::slice::from_ref(value), true));
     let required = steering.required_terms().len();
     let expressions = terms_with_paths(steering).enumerate().flat_map(|(index, (path, term))| {
-        let wanted = term
-            .expressions
-            .iter()
-            .enumerate()
-            .filter(|(_, requirement)| matches!(requirement.operator(), Operator::In | Operator::Exists));
+        let numbered = term.expressions.iter().enumerate();
+        let wanted =
+            numbered.filter(|(_, requirement)| matches!(requirement.operator(), Operator::In | Operator::Exists));
         wanted.map(move |(position, requirement)| {
             (format!("{path}.matchExpressions[{position}]"), requirement.key(), requirement.values(), index < required)
         })
@@ -90,11 +88,8 @@ pub fn near_miss_tolerations(nodes: &NodeIndex, tolerations: &[Toleration]) -> V
         if !remarks.iter().any(|remark| remark.field == field)
             && !taints.iter().any(|other| tolerations[position].tolerates(other))
         {
-            remarks.push(Remark::new(
-                Code::NearMissToleration,
-                field,
-                format!("the taint {taint} is not tolerated: {fault}"),
-            ));
+            let message = format!("the taint {taint} is not tolerated: {fault}");
+            remarks.push(Remark::new(Code::NearMissToleration, field, message));
         }
     }
     remarks
@@ -192,14 +187,8 @@ fn useless_preferences(nodes: &NodeIndex, steering: &Steering, feasible: &SlotSe
         tolerations: vec![Toleration { operator: crate::model::TolerationOperator::Exists, ..Toleration::default() }],
         ..steering.clone()
     };
-    let ranking = crate::place::Ranking::new(
-        nodes,
-        feasible.clone(),
-        &unweighted,
-        &crate::place::Policy::default(),
-        "",
-        &crate::model::Labels::new(),
-    );
+    let (policy, labels) = Default::default();
+    let ranking = crate::place::Ranking::new(nodes, feasible.clone(), &unweighted, &policy, "", &labels);
     if ranking.tiers().nth(1).is_some() {
         return None;
     }

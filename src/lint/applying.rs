@@ -146,12 +146,8 @@ fn unserved(capabilities: &Capabilities, given: &Given, tool: Tool) -> Option<Re
     let (prefix, suffix) = (format!("{}/", given.group()), format!("/{}", given.kind));
     let is_in_group =
         |served: &&str| if given.group().is_empty() { !served.contains('/') } else { served.starts_with(&prefix) };
-    let others: Vec<&str> = capabilities
-        .api_versions
-        .iter()
-        .filter_map(|served| served.strip_suffix(&suffix))
-        .filter(is_in_group)
-        .collect();
+    let versions = capabilities.api_versions.iter().filter_map(|served| served.strip_suffix(&suffix));
+    let others: Vec<&str> = versions.filter(is_in_group).collect();
     let may_come_with_chart = others.is_empty() && given.is_custom && given.is_rendered() && tool == Tool::Unknown;
     let advice = if !others.is_empty() {
         format!("use {}", listing(others, 3))

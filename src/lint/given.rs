@@ -101,13 +101,8 @@ impl Given {
 
     pub fn finding(&self, remark: Remark) -> Finding {
         let line = self.tree.line_of(&remark.field);
-        locate(
-            &self.source,
-            &ShownWords::of(&self.tree),
-            line,
-            remark,
-            format!("{}/{}", self.kind, self.key.unhidden()),
-        )
+        let object = format!("{}/{}", self.kind, self.key.unhidden());
+        locate(&self.source, &ShownWords::of(&self.tree), line, remark, object)
     }
 }
 

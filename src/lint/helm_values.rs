@@ -72,11 +72,8 @@ impl Values {
         let taints = only_tainted
             .flat_map(|miss| &miss.causes)
             .filter_map(|cause| if let Cause::TaintToleration(taint) = cause { Some(taint) } else { None });
-        let received = self
-            .0
-            .iter()
-            .filter(|list| !list.is_replaced && list.reached(workload))
-            .max_by_key(|list| (list.tolerations.len(), names_it(list, workload)));
+        let reached = self.0.iter().filter(|list| !list.is_replaced && list.reached(workload));
+        let received = reached.max_by_key(|list| (list.tolerations.len(), names_it(list, workload)));
         // The likeliest source: an earlier value of the key that it got, then a global one.
         let likelihood = |list: &&List| {
             (received.is_some_and(|got| got.key == list.key), list.key.starts_with("global."), !list.is_replaced)

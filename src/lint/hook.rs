@@ -26,12 +26,8 @@ impl Hook {
         let listed = |suffix: &str| -> Vec<String> {
             let lists = ["helm.sh/hook", "argocd.argoproj.io/hook"]
                 .map(|key| object.text_at(&["metadata", "annotations", &format!("{key}{suffix}")]));
-            lists
-                .into_iter()
-                .flatten()
-                .flat_map(|list| list.split(','))
-                .map(|word| word.trim().to_lowercase())
-                .collect()
+            let words = lists.into_iter().flatten().flat_map(|list| list.split(','));
+            words.map(|word| word.trim().to_lowercase()).collect()
         };
         let (events, is_deleted) =
             (listed(""), listed("-delete-policy").iter().any(|policy| policy.ends_with("succeeded")));

@@ -53,10 +53,8 @@ pub fn faults(given: &Given, release: Release) -> Vec<Remark> {
     let mut problems = Vec::from_iter(removed_api(given, release));
     problems.extend(name_fault(given));
     if !given.key.namespace.is_empty() && !is_dns_label(&given.key.namespace) && !given.is_custom {
-        problems.push(Problem::invalid(
-            "metadata.namespace",
-            format!("{:?} is not a valid namespace name", given.key.namespace),
-        ));
+        let message = format!("{:?} is not a valid namespace name", given.key.namespace);
+        problems.push(Problem::invalid("metadata.namespace", message));
     }
     problems.extend(validate::labels("metadata.labels", &given.labels()));
     for side in ["labels", "annotations"] {

@@ -44,11 +44,8 @@ pub fn review_hook_order(cluster: &Cluster, submission: &mut Submission) {
             None => "is a hook that is gone, or never made, when this workload needs it; make it part of the release",
         };
         let field = format!("{}.serviceAccountName", workload.kind.spec_path());
-        entry.remarks.push(Remark::new(
-            Code::MissingReference,
-            field.clone(),
-            format!("{field}: ServiceAccount {name} {advice}"),
-        ));
+        let message = format!("{field}: ServiceAccount {name} {advice}");
+        entry.remarks.push(Remark::new(Code::MissingReference, field.clone(), message));
     }
 }
 
@@ -64,11 +61,8 @@ pub fn review_pod_order(cluster: &Cluster, Submission { entries, objects, .. }: 
             let Some(key) = name.as_ref().map(|name| Key::new(scope, name)) else { continue };
             let position = objects.iter().position(|given| given.is(kind) && given.key == key);
             if position > Some(entry.given) && cluster.why_unknown(kind).is_none() && !cluster.holds(kind, &key) {
-                let message = format!(
-                    "kubectl applies this before the {} {}, which comes later in the input",
-                    kind.as_str(),
-                    key.name
-                );
+                let (kind, name) = (kind.as_str(), &key.name);
+                let message = format!("kubectl applies this before the {kind} {name}, which comes later in the input");
                 entry.remarks.push(Remark::new(Code::MissingReference, "spec", message));
             }
         }

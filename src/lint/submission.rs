@@ -274,12 +274,8 @@ impl Submission {
 
     /// The note that some custom resources were passed over.
     pub fn skipped_custom_resources(&self) -> Option<Finding> {
-        let message = || {
-            format!(
-                "found no sign of pods in these custom resources, and did not check them: {}",
-                listing(&self.skipped_kinds, 8)
-            )
-        };
+        let kinds = listing(&self.skipped_kinds, 8);
+        let message = || format!("found no sign of pods in these custom resources, and did not check them: {kinds}");
         (!self.skipped_kinds.is_empty()).then(|| Code::SkippedCustomResources.about("", message()))
     }
 }

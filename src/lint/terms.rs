@@ -30,11 +30,8 @@ pub fn remarks(steering: &Steering) -> Vec<Remark> {
 }
 
 pub fn terms_with_paths(steering: &Steering) -> impl Iterator<Item = (String, &NodeTerm)> {
-    let required = steering
-        .required_terms()
-        .iter()
-        .enumerate()
-        .map(|(index, term)| (format!("{}[{index}]", Steering::REQUIRED_PATH), term));
+    let required = steering.required_terms().iter().enumerate();
+    let required = required.map(|(index, term)| (format!("{}[{index}]", Steering::REQUIRED_PATH), term));
     let preferred = steering.preferred.iter().enumerate();
     required.chain(
         preferred
@@ -67,11 +64,8 @@ fn within_term(term: &NodeTerm, selector: &[Requirement], path: &str) -> Vec<Rem
         return remarks;
     }
     for (position, requirement) in expressions {
-        let before: Vec<&Requirement> = selector
-            .iter()
-            .chain(&term.expressions[..position])
-            .filter(|other| other.key() == requirement.key())
-            .collect();
+        let earlier = selector.iter().chain(&term.expressions[..position]);
+        let before: Vec<&Requirement> = earlier.filter(|other| other.key() == requirement.key()).collect();
         let others = || before.iter().map(|other| format!("`{other}`")).collect::<Vec<_>>().join(" and ");
         if !satisfiable(&[before.as_slice(), &[requirement]].concat()) {
             let message = if before.is_empty() {
@@ -87,11 +81,8 @@ fn within_term(term: &NodeTerm, selector: &[Requirement], path: &str) -> Vec<Rem
         }
         // A preference that the selector implies is reported as useless instead.
         if is_required && !before.is_empty() && implies(&before, requirement) {
-            remarks.push(Remark::new(
-                Code::RedundantTerm,
-                field(position),
-                format!("`{requirement}` already follows from {}", others()),
-            ));
+            let message = format!("`{requirement}` already follows from {}", others());
+            remarks.push(Remark::new(Code::RedundantTerm, field(position), message));
         }
     }
     let names: BTreeSet<(&str, bool)> = term.fields.iter().filter_map(Requirement::name_test).collect();
@@ -144,16 +135,9 @@ fn were_meant_together(a: &NodeTerm, b: &NodeTerm) -> bool {
             |parts: &[Requirement]| parts.iter().all(|part| current(part).starts_with("topology.kubernetes.io/"));
         is_zone(&a) != is_zone(&b)
     };
-    !a.is_empty()
-        && !b.is_empty()
-        && a != b
-        && ((only_excludes(&a) && only_excludes(&b))
-            || (!share_a_key
-                && (only_excludes(&a)
-                    || only_excludes(&b)
-                    || is_platform(&a)
-                    || is_platform(&b)
-                    || are_zone_and_other())))
+    let is_no_alternative = |parts: &[Requirement]| only_excludes(parts) || is_platform(parts);
+    let are_unrelated = !share_a_key && (is_no_alternative(&a) || is_no_alternative(&b) || are_zone_and_other());
+    !a.is_empty() && !b.is_empty() && a != b && ((only_excludes(&a) && only_excludes(&b)) || are_unrelated)
 }
 
 fn between_preferred(steering: &Steering, selector: &[Requirement]) -> Vec<Remark> {
@@ -179,12 +163,8 @@ fn between_preferred(steering: &Steering, selector: &[Requirement]) -> Vec<Remar
         }
     }
     let compete = |a: &NodeTerm, b: &NodeTerm| {
-        is_possible(a)
-            && is_possible(b)
-            && !is_possible(&NodeTerm {
-                expressions: [a.expressions.as_slice(), &b.expressions].concat(),
-                fields: Vec::new(),
-            })
+        let both = NodeTerm { expressions: [a.expressions.as_slice(), &b.expressions].concat(), fields: Vec::new() };
+        is_possible(a) && is_possible(b) && !is_possible(&both)
     };
     let have_one_weight = preferred.windows(2).all(|pair| pair[0].weight == pair[1].weight);
     if have_one_weight
@@ -247,10 +227,6 @@ fn witnesses(requirements: &[&Requirement]) -> Vec<Option<String>> {
     let numbers = bounds
         .flat_map(|bound| [bound.saturating_sub(1), bound, bound.saturating_add(1)])
         .filter(|number| *number >= 0);
-    listed
-        .chain(numbers.map(|number| format!("0000{number}")))
-        .chain(["?".to_owned()])
-        .map(Some)
-        .chain([None])
-        .collect()
+    let values = listed.chain(numbers.map(|number| format!("0000{number}"))).chain(["?".to_owned()]);
+    values.map(Some).chain([None]).collect()
 }

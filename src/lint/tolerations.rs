@@ -28,11 +28,8 @@ pub fn remarks(workload: &Workload) -> Vec<Remark> {
     }
     for (position, toleration) in tolerations.iter().enumerate().take(MAX_COMPARED) {
         if let Some(twin) = tolerations[..position].iter().position(|earlier| earlier == toleration) {
-            remarks.push(Remark::new(
-                Code::RedundantTerm,
-                field(position),
-                format!("this repeats tolerations[{twin}]"),
-            ));
+            let message = format!("this repeats tolerations[{twin}]");
+            remarks.push(Remark::new(Code::RedundantTerm, field(position), message));
         }
     }
     remarks
@@ -44,11 +41,8 @@ pub fn pools_by_name(workload: &Workload) -> Vec<Remark> {
     let steering = &spec.steering;
     let is_reserving = |key: &str| taint_role(key).0 == TaintRole::Gpu || key.rsplit('/').next() == Some("dedicated");
     let is_platform = |key: &str| key.ends_with("kubernetes.io/os") || key.ends_with("kubernetes.io/arch");
-    let required_keys = steering
-        .required_terms()
-        .iter()
-        .flat_map(|term| term.expressions.iter().chain(&term.fields))
-        .map(|requirement| requirement.key());
+    let required = steering.required_terms().iter().flat_map(|term| term.expressions.iter().chain(&term.fields));
+    let required_keys = required.map(|requirement| requirement.key());
     let mut steering_keys = steering.node_selector.iter().map(|(key, _)| key.as_str()).chain(required_keys);
     let is_steered =
         steering_keys.any(|key| !is_platform(key)) || steering.node_name.is_some() || requests_devices(spec);
@@ -57,11 +51,8 @@ pub fn pools_by_name(workload: &Workload) -> Vec<Remark> {
     let reserving = steering.tolerations.iter().position(|toleration| is_reserving(&toleration.key));
     if let Some(position) = reserving.filter(|_| !is_steered && workload.kind != WorkloadKind::DaemonSet) {
         let key = &steering.tolerations[position].key;
-        remarks.push(Remark::new(
-            Code::TolerationWithoutAffinity,
-            format!("tolerations[{position}]"),
-            not_kept_there(key),
-        ));
+        let message = format!("tolerations[{position}]");
+        remarks.push(Remark::new(Code::TolerationWithoutAffinity, message, not_kept_there(key)));
     }
     if let Some((key, _)) =
         steering.node_selector.iter().find(|(key, _)| is_reserving(key)).filter(|_| steering.tolerations.is_empty())

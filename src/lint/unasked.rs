@@ -58,10 +58,7 @@ pub fn doubt_unasked(before: &Cluster, after: &Cluster, submission: &mut Submiss
         if entry.stored.is_none() && workload.dry_run.is_none() {
             answered.extend(of_pods.iter().map(|found| found.interceptor.name.clone()));
         }
-        entry.not_checked.extend(interceptors::doubts(
-            &matches,
-            &answered,
-            &format!("the {} or what its controller makes", given.kind),
-        ));
+        let subject = format!("the {} or what its controller makes", given.kind);
+        entry.not_checked.extend(interceptors::doubts(&matches, &answered, &subject));
     }
 }

@@ -49,11 +49,8 @@ pub fn merge_copies(entries: Vec<Entry>) -> Vec<Entry> {
                 let message = format!("is also given at {place}, and counts once");
                 Remark::new(Code::DuplicateObject, "", message).with_severity(Severity::Note)
             } else {
-                Remark::new(
-                    Code::DuplicateObject,
-                    "",
-                    format!("is also given at {place}; the copies differ, and only this one counts"),
-                )
+                let message = format!("is also given at {place}; the copies differ, and only this one counts");
+                Remark::new(Code::DuplicateObject, "", message)
             },
         );
         merged[position] = entry;
@@ -68,11 +65,9 @@ fn is_immutable(entry: &Entry) -> bool {
 
 /// Takes out the entries whose controller is in the input too, as in an export, and returns how many they were.
 pub fn drop_owned(entries: &mut Vec<Entry>) -> u32 {
-    let given: HashSet<(Name, Owner)> = entries
-        .iter()
-        .filter(|entry| entry.has_template)
-        .map(|entry| (entry.workload.namespace.clone(), entry.workload.as_owner()))
-        .collect();
+    let workloads = entries.iter().filter(|entry| entry.has_template);
+    let given: HashSet<(Name, Owner)> =
+        workloads.map(|entry| (entry.workload.namespace.clone(), entry.workload.as_owner())).collect();
     let count = entries.len();
     entries.retain(|entry| {
         let Workload { namespace, owner: Some(owner), template, .. } = &entry.workload else { return true };
@@ -103,25 +98,19 @@ pub fn check_fixed_fields(cluster: &Cluster, entry: &Entry) -> Result<Option<Not
 }
 
 fn is_fixed(field: &str, advice: &str) -> Remark {
-    Remark::new(
-        Code::InvalidField,
-        field,
-        format!("{field}: cannot change, and differs from the one in the cluster; {advice}"),
-    )
+    let message = format!("{field}: cannot change, and differs from the one in the cluster; {advice}");
+    Remark::new(Code::InvalidField, field, message)
 }
 
 fn check_job(cluster: &Cluster, workload: &Workload, deployed: &Workload) -> Result<Option<NotChecked>, Remark> {
     const ADVICE: &str = "delete the Job first, give it a new name, or make it a hook";
     let why_unknown = cluster.why_fields_unknown(Kind::Job, ADMISSION_FIELDS).filter(|_| !deployed.is_submitted);
     let (new, old) = (&workload.template.spec, &deployed.template.spec);
-    let has_other_containers = || {
-        new.containers.len() != old.containers.len()
-            || new
-                .containers
-                .iter()
-                .zip(&old.containers)
-                .any(|(new, old)| new.name != old.name || old.image.is_some_and(|image| Some(image) != new.image))
+    let differs = |(new, old): (&Container, &Container)| {
+        new.name != old.name || old.image.is_some_and(|image| Some(image) != new.image)
     };
+    let has_other_containers =
+        || new.containers.len() != old.containers.len() || new.containers.iter().zip(&old.containers).any(differs);
     // The fields that steer the pods of a suspended Job may change.
     let has_other_template = if why_unknown.is_some() || deployed.is_suspended {
         has_other_containers()

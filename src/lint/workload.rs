@@ -26,11 +26,8 @@ pub fn on_its_own(workload: &Workload) -> Vec<Remark> {
             Some(_) => continue,
         };
         let field = format!("topologySpreadConstraints[{position}]");
-        remarks.push(Remark::new(
-            Code::SpreadMissesSelf,
-            format!("{field}.labelSelector"),
-            format!("{field} {message}"),
-        ));
+        let message = format!("{field} {message}");
+        remarks.push(Remark::new(Code::SpreadMissesSelf, format!("{field}.labelSelector"), message));
     }
     let spec_path = workload.kind.spec_path();
     remarks.into_iter().map(|remark| remark.under(&spec_path)).collect()

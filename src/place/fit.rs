@@ -45,11 +45,8 @@ impl Fit {
     /// Those of `slots` that the pod's volumes and other objects allow. It costs far less than a whole fit.
     pub fn narrow_by_objects(cluster: &Cluster, pod: &Pod, slots: &SlotSet) -> SlotSet {
         let mut prepare = Prepare::new(Attempt { cluster, pod, rules: Rules::All }, None);
-        passing(
-            &Filters::prepare(&mut prepare, |depends_on| depends_on == DependsOn::Objects),
-            DependsOn::Objects,
-            slots,
-        )
+        let filters = Filters::prepare(&mut prepare, |depends_on| depends_on == DependsOn::Objects);
+        passing(&filters, DependsOn::Objects, slots)
     }
 
     pub fn pod(&self) -> &Arc<Pod> {

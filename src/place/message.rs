@@ -52,11 +52,8 @@ impl Fit {
 
     /// The scheduler's words for each refusal, with its nodes, in the order in which it tries them.
     pub fn scheduler_reasons<'a>(&'a self, cluster: &'a Cluster) -> Vec<(Cow<'static, str>, Refused<'a>)> {
-        let reasons = self
-            .filters
-            .in_order(self.attempt(cluster))
-            .into_iter()
-            .flat_map(|filter| filter.reasons(self.attempt(cluster)));
+        let filters = self.filters.in_order(self.attempt(cluster));
+        let reasons = filters.into_iter().flat_map(|filter| filter.reasons(self.attempt(cluster)));
         reasons
             .map(|(reason, refused)| match reason {
                 Reason::Nodes(words) => (words, refused),

@@ -104,20 +104,15 @@ pub fn of_refusal(cluster: &Cluster, fit: &Fit) -> Option<NotChecked> {
     };
     let is_unlisted = |name: &str| fit.allowed().iter().any(|slot| cluster.nodes().node(slot).allocatable(name) == 0);
     let (resource, _) = fit.pod().demand.iter().find(|(name, _)| may_be_claimed(name) && is_unlisted(name))?;
-    Some(NotChecked::new(
-        Rule::DynamicResources,
-        format!("a DeviceClass may provide {resource} on nodes that do not list it"),
-    ))
+    let message = format!("a DeviceClass may provide {resource} on nodes that do not list it");
+    Some(NotChecked::new(Rule::DynamicResources, message))
 }
 
 /// What a `Scoring` lacks.
 pub fn of_scores(cluster: &Cluster, pod: &Pod) -> Vec<NotChecked> {
     let mut gaps = Vec::new();
-    gaps.extend(
-        cluster
-            .why_fields_unknown(Kind::Node, NODES_WITH_IMAGES)
-            .map(|why| format!("ImageLocality was taken to be 0: {why}")),
-    );
+    let why = cluster.why_fields_unknown(Kind::Node, NODES_WITH_IMAGES);
+    gaps.extend(why.map(|why| format!("ImageLocality was taken to be 0: {why}")));
     if pod.spec.spread.is_empty() {
         gaps.extend(
             default_spread::why_unsure(cluster, pod)
@@ -165,10 +160,8 @@ pub fn of_cluster(cluster: &Cluster) -> Vec<NotChecked> {
         };
         let count = same_kind.len();
         let example = cluster.sight().name(key).map(|name| format!("; {name}: {}", first.problem)).unwrap_or_default();
-        NotChecked::new(
-            Rule::Unreadable,
-            format!("{count} {} could not be read and {consequence}{example}", kind.plural()),
-        )
+        let message = format!("{count} {} could not be read and {consequence}{example}", kind.plural());
+        NotChecked::new(Rule::Unreadable, message)
     };
     unreadable.chunk_by(|a, b| a.0 == b.0).map(describe).collect()
 }

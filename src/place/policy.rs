@@ -70,11 +70,8 @@ impl Policy {
             column.with_value(value).add_to(&mut slots);
         } else {
             column.all().add_to(&mut slots);
-            let exceptions = self
-                .taint_weights
-                .iter()
-                .filter(|other| other.key == rule.key)
-                .filter_map(|other| other.value.as_ref());
+            let of_key = self.taint_weights.iter().filter(|other| other.key == rule.key);
+            let exceptions = of_key.filter_map(|other| other.value.as_ref());
             exceptions.for_each(|value| column.with_value(value).remove_from(&mut slots));
         }
         for toleration in tolerations.iter().filter(|toleration| {

@@ -67,11 +67,8 @@ fn finding_line(finding: &Finding) -> String {
     let mut out =
         format!("**{}** {}{object}: {}", text(&finding.severity), code(&finding.code), text(&finding.message));
     if let Some(((file, line), excerpt)) = finding.file.as_ref().zip(finding.line).zip(finding.excerpt.as_ref()) {
-        out += &format!(
-            "<br>{} {}",
-            code(&format!("{}:{line}", finding.source.as_ref().unwrap_or(file))),
-            code(excerpt.trim())
-        );
+        let place = format!("{}:{line}", finding.source.as_ref().unwrap_or(file));
+        out += &format!("<br>{} {}", code(&place), code(excerpt.trim()));
     }
     out
 }
@@ -82,12 +79,8 @@ fn table(header: &[String], rows: &[Vec<String>]) -> String {
         let cells = Vec::from_iter(cells.iter().map(|cell| text(&cell.replace("\\|", "\\ |")).replace('|', "\\|")));
         format!("| {} |\n", cells.join(" | "))
     };
-    format!(
-        "\n{}|{}\n{}",
-        row(header),
-        " --- |".repeat(header.len()),
-        String::from_iter(rows.iter().map(|cells| row(cells)))
-    )
+    let rows = String::from_iter(rows.iter().map(|cells| row(cells)));
+    format!("\n{}|{}\n{}", row(header), " --- |".repeat(header.len()), rows)
 }
 
 /// Escapes would not do: GitHub makes mentions and links of what is left after them. So each word that could mean

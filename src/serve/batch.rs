@@ -133,12 +133,8 @@ impl Job {
                 shared.job.allowance.check().map_err(|_| WorkError::Panicked)?;
             }
         }
-        let mut whole: Part = (
-            Vec::with_capacity(
-                shared.parts.iter().filter_map(|part| part.get()?.as_ref().ok()).map(|part| part.0.len()).sum(),
-            ),
-            0,
-        );
+        let length = shared.parts.iter().filter_map(|part| part.get()?.as_ref().ok()).map(|part| part.0.len()).sum();
+        let mut whole: Part = (Vec::with_capacity(length), 0);
         for part in shared.parts.iter().filter_map(OnceLock::get) {
             let (results, refusals) = part.as_ref().map_err(Error::clone)?;
             whole.0.extend_from_slice(results);

@@ -60,9 +60,8 @@ impl Caller {
         if namespaces.is_empty() {
             return Err(Status::permission_denied(format!("{name}: {}", Error::Unseen(namespaces))));
         } else if namespaces.len() > MAX_NAMESPACES {
-            return Err(Status::resource_exhausted(format!(
-                "the request is about more than Berth's limit of {MAX_NAMESPACES} namespaces"
-            )));
+            let message = format!("the request is about more than Berth's limit of {MAX_NAMESPACES} namespaces");
+            return Err(Status::resource_exhausted(message));
         }
         let reviews = namespaces.iter().map(|namespace| self.reviews.may_list_pods(&self.user, namespace));
         let rights = futures::future::try_join_all(reviews).await.map_err(closed)?;

@@ -74,9 +74,8 @@ impl Gate {
 
     pub async fn admit(&self, request: Request) -> Result<Admitted, Status> {
         let overloaded = |_| {
-            Status::resource_exhausted(format!(
-                "Berth is at its limit of {MAX_CALLS_IN_FLIGHT} calls in flight; try again"
-            ))
+            let message = format!("Berth is at its limit of {MAX_CALLS_IN_FLIGHT} calls in flight; try again");
+            Status::resource_exhausted(message)
         };
         let permit = Arc::clone(&self.calls).try_acquire_owned().map_err(overloaded)?;
         let (mut head, body) = request.into_parts();
@@ -146,9 +145,8 @@ impl Gate {
 }
 
 pub(super) fn too_many_fields() -> Status {
-    Status::resource_exhausted(format!(
-        "the request has more than Berth's limit of {MAX_FIELDS} fields; send fewer queries"
-    ))
+    let message = format!("the request has more than Berth's limit of {MAX_FIELDS} fields; send fewer queries");
+    Status::resource_exhausted(message)
 }
 
 fn deadline(headers: &HeaderMap) -> Duration {

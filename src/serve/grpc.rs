@@ -31,12 +31,8 @@ pub(super) fn routes(
     health: HealthReporter,
     runtime: &tokio::runtime::Handle,
 ) -> anyhow::Result<Routes> {
-    let service = Arc::new(Service {
-        shared,
-        manifests: Arc::default(),
-        batches: Workers::new("batch", cores(), BATCHES_IN_FLIGHT, 5)?,
-        reports,
-    });
+    let batches = Workers::new("batch", cores(), BATCHES_IN_FLIGHT, 5)?;
+    let service = Arc::new(Service { shared, manifests: Arc::default(), batches, reports });
     let releasing = Arc::clone(&service);
     runtime.spawn(async move {
         releasing.shared.memory.keep_releasing(&releasing.batches, &releasing.reports.workers).await

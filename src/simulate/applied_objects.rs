@@ -125,11 +125,8 @@ pub fn store_workload(branch: &mut Branch<'_>, workload: &Workload, deployed: &D
     if !branch.cluster().catalog().has(Kind::ResourceQuota, &workload.namespace) {
         return None;
     }
-    let own = workload
-        .kind
-        .api_version()
-        .and_then(|_| Kind::named(workload.kind.as_ref()))
-        .filter(|kind| *kind != Kind::Pod && !deployed.exists);
+    let own = workload.kind.api_version().and(Kind::named(workload.kind.as_ref()));
+    let own = own.filter(|kind| *kind != Kind::Pod && !deployed.exists);
     let makes_replica_set = workload.kind == WorkloadKind::Deployment && (!deployed.exists || deployed.is_changed);
     let charges: Vec<Charge<'_>> =
         own.into_iter().chain(makes_replica_set.then_some(Kind::ReplicaSet)).map(Charge::object).collect();

@@ -73,13 +73,9 @@ impl Batch {
 
 /// Whether either of two pods that have no node can stand for both.
 pub fn are_scheduled_alike(left: &Arc<Pod>, right: &Arc<Pod>) -> bool {
-    Arc::ptr_eq(left, right)
-        || (left.namespace == right.namespace
-            && left.owner == right.owner
-            && left.labels == right.labels
-            && left.spec == right.spec
-            && left.nominated_node.is_none()
-            && right.nominated_node.is_none())
+    let is_same = (&left.namespace, &left.owner, &left.labels, &left.spec)
+        == (&right.namespace, &right.owner, &right.labels, &right.spec);
+    Arc::ptr_eq(left, right) || (is_same && left.nominated_node.is_none() && right.nominated_node.is_none())
 }
 
 impl PodRequest {

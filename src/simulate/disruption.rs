@@ -136,12 +136,9 @@ impl Surveys {
     fn survey(&self, namespace: &Name) -> Survey {
         let (cluster, mut covering) = (&self.cluster, HashMap::default());
         let budgets = cluster.catalog().list::<PodDisruptionBudget>(namespace);
-        let controllers = cluster
-            .pods()
-            .by_controller()
-            .iter()
-            .filter(|(its_namespace, ..)| *its_namespace == namespace)
-            .map(|(.., owned)| owned);
+        let in_namespace =
+            cluster.pods().by_controller().iter().filter(|(its_namespace, ..)| *its_namespace == namespace);
+        let controllers = in_namespace.map(|(.., owned)| owned);
         let mut by_selector = BySelector::default();
         for (position, (_, budget)) in budgets.iter().enumerate() {
             let Some(selector) = &budget.selector else { continue };

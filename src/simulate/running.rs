@@ -89,11 +89,8 @@ fn parts(cluster: &Cluster) -> impl Iterator<Item = (&Name, Owner, Part<'_>)> {
     }
     for kind in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet] {
         for (namespace, name, _) in cluster.catalog().workloads(kind) {
-            parts.push((
-                namespace,
-                Owner { kind: Name::new_static(kind.as_str()), name: name.clone() },
-                Part::Declared,
-            ));
+            let owner = Owner { kind: Name::new_static(kind.as_str()), name: name.clone() };
+            parts.push((namespace, owner, Part::Declared));
         }
     }
     parts.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));

@@ -74,13 +74,8 @@ impl Scaling {
     /// `None` where no pool is known.
     pub fn new(cluster: &Cluster, daemon_sets: &[Workload]) -> Option<Self> {
         let (known, growth) = (Arc::default(), Arc::default());
-        has_pools(cluster).then(|| Self {
-            known,
-            daemon_sets: daemon_sets.into(),
-            growth,
-            has_begun: false,
-            node_count: 0,
-        })
+        let daemon_sets = daemon_sets.into();
+        has_pools(cluster).then(|| Self { known, daemon_sets, growth, has_begun: false, node_count: 0 })
     }
 
     pub fn pools(&self, cluster: &Cluster) -> &KnownPools {

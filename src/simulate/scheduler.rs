@@ -94,11 +94,9 @@ impl<'b, 'a> Scheduler<'b, 'a> {
         if self.is_unscorable && self.feasible.len() > 1 {
             return None;
         }
-        preferred_node
-            .or_else(|| self.node_of_foreign_disk())
-            .filter(|&slot| self.feasible.contains(slot))
-            .or_else(|| self.choose())
-            .or_else(|| self.make_room(None))
+        let wanted =
+            preferred_node.or_else(|| self.node_of_foreign_disk()).filter(|&slot| self.feasible.contains(slot));
+        wanted.or_else(|| self.choose()).or_else(|| self.make_room(None))
     }
 
     /// A pod may well land beside another workload's disk. Beside a replica of its own it will not, since the default

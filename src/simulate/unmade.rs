@@ -62,11 +62,8 @@ fn of(branch: &Branch<'_>, controller: &Workload) -> Option<Unmade> {
     let missing = wanted.checked_sub(present).filter(|missing| *missing > 0)?;
     let is_absent =
         |index: &u32| pods.binary_search_by(|pod| pod.name.cmp(&admit::stateful_name(controller, *index))).is_err();
-    let workload = controller
-        .owner
-        .clone()
-        .filter(|_| matches!(controller.kind, WorkloadKind::ReplicaSet | WorkloadKind::Job))
-        .unwrap_or_else(|| owner.clone());
+    let is_made_for_another = matches!(controller.kind, WorkloadKind::ReplicaSet | WorkloadKind::Job);
+    let workload = controller.owner.clone().filter(|_| is_made_for_another).unwrap_or_else(|| owner.clone());
     let injected = cluster.pods_of(&controller.namespace, &workload).first().and_then(|pod| Injected::of(cluster, pod));
     let replica =
         Replica { index: (0..wanted).find(is_absent).unwrap_or(0), injected: injected.as_ref(), ..Replica::FIRST };

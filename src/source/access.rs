@@ -38,12 +38,10 @@ impl Access {
             file.current_context = Some(String::new());
         }
         let (mut config, own_proxy) = if is_empty && self.kubeconfig.is_none() && self.context.is_none() {
-            (
-                Config::incluster()
-                    .ok()
-                    .with_context(|| format!("no cluster: no kubeconfig names one. {OTHER_SOURCES}"))?,
-                None,
-            )
+            let config = Config::incluster()
+                .ok()
+                .with_context(|| format!("no cluster: no kubeconfig names one. {OTHER_SOURCES}"))?;
+            (config, None)
         } else {
             let own_proxy = self.own_proxy(&file);
             let options = KubeConfigOptions {

@@ -28,11 +28,8 @@ struct Status {
 /// Puts in `user` what its plugin gives, in place of the plugin. Returns when that expires.
 pub(super) fn resolve(user: &mut AuthInfo) -> anyhow::Result<Option<SystemTime>> {
     // As in client-go, any other credential wins.
-    let has_another = user.token.is_some()
-        || user.token_file.is_some()
-        || user.username.is_some()
-        || user.client_certificate.is_some()
-        || user.client_certificate_data.is_some();
+    let others = [&user.token_file, &user.username, &user.client_certificate, &user.client_certificate_data];
+    let has_another = user.token.is_some() || others.into_iter().any(Option::is_some);
     let Some(plugin) = user.exec.take().filter(|_| !has_another) else { return Ok(None) };
     let program = plugin.command.as_deref().context("the kubeconfig's credential plugin has no command")?;
     let status = run(program, &plugin).with_context(|| format!("cannot use the credential plugin {program}"))?;

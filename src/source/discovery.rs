@@ -36,11 +36,8 @@ pub async fn capabilities(connection: &Connection) -> anyhow::Result<Capabilitie
         Capabilities { kube_version: version["gitVersion"].as_str().map(str::to_owned), ..Capabilities::default() };
     for group in items(&core["items"]).iter().chain(items(&groups["items"])) {
         for version in items(&group["versions"]) {
-            let api_version = format!(
-                "{}/{}",
-                group["metadata"]["name"].as_str().unwrap_or(""),
-                version["version"].as_str().unwrap_or("")
-            );
+            let group_name = group["metadata"]["name"].as_str().unwrap_or("");
+            let api_version = format!("{}/{}", group_name, version["version"].as_str().unwrap_or(""));
             let api_version = api_version.trim_start_matches('/');
             for resource in items(&version["resources"]) {
                 let Some(kind) = resource["responseKind"]["kind"].as_str() else { continue };

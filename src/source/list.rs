@@ -166,12 +166,9 @@ async fn pages(
     let mut listing = Listing { objects: Vec::new(), api_version, resource_version: String::new() };
     let mut continuation = String::new();
     loop {
-        let page = connection
-            .get(
-                &path(kind, api_version, namespace, &[("limit", &page_size.to_string()), ("continue", &continuation)]),
-                JSON,
-            )
-            .await?;
+        let path =
+            path(kind, api_version, namespace, &[("limit", &page_size.to_string()), ("continue", &continuation)]);
+        let page = connection.get(&path, JSON).await?;
         let mut metadata = None;
         let text =
             std::str::from_utf8(&page).map_err(|cause| Failure::Broken(format!("the answer is not text: {cause}")))?;

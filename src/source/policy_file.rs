@@ -115,10 +115,8 @@ fn terms(entry: Field<'_>) -> Vec<PreferredTerm> {
         preferred.term.is_empty() || !preferred.term.expressions.iter().all(|expression| expression.parses())
     };
     if let Some(index) = terms.iter().position(matches_nothing) {
-        entry.refuse(
-            &format!("terms[{index}].preference"),
-            "matches no node: it needs expressions with label values, and integers for Gt and Lt",
-        );
+        let message = format!("terms[{index}].preference");
+        entry.refuse(&message, "matches no node: it needs expressions with label values, and integers for Gt and Lt");
     }
     terms
 }

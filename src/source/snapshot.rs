@@ -38,12 +38,8 @@ impl Snapshot {
         let fields: serde_json::Value = listed.map(|&kind| (kind.as_str(), cluster.field_revision(kind))).collect();
         write!(out, r#"{{"apiVersion":"{SNAPSHOT_API_VERSION}","kind":"{SNAPSHOT_KIND}","#)?;
         let Capabilities { kube_version, api_versions, .. } = cluster.capabilities();
-        write!(
-            out,
-            r#""kubeVersion":{},"apiVersions":{},"#,
-            serde_json::json!(kube_version),
-            serde_json::json!(api_versions)
-        )?;
+        let (kube_version, api_versions) = (serde_json::json!(kube_version), serde_json::json!(api_versions));
+        write!(out, r#""kubeVersion":{kube_version},"apiVersions":{api_versions},"#)?;
         write!(out, r#""coverage":{coverage},"fields":{fields},"items":["#)?;
         // A list that had to start again may have seen objects that have gone since.
         for (index, (_, item)) in self.items.iter().filter(|((kind, key), _)| cluster.holds(*kind, key)).enumerate() {

@@ -88,12 +88,8 @@ impl Store {
     /// A store that starts from `cluster`, and is synced once each of `awaited` has been listed.
     pub fn new(cluster: Cluster, awaited: &[Kind]) -> Self {
         let revision = revision(fastrand::u32(..), 0);
-        Self(Arc::new(ArcSwap::from_pointee(State {
-            cluster,
-            revision,
-            unlisted: awaited.iter().copied().collect(),
-            broken: BTreeMap::new(),
-        })))
+        let state = State { cluster, revision, unlisted: awaited.iter().copied().collect(), broken: BTreeMap::new() };
+        Self(Arc::new(ArcSwap::from_pointee(state)))
     }
 
     pub fn state(&self) -> Arc<State> {

@@ -95,11 +95,8 @@ pub fn charge(cluster: &mut Cluster, namespace: &Name, charges: &[Charge<'_>], t
         ));
     }
     for (name, quota) in changed {
-        cluster.assume(
-            Kind::ResourceQuota,
-            &Key { namespace: namespace.clone(), name },
-            Some(Object::ResourceQuota(Arc::new(quota))),
-        );
+        let key = Key { namespace: namespace.clone(), name };
+        cluster.assume(Kind::ResourceQuota, &key, Some(Object::ResourceQuota(Arc::new(quota))));
     }
 }
 

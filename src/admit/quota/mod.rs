@@ -48,9 +48,8 @@ pub(super) fn validate(cluster: &Cluster, namespace: &Name, spec: &PodSpec, revi
     let quotas = cluster.catalog().list::<ResourceQuota>(namespace);
     for (name, quota) in &quotas {
         if let Some(why) = why_use_unknown(cluster, quota) {
-            review
-                .not_checked
-                .push(NotChecked::new(Rule::ResourceQuota, format!("ResourceQuota {name} may refuse the pods: {why}")));
+            let message = format!("ResourceQuota {name} may refuse the pods: {why}");
+            review.not_checked.push(NotChecked::new(Rule::ResourceQuota, message));
         }
         if Charge::Pod(spec).falls_under(quota)
             && let Some((field, missing)) = unspecified(spec, quota)

@@ -59,12 +59,8 @@ impl<'a> Autoscaled<'a> {
     /// The columns whose pools make nodes that the workload could run on, however full those pools are now.
     pub fn columns_for(&mut self, branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Vec<usize> {
         let suits = self.suits(branch, audited);
-        self.columns
-            .iter()
-            .zip(suits.iter())
-            .filter(|(_, outcome)| **outcome == ScaleUpOutcome::Yes)
-            .map(|(column, _)| *column)
-            .collect()
+        let suited = self.columns.iter().zip(suits.iter()).filter(|(_, outcome)| **outcome == ScaleUpOutcome::Yes);
+        suited.map(|(column, _)| *column).collect()
     }
 
     fn suits(&mut self, branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Rc<[ScaleUpOutcome]> {

@@ -46,10 +46,8 @@ impl<'a> BlockingBudgets<'a> {
             let object =
                 format!("{}/{}", Kind::PodDisruptionBudget.as_str(), self.budgets.get(covering[0]).key.unhidden());
             if self.reported.insert(covering) {
-                findings.push(Code::BudgetBlocksDrain.about(
-                    object,
-                    format!("it blocks every drain of a node that runs a pod such as {}: {why}", pod.name),
-                ));
+                let message = format!("it blocks every drain of a node that runs a pod such as {}: {why}", pod.name);
+                findings.push(Code::BudgetBlocksDrain.about(object, message));
             }
         }
         findings

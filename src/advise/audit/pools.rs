@@ -110,11 +110,8 @@ fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, usage: &PoolUsage
         usage.reaches.values().filter(wanders_in).map(|reach| reach.number).collect();
     let others: Vec<&String> =
         usage.without_devices.iter().filter(|(reach, _)| entering.contains(reach)).map(|(_, id)| id).collect();
-    let message = format!(
-        "despite {taint}, {} that nothing ties to it can enter: {}",
-        count(others.len(), "workload"),
-        listing(&others, 5)
-    );
+    let (workloads, names) = (count(others.len(), "workload"), listing(&others, 5));
+    let message = format!("despite {taint}, {workloads} that nothing ties to it can enter: {names}");
     (!others.is_empty()).then_some((Code::PoolOpenToOthers, message))
 }
 

@@ -177,11 +177,8 @@ fn missed_pools(nodes: &NodeIndex, pools: &Pools, audited: &AuditedWorkload<'_>)
         slots.retain(|&slot| !is_for_gpus || may_have_gpus(nodes.node(slot)));
         let mut taints = slots.iter().flat_map(|&slot| steering.blocking_taints(nodes.node(slot)));
         let taint = taints.find(|taint| taint_role(&taint.key).0 != TaintRole::Condition)?;
-        let message = format!(
-            "it has no pod on {} of pool {}: it does not tolerate {taint}",
-            count(slots.len(), "node"),
-            pool.name
-        );
+        let nodes = count(slots.len(), "node");
+        let message = format!("it has no pod on {nodes} of pool {}: it does not tolerate {taint}", pool.name);
         let severity =
             if taint_role(&taint.key).0 == TaintRole::ControlPlane { Severity::Note } else { Severity::Warning };
         Some(Code::DaemonSetMissesPool.about(audited.workload.id(), message).with_severity(severity))

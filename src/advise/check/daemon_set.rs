@@ -26,11 +26,8 @@ pub(super) fn coverage(
     let steering = Steering { node_name: None, ..admit::daemon_steering(&workload.template.spec) };
     // It knows nothing of the scheduler's profiles either, and no profile has an empty name.
     let spec = PodSpec { steering, scheduler_name: Some(Name::default()), ..PodSpec::default() };
-    let controller = Fit::new(
-        cluster,
-        Arc::new(Pod::new(workload.namespace.clone(), workload.name.clone(), workload.template.labels.clone(), spec)),
-        Rules::Node,
-    );
+    let pod = Pod::new(workload.namespace.clone(), workload.name.clone(), workload.template.labels.clone(), spec);
+    let controller = Fit::new(cluster, Arc::new(pod), Rules::Node);
     let skipped = nodes.all().without(wanted);
     let groups =
         |fit: &Fit, slots: &SlotSet| node_groups(cluster, fit, &misses(cluster, fit, slots, allowance)?, allowance);

@@ -148,12 +148,8 @@ fn count_replicas(submission: &Submission, cluster: &Cluster, lists_nodes: bool)
             "the input makes {total} {what}, more than Berth's limit of {MAX_TOTAL}; check it in parts"
         ))),
         None => {
-            let room = cluster
-                .nodes()
-                .all()
-                .iter()
-                .map(|slot| cluster.nodes().node(slot).allocatable(crate::model::PODS).max(0) as u64)
-                .fold(0, u64::saturating_add);
+            let pods_on = |slot| cluster.nodes().node(slot).allocatable(crate::model::PODS).max(0) as u64;
+            let room = cluster.nodes().all().iter().map(pods_on).fold(0, u64::saturating_add);
             Ok(if cluster.coverage(Kind::Pod) == Coverage::Skipped { replicas } else { replicas.min(room) } as usize)
         }
     }

@@ -55,12 +55,8 @@ impl Installation<'_> {
         }
         let mut take = |phase: Option<Phase>| phases.remove(&phase).unwrap_or_default();
         let (mut branches, allowance) = (Branches::new(self.checker.base), self.checker.base.allowance);
-        let mut checked = Outcomes {
-            packed: Packed::new(allowance),
-            remarks: BTreeMap::new(),
-            updates: BTreeMap::new(),
-            held: allowance.hold(),
-        };
+        let (remarks, updates) = Default::default();
+        let mut checked = Outcomes { packed: Packed::new(allowance), remarks, updates, held: allowance.hold() };
 
         // A hook has the room that there is in its own phase, and holds none after it.
         let scaling = &Scaling::new(self.early_base.cluster(), &[]);

@@ -49,12 +49,8 @@ pub(super) fn injected(workload: &Workload, placed: &Placed) -> Option<Remark> {
 /// Where the number of replicas is not the one that the input gives.
 pub(super) fn autoscaled(cluster: &Cluster, workload: &Workload, placed: &Placed) -> Option<Remark> {
     let (Owner { kind, name }, bounds) = cluster.catalog().scale_bounds(&workload.namespace, &workload.as_owner())?;
-    let message = format!(
-        "{kind} {name} keeps it between {} and {}, so it was checked with {}",
-        bounds.min,
-        bounds.max,
-        count(placed.replicas, "replica")
-    );
+    let (min, max, replicas) = (bounds.min, bounds.max, count(placed.replicas, "replica"));
+    let message = format!("{kind} {name} keeps it between {min} and {max}, so it was checked with {replicas}");
     (workload.replicas != Some(placed.replicas) && !placed.rollout.deployed.is_idle && placed.daemon.is_none())
         .then(|| Remark::new(Code::AutoscaledReplicas, "", message))
 }
@@ -128,10 +124,8 @@ fn suspended(workload: &Workload, cluster: &Cluster, first: &Fit, not_checked: &
     if !first.feasible().is_empty() {
         return Remark::new(Code::Suspended, field, idle);
     }
-    not_checked.push(NotChecked::new(
-        Rule::Suspended,
-        format!("it is {state}, and its pods would have no node if it were resumed now"),
-    ));
+    let message = format!("it is {state}, and its pods would have no node if it were resumed now");
+    not_checked.push(NotChecked::new(Rule::Suspended, message));
     let message = format!("{idle}; resumed now, its pods would have no node: {}", nearest_miss(cluster, first));
     Remark::new(Code::Suspended, field, message).with_severity(Severity::Warning)
 }

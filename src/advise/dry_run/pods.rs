@@ -320,11 +320,8 @@ fn answer(
     let rule = if refuser == Refuser::AdmissionWebhook { Rule::AdmissionWebhook } else { Rule::AdmissionPolicy };
     let doubt = NotChecked::new(rule, format!("a dry run of the pod was refused, but {why}: {problem}"));
     // With its namespace still to come, nothing has been learnt of the pod.
-    (status.code != Status::NOT_FOUND).then(|| DryRun {
-        doubt: Some(doubt),
-        is_inconclusive: true,
-        ..DryRun::default()
-    })
+    let inconclusive = DryRun { doubt: Some(doubt), is_inconclusive: true, ..DryRun::default() };
+    (status.code != Status::NOT_FOUND).then_some(inconclusive)
 }
 
 fn has_level(cluster: &Cluster, namespace: &str) -> bool {
@@ -346,13 +343,8 @@ fn accepted(cluster: &Cluster, question: &Question<'_>, returned: Option<&Json>,
     if question.is_at_home {
         dry_run.settled = vec![Rule::PodSecurity, Rule::ServiceAccount];
         if returned.is_some() {
-            dry_run.settled.extend([
-                Rule::LimitRanger,
-                Rule::PodNodeSelector,
-                Rule::PodTolerationRestriction,
-                Rule::Priority,
-                Rule::RuntimeClass,
-            ]);
+            dry_run.settled.extend([Rule::LimitRanger, Rule::PodNodeSelector, Rule::PodTolerationRestriction]);
+            dry_run.settled.extend([Rule::Priority, Rule::RuntimeClass]);
         }
         // Where the API server knows no RuntimeClasses it admits any name, and a kubelet then cannot run the pod.
         let is_unjudged =

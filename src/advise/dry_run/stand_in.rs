@@ -21,14 +21,8 @@ pub(super) fn candidates<'c>(cluster: &'c Cluster, after: &Cluster, request: Req
             let is_system = name.starts_with("kube-") || name.starts_with("openshift");
             let has_limits =
                 [Kind::LimitRange, Kind::ResourceQuota].iter().any(|&kind| cluster.catalog().has(kind, name));
-            ranked.push((
-                Reverse(met.len()),
-                is_system,
-                has_limits,
-                name != request.namespace,
-                name != DEFAULT_NAMESPACE,
-                name,
-            ));
+            let is_other = (name != request.namespace, name != DEFAULT_NAMESPACE);
+            ranked.push((Reverse(met.len()), is_system, has_limits, is_other, name));
         }
     }
     ranked.sort_unstable();

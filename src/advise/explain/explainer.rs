@@ -232,11 +232,8 @@ Some(slot) => {
         } else {
             ". It has a node, so if it stays Pending the cause is its image, volumes or init containers"
         };
-        format!(
-            "it is on {}, one of {} that it fits; that node scores {total}{made_of}, {standing}{waiting}",
-            node.name,
-            count(fit.feasible().len(), "node")
-        )
+        let (node, nodes) = (&node.name, count(fit.feasible().len(), "node"));
+        format!("it is on {node}, one of {nodes} that it fits; that node scores {total}{made_of}, {standing}{waiting}")
     }
 
     /// What the other plugins make of `slot` today. It `is_outranked` by the two that steer.

@@ -68,13 +68,10 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
 
 /// The replicas of one workload are Pending for the same reasons, unless each has claims of its own.
 fn are_twins(a: &Pod, b: &Pod) -> bool {
-    a.node.is_none()
-        && b.node.is_none()
-        && !a.spec.has_own_claims()
-        && a.nominated_node.is_none()
-        && b.nominated_node.is_none()
-        && (&a.namespace, &a.labels, &a.spec, &a.scheduler_message)
-            == (&b.namespace, &b.labels, &b.spec, &b.scheduler_message)
+    let are_pending = a.node.is_none() && b.node.is_none();
+    let is_same = (&a.namespace, &a.labels, &a.spec, &a.scheduler_message)
+        == (&b.namespace, &b.labels, &b.spec, &b.scheduler_message);
+    are_pending && is_same && !a.spec.has_own_claims() && a.nominated_node.is_none() && b.nominated_node.is_none()
 }
 
 /// For each workload of `pods` that runs in full and could not reach its autoscaler's maximum.

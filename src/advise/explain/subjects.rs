@@ -93,12 +93,9 @@ pub(super) fn choose(cluster: &Cluster, branch: &Branch<'_>, request: &ExplainRe
 
 fn not_found(cluster: &Cluster, target: &Reference, scope: &str) -> Error {
     let Reference { kind, name } = target;
-    let elsewhere = cluster
-        .pods()
-        .iter()
-        .filter(|pod| cluster.sight().shows(&pod.namespace) && is_named_by(cluster, target, pod))
-        .map(|pod| &pod.namespace)
-        .min();
+    let shown =
+        cluster.pods().iter().filter(|pod| cluster.sight().shows(&pod.namespace) && is_named_by(cluster, target, pod));
+    let elsewhere = shown.map(|pod| &pod.namespace).min();
     let advice = elsewhere.map(|other| format!("; there is one in {other}")).unwrap_or_default();
     let what = if target.is_of_kind(Kind::Pod.as_str()) { format!("{name:?}") } else { format!("of {kind} {name:?}") };
     Error::NotFound(format!("no unfinished pod {what} is in {scope}{advice}"))

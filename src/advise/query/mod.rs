@@ -270,11 +270,8 @@ impl<'a> Batch<'a> {
         if !self.cluster.nodes().taint_counts(Effect::NoExecute).is_unused() {
             admit::add_default_tolerations(steering);
         }
-        let feasible = node_rules::feasible_under(
-            self.cluster.nodes(),
-            steering,
-            self.cluster.profile(None).unwrap_or(Profile::stock()),
-        );
+        let profile = self.cluster.profile(None).unwrap_or(Profile::stock());
+        let feasible = node_rules::feasible_under(self.cluster.nodes(), steering, profile);
         if feasible.is_empty() {
             let spec = PodSpec { steering: steering.clone(), ..PodSpec::default() };
             let bare = Arc::new(Pod::new(Name::default(), Name::default(), Labels::new(), spec));

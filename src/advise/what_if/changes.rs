@@ -59,11 +59,8 @@ pub(super) fn choose_nodes(nodes: &NodeIndex, request: &WhatIfRequest) -> Result
                 let hint = parsed
                     .requirements()
                     .find_map(|requirement| near_miss::label(nodes, requirement.key(), requirement.values()));
-                fail!(
-                    NotFound,
-                    "the selector {selector:?} matches no node{}",
-                    hint.map(|hint| format!(": {hint}")).unwrap_or_default()
-                );
+                let hint = hint.map(|hint| format!(": {hint}")).unwrap_or_default();
+                fail!(NotFound, "the selector {selector:?} matches no node{hint}");
             }
             nodes.by_name(&slots)
         }

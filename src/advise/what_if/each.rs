@@ -163,12 +163,8 @@ fn causes(judged: &[Judged]) -> Vec<FailureCause> {
     let mut causes: BTreeMap<&(Code, String), FailureCause> = BTreeMap::new();
     for judged_case in judged {
         for (key @ (code, object), message) in &judged_case.causes {
-            let first = || FailureCause {
-                code: code.as_str().to_owned(),
-                object: object.clone(),
-                message: message.clone(),
-                cases: Vec::new(),
-            };
+            let (code, cases) = (code.as_str().to_owned(), Vec::new());
+            let first = || FailureCause { code, object: object.clone(), message: message.clone(), cases };
             causes.entry(key).or_insert_with(first).cases.push(judged_case.case.name.clone());
         }
     }

@@ -31,11 +31,8 @@ pub(super) fn report(
     let named = with_nodes_of(before, outcome.after.cluster().nodes());
     let (before, (carried, departures)) =
         (named.as_ref().unwrap_or(before).cluster(), outcome.departures.split_at(outcome.carried));
-    let mut shifts: Vec<Shift> = outcome
-        .shifts
-        .iter()
-        .map(|(namespace, owner, replicas)| Shift::new(namespace, owner.clone(), *replicas))
-        .collect();
+    let shift = |(namespace, owner, replicas): &(Name, Owner, i64)| Shift::new(namespace, owner.clone(), *replicas);
+    let mut shifts = Vec::from_iter(outcome.shifts.iter().map(shift));
     let mut arriving = Vec::new();
     for (pod, slot) in carried.iter().filter_map(|departure| Some((departure.pod, departure.to()?))) {
         shifts.push(Shift::new(&pod.namespace, before.top_owner(pod), 1));

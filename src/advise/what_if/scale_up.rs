@@ -15,12 +15,8 @@ pub(super) fn add(response: &mut WhatIfResponse, scaled: &Outcome<'_>) {
     let (cluster, launches) = (scaled.after.cluster(), &scaled.after.scale_ups.launches);
     let Some(scaling) = scaled.after.scaling() else { return };
     let known = scaling.pools(cluster);
-    let departures: HashMap<(&str, &str), usize> = scaled
-        .departures
-        .iter()
-        .enumerate()
-        .map(|(index, departure)| ((&*departure.pod.namespace, &*departure.pod.name), index))
-        .collect();
+    let keys = scaled.departures.iter().map(|departure| (&*departure.pod.namespace, &*departure.pod.name));
+    let departures: HashMap<(&str, &str), usize> = keys.zip(0..).collect();
     let (mut worst, mut answers) = (None, Vec::<PoolAnswer>::new());
     for eviction in &mut response.evictions {
         let Some(&index) = departures.get(&(eviction.namespace.as_str(), eviction.name.as_str())) else { continue };

@@ -133,10 +133,8 @@ pub(super) fn add_findings(
             let (rounds, budgets) =
                 (count(*rounds, "round"), listing(budgets.iter().map(|budget| budget.unhidden()), 3));
             let waiting = "each waiting for replacements to be Ready";
-            Code::DrainWaits.about(
-                node_id(node),
-                format!("the drain takes {rounds}, {waiting}, because of PodDisruptionBudget {budgets}"),
-            )
+            let message = format!("the drain takes {rounds}, {waiting}, because of PodDisruptionBudget {budgets}");
+            Code::DrainWaits.about(node_id(node), message)
         }
         Event::DrainHangs { node, pods } => {
             Code::DrainHangs.about(node_id(node), format!("the drain hangs for ever on {}", names(pods)))

@@ -36,12 +36,8 @@ pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArg
         None => {
             let cases =
                 probes.iter().map(|probe| grpc::Case { pod: probe.typed(), only: probe.only.clone() }).collect();
-            run(
-                runtime.handle(),
-                grpc::GrpcLoad::new(client, cases, args.batch as usize, args.filter),
-                args.rate,
-                args.duration,
-            )
+            let load = grpc::GrpcLoad::new(client, cases, args.batch as usize, args.filter);
+            run(runtime.handle(), load, args.rate, args.duration)
         }
     };
     if output.format == Format::Json {

@@ -175,11 +175,8 @@ impl<'a> Draft<'a> {
         index: usize,
         failing: &[usize],
     ) -> Option<(Risk, String)> {
-        let term = pod
-            .steering()
-            .required_terms()
-            .get(index)
-            .filter(|_| !self.untouchable.node_affinity && !self.untouchable.pin)?;
+        let is_editable = !self.untouchable.node_affinity && !self.untouchable.pin;
+        let term = pod.steering().required_terms().get(index).filter(|_| is_editable)?;
         let affinity = self.spec()?.get_mut("affinity")?.get_mut("nodeAffinity")?;
         let written = affinity.get_mut(REQUIRED)?.get_mut("nodeSelectorTerms")?.get_mut(index)?;
         let (mut risk, mut steps, mut left) = (Risk::None, Vec::new(), term.expressions.len() + term.fields.len());
@@ -193,11 +190,8 @@ impl<'a> Draft<'a> {
             let list = written.get_mut(list)?.as_array_mut().filter(|list| offset < list.len())?;
             let is_in = *requirement.operator() == Operator::In && position < term.expressions.len();
             if let Some((key, value)) = meant(nodes, node, requirement).filter(|_| is_in) {
-                let others = requirement
-                    .values()
-                    .iter()
-                    .map(String::as_str)
-                    .filter(|listed| !near_miss::resembles(listed, value));
+                let values = requirement.values().iter().map(String::as_str);
+                let others = values.filter(|listed| !near_miss::resembles(listed, value));
                 list[offset] =
                     json!({"key": key, "operator": "In", "values": others.chain([value]).collect::<Vec<_>>()});
                 steps.push(format!("correct node affinity to {key}={value:?}"));

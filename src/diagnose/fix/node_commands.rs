@@ -47,11 +47,8 @@ pub(super) fn plan<'a>(
             }
             Cause::NodeAffinity(SelectorCause::RequiredTerm { term, failing }) if !failing.is_empty() => {
                 for position in failing {
-                    steps.push(label_step(
-                        cluster,
-                        steering.required_terms()[*term].expressions.get(*position)?,
-                        &nodes,
-                    )?);
+                    let requirement = steering.required_terms()[*term].expressions.get(*position)?;
+                    steps.push(label_step(cluster, requirement, &nodes)?);
                 }
             }
             _ => return None,

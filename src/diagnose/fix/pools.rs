@@ -34,12 +34,9 @@ pub struct Refused<'r, 'a> {
 
 /// Those that place every replica come first, and of those the most harmless.
 pub fn scale_up_fixes(subject: &Subject<'_>, refused: &Refused<'_, '_>) -> Vec<Fix> {
-    let mut nearest = Vec::from_iter(
-        refused
-            .answers
-            .iter()
-            .filter(|answer| answer.obstacle().is_some_and(|obstacle| obstacle.is_sure() || obstacle.is_passing())),
-    );
+    let is_definite = |obstacle: &Obstacle| obstacle.is_sure() || obstacle.is_passing();
+    let mut nearest =
+        Vec::from_iter(refused.answers.iter().filter(|answer| answer.obstacle().is_some_and(is_definite)));
     nearest.sort_by_key(|answer| answer.distance());
     let mut fixes: Vec<(Risk, Fix)> = Vec::new();
     for answer in nearest.into_iter().take(MAX_POOLS).take_while(|_| refused.before.go_on().is_ok()) {

@@ -143,11 +143,10 @@ pub fn makes_no_pods(identity: Identity<'_>) -> bool {
 pub(super) fn groups(identity: Identity<'_>, object: &Tree) -> Option<Vec<PodGroup>> {
     let rows = TABLE.resources.get(&format!("{}.{}", identity.kind, identity.group()?))?;
     let whole = Scope { object, item: "/spec".to_owned() };
-    Some(
-        rows.iter()
-            .flat_map(|row| whole.each(row.each.as_deref(), &row.when).into_iter().map(|scope| scope.group(row)))
-            .collect(),
-    )
+    let scopes = rows
+        .iter()
+        .flat_map(|row| whole.each(row.each.as_deref(), &row.when).into_iter().map(|scope| scope.group(row)));
+    Some(scopes.collect())
 }
 
 impl<'a> Scope<'a> {

@@ -141,11 +141,8 @@ fn defaults() -> List<'static> {
 }
 
 fn is_known(name: &str) -> bool {
-    FILTER_PLUGINS.contains(&name)
-        || OTHERS.contains(&name)
-        || OTHER_FILTERS.contains(&name)
-        || name == PREEMPTION
-        || name.parse::<ScorePlugin>().is_ok()
+    let is_listed = FILTER_PLUGINS.iter().chain(&OTHERS).chain(&OTHER_FILTERS).any(|listed| *listed == name);
+    is_listed || name == PREEMPTION || name.parse::<ScorePlugin>().is_ok()
 }
 
 /// A plugin that is named with no weight has 1, and not its default.

@@ -91,12 +91,9 @@ impl Scoring {
 
     /// The best `limit` nodes, ties by name.
     pub fn best(&self, nodes: &NodeIndex, limit: usize) -> Vec<Slot> {
-        let mut order: Vec<(u32, u32, Slot)> = self
-            .slots
-            .iter()
-            .zip(&self.totals)
-            .map(|(&slot, total)| (u32::MAX - total, nodes.rank(slot), slot))
-            .collect();
+        let totals = self.slots.iter().zip(&self.totals);
+        let mut order: Vec<(u32, u32, Slot)> =
+            totals.map(|(&slot, total)| (u32::MAX - total, nodes.rank(slot), slot)).collect();
         if limit < order.len() {
             order.select_nth_unstable(limit);
             order.truncate(limit);

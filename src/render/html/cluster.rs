@@ -21,13 +21,8 @@ fn found<'p>(visit: &Visit, pool: &'p PoolSummary) -> Vec<&'p NodeSummary> {
     let text = |summary: &NodeSummary| {
         let labels = summary.node.labels.iter().map(|(key, value)| format!("{key}={value}"));
         let words = labels.chain(summary.node.taints.iter().map(ToString::to_string));
-        format!(
-            "{} {} {} {}",
-            summary.node.name,
-            pool.name,
-            summary.condition.unwrap_or_default(),
-            listing(words, usize::MAX)
-        )
+        let condition = summary.condition.unwrap_or_default();
+        format!("{} {} {} {}", summary.node.name, pool.name, condition, listing(words, usize::MAX))
     };
     let allows = |field: &str, value: &str| ["", value].contains(&visit.get(field));
     pool.nodes

@@ -111,12 +111,8 @@ pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
     if !cell.fixes.is_empty() {
         page.heading(Tone::Strong, "What would let it in");
         if cell.is_too_full {
-            page.styled(
-                2,
-                Tone::Warning,
-                "It would still wait",
-                ": no node of the pool has room for what it requests.",
-            );
+            let why = ": no node of the pool has room for what it requests.";
+            page.styled(2, Tone::Warning, "It would still wait", why);
         }
     }
     for (fix, number) in cell.fixes.iter().zip(1..) {

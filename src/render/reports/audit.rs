@@ -33,11 +33,9 @@ fn grid(page: &mut Page, report: &AuditResponse) {
     let has_columns = page.is_html || report.pools.iter().map(|pool| pool.len() + 2).sum::<usize>() <= MAX_HEADER_CHARS;
     if has_columns {
         let header: Vec<&str> = ["WORKLOAD"].into_iter().chain(report.pools.iter().map(String::as_str)).collect();
-        page.table(
-            0,
-            &header,
-            rows.iter().map(|row| [name(row)].into_iter().chain(cells(row[0]).into_iter().map(String::from)).collect()),
-        );
+        let cells_of =
+            |row: &Vec<&GridRow>| [name(row)].into_iter().chain(cells(row[0]).into_iter().map(String::from)).collect();
+        page.table(0, &header, rows.iter().map(cells_of));
     } else {
         let pools = |row: &GridRow, wanted: char| {
             let pools = report.pools.iter().zip(cells(row)).filter(|(_, cell)| *cell == wanted);

@@ -120,13 +120,8 @@ fn one_line(fine: &[&WorkloadReport]) -> String {
     } else {
         format!(", in {}", listing(only.pools.iter().map(|pool| &pool.name), 3))
     };
-    format!(
-        "{} fits: {} replicas, {}/{} nodes{pools}",
-        name(only),
-        replicas(only),
-        only.feasible_nodes,
-        only.total_nodes
-    )
+    let (feasible, total) = (only.feasible_nodes, only.total_nodes);
+    format!("{} fits: {} replicas, {feasible}/{total} nodes{pools}", name(only), replicas(only))
 }
 
 fn sum_up(page: &mut Page, report: &CheckResponse) {

@@ -16,12 +16,8 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
     let failing = report.cases.iter().filter(|case| !case.survives).count();
     let total = count(report.cases.len(), noun);
     if failing == 0 && report.cases.iter().any(|case| !case.not_checked.is_empty()) {
-        page.styled(
-            0,
-            Tone::Warning,
-            &format!("None of {total} is known to fail"),
-            ", but some things could not be checked.",
-        );
+        let lead = format!("None of {total} is known to fail");
+        page.styled(0, Tone::Warning, &lead, ", but some things could not be checked.");
     } else if failing == 0 {
         page.styled(0, Tone::Good, &format!("Any one of {total} can be {verb}"), ".");
     } else {
@@ -37,12 +33,8 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
     for group in page.some_of(&groups, MOST_GROUPS) {
         let cases = &group[0].cases;
         page.gap();
-        page.styled(
-            0,
-            Tone::Strong,
-            &count(cases.len(), noun),
-            &format!(": {}", listing(cases, page.room_for(6).max(3))),
-        );
+        let names = listing(cases, page.room_for(6).max(3));
+        page.styled(0, Tone::Strong, &count(cases.len(), noun), &format!(": {}", names));
         for cause in page.some_of(group, MOST_CAUSES) {
             let example = if cases.len() > 1 { format!("for {}, ", cases[0]) } else { String::new() };
             page.line(2, format!("{}: {example}{}", cause.object, cause.message));
@@ -61,10 +53,9 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
     let unsure =
         Vec::from_iter(report.cases.iter().filter(|case| case.survives && case.unknown > 0).map(|case| &case.name));
     if !unsure.is_empty() {
-        page.line(
-            0,
-            format!("For {} the outcome of some pod is unknown: {}", count(unsure.len(), noun), listing(&unsure, 6)),
-        );
+        let message =
+            format!("For {} the outcome of some pod is unknown: {}", count(unsure.len(), noun), listing(&unsure, 6));
+        page.line(0, message);
     }
     if page.is_wide() {
         let row = |case: &Case| {

@@ -24,11 +24,8 @@ pub(super) fn tally(findings: &[Finding]) -> String {
 }
 
 pub(super) fn warnings(step: &PlanStep) -> usize {
-    step.report
-        .iter()
-        .flat_map(|report| &report.findings)
-        .filter(|finding| Severity::of(finding) == Severity::Warning)
-        .count()
+    let findings = step.report.iter().flat_map(|report| &report.findings);
+    findings.filter(|finding| Severity::of(finding) == Severity::Warning).count()
 }
 
 pub(super) fn worst(findings: &[Finding]) -> Tone {

@@ -94,12 +94,8 @@ fn findings_of_steps(page: &mut Page, steps: &[PlanStep]) {
 fn lead(page: &mut Page, report: &PlanResponse) {
     let Some(step) = report.steps.iter().find(|step| Some(step.line) == report.first_problem_line) else {
         if !report.not_checked.is_empty() {
-            return page.styled(
-                0,
-                Tone::Warning,
-                "No step is known to go wrong",
-                ", but some things could not be checked.",
-            );
+            let lead = "No step is known to go wrong";
+            return page.styled(0, Tone::Warning, lead, ", but some things could not be checked.");
         }
         return page.styled(0, Tone::Good, "Every step goes through", ", and every pod that moves has a node.");
     };

@@ -117,11 +117,8 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     page.and_more(2, &fixes, MOST_FIXES, "alternative");
     page.not_checked(2, &workload.not_checked);
     if !workload.nodes.is_empty() {
-        page.table(
-            2,
-            &["NODE", "SCORE", "REASONS"],
-            workload.nodes.iter().map(|node| node_row(node, !workload.best_nodes.is_empty())),
-        );
+        let rows = workload.nodes.iter().map(|node| node_row(node, !workload.best_nodes.is_empty()));
+        page.table(2, &["NODE", "SCORE", "REASONS"], rows);
     }
 }
 
@@ -171,12 +168,8 @@ fn victims(page: &mut Page, heading: &str, victims: &[Victim]) {
 fn node_row(node: &NodeReport, lists_scores: bool) -> Vec<String> {
     let score = if node.feasible { node.scores.values().sum::<u32>().to_string() } else { "-".to_owned() };
     let mut parts = Vec::from_iter(node.reasons.iter().map(|reason| reason.message.clone()));
-    parts.extend(
-        node.scores
-            .iter()
-            .filter(|(_, score)| lists_scores && **score > 0)
-            .map(|(plugin, score)| format!("{plugin} {score}")),
-    );
+    let scores = node.scores.iter().filter(|(_, score)| lists_scores && **score > 0);
+    parts.extend(scores.map(|(plugin, score)| format!("{plugin} {score}")));
     if !node.victims.is_empty() {
         parts.push(format!(
             "could evict {}",
@@ -217,12 +210,8 @@ fn closed_pools(page: &mut Page, pools: &[PoolReport], most: usize) {
             first.examples.join(", "),
             if nodes as usize > first.examples.len() { ", ..." } else { "" }
         );
-        page.styled(
-            2,
-            Tone::Strong,
-            &listing(group.iter().map(|pool| &pool.name), 3),
-            &format!("  {}: {examples}", count(nodes, "node")),
-        );
+        let names = listing(group.iter().map(|pool| &pool.name), 3);
+        page.styled(2, Tone::Strong, &names, &format!("  {}: {examples}", count(nodes, "node")));
         reasons(page, &first.reasons, first.nodes, &mut hinted);
     }
     page.left_out(2, alike[page.some_of(&alike, most).len()..].iter().map(Vec::len).sum(), "pool");
@@ -243,12 +232,8 @@ pub fn reasons<'r>(page: &mut Page, reasons: &'r [Reason], nodes: u32, hinted: &
 }
 
 fn daemon_set(page: &mut Page, coverage: &DaemonCoverage) {
-    page.styled(
-        2,
-        Tone::Strong,
-        "covers",
-        &format!(" {}{}", count(coverage.covered.len(), "node"), names(&coverage.covered)),
-    );
+    let covered = format!(" {}{}", count(coverage.covered.len(), "node"), names(&coverage.covered));
+    page.styled(2, Tone::Strong, "covers", &covered);
     let mut hinted = Vec::new();
     for (verb, groups) in [("stays Pending on", &coverage.pending), ("skips", &coverage.skipped)] {
         for NodeGroup { nodes, reasons: why } in page.some_of(groups, MOST_POOLS) {

@@ -16,12 +16,8 @@ pub(super) fn of_change(page: &mut Page, report: &WhatIfResponse) {
             (0, Some(round)) => format!("Round {round}"),
             (seconds, _) => format!("After {seconds} s"),
         };
-        moment(
-            page,
-            when,
-            format!("{} evicted", count(pods.len(), "pod")),
-            pods.iter().map(|eviction| of_eviction(eviction)).collect(),
-        )
+        let moves = pods.iter().map(|eviction| of_eviction(eviction)).collect();
+        moment(page, when, format!("{} evicted", count(pods.len(), "pod")), moves)
     };
     let shown = page.some_of(&moments, MOST_MOMENTS).iter().map(moment).collect();
     page.heading(Tone::Strong, "Timeline");

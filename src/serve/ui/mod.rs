@@ -79,9 +79,8 @@ fn visit(path: &str, fields: &[u8]) -> Result<Visit, Status> {
     for (name, value) in form_urlencoded::parse(fields) {
         let is_text = matches!(&*name, "manifest" | "runbook");
         if visit.fields.len() == MAX_FIELDS || name.len() + if is_text { 0 } else { value.len() } > MAX_FIELD_BYTES {
-            return Err(Status::invalid_argument(format!(
-                "a page takes {MAX_FIELDS} fields of {MAX_FIELD_BYTES} bytes each"
-            )));
+            let message = format!("a page takes {MAX_FIELDS} fields of {MAX_FIELD_BYTES} bytes each");
+            return Err(Status::invalid_argument(message));
         }
         visit.fields.insert(name.into_owned(), value.into_owned());
     }

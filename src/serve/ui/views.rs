@@ -118,11 +118,8 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
     pending.workloads.retain(|workload| visit.finds(|| words_of(workload)));
     // Each has its own card.
     audit.findings.retain(|finding| finding.code != Code::PendingPod.as_str());
-    audit.findings.extend(
-        std::mem::take(&mut pending.findings)
-            .into_iter()
-            .filter(|finding| finding.code != Code::PodsNotCreated.as_str()),
-    );
+    pending.findings.retain(|finding| finding.code != Code::PodsNotCreated.as_str());
+    audit.findings.append(&mut pending.findings);
     audit.findings.retain(|finding| {
         visit.finds(|| format!("{} {} {} {}", finding.severity, finding.code, finding.object, finding.message))
     });

@@ -54,12 +54,8 @@ impl Harm {
     }
 
     pub fn namespaces(&self) -> BTreeSet<&str> {
-        self.evicted
-            .iter()
-            .chain(&self.trapped)
-            .chain(&self.daemon_sets)
-            .map(|(namespace, _)| namespace.as_str())
-            .collect()
+        let names = self.evicted.iter().chain(&self.trapped).chain(&self.daemon_sets);
+        names.map(|(namespace, _)| namespace.as_str()).collect()
     }
 
     /// Of the pods in other namespaces than `shown`, they tell neither names nor numbers.

@@ -34,13 +34,8 @@ fn of_claim(cluster: &Cluster, known: &KnownPools, claim: &NodeClaim) -> Option<
     let index = known.node_pools.iter().position(|pool| claim.node.label(NODE_POOL) == Some(&pool.name))?;
     let pool = &known.node_pools[index];
     let id = &claim.node.provider_id;
-    let by_id = || {
-        pool.members
-            .intersection(nodes.all())
-            .iter()
-            .map(|slot| nodes.node(slot))
-            .find(|node| !id.is_empty() && node.provider_id == *id)
-    };
+    let members = pool.members.intersection(nodes.all());
+    let by_id = || members.iter().map(|slot| nodes.node(slot)).find(|node| !id.is_empty() && node.provider_id == *id);
     let mut node = match claim.node_name.as_ref().and_then(|name| nodes.named(name)).or_else(by_id) {
         Some(registered) => Node::clone(registered),
         None => Node { name: Name::default(), ..claim.node.clone() },

@@ -53,13 +53,8 @@ pub(super) fn plan(
     let count = if is_related { 1 } else { count.min(MAX_NEW_NODES as u32) };
     let so_far = scaling.growth(PoolId::Group(index)).map_or(0, |growth| growth.nodes.len());
     let templates = &known.groups[index].templates;
-    templates
-        .iter()
-        .cycle()
-        .skip(so_far % templates.len())
-        .take(count as usize)
-        .map(|template| new_node(index, template))
-        .collect()
+    let next = templates.iter().cycle().skip(so_far % templates.len()).take(count as usize);
+    next.map(|template| new_node(index, template)).collect()
 }
 
 pub(super) fn new_node(index: usize, template: &Template) -> NewNode {
@@ -84,11 +79,8 @@ fn crowding(cluster: &Cluster, fit: &Fit, node: &Node) -> Option<u32> {
     for spread in fit.spread() {
         let key = &fit.pod().spec.spread[spread.position].topology_key;
         if key != HOSTNAME {
-            let slot = cluster
-                .nodes()
-                .with_label(key, node.label(key)?)
-                .iter()
-                .find(|&slot| spread.eligible.contains(slot))?;
+            let members = cluster.nodes().with_label(key, node.label(key)?);
+            let slot = members.iter().find(|&slot| spread.eligible.contains(slot))?;
             total += spread.count_and_minimum(slot).0;
         }
     }
@@ -173,13 +165,8 @@ fn holds_on(known: &KnownPools, template: &Template, pod: &Pod) -> Result<u32, V
             // A formula may be a little off, and a plugin may add a resource that no file declares.
             let is_sure = template.model.is_some() || (node.allocatable(resource) > 0 && needed / 10 * 9 > left);
             let is_sure = is_sure || (resource.contains("gpu") && node.allocatable(resource) < needed);
-            obstacles.push(Obstacle::TooSmall {
-                resource: resource.clone(),
-                needed,
-                most: left.max(0),
-                is_left: true,
-                is_sure,
-            });
+            let (resource, most) = (resource.clone(), left.max(0));
+            obstacles.push(Obstacle::TooSmall { resource, needed, most, is_left: true, is_sure });
         }
     }
     for port in pod.spec.host_ports() {

@@ -122,11 +122,8 @@ fn start_daemons(branch: &mut Branch<'_>, daemons: &[Daemon], slots: &SlotSet) {
     for Daemon { pod, refusals } in daemons {
         let cluster = branch.cluster();
         let should_run = DaemonNodes::new(cluster.nodes(), &pod.spec).should_run.intersection(slots);
-        let vacant = Vec::from_iter(
-            should_run
-                .iter()
-                .filter(|&slot| !daemon_set::has_pod_on(cluster, &pod.namespace, pod.owner.as_ref(), slot)),
-        );
+        let is_vacant = |slot: &Slot| !daemon_set::has_pod_on(cluster, &pod.namespace, pod.owner.as_ref(), *slot);
+        let vacant = Vec::from_iter(should_run.iter().filter(is_vacant));
         if vacant.is_empty() {
             continue;
         }

@@ -49,13 +49,8 @@ impl Catalogue {
         types.sort_by_cached_key(|machine| {
             (machine.cost(), !samples.contains_key(&machine.name), machine.labels[ARCH].clone(), machine.name.clone())
         });
-        let mut catalogue = Self {
-            provider: provider.clone(),
-            types,
-            seen: HashMap::default(),
-            placeholder: None,
-            columns: HashMap::default(),
-        };
+        let (seen, placeholder, columns) = Default::default();
+        let mut catalogue = Self { provider: provider.clone(), types, seen, placeholder, columns };
         for (position, machine) in (0..).zip(&catalogue.types) {
             catalogue.seen.extend(samples.get(&machine.name).map(|&node| (position, Arc::clone(node))));
             for (key, value) in &machine.labels {

@@ -90,12 +90,9 @@ fn is_passing(key: &str) -> bool {
 
 fn of_member(cluster: &Cluster, slot: Slot) -> Template {
     let member = cluster.nodes().node(slot);
-    let mut node = Node {
-        labels: member.labels.clone(),
-        taints: member.taints.iter().filter(|taint| !is_passing(&taint.key)).cloned().collect(),
-        allocatable: member.allocatable.clone(),
-        ..Node::default()
-    };
+    let taints = member.taints.iter().filter(|taint| !is_passing(&taint.key)).cloned().collect();
+    let mut node =
+        Node { labels: member.labels.clone(), taints, allocatable: member.allocatable.clone(), ..Node::default() };
     node.labels.insert(HOSTNAME.to_owned(), String::new());
     let mirror_pods = cluster.pods().on_node(slot).filter(|pod| pod.is_mirror).cloned().collect();
     Template { node, advertised: None, model: Some(member.name.clone()), mirror_pods, is_computed: false }

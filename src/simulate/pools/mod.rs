@@ -61,14 +61,8 @@ impl KnownPools {
         let zones = zones::seen(cluster);
         let mut node_pools = Vec::new();
         for (name, spec) in cluster.catalog().list::<NodePool>("") {
-            node_pools.push(Arc::new(KarpenterPool::new(
-                cluster,
-                name,
-                spec,
-                catalogue(&spec.provider),
-                &zones,
-                &daemons,
-            )));
+            let pool = KarpenterPool::new(cluster, name, spec, catalogue(&spec.provider), &zones, &daemons);
+            node_pools.push(Arc::new(pool));
         }
         node_pools.sort_by(|a, b| (b.spec.weight, &b.name).cmp(&(a.spec.weight, &a.name)));
         Self { node_pools, groups: groups::all(cluster).into(), daemons }

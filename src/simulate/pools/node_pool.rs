@@ -108,12 +108,8 @@ impl KarpenterPool {
         let is_void = |key: &&str| !pool.takes_any_zone && pool.offers.get(key).is_some_and(ValueSet::is_empty);
         let conflict =
             [ZONE, OS, ARCH, CAPACITY_TYPE].into_iter().find(is_void).map(|key| Obstacle::Conflict(key.into()));
-        let strange = spec
-            .requirement_keys
-            .iter()
-            .find(|key| spec.provider.is_restricted(key))
-            .cloned()
-            .map(Obstacle::StrangeKey);
+        let restricted = spec.requirement_keys.iter().find(|key| spec.provider.is_restricted(key));
+        let strange = restricted.cloned().map(Obstacle::StrangeKey);
         pool.out_of_order = conflict.or(pool.out_of_order).or(strange);
         pool.used = status.and_then(|status| status.used.clone()).unwrap_or_else(|| pool.capacity_of_members(cluster));
         pool.used.entry(Name::new_static("nodes")).or_insert(pool.members.len() as i64);

@@ -68,14 +68,8 @@ impl Rollout {
     }
 
     fn run(&mut self, branch: &mut Branch<'_>, controller: &mut dyn Controller) -> Result<Settled, Cancelled> {
-        let mut turn = Turn {
-            rollout: self,
-            branch,
-            log: Settled::default(),
-            made: Vec::new(),
-            may_retry: true,
-            has_changed: false,
-        };
+        let (log, made) = Default::default();
+        let mut turn = Turn { rollout: self, branch, log, made, may_retry: true, has_changed: false };
         turn.retry_waiting()?;
         loop {
             turn.branch.go_on()?;

@@ -128,11 +128,8 @@ fn index_of(workload: &Workload, pod: &Pod) -> u32 {
 
 /// Whether two pods of one controller share their labels and spec, so that either can stand for both.
 pub fn are_twins(a: &Pod, b: &Pod) -> bool {
-    Arc::ptr_eq(&a.spec, &b.spec)
-        && Arc::ptr_eq(&a.labels, &b.labels)
-        && (&a.namespace, &a.owner) == (&b.namespace, &b.owner)
-        && a.owner.is_some()
-        && !a.is_stateful()
+    let is_same = Arc::ptr_eq(&a.spec, &b.spec) && Arc::ptr_eq(&a.labels, &b.labels);
+    is_same && (&a.namespace, &a.owner) == (&b.namespace, &b.owner) && a.owner.is_some() && !a.is_stateful()
 }
 
 /// Whether two pods of one namespace have the same successor.

@@ -72,23 +72,16 @@ impl<'a> Journal<'a> {
                 report.blocked.first().map(|pod| format!("{}/{} blocks it: {}", pod.namespace, pod.name, pod.reason));
             let why = held.or_else(|| errors().next().map(|first| format!("{}: {}", first.object, first.message)));
             let end = if step.stops_on_failure { "; under set -e no later step runs" } else { "" };
-            self.faults.push(
-                Code::StepBlocked
-                    .about("", format!("this step does not go through: {}{end}", why.unwrap_or_default()))
-                    .at(&place),
-            );
+            let message = format!("this step does not go through: {}{end}", why.unwrap_or_default());
+            self.faults.push(Code::StepBlocked.about("", message).at(&place));
         }
         self.faults.extend(
             errors().filter(|finding| finding.code == Code::EvictionLoop).map(|finding| finding.clone().at(&place)),
         );
         let notes = findings.iter().filter(|finding| finding.code == Code::AutoscaledReplicas);
         self.faults.extend(notes.map(|finding| finding.clone().at(&place)));
-        let is_short = errors().any(|finding| {
-            matches!(
-                finding.code,
-                Code::LosesReplicas | Code::ReplicasUnplaced | Code::RolloutStalls | Code::EvictionLoop
-            )
-        });
+        let shortfalls = [Code::LosesReplicas, Code::ReplicasUnplaced, Code::RolloutStalls, Code::EvictionLoop];
+        let is_short = errors().any(|finding| shortfalls.contains(&finding.code));
         let status = if played.is_blocked {
             "blocked"
         } else if is_short {

@@ -39,14 +39,8 @@ pub(super) fn add(nodes: &NodeIndex, start: &NodeIndex, args: &AddArgs, more: u3
 
 /// What a node was like when it was new.
 pub(super) fn fresh(model: &Node) -> Node {
-    let mut node = Node {
-        name: model.name.clone(),
-        labels: model.labels.clone(),
-        taints: model.taints.clone(),
-        allocatable: model.allocatable.clone(),
-        kubelet_version: model.kubelet_version.clone(),
-        ..Node::default()
-    };
+    let Node { name, labels, taints, allocatable, kubelet_version, .. } = model.clone();
+    let mut node = Node { name, labels, taints, allocatable, kubelet_version, ..Node::default() };
     node.taints.retain(|taint| taint_role(&taint.key).0 != TaintRole::Condition);
     node
 }

@@ -101,22 +101,13 @@ impl<'a> Player<'a> {
                 let next = self.start.continued_from(&outcome.after);
                 (state, backlog) = (next, left);
             }
-            let mut store = Store {
-                branch: &mut state,
-                backlog: &mut backlog,
-                line: step.line,
-                findings: Vec::new(),
-                not_checked: Vec::new(),
-            };
+            let (findings, not_checked) = Default::default();
+            let mut store = Store { branch: &mut state, backlog: &mut backlog, line: step.line, findings, not_checked };
             let (slots, change) =
                 self.prepare(index, &mut store, &spare).map_err(|error| at_step(self.runbook, step, error))?;
             let Store { findings: notices, not_checked, .. } = store;
-            total += backlog
-                .managed
-                .iter()
-                .filter(|managed| managed.is_new)
-                .map(|managed| u64::from(managed.rollout.status.replicas))
-                .sum::<u64>();
+            let new = backlog.managed.iter().filter(|managed| managed.is_new);
+            total += new.map(|managed| u64::from(managed.rollout.status.replicas)).sum::<u64>();
             if total > MAX_TOTAL_REPLICAS {
                 let message = format!("the plan makes more than Berth's limit of {MAX_TOTAL_REPLICAS} replicas");
                 return Err(at_step(self.runbook, step, Error::TooLarge(message)));

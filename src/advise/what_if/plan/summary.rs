@@ -40,13 +40,9 @@ pub(super) fn summary(
             exact: is_checked && others.iter().all(|other| other.replicas.get(id).copied().unwrap_or(before) == after),
         });
     }
-    workloads.sort_by_key(|workload| {
-        (
-            !workload.is_short,
-            workload.kind == "DaemonSet",
-            workload.lowest > 0 || workload.before == 0,
-            i64::from(workload.after) - i64::from(workload.before),
-        )
+    workloads.sort_by_key(|row| {
+        let stays_up = row.lowest > 0 || row.before == 0;
+        (!row.is_short, row.kind == "DaemonSet", stays_up, i64::from(row.after) - i64::from(row.before))
     });
     // In another order, a step may touch a workload that this one leaves alone.
     let is_same = |id: &WorkloadId, after: u32| {

@@ -39,9 +39,8 @@ impl Store<'_, '_> {
                 fail!(Refused, "Deployment {} would scale {id} straight back; scale that", owner.name);
             }
             if current.is_some_and(|current| current != has) {
-                self.findings.push(
-                    Code::StepRefused.about(id, format!("it has {}, not --current-replicas", count(has, "replica"))),
-                );
+                let message = format!("it has {}, not --current-replicas", count(has, "replica"));
+                self.findings.push(Code::StepRefused.about(id, message));
                 continue;
             }
             self.store(&Workload { replicas: Some(replicas), ..Workload::clone(&workload) }, None);

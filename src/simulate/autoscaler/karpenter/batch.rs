@@ -138,11 +138,8 @@ pub(in crate::simulate::autoscaler) fn plan(
 
 /// A pod that is yet to be made is named after its workload, with an ordinal in a StatefulSet.
 fn workload_of(pod: &Pod) -> (Name, Name) {
-    let name = pod
-        .name
-        .rsplit_once('-')
-        .filter(|_| pod.labels.contains_key(POD_NAME))
-        .map_or(pod.name.as_str(), |(set, _)| set);
+    let parts = pod.name.rsplit_once('-').filter(|_| pod.labels.contains_key(POD_NAME));
+    let name = parts.map_or(pod.name.as_str(), |(set, _)| set);
     (pod.namespace.clone(), name.into())
 }
 

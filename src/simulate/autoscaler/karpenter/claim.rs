@@ -147,12 +147,8 @@ impl<'a> Evaluation<'a> {
             };
             let is_refused = self.attempt.labels.get(key).is_some_and(|values| values.meet(wanted).is_none());
             let is_sure = is_refused || self.pool.mismatch(key, wanted).is_some();
-            obstacles.push(Obstacle::VolumeElsewhere {
-                claim: tie.claim.clone(),
-                key: key.clone(),
-                wanted: wanted.clone(),
-                is_sure,
-            });
+            let (claim, key, wanted) = (tie.claim.clone(), key.clone(), wanted.clone());
+            obstacles.push(Obstacle::VolumeElsewhere { claim, key, wanted, is_sure });
         }
         obstacles.sort_by_key(Obstacle::is_sure);
         Err(obstacles.swap_remove(0))
@@ -180,19 +176,11 @@ impl<'a> Evaluation<'a> {
             let chosen =
                 Vec::from_iter(open.iter().filter(can_have).take(if group.picks_one() { 1 } else { usize::MAX }));
             if chosen.is_empty() {
-                let is_pinned = self
-                    .attempt
-                    .labels
-                    .get(key)
-                    .and_then(ValueSet::listed)
-                    .is_some_and(|domains| domains.is_subset(&pool.domains(key)));
+                let listed = self.attempt.labels.get(key).and_then(ValueSet::listed);
+                let is_pinned = listed.is_some_and(|domains| domains.is_subset(&pool.domains(key)));
                 let is_sure = is_pinned || !pool.may_have_more(key) || (open.is_empty() && group.needs_company());
-                return Err(Obstacle::Topology {
-                    rule,
-                    key: key.clone(),
-                    open: open.into_iter().cloned().collect(),
-                    is_sure,
-                });
+                let open = open.into_iter().cloned().collect();
+                return Err(Obstacle::Topology { rule, key: key.clone(), open, is_sure });
             }
             let chosen = ValueSet::of(chosen);
             if labels.get(key) != Some(&chosen) {

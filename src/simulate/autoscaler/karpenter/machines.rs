@@ -70,13 +70,8 @@ impl Machines<'_> {
             };
             let Some(most) = size.largest().map(|largest| largest.saturating_mul(unit)) else { continue };
             if needed > most || (needed == most && unit > 1) {
-                return Err(Obstacle::TooSmall {
-                    resource: resource.clone(),
-                    needed,
-                    most,
-                    is_left: false,
-                    is_sure: true,
-                });
+                let resource = resource.clone();
+                return Err(Obstacle::TooSmall { resource, needed, most, is_left: false, is_sure: true });
             }
         }
         Ok(())
