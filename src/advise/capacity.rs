@@ -69,17 +69,9 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
     let measurement =
         Measurement { base: &base, pools: Pools::new(cluster.nodes()), scaling: Scaling::new(cluster, &[]) };
     findings.extend(scheduler::assumptions(cluster));
-    Ok(CapacityResponse {
-        workloads: workloads
-            .iter()
-            .map(|(workload, doubts)| measurement.measure(workload, doubts))
-            .collect::<Result<_, _>>()?,
-        findings: allowed.report(findings),
-        skipped,
-        added_nodes,
-        ..CapacityResponse::default()
-    }
-    .with_settings_of(cluster))
+    let measured = workloads.iter().map(|(workload, doubts)| measurement.measure(workload, doubts));
+    let (workloads, findings) = (measured.collect::<Result<_, _>>()?, allowed.report(findings));
+    Ok(CapacityResponse { workloads, findings, skipped, added_nodes, ..Default::default() }.with_settings_of(cluster))
 }
 
 struct Measurement<'a> {
@@ -231,13 +223,8 @@ impl Filled<'_> {
 
     fn scale_up(&self, workload: &Workload, more: u32) -> Option<CapacityScaleUp> {
         let (cluster, log) = (self.branch.cluster(), &self.branch.scale_ups);
-        let account = Account {
-            cluster,
-            scaling: self.branch.scaling()?,
-            launches: &log.launches,
-            answers: &log.answers,
-            slots: &self.placed.settled.slots,
-        };
+        let (scaling, slots) = (self.branch.scaling()?, &self.placed.settled.slots);
+        let account = Account { cluster, scaling, launches: &log.launches, answers: &log.answers, slots };
         let pools = account.report(ScaleUpOutcome::Yes, 0).pools;
         let mut limited_by = self.limits(workload, false).ok()?;
         let is_open = if log.is_refused {

@@ -128,16 +128,10 @@ pub fn node_detail(context: Context<'_>, namespace: &str, name: &str) -> Result<
     let mut pods = Vec::from_iter(shown.map(|pod| (Arc::clone(pod), cluster.top_owner(pod))));
     pods.sort_by_key(|(pod, _)| pod.key());
     let (pools, resources) = (Pools::new(cluster.nodes()), cluster.nodes().node(slot).allocatable.iter());
-    Ok(NodeDetail {
-        summary: summary(cluster, slot),
-        pool: pools.all[pools.index_of(slot)].name.clone(),
-        resources: resources
-            .filter(|(_, total)| **total > 0)
-            .map(|(name, _)| (name.clone(), usage(cluster, slot, name)))
-            .collect(),
-        pods,
-        knows_pods: require_pods(cluster).is_none(),
-    })
+    let resources = resources.filter(|(_, total)| **total > 0);
+    let resources = resources.map(|(name, _)| (name.clone(), usage(cluster, slot, name))).collect();
+    let (summary, pool) = (summary(cluster, slot), pools.all[pools.index_of(slot)].name.clone());
+    Ok(NodeDetail { summary, pool, resources, pods, knows_pods: require_pods(cluster).is_none() })
 }
 
 fn usage(cluster: &Cluster, slot: Slot, resource: &str) -> Usage {

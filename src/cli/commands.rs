@@ -145,13 +145,9 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
     let backend = Backend::open(cluster, if args.all_namespaces { needs } else { needs.or_only(&own_namespace) })?;
     let is_named = cluster.namespace.is_some() && !args.all_namespaces;
     let namespace = if is_named || backend.has_only_own_pods() { own_namespace.clone() } else { String::new() };
-    let request = latest::AuditRequest {
-        namespace,
-        rules: cluster.wire_rules(),
-        allow: output.allowed_codes(),
-        ..Default::default()
-    }
-    .with_settings(cluster.settings()?);
+    let (rules, allow) = (cluster.wire_rules(), output.allowed_codes());
+    let request =
+        latest::AuditRequest { namespace, rules, allow, ..Default::default() }.with_settings(cluster.settings()?);
     let report = match backend.audit(request.clone()) {
         Err(error) if !args.all_namespaces && request.namespace.is_empty() && is_denied(&error) => {
             let report = backend.audit(latest::AuditRequest { namespace: own_namespace.clone(), ..request })?;
@@ -185,13 +181,8 @@ pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
 }
 
 fn submission(args: &InputArgs, namespace: String, output: &OutputArgs) -> anyhow::Result<CheckRequest> {
-    Ok(CheckRequest {
-        documents: documents(&args.files)?,
-        values: documents(&args.values)?,
-        allow: output.allowed_codes(),
-        namespace,
-        ..Default::default()
-    })
+    let (documents, values) = (documents(&args.files)?, documents(&args.values)?);
+    Ok(CheckRequest { documents, values, allow: output.allowed_codes(), namespace, ..Default::default() })
 }
 
 pub(super) fn files(command: &Command, cluster: &ClusterArgs) -> sarif::Files {

@@ -43,13 +43,8 @@ impl<'a> Chart<'a> {
     /// `None` without `--chart`.
     pub fn new(cluster: &ClusterArgs, args: &'a InputArgs, mut capabilities: Capabilities) -> Option<Self> {
         capabilities.kube_version = cluster.kube_version.clone().or(capabilities.kube_version);
-        Some(Self {
-            name: args.chart.as_ref()?,
-            args,
-            cluster: capabilities,
-            connection: None,
-            release: HelmRelease::Unknown,
-        })
+        let name = args.chart.as_ref()?;
+        Some(Self { name, args, cluster: capabilities, connection: None, release: HelmRelease::Unknown })
     }
 
     /// Lets helm read the release and answer `lookup`, if the cluster is a live one that it can be told of.

@@ -48,14 +48,11 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
         let mut victims = Vec::new();
         for (pod, slot) in preemptions.iter().flat_map(|one| one.victims.iter().map(|pod| (pod, one.slot))) {
             let departure = departures.get(&pod.key());
-            victims.push(Victim {
-                outcome: departure.map(|departure| fates::outcome(&departure.fate).into_str().to_owned()),
-                to_node: departure.and_then(|departure| departure.to()).map(|to| cluster.nodes().name(to).to_string()),
-                detail: departure
-                    .filter(|_| cluster.sight().shows(&pod.namespace))
-                    .and_then(|departure| fates::detail(cluster, departure)),
-                ..victim(cluster, pod, slot)
-            });
+            let outcome = departure.map(|departure| fates::outcome(&departure.fate).into_str().to_owned());
+            let to_node = departure.and_then(|departure| departure.to()).map(|to| cluster.nodes().name(to).to_string());
+            let shown = departure.filter(|_| cluster.sight().shows(&pod.namespace));
+            let detail = shown.and_then(|departure| fates::detail(cluster, departure));
+            victims.push(Victim { outcome, to_node, detail, ..victim(cluster, pod, slot) });
         }
         victims
     };
@@ -82,16 +79,12 @@ pub fn account(before: &Branch<'_>, after: Branch<'_>, placeable: u32) -> Result
 /// With the victims alone, and not their fates.
 pub fn summary(cluster: &Cluster, preemptions: &[&Preempted], placeable: u32) -> Preemption {
     let victims = preemptions.iter().flat_map(|one| one.victims.iter().map(|pod| victim(cluster, pod, one.slot)));
-    Preemption {
-        placeable,
-        node: preemptions.first().map(|first| cluster.nodes().name(first.slot).to_string()),
-        victims: victims.collect(),
-        later_victims: Vec::new(),
-        exact: preemptions.iter().all(|one| one.choice == Choice::Only)
-            && !is_doubtful(cluster, preemptions)
-            && cluster.field_revision(Kind::Pod) >= PODS_WITH_START_TIMES
-            && cluster.why_withheld(Kind::PodDisruptionBudget).is_none(),
-    }
+    let node = preemptions.first().map(|first| cluster.nodes().name(first.slot).to_string());
+    let exact = preemptions.iter().all(|one| one.choice == Choice::Only)
+        && !is_doubtful(cluster, preemptions)
+        && cluster.field_revision(Kind::Pod) >= PODS_WITH_START_TIMES
+        && cluster.why_withheld(Kind::PodDisruptionBudget).is_none();
+    Preemption { placeable, node, victims: victims.collect(), later_victims: Vec::new(), exact }
 }
 
 fn is_doubtful(cluster: &Cluster, preemptions: &[&Preempted]) -> bool {
@@ -103,13 +96,8 @@ fn victim(cluster: &Cluster, pod: &Pod, slot: Slot) -> Victim {
     if !cluster.sight().shows(&pod.namespace) {
         return Victim { node, ..Victim::default() };
     }
-    Victim {
-        namespace: pod.namespace.to_string(),
-        name: pod.name.to_string(),
-        made_for: pod.made_for().map(ToString::to_string),
-        node,
-        ..Victim::default()
-    }
+    let made_for = pod.made_for().map(ToString::to_string);
+    Victim { namespace: pod.namespace.to_string(), name: pod.name.to_string(), made_for, node, ..Victim::default() }
 }
 
 /// Gives each candidate in `among` the victims that the pod of `fit` would have there. `nodes` are all, or none.

@@ -36,12 +36,8 @@ pub fn read_group(identity: Identity<'_>, group: &PodGroup, namespace: &str) -> 
         let fault = remarks
             .first()
             .map(|fault| unread(format!("its pod template cannot be used: {}", group.as_written(&fault.message))));
-        return Ok(GroupWorkload {
-            workload,
-            faults: Vec::new(),
-            is_usable: fault.is_none(),
-            not_checked: fault.or_else(|| uncounted(group)),
-        });
+        let (is_usable, not_checked) = (fault.is_none(), fault.or_else(|| uncounted(group)));
+        return Ok(GroupWorkload { workload, faults: Vec::new(), is_usable, not_checked });
     };
     let labels = labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect();
     workload.is_partial = true;

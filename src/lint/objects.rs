@@ -94,16 +94,10 @@ fn removed_api(given: &Given, release: Release) -> Option<Problem> {
 fn name_fault(given: &Given) -> Option<Problem> {
     let name = given.key.name.as_str();
     // Roles and their bindings take nearly any name, and other API servers have rules of their own.
-    let has_own_rule = given.is_custom
-        || matches!(
-            given.group(),
-            "rbac.authorization.k8s.io"
-                | "apiregistration.k8s.io"
-                | "certificates.k8s.io"
-                | "networking.k8s.io"
-                | "policy"
-                | "storage.k8s.io"
-        ) && !matches!(&*given.kind, "Ingress" | "NetworkPolicy" | "StorageClass");
+    let lenient_groups = ["rbac.authorization", "apiregistration", "certificates", "networking", "storage"];
+    let is_lenient = given.group().strip_suffix(".k8s.io").is_some_and(|group| lenient_groups.contains(&group));
+    let is_strict = matches!(&*given.kind, "Ingress" | "NetworkPolicy" | "StorageClass");
+    let has_own_rule = given.is_custom || ((is_lenient || given.group() == "policy") && !is_strict);
     if name.is_empty() || has_own_rule {
         return None;
     }

@@ -20,14 +20,8 @@ pub fn doubt_unasked(before: &Cluster, after: &Cluster, submission: &mut Submiss
             continue;
         }
         let plural = given.plural();
-        let request = Request {
-            is_update: false,
-            group: given.group(),
-            resource: &plural,
-            namespace: &workload.namespace,
-            name: Some(&given.key.name),
-            labels: &labels,
-        };
+        let (group, namespace, name) = (given.group(), &workload.namespace, Some(given.key.name.as_str()));
+        let request = Request { is_update: false, group, resource: &plural, namespace, name, labels: &labels };
         let mut matches = Vec::new();
         for is_update in
             [false, true].into_iter().filter(|&is_update| given.exists.is_none_or(|exists| exists == is_update))

@@ -107,12 +107,8 @@ pub struct Toleration {
 
 impl Toleration {
     pub fn exists(key: &str, effect: Effect) -> Self {
-        Self {
-            key: key.to_owned(),
-            operator: TolerationOperator::Exists,
-            effect: TolerationEffect::Only(effect),
-            ..Self::default()
-        }
+        let effect = TolerationEffect::Only(effect);
+        Self { key: key.to_owned(), operator: TolerationOperator::Exists, effect, ..Self::default() }
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

@@ -21,13 +21,9 @@ pub struct Topology {
 impl Topology {
     pub fn new(nodes: &NodeIndex, key: &str) -> Self {
         let column = nodes.label(key);
-        Self {
-            key: key.into(),
-            labelled: column.map(|column| column.all().clone()).unwrap_or_default(),
-            domains: column
-                .filter(|column| column.value_count() < column.all().len())
-                .map(|column| Arc::clone(column.numbered())),
-        }
+        let labelled = column.map(|column| column.all().clone()).unwrap_or_default();
+        let shared = column.filter(|column| column.value_count() < column.all().len());
+        Self { key: key.into(), labelled, domains: shared.map(|column| Arc::clone(column.numbered())) }
     }
 
     pub fn key(&self) -> &str {

@@ -60,12 +60,8 @@ impl Web {
         let reports = Arc::new(Reports::new(Arc::clone(shared))?);
         let routes = grpc::routes(Arc::clone(shared), Arc::clone(&reports), health, runtime)?;
         let pages = Pages { shared: Arc::clone(shared), gate: Gate::new(Arc::clone(shared), routes, reviews), reports };
-        Ok(Self {
-            pages,
-            translators: Workers::new("json", cores().min(2), TRANSLATIONS_IN_FLIGHT, 10)?,
-            is_local,
-            web_addr: None,
-        })
+        let translators = Workers::new("json", cores().min(2), TRANSLATIONS_IN_FLIGHT, 10)?;
+        Ok(Self { pages, translators, is_local, web_addr: None })
     }
 
     /// For the port of `--grpc-addr`.

@@ -42,7 +42,7 @@ impl Change {
     }
 
     pub fn asks_budgets(&self) -> bool {
-        matches!(self, Self::Drain(options) if !options.disable_eviction)
+        matches!(self, Self::Drain(options) if !options.flags.disable_eviction)
     }
 }
 

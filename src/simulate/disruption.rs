@@ -159,12 +159,8 @@ impl Surveys {
             }
         }
         let statuses = budgets.into_iter().zip(covered);
-        Survey {
-            statuses: statuses
-                .map(|((name, budget), pods)| status(cluster, Key::new(namespace, name), budget, &pods))
-                .collect(),
-            covering,
-        }
+        let statuses = statuses.map(|((name, budget), pods)| status(cluster, Key::new(namespace, name), budget, &pods));
+        Survey { statuses: statuses.collect(), covering }
     }
 }
 

@@ -102,12 +102,8 @@ impl Session {
         };
         let made = made.await.map_err(|cause| Failure::Broken(format!("{cause:#}")));
         let expires = made.as_ref().ok().and_then(|(_, expires)| *expires);
-        Self {
-            is_refused: made.is_err().into(),
-            client: made.map(|(client, _)| client),
-            started: Instant::now(),
-            expires,
-        }
+        let is_refused = made.is_err().into();
+        Self { is_refused, client: made.map(|(client, _)| client), started: Instant::now(), expires }
     }
 
     fn is_spent(&self) -> bool {
@@ -140,12 +136,8 @@ impl Connection {
     /// Credentials are fetched with the first request.
     pub async fn open(access: Access) -> anyhow::Result<Self> {
         let config = access.config().await?;
-        Ok(Self {
-            access: Arc::new(access),
-            session: Arc::default(),
-            url: config.cluster_url.to_string(),
-            namespace: config.default_namespace,
-        })
+        let url = config.cluster_url.to_string();
+        Ok(Self { access: Arc::new(access), session: Arc::default(), url, namespace: config.default_namespace })
     }
 
     /// A token or a certificate may have been rotated on disk, so a new session reads the kubeconfig again.

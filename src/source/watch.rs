@@ -40,17 +40,8 @@ pub fn spawn(access: Access, rules: Rules, feed: Feed) -> anyhow::Result<Connect
     let (interner, shared) = (Arc::new(Interner::default()), connection.clone());
     let watchers = kinds(rules).iter().map(move |&kind| {
         let (connection, feed, interner) = (shared.clone(), feed.clone(), Arc::clone(&interner));
-        Watcher {
-            kind,
-            connection,
-            feed,
-            interner,
-            position: None,
-            is_behind: false,
-            failures: 0,
-            refusals: Refusals::default(),
-        }
-        .run()
+        let (position, is_behind, failures, refusals) = Default::default();
+        Watcher { kind, connection, feed, interner, position, is_behind, failures, refusals }.run()
     });
     vital::spawn("watch", move || {
         runtime.block_on(futures::future::join_all(watchers));

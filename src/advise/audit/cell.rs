@@ -144,12 +144,8 @@ fn fixes(
         // The node rules pass over its requests, but a fix's caution asks whether it uses a GPU.
         let fit = branch.fit(Arc::new(Pod { demand: Arc::clone(&next.demand), ..steered(next, steering) }));
         let feasible = fit.feasible().intersection(slots);
-        Some(Evaluation {
-            cluster: branch.cluster().clone(),
-            placeable: (!feasible.is_empty()).into(),
-            feasible,
-            next: fit,
-        })
+        let placeable = (!feasible.is_empty()).into();
+        Some(Evaluation { cluster: branch.cluster().clone(), placeable, feasible, next: fit })
     };
     let Some(now) = evaluate(&object, None).filter(|now| now.placeable == 0) else { return Ok(Vec::new()) };
     let subject = Subject {

@@ -76,20 +76,9 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     }
     findings.extend(scheduler::assumptions(&cluster));
     findings.sort_by_key(|finding| finding.severity);
-    Ok(AuditResponse {
-        findings: allowed.report(findings),
-        pools: columns,
-        grid,
-        not_checked: reports::not_checked(
-            not_checked::of_cluster(&cluster)
-                .into_iter()
-                .chain(missing_pods)
-                .chain(scale_up::unread_pools(&cluster))
-                .collect(),
-        ),
-        ..AuditResponse::default()
-    }
-    .with_settings_of(&cluster))
+    let gaps = [not_checked::of_cluster(&cluster), Vec::from_iter(missing_pods), scale_up::unread_pools(&cluster)];
+    let (findings, not_checked) = (allowed.report(findings), reports::not_checked(gaps.concat()));
+    Ok(AuditResponse { findings, pools: columns, grid, not_checked, ..Default::default() }.with_settings_of(&cluster))
 }
 
 /// `growing` are the columns whose pools could bring it a node.
@@ -104,11 +93,6 @@ fn row(pools: &Pools, columns: usize, audited: &AuditedWorkload<'_>, growing: &[
         cells[column as usize] = 'c';
     }
     let cells = cells.into_iter().collect();
-    GridRow {
-        kind: owner.kind.to_string(),
-        namespace: namespace.to_string(),
-        name: owner.name.to_string(),
-        cells,
-        after_scale_up,
-    }
+    let [kind, namespace, name] = [&owner.kind, namespace, &owner.name].map(ToString::to_string);
+    GridRow { kind, namespace, name, cells, after_scale_up }
 }

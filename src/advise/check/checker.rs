@@ -51,12 +51,9 @@ impl<'a> Branches<'a> {
     }
 
     pub fn fork(&self) -> Self {
-        Self {
-            branch: self.branch.fork(),
-            earlier: self.earlier.clone(),
-            with_preemption: self.with_preemption.as_ref().map(Branch::fork),
-            scaled: self.scaled.as_ref().map(Branch::fork),
-        }
+        let [with_preemption, scaled] =
+            [&self.with_preemption, &self.scaled].map(|branch| branch.as_ref().map(Branch::fork));
+        Self { branch: self.branch.fork(), earlier: self.earlier.clone(), with_preemption, scaled }
     }
 
     /// A fork on which autoscalers act, if any pool is known.
@@ -232,12 +229,8 @@ impl Checker<'_> {
             // A replica may have a node that the first has not: its own disk's, or one beside a workload of the input.
             let mut feasible = first.fit.feasible();
             feasible.extend(placed.settled.slots.iter().copied());
-            Some(Evaluation {
-                cluster: branch.cluster().clone(),
-                feasible,
-                placeable: placed.placeable(),
-                next: placed.next,
-            })
+            let placeable = placed.placeable();
+            Some(Evaluation { cluster: branch.cluster().clone(), feasible, placeable, next: placed.next })
         };
         let subject = Subject {
             object: entry.tree.to_json(),

@@ -86,15 +86,9 @@ pub fn check_packed(context: Context<'_>, mut request: CheckRequest) -> Result<P
         .filter(|entry| entry.workload.kind == WorkloadKind::DaemonSet)
         .map(|entry| entry.workload.clone())
         .collect();
-    let checker = Checker {
-        base: &base,
-        pools: &Pools::new(cluster.nodes()),
-        autoscaler: &Autoscaler::new(context.cluster),
-        scaling: &Scaling::new(cluster, &daemon_sets),
-        added: &added,
-        values: &values,
-        detail,
-    };
+    let (pools, autoscaler) = (&Pools::new(cluster.nodes()), &Autoscaler::new(context.cluster));
+    let scaling = &Scaling::new(cluster, &daemon_sets);
+    let checker = Checker { base: &base, pools, autoscaler, scaling, added: &added, values: &values, detail };
     let checked =
         Installation { entries: &submission.entries, is_upgrade, checker, early_base: &early_base }.check()?;
     for (entry, remarks) in submission.entries.iter().zip(checked.remarks.into_values()) {
@@ -104,17 +98,10 @@ pub fn check_packed(context: Context<'_>, mut request: CheckRequest) -> Result<P
     findings.extend(values.unrendered(cluster.nodes(), &submission.entries));
     findings.extend(assumptions::findings(cluster, &submission.entries));
     findings.extend(submission.skipped_custom_resources());
-    checked.packed.with(
-        &CheckResponse {
-            findings: allowed.report(findings),
-            skipped: submission.skipped,
-            is_upgrade,
-            updates: checked.updates.into_values().collect(),
-            dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
-            ..CheckResponse::default()
-        }
-        .with_settings_of(cluster),
-    )
+    let (findings, updates) = (allowed.report(findings), checked.updates.into_values().collect());
+    let (skipped, dry_run) = (submission.skipped, Some(Session::report(session)));
+    let rest = CheckResponse { findings, skipped, is_upgrade, updates, dry_run, ..Default::default() };
+    checked.packed.with(&rest.with_settings_of(cluster))
 }
 
 /// Whether checking `request` would look at any volume or storage class.

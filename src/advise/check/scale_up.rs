@@ -141,14 +141,8 @@ impl<'a> Scaled<'a> {
             let placed = place(branch, &entry.read_again(&Tree::from_json(object))?).ok()?;
             Some(placed.placeable())
         };
-        let refused = Refused {
-            before,
-            after,
-            next: &placed.next,
-            answers: &log.answers,
-            placeable: placed.placeable(),
-            place: &placeable,
-        };
+        let (next, answers) = (&placed.next, &log.answers);
+        let refused = Refused { before, after, next, answers, placeable: placed.placeable(), place: &placeable };
         if log.is_refused { scale_up_fixes(subject, &refused) } else { Vec::new() }
     }
 

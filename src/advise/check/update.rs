@@ -88,15 +88,9 @@ impl Growth {
 fn report(update: &Update<'_>, end: &UpdateEnd, others: &[UpdateEnd]) -> UpdateReport {
     let workload = update.workload();
     let agrees = |other: &UpdateEnd| other.is_sure && (other.status, other.running) == (end.status, end.running);
-    UpdateReport {
-        kind: workload.kind.as_ref().to_owned(),
-        namespace: workload.namespace.to_string(),
-        name: workload.name.to_string(),
-        stalls: end.stuck.is_some(),
-        running: end.running,
-        outdated: end.status.outdated,
-        exact: end.is_sure && others.iter().all(agrees),
-    }
+    let [kind, namespace, name] = [workload.kind.as_ref(), &workload.namespace, &workload.name].map(str::to_owned);
+    let (stalls, exact) = (end.stuck.is_some(), end.is_sure && others.iter().all(agrees));
+    UpdateReport { kind, namespace, name, stalls, running: end.running, outdated: end.status.outdated, exact }
 }
 
 /// An error if this input starts the update, and it is likely to stall.

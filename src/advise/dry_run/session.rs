@@ -97,7 +97,11 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub fn report(&self) -> latest::DryRun {
+    pub fn report(opened: Result<Self, latest::DryRun>) -> latest::DryRun {
+        opened.map_or_else(|unasked| unasked, |session| session.summary())
+    }
+
+    fn summary(&self) -> latest::DryRun {
         let mut gaps = Vec::new();
         if !self.forbidden.is_empty() {
             gaps.push(format!("you may not {}", listing(&self.forbidden, 4)));
@@ -110,12 +114,8 @@ impl<'a> Session<'a> {
         if !asked && gaps.is_empty() {
             gaps.push("there was nothing to ask about".to_owned());
         }
-        latest::DryRun {
-            asked,
-            reason: (!gaps.is_empty()).then(|| gaps.join("; ")),
-            objects: self.objects_asked,
-            pods: self.pods_asked,
-        }
+        let reason = (!gaps.is_empty()).then(|| gaps.join("; "));
+        latest::DryRun { asked, reason, objects: self.objects_asked, pods: self.pods_asked }
     }
 }
 

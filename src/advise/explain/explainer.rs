@@ -56,14 +56,10 @@ impl Explainer<'_> {
         }
         let verdict = if finding.is_some() { Verdict::Invalid } else { Verdict::Unknown };
         findings.extend(finding);
-        Ok(WorkloadReport {
-            kind: unmade.workload.kind.to_string(),
-            namespace: unmade.namespace.to_string(),
-            name: unmade.workload.name.to_string(),
-            verdict: verdict.into_str().to_owned(),
-            replicas: unmade.missing,
-            ..report
-        })
+        let [kind, namespace, name] =
+            [&unmade.workload.kind, &unmade.namespace, &unmade.workload.name].map(ToString::to_string);
+        let verdict = verdict.into_str().to_owned();
+        Ok(WorkloadReport { kind, namespace, name, verdict, replicas: unmade.missing, ..report })
     }
 
     fn pending(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
@@ -104,12 +100,8 @@ impl Explainer<'_> {
             report.preemption = account.report;
             Verdict::Unschedulable
         };
-        Ok(WorkloadReport {
-            verdict: verdict.into_str().to_owned(),
-            placeable: now.placeable,
-            not_checked: reports::not_checked(not_checked),
-            ..report
-        })
+        let not_checked = reports::not_checked(not_checked);
+        Ok(WorkloadReport { verdict: verdict.into_str().to_owned(), placeable: now.placeable, not_checked, ..report })
     }
 
     fn score_gaps(&self, pod: &Pod) -> Vec<NotChecked> {
@@ -265,10 +257,6 @@ fn lacks_only_claimed_devices(cluster: &Cluster, fit: &Fit, slot: Slot) -> bool 
 
 fn trial(branch: &Branch<'_>, pod: Arc<Pod>) -> Evaluation {
     let next = branch.fork().fit(pod);
-    Evaluation {
-        cluster: branch.cluster().clone(),
-        feasible: next.feasible(),
-        placeable: next.would_bind().into(),
-        next,
-    }
+    let (feasible, placeable) = (next.feasible(), next.would_bind().into());
+    Evaluation { cluster: branch.cluster().clone(), feasible, placeable, next }
 }

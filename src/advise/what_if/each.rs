@@ -56,16 +56,11 @@ pub fn each(
     let (mut findings, mut told) = (scheduler::assumptions(cluster), BTreeSet::new());
     let general = judged.iter_mut().flat_map(|judged| std::mem::take(&mut judged.general));
     findings.extend(general.filter(|finding| told.insert(finding.message.clone())));
-    Ok(EachResponse {
-        causes: causes(&judged),
-        cases: judged.into_iter().map(|judged| judged.case).collect(),
-        findings: allowed.report(findings),
-        not_checked: reports::not_checked(require_pods(cluster).into_iter().collect()),
-        accepts_scale_up: request.accept_scale_up,
-        added_nodes,
-        ..EachResponse::default()
-    }
-    .with_settings_of(cluster))
+    let (causes, cases) = (causes(&judged), judged.into_iter().map(|judged| judged.case).collect());
+    let (findings, not_checked) =
+        (allowed.report(findings), reports::not_checked(Vec::from_iter(require_pods(cluster))));
+    let response = EachResponse { causes, cases, findings, not_checked, added_nodes, ..Default::default() };
+    Ok(EachResponse { accepts_scale_up: request.accept_scale_up, ..response }.with_settings_of(cluster))
 }
 
 /// The nodes of each case, by its name.

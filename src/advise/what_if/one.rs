@@ -39,13 +39,8 @@ pub fn what_if(context: Context<'_>, mut request: WhatIfRequest) -> Result<WhatI
     let (response, mut findings) =
         Simulators::new(&before, scaling.as_ref(), request.accept_scale_up).answer(&slots, change, notices)?;
     findings.extend(scheduler::assumptions(before.cluster()));
-    Ok(WhatIfResponse {
-        findings: allowed.report(findings),
-        added_nodes,
-        dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
-        ..response
-    }
-    .with_settings_of(before.cluster()))
+    let (findings, dry_run) = (allowed.report(findings), Some(Session::report(session)));
+    Ok(WhatIfResponse { findings, added_nodes, dry_run, ..response }.with_settings_of(before.cluster()))
 }
 
 /// The controllers whose pods `change` evicts, each with the answer for its next pod.

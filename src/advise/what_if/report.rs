@@ -91,12 +91,8 @@ fn with_nodes_of<'a>(before: &Branch<'a>, nodes: &NodeIndex) -> Option<Branch<'a
 }
 
 fn affected(pod: &Pod, node: Option<&Name>, reason: impl Into<String>) -> AffectedPod {
-    AffectedPod {
-        namespace: pod.namespace.to_string(),
-        name: pod.name.to_string(),
-        node: node.map(Name::to_string).unwrap_or_default(),
-        reason: reason.into(),
-    }
+    let node = node.map(Name::to_string).unwrap_or_default();
+    AffectedPod { namespace: pod.namespace.to_string(), name: pod.name.to_string(), node, reason: reason.into() }
 }
 
 /// By time and name. Adds to `shifts` what they cost each workload.

@@ -52,12 +52,10 @@ impl Probe {
             required_during_scheduling_ignored_during_execution: self.only.as_ref().map(named),
             preferred_during_scheduling_ignored_during_execution: self.preferred.iter().map(preferred).collect(),
         };
-        latest::Pod {
-            tolerations: Vec::from_iter(
-                self.is_tolerant.then(|| latest::Toleration { operator: "Exists".to_owned(), ..Default::default() }),
-            ),
-            affinity: Some(latest::Affinity { node_affinity: Some(node_affinity) }),
-            ..Default::default()
-        }
+        let tolerations = Vec::from_iter(
+            self.is_tolerant.then(|| latest::Toleration { operator: "Exists".to_owned(), ..Default::default() }),
+        );
+        let affinity = Some(latest::Affinity { node_affinity: Some(node_affinity) });
+        latest::Pod { tolerations, affinity, ..Default::default() }
     }
 }

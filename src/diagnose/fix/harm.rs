@@ -90,19 +90,11 @@ impl Untouchable {
         let is_added = |(key, value): &&(String, String)| {
             injected.adds_selector(key) || admit::source_of_selector(cluster, pod, key, value).is_some()
         };
-        Self {
-            keeps_all_labels: pod.owner.is_some() && selector.is_none(),
-            selector,
-            node_selector_keys: pod
-                .steering()
-                .node_selector
-                .iter()
-                .filter(is_added)
-                .map(|(key, _)| key.clone())
-                .collect(),
-            node_affinity: injected.adds_node_affinity(),
-            pin: pod.is_daemon(),
-        }
+        let added = pod.steering().node_selector.iter().filter(is_added);
+        let node_selector_keys = added.map(|(key, _)| key.clone()).collect();
+        let (keeps_all_labels, node_affinity) =
+            (pod.owner.is_some() && selector.is_none(), injected.adds_node_affinity());
+        Self { keeps_all_labels, selector, node_selector_keys, node_affinity, pin: pod.is_daemon() }
     }
 
     pub(super) fn has_label(&self, key: &str) -> bool {

@@ -65,12 +65,8 @@ fn patches(subject: &Subject<'_>, now: &Evaluation, misses: &[Miss]) -> Vec<(Ris
         if found.iter().any(is_outdone) {
             continue;
         }
-        let fix = Fix {
-            feasible_nodes: trial.feasible.len() as u32,
-            placeable: trial.placeable,
-            opens: opened.iter().map(ToString::to_string).collect(),
-            ..subject.fix(&draft, draft.summary())
-        };
+        let (feasible_nodes, opens) = (trial.feasible.len() as u32, opened.iter().map(ToString::to_string).collect());
+        let fix = Fix { feasible_nodes, placeable: trial.placeable, opens, ..subject.fix(&draft, draft.summary()) };
         found.push((worst, opened, fix));
     }
     found.into_iter().map(|(risk, _, fix)| (risk, fix)).collect()

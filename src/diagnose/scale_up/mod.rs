@@ -163,16 +163,9 @@ fn merged(entries: Vec<ScaleUpPool>) -> Vec<ScaleUpPool> {
 fn new_nodes(node: &Node) -> NewNodes {
     let mut labels = node.labels.clone();
     labels.remove(HOSTNAME);
-    NewNodes {
-        count: 1,
-        labels,
-        taints: node.taints.iter().map(ToString::to_string).collect(),
-        allocatable: node
-            .allocatable
-            .iter()
-            .map(|(name, amount)| (name.to_string(), format_amount(name, *amount)))
-            .collect(),
-    }
+    let taints = node.taints.iter().map(ToString::to_string).collect();
+    let amounts = node.allocatable.iter().map(|(name, amount)| (name.to_string(), format_amount(name, *amount)));
+    NewNodes { count: 1, labels, taints, allocatable: amounts.collect() }
 }
 
 fn assumption(assumption: Assumption) -> &'static str {

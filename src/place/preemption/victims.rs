@@ -70,16 +70,8 @@ pub(super) struct Evaluation<'c, 'a> {
 impl<'c, 'a> Evaluation<'c, 'a> {
     pub fn new(cluster: &'c Cluster, fit: &'a Fit, allowed: Allowed<'a>) -> Self {
         let has_budgets = cluster.catalog().of_kind(Kind::PodDisruptionBudget).next().is_some();
-        Self {
-            cluster,
-            fit,
-            scratch: None,
-            allowed,
-            has_budgets,
-            budgets: HashMap::default(),
-            lower: Vec::new(),
-            visited: 0,
-        }
+        let (budgets, lower) = Default::default();
+        Self { cluster, fit, scratch: None, allowed, has_budgets, budgets, lower, visited: 0 }
     }
 
     /// `slot` refuses the pod. Only pods that `may_go` are evicted.

@@ -113,13 +113,9 @@ impl Scoring {
             let leads =
                 self.by_plugin.iter().map(|(plugin, scores)| (*plugin, scores[own].saturating_sub(scores[rival])));
             let by = leads.rev().max_by_key(|(_, lead)| *lead).filter(|_| self.totals[own] >= self.totals[rival])?;
-            Some(Outvoted {
-                node: slot,
-                rival: self.slots[rival],
-                preference: (preference, liking[rival] - liking[own]),
-                by,
-                totals: [self.totals[own], self.totals[rival]],
-            })
+            let (preference, totals) =
+                ((preference, liking[rival] - liking[own]), [self.totals[own], self.totals[rival]]);
+            Some(Outvoted { node: slot, rival: self.slots[rival], preference, by, totals })
         })
     }
 }

@@ -227,12 +227,8 @@ impl Turn<'_, '_> {
             first += length;
             let new = self.new_pod(revision, indexes[0]);
             let requests = indexes.iter().zip(groups).map(|(&index, &group)| self.request(index, group)).collect();
-            let batch = Batch {
-                nodes: self.nodes(),
-                starts_in_order: workload.starts_in_order,
-                peers,
-                ..Batch::new(new, requests)
-            };
+            let nodes = self.nodes();
+            let batch = Batch { nodes, starts_in_order: workload.starts_in_order, peers, ..Batch::new(new, requests) };
             let preemptions = self.branch.preemption.log.done.len();
             let started = start(self.branch, batch)?;
             let is_held_up = workload.starts_in_order && started.slots().count() < length;

@@ -49,16 +49,12 @@ impl StatefulSet {
         let workload = &latest.workload;
         let replicas = workload.replicas.unwrap_or(1);
         let given = workload.rolling_update.as_ref().and_then(|update| update.max_unavailable);
-        Self {
-            replicas,
-            max_unavailable: heeds_max_unavailable
-                .then(|| given.unwrap_or(Amount::Count(1)).rounded_down(replicas).max(1)),
-            replaces_broken_pods_first: !workload.starts_in_order
-                && cluster.release().has(Feature::MaxUnavailableStatefulSet),
-            vacant: (0..replicas).collect(),
-            latest,
-            previous,
-        }
+        let max_unavailable =
+            heeds_max_unavailable.then(|| given.unwrap_or(Amount::Count(1)).rounded_down(replicas).max(1));
+        let replaces_broken_pods_first =
+            !workload.starts_in_order && cluster.release().has(Feature::MaxUnavailableStatefulSet);
+        let vacant = (0..replicas).collect();
+        Self { replicas, max_unavailable, replaces_broken_pods_first, vacant, latest, previous }
     }
 
     /// The lowest index that an update reaches. `None` for `OnDelete`.

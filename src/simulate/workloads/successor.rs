@@ -60,12 +60,8 @@ pub fn of(branch: &Branch<'_>, pod: &Pod) -> Successor {
         Source::Latest => {
             let injected = Injected::of(cluster, pod);
             let revision = workload.revision.as_deref().or(pod.revision()).unwrap_or(Replica::FIRST.revision);
-            let replica = Replica {
-                index: index_of(workload, pod),
-                revision,
-                injected: injected.as_ref(),
-                predecessor: Some(pod),
-            };
+            let index = index_of(workload, pod);
+            let replica = Replica { index, revision, injected: injected.as_ref(), predecessor: Some(pod) };
             let mut new = branch.create_pod(workload, replica);
             if !new.refusals.is_empty() {
                 return Successor::Refused(new.refusals.remove(0).problem);

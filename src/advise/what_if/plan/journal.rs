@@ -90,13 +90,9 @@ impl<'a> Journal<'a> {
             "ok"
         };
         (report.nodes, report.findings) = (played.nodes, self.allowed.report(findings));
-        let step = PlanStep {
-            line: step.line,
-            command: step.command.clone(),
-            status: status.to_owned(),
-            exact: true,
-            report: Some(report),
-        };
+        let status = status.to_owned();
+        let step =
+            PlanStep { line: step.line, command: step.command.clone(), status, exact: true, report: Some(report) };
         self.held.add_message(&step)?;
         self.steps.push(step);
         Ok(())

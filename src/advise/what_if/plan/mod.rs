@@ -86,12 +86,7 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
         findings
             .push(Code::Assumed.about("", format!("the runbook names {named}, which was taken to be this cluster")));
     }
-    Ok(PlanResponse {
-        findings: allowed.report(findings),
-        accepts_scale_up: request.accept_scale_up,
-        added_nodes,
-        dry_run: Some(session.map_or_else(|unasked| unasked, |session| session.report())),
-        ..response
-    }
-    .with_settings_of(cluster))
+    let (findings, dry_run) = (allowed.report(findings), Some(Session::report(session)));
+    let accepts_scale_up = request.accept_scale_up;
+    Ok(PlanResponse { findings, accepts_scale_up, added_nodes, dry_run, ..response }.with_settings_of(cluster))
 }

@@ -75,30 +75,17 @@ pub(super) fn summary(
     findings.sort_by_key(|finding| (finding.severity, finding.location.as_ref().map(|place| place.line)));
     let moved_again = Vec::from_iter(moves.into_values().filter(|pod| pod.lines.len() > 1));
     findings.extend(moves_twice(player, &moved_again));
-    let response = PlanResponse {
-        first_problem_line: steps
-            .iter()
-            .find(|step| matches!(step.status.as_str(), "blocked" | "strands"))
-            .map(|step| step.line),
-        ends_well: ending.is_well(),
-        exact: is_exact,
-        steps,
-        workloads,
-        moved_again,
-        not_checked: reports::not_checked(not_checked),
-        ..PlanResponse::default()
-    };
+    let first_problem = steps.iter().find(|step| matches!(step.status.as_str(), "blocked" | "strands"));
+    let (first_problem_line, not_checked) = (first_problem.map(|step| step.line), reports::not_checked(not_checked));
+    let response =
+        PlanResponse { first_problem_line, steps, workloads, moved_again, not_checked, ..Default::default() };
+    let response = PlanResponse { ends_well: ending.is_well(), exact: is_exact, ..response };
     (response, findings)
 }
 
 fn skipped(step: &Step) -> PlanStep {
-    PlanStep {
-        line: step.line,
-        command: step.command.clone(),
-        status: "skipped".to_owned(),
-        exact: false,
-        report: Some(WhatIfResponse::default()),
-    }
+    let report = Some(WhatIfResponse::default());
+    PlanStep { line: step.line, command: step.command.clone(), status: "skipped".to_owned(), exact: false, report }
 }
 
 fn place(player: Player<'_>, step: &Step) -> Location {

@@ -37,14 +37,8 @@ impl<'a> Request<'a> {
         known.node_pools.first()?;
         let mut taints = known.node_pools.iter().flat_map(|pool| &pool.spec.taints);
         let attempts = wants::attempts(pod, taints.any(|taint| taint.effect == Effect::PreferNoSchedule));
-        Some(Self {
-            known,
-            scaling,
-            pod,
-            attempts,
-            ties: volumes::ties(cluster, pod),
-            groups: topology::groups(cluster, known, fit),
-        })
+        let (ties, groups) = (volumes::ties(cluster, pod), topology::groups(cluster, known, fit));
+        Some(Self { known, scaling, pod, attempts, ties, groups })
     }
 
     fn trial(&self, attempt: usize, pool: usize) -> Evaluation<'_> {

@@ -77,16 +77,8 @@ impl Builder<'_> {
                 }
             }
         }
-        Group {
-            rule,
-            key,
-            counts,
-            total: 0,
-            max_skew: 1,
-            min_domains: 0,
-            selects_itself: false,
-            strength: Strength::Required,
-        }
+        let strength = Strength::Required;
+        Group { rule, key, counts, total: 0, max_skew: 1, min_domains: 0, selects_itself: false, strength }
     }
 
     fn spread(&self, constraint: &SpreadConstraint, strength: Strength) -> Group {
