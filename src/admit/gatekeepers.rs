@@ -237,7 +237,7 @@ impl<'a> Gatekeepers<'a> {
         let has_precedent = || !is_inconclusive && self.was_admitted();
         let mut unasked = self.interceptors().to_vec();
         if !unasked.is_empty() && has_precedent() {
-            // One that is newer than the pods has never seen their template.
+            // A webhook or policy that is newer than the pods has never seen their template.
             let admitted = self.precedent().and_then(|pod| pod.created);
             unasked.retain(|found| admitted.is_some() && found.since > admitted);
         }

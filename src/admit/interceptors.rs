@@ -52,7 +52,7 @@ pub struct Match<'c> {
     pub parameter_name: Option<&'c Name>,
 }
 
-/// Those that could refuse or change the object. A `matchCondition` is taken to hold.
+/// The webhooks and policies that could refuse or change the object. A `matchCondition` is taken to hold.
 pub fn matching<'c>(cluster: &'c Cluster, request: Request<'_>) -> Vec<Match<'c>> {
     let (catalog, mut found) = (cluster.catalog(), Vec::new());
     let mut add_webhooks = |webhooks: &'c [Interceptor], mutates: bool| {

@@ -29,10 +29,8 @@ pub(super) fn apply_defaults(cluster: &Cluster, namespace: &str, spec: &mut PodS
     for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
         let own = &mut container.resources;
         let disagree = |side: fn(&Resources) -> &ResourceList| {
-            let mut offers = ranges
-                .iter()
-                .flat_map(|(_, range)| side(&range.defaults))
-                .filter(|(name, _)| !side(own).contains_key(*name));
+            let defaults = ranges.iter().flat_map(|(_, range)| side(&range.defaults));
+            let mut offers = defaults.filter(|(name, _)| !side(own).contains_key(*name));
             offers.any(|(name, amount)| {
                 ranges.iter().any(|(_, other)| side(&other.defaults).get(name).is_some_and(|theirs| theirs != amount))
             })

@@ -67,10 +67,9 @@ pub fn admit(cluster: &Cluster, workload: &Workload, replica: Replica<'_>) -> Ad
     // The API server takes a template with these faults, and refuses each pod made from it.
     let repeats =
         if workload.kind == WorkloadKind::Pod { Vec::new() } else { validate::merged_label_keys(&spec, &labels) };
-    repeats
-        .into_iter()
-        .chain(validate::pod_level(&spec))
-        .for_each(|problem| review.refuse(problem.field, problem.message));
+    for problem in repeats.into_iter().chain(validate::pod_level(&spec)) {
+        review.refuse(problem.field, problem.message);
+    }
     Gatekeepers::new(cluster, workload, &spec, &labels, replica.predecessor).review(&mut review);
     // A workload of the cluster has had pods admitted, so a default PriorityClass that they need does exist.
     review.refusals.retain(|refusal| workload.is_submitted || refusal.ground != Ground::NoClassInFiles);

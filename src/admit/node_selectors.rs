@@ -39,10 +39,9 @@ pub(super) fn merge(steering: &mut Steering, labels: &Labels, source: impl Fn() 
 pub fn source_of_selector(cluster: &Cluster, pod: &Pod, key: &str, value: &str) -> Option<String> {
     let has_it = |labels: &Labels| labels.get(key).is_some_and(|held| held == value);
     let namespace = cluster.catalog().get::<Namespace>("", &pod.namespace);
-    let mut annotations = namespace
-        .into_iter()
-        .flat_map(|namespace| [&namespace.node_selector, &namespace.project_node_selector])
-        .flatten();
+    let namespaces = namespace.into_iter();
+    let mut annotations =
+        namespaces.flat_map(|namespace| [&namespace.node_selector, &namespace.project_node_selector]).flatten();
     if let Some(annotation) = annotations.find(|annotation| annotation.value.as_ref().is_some_and(has_it)) {
         return Some(format!("the annotation {} of namespace {}", annotation.key, pod.namespace));
     } else if let Some((default, source)) = of_namespace(cluster, &pod.namespace)

@@ -72,10 +72,9 @@ fn note_unknown_plugins(cluster: &Cluster, namespace: Option<&Namespace>, review
     let Some(plugins) = cluster.plugins() else {
         // Nobody writes such an annotation for a plugin that is off.
         let Some(own) = namespace else { return };
-        let selectors = own
-            .node_selector
-            .iter()
-            .filter(|annotation| annotation.value.as_ref().is_none_or(|labels| !labels.is_empty()));
+        let annotations = own.node_selector.iter();
+        let selectors =
+            annotations.filter(|annotation| annotation.value.as_ref().is_none_or(|labels| !labels.is_empty()));
         let tolerations = own.default_tolerations.iter().chain(&own.allowed_tolerations);
         let keys = selectors
             .map(|annotation| (Rule::PodNodeSelector, annotation.key))

@@ -102,7 +102,7 @@ impl<'a> Measurement<'a> {
         Ok(Filled { branch, placed })
     }
 
-    /// One more than the nodes have room for, whatever else stops them.
+    /// One replica more than the nodes have room for, whatever else stops them.
     fn too_many(&self, workload: &Workload, deployed: &Deployed) -> u32 {
         let mut branch = self.base.without_pods_of(workload);
         let fit = branch.fit(deployed.create_pod(self.base, workload, 0).pod);
@@ -171,7 +171,7 @@ impl<'a> Measurement<'a> {
         })
     }
 
-    /// Those that take the most come first.
+    /// The pools that take the most replicas come first.
     fn by_pool(&self, Filled { branch, placed }: &Filled<'_>, deployed: &Deployed) -> Vec<CapacityPool> {
         let (cluster, mut gains) = (branch.cluster(), BTreeMap::<usize, i64>::new());
         let now = placed.rollout.members().filter(|member| member.is_running()).map(|member| (member.slot, 1));

@@ -31,7 +31,7 @@ pub struct PoolSummary {
     pub name: String,
     /// By name.
     pub nodes: Vec<NodeSummary>,
-    /// Each that is not for a passing condition, with how many of the nodes have it.
+    /// Each taint that is not for a passing condition, with how many of the nodes have it.
     pub taints: Vec<(String, usize)>,
     /// What its autoscaler could do, and whether it can bring a node now.
     pub growth: Vec<(bool, String)>,
@@ -68,7 +68,7 @@ pub struct NodeDetail {
     pub summary: NodeSummary,
     pub pool: String,
     pub resources: Vec<(Name, Usage)>,
-    /// Those that the caller may know of, each with its workload.
+    /// The pods that the caller may know of, each with its workload.
     pub pods: Vec<(Arc<Pod>, Owner)>,
     pub knows_pods: bool,
 }

@@ -106,7 +106,7 @@ impl ClusterArgs {
         }
     }
 
-    /// One for the whole command, so that a credential plugin runs once.
+    /// One connection for the whole command, so that a credential plugin runs once.
     fn connection(&self) -> anyhow::Result<&Connection> {
         if let Some(connection) = self.connection.get() {
             return Ok(connection);
@@ -173,7 +173,7 @@ pub(super) struct Needs {
     rules: Rules,
     /// A live cluster is not asked for these.
     unused: &'static [Kind],
-    /// Those that will do where the whole cluster may not be listed.
+    /// The namespaces that will do where the whole cluster may not be listed.
     namespaces: Vec<Name>,
     /// It applies objects, whose kinds the cluster may not serve.
     needs_apis: bool,

@@ -81,10 +81,8 @@ fn check_chart(backend: &Backend<'_>, chart: &Chart<'_>, request: CheckRequest) 
 
 pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) -> anyhow::Result<bool> {
     let namespace = cluster.namespace.clone().unwrap_or_else(|| crate::kinds::DEFAULT_NAMESPACE.to_owned());
-    let mut request = CheckRequest {
-        kube_version: cluster.kube_version.clone().unwrap_or_default(),
-        ..submission(&args, namespace, output)?
-    };
+    let kube_version = cluster.kube_version.clone().unwrap_or_default();
+    let mut request = CheckRequest { kube_version, ..submission(&args, namespace, output)? };
     if let Some(chart) = Chart::new(cluster, &args, Capabilities::default()) {
         request = chart.add_to(request, false)?;
     }

@@ -29,7 +29,7 @@ enum HelmRelease {
 }
 
 struct Deployed {
-    /// Those that an upgrade would take from it, as JSON.
+    /// The values that an upgrade would take from the release, as JSON.
     values: Option<String>,
     manifest: String,
     is_server_side: bool,

@@ -31,10 +31,9 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
             ..Finding::default()
         }
     };
-    let unsettled = report
-        .workloads
-        .iter()
-        .filter(|workload| !matches!(Verdict::of(workload), Some(Verdict::Fits | Verdict::Invalid)));
+    let is_settled =
+        |workload: &WorkloadReport| matches!(Verdict::of(workload), Some(Verdict::Fits | Verdict::Invalid));
+    let unsettled = report.workloads.iter().filter(|workload| !is_settled(workload));
     unsettled.map(finding).chain(report.findings.iter().cloned()).collect()
 }
 

@@ -116,7 +116,7 @@ fn plan(
     Ok(output.passes_plan(&report))
 }
 
-/// Each under the name that the runbook has for it. A path is from the current folder, as it would be for the shell, or
+/// Each file under its name in the runbook. A path is from the current folder, as it would be for the shell, or
 /// else from the runbook's.
 fn applied_files(runbook: &Input, parsed: &advise::Runbook, folder: &Path) -> anyhow::Result<Vec<Document>> {
     let (mut documents, mut seen) = (Vec::new(), BTreeSet::new());

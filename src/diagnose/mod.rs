@@ -22,7 +22,7 @@ mod verdict;
 
 pub use autoscaler::Autoscaler;
 pub use describe::Describer;
-pub use doubts::{doubt_entry, doubt_message, require_pods};
+pub use doubts::{doubt_entry, require_pods};
 pub use findings::{Allowed, Code, Finding, Location, Remark, Severity};
 pub use misses::{Miss, misses, nearest_miss};
 pub use outcome::WorkloadOutcome;

@@ -194,10 +194,9 @@ pub fn first_replica(branch: &Branch<'_>, fit: &Fit, detail: Detail) -> Result<W
 pub fn not_checked(mut entries: Vec<NotChecked>) -> Vec<latest::NotChecked> {
     entries.sort_unstable();
     entries.dedup();
-    entries
-        .into_iter()
-        .map(|entry| latest::NotChecked { rule: entry.rule.into_str().to_owned(), message: entry.message })
-        .collect()
+    let on_the_wire =
+        |entry: NotChecked| latest::NotChecked { rule: entry.rule.into_str().to_owned(), message: entry.message };
+    entries.into_iter().map(on_the_wire).collect()
 }
 
 pub fn admission(cluster: &Cluster) -> Option<latest::Admission> {

@@ -36,7 +36,7 @@ pub struct Interceptor {
     pub matches: MatchResources,
     /// In seconds since 1970.
     pub created: Option<u32>,
-    /// Those that its expressions name. A snapshot has none, since they matter only to a dry run.
+    /// The topics that its expressions name. A snapshot has none, since they matter only to a dry run.
     pub topics: Vec<Topic>,
     /// Empty unless it is a policy with parameters.
     pub parameter_kind: Name,

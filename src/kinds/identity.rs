@@ -25,7 +25,7 @@ const CORE_KINDS: [&str; 17] = [
     "ServiceAccount",
 ];
 
-/// Each ends in `.k8s.io`, as the groups of some custom resources do too.
+/// Each group ends in `.k8s.io`, as the groups of some custom resources do too.
 const BUILT_IN_GROUPS: [&str; 17] = [
     "admissionregistration",
     "apiextensions",
@@ -46,7 +46,7 @@ const BUILT_IN_GROUPS: [&str; 17] = [
     "storage",
 ];
 
-/// Those of Kubernetes' own that are not in the table of kinds.
+/// Kubernetes' own kinds that are not in the table of kinds.
 const CLUSTER_SCOPED_KINDS: [&str; 15] = [
     "APIService",
     "CertificateSigningRequest",

@@ -15,9 +15,9 @@ pub(super) const KUBELET_FIELDS: [&str; 5] =
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeClass {
-    /// Each with its ID. Empty where the class does not say.
+    /// Each zone with its ID. Empty where the class does not say.
     pub zones: Vec<(Name, Name)>,
-    /// Those that it has images for. Empty where it does not say.
+    /// The architectures that it has images for. Empty where it does not say.
     pub architectures: Vec<Name>,
     pub settings: NodeSettings,
     pub is_windows: bool,

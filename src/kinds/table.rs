@@ -176,7 +176,7 @@ pub const DYNAMIC_ADMISSION_KINDS: [Kind; 6] = [
     Kind::ValidatingAdmissionPolicyBinding,
 ];
 
-/// Those that say only which nodes could come. No verdict rests on them.
+/// The kinds that say only which nodes could come. No verdict rests on them.
 pub const AUTOSCALER_KINDS: [Kind; 9] = [
     Kind::NodePool,
     Kind::NodeClaim,
@@ -190,7 +190,7 @@ pub const AUTOSCALER_KINDS: [Kind; 9] = [
 ];
 
 impl Object {
-    /// Those of an HPA or a ScaledObject.
+    /// The bounds of an HPA or a ScaledObject.
     pub fn scale_bounds(&self) -> Option<&ScaleBounds> {
         match self {
             Self::HorizontalPodAutoscaler(autoscaler) => Some(&autoscaler.0),

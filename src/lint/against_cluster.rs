@@ -165,10 +165,9 @@ fn skews_on_rollout(nodes: &NodeIndex, workload: &Workload) -> Option<Remark> {
         return None;
     }
     let (position, constraint) = workload.template.spec.hard_spread().find(|(_, constraint)| {
-        let counts_itself = constraint
-            .selector
-            .as_ref()
-            .is_some_and(|selector| !selector.is_empty() && selector.matches(&workload.template.labels));
+        let selector = constraint.selector.as_ref();
+        let counts_itself =
+            selector.is_some_and(|selector| !selector.is_empty() && selector.matches(&workload.template.labels));
         let has_domains = nodes.label(&constraint.topology_key).is_some_and(|column| column.value_count() > 1);
         let has_enough = workload.replicas.is_none_or(|replicas| i64::from(replicas) > constraint.max_skew.into());
         counts_itself && has_domains && has_enough && constraint.match_label_keys.is_empty()
@@ -209,10 +208,8 @@ fn soft_tainted_only(nodes: &NodeIndex, fit: &Fit, feasible: &SlotSet) -> Option
 /// A pod that names a scheduler which does not exist stays Pending with no event.
 pub fn near_miss_scheduler(cluster: &Cluster, workload: &Workload) -> Option<Remark> {
     let spec = &workload.template.spec;
-    let name = spec
-        .scheduler_name
-        .as_ref()
-        .filter(|name| spec.steering.node_name.is_none() && cluster.profile(Some(name)).is_none())?;
+    let name = spec.scheduler_name.as_ref();
+    let name = name.filter(|name| spec.steering.node_name.is_none() && cluster.profile(Some(name)).is_none())?;
     let bound = cluster.pods().iter().filter(|pod| pod.node.is_some());
     let mut in_use: BTreeSet<&str> = bound.filter_map(|pod| pod.spec.scheduler_name.as_deref()).collect();
     if in_use.contains(name.as_str()) {

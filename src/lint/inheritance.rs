@@ -9,7 +9,7 @@ use crate::kinds::{self, Identity, Parent};
 use crate::manifest::{Document, InputError, Tree};
 use crate::model::{NotChecked, Rule};
 
-/// Those that may be parents, each by `Kind/namespace/name`.
+/// The resources that may be parents, each by `Kind/namespace/name`.
 #[derive(Default)]
 pub(super) struct Resources(BTreeMap<String, Tree>);
 

@@ -36,7 +36,7 @@ pub struct Submission {
     pub deleted: Vec<(Kind, Key)>,
     /// Objects that make no pods, the supporting ones included.
     pub skipped: u32,
-    /// Those of them that are custom resources, and might make some after all.
+    /// The kinds of skipped custom resources, which might make pods after all.
     pub skipped_kinds: BTreeSet<String>,
     /// The custom resources, while they are being read.
     resources: Resources,
@@ -121,7 +121,7 @@ impl Submission {
         Ok(submission)
     }
 
-    /// Those of its objects, with repeats.
+    /// The namespaces of its objects, with repeats.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         let workloads = self.entries.iter().map(|entry| entry.workload.namespace.as_str());
         let supporting = self.objects.iter().filter(|given| given.supporting.is_some());

@@ -41,12 +41,10 @@ pub fn doubt_unasked(before: &Cluster, after: &Cluster, submission: &mut Submiss
             matches.extend(interceptors::matching(after, of_claims));
         }
         if let Some(resource) = child {
-            matches.extend(interceptors::matching(
-                after,
-                Request { resource, name: None, labels: &workload.template.labels, ..request },
-            ));
+            let of_child = Request { resource, name: None, labels: &workload.template.labels, ..request };
+            matches.extend(interceptors::matching(after, of_child));
         }
-        // One that sees the pods too is named for them.
+        // A webhook or policy that sees the pods too is reported with the pods.
         let mut answered = entry.answered_by.clone();
         let of_pods = interceptors::matching(after, Request::for_pod(&workload.namespace, &workload.template.labels));
         if entry.stored.is_none() && workload.dry_run.is_none() {

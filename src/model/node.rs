@@ -24,7 +24,7 @@ pub struct Node {
     pub provider_id: Name,
     /// Empty where a file leaves it out.
     pub kubelet_version: Name,
-    /// Each with its size in bytes, sorted.
+    /// Each image with its size in bytes, sorted.
     pub images: Arc<[(ImageId, i64)]>,
 }
 

@@ -19,14 +19,14 @@ pub struct PodSpec {
     pub resources: Resources,
     pub overhead: ResourceList,
     pub host_network: bool,
-    /// Both kinds; only the hard ones filter.
+    /// Hard and soft constraints; only the hard ones filter.
     pub spread: Vec<SpreadConstraint>,
     pub affinity: Vec<AffinityTerm>,
     pub anti_affinity: Vec<AffinityTerm>,
     /// Of pod affinity, and then of anti-affinity.
     pub preferred_pod_terms: Vec<PreferredPodTerm>,
     pub volumes: Vec<Volume>,
-    /// Those of its image volumes.
+    /// The images of its image volumes.
     pub volume_images: Vec<super::ImageId>,
     pub priority_class: Option<Name>,
     pub priority: Option<i32>,

@@ -75,9 +75,9 @@ pub struct Profile {
     /// The sum of the weights of the other plugins that may score.
     pub other_weights: u32,
     pub preempts: bool,
-    /// Each says what it has that Berth cannot follow.
+    /// What the profile has that Berth cannot follow.
     pub unknowns: Vec<String>,
-    /// Each says what it has that the scheduler ignores, and that is likely a slip.
+    /// What the profile has that the scheduler ignores, and that is likely a slip.
     pub strays: Vec<String>,
     /// NodeAffinity's `addedAffinity`.
     pub added_required: Option<Vec<NodeTerm>>,

@@ -100,7 +100,7 @@ pub struct InlineDisk {
     pub id: Option<Name>,
     /// The same for a CSI driver, where one has taken over the source.
     pub handle: Option<Name>,
-    /// Those of an RBD image.
+    /// The Ceph monitors of an RBD image.
     pub monitors: Vec<String>,
     pub is_read_only: bool,
 }

@@ -42,7 +42,7 @@ impl Fit {
         fit
     }
 
-    /// Those of `slots` that the pod's volumes and other objects allow. It costs far less than a whole fit.
+    /// The nodes of `slots` that the pod's volumes and other objects allow. It costs far less than a whole fit.
     pub fn narrow_by_objects(cluster: &Cluster, pod: &Pod, slots: &SlotSet) -> SlotSet {
         let mut prepare = Prepare::new(Attempt { cluster, pod, rules: Rules::All }, None);
         let filters = Filters::prepare(&mut prepare, |depends_on| depends_on == DependsOn::Objects);
@@ -228,7 +228,7 @@ impl Fit {
     }
 }
 
-/// Those of `slots` that pass the filters which depend on `depends_on`.
+/// The nodes of `slots` that pass the filters which depend on `depends_on`.
 fn passing(filters: &Filters, depends_on: DependsOn, slots: &SlotSet) -> SlotSet {
     let mut slots = slots.clone();
     for filter in filters.iter().filter(|filter| filter.depends_on() == depends_on) {

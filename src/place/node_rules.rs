@@ -109,7 +109,7 @@ pub fn keep_any(nodes: &NodeIndex, terms: &[NodeTerm], slots: &mut SlotSet) {
     *slots = any;
 }
 
-/// Those of `slots` that match `term`.
+/// The nodes of `slots` that match `term`.
 pub fn matching(nodes: &NodeIndex, term: &NodeTerm, slots: &SlotSet) -> SlotSet {
     let mut matching = slots.clone();
     keep_matching(nodes, term, &mut matching);

@@ -86,7 +86,7 @@ pub fn of_scheduler(cluster: &Cluster, pod: &Pod, not_checked: &mut Vec<NotCheck
     }
 }
 
-/// Those that the pod's scheduler calls for it.
+/// The extenders that the pod's scheduler calls for it.
 pub fn extenders<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Extender> {
     let config = cluster.scheduler_config().filter(|config| config.profile(pod.spec.scheduler_name.as_ref()).is_some());
     config.into_iter().flat_map(|config| &config.extenders).filter(|extender| {

@@ -121,10 +121,8 @@ impl Writer {
             return self.line(0, tone, &label, &title);
         };
         let span = excerpt.len() - excerpt.trim_start().len()..excerpt.len();
-        let snippet = Snippet::source(excerpt)
-            .line_start(line as usize)
-            .path(file)
-            .annotation(AnnotationKind::Primary.span(span));
+        let annotation = AnnotationKind::Primary.span(span);
+        let snippet = Snippet::source(excerpt).line_start(line as usize).path(file).annotation(annotation);
         let mut group = Group::with_level(level).element(snippet);
         if let Some(template) = finding.source.as_ref().filter(|template| *template != file) {
             group = group.element(Level::NOTE.message(format!("rendered from {template}")));

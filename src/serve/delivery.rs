@@ -89,9 +89,7 @@ impl Body for Delivery {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body
-            .size_hint()
-            .exact()
-            .map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + self.unsent.len() as u64))
+        let rest = self.body.size_hint().exact();
+        rest.map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + self.unsent.len() as u64))
     }
 }

@@ -110,10 +110,8 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     main.block_on(report_health(&shared, &health));
     let is_local = addresses.web.is_some_and(|address| address.ip().is_loopback()) && options.tls.is_none();
     let access = shared.reviews.clone().filter(|_| options.authorizes);
-    let calls = Arc::new(Web {
-        web_addr: addresses.web,
-        ..Web::new(&shared, health.clone(), main.handle(), access, is_local)?
-    });
+    let calls = Web::new(&shared, health.clone(), main.handle(), access, is_local)?;
+    let calls = Arc::new(Web { web_addr: addresses.web, ..calls });
     let mut serving = vec![
         grpc.serve(main.handle(), service(Arc::clone(&calls), Web::handle_grpc)),
         extender.serve(side.handle(), routed(extender::Extender::new(Arc::clone(&shared))?.router())),

@@ -12,7 +12,7 @@ use crate::advise::{Context, Error};
 use crate::model::Sight;
 use crate::source::store::State;
 
-/// Each may hold, for a moment, more than it is charged.
+/// A report may hold, for a moment, more than it is charged.
 const MAX_THREADS: usize = 4;
 const IN_FLIGHT: usize = 16;
 

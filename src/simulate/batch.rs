@@ -40,7 +40,7 @@ pub struct PodRequest {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Nodes {
     Any,
-    /// Each to the node of its request and no other, as a DaemonSet's do.
+    /// Each pod goes to the node of its request and no other, as a DaemonSet's do.
     Pinned,
     /// Only to those that autoscalers have added. The pods may ask for more of them.
     Added {

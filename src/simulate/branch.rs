@@ -28,7 +28,7 @@ pub struct Branch<'a> {
     /// With it, a pod that has no node gets a new one, if an autoscaler would bring it.
     pub(super) scaling: Option<Scaling>,
     pub(super) autoscalers: Option<Autoscalers>,
-    /// Those since the fork was made, or since they were last taken.
+    /// The scale-ups since the fork was made, or since they were last taken.
     pub scale_ups: ScaleUps,
     /// Its pods may have to be found again by a later change, so each gets a name and an owner.
     pub(super) names_pods: bool,
@@ -137,7 +137,7 @@ impl<'a> Branch<'a> {
         fork
     }
 
-    /// Those since the last call.
+    /// The preemptions since the last call.
     pub fn take_preemptions(&mut self) -> Preemptions {
         std::mem::take(&mut self.preemption.log)
     }

@@ -42,7 +42,7 @@ impl Change {
     }
 
     pub fn asks_budgets(&self) -> bool {
-        matches!(self, Self::Drain(options) if !options.flags.disable_eviction)
+        matches!(self, Self::Drain(options) if !options.disable_eviction)
     }
 }
 
@@ -220,7 +220,7 @@ pub(super) fn schedule_pending(
         }
     }
     replay.replace_victims()?;
-    // One of them may be the pod that a StatefulSet was waiting for.
+    // A pod that was Pending may be the pod that a StatefulSet was waiting for.
     let mut behind = replay.stranded();
     behind.retain(|&index| matches!(replay.departures[index].fate, Fate::Stranded(Stranded::BehindOrdinal(_))));
     replay.try_placing(&behind)

@@ -32,16 +32,16 @@ mod volume_binder;
 pub mod workloads;
 
 pub use allowance::{Allowance, Cancelled, Held, Memory};
-pub use batch::{Attachment, Batch, Limit, Member, Phase, PodRequest, Started, Stuck};
-pub use branch::{Branch, NewPod};
+pub use batch::{Attachment, Batch, Limit, Phase, PodRequest, Started, Stuck};
+pub use branch::Branch;
 pub use change::{Change, Simulator, follow_victims};
 pub use nodes::drain::DrainOptions;
 pub use order::Order;
 pub use outcome::{
-    AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnose, Diagnosis, Doubt, Event, Fate, Loss,
-    Outcome, Pace, Reason, Stay, Stranded, TaintEviction, Unasked,
+    AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnosis, Doubt, Event, Fate, Loss, Outcome, Pace,
+    Reason, Stay, Stranded, TaintEviction, Unasked,
 };
 pub use plan::{Backlog, Managed};
-pub use preempted::{Choice, Preempted, Preemptions};
+pub use preempted::{Choice, Preempted};
 pub use scaled::{Launch, PoolAnswer, ScaleUps, Scaling};
 pub use start::{reserve, start};

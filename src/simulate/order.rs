@@ -21,7 +21,7 @@ const MOST_NODES_SHUFFLED: usize = 250;
 const SHUFFLES: u8 = 10;
 
 impl Order {
-    /// Those to try besides the likely one, to see whether chance matters on a cluster with this many nodes.
+    /// The orders to try besides the likely one, to see whether chance matters on a cluster with this many nodes.
     pub fn others(nodes: usize) -> impl Iterator<Item = Self> {
         let shuffles = if nodes <= MOST_NODES_SHUFFLED { SHUFFLES } else { 0 };
         [Self::First, Self::Last].into_iter().chain((0..shuffles).map(Self::Shuffled))

@@ -14,7 +14,7 @@ pub struct Preempted {
     pub slot: Slot,
     /// The most important first.
     pub victims: Vec<Arc<Pod>>,
-    /// Each budget that had no disruption left for one of them, with that one.
+    /// Each budget that had no disruption left for a victim, with that victim.
     pub broken: Vec<(Key, Arc<Pod>)>,
     pub choice: Choice,
 }

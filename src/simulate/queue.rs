@@ -9,7 +9,7 @@ const FIRST_RETRIES: usize = 1000;
 pub(super) struct Queue {
     /// How many have had their first try.
     tried: usize,
-    /// Those of them that found no node.
+    /// The tried departures that found no node.
     stuck: Vec<usize>,
     /// How many times one of `stuck` has been tried along the way. Each departure earns one more such try.
     retries: usize,

@@ -59,7 +59,7 @@ impl<'a> Replay<'a> {
     pub fn try_placing(&mut self, departures: &[usize]) -> Result<(), Cancelled> {
         let mut waiting: Vec<usize> =
             departures.iter().copied().filter(|&index| self.departures[index].is_waiting).collect();
-        // One replacement can let another in: by raising a spread's minimum, or by being the company that it seeks.
+        // One replacement can let another in: by raising a spread's minimum, or by meeting its pod affinity.
         loop {
             self.place_by_priority(&mut waiting)?;
             let count = waiting.len();

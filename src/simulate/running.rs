@@ -76,7 +76,7 @@ enum Part<'a> {
     Declared,
 }
 
-/// Each with the namespace and name of its workload, and sorted by them.
+/// Each part with the namespace and name of its workload, and sorted by them.
 fn parts(cluster: &Cluster) -> impl Iterator<Item = (&Name, Owner, Part<'_>)> {
     let mut parts = Vec::new();
     for (namespace, controller, owned) in cluster.pods().by_controller().iter() {

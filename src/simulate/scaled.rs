@@ -51,7 +51,7 @@ pub struct ScaleUps {
 #[derive(Clone, Default)]
 pub(super) struct Growth {
     pub nodes: SlotSet,
-    /// Those of them that count against its limits, which the ones on their way already did.
+    /// The new nodes that count against the pool's limits, which nodes on their way already did.
     pub launched: u32,
     pub used: BTreeMap<Name, i64>,
     /// The namespace and workload that it first grew for.
@@ -62,7 +62,7 @@ pub(super) struct Growth {
 #[derive(Clone)]
 pub struct Scaling {
     known: Arc<OnceLock<KnownPools>>,
-    /// Those of an input, which no cluster has yet.
+    /// The DaemonSets of an input, which no cluster has yet.
     daemon_sets: Arc<[Workload]>,
     growth: Arc<BTreeMap<PoolId, Arc<Growth>>>,
     /// The nodes that are on their way have been added.

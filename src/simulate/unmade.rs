@@ -40,10 +40,8 @@ pub fn find(branch: &Branch<'_>, is_in_scope: impl Fn(&str) -> bool) -> Vec<Unma
         Kind::Job,
         Kind::ReplicationController,
     ];
-    let controllers = kinds
-        .into_iter()
-        .flat_map(|kind| cluster.catalog().workloads(kind))
-        .filter(|(namespace, ..)| is_in_scope(namespace));
+    let controllers = kinds.into_iter().flat_map(|kind| cluster.catalog().workloads(kind));
+    let controllers = controllers.filter(|(namespace, ..)| is_in_scope(namespace));
     let mut found: Vec<Unmade> = controllers.filter_map(|(.., controller)| of(branch, controller)).collect();
     found.sort_by(|a, b| (&a.namespace, &a.workload, &a.pod.name).cmp(&(&b.namespace, &b.workload, &b.pod.name)));
     found

@@ -89,10 +89,8 @@ pub fn charge(cluster: &mut Cluster, namespace: &Name, charges: &[Charge<'_>], t
             *entry += amount.times(times);
             *entry = (*entry).max(Quantity::default());
         }
-        changed.push((
-            name.clone(),
-            ResourceQuota { hard: Arc::clone(&quota.hard), scopes: Arc::clone(&quota.scopes), used },
-        ));
+        let (hard, scopes) = (Arc::clone(&quota.hard), Arc::clone(&quota.scopes));
+        changed.push((name.clone(), ResourceQuota { hard, scopes, used }));
     }
     for (name, quota) in changed {
         let key = Key { namespace: namespace.clone(), name };

@@ -120,10 +120,8 @@ impl<'a> Autoscaled<'a> {
                 });
                 counted.extend(others.into_iter().flat_map(|pool| pool.domains(key)).filter(is_selected));
             }
-            let (pools, missing) = (
-                listing(BTreeSet::from_iter(usable.iter().map(|&id| self.known.name(id))), 3),
-                Vec::from_iter(counted.difference(&made)),
-            );
+            let pools = listing(BTreeSet::from_iter(usable.iter().map(|&id| self.known.name(id))), 3);
+            let missing = Vec::from_iter(counted.difference(&made));
             let least = constraint.min_domains.unwrap_or(0).max(0) as usize;
             let cause = if counted.len() < least {
                 format!("asks for {least} domains, and the nodes and its pools ({pools}) have {}", counted.len())
@@ -168,7 +166,7 @@ impl<'a> Autoscaled<'a> {
             {
                 let why = reason(&Sight::All, id, obstacle).message;
                 let message = format!("it would bring a node for no workload; the nearest is {workload}: {why}");
-                // One that has no node costs nothing, and may be kept for Jobs that come and go.
+                // A pool that has no node costs nothing, and may be kept for Jobs that come and go.
                 let severity = if self.known.members(id).is_empty() { Severity::Note } else { Severity::Warning };
                 findings.push(Code::PoolUnusable.about(&object, message).with_severity(severity));
             }

@@ -16,7 +16,7 @@ use crate::model::{Node, Steering, Taint, is_extended};
 pub(super) struct PoolUsage {
     /// By number, the reaches of all but DaemonSets.
     reaches: BTreeMap<usize, Rc<Reach>>,
-    /// Those of them that ask for no device, each with the number of its reach.
+    /// The workloads that ask for no device, each with the number of its reach.
     without_devices: Vec<(usize, String)>,
     selected_keys: BTreeSet<String>,
 }
@@ -118,10 +118,9 @@ fn tenancy(nodes: &NodeIndex, pool: &Pool, reserved: &SlotSet, usage: &PoolUsage
 /// Nodes that only look alike may differ on purpose, so there only the labels that workloads select by count.
 fn missing_labels(nodes: &NodeIndex, pool: &Pool, is_selected: impl Fn(&str) -> bool) -> Vec<(Code, String)> {
     let mut holders: BTreeMap<&str, usize> = BTreeMap::new();
-    pool.slots
-        .iter()
-        .flat_map(|slot| nodes.node(slot).labels.keys())
-        .for_each(|key| *holders.entry(key).or_default() += 1);
+    for key in pool.slots.iter().flat_map(|slot| nodes.node(slot).labels.keys()) {
+        *holders.entry(key).or_default() += 1;
+    }
     let size = pool.slots.len();
     let is_usual = |key: &str, held: usize| held < size && held * 2 > size && (pool.is_labelled || is_selected(key));
     let finding = |(key, held): (&str, usize)| {

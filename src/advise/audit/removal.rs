@@ -17,7 +17,7 @@ struct Kept {
     workloads: BTreeSet<String>,
 }
 
-/// One for each pool and cause.
+/// A finding for each pool and cause.
 pub(super) fn findings(cluster: &Cluster, known: &KnownPools) -> Vec<Finding> {
     let (mut budgets, mut kept) = (Budgets::new(cluster), BTreeMap::<(&Name, String), Kept>::new());
     for id in known.ids() {

@@ -82,10 +82,8 @@ pub fn check_packed(context: Context<'_>, mut request: CheckRequest) -> Result<P
     held.add(replicas * REPLICA_BYTES + submission.entries.len() * SETS_FOR_EACH_WORKLOAD * set_bytes)?;
 
     let daemon_sets = submission.entries.iter().filter(|entry| entry.is_valid() && entry.hook.is_none());
-    let daemon_sets: Vec<Workload> = daemon_sets
-        .filter(|entry| entry.workload.kind == WorkloadKind::DaemonSet)
-        .map(|entry| entry.workload.clone())
-        .collect();
+    let workloads = daemon_sets.map(|entry| &entry.workload);
+    let daemon_sets = Vec::from_iter(workloads.filter(|workload| workload.kind == WorkloadKind::DaemonSet).cloned());
     let (pools, autoscaler) = (&Pools::new(cluster.nodes()), &Autoscaler::new(context.cluster));
     let scaling = &Scaling::new(cluster, &daemon_sets);
     let checker = Checker { base: &base, pools, autoscaler, scaling, added: &added, values: &values, detail };
@@ -115,16 +113,14 @@ pub fn uses_volumes(request: &CheckRequest) -> Result<bool, Error> {
         }))
 }
 
-/// Those that could be placed at most. Refuses an input that is past the limits.
+/// How many replicas could be placed at most. Refuses an input that is past the limits.
 fn count_replicas(submission: &Submission, cluster: &Cluster, lists_nodes: bool) -> Result<usize, Error> {
     let nodes = cluster.nodes().len() as u64;
     let pods_of = |workload: &Workload| match workload.kind {
         WorkloadKind::DaemonSet => nodes,
         _ => {
-            let (asked, autoscaler) = (
-                workload.replicas.unwrap_or(1),
-                cluster.catalog().scale_bounds(&workload.namespace, &workload.as_owner()),
-            );
+            let asked = workload.replicas.unwrap_or(1);
+            let autoscaler = cluster.catalog().scale_bounds(&workload.namespace, &workload.as_owner());
             autoscaler.map_or(asked, |(_, bounds)| bounds.apply(asked)).into()
         }
     };

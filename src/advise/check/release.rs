@@ -40,7 +40,7 @@ impl Outcomes {
         Checked { report, remarks, placement }: Checked,
     ) -> Result<Option<Placement>, Error> {
         self.packed.add_report(position, report)?;
-        // Each becomes a finding, with a line of the file, and then a message.
+        // Each remark becomes a finding, with a line of the file, and then a message.
         self.held.add(remarks.iter().map(|remark| 1000 + 3 * remark.message.len()).sum())?;
         self.remarks.insert(position, remarks);
         Ok(placement)

@@ -38,7 +38,7 @@ impl<'a> Scaled<'a> {
         let mut placed = place(&mut after, workload)?;
         if let Some(scaling) = after.scaling().filter(|_| placed.daemon.is_some() && (placed.lacks_nodes || tries_one))
         {
-            // One that has no node at all may be meant for a pool that has none yet.
+            // A DaemonSet that has no node at all may be meant for a pool that has none yet.
             let known = scaling.pools(after.cluster());
             let is_awaited = |pool: PoolId| tries_one && known.runs_daemon(pool, placed.next.pod());
             let answer = |pool: PoolId| PoolAnswer {

@@ -18,7 +18,7 @@ use crate::manifest::strategic_merge::{PatchType, apply_patch};
 use crate::manifest::{Secrets, Tree};
 use crate::model::{Labels, Name, Refuser};
 
-/// Those after these are left to the model.
+/// Further objects are left to the model.
 const MOST_OBJECTS: u32 = 2000;
 
 /// What the API server has said of one object.

@@ -54,7 +54,7 @@ struct Question<'a> {
     is_at_home: bool,
     /// The rules of the references that were taken out of the pod, since the input has yet to create their objects.
     left_out: Vec<Rule>,
-    /// Those of the references whose objects the input deletes.
+    /// The rules of the references whose objects the input deletes.
     outlived: Vec<Rule>,
 }
 

@@ -8,7 +8,7 @@ const MOST_CAUSES: usize = 5;
 const MOST_CHARACTERS: usize = 1500;
 const INVALID_VALUE: &str = "Invalid value: ";
 
-/// One for each field at fault, with its path from the object. There is at least one.
+/// A problem for each field at fault, with its path from the object. There is at least one.
 pub(super) fn problems(status: &Status, secrets: &Secrets) -> Vec<Problem> {
     let clean = |message: &str| {
         let message = without_values(message);
@@ -24,10 +24,8 @@ pub(super) fn problems(status: &Status, secrets: &Secrets) -> Vec<Problem> {
         status.causes.iter().filter(|(field, _)| is_validation && !field.is_empty() && field != "patch")
     {
         // The lines after the first are a diff of the whole spec.
-        problems.push(Problem::invalid(
-            secrets.remove_from(field.trim_start_matches('.')),
-            clean(message.lines().next().unwrap_or_default()),
-        ));
+        let field = secrets.remove_from(field.trim_start_matches('.'));
+        problems.push(Problem::invalid(field, clean(message.lines().next().unwrap_or_default())));
     }
     problems.truncate(MOST_CAUSES);
     if problems.is_empty() {

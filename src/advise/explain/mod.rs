@@ -25,7 +25,7 @@ use crate::simulate::{Branch, Cancelled, Scaling};
 
 /// Entries in the `nodes` lists of one report.
 const MAX_NODE_REPORTS: usize = 2_000_000;
-/// Each takes a search of its own, where Pending replicas share one.
+/// Each running pod takes a search of its own, where Pending replicas share one.
 const MAX_RUNNING_PODS: usize = 5000;
 
 pub fn explain(context: Context<'_>, request: ExplainRequest) -> Result<CheckResponse, Error> {
@@ -60,10 +60,8 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
     }
     findings.extend(shortfalls(&branch.with_scaling(explainer.scaling.clone()), &subjects.pods)?);
     findings.extend(scheduler::assumptions(branch.cluster()));
-    packed.with(
-        &CheckResponse { findings: allowed.report(findings), ..CheckResponse::default() }
-            .with_settings_of(branch.cluster()),
-    )
+    let rest = CheckResponse { findings: allowed.report(findings), ..CheckResponse::default() };
+    packed.with(&rest.with_settings_of(branch.cluster()))
 }
 
 /// The replicas of one workload are Pending for the same reasons, unless each has claims of its own.

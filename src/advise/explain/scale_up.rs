@@ -64,10 +64,8 @@ impl<'a> Scaled<'a> {
         let place = |object: &Json, branch: &mut Branch<'_>| {
             Some(place(branch, Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)).is_some().into())
         };
-        scale_up_fixes(
-            subject,
-            &Refused { before, after, next, answers: &after.scale_ups.answers, placeable: 0, place: &place },
-        )
+        let answers = &after.scale_ups.answers;
+        scale_up_fixes(subject, &Refused { before, after, next, answers, placeable: 0, place: &place })
     }
 }
 

@@ -61,7 +61,7 @@ pub enum Call {
 struct QueryResult {
     /// With all scores, its own `nodes` are set. A Filter's result differs from it only in those.
     result: latest::ScoreResult,
-    /// Each with its score, or 0 for a Filter.
+    /// Each node with its score, or 0 for a Filter.
     nodes: Vec<(Slot, u32)>,
     not_checked: Vec<NotChecked>,
 }

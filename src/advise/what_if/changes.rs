@@ -34,7 +34,15 @@ fn drain_options(flags: &Drain) -> Result<DrainOptions, Error> {
         "" => LabelSelector::default(),
         text => LabelSelector::parse(text).map_err(|cause| Error::Refused(format!("--pod-selector: {cause}")))?,
     };
-    Ok(DrainOptions { flags: flags.clone(), pod_selector })
+    Ok(DrainOptions {
+        ignore_daemonsets: flags.ignore_daemonsets,
+        delete_emptydir_data: flags.delete_emptydir_data,
+        force: flags.force,
+        pod_selector,
+        disable_eviction: flags.disable_eviction,
+        skip_wait_for_delete_timeout: flags.skip_wait_for_delete_timeout,
+        no_grace_period: flags.no_grace_period,
+    })
 }
 
 /// In the order in which kubectl would take them.

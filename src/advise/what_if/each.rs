@@ -153,7 +153,7 @@ impl Judged {
     }
 }
 
-/// Those that fail the most cases come first.
+/// The causes that fail the most cases come first.
 fn causes(judged: &[Judged]) -> Vec<FailureCause> {
     let mut causes: BTreeMap<&(Code, String), FailureCause> = BTreeMap::new();
     for judged_case in judged {

@@ -23,7 +23,7 @@ pub(super) struct ExtenderLoad {
     connections: Semaphore,
     uri: Uri,
     filters: bool,
-    /// Each with the one node that its pod allows, if not all.
+    /// Each request with the one node that its pod allows, if not all.
     bodies: Vec<(Bytes, Option<String>)>,
     names: HashSet<String>,
 }

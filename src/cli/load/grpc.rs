@@ -22,7 +22,7 @@ pub struct Case {
 
 pub struct GrpcLoad {
     client: PlacementClient<Channel>,
-    /// Each with the revision and the digest of its last answer.
+    /// Each case with the revision and the digest of its last answer.
     cases: Vec<(Case, Mutex<(String, u64)>)>,
     batch: usize,
     filters: bool,

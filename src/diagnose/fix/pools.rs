@@ -22,7 +22,7 @@ const DRIFTS: &str = "Karpenter replaces the pool's nodes that lack the label";
 
 /// Pods that the autoscalers left without a node.
 pub struct Refused<'r, 'a> {
-    /// Before they were placed, and after. Both scale.
+    /// The branch before the pods were placed, and after. Autoscalers act on both.
     pub before: &'r Branch<'a>,
     pub after: &'r Branch<'a>,
     pub next: &'r Fit,
@@ -32,7 +32,7 @@ pub struct Refused<'r, 'a> {
     pub place: &'r dyn Fn(&Json, &mut Branch<'_>) -> Option<u32>,
 }
 
-/// Those that place every replica come first, and of those the most harmless.
+/// Fixes that place every replica come first, and of those the most harmless.
 pub fn scale_up_fixes(subject: &Subject<'_>, refused: &Refused<'_, '_>) -> Vec<Fix> {
     let is_definite = |obstacle: &Obstacle| obstacle.is_sure() || obstacle.is_passing();
     let mut nearest =

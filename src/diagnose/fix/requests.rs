@@ -6,7 +6,7 @@ const MEBIBYTE: i64 = 1 << 20;
 
 /// The requests that change, in the scheduler's units.
 pub(super) struct Lowered {
-    /// Each with the list that its container is in, and its index there.
+    /// For each container: the list that it is in, its index there, and its request.
     pub containers: Vec<(&'static str, usize, i64)>,
     pub pod_level: Option<i64>,
 }

@@ -140,7 +140,7 @@ fn answered_pool(cluster: &Cluster, known: &KnownPools, answer: &PoolAnswer) -> 
     ScaleUpPool { reasons, ..named_pool(known, answer.pool, ScaleUpOutcome::of_answer(answer)) }
 }
 
-/// One entry for each pool. One that is used may also have refused the rest, and GKE has a group for each zone.
+/// One entry for each pool. A pool that is used may also have refused the rest, and GKE has a group for each zone.
 fn merged(entries: Vec<ScaleUpPool>) -> Vec<ScaleUpPool> {
     let (mut pools, mut positions) = (Vec::<ScaleUpPool>::new(), BTreeMap::new());
     for entry in entries {

@@ -3,7 +3,7 @@
 use super::group::{Link, PodGroup, dotted, map, whole_number, workload_tree};
 use crate::manifest::Tree;
 
-/// Those on the way to a template are multiplied, as a JobSet's `replicas` and its Job's `parallelism` are.
+/// The counts on the way to a template are multiplied, as a JobSet's `replicas` and its Job's `parallelism` are.
 const COUNTS: [&str; 5] = ["replicas", "instances", "count", "parallelism", "numOfHosts"];
 /// An autoscaler of the resource's own keeps at least this many.
 const MINIMUMS: [&str; 4] = ["minReplicas", "minReplicaCount", "minRunners", "minInstances"];

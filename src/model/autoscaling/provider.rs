@@ -12,7 +12,7 @@ pub const AWS_PREFIX: &str = "karpenter.k8s.aws/";
 const AUTO_MODE_PREFIX: &str = "eks.amazonaws.com/";
 const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 
-/// Each with the key that Karpenter reads it as, and the cloud whose nodes alone have it.
+/// Each label alias with the key that Karpenter reads it as, and the cloud whose nodes alone have it.
 const ALIASES: [(&str, &str, Option<Cloud>); 8] = [
     ("beta.kubernetes.io/arch", ARCH, None),
     (BETA_OS, OS, None),

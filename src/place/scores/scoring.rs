@@ -129,10 +129,8 @@ fn steering_scores(cluster: &Cluster, pod: &Pod, among: &SlotSet, policy: &Polic
     let ranking = Ranking::new(cluster.nodes(), among.clone(), &steering, policy, &pod.namespace, &pod.labels);
     let unweighted = |slot: Slot| {
         let scores = ranking.scores(slot);
-        (
-            scores.taint_toleration / ScorePlugin::TaintToleration.default_weight(),
-            scores.node_affinity / ScorePlugin::NodeAffinity.default_weight(),
-        )
+        let taint_score = scores.taint_toleration / ScorePlugin::TaintToleration.default_weight();
+        (taint_score, scores.node_affinity / ScorePlugin::NodeAffinity.default_weight())
     };
     let (taints, affinity) = among.iter().map(unweighted).unzip();
     [taints, affinity]

@@ -82,9 +82,8 @@ pub fn outside_zone(nodes: &NodeIndex, volume: &PersistentVolume) -> SlotSet {
     }
     // A node with no zone or region at all passes.
     let mut zoned = nodes.none();
-    [ZONE, REGION, BETA_ZONE, BETA_REGION]
-        .iter()
-        .filter_map(|key| nodes.label(key))
-        .for_each(|column| column.all().add_to(&mut zoned));
+    for column in [ZONE, REGION, BETA_ZONE, BETA_REGION].iter().filter_map(|key| nodes.label(key)) {
+        column.all().add_to(&mut zoned);
+    }
     zoned.without(&inside)
 }

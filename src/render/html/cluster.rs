@@ -16,7 +16,7 @@ const MOST_POOLS: usize = 80;
 const MOST_NODES: usize = 100;
 const MOST_TAINTS: usize = 3;
 
-/// Those that the search finds, and the pool and zone of the visit allow.
+/// The nodes that the search finds, and the pool and zone of the visit allow.
 fn found<'p>(visit: &Visit, pool: &'p PoolSummary) -> Vec<&'p NodeSummary> {
     let text = |summary: &NodeSummary| {
         let labels = summary.node.labels.iter().map(|(key, value)| format!("{key}={value}"));

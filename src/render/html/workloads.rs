@@ -35,7 +35,7 @@ fn state(row: &GridRow, column: usize) -> usize {
 pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
     let id = |row: &GridRow| format!("{}/{}/{}", row.kind, row.namespace, row.name);
     let mut rows = Vec::from_iter(report.grid.iter().filter(|row| visit.finds(|| id(row))));
-    // Those that run nowhere come first.
+    // Workloads that run nowhere come first.
     rows.sort_by_key(|row| row.cells.contains('R'));
     let first = visit.start("pools", report.pools.len());
     let columns = first..report.pools.len().min(first + MOST_COLUMNS);

@@ -68,7 +68,7 @@ fn is_same_story(a: &WorkloadReport, b: &WorkloadReport) -> bool {
             == (&b.pools, &b.fixes, &b.verdict, &b.preemption, &b.scale_up, &b.not_checked)
 }
 
-/// One that fits may still lose its room to another that preempts.
+/// A workload that fits may still lose its room to another that preempts.
 fn is_fine(workload: &WorkloadReport) -> bool {
     Verdict::of(workload) == Some(Verdict::Fits) && workload.preemption.is_none() && workload.not_checked.is_empty()
 }

@@ -41,7 +41,7 @@ pub fn all<'f>(page: &mut Page, findings: impl IntoIterator<Item = &'f Finding>)
     let mut sorted = Vec::from_iter(findings);
     sorted.sort_by_key(|finding| Severity::of(finding));
     for of_code in grouped(sorted, |finding| (&finding.severity, &finding.code)) {
-        // One that points at a line stands alone, and with nothing left out so does each.
+        // A finding that points at a line is never grouped, and in wide output none is.
         let is_wide = page.is_wide();
         let alike = grouped(of_code, |finding| (&finding.message, place(finding), is_wide.then_some(&finding.object)));
         let shown = page.some_of(&alike, MOST_ALIKE);

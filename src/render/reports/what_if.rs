@@ -31,10 +31,8 @@ pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
     pods(page, Tone::Strong, "Arriving", &report.arriving);
     // The tables have said that already.
     let is_wide = page.is_wide() && !page.is_html;
-    findings::all(
-        page,
-        report.findings.iter().filter(|finding| is_wide || finding.code != Code::LosesReplicas.as_str()),
-    );
+    let shown = report.findings.iter().filter(|finding| is_wide || finding.code != Code::LosesReplicas.as_str());
+    findings::all(page, shown);
     page.gap();
     page.not_checked(0, &report.not_checked);
     page.admission(report.dry_run.as_ref(), report.admission.as_ref(), &report.absent_kinds);

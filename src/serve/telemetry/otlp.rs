@@ -134,10 +134,8 @@ impl HttpClient for Poster {
         let client = self.client.clone();
         let exchange = async move {
             let (head, body) = client.request(request.map(Full::new)).await?.into_parts();
-            Ok::<_, HttpError>(Response::from_parts(
-                head,
-                Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes(),
-            ))
+            let body = Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes();
+            Ok::<_, HttpError>(Response::from_parts(head, body))
         };
         self.runtime.spawn(async { tokio::time::timeout(EXPORT_WITHIN, exchange).await }).await??
     }

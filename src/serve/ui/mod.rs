@@ -22,7 +22,7 @@ use crate::render::html::parts::{self, Visit};
 use crate::source::store::State;
 use axum::extract::Request;
 
-/// Each is echoed in many links. A manifest or a runbook is not, and may be as long as any request.
+/// A field is echoed in many links. A manifest or a runbook is not, and may be as long as any request.
 const MAX_FIELD_BYTES: usize = 1000;
 const MAX_FIELDS: usize = 20;
 

@@ -92,10 +92,8 @@ fn why(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
 fn explain(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
     let refusal = || Error::Refused("write the pod as NAMESPACE/NAME, or a workload as NAMESPACE/KIND/NAME".to_owned());
     let (namespace, pod) = visit.get("pod").split_once('/').filter(|(_, pod)| !pod.is_empty()).ok_or_else(refusal)?;
-    let answer = advise::explain(
-        context,
-        ExplainRequest { namespace: namespace.to_owned(), pod: pod.to_owned(), ..Default::default() },
-    )?;
+    let request = ExplainRequest { namespace: namespace.to_owned(), pod: pod.to_owned(), ..Default::default() };
+    let answer = advise::explain(context, request)?;
     Ok(report(&|page| reports::check(page, &answer, "It has no pods.")))
 }
 
@@ -116,7 +114,7 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
         pending => pending?,
     };
     pending.workloads.retain(|workload| visit.finds(|| words_of(workload)));
-    // Each has its own card.
+    // A Pending pod has its own card.
     audit.findings.retain(|finding| finding.code != Code::PendingPod.as_str());
     pending.findings.retain(|finding| finding.code != Code::PodsNotCreated.as_str());
     audit.findings.append(&mut pending.findings);
@@ -125,7 +123,7 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
     });
     let is_searching = !visit.get("q").is_empty();
     let waiting: u32 = pending.workloads.iter().map(|workload| workload.replicas).sum();
-    // Those that only wait their turn would bury the rest.
+    // Pods that only wait their turn would bury the rest.
     let fitting =
         pending.workloads.extract_if(.., |workload| !is_searching && Verdict::of(workload) == Some(Verdict::Fits));
     let fitting = Vec::from_iter(fitting.map(|workload| format!("{}/{}", workload.namespace, workload.name)));

@@ -40,7 +40,7 @@ fn words<'v>(visit: &'v Visit, field: &str) -> Vec<&'v str> {
     visit.get(field).split([',', ' ']).filter(|word| !word.is_empty()).collect()
 }
 
-/// Those that all three fields allow. None if all three are empty.
+/// The nodes that all three fields allow. None if all three are empty.
 fn nodes(visit: &Visit, overview: &Overview) -> Result<Vec<String>, Error> {
     let (names, pool, zone) = (words(visit, "nodes"), visit.get("pool"), visit.get("zone"));
     if pool.is_empty() && zone.is_empty() {

@@ -149,7 +149,7 @@ impl Webhook {
         self.workers.run(&allowance, job).await.ok()?
     }
 
-    /// Those of `namespaces` where `user` is known to be allowed to list pods.
+    /// The `namespaces` where `user` is known to be allowed to list pods.
     async fn shown_to<'n>(&self, user: &User, namespaces: BTreeSet<&'n str>) -> BTreeSet<&'n str> {
         let may_list = async |namespace: &str| match &self.shared.reviews {
             Some(reviews) => reviews.may_list_pods(user, namespace).await.unwrap_or(false),

@@ -11,7 +11,7 @@ use crate::model::words::listing;
 
 const MOST_NAMED: usize = 4;
 
-/// Each as its namespace and its name.
+/// Pods or workloads, by namespace and name.
 type Names = BTreeSet<(String, String)>;
 
 #[derive(Default)]

@@ -210,10 +210,8 @@ fn by_node_rules(node: &Node, pod: &Pod) -> Vec<Obstacle> {
         let failing = term.expressions.iter().filter(|requirement: &&Requirement| !requirement.matches(&node.labels));
         let by_name = (term.is_empty() || term.fields.iter().any(|requirement| !requirement.matches_name("")))
             .then_some(Obstacle::SelectsByName);
-        failing
-            .map(|requirement| mismatch(requirement.key(), ValueSet::of_requirement(requirement)))
-            .chain(by_name)
-            .collect::<Vec<_>>()
+        let mismatches = failing.map(|requirement| mismatch(requirement.key(), ValueSet::of_requirement(requirement)));
+        mismatches.chain(by_name).collect::<Vec<_>>()
     };
     obstacles.extend(steering.required_terms().iter().map(misses).min_by_key(Vec::len).unwrap_or_default());
     obstacles

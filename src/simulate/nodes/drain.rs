@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use crate::api::latest::Drain;
 use crate::index::{Cluster, Coverage, Slot};
 use crate::kinds::Kind;
 use crate::model::{LabelSelector, Pod, Volume};
@@ -17,11 +16,16 @@ use crate::simulate::workloads::job::Exit;
 /// Of the pods that use a budget up.
 const MOST_NAMED: usize = 3;
 
-/// kubectl's flags, with their selector parsed.
+/// kubectl's flags.
 #[derive(Clone, Debug, Default)]
 pub struct DrainOptions {
-    pub flags: Drain,
+    pub ignore_daemonsets: bool,
+    pub delete_emptydir_data: bool,
+    pub force: bool,
     pub pod_selector: LabelSelector,
+    pub disable_eviction: bool,
+    pub skip_wait_for_delete_timeout: u32,
+    pub no_grace_period: bool,
 }
 
 enum Treatment {
@@ -38,19 +42,19 @@ fn treatment(cluster: &Cluster, pod: &Pod, options: &DrainOptions) -> Treatment 
     if let Some(owner) = pod.owner.as_ref().filter(|owner| owner.kind == Kind::DaemonSet.as_str()) {
         let is_orphan = cluster.coverage(Kind::DaemonSet) == Coverage::Listed
             && cluster.catalog().workload(&pod.namespace, owner).is_none();
-        if !is_orphan && options.flags.ignore_daemonsets {
+        if !is_orphan && options.ignore_daemonsets {
             return Treatment::Leave(Stay::DrainLeavesDaemonSet);
         } else if !is_orphan {
             return Treatment::Refuse(Blocker::DaemonSet);
-        } else if !options.flags.force {
+        } else if !options.force {
             return Treatment::Refuse(Blocker::DaemonSetIsGone);
         }
     }
     if pod.is_mirror {
         Treatment::Leave(Stay::DrainLeavesStaticPod)
-    } else if has_local_data(pod) && !options.flags.delete_emptydir_data {
+    } else if has_local_data(pod) && !options.delete_emptydir_data {
         Treatment::Refuse(Blocker::LocalData)
-    } else if pod.owner.is_none() && !options.flags.force {
+    } else if pod.owner.is_none() && !options.force {
         Treatment::Refuse(Blocker::NoController)
     } else {
         Treatment::Evict
@@ -65,7 +69,7 @@ fn has_local_data(pod: &Pod) -> bool {
 pub fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOptions) -> Result<(), Cancelled> {
     let before = replay.before;
     let is_known = |kind: Kind| before.coverage(kind) == Coverage::Listed;
-    if !options.flags.disable_eviction && is_known(Kind::Pod) && !is_known(Kind::PodDisruptionBudget) {
+    if !options.disable_eviction && is_known(Kind::Pod) && !is_known(Kind::PodDisruptionBudget) {
         replay.doubts.push(Doubt::BudgetsUnknown);
     }
     let mut drainer = Drainer { budgets: replay.budgets(), unreplaced: HashMap::default(), options };
@@ -81,7 +85,7 @@ pub fn run(replay: &mut Replay<'_>, slots: &[Slot], options: &DrainOptions) -> R
             replay.events.push(Event::Blocks(pod, blocker));
         }
     }
-    if options.flags.disable_eviction {
+    if options.disable_eviction {
         let deleted = replay.departures[replay.carried..].iter().map(|departure| vec![departure.pod]);
         replay.events.extend(replay.budgets().bypassed(Unasked::Drain, deleted));
     }
@@ -99,13 +103,12 @@ fn sort_pods<'a>(
     pods.sort_unstable_by_key(|pod| (&pod.namespace, &pod.name));
     let (mut leaving, mut refused, is_unreachable) =
         (Vec::new(), Vec::new(), replay.before.nodes().node(node).is_unreachable());
-    let skips_after = options.flags.skip_wait_for_delete_timeout;
     for pod in pods {
         match treatment(replay.before, pod, options) {
-            Treatment::Refuse(_) if pod.is_terminating && skips_after > 0 => {
-                replay.doubts.push(Doubt::MayStillBeAwaited(pod.key(), skips_after));
+            Treatment::Refuse(_) if pod.is_terminating && options.skip_wait_for_delete_timeout > 0 => {
+                replay.doubts.push(Doubt::MayStillBeAwaited(pod.key(), options.skip_wait_for_delete_timeout));
             }
-            Treatment::Evict if is_unreachable && skips_after == 0 => leaving.push(pod),
+            Treatment::Evict if is_unreachable && options.skip_wait_for_delete_timeout == 0 => leaving.push(pod),
             // It meets kubectl's filters like any other, but is on its way out already.
             Treatment::Evict | Treatment::Leave(_) if pod.is_terminating => {}
             Treatment::Evict => leaving.push(pod),
@@ -127,7 +130,7 @@ impl Drainer<'_> {
     /// kubectl retries each refused eviction, so a budget that recovers only delays it.
     fn drain<'a>(&mut self, replay: &mut Replay<'a>, node: Slot, mut pods: Vec<&'a Pod>) -> Result<(), Cancelled> {
         let (mut delayed, mut rounds, mut lingering) = (BTreeSet::new(), 0, Vec::new());
-        let lingers = replay.before.nodes().node(node).is_unreachable() && !self.options.flags.no_grace_period;
+        let lingers = replay.before.nodes().node(node).is_unreachable() && !self.options.no_grace_period;
         loop {
             self.count_setbacks(replay);
             pods.retain(|pod| !replay.is_victim(pod));
@@ -141,7 +144,7 @@ impl Drainer<'_> {
                     delayed.extend(self.budgets.covering(pod).first().copied());
                 }
                 self.evict(replay, pod, rounds, lingers);
-                lingering.extend((lingers && self.options.flags.skip_wait_for_delete_timeout == 0).then_some(pod));
+                lingering.extend((lingers && self.options.skip_wait_for_delete_timeout == 0).then_some(pod));
             }
             pods = held;
             if pods.len() < count {
@@ -181,7 +184,7 @@ impl Drainer<'_> {
 
     /// Why the eviction API would refuse now.
     fn objection(&mut self, replay: &Replay<'_>, pod: &Pod) -> Option<Blocker> {
-        if self.options.flags.disable_eviction || !pod.has_started || pod.is_terminating {
+        if self.options.disable_eviction || !pod.has_started || pod.is_terminating {
             return None;
         }
         let covering = self.budgets.covering(pod).to_vec();
@@ -203,8 +206,12 @@ impl Drainer<'_> {
         let unreplaced =
             self.unreplaced.get(&budget).into_iter().flatten().map(|&index| &replay.departures[index].pod.name);
         let unhealthy = status.unready.iter().chain(unreplaced).take(MOST_NAMED).cloned().collect();
-        let name = status.key.name.clone();
-        Some(Blocker::Budget { name, healthy: status.healthy, desired: status.desired, unhealthy })
+        Some(Blocker::Budget {
+            name: status.key.name.clone(),
+            healthy: status.healthy,
+            desired: status.desired,
+            unhealthy,
+        })
     }
 
     fn evict<'a>(&mut self, replay: &mut Replay<'a>, pod: &'a Pod, round: u32, lingers: bool) {
@@ -226,12 +233,7 @@ impl Drainer<'_> {
         if lingers {
             replay.leave_terminating(pod, reason);
         } else {
-            replay.evict(
-                pod,
-                0,
-                reason,
-                if self.options.flags.disable_eviction { Exit::Deleted } else { Exit::Evicted },
-            );
+            replay.evict(pod, 0, reason, if self.options.disable_eviction { Exit::Deleted } else { Exit::Evicted });
         }
     }
 

@@ -16,7 +16,7 @@ pub struct Daemon {
     pub refusals: Vec<Refusal>,
 }
 
-/// One for each DaemonSet, the most important first. `applied` replace those of their names.
+/// A pod for each DaemonSet, the most important first. `applied` replace those of their names.
 pub fn daemon_pods(cluster: &Cluster, applied: &[Workload]) -> Vec<Daemon> {
     let mut running: BTreeMap<Key, &Arc<Pod>> = BTreeMap::new();
     for (namespace, controller, owned) in cluster.pods().by_controller().iter() {

@@ -25,7 +25,7 @@ pub struct Template {
     pub is_computed: bool,
 }
 
-/// One for each zone, or else why there is none.
+/// A template for each zone, or else why there is none.
 pub(super) fn templates(
     cluster: &Cluster,
     members: &SlotSet,
@@ -137,10 +137,8 @@ fn machine(cluster: &Cluster, group: &NodeGroup) -> (Node, bool) {
     let Some(name) = &group.machine_type else { return (node, false) };
     node.labels.insert(INSTANCE_TYPE.to_owned(), name.to_string());
     let built_in = if group.cloud == Some(Cloud::Aws) { aws_machine_types() } else { &[] };
-    let listed = built_in
-        .iter()
-        .chain(&cluster.given_pools().machine_types)
-        .rfind(|machine| machine.name.eq_ignore_ascii_case(name));
+    let mut types = built_in.iter().chain(&cluster.given_pools().machine_types);
+    let listed = types.rfind(|machine| machine.name.eq_ignore_ascii_case(name));
     if let Some(machine) = listed {
         // Karpenter's labels are on its own nodes only.
         let labels =

@@ -14,13 +14,13 @@ pub struct Group {
     /// On GKE the groups of one pool, one for each zone, share it.
     pub name: Name,
     pub members: SlotSet,
-    /// One for each zone. Empty where nothing shows what its nodes are like.
+    /// A template for each zone. Empty where nothing shows what its nodes are like.
     pub templates: Vec<Template>,
     pub no_template: Option<Obstacle>,
     pub size: GroupSize,
     /// The nodes that it has or has asked for.
     pub target: u32,
-    /// Those of them that have yet to start.
+    /// The group's nodes that have yet to start.
     pub upcoming: u32,
     /// Why it brings no node now, for any pod.
     pub out_of_order: Option<Obstacle>,
@@ -121,10 +121,8 @@ fn is_declared_as(reported: &str, declared: &NodeGroup) -> bool {
     if declared.scaler_names.is_empty() {
         return is_named_after(reported, &declared.name);
     }
-    declared
-        .scaler_names
-        .iter()
-        .any(|name| reported == name || (name.starts_with('/') && reported.ends_with(name.as_str())))
+    let mut names = declared.scaler_names.iter();
+    names.any(|name| reported == name || (name.starts_with('/') && reported.ends_with(name.as_str())))
 }
 
 /// Whether a cloud would give this name to the machines of `pool`.

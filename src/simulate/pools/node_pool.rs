@@ -20,10 +20,10 @@ use crate::model::{Name, Node, Pod};
 pub struct KarpenterPool {
     pub name: Name,
     pub spec: NodePool,
-    /// Those of `spec`, with what its provider and its class leave of them.
+    /// The labels of `spec`, with what its provider and its class leave of them.
     pub offers: LabelSets,
     pub catalogue: Arc<Catalogue>,
-    /// Those that pass its requirements.
+    /// The machine types that pass its requirements.
     pub types: TypeSet,
     /// Where it is known that it can launch. Unless `offers` lists zones, there may be more.
     pub zones: Vec<Zone>,
@@ -35,7 +35,7 @@ pub struct KarpenterPool {
     /// Why it launches nothing now, for any pod.
     pub out_of_order: Option<Obstacle>,
     pub assumptions: Vec<Assumption>,
-    /// Each with the types on which Karpenter keeps room for it.
+    /// Each DaemonSet's pod with the types on which Karpenter keeps room for it.
     pub daemons: Vec<(Arc<Pod>, TypeSet)>,
     settings: NodeSettings,
     /// One of its own nodes for each type that it has, by the type's name.

@@ -4,7 +4,7 @@ use crate::model::autoscaling::ValueSet;
 use crate::model::{Key, Name, Taint};
 use crate::place::Description;
 
-/// Those of one pool are listed in the order in which they are told.
+/// The obstacles of one pool are listed in the order in which they are told.
 #[derive(Clone, Debug)]
 pub enum Obstacle {
     /// The scheduler never sees the pod, or never calls it unschedulable.

@@ -28,7 +28,7 @@ pub struct Placed {
 pub struct DaemonPlacement {
     /// The nodes that should have a pod.
     pub wanted: SlotSet,
-    /// Those of them whose pod stays Pending, and those whose pod is never made.
+    /// The wanted nodes whose pod stays Pending, and those whose pod is never made.
     pub pending: SlotSet,
     pub refused: SlotSet,
 }

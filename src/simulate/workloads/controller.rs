@@ -16,7 +16,7 @@ pub trait Controller {
 pub enum Action {
     /// One pod for each entry of `groups`.
     Create { revision: Revision, age: Age, groups: Vec<u32> },
-    /// Those of the group that are least worth keeping.
+    /// The pods of the group that are least worth keeping.
     Delete { age: Age, group: u32, count: u32 },
 }
 

@@ -11,7 +11,7 @@ use crate::simulate::branch::{Branch, NewPod};
 pub struct Deployed {
     /// By name.
     pub pods: Vec<Arc<Pod>>,
-    /// Those of them that hold a node and are not on their way out.
+    /// The pods that hold a node and are not on their way out.
     pub running: Vec<Arc<Pod>>,
     /// The cluster has another template for it.
     pub is_changed: bool,

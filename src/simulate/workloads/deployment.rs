@@ -265,7 +265,7 @@ fn revision(workload: &Arc<Workload>, hash: &str) -> Revision {
     Revision { workload: Arc::clone(workload), hash: hash.into(), owner }
 }
 
-/// Those of `deployment` that want pods or have some, the oldest first.
+/// The ReplicaSets of `deployment` that want pods or have some, the oldest first.
 fn replica_sets(cluster: &Cluster, deployment: &Arc<Workload>) -> Vec<ReplicaSet> {
     let (catalog, namespace) = (cluster.catalog(), &deployment.namespace);
     let mut by_owner: BTreeMap<Owner, Vec<Arc<Pod>>> = BTreeMap::new();

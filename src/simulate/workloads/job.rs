@@ -35,7 +35,7 @@ pub enum Response {
 /// The pods that each Job has lost in one what-if.
 #[derive(Clone, Default)]
 pub struct FailedPods {
-    /// Those that may count against its `backoffLimit`.
+    /// The lost pods that may count against its `backoffLimit`.
     counts: BTreeMap<(Name, Owner), u32>,
     failed_indexes: BTreeMap<(Name, Owner), u32>,
     /// By namespace and name, with why each has failed.

@@ -137,10 +137,8 @@ impl<'a> Journal<'a> {
             }
         }
         for (id, departures) in stranded {
-            let (names, why) = (
-                listing(departures.iter().map(|departure| &departure.pod.name), 3),
-                fates::detail(after, departures[0]).unwrap_or_default(),
-            );
+            let names = listing(departures.iter().map(|departure| &departure.pod.name), 3);
+            let why = fates::detail(after, departures[0]).unwrap_or_default();
             let message = format!("ends with no node for {} ({names}): {why}", count(departures.len(), "replica"));
             self.note_want(id.clone(), Code::LosesReplicas.about(id_text(&id), message), place);
         }

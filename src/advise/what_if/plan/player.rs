@@ -213,10 +213,8 @@ impl<'a> Player<'a> {
                 ));
             }
             Action::Add(args) => {
-                let more = self
-                    .extra
-                    .filter(|extra| extra.step == index && extra.model.is_none())
-                    .map_or(0, |extra| extra.count);
+                let extra = self.extra.filter(|extra| extra.step == index && extra.model.is_none());
+                let more = extra.map_or(0, |extra| extra.count);
                 let earlier = self.steps[..=index]
                     .iter()
                     .map(|step| if let Action::Add(args) = &step.action { args.count } else { 0 });

@@ -25,11 +25,9 @@ pub(super) fn new_node(cluster: &Cluster, machines: Machines<'_>, claim: &Claim)
         set(&provider.spelling_of(key), value);
     }
     for (key, values) in claim.labels.iter().filter(|(key, _)| is_placeholder || !provider.is_machine_label(key)) {
-        let usual = [(OS, "linux"), (CAPACITY_TYPE, "spot"), (CAPACITY_TYPE, "on-demand")].into_iter();
-        let usual = usual
-            .filter(|(its_key, value)| its_key == key && values.has(value))
-            .map(|(_, value)| Name::from(value))
-            .next();
+        let mut usual = [(OS, "linux"), (CAPACITY_TYPE, "spot"), (CAPACITY_TYPE, "on-demand")].into_iter();
+        let usual =
+            usual.find(|(its_key, value)| its_key == key && values.has(value)).map(|(_, value)| Name::from(value));
         // A label that the pod only rules values out of may as well be missing.
         let is_needed = !values.is_negative()
             || (pool.offers.get(key).is_some() && (pool.takes_any_zone || !provider.is_well_known(key)));
@@ -98,10 +96,8 @@ pub(in crate::simulate::autoscaler) fn nearest_node(
     // The smallest that holds the pod, or else the largest.
     let holds = machines.holds(&types);
     let size = |position: Slot| (pool.room(CPU)(position), pool.room(MEMORY)(position));
-    let (position, _) = holds
-        .iter()
-        .find(|(_, count)| *count > 0)
-        .or_else(|| holds.iter().max_by_key(|(position, _)| size(*position)))?;
+    let first = holds.iter().find(|(_, count)| *count > 0);
+    let (position, _) = first.or_else(|| holds.iter().max_by_key(|(position, _)| size(*position)))?;
     types.clear();
     types.insert(*position);
     Some(new_node(cluster, machines, &Claim { pool: index, labels, types, replicas: 0, most: 0 }))

@@ -17,7 +17,7 @@ pub(super) struct Machines<'a> {
 }
 
 impl Machines<'_> {
-    /// Those that pass `labels` and hold a replica.
+    /// The machine types that pass `labels` and hold a replica.
     pub fn suitable(self, labels: &LabelSets) -> Result<TypeSet, Obstacle> {
         let Self { pool, pod } = self;
         self.within_size_labels(labels)?;
