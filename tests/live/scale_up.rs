@@ -20,7 +20,7 @@ fn bound(pods: &[Value], app: &str) -> u32 {
 #[test]
 fn the_predicted_nodes_take_every_replica_and_daemon_of_100_workloads() {
     let plane = Plane::start();
-    let (api, cases) = (&plane.api, Vec::from_iter((0..sample(190, 60)).map(pool_case)));
+    let (api, cases) = (&plane.api, Vec::from_iter((0..sample(190, 60) as u64).map(pool_case)));
     api.create(&definition("karpenter.sh", "NodePool", "nodepools"));
     api.create_all(cases.iter().flat_map(|case| case.nodes.iter().chain(&case.daemon_sets)).cloned());
     let _running =

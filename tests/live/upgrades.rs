@@ -9,6 +9,7 @@ use crate::support::api::{Api, is_terminating, node_of, path, refusal};
 use crate::support::generate_upgrades::{Upgrade, VERSION, version_of};
 use crate::support::kubelet::Kubelets;
 use crate::support::objects::{list, namespace, taint};
+use crate::support::objects::{two_zones, workload};
 use crate::support::plane::Plane;
 use crate::support::upgrades::assert_as_predicted;
 use crate::support::{eventually, is_recording, items, merged, name, project_file, sample, text};
@@ -188,4 +189,34 @@ fn upgrades_from_troubled_starts_end_as_check_and_the_plan_say() {
         std::fs::write(project_file("tests/recorded/upgrades.jsonl"), lines).unwrap();
     }
     assert_as_predicted(&cases);
+}
+
+#[test]
+fn with_its_gate_on_a_stateful_set_takes_down_as_many_pods_at_once_as_the_plan_says() {
+    const GATE: &str = "--feature-gates=MaxUnavailableStatefulSet=true";
+    let plane = Plane::start_with(&[GATE]);
+    plane.api.create_all(two_zones());
+    let _running = (plane.scheduler(&json!({}), &[]), plane.controllers(CONTROLLERS, &[GATE]));
+    let kubelets = Kubelets::start(&plane.api);
+    let sets = [("one", json!(1)), ("two", json!(2)), ("all", json!("100%"))].map(|(name, unavailable)| {
+        let strategy = json!({"rollingUpdate": {"maxUnavailable": unavailable}});
+        let spec = json!({"podManagementPolicy": "Parallel", "updateStrategy": strategy});
+        merged(workload("StatefulSet", name, 3, json!({})), &json!({"spec": spec}))
+    });
+    plane.api.create_all(sets);
+    settle(&plane.api, &BTreeSet::new());
+    let report = plane.berth(&["whatif", "plan", "-"], "kubectl rollout restart statefulset").json();
+
+    // With no kubelet, the pods that are deleted first stay Terminating.
+    drop(kubelets);
+    plane.kubectl(&["rollout", "restart", "statefulset"], "").succeeded();
+    settle(&plane.api, &BTreeSet::from(["a", "b"].map(String::from)));
+    let (pods, mut lowest) = (plane.api.pods(), Vec::new());
+    for set in items(&report["workloads"]) {
+        let left = pods.iter().filter(|pod| pod["metadata"]["labels"]["app"] == set["name"] && !is_terminating(pod));
+        lowest.push(left.count());
+        assert_eq!(set["lowest"], lowest[lowest.len() - 1], "{set}");
+    }
+    lowest.sort_unstable();
+    assert_eq!(lowest, [0, 1, 2]);
 }

@@ -45,6 +45,22 @@ fn a_scaled_object_counts_like_an_autoscaler() {
 }
 
 #[test]
+fn a_scaled_object_that_is_paused_leaves_the_replicas_alone() {
+    let scaled = |annotations: &str| {
+        let metadata = format!("{{name: s, annotations: {{{annotations}}}}}");
+        let spec = "{scaleTargetRef: {name: web}, minReplicaCount: 3}";
+        yaml(&format!("{{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {metadata}, spec: {spec}}}"))
+    };
+    for (annotations, expected) in [
+        ("autoscaling.keda.sh/paused: 'true'", 1),
+        ("autoscaling.keda.sh/paused: 'false'", 3),
+        ("autoscaling.keda.sh/paused: 'true', autoscaling.keda.sh/paused-replicas: '2'", 2),
+    ] {
+        assert_eq!(replicas(&[scaled(annotations)], &[web(Some(1))]), expected, "{annotations}");
+    }
+}
+
+#[test]
 fn check_explain_and_audit_note_a_maximum_that_would_not_fit() {
     let running = [&two_zones()[..2], &started(deployed(&web(Some(2)), &["a", "b"]))].concat();
     let notes = |more: &[Value]| {

@@ -187,3 +187,27 @@ fn overload_is_shed_a_deadline_calls_work_off_and_the_extender_goes_on() {
     );
     assert_eq!(server.metric("berth_request_duration_seconds_count{code=\"DEADLINE_EXCEEDED\",method=\"Check\"}"), 1.0);
 }
+
+#[test]
+fn the_command_refuses_the_answers_of_a_server_that_sends_no_api_revision_or_a_lower_one() {
+    use tower::ServiceExt;
+
+    let (server, runtime) = (Server::ready(&["--demo"]), tokio::runtime::Runtime::new().unwrap());
+    for (revision, is_refused) in [(None, true), (Some(0), true), (Some(u32::MAX), false)] {
+        // The real server, with only that header changed on the way.
+        let relay =
+            server.channel().map_response(move |mut response: hyper::Response<tonic::body::Body>| {
+                assert!(response.headers_mut().remove("berth-api-revision").is_some());
+                response.headers_mut().extend(revision.map(|revision| {
+                    ("berth-api-revision".parse::<hyper::header::HeaderName>().unwrap(), revision.into())
+                }));
+                response
+            });
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let incoming = tonic::transport::server::TcpIncoming::from(listener);
+        runtime.spawn(tonic::transport::Server::builder().serve_with_incoming(relay, incoming));
+        let output = crate::support::berth::berth(&["audit", "--remote", &url], "");
+        assert_eq!((output.code == 2, output.stderr.contains("older Berth")), (is_refused, is_refused), "{output:?}");
+    }
+}

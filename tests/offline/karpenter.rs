@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::support::berth::*;
 use crate::support::objects::*;
 use crate::support::pools::*;
-use crate::support::{items, merged, text, yaml};
+use crate::support::text_if_any;
+use crate::support::{items, merged, yaml};
 
 fn scale_up(more: &[Value], replicas: u32, fragments: &[Value]) -> Value {
     let input = deployment("web", replicas, merged(cpu("1"), &all(fragments)));
@@ -124,7 +125,7 @@ fn pools_go_by_weight_and_then_by_name_backwards_unless_they_are_out() {
     ] {
         let scale_up = expect(&heavy(fragment), 1, &[], "yes 1 c+1", &[]);
         let passed_over = items(&scale_up["pools"]).iter().find(|pool| pool["name"] == "a").unwrap();
-        assert_mentions(text(&passed_over["reasons"][0]["message"]), &[words]);
+        assert_mentions(text_if_any(&passed_over["reasons"][0]["message"]), &[words]);
     }
     expect(&[small("p", &[pool_taints(&["costly:PreferNoSchedule"])])], 1, &[], "yes 1 p+1", &[]);
 }

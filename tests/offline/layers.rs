@@ -118,8 +118,8 @@ fn imports(modules: &BTreeMap<String, String>) -> BTreeMap<&str, BTreeSet<&str>>
                 return Some(module.as_str());
             }
             path = match exports.get(path) {
-                Some(origin) => origin,
-                None => path.rsplit_once("::")?.0,
+                Some(origin) if origin != path => origin,
+                _ => path.rsplit_once("::")?.0,
             };
         }
     };

@@ -174,6 +174,42 @@ fn an_operators_running_pods_give_back_their_room_and_keep_their_disks() {
         rows(&cluster, &[database("affinity: {nodeSelector: {topology.kubernetes.io/zone: b}}")]),
         ["x unschedulable 0/1"]
     );
+    let pending = merged(cluster[cluster.len() - 2].clone(), &json!({"spec": {"nodeName": null}}));
+    let cluster = [&cluster[..cluster.len() - 2], &[pending, storage_class("fast", DISK)]].concat();
+    let in_other_zone = database("affinity: {nodeSelector: {topology.kubernetes.io/zone: b}}");
+    assert_eq!(rows(&cluster, &[in_other_zone]), ["x unschedulable 0/1"]);
+}
+
+fn node_pool(api_version: &str, spec: &str) -> Value {
+    let metadata = json!({"metadata": {"name": "brokers", "labels": {"strimzi.io/cluster": "x"}}});
+    merged(resource(api_version, "KafkaNodePool", spec), &metadata)
+}
+
+#[test]
+fn a_rule_on_an_operators_own_label_counts_where_the_label_is_known_and_else_leaves_it_unknown() {
+    let row = |role: &str, label: &str| {
+        let term = format!("{{topologyKey: {HOSTNAME}, labelSelector: {{matchLabels: {{{label}: 'true'}}}}}}");
+        let affinity = format!("{{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}");
+        let pool = node_pool(
+            STRIMZI,
+            &format!("{{replicas: 3, roles: [{role}], template: {{pod: {{affinity: {affinity}}}}}}}"),
+        );
+        rows(&two_zones(), &[pool, resource(STRIMZI, "Kafka", "{kafka: {}}")]).remove(0)
+    };
+    assert_eq!(row("broker", "strimzi.io/broker-role"), "brokers partial 2/3");
+    assert_eq!(row("controller", "strimzi.io/broker-role"), "brokers fits 3/3");
+    assert_eq!(row("broker", "strimzi.io/some-new-label"), "brokers unknown 3/3");
+    assert_eq!(row("broker", "example.com/noisy"), "brokers fits 3/3");
+}
+
+#[test]
+fn a_node_pools_template_is_merged_with_its_kafkas_by_property_from_strimzi_0_49() {
+    let kafka = "{kafka: {template: {pod: {tolerations: [{key: db, operator: Exists}]}}}}";
+    let row = |api_version: &str| {
+        let pool = node_pool(api_version, "{replicas: 1, template: {perPodService: {}}}");
+        rows(&reserved(), &[pool, resource(api_version, "Kafka", kafka)]).remove(0)
+    };
+    assert_eq!(["kafka.strimzi.io/v1", STRIMZI].map(row), ["brokers fits 1/1", "brokers unknown 1/1"]);
 }
 
 #[test]

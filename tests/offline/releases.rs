@@ -103,6 +103,33 @@ fn a_running_pods_sidecar_lowers_the_resource_score_from_1_32() {
     assert!(behind("1.32.3") > 10);
 }
 
+fn score_on(release: &str, cluster: &[Value], spec: &Value, plugin: &str) -> u64 {
+    let args = ["check", "-f", "-", "--nodes", "--scores", "all", "--kube-version", release];
+    let report = on(cluster, &args, pod("p", spec.clone()).to_string()).json();
+    items(&report["workloads"][0]["nodes"]).iter().find(|node| node["name"] == "a").unwrap()["scores"][plugin]
+        .as_u64()
+        .unwrap()
+}
+
+#[test]
+fn from_1_36_the_balance_score_is_of_the_change_that_the_pod_makes() {
+    // Half of the cpu and no memory is a balance of 75, and half of both is one of 100.
+    let cluster = [one_node(&[], cpu("2")), vec![node("b", json!({}), &[])]].concat();
+    let spec = json!({"containers": [container(json!({"resources": {"requests": {"memory": "8Gi"}}}))]});
+    let scores = ["1.35", "1.36"].map(|release| score_on(release, &cluster, &spec, "NodeResourcesBalancedAllocation"));
+    assert_eq!(scores, [100, 50 + (50 + 100 - 75) / 2]);
+}
+
+#[test]
+fn an_image_volume_adds_to_image_locality_from_1_36_and_to_its_divisor_from_1_37() {
+    let images = json!({"status": {"images": [{"names": ["models/large:1"], "sizeBytes": 1000 << 20}]}});
+    let cluster = [merged(node("a", json!({}), &[]), &images), node("b", json!({}), &[])];
+    let spec = json!({"volumes": [{"name": "model", "image": {"reference": "models/large:1"}}]});
+    // On one node of two it counts for 500 MiB, on a scale from 23 MiB to 1,000 MiB for each image.
+    let scores = ["1.35", "1.36", "1.37"].map(|release| score_on(release, &cluster, &spec, "ImageLocality"));
+    assert_eq!(scores, [0, 100 * 477 / 977, 100 * 477 / 1977]);
+}
+
 #[test]
 fn an_older_api_server_takes_a_node_affinity_value_that_is_no_label_value() {
     let spec = requiring(&[&[expression("pool", "In", &["a b"])], &[expression(HOSTNAME, "Exists", &[])]]);

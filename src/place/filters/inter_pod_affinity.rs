@@ -288,7 +288,7 @@ impl InterPodAffinity {
             && self.existing.iter().all(|terms| terms.domains.nodes.is_empty())
     }
 
-    /// The first of a group of pods that seek each other's company may go anywhere.
+    /// A pod whose affinity matches itself, and no running pod, may go anywhere: satisfyPodAffinity.
     fn is_first_of_its_group(&self) -> bool {
         !self.affinity.is_empty()
             && self.affinity.iter().all(|term| term.matches_itself && term.domains.nodes.is_empty())

@@ -27,7 +27,7 @@ impl ReplicaSet {
         (active < self.replicas).then(|| Action::Create { revision: self.revision.clone(), age: Age::Latest, groups })
     }
 
-    /// The pods that are deleted first come last, as upstream's ActivePodsWithRanks has them. Chance decides among equals.
+    /// Pods that are deleted first come last, as in upstream's ActivePodsWithRanks. Chance decides among equals.
     pub fn sort_for_deletion(members: &mut [Member], order: Order) {
         let mut on_node: HashMap<Option<Slot>, u32> = HashMap::default();
         for member in members.iter() {
