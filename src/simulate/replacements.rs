@@ -4,39 +4,22 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
-
 use super::allowance::Cancelled;
 use super::batch::{Attachment, Batch, Nodes, Phase, PodRequest, Started};
 use super::outcome::{Departure, Doubt, Event, Fate, Reason, Stranded};
 use super::preempted::Preemptions;
-use super::queue::Queue;
-use super::readiness::{Readiness, Wait};
+use super::readiness::Wait;
 use super::scaled::PoolAnswer;
 use super::start::{release, start};
 use super::workloads::job::Exit;
 use super::workloads::successor::{self, Successor};
 use super::workloads::{daemon_set, stateful_set};
 use crate::index::{Slot, SlotSet};
-use crate::model::{Key, Pod};
+use crate::model::Pod;
 
 use super::replay::Replay;
 use crate::model::NotChecked;
 use crate::place::{Fit, not_checked};
-
-#[derive(Default)]
-pub(super) struct Replacements {
-    pub queue: Queue,
-    pub readiness: Readiness,
-    pub victims: HashSet<Key>,
-    /// The departures that preemption has begun, or sent back to wait, since a drain last took them.
-    pub setbacks: Vec<usize>,
-    /// The doubt that every replacement has.
-    pub common_doubt: Option<Doubt>,
-    /// The departures that have been replaced, with the nodes. They are filed by node only once a victim is looked for.
-    pub landings: Vec<(Slot, usize)>,
-    pub landed_on: HashMap<Slot, Vec<usize>>,
-}
 
 impl<'a> Replay<'a> {
     /// Tries the replacements of the latest departures, and older ones whose turn it is.

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::batch::{Attachment, Member, Phase};
 use super::branch::Branch;
 use super::disruption::{Budgets, Surveys};
 use super::outcome::{Arrival, Departure, Diagnose, Doubt, Event, Fate, Outcome, Reason, Stranded};
-use super::replacements::Replacements;
+use super::queue::Queue;
+use super::readiness::Readiness;
 use super::rollout::Settled;
 use super::start::release;
 use super::workloads::job::{Exit, FailedPods, Response};
 use super::workloads::stateful_set;
 use crate::index::{Cluster, IndexedPod, Slot, SlotSet};
 use crate::kinds::Kind;
-use crate::model::{Name, Owner, Pod, Workload};
+use crate::model::{Key, Name, Owner, Pod, Workload};
 
 use crate::place::not_checked;
 
@@ -31,6 +32,20 @@ pub(super) struct Unreplaced {
 pub(super) struct EvictionBatch<'a> {
     pub pods: Vec<&'a IndexedPod>,
     pub reason: Reason,
+}
+
+#[derive(Default)]
+pub(super) struct Replacements {
+    pub queue: Queue,
+    pub readiness: Readiness,
+    pub victims: HashSet<Key>,
+    /// The departures that preemption has begun, or sent back to wait, since a drain last took them.
+    pub setbacks: Vec<usize>,
+    /// The doubt that every replacement has.
+    pub common_doubt: Option<Doubt>,
+    /// The departures that have been replaced, with the nodes. They are filed by node only once a victim is looked for.
+    pub landings: Vec<(Slot, usize)>,
+    pub landed_on: HashMap<Slot, Vec<usize>>,
 }
 
 pub(super) struct Replay<'a> {

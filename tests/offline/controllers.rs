@@ -54,7 +54,13 @@ fn a_stateful_set_replaces_nothing_behind_a_pod_that_is_not_ready() {
 fn a_deployment_scales_its_old_template_first_and_can_then_stall_on_pods_that_would_all_fit() {
     let six_cpus = merged(node("a", json!({}), &[]), &json!({"status": {"allocatable": {"cpu": "6"}}}));
     let cluster = [vec![six_cpus], started(deployed(&deployment("web", 2, cpu("2")), &["a", "a"]))].concat();
-    stalls(&cluster, &deployment("web", 4, cpu("1")), 3);
+    let input = deployment("web", 4, cpu("1"));
+    assert!(!by_plan(&cluster, &input).passes);
+    assert_mentions(&Webhook::of(&cluster, &[]).create(input.clone()), &["stall"]);
+    // The ReplicaSet controller races the Deployment's, so the end is likely and not exact.
+    let report = check(&cluster, &[input]).json();
+    assert_mentions(&finding(&report, "rollout-stalls"), &["likely to stall"]);
+    assert_eq!((&report["updates"][0]["running"], &report["updates"][0]["exact"]), (&json!(3), &json!(false)));
 }
 
 #[test]
@@ -69,8 +75,7 @@ fn a_stateful_set_that_updates_on_delete_replaces_no_pod_and_gets_no_warning() {
 
 #[test]
 fn pending_pods_that_a_plan_makes_hold_their_quota() {
-    let cluster = [two_zones(), vec![quota("few", json!({"pods": "3"})), running("tiny", "a", json!({}))]].concat();
-    let cluster = with(cluster, "tiny", json!({"metadata": {"namespace": "other"}}));
+    let cluster = [two_zones(), vec![quota("few", json!({"pods": "3"}))]].concat();
     let folder = crate::support::process::Folder::new();
     let files = [deployment("huge", 2, cpu("100")), deployment("web", 3, cpu("1"))]
         .map(|workload| format!("kubectl apply -f {}", folder.write(name(&workload), workload.to_string())));
@@ -112,14 +117,15 @@ fn each_cron_job_has_the_quota_to_itself_and_those_on_one_schedule_may_wait() {
 
 #[test]
 fn a_claim_whose_binding_is_half_done_is_taken_to_get_its_volume() {
-    let reference = json!({"claimRef": {"namespace": "default", "name": "data"}});
+    let reference = json!({"claimRef": {"namespace": "default", "name": "data", "uid": "u"}});
     let bound = json!({"spec": reference, "status": {"phase": "Bound"}});
     let disk = merged(tied_to(volume("pv", "manual", "1Gi"), ZONE, "b"), &bound);
     let immediate = merged(
         storage_class("manual", DISK),
         &json!({"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "Immediate"}),
     );
-    for named in [json!({}), json!({"spec": {"volumeName": "pv"}})] {
+    for spec in [json!({}), json!({"volumeName": "pv"})] {
+        let named = json!({"metadata": {"uid": "u"}, "spec": spec});
         let objects = vec![immediate.clone(), disk.clone(), merged(claim("data", Some("manual"), "1Gi"), &named)];
         let report = check(&[two_zones(), objects].concat(), &[pod("p", mounting("data"))]).json();
         assert_eq!(findings(&report, "claim-never-binds").len(), 0, "{report:#}");

@@ -57,6 +57,6 @@ fn a_volume_that_a_reservation_has_bound_is_free_again() {
 fn the_victims_of_a_reservation_come_back() {
     let branch = &mut branch(&[running("low-a", "a", cpu("4")), running("low-b", "b", cpu("4"))]).preempting();
     assert_eq!(try_out(branch, &[(all(&[cpu("3"), json!({"priority": 9})]), 3)]), [(3, 2)]);
-    assert_eq!((branch.cluster().pods().len(), branch.preemption.log.done.len()), (2, 0));
+    assert_eq!((branch.cluster().pods().len(), branch.preemption.log.done.len()), (3, 0));
     assert_eq!(try_out(branch, &[(cpu("1"), 1)]), [(1, 0)]);
 }

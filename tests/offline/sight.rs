@@ -78,14 +78,14 @@ fn only_default() -> Sight {
 fn assert_hidden(objects: &[Value], pod: &Value, secrets: &[&str]) -> bool {
     let [whole, limited] = [Sight::All, only_default()].map(|sight| answers(objects, pod, sight));
     let numbers = |answers: &[Value]| {
-        let workloads = answers.iter().flat_map(|answer| items(&answer["workloads"]));
-        Vec::from_iter(workloads.map(|own| {
+        let workloads = answers.iter().flat_map(|answer| items_if_any(&answer["workloads"]));
+        Vec::from_iter(workloads.map(|workload| {
             json!([
-                own["verdict"],
-                own["placeable"],
-                own["more"],
-                own["preemption"]["node"],
-                items_if_any(&own["preemption"]["victims"]).len()
+                workload["verdict"],
+                workload["placeable"],
+                workload["more"],
+                workload["preemption"]["node"],
+                items_if_any(&workload["preemption"]["victims"]).len()
             ])
         }))
     };

@@ -2,9 +2,9 @@
 
 use serde_json::Value as Json;
 
+use super::draft::Baseline;
 use super::draft::{Checked, Draft, Placement};
 use super::first_replica::FirstReplica;
-use super::preemption::Attempt;
 use super::scale_up::Scaled;
 use super::{daemon_set, remarks};
 use crate::admit::{Ground, Refusal};
@@ -133,11 +133,11 @@ impl Checker<'_> {
     ) -> Result<(Verdict, Placed), Cancelled> {
         let (workload, before) = (&entry.workload, branches.branch.fork());
         let placed = place(&mut branches.branch, workload)?;
-        let attempt = Attempt { workload, first, before: &before, after: &branches.branch, placed: &placed };
-        draft.add_placement(&attempt, &mut branches.earlier)?;
+        let baseline = Baseline { workload, first, before: &before, after: &branches.branch, placed: &placed };
+        draft.add_placement(&baseline, &mut branches.earlier)?;
         let needs_room = placed.is_complete() || !placed.has_nothing_to_place();
         if needs_room {
-            attempt.follow(&mut branches.with_preemption, draft)?;
+            baseline.follow(&mut branches.with_preemption, draft)?;
         }
         let could_not_scale_up =
             placed.replicas == 0 && draft.report.feasible_nodes == 0 && !placed.rollout.deployed.is_idle;
@@ -149,10 +149,10 @@ impl Checker<'_> {
         };
         let scaled = scaled.map(|start| Scaled::new(start, workload, could_not_scale_up)).transpose()?;
         if is_short {
-            self.diagnose(entry, &attempt, scaled.as_ref(), draft)?;
+            self.diagnose(entry, &baseline, scaled.as_ref(), draft)?;
         } else {
             draft.report.daemon_set =
-                daemon_set::coverage(attempt.after.cluster(), before.allowance, workload, &placed, &[])?;
+                daemon_set::coverage(baseline.after.cluster(), before.allowance, workload, &placed, &[])?;
         }
         if let Some(scaled) = scaled.filter(|_| !could_not_scale_up) {
             branches.scaled = Some(scaled.after);
@@ -180,11 +180,11 @@ impl Checker<'_> {
     fn diagnose(
         &self,
         entry: &Entry,
-        attempt: &Attempt<'_, '_>,
+        baseline: &Baseline<'_, '_>,
         scaled: Option<&Scaled<'_>>,
         draft: &mut Draft,
     ) -> Result<(), Cancelled> {
-        let Attempt { workload, first, before, after, placed } = *attempt;
+        let Baseline { workload, first, before, after, placed } = *baseline;
         let (cluster, next, feasible) = (after.cluster(), placed.next.clone(), first.fit.feasible());
         let now = Evaluation { cluster: cluster.clone(), next, feasible, placeable: placed.placeable() };
         draft.not_checked.extend(not_checked::of_refusal(cluster, &now.next));

@@ -1,6 +1,6 @@
 //! The report on one workload, as it is being made.
 
-use super::preemption::Attempt;
+use super::first_replica::FirstReplica;
 use super::remarks;
 use crate::api::latest::WorkloadReport;
 use crate::diagnose::scores;
@@ -23,6 +23,15 @@ pub(super) struct Draft {
     pub scaled: Option<Placed>,
 }
 
+/// One workload, placed on the nodes that there are and with nobody evicted.
+pub(super) struct Baseline<'r, 'a> {
+    pub workload: &'r Workload,
+    pub first: &'r FirstReplica<'r>,
+    pub before: &'r Branch<'a>,
+    pub after: &'r Branch<'a>,
+    pub placed: &'r Placed,
+}
+
 pub(super) struct Placement {
     pub placed: Placed,
     /// The same where autoscalers have added nodes, if any pod had asked for one by then.
@@ -37,8 +46,12 @@ pub(super) struct Checked {
 
 impl Draft {
     /// All that placing the replicas shows, on the nodes that there are and with nobody evicted.
-    pub fn add_placement(&mut self, attempt: &Attempt<'_, '_>, earlier: &mut EarlierReplicas) -> Result<(), Cancelled> {
-        let Attempt { workload, first, before, after, placed } = *attempt;
+    pub fn add_placement(
+        &mut self,
+        baseline: &Baseline<'_, '_>,
+        earlier: &mut EarlierReplicas,
+    ) -> Result<(), Cancelled> {
+        let Baseline { workload, first, before, after, placed } = *baseline;
         let (cluster, settled) = (after.cluster(), &placed.settled);
         self.not_checked.extend(settled.not_checked.iter().cloned());
         (self.report.replicas, self.report.placeable) = (placed.replicas, placed.placeable());

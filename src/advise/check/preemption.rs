@@ -3,26 +3,15 @@
 //! Verdicts are for a cluster where nobody is evicted. From the first victim on, each workload is also placed on a
 //! second branch where they are, so that no two count on the same room.
 
-use super::draft::Draft;
-use super::first_replica::FirstReplica;
+use super::draft::{Baseline, Draft};
 use crate::api::latest::Preemption;
 use crate::diagnose::preemption::{account, add_victims};
-use crate::model::Workload;
 use crate::place::preemption::may_preempt;
-use crate::simulate::rollout::{Placed, place};
+use crate::simulate::rollout::place;
 use crate::simulate::workloads::daemon_set;
 use crate::simulate::{Branch, Cancelled};
 
-/// One workload, placed on the nodes that there are and with nobody evicted.
-pub(super) struct Attempt<'r, 'a> {
-    pub workload: &'r Workload,
-    pub first: &'r FirstReplica<'r>,
-    pub before: &'r Branch<'a>,
-    pub after: &'r Branch<'a>,
-    pub placed: &'r Placed,
-}
-
-impl<'a> Attempt<'_, 'a> {
+impl<'a> Baseline<'_, 'a> {
     /// `with_preemption` is the second branch, once there is one.
     pub fn follow(&self, with_preemption: &mut Option<Branch<'a>>, draft: &mut Draft) -> Result<(), Cancelled> {
         let Self { workload, before, after, placed, .. } = *self;

@@ -78,7 +78,7 @@ impl Growth {
         }
         let stalled = if end.stuck.is_some() { Some(&end) } else { others.iter().find(|other| other.stuck.is_some()) };
         match stalled.map(|stalled| stall(&update, stalled)).transpose()?.flatten() {
-            Some(stall) => self.remarks.push(stall_remark(&update, stall, end.stuck.is_some())),
+            Some(stall) => self.remarks.push(stall_remark(&update, stall, &end, &others)),
             None => self.remarks.extend(victims(branch.cluster(), &end, update.is_due)),
         }
         Ok(stalled.is_some())
@@ -94,12 +94,16 @@ fn report(update: &Update<'_>, end: &UpdateEnd, others: &[UpdateEnd]) -> UpdateR
 }
 
 /// An error if this input starts the update, and it is likely to stall.
-fn stall_remark(update: &Update<'_>, Stall { field, cause, constraint, advice }: Stall, is_likely: bool) -> Remark {
-    let doubt = update.doubt();
-    let (outcome, severity) = match (update.is_due, is_likely) {
+fn stall_remark(update: &Update<'_>, stall: Stall, likely: &UpdateEnd, others: &[UpdateEnd]) -> Remark {
+    let (Stall { field, cause, constraint, advice }, doubt) = (stall, update.doubt());
+    let is_avoidable = others.iter().any(|other| other.stuck.is_none());
+    let (outcome, severity) = match (update.is_due, likely.stuck.is_some()) {
         (false, _) => ("the next update will stall", Severity::Warning),
-        (true, false) => ("this update stalls if the scheduler happens to pick other nodes", Severity::Warning),
+        (true, false) => {
+            ("this update stalls in some orders in which the scheduler and controllers may act", Severity::Warning)
+        }
         (true, true) if doubt.is_some() => ("this update may stall", Severity::Warning),
+        (true, true) if is_avoidable => ("this update is likely to stall", Severity::Error),
         (true, true) => ("this update will stall", Severity::Error),
     };
     let mut message = format!("all replicas fit, but {outcome}: {cause}");

@@ -55,7 +55,7 @@ pub(super) fn summary(
     if unlike > 0 {
         let verb = if ending.is_well() { "badly" } else { "well" };
         let message = format!(
-            "it ends {verb} in {unlike} of {} other orders in which the scheduler could choose nodes",
+            "it ends {verb} in {unlike} of {} other orders in which the scheduler and controllers could act",
             others.len()
         );
         findings.push(Code::OrderDependent.about("", &message));
