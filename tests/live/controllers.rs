@@ -7,6 +7,7 @@ use crate::support::eviction_cases::{JOB_EVICTIONS, job};
 use crate::support::kubelet::{Kubelets, settled};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
+use crate::support::text_if_any;
 use crate::support::{eventually, items, merged, name, text};
 
 #[test]
@@ -141,7 +142,7 @@ fn a_drain_with_kubectls_other_flags_ends_as_predicted() {
         let output = plane.kubectl(&[&words[..], &["--timeout=8s"]].concat(), "");
         assert_eq!(items(&report["blocked"]).is_empty(), output.code == 0, "{flags}: {output:#?}");
         assert_eq!(
-            text(&report["blocked"][0]["name"]) == name(&bare),
+            text_if_any(&report["blocked"][0]["name"]) == name(&bare),
             output.stderr.contains("cannot delete"),
             "{flags}"
         );

@@ -10,6 +10,7 @@ use crate::support::governed::*;
 use crate::support::kubelet::Kubelets;
 use crate::support::objects::*;
 use crate::support::process::{Folder, Output, run};
+use crate::support::text_if_any;
 use crate::support::{items, merged, text, tools, until};
 
 fn with_nodes() -> Governed {
@@ -315,7 +316,9 @@ fn replacements_and_updates_are_asked_about_and_quota_that_they_free_is_no_refus
     let (asked, mut expected) = (drain(&[]), ["fre rescheduled", "old stranded", "web rescheduled", "web rescheduled"]);
     let sorted = |report: &Value| std::collections::BTreeSet::from_iter(outcomes_of(report));
     assert_eq!((sorted(&asked), &asked["dryRun"]["pods"]), (expected.map(str::to_owned).into(), &json!(3)));
-    assert!(items(&asked["evictions"]).iter().any(|eviction| text(&eviction["detail"]).contains("deny.example.com")));
+    assert!(
+        items(&asked["evictions"]).iter().any(|eviction| text_if_any(&eviction["detail"]).contains("deny.example.com"))
+    );
     expected[1] = "old rescheduled";
     assert_eq!(sorted(&drain(&["--no-dry-run"])), expected.map(str::to_owned).into());
     governed.assert_berth_stored_nothing();

@@ -195,7 +195,7 @@ fn upgrades_from_troubled_starts_end_as_check_and_the_plan_say() {
 fn with_its_gate_on_a_stateful_set_takes_down_as_many_pods_at_once_as_the_plan_says() {
     const GATE: &str = "--feature-gates=MaxUnavailableStatefulSet=true";
     let plane = Plane::start_with(&[GATE]);
-    plane.api.create_all(two_zones());
+    plane.api.create_all(two_zones().into_iter().filter(|object| object["kind"] == "Node"));
     let _running = (plane.scheduler(&json!({}), &[]), plane.controllers(CONTROLLERS, &[GATE]));
     let kubelets = Kubelets::start(&plane.api);
     let sets = [("one", json!(1)), ("two", json!(2)), ("all", json!("100%"))].map(|(name, unavailable)| {

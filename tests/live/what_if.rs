@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::support::api::{is_terminating, node_of, path};
 use crate::support::berth::{finding, findings};
 use crate::support::generate::Generator;
+use crate::support::items_if_any;
 use crate::support::kubelet::{Kubelets, settled};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
@@ -389,7 +390,7 @@ fn a_lost_node_holds_its_stateful_pod_and_losing_every_zone_stops_evictions() {
     zone_a_is_up.store(false, Ordering::Relaxed);
     let evicting_since = |name: &str| {
         let taints = plane.api.get(&format!("/api/v1/nodes/{name}"))["spec"]["taints"].take();
-        items(&taints)
+        items_if_any(&taints)
             .iter()
             .find(|taint| taint["effect"] == "NoExecute")
             .map(|taint| text(&taint["timeAdded"]).to_owned())

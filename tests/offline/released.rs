@@ -87,3 +87,11 @@ fn the_released_flags_finding_codes_and_metrics_are_all_still_there() {
         assert!(metrics.contains(&format!("# TYPE {}\n", text(metric))), "{metric} is gone");
     }
 }
+
+/// An older server would ignore a new field in silence, so the two numbers go up together.
+#[test]
+fn the_api_revision_goes_up_when_the_protos_gain_a_field() {
+    let protos = prost_reflect::DescriptorPool::decode(berth::api::DESCRIPTORS).unwrap();
+    let messages = protos.all_messages().filter(|message| message.package_name() == "berth.v1");
+    assert_eq!((berth::api::REVISION, messages.map(|message| message.fields().len()).sum::<usize>()), (1, 465));
+}

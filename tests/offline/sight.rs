@@ -15,7 +15,7 @@ use crate::support::generate::{Generator, fixtures};
 use crate::support::generate_preemption::priority_classes;
 use crate::support::objects::*;
 use crate::support::pools::{in_zones, node_pool, of_types, selecting};
-use crate::support::{items, merged, name};
+use crate::support::{merged, name};
 
 fn load(objects: &[Value]) -> Cluster {
     dump::load([Ok(Input::new("cluster.json", list(objects).to_string()).into())], Rules::All, &mut |_, _| {}).unwrap()

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::api::collection;
 use super::berth::{self, Server};
+use super::items_if_any;
 use super::plane::Plane;
 use super::process::{Output, run};
 use super::{items, merged, name, project_file, text, tools};
@@ -59,7 +60,7 @@ pub fn install(plane: &Plane, objects: &[Value]) {
 /// Writes a Deployment's volumes to files. Returns a kubeconfig for its service account, and a way to point text at the files.
 pub fn mount(plane: &Plane, deployment: &Value) -> (String, impl Fn(&str) -> String + use<>) {
     let (own_name, spec) = (name(deployment), &deployment["spec"]["template"]["spec"]);
-    for mount in items(&spec["containers"][0]["volumeMounts"]) {
+    for mount in items_if_any(&spec["containers"][0]["volumeMounts"]) {
         let volume = items(&spec["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
         let (kind, source, decode) = match volume.get("secret") {
             Some(secret) => ("secret", text(&secret["secretName"]), " | base64decode"),

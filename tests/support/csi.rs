@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use super::api::{Api, collection, path};
+use super::items_if_any;
 use super::objects::ZONE;
 use super::storage::{DISK, tied_to, volume};
+use super::text_if_any;
 use super::{items, merged, name, text};
 
 /// One pass over all that waits for the driver. An object may be gone by the time that we get to it.
@@ -48,7 +50,7 @@ pub fn serve_once(api: &Api) {
 
 /// Whether the attach-detach controller has given the node of `pod` each of its disks.
 pub fn is_attached(api: &Api, pod: &Value) -> bool {
-    let claims = items(&pod["spec"]["volumes"])
+    let claims = items_if_any(&pod["spec"]["volumes"])
         .iter()
         .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
     let is_there = |claim: &str| -> Option<bool> {
@@ -56,7 +58,7 @@ pub fn is_attached(api: &Api, pod: &Value) -> bool {
         let claim =
             get(format!("/api/v1/namespaces/{}/persistentvolumeclaims/{claim}", text(&pod["metadata"]["namespace"])))?;
         let node = get(format!("/api/v1/nodes/{}", text(&pod["spec"]["nodeName"])))?;
-        let disk = format!("kubernetes.io/csi/{DISK}^{}", text(&claim["spec"]["volumeName"]));
+        let disk = format!("kubernetes.io/csi/{DISK}^{}", text_if_any(&claim["spec"]["volumeName"]));
         Some(items(&node["status"]["volumesAttached"]).iter().any(|attached| attached["name"] == disk))
     };
     claims.into_iter().all(|claim| is_there(claim) == Some(true))

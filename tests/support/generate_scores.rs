@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::generate::{APPS, Generator};
+use super::items_if_any;
+use super::merged;
 use super::objects::{HOSTNAME, PREFERRED, REQUIRED, ZONE, all, expression, workload};
-use super::{items, merged};
 
 /// With their sizes in MiB. The last is in no node's list as written.
 const IMAGES: [(&str, u64); 5] = [
@@ -115,7 +116,7 @@ impl Generator {
         if self.chance(75) {
             pod["spec"] = merged(pod["spec"].take(), &lenient);
             let constraints = self.maybe(35, Self::spread);
-            let constraints = items(&constraints["topologySpreadConstraints"]).iter();
+            let constraints = items_if_any(&constraints["topologySpreadConstraints"]).iter();
             pod["spec"]["topologySpreadConstraints"] = constraints.map(|own| merged(own.clone(), &soft)).collect();
         }
         if self.chance(50) {

@@ -21,6 +21,7 @@ use super::certificates::Authority;
 use super::objects::{in_namespace, list, pod};
 use super::plane::{Plane, WORKLOAD_CONTROLLERS};
 use super::process::{Folder, Output, Process};
+use super::text_if_any;
 use super::{items, merged, text, until};
 
 /// A webhook on loopback. `/inject` adds a sidecar of 500m, `/deny` refuses in words that quote the environment, and
@@ -196,7 +197,7 @@ impl Governed {
     pub fn requests_of(&self, program: &str) -> Vec<String> {
         let log = std::fs::read_to_string(self.log.file("audit.log")).unwrap();
         let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let own = entries.filter(|entry| text(&entry["userAgent"]).to_lowercase().starts_with(program));
+        let own = entries.filter(|entry| text_if_any(&entry["userAgent"]).to_lowercase().starts_with(program));
         own.map(|entry| format!("{} {}", text(&entry["verb"]), text(&entry["requestURI"]))).collect()
     }
 

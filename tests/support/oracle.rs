@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::api::{path, refusal};
 use super::berth::RUNTIME;
+use super::items_if_any;
 use super::plane::Plane;
 use super::process::Process;
 use super::{eventually, items, merged, name, text, until};
@@ -84,7 +85,7 @@ impl<'a> Oracle<'a> {
     fn create(&self, pod: &Value) {
         let api = &self.plane.api;
         let ephemeral: Vec<&Value> =
-            items(&pod["spec"]["volumes"]).iter().filter(|volume| volume.get("ephemeral").is_some()).collect();
+            items_if_any(&pod["spec"]["volumes"]).iter().filter(|volume| volume.get("ephemeral").is_some()).collect();
         if ephemeral.is_empty() {
             api.create(pod);
             return;

@@ -14,6 +14,7 @@ use crate::support::generate::Generator;
 use crate::support::kubelet::Kubelets;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
 use crate::support::sample;
+use crate::support::text_if_any;
 use crate::support::{items, name, text, until};
 
 /// More would fill the quotas.
@@ -48,7 +49,12 @@ fn no_verdict_is_wrong_on_a_cluster_as_people_run_one() {
         plane.scheduler(&json!({"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1}), &[]),
         plane.controllers(
             &controllers,
-            &["--horizontal-pod-autoscaler-sync-period=1s", "--pvclaimbinder-sync-period=1s"],
+            // A quota that has counted a pod which was never made is right again only after a full count.
+            &[
+                "--horizontal-pod-autoscaler-sync-period=1s",
+                "--pvclaimbinder-sync-period=1s",
+                "--resource-quota-sync-period=20s",
+            ],
         ),
         Kubelets::with_disks(&plane.api),
     );
@@ -174,7 +180,7 @@ fn uninstall(api: &Api, release: &Release) {
     // A local disk is wiped, and offered again.
     for volume in items(&api.get("/api/v1/persistentvolumes")["items"]) {
         if volume["spec"]["storageClassName"] == "local"
-            && text(&volume["spec"]["claimRef"]["name"]).starts_with(&format!("data-{app}-"))
+            && text_if_any(&volume["spec"]["claimRef"]["name"]).starts_with(&format!("data-{app}-"))
         {
             api.try_send(
                 "PATCH",
