@@ -26,8 +26,12 @@ pub struct Warning {
 pub fn warning(context: Context<'_>, workload: &Workload) -> Result<Option<Warning>, Error> {
     let start = context.branch(Rules::All, Settings::default())?;
     let (after, placed) = place(start.fork(), workload, Order::First)?;
+    // A node that is unreachable may yet come back with its pods.
+    let deployed = &placed.rollout.deployed;
+    let may_come_back =
+        deployed.is_current && deployed.running.iter().any(|pod| start.cluster().is_on_unreachable_node(pod));
     // Old pods that the controller keeps need no new room, so then only the update itself tells.
-    if placed.is_complete() || !workload.updates_all_pods() {
+    if placed.is_complete() || !workload.updates_all_pods() || may_come_back {
         match Update::due(&after, &placed) {
             Some(update) => return stalled(&update, &placed, after.cluster()),
             None if placed.is_complete() => return Ok(None),
@@ -119,7 +123,7 @@ fn passes_node_rules(cluster: &Cluster, pod: &Pod) -> bool {
     !crate::place::node_rules::feasible_under(cluster.nodes(), pod.steering(), cluster.profile_of(&pod.spec)).is_empty()
 }
 
-/// `None` unless the update is sure to stall.
+/// `None` unless the update is sure to stall, or all but sure.
 fn stalled(update: &Update<'_>, placed: &Placed, cluster: &Cluster) -> Result<Option<Warning>, Error> {
     let end = update.run(Order::Likely)?;
     let may_grow = || {
@@ -136,12 +140,16 @@ fn stalled(update: &Update<'_>, placed: &Placed, cluster: &Cluster) -> Result<Op
     if !is_sure || update.doubt().is_some() {
         return Ok(None);
     }
+    // Where the old ReplicaSet grows first, only a race between two controllers gets the update through.
+    let (mut outcome, grows_first) = ("will stall", end.status.outdated > update.pods_at_start());
     for other in update.in_other_orders() {
-        if other?.stuck.is_none() {
-            return Ok(None);
+        match other?.stuck {
+            None if grows_first => outcome = "is likely to stall",
+            None => return Ok(None),
+            Some(_) => {}
         }
     }
     let warning =
-        |stall: Stall| Warning { message: format!("this update will stall: {}", stall.cause), remedy: stall.advice };
+        |stall: Stall| Warning { message: format!("this update {outcome}: {}", stall.cause), remedy: stall.advice };
     Ok(stall(update, &end)?.map(warning))
 }

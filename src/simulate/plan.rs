@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::allowance::Cancelled;
+use super::batch::Member;
 use super::batch::{Phase, Stuck};
 use super::branch::Branch;
 use super::change::schedule_pending;
@@ -15,6 +16,7 @@ use super::workloads::daemon_set;
 use super::workloads::job::FailedPods;
 use crate::index::{Cluster, Slot};
 use crate::kinds::{Kind, Object};
+use crate::model::{NotChecked, Rule};
 use crate::model::{Pod, Workload, WorkloadKind};
 
 /// What earlier steps have left undone.
@@ -110,6 +112,16 @@ impl Managed {
         if let Some(doubt) = rollout.doubt() {
             replay.doubts.push(Doubt::NotChecked(doubt));
         }
+        let is_cut_off =
+            |member: &&Member| member.is_running() && replay.after.cluster().is_on_unreachable_node(&member.pod);
+        if let Some(member) = rollout.members().find(is_cut_off)
+            && rollout.status.is_met()
+            && rollout.workload.kind != WorkloadKind::DaemonSet
+        {
+            let message =
+                format!("{}: {} is counted, though its node is unreachable", rollout.workload.id(), member.name());
+            replay.doubts.push(Doubt::NotChecked(NotChecked::new(Rule::Controller, message)));
+        }
         replay.replace_victims()?;
         Ok(!settled.started.is_empty() || !settled.deleted.is_empty())
     }
@@ -175,6 +187,8 @@ impl<'a> Simulator<'a> {
 
 /// One workload may give back the room or the quota that another waits for, so they take turns until none moves.
 fn settle_all(replay: &mut Replay<'_>, managed: &mut [Managed]) -> Result<(), Cancelled> {
+    // A new workload has all its pods at once, long before an update that was applied with it has made its surge pods.
+    managed.sort_by_key(|workload| workload.is_new && !workload.rollout.deployed.pods.is_empty());
     let mut is_first_turn = true;
     loop {
         let (stranded, mut has_moved) = (replay.stranded(), false);

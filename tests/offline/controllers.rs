@@ -144,3 +144,37 @@ fn a_stateful_sets_max_unavailable_counts_from_1_37() {
     };
     assert_eq!(["1.36", "1.37"].map(lowest), [2, 0]);
 }
+
+#[test]
+fn a_plan_warns_of_a_template_whose_later_pods_would_have_no_node() {
+    let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
+    let set = |amount: &str| merged(workload("StatefulSet", "db", 1, cpu(amount)), &on_delete);
+    let cluster = [two_zones(), started(deployed(&set("1"), &["a"]))].concat();
+    let folder = crate::support::process::Folder::new();
+    let nightly = |amount: &str| workload("CronJob", "nightly", 1, cpu(amount));
+    for (input, warnings) in [(set("100"), 1), (nightly("100"), 1), (set("2"), 0), (nightly("1"), 0)] {
+        let report = plan(&cluster, &[], &format!("kubectl apply -f {}", folder.write("input", input.to_string())));
+        assert_eq!(findings(&report, "nowhere-to-go").len(), warnings, "{report:#}");
+    }
+}
+
+#[test]
+fn pods_on_an_unreachable_node_are_not_taken_to_run() {
+    let web = deployment("web", 2, cpu("3"));
+    let dead = ["node.kubernetes.io/unreachable:NoSchedule", "node.kubernetes.io/unreachable:NoExecute"];
+    let nodes = vec![node("a", json!({}), &dead), node("b", json!({}), &[])];
+    let cluster = [nodes, started(deployed(&web, &["a", "b"]))].concat();
+    assert_eq!(outcomes(&check(&cluster, std::slice::from_ref(&web)).json()), [("partial", 1)]);
+    assert_eq!(by_plan(&cluster, &web).gets_through, None);
+}
+
+#[test]
+fn a_new_workload_has_its_room_before_the_surge_pod_of_an_update_that_is_applied_with_it() {
+    let old = deployment("web", 1, cpu("2"));
+    let cluster = [vec![node("a", json!({}), &[])], started(deployed(&old, &["a"]))].concat();
+    let input = [upgraded(old), deployment("api", 1, cpu("2"))];
+    assert_eq!(check(&cluster, &input).json()["updates"][0]["stalls"], true);
+    let folder = crate::support::process::Folder::new();
+    let report = plan(&cluster, &[], &format!("kubectl apply -f {}", folder.write("input", list(&input).to_string())));
+    assert_mentions(&finding(&report, "rollout-stalls"), &["stalls"]);
+}

@@ -102,8 +102,7 @@ fn stall_remark(update: &Update<'_>, stall: Stall, likely: &UpdateEnd, others: &
         (true, false) => {
             ("this update stalls in some orders in which the scheduler and controllers may act", Severity::Warning)
         }
-        (true, true) if doubt.is_some() => ("this update may stall", Severity::Warning),
-        (true, true) if is_avoidable => ("this update is likely to stall", Severity::Error),
+        (true, true) if is_avoidable || doubt.is_some() => ("this update is likely to stall", Severity::Error),
         (true, true) => ("this update will stall", Severity::Error),
     };
     let mut message = format!("all replicas fit, but {outcome}: {cause}");

@@ -57,7 +57,10 @@ pub fn place(branch: &mut Branch<'_>, workload: &Workload) -> Result<Placed, Can
     if !(deployed.is_idle && workload.kind == WorkloadKind::CronJob) {
         for pod in deployed.pods {
             let member = Member::of(branch.cluster(), pod);
-            if deployed.is_current && member.is_running() {
+            // A pod on an unreachable node is about to be evicted. Only these two kinds then make no other.
+            let is_replaced = !matches!(workload.kind, WorkloadKind::StatefulSet | WorkloadKind::DaemonSet)
+                && branch.cluster().is_on_unreachable_node(&member.pod);
+            if deployed.is_current && member.is_running() && !is_replaced {
                 rollout.adopt(branch, Member { phase: Phase::Ready, ..member });
             } else {
                 rollout.vacated.extend(member.slot);

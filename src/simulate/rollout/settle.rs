@@ -17,6 +17,7 @@ use crate::simulate::batch::{
 use crate::simulate::branch::{Branch, NewPod};
 use crate::simulate::start::{release, retry, start};
 use crate::simulate::workloads::daemon_set::{self, DaemonNodes, DaemonSet};
+use crate::simulate::workloads::stateful_set;
 use crate::simulate::workloads::stateful_set::StatefulSet;
 use crate::simulate::workloads::{Action, Age, Controller, ReplicaSet, Revision, State};
 
@@ -101,9 +102,13 @@ impl Rollout {
                 Some(Limit::Disk(disk.clone()))
             }
             (Some((&group, members)), _) => Some(Limit::NoNode(Box::new(self.fit_of(branch, group, &members[0])))),
-            (None, _) => self
-                .awaited()
-                .map(|(age, member)| Limit::Awaits { member: member.clone(), is_outdated: age == Age::Outdated }),
+            (None, _) => self.awaited().map(|(age, member)| {
+                // Below a partition, a pod that is deleted comes back as it was.
+                let partition = self.workload.rolling_update.as_ref().and_then(|update| update.partition).unwrap_or(0);
+                let is_outdated =
+                    age == Age::Outdated && stateful_set::index(&self.workload, member.name()) >= partition;
+                Limit::Awaits { member: member.clone(), is_outdated }
+            }),
         }
     }
 

@@ -78,7 +78,9 @@ impl<'a> Journal<'a> {
         self.faults.extend(
             errors().filter(|finding| finding.code == Code::EvictionLoop).map(|finding| finding.clone().at(&place)),
         );
-        let notes = findings.iter().filter(|finding| finding.code == Code::AutoscaledReplicas);
+        let is_about_manifest = |finding: &Finding| finding.code == Code::NowhereToGo && finding.location.is_some();
+        let notes =
+            findings.iter().filter(|finding| finding.code == Code::AutoscaledReplicas || is_about_manifest(finding));
         self.faults.extend(notes.map(|finding| finding.clone().at(&place)));
         let shortfalls = [Code::LosesReplicas, Code::ReplicasUnplaced, Code::RolloutStalls, Code::EvictionLoop];
         let is_short = errors().any(|finding| shortfalls.contains(&finding.code));

@@ -4,13 +4,16 @@ use super::manifests::Manifests;
 use crate::advise::applying;
 use crate::advise::request::fail;
 use crate::advise::request::{Error, workloads_named};
+use crate::diagnose::limits;
 use crate::diagnose::{Code, Finding, Remark};
 use crate::kinds::Kind;
 use crate::lint::{Entry, updates};
 use crate::model::words::count;
 use crate::model::{Name, NotChecked, Owner, Reference, Rule, Workload, WorkloadKind};
+use crate::simulate::Stuck;
 use crate::simulate::applied_objects;
 use crate::simulate::rollout::Renewal;
+use crate::simulate::rollout::place;
 use crate::simulate::workloads::Deployed;
 use crate::simulate::{Backlog, Branch};
 
@@ -100,8 +103,11 @@ impl Store<'_, '_> {
             WorkloadKind::Job | WorkloadKind::Pod => deployed.exists,
             _ => !entry.has_template,
         };
+        let is_for_later =
+            workload.kind == WorkloadKind::CronJob || (deployed.is_changed && !workload.updates_all_pods());
+        let remarks = Vec::from_iter(is_for_later.then(|| later_pods(self.branch, workload)).flatten());
         if makes_no_pod_now {
-            return Vec::new();
+            return remarks;
         }
         if let WorkloadKind::Custom(kind) = &workload.kind {
             let message = format!("the operator of {kind} is taken to replace all its pods at once");
@@ -120,7 +126,7 @@ impl Store<'_, '_> {
             return vec![Remark::new(Code::QuotaExceeded, "", refusal.problem.to_string())];
         }
         self.store(&applied, (!is_same).then(|| Renewal::Template(self.revision())));
-        Vec::new()
+        remarks
     }
 
     fn revision(&self) -> Name {
@@ -139,4 +145,14 @@ impl Store<'_, '_> {
             self.findings.push(Code::AutoscaledReplicas.about(workload.id(), message));
         }
     }
+}
+
+/// For a template from which no pod, or not every pod, is made in this step.
+fn later_pods(branch: &Branch<'_>, workload: &Workload) -> Option<Remark> {
+    let mut after = branch.fork();
+    let placed = place(&mut after, workload).ok()?;
+    let limit = placed.rollout.limit(&mut after, &placed.settled)?;
+    let why = limits::limit(&Stuck { cluster: after.cluster().clone(), limit });
+    let message = format!("its pods get this template only later, and then one of them {why}");
+    Some(Remark::new(Code::NowhereToGo, "", message))
 }
