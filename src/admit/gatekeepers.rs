@@ -79,7 +79,7 @@ impl<'a> Gatekeepers<'a> {
 
     /// Why the template lacks the fields that are judged here, if it comes from an older snapshot.
     fn why_fields_unknown(&self) -> Option<String> {
-        let kind = Kind::named(self.workload.kind.as_ref()).filter(|_| !self.workload.is_submitted)?;
+        let kind = Kind::of_workload(&self.workload.kind).filter(|_| !self.workload.is_submitted)?;
         self.cluster.why_fields_unknown(kind, ADMISSION_FIELDS)
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::webhooks::is_made_from;
 use crate::index::Cluster;
+use crate::model::Job;
 use crate::model::{Pod, Workload, WorkloadKind};
 
 /// The cluster's own copy of `workload`, and whether that has the same template.
@@ -52,5 +53,5 @@ fn has_images_of(pod: &Pod, workload: &Workload) -> bool {
 /// A Job's finished pods are not in the index, and its status counts them.
 pub(super) fn has_ended_pods(cluster: &Cluster, workload: &Workload) -> bool {
     stored(cluster, workload)
-        .is_some_and(|(stored, is_same)| is_same && stored.job.as_ref().is_some_and(|job| job.has_ended_pods))
+        .is_some_and(|(stored, is_same)| is_same && stored.job.as_ref().is_some_and(Job::has_ended_pods))
 }

@@ -95,7 +95,7 @@ pub(super) fn store(
     for Entry { given, workload, .. } in &submission.entries {
         is_workload[*given] = true;
         // The controllers' own objects are charged when their pods are placed.
-        is_counted[*given] = Kind::named(workload.kind.as_ref()).is_none() || workload.kind.api_version().is_none();
+        is_counted[*given] = Kind::of_workload(&workload.kind).is_none();
     }
     let mut chosen: Vec<usize> =
         (0..submission.objects.len()).filter(|&position| is_chosen(&submission.objects[position])).collect();

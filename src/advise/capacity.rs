@@ -35,6 +35,7 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
     let added_nodes = added.iter().map(|node| node.name.to_string()).collect();
     autoscaler::add_nodes(&mut base, added, None);
     let (namespace, mut findings, mut skipped) = (namespace_of_input(&request.namespace)?, Vec::new(), 0);
+    let mut skipped_kinds = std::collections::BTreeSet::new();
     let mut workloads: Vec<(Workload, Vec<NotChecked>)> = Vec::new();
     if request.documents.is_empty() == request.workload.is_empty() {
         fail!(Refused, "give either manifests, or one workload as KIND/NAME");
@@ -50,6 +51,7 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
         require_sight(context.cluster, submission.namespaces())?;
         applying::review(&mut submission, base.cluster(), &[], Tool::Unknown, None);
         skipped = submission.skipped;
+        skipped_kinds.extend(submission.skipped_kinds());
         findings = applying::store(&mut base, &submission, |_| true);
         for entry in submission.entries {
             findings.extend(entry.findings(Vec::new()));
@@ -59,6 +61,7 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
                 workloads.push((entry.workload, doubts));
             } else {
                 skipped += 1;
+                skipped_kinds.insert(entry.workload.kind.as_ref().to_owned());
             }
         }
     }
@@ -71,7 +74,9 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
     findings.extend(scheduler::assumptions(cluster));
     let measured = workloads.iter().map(|(workload, doubts)| measurement.measure(workload, doubts));
     let (workloads, findings) = (measured.collect::<Result<_, _>>()?, allowed.report(findings));
-    Ok(CapacityResponse { workloads, findings, skipped, added_nodes, ..Default::default() }.with_settings_of(cluster))
+    let skipped_kinds = skipped_kinds.into_iter().collect();
+    Ok(CapacityResponse { workloads, findings, skipped, skipped_kinds, added_nodes, ..Default::default() }
+        .with_settings_of(cluster))
 }
 
 struct Measurement<'a> {

@@ -2,12 +2,12 @@
 
 use super::request::{Error, allowed, namespace_of_input};
 use crate::advise::request::Request;
-use crate::api::latest::{CheckRequest, Finding};
+use crate::api::latest::{CheckRequest, CheckResponse};
 use crate::lint::{self, Submission};
 use crate::simulate::Allowance;
 
-/// The findings, and how many objects were not workloads.
-pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
+/// The report has only the findings, and the objects that were no workloads.
+pub fn lint(request: CheckRequest) -> Result<CheckResponse, Error> {
     let allowed = allowed(&request.allow)?;
     let release = request.settings().release()?.unwrap_or_default();
     let namespace = namespace_of_input(&request.namespace)?;
@@ -24,5 +24,6 @@ pub fn lint(request: CheckRequest) -> Result<(Vec<Finding>, u32), Error> {
     }
     findings.extend(submission.other_findings());
     findings.extend(submission.skipped_custom_resources());
-    Ok((allowed.report(findings), submission.skipped))
+    let (findings, skipped_kinds) = (allowed.report(findings), submission.skipped_kinds());
+    Ok(CheckResponse { findings, skipped: submission.skipped, skipped_kinds, ..CheckResponse::default() })
 }

@@ -53,27 +53,26 @@ impl Packed {
         Ok(ReportBody(bytes))
     }
 
-    /// `id` has the kind, the namespace and the name.
+    /// `own` has the kind, the namespace, the name, and whatever else is not in the body.
     pub(super) fn add_workload(
         &mut self,
         position: usize,
-        id: [&str; 3],
+        own: WorkloadReport,
         ReportBody(body): &ReportBody,
     ) -> Result<(), Error> {
-        let [kind, namespace, name] = id.map(str::to_owned);
-        let (id, mut head) = (WorkloadReport { kind, namespace, name, ..WorkloadReport::default() }, Vec::new());
+        let mut head = Vec::new();
         encode_key(WORKLOADS, WireType::LengthDelimited, &mut head);
-        encode_varint((id.encoded_len() + body.len()) as u64, &mut head);
-        id.encode_raw(&mut head);
+        encode_varint((own.encoded_len() + body.len()) as u64, &mut head);
+        own.encode_raw(&mut head);
         self.held.add(head.len() + 2 * OVERHEAD)?;
         self.put((position, 0), head.into())?;
         self.put((position, 1), body.clone())
     }
 
     pub(super) fn add_report(&mut self, position: usize, report: WorkloadReport) -> Result<(), Error> {
-        let id = [&report.kind, &report.namespace, &report.name].map(String::clone);
+        let [kind, namespace, name] = [&report.kind, &report.namespace, &report.name].map(String::clone);
         let body = self.body(report)?;
-        self.add_workload(position, id.each_ref().map(String::as_str), &body)
+        self.add_workload(position, WorkloadReport { kind, namespace, name, ..WorkloadReport::default() }, &body)
     }
 
     /// Fields that are encoded already. They follow the workloads, in the order of these calls.

@@ -13,10 +13,16 @@ pub mod latest {
 
 /// It goes up whenever a request or a report gains a field. A server sends it with every answer, under this header, since
 /// protobuf would let an older one ignore a field without a word.
-pub const REVISION: u32 = 1;
+pub const REVISION: u32 = 2;
 pub const REVISION_HEADER: &str = "berth-api-revision";
 
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/berth.v1.descriptors"));
+
+impl latest::Target {
+    pub(crate) fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
 
 impl latest::Fix {
     /// With the first few pools that it opens.
@@ -28,6 +34,8 @@ impl latest::Fix {
     }
 
     pub(crate) fn is_same_change(&self, other: &Self) -> bool {
-        self.patch == other.patch && self.json_patch == other.json_patch && self.command == other.command
+        let is_only_words = self.patch.is_none() && self.json_patch.is_empty() && self.command.is_none();
+        (&self.patch, &self.json_patch, &self.command) == (&other.patch, &other.json_patch, &other.command)
+            && (!is_only_words || self.summary == other.summary)
     }
 }

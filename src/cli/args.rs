@@ -34,7 +34,7 @@ pub enum Command {
     Check(CheckArgs),
     /// Find mistakes in placement fields, with no cluster
     Lint(InputArgs),
-    /// Say why pods are Pending, or why a running one is where it is
+    /// Say why workloads are not running, or why a pod is where it is
     Explain(ExplainArgs),
     /// Say what a change to nodes, or a whole runbook, would do, without making it
     Whatif(WhatIfArgs),
@@ -58,7 +58,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct ClusterArgs {
-    /// Read the cluster from `kubectl get -o yaml` or `-o json` output or a snapshot; a file or a folder, repeatable
+    /// Read the cluster from `kubectl get -o yaml` or `-o json` output, a snapshot or a support bundle; repeatable
     #[arg(long, global = true, value_name = "PATH", help_heading = CLUSTER)]
     pub from: Vec<PathBuf>,
     /// Ask a running `berth serve`, such as http://127.0.0.1:50051
@@ -261,7 +261,7 @@ pub struct CheckArgs {
 
 #[derive(Args)]
 pub struct ExplainArgs {
-    /// A pod, or a workload such as deploy/web; without it, every Pending pod
+    /// A pod, or a workload such as deploy/web; without it, all that is not running
     #[arg(value_name = "POD|KIND/NAME")]
     pub pod: Option<String>,
     /// Choose the pods by label
@@ -458,6 +458,6 @@ fn duration(text: &str) -> Result<Duration, String> {
 mod tests {
     #[test]
     fn no_two_flags_collide() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        crate::cli::flags::command().debug_assert();
     }
 }

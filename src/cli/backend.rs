@@ -7,19 +7,24 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{self, ClusterArgs};
+use super::output::note;
 use super::remote::{Remote, runtime};
 use crate::advise::{self, Context, Error};
 use crate::advise::{ApiServer, Call, Live, Reply, Settings};
 use crate::api::latest;
 use crate::index::Cluster;
+use crate::kinds::EVIDENCE_KINDS;
 use crate::kinds::{DEFAULT_NAMESPACE, Kind, read_scheduler_config};
 use crate::manifest::Tree;
 use crate::manifest::{Input, Secrets};
+use crate::model::words::count;
 use crate::model::{Capabilities, Name, SchedulerConfig, Sight};
 use crate::place::{Policy, Rules};
 use crate::simulate::Allowance;
 use crate::source::access::Access;
 use crate::source::connection::Connection;
+use crate::source::evidence::{self, Question};
+use crate::source::saved;
 use crate::source::{self, discovery, dry_run, dump, files, list, policy_file};
 
 const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,10 +36,6 @@ impl ClusterArgs {
         // With --remote they give the namespace, and perhaps the token.
         let is_live = (self.kubeconfig.is_some() || self.context.is_some()) && self.remote.is_none();
         anyhow::ensure!(!self.send_token || self.remote.is_some(), "--send-token is for --remote");
-        anyhow::ensure!(
-            !self.send_token || self.impersonate.is_none(),
-            "--as has no effect with --remote: the server answers the owner of the token"
-        );
         let sources = [
             (!self.from.is_empty(), "--from"),
             (self.remote.is_some(), "--remote"),
@@ -140,9 +141,8 @@ impl ClusterArgs {
 
     /// Reads the cluster once. `observe` sees each object.
     pub(super) fn load(&self, needs: &Needs, observe: &mut dyn FnMut(Kind, &Tree)) -> anyhow::Result<Cluster> {
-        let Needs { rules, unused, ref namespaces, needs_apis } = *needs;
+        let Needs { rules, ref unused, ref namespaces, needs_apis, ref question } = *needs;
         self.check_one_source()?;
-        anyhow::ensure!(self.remote.is_none(), "this command reads a cluster itself, and takes no --remote");
         let progress = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{spinner} reading the cluster: {human_pos} objects")?);
         let mut seen = 0;
@@ -157,10 +157,22 @@ impl ClusterArgs {
             dump::load([Ok(source::demo().into())], rules, &mut observe).map_err(Into::into)
         } else if self.is_live() {
             let kinds: Vec<Kind> = source::kinds(rules).iter().copied().filter(|kind| !unused.contains(kind)).collect();
-            runtime()?.block_on(list::load(self.connection()?, &kinds, namespaces, needs_apis, &mut observe))
+            let connection = self.connection()?;
+            runtime()?.block_on(async {
+                let mut cluster = list::load(connection, &kinds, namespaces, needs_apis, &mut observe).await?;
+                if let Some(question) = question.as_ref().filter(|_| rules == Rules::All) {
+                    evidence::load(connection, &mut cluster, question).await;
+                }
+                Ok(cluster)
+            })
         } else {
-            dump::load(files::expand(&self.from)?.iter().map(|path| files::open(path)), rules, &mut observe)
-                .map_err(Into::into)
+            let (cluster, skipped) = saved::load(&self.from, rules, &mut observe)?;
+            if skipped > 0 {
+                progress.suspend(|| {
+                    note(&format!("skipped {} of the bundle, with nothing that Berth reads", count(skipped, "file")))
+                });
+            }
+            Ok(cluster)
         };
         progress.finish_and_clear();
         cluster
@@ -172,16 +184,26 @@ impl ClusterArgs {
 pub(super) struct Needs {
     rules: Rules,
     /// A live cluster is not asked for these.
-    unused: &'static [Kind],
+    unused: Vec<Kind>,
     /// The namespaces that will do where the whole cluster may not be listed.
     namespaces: Vec<Name>,
     /// It applies objects, whose kinds the cluster may not serve.
     needs_apis: bool,
+    /// It says what is not running, for which some events and failed pods are read.
+    question: Option<Question>,
 }
 
 impl Needs {
-    pub fn new(rules: Rules, unused: &'static [Kind]) -> Self {
-        Self { rules, unused, namespaces: Vec::new(), needs_apis: false }
+    pub fn whole(rules: Rules) -> Self {
+        Self { rules, unused: Vec::new(), namespaces: Vec::new(), needs_apis: false, question: None }
+    }
+
+    pub fn new(rules: Rules, unused: &[Kind]) -> Self {
+        Self { unused: [unused, &EVIDENCE_KINDS].concat(), ..Self::whole(rules) }
+    }
+
+    pub fn with_evidence(self, question: Question) -> Self {
+        Self { question: Some(question), ..self }
     }
 
     pub fn with_apis(self) -> Self {

@@ -16,10 +16,13 @@ use crate::advise::Request;
 use crate::advise::{self};
 use crate::api::latest::{self, Finding};
 use crate::api::latest::{CheckRequest, CheckResponse};
+use crate::diagnose::fix::in_context;
 use crate::kinds::Kind;
 use crate::model::Capabilities;
+use crate::model::Reference;
 use crate::place::Rules;
 use crate::render::{Page, reports as render};
+use crate::source::evidence::Question;
 use crate::source::files;
 use crate::source::snapshot::Snapshot;
 
@@ -61,7 +64,7 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
             check_chart(&backend, &chart, request)?
         }
     };
-    report_workloads(&report, output, "The input has no workloads.")
+    report_workloads(&report, output, |page| render::check(page, &report, "The input has no workloads."))
 }
 
 fn check_chart(backend: &Backend<'_>, chart: &Chart<'_>, request: CheckRequest) -> anyhow::Result<CheckResponse> {
@@ -86,10 +89,15 @@ pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) 
     if let Some(chart) = Chart::new(cluster, &args, Capabilities::default()) {
         request = chart.add_to(request, false)?;
     }
-    let (findings, skipped) = advise::lint(request)?;
-    let json = serde_json::json!({"findings": findings, "skipped": skipped});
-    emit(output, &json, || findings.clone(), |page| render::lint(page, &findings, skipped))?;
-    Ok(output.passes(&findings, &[]))
+    let report = advise::lint(request)?;
+    let json = serde_json::json!({"findings": report.findings, "skipped": report.skipped, "skippedKinds": report.skipped_kinds});
+    emit(
+        output,
+        &json,
+        output.passes(&report.findings, &[]),
+        || report.findings.clone(),
+        |page| render::lint(page, &report),
+    )
 }
 
 pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainArgs) -> anyhow::Result<bool> {
@@ -105,14 +113,28 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
         ..Default::default()
     }
     .with_settings(cluster.settings()?);
+    let named = Some(&request.pod).filter(|text| !text.is_empty());
+    let question = Question {
+        namespace: if request.all_namespaces { String::new() } else { request.namespace.clone() },
+        named: named.map(|text| Reference::parse(text).unwrap_or_else(|| Reference::new("pod", text))),
+    };
     // Whatever the rules, the pods to explain must be read.
-    let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace))?.explain(request)?;
-    report_workloads(&report, output, "No pod is Pending here. Use -A for every namespace, or name a pod.")
+    let needs = Needs::new(Rules::All, &[]).or_only(&request.namespace).with_evidence(question);
+    let mut report = Backend::open(cluster, needs)?.explain(request)?;
+    if let Some(context) = &cluster.context {
+        for row in &mut report.workloads {
+            for fix in row.fixes.iter_mut().chain(row.scale_up.iter_mut().flat_map(|scale_up| &mut scale_up.fixes)) {
+                fix.command = fix.command.take().and_then(|command| in_context(&command, context));
+            }
+        }
+    }
+    let advice = if args.all_namespaces { "" } else { " Use -A for every namespace, or name a pod or a workload." };
+    let if_none = format!("No pod is Pending here, and Berth sees no workload that lacks pods.{advice}");
+    report_workloads(&report, output, |page| render::explain(page, &report, &if_none))
 }
 
-fn report_workloads(report: &CheckResponse, output: &OutputArgs, if_none: &str) -> anyhow::Result<bool> {
-    emit(output, report, || sarif::with_verdicts(report), |page| render::check(page, report, if_none))?;
-    Ok(output.passes_check(report))
+fn report_workloads(report: &CheckResponse, output: &OutputArgs, draw: impl Fn(&mut Page)) -> anyhow::Result<bool> {
+    emit(output, report, output.passes_check(report), || sarif::with_verdicts(report), draw)
 }
 
 fn wire_scores(scores: Scores) -> i32 {
@@ -133,15 +155,17 @@ pub(super) fn capacity(cluster: &ClusterArgs, output: &OutputArgs, args: Capacit
     .with_settings(cluster.settings()?);
     let report = Backend::open(cluster, Needs::new(Rules::All, &[]).or_only(&request.namespace).with_apis())?
         .capacity(request)?;
-    emit(output, &report, || report.findings.clone(), |page| render::capacity(page, &report))?;
     let is_checked = report.workloads.iter().all(|workload| output.passes(&[], &workload.not_checked));
-    Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &[]) && is_checked)
+    let passes = output.heed_staleness(report.stale) && output.passes(&report.findings, &[]) && is_checked;
+    emit(output, &report, passes, || report.findings.clone(), |page| render::capacity(page, &report))
 }
 
 pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs) -> anyhow::Result<bool> {
-    let (needs, own_namespace) = (Needs::new(cluster.rules(), &[]), cluster.namespace()?);
-    let backend = Backend::open(cluster, if args.all_namespaces { needs } else { needs.or_only(&own_namespace) })?;
     let is_named = cluster.namespace.is_some() && !args.all_namespaces;
+    let question =
+        Question { namespace: cluster.namespace.clone().filter(|_| is_named).unwrap_or_default(), named: None };
+    let (needs, own_namespace) = (Needs::new(cluster.rules(), &[]).with_evidence(question), cluster.namespace()?);
+    let backend = Backend::open(cluster, if args.all_namespaces { needs } else { needs.or_only(&own_namespace) })?;
     let namespace = if is_named || backend.has_only_own_pods() { own_namespace.clone() } else { String::new() };
     let (rules, allow) = (cluster.wire_rules(), output.allowed_codes());
     let request =
@@ -154,8 +178,8 @@ pub(super) fn audit(cluster: &ClusterArgs, output: &OutputArgs, args: &AuditArgs
         }
         report => report?,
     };
-    emit(output, &report, || report.findings.clone(), |page| render::audit(page, &report))?;
-    Ok(output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked))
+    let passes = output.heed_staleness(report.stale) && output.passes(&report.findings, &report.not_checked);
+    emit(output, &report, passes, || report.findings.clone(), |page| render::audit(page, &report))
 }
 
 fn is_denied(error: &anyhow::Error) -> bool {
@@ -164,7 +188,7 @@ fn is_denied(error: &anyhow::Error) -> bool {
 
 pub(super) fn snapshot(args: &ClusterArgs) -> anyhow::Result<bool> {
     let mut snapshot = Snapshot::default();
-    let mut cluster = args.load(&Needs::new(args.rules(), &[]), &mut |kind, tree| snapshot.add(kind, tree))?;
+    let mut cluster = args.load(&Needs::whole(args.rules()), &mut |kind, tree| snapshot.add(kind, tree))?;
     match args.capabilities(&cluster) {
         Ok(capabilities) => cluster.set_capabilities(capabilities),
         Err(cause) => {
@@ -197,15 +221,22 @@ pub(super) fn files(command: &Command, cluster: &ClusterArgs) -> sarif::Files {
     sarif::Files { first: chart.as_ref().map(|chart| chart.join("Chart.yaml")).or_else(first), chart }
 }
 
+/// Returns whether the report `passes`.
 pub(super) fn emit(
     output: &OutputArgs,
     report: &impl serde::Serialize,
+    passes: bool,
     findings: impl FnOnce() -> Vec<Finding>,
     draw: impl Fn(&mut Page),
-) -> anyhow::Result<()> {
+) -> anyhow::Result<bool> {
+    let draw = |page: &mut Page| {
+        draw(page);
+        page.agree_with(passes, if output.strict { "Fails under --strict" } else { "Fails without --accept" });
+    };
     match output.format {
-        Format::Json => print_json(report),
-        Format::Sarif => print_json(&sarif::log(&findings(), &output.files)),
-        format => print_page(format, &draw),
+        Format::Json => print_json(report)?,
+        Format::Sarif => print_json(&sarif::log(&findings(), &output.files))?,
+        format => print_page(format, &draw)?,
     }
+    Ok(passes)
 }

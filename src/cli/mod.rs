@@ -3,6 +3,7 @@
 mod args;
 mod backend;
 mod commands;
+mod flags;
 mod gate;
 mod helm;
 pub mod load;
@@ -16,8 +17,6 @@ mod what_if;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
-
 use self::args::{Cli, Command};
 use self::output::print;
 use crate::model::words::plain;
@@ -27,7 +26,7 @@ use crate::render::text;
 const UNUSABLE: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let Cli { command, cluster, mut output } = Cli::parse();
+    let Cli { command, cluster, mut output } = flags::parse();
     if output.format == args::Format::Sarif {
         output.files = commands::files(&command, &cluster);
     }
@@ -45,7 +44,7 @@ pub fn main() -> ExitCode {
         Command::Load(args) => load::command(&cluster, &output, &args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
+            clap_complete::generate(shell, &mut flags::command(), "berth", &mut script);
             print(&script).map(|()| true)
         }
     };

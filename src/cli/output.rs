@@ -47,3 +47,7 @@ pub(super) fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
 pub(super) fn warn(message: &str) {
     writeln!(std::io::stderr(), "warning: {}", crate::model::words::plain(message)).ok();
 }
+
+pub(super) fn note(message: &str) {
+    writeln!(std::io::stderr(), "note: {message}").ok();
+}

@@ -20,10 +20,6 @@ pub(super) fn run(cluster: &ClusterArgs, args: ServeArgs) -> anyhow::Result<bool
         identity.is_some() || args.tls_client_ca.is_none(),
         "--tls-client-ca needs --tls-cert and --tls-key"
     );
-    anyhow::ensure!(
-        cluster.tls.tls_ca.is_none(),
-        "--tls-ca is for clients; to require client certificates, use --tls-client-ca"
-    );
     let files = |cert: PathBuf, key: PathBuf, client_ca: Option<PathBuf>| TlsFiles {
         cert,
         key,

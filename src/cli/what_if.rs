@@ -52,8 +52,13 @@ fn needs(cluster: &ClusterArgs) -> anyhow::Result<Needs> {
 
 fn one(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest) -> anyhow::Result<bool> {
     let report = Backend::open(cluster, needs(cluster)?)?.what_if(request)?;
-    emit(output, &report, || report.findings.clone(), |page| render::what_if(page, &report))?;
-    Ok(output.passes_what_if(&report))
+    emit(
+        output,
+        &report,
+        output.passes_what_if(&report),
+        || report.findings.clone(),
+        |page| render::what_if(page, &report),
+    )
 }
 
 fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, unit: Each) -> anyhow::Result<bool> {
@@ -77,8 +82,9 @@ fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, 
     bar.finish_and_clear();
     let report = report?;
     let findings = || report.cases.iter().flat_map(|case| &case.findings).chain(&report.findings).cloned().collect();
-    emit(output, &report, findings, |page| render::each(page, &report, noun, verb, is_partial))?;
-    Ok(output.passes_each(&report))
+    emit(output, &report, output.passes_each(&report), findings, |page| {
+        render::each(page, &report, noun, verb, is_partial)
+    })
 }
 
 fn plan(
@@ -112,8 +118,7 @@ fn plan(
     }
     .with_settings(cluster.settings()?);
     let report = Backend::open(cluster, Needs::new(cluster.rules(), &[]).with_apis())?.plan(request)?;
-    emit(output, &report, || report.findings.clone(), |page| render::plan(page, &report))?;
-    Ok(output.passes_plan(&report))
+    emit(output, &report, output.passes_plan(&report), || report.findings.clone(), |page| render::plan(page, &report))
 }
 
 /// Each file under its name in the runbook. A path is from the current folder, as it would be for the shell, or

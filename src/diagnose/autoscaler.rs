@@ -59,22 +59,15 @@ fn could_a_node_help(cluster: &Cluster, pod: &Pod) -> bool {
         && !bound_volumes(cluster, pod).any(is_tied)
 }
 
-/// Whether no node has the label, and some have one that is nearly the same. A machine type or a zone may well differ
-/// from another by one letter.
+/// Whether no node has the label, and some have one that is nearly the same.
 fn is_slip(nodes: &NodeIndex, key: &str, values: &[String]) -> bool {
     if nodes.label(key).is_none() {
         return near_miss::label_key(nodes, key).is_some();
     }
     let is_mistyped = |value: &String| {
-        let is_sibling =
-            |real: &&str| real.len() == value.len() && real.get(..real.len() - 1) == value.get(..real.len() - 1);
-        let mut meant = near_miss::label_values(nodes, key, value);
-        meant.retain(|real| near_miss::resembles(value, real));
-        nodes.with_label(key, value).is_empty()
-            && !meant.is_empty()
-            && !meant.iter().any(|real| !real.is_empty() && is_sibling(real))
+        near_miss::meant_label(nodes, key, std::slice::from_ref(value)).is_some_and(|meant| meant.is_sure)
     };
-    !key.contains("instance-") && values.iter().all(is_mistyped)
+    values.iter().all(is_mistyped)
 }
 
 fn sign(cluster: &Cluster) -> Option<String> {

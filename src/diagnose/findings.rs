@@ -71,6 +71,12 @@ codes! {
     ClaimNeverBinds: "claim-never-binds", Error;
     MultiAttach: "multi-attach", Error;
     PodsNotCreated: "pods-not-created", Error;
+    PodsNotReady: "pods-not-ready", Error;
+    PodFailed: "pod-failed", Error;
+    JobFailed: "job-failed", Error;
+    WantsNoPods: "wants-no-pods", Note;
+    MixedArchitectures: "mixed-architectures", Warning;
+    VolumeMatchFields: "volume-match-fields", Warning;
     NoWorkloads: "no-workloads", Error;
     NoOsSelector: "no-os-selector", Warning;
     SpreadSkewsOnRollout: "spread-skews-on-rollout", Warning;

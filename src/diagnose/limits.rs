@@ -1,13 +1,12 @@
 //! What keeps replicas from running that the scheduler does not see: admission, a disk, an autoscaler's maximum.
 
-use super::findings::{Code, Finding, Remark};
+use super::findings::{Code, Remark};
 use super::misses::nearest_miss;
 use crate::admit::Injected;
 use crate::index::Cluster;
 use crate::model::words::count;
 use crate::place::volumes::SharedDisk;
 use crate::simulate::horizontal_pod_autoscaler::Shortfall;
-use crate::simulate::unmade::{Cause, Unmade};
 use crate::simulate::{Limit, Phase, Stuck};
 
 pub fn disk(cluster: &Cluster, disk: &SharedDisk) -> String {
@@ -31,6 +30,10 @@ pub fn limit(Stuck { cluster, limit }: &Stuck) -> String {
                 _ if cluster.is_on_unreachable_node(&member.pod) => format!("is on the unreachable node {node}"),
                 Phase::Pending if *is_outdated => "is Pending with an earlier template".to_owned(),
                 Phase::Pending => "is Pending".to_owned(),
+                _ if let Some(failure) = member.pod.failure => format!("is in {}", failure.into_str()),
+                _ if !member.pod.has_started && !member.pod.is_simulated() => {
+                    "has a node, and has not started".to_owned()
+                }
                 _ => "is not Ready".to_owned(),
             };
             format!("waits for {}, which {state}", member.name())
@@ -60,17 +63,4 @@ pub fn injected(injected: &Injected) -> String {
         "its running pods have more than their template, as a webhook would add, and new ones are taken to get it too: {}",
         injected.summary()
     )
-}
-
-/// `None` where nothing shows why.
-pub fn unmade(unmade: &Unmade) -> Option<Finding> {
-    let cause = match unmade.cause.as_ref()? {
-        Cause::Refused(problem) => format!("the API server refuses them: {problem}"),
-        Cause::Reported(message) if message.is_empty() => {
-            "the controller reports ReplicaFailure, whose message kubectl describe shows".to_owned()
-        }
-        Cause::Reported(message) => format!("the controller reports: {message}"),
-    };
-    let object = unmade.workload.id(&unmade.namespace);
-    Some(Code::PodsNotCreated.about(object, format!("{} never made, since {cause}", count(unmade.missing, "pod"))))
 }

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 
 use super::describe::Describer;
 use super::near_miss;
+use crate::index::NodeIndex;
 use crate::index::{Cluster, Slot, SlotSet};
+use crate::model::Steering;
 use crate::model::well_known::{TaintRole, UNSCHEDULABLE, taint_role};
 use crate::model::words::{count, listing};
-use crate::model::{Node, Pod};
 use crate::place::{Cause, Fit, Rules, SelectorCause, volumes};
 use crate::simulate::{Allowance, Cancelled, Diagnosis};
 
@@ -45,45 +46,102 @@ fn group(cluster: &Cluster, fit: &Fit, slots: &[Slot], groups: &mut Groups) -> u
 }
 
 fn nearest_first(cluster: &Cluster, fit: &Fit, mut groups: Groups) -> Vec<Miss> {
-    let nodes = cluster.nodes();
+    let (nodes, steering) = (cluster.nodes(), fit.pod().steering());
     groups.retain(|causes, _| !causes.is_empty());
-    let miss = |(causes, slots): (Vec<Cause>, Vec<Slot>)| {
-        let distance = causes.iter().map(|cause| distance(fit.pod(), cause, nodes.node(slots[0]))).sum();
-        Miss { causes, slots, distance }
-    };
-    let mut misses: Vec<Miss> = groups.into_iter().map(miss).collect();
+    let is_unselected = |causes: &[Cause]| causes.iter().any(|cause| matches!(cause, Cause::NodeAffinity(_)));
+    let meant =
+        if groups.keys().any(|causes| is_unselected(causes)) { meant_nodes(nodes, steering) } else { nodes.none() };
+    let mut misses = Vec::new();
+    for (causes, slots) in groups {
+        // The nodes that a slip was meant for have the same cause as all others, and are nearer.
+        let (near, far) = slots.into_iter().partition(|&slot| is_unselected(&causes) && meant.contains(slot));
+        for (slots, is_meant) in [(near, true), (far, false)] {
+            if !Vec::is_empty(&slots) {
+                let distance = causes.iter().map(|cause| distance(nodes, steering, cause, is_meant)).sum();
+                misses.push(Miss { causes: causes.clone(), slots, distance });
+            }
+        }
+    }
     misses.sort_unstable_by_key(|miss| (miss.distance, Reverse(miss.slots.len()), nodes.rank(miss.slots[0])));
     misses
 }
 
+/// Those with all the labels that the pod's slips were meant to be, or else with any of them.
+fn meant_nodes(nodes: &NodeIndex, steering: &Steering) -> SlotSet {
+    let (mut with_all, mut with_any) = (nodes.all().clone(), nodes.none());
+    for meant in near_miss::meant_labels(nodes, steering) {
+        let Some(column) = nodes.label(meant.key) else { continue };
+        let members = meant.value.map_or(column.all(), |(_, real)| column.with_value(real));
+        members.narrow(&mut with_all);
+        members.add_to(&mut with_any);
+    }
+    if with_all.intersects(&with_any) { with_all } else { with_any }
+}
+
 /// A slip is nearer than anything that the pod means.
-fn distance(pod: &Pod, cause: &Cause, node: &Node) -> u32 {
+fn distance(nodes: &NodeIndex, steering: &Steering, cause: &Cause, is_meant: bool) -> u32 {
     match cause {
         Cause::TaintToleration(taint)
             if !matches!(taint_role(&taint.key).0, TaintRole::Condition | TaintRole::ControlPlane)
-                && near_miss::toleration(pod.steering(), taint).is_some() =>
+                && near_miss::meant_toleration(nodes, steering, taint).is_some() =>
         {
             1
         }
-        Cause::NodeAffinity(SelectorCause::Entry(position))
-            if let (key, value) = &pod.steering().node_selector[*position]
-                && node.label(key).is_some_and(|real| near_miss::resembles(value, real)) =>
-        {
-            2
-        }
+        Cause::NodeAffinity(SelectorCause::Entry(_) | SelectorCause::RequiredTerm { .. }) if is_meant => 2,
         _ => cause.distance(),
     }
 }
 
-/// The nearest miss in one sentence: `gpu-a, gpu-b: taint ... is not tolerated`.
+/// The nearest miss in one sentence: `nearest is gpu-a: taint ... is not tolerated`.
 pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
-    let sample = fit.sample(cluster.nodes());
-    let mut groups = Groups::default();
+    let (misses, is_partial) = sampled(cluster, fit);
+    in_words(cluster, fit, &misses, is_partial).into()
+}
+
+/// The same from the misses of all nodes.
+pub fn nearest_of(cluster: &Cluster, fit: &Fit, misses: &[Miss]) -> String {
+    in_words(cluster, fit, misses, false)
+}
+
+/// The same without cordoned nodes. Whoever drains a node knows of its cordon, and wants to know why no other will do.
+pub fn nearest_open_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
+    let (mut misses, is_partial) = sampled(cluster, fit);
+    let has_nodes = !misses.is_empty();
+    misses.retain(|miss| !is_cordoned(miss));
+    if misses.is_empty() && has_nodes {
+        let open = fit.selected().iter().filter(|&slot| !cluster.nodes().node(slot).unschedulable);
+        let mut groups = Groups::default();
+        group(cluster, fit, &Vec::from_iter(open.take(1)), &mut groups);
+        misses = nearest_first(cluster, fit, groups);
+    }
+    if !misses.is_empty() || !has_nodes {
+        in_words(cluster, fit, &misses, is_partial).into()
+    } else if fit.selected().len() == cluster.nodes().len() {
+        "every node is cordoned".into()
+    } else {
+        "its nodeSelector or node affinity allows only cordoned nodes".into()
+    }
+}
+
+/// The misses of some nodes, and whether others that are as near were left out.
+fn sampled(cluster: &Cluster, fit: &Fit) -> (Vec<Miss>, bool) {
+    let (nodes, mut groups) = (cluster.nodes(), Groups::default());
+    let mut sample = fit.sample(nodes);
+    if sample.is_partial && fit.selected().is_empty() {
+        let meant = nodes.first_by_name(&meant_nodes(nodes, fit.pod().steering()), 1);
+        sample.to_mut().slots.extend(meant);
+    }
     group(cluster, fit, &sample.slots, &mut groups);
-    let misses = nearest_first(cluster, fit, groups);
-    let Some(nearest) = misses.first() else { return "there are no nodes".into() };
+    (nearest_first(cluster, fit, groups), sample.is_partial)
+}
+
+fn is_cordoned(miss: &Miss) -> bool {
+    miss.causes.iter().any(|cause| matches!(cause, Cause::NodeUnschedulable(_)))
+}
+
+fn in_words(cluster: &Cluster, fit: &Fit, misses: &[Miss], is_partial: bool) -> String {
+    let Some(nearest) = misses.first() else { return "there are no nodes".to_owned() };
     let describer = Describer::new(cluster, fit);
-    let is_cordoned = |miss: &Miss| miss.causes.iter().any(|cause| matches!(cause, Cause::NodeUnschedulable(_)));
     let words = |miss: &Miss| {
         // A cordon brings its taint, which would only say the same again.
         let is_echo = |cause: &Cause| {
@@ -92,7 +150,7 @@ pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
         let reasons =
             miss.causes.iter().filter(|cause| !is_echo(cause)).map(|cause| describer.message(cause, &miss.slots));
         let place = match cluster.nodes().node(miss.slots[0]).name.to_string() {
-            name if sample.is_partial => format!("{name}, among others"),
+            name if is_partial => format!("{name}, among others"),
             name if miss.slots.len() == 1 => name,
             name => format!("{name} and {}", count(miss.slots.len() - 1, "other node")),
         };
@@ -106,13 +164,8 @@ pub fn nearest_miss(cluster: &Cluster, fit: &Fit) -> Diagnosis {
         disks.find(|(_, volume)| volumes::reach_of(cluster.nodes(), volume).len() < cluster.nodes().len())
     {
         diagnosis += &format!("; claim {} ties it to {}", claim.name, volumes::ties(cluster.nodes(), volume));
-    } else if is_cordoned(nearest) {
-        // Whoever drains a node knows of its cordon, and wants to know why no other will do.
-        if let Some(open) = misses.iter().find(|miss| !is_cordoned(miss)) {
-            diagnosis += &format!("; next is {}", words(open));
-        } else if !sample.is_partial && sample.slots.len() < cluster.nodes().len() {
-            diagnosis += "; its nodeSelector or node affinity allows only cordoned nodes";
-        }
+    } else if let Some(open) = misses.iter().find(|miss| is_cordoned(nearest) && !is_cordoned(miss)) {
+        diagnosis += &format!("; next is {}", words(open));
     }
-    diagnosis.into()
+    diagnosis
 }

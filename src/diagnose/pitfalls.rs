@@ -3,6 +3,8 @@
 use super::findings::{Code, Remark};
 use super::limits;
 use crate::index::{Cluster, NodeIndex, SlotSet};
+use crate::kinds::PersistentVolume;
+use crate::model::well_known::HOSTNAME;
 use crate::model::well_known::{BETA_OS, OS};
 use crate::model::words::listing;
 use crate::model::{Platform, Pod, Steering};
@@ -25,6 +27,30 @@ pub fn claims_that_never_bind(cluster: &Cluster, fit: &Fit) -> Vec<Remark> {
             _ => continue,
         };
         remarks.push(Remark::new(Code::ClaimNeverBinds, "", message));
+    }
+    remarks
+}
+
+/// Upstream's CheckNodeAffinity has only a node's labels, so `matchFields` ties a volume to no node.
+pub fn volumes_with_match_fields(cluster: &Cluster, pod: &Pod) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    for (claim, binding) in volumes::bindings(cluster, pod) {
+        let candidates = match binding {
+            Binding::Bound(bound) => vec![bound],
+            Binding::Matched(candidates) => candidates,
+            Binding::Delayed(_) => volumes::candidates(cluster, pod, &claim),
+            _ => continue,
+        };
+        let has_fields =
+            |volume: &PersistentVolume| volume.node_affinity.iter().flatten().any(|term| !term.fields.is_empty());
+        if let Some(candidate) = candidates.iter().find(|candidate| has_fields(candidate.volume)) {
+            let message = format!(
+                "the node affinity of volume {} has matchFields, which the scheduler ignores, so the pod may go to a node \
+                 without its data; use matchExpressions on {HOSTNAME}",
+                candidate.name
+            );
+            remarks.push(Remark::new(Code::VolumeMatchFields, "volumes", message));
+        }
     }
     remarks
 }

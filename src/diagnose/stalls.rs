@@ -4,6 +4,7 @@ use super::limits;
 use crate::model::{WorkloadKind, words::count};
 use crate::simulate::rollout::{Update, UpdateEnd};
 use crate::simulate::{Cancelled, Limit};
+use serde_json::{Value as Json, json};
 
 const OUTAGE: &str = ", which means a short outage at each update";
 
@@ -14,14 +15,21 @@ pub struct Stall {
     /// Why the controller does not get round that.
     pub constraint: Option<String>,
     pub advice: Option<String>,
+    /// The advice as a merge patch for the workload, where it is a change of strategy.
+    pub patch: Option<Json>,
 }
 
 /// `None` for an update that gets through.
 pub fn stall(update: &Update<'_>, end: &UpdateEnd) -> Result<Option<Stall>, Cancelled> {
     let Some(stuck) = &end.stuck else { return Ok(None) };
     let (workload, why) = (update.workload(), limits::limit(stuck));
-    let mut stall =
-        Stall { field: "", cause: format!("the next pod {why}"), constraint: None, advice: limits::end_of_wait(stuck) };
+    let mut stall = Stall {
+        field: "",
+        cause: format!("the next pod {why}"),
+        constraint: None,
+        advice: limits::end_of_wait(stuck),
+        patch: None,
+    };
     let has_old_pods = end.status.outdated > 0 || matches!(stuck.limit, Limit::Disk(_));
     if matches!(stuck.limit, Limit::Awaits { .. }) || !has_old_pods {
         return Ok(Some(stall));
@@ -30,6 +38,8 @@ pub fn stall(update: &Update<'_>, end: &UpdateEnd) -> Result<Option<Stall>, Canc
         stall.field = "spec.updateStrategy";
         stall.cause = format!("beside the old one, the surge pod {why}");
         stall.advice = Some("set maxSurge: 0 and maxUnavailable: 1".to_owned());
+        stall.patch =
+            Some(json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}}));
     } else if let Some(max_unavailable) = update.max_unavailable() {
         stall.field = "spec.strategy";
         if workload.strategy.surges() {
@@ -41,6 +51,11 @@ pub fn stall(update: &Update<'_>, end: &UpdateEnd) -> Result<Option<Stall>, Canc
         }
         stall.constraint = Some(format!("with maxUnavailable at {max_unavailable} no old pod may leave"));
         let enough = if matches!(stuck.limit, Limit::Disk(_)) { None } else { update.enough_unavailable()? };
+        let strategy = match enough {
+            Some(enough) => json!({"rollingUpdate": {"maxUnavailable": enough}}),
+            None => json!({"type": "Recreate", "rollingUpdate": null}),
+        };
+        stall.patch = Some(json!({"spec": {"strategy": strategy}}));
         stall.advice = Some(match (&stuck.limit, enough) {
             (Limit::Disk(_), _) => format!("use strategy.type: Recreate{OUTAGE}"),
             (_, None) => format!("make room, or use strategy.type: Recreate{OUTAGE}"),

@@ -37,6 +37,8 @@ pub struct Cluster {
     sight: Sight,
     /// Though not all pods may be listed, those of the namespaces in `sight` are here.
     has_own_pods: bool,
+    /// Which pods a support bundle has left out.
+    missing_pods: Option<Arc<str>>,
     pub(super) coverage: ByKind<Coverage>,
     /// For each kind, the oldest revision of its fields that a snapshot gave it.
     pub(super) field_revisions: ByKind<Option<u8>>,
@@ -172,6 +174,14 @@ impl Cluster {
     /// Whether the pods of some namespaces are known, and the others' are not.
     pub fn has_only_own_pods(&self) -> bool {
         self.has_own_pods
+    }
+
+    pub fn missing_pods(&self) -> Option<&str> {
+        self.missing_pods.as_deref()
+    }
+
+    pub fn set_missing_pods(&mut self, why: &str) {
+        self.missing_pods = Some(why.into());
     }
 
     pub fn sight(&self) -> &Sight {

@@ -8,6 +8,7 @@ use super::keep::Keep;
 use super::last_applied::{self, APPLIED_FIELD};
 use super::workload;
 use crate::manifest::field::Field;
+use crate::model::JobEnd;
 use crate::model::{FailureAction, FailureTrigger, Job, Key, Workload, WorkloadKind};
 
 pub(super) static INFO: Info = Info {
@@ -94,12 +95,20 @@ fn job(spec: Field<'_>, status: Field<'_>) -> Job {
             .integer()
             .map(|most: u32| most.saturating_sub(failed_indexes(status))),
         failed: count("failed"),
-        has_ended_pods: count("failed") > 0
-            || count("succeeded") > 0
-            || ["Complete", "Failed"].iter().any(|end| workload::condition(status, end).is_some()),
+        succeeded: count("succeeded"),
+        end: end(status),
         failure_rules: policy.get("rules").items().filter_map(failure_rule).collect(),
         waits_for_termination: policy.is_set() || spec.get("podReplacementPolicy").text() == "Failed",
         is_winding_down: is_work_queue && count("succeeded") > 0,
+    }
+}
+
+fn end(status: Field<'_>) -> Option<JobEnd> {
+    let holds =
+        |kind: &str| workload::condition(status, kind).filter(|condition| condition.get("status").text() != "False");
+    match holds("Failed").or_else(|| holds("FailureTarget")) {
+        Some(failure) => Some(JobEnd::Failed(failure.get("reason").text().into())),
+        None => holds("Complete").or_else(|| holds("SuccessCriteriaMet")).map(|_| JobEnd::Complete),
     }
 }
 

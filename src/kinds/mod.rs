@@ -3,6 +3,7 @@
 mod autoscaler_status;
 mod claim_spec;
 mod cluster_api;
+mod cron_job;
 mod csi_driver;
 mod csi_node;
 mod csi_storage_capacity;
@@ -12,6 +13,8 @@ mod daemon_set;
 mod deployment;
 mod digest;
 mod dynamic_admission;
+mod event;
+mod finished_pod;
 mod horizontal_pod_autoscaler;
 mod identity;
 mod info;
@@ -50,6 +53,7 @@ mod table;
 mod volume_attachment;
 mod workload;
 mod workload_selector;
+mod workload_status;
 
 use cluster_api::{machine_deployment, machine_pool, machine_set};
 use dynamic_admission::{
@@ -60,6 +64,7 @@ use node_class::{aks_node_class, auto_mode_node_class, ec2_node_class};
 pub use aks_node_class::AksNodeClass;
 pub use auto_mode_node_class::AutoModeNodeClass;
 pub use autoscaler_status::{STATUS_NAME, STATUS_NAMESPACE, is_status_body, status_config_map};
+pub use cron_job::CronJob;
 pub use csi_driver::CsiDriver;
 pub use csi_node::{CsiNode, NodeDriver};
 pub use csi_storage_capacity::CsiStorageCapacity;
@@ -88,7 +93,7 @@ pub use node_pool::{NodePool, PoolStatus};
 pub use openshift_scheduler::OpenShiftScheduler;
 pub use persistent_volume::{PersistentVolume, VolumeState};
 pub use persistent_volume_claim::PersistentVolumeClaim;
-pub use pod::read_pod;
+pub use pod::{has_finished, read_pod};
 pub use pod_disruption_budget::PodDisruptionBudget;
 pub use pod_spec::preferred_terms;
 pub use priority_class::PriorityClass;
@@ -102,7 +107,8 @@ pub use service_account::ServiceAccount;
 pub use storage_class::StorageClass;
 pub use submitted::{MAX_REPLICAS, read_operator_claims, read_submitted, read_tolerations, supporting_fault};
 pub use table::{
-    ADMISSION_FIELDS, AUTOSCALER_KINDS, DYNAMIC_ADMISSION_KINDS, Kind, Object, SPREADING_KINDS, Tracked, Unreadable,
+    ADMISSION_FIELDS, AUTOSCALER_KINDS, DYNAMIC_ADMISSION_KINDS, EVIDENCE_KINDS, Kind, Object, SPREADING_KINDS,
+    Tracked, Unreadable,
 };
 pub use validating_binding::ValidatingAdmissionPolicyBinding;
 pub use validating_policy::ValidatingAdmissionPolicy;

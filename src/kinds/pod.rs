@@ -29,6 +29,7 @@ pub(super) static INFO: Info = Info {
             super::security::with_annotations(Keep::fields(&[DO_NOT_DISRUPT, SAFE_TO_EVICT, SAFE_VOLUMES]));
         let metadata = metadata.with("annotations", annotations.with(MIRROR_ANNOTATION, Keep::Presence));
         let held = Keep::fields(&["name", "allocatedResources"]).with("resources", Keep::fields(&["requests"]));
+        let held = held.with("state", Keep::fields(&[]).with("waiting", Keep::fields(&["reason"])).unless_empty());
         let status = Keep::fields(&["phase", "startTime", "nominatedNodeName", "allocatedResources"])
             .with("resources", Keep::fields(&["requests"]))
             .with("conditions", Keep::Conditions(Some("PodScheduled")));
@@ -40,10 +41,13 @@ pub(super) static INFO: Info = Info {
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
+pub fn has_finished(pod: &Tree) -> bool {
+    matches!(pod.text_at(&["status", "phase"]), Some("Succeeded" | "Failed"))
+}
+
 /// The scheduler does not see a pod that has finished.
 pub(super) fn read(object: Field<'_>, key: &Key) -> Option<Pod> {
-    let has_finished = matches!(object.at(&["status", "phase"]).text(), "Succeeded" | "Failed");
-    (!has_finished).then(|| cluster_pod(object, key))
+    (!object.tree().is_some_and(has_finished)).then(|| cluster_pod(object, key))
 }
 
 /// A pod as the scheduler sends it.
@@ -52,7 +56,7 @@ pub fn read_pod(tree: &Tree) -> Result<Pod, Problem> {
     read_strictly(tree, |object| bare_pod(object, &key))
 }
 
-fn bare_pod(object: Field<'_>, key: &Key) -> Pod {
+pub(super) fn bare_pod(object: Field<'_>, key: &Key) -> Pod {
     let mut spec = pod_spec(object, &[]);
     // A pod that was written by hand has not been through the API server.
     spec.apply_defaults();
@@ -95,8 +99,13 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
         Some(ready) => ready.get("status").text() == "True",
         None => pod.has_started && !status.get("phase").is_set(),
     };
+    if !pod.is_ready {
+        let mut containers = status.get("initContainerStatuses").items().chain(status.get("containerStatuses").items());
+        pod.failure =
+            containers.find_map(|container| container.at(&["state", "waiting", "reason"]).text().parse().ok());
+    }
     if pod.node.is_none() {
-        pod.written = object.tree().map(written);
+        pod.written = object.tree().map(|tree| INFO.snapshot_item(tree).to_string().into());
         pod.nominated_node = status.get("nominatedNodeName").name().map(Into::into);
         let refusal = condition(status, "PodScheduled").filter(|field| field.get("status").text() == "False");
         let message = refusal
@@ -125,18 +134,6 @@ fn protection(object: Field<'_>) -> Protection {
         safe_to_evict: annotations.get(SAFE_TO_EVICT).text().parse().ok(),
         has_local_data: object.at(&["spec", "volumes"]).items().any(is_local),
     }
-}
-
-/// Fixes are patches made from this, so its containers have only the fields that a fix may change or needs.
-fn written(tree: &Tree) -> Box<str> {
-    let mut item = INFO.snapshot_item(tree);
-    for list in ["/spec/containers", "/spec/initContainers"] {
-        let containers = item.pointer_mut(list).and_then(|list| list.as_array_mut()).into_iter().flatten();
-        for container in containers.filter_map(|container| container.as_object_mut()) {
-            container.retain(|key, _| matches!(key.as_str(), "name" | "resources" | "ports" | "restartPolicy"));
-        }
-    }
-    item.to_string().into()
 }
 
 /// During an in-place resize a container holds the larger of what it asks for and what it has.

@@ -17,7 +17,8 @@ use crate::model::{
 /// What a snapshot has in place of the name of a container's image.
 pub(super) const IMAGE_DIGEST: &str = "imageDigest";
 /// The `field_revision` of every kind that has a pod spec. Up to 6 each had numbers of its own.
-/// 7: what Pod Security judges, the service account, the operating system, image volumes, and what was last applied.
+/// 7: what Pod Security judges, the service account, the operating system, image volumes, what was last applied,
+/// and how much of it runs.
 pub(super) const FIELD_REVISION: u8 = 7;
 
 /// The fields that put a pod in a gang, in 1.35 and after it.

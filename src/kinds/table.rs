@@ -8,6 +8,7 @@ use super::info::Info;
 use crate::manifest::Tree;
 use crate::manifest::field::read_strictly;
 use crate::model::autoscaling::ScalerStatus;
+use crate::model::{Event, FinishedPod, WorkloadKind};
 use crate::model::{Key, Name, Node, Pod, Problem, ScaleBounds, Workload};
 
 /// A type that the objects of one kind are read into.
@@ -65,7 +66,8 @@ macro_rules! kinds {
                     Some(match self {
                         $(Self::$kind => Object::$kind(Arc::new(super::$module::read(object, key)?)),)*
                         $(Self::$controller => {
-                            Object::Workload(Arc::new(super::$controller_module::read(object, key)?))
+                            let workload = super::$controller_module::read(object, key)?;
+                            Object::Workload(Arc::new(super::workload_status::with_status(object, workload)))
                         })*
                     })
                 })
@@ -111,6 +113,9 @@ kinds! {
         MachineSet: machine_set, super::MachineSet;
         MachinePool: machine_pool, super::MachinePool;
         ConfigMap: autoscaler_status, ScalerStatus;
+        CronJob: cron_job, super::CronJob;
+        Event: event, Event;
+        FinishedPod: finished_pod, FinishedPod;
     }
     controllers {
         Deployment: deployment;
@@ -125,6 +130,11 @@ kinds! {
 impl Kind {
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.as_str() == name)
+    }
+
+    /// The kind under which the index holds such a workload, or such a pod.
+    pub fn of_workload(kind: &WorkloadKind) -> Option<Self> {
+        kind.api_version().and(Self::named(kind.as_ref())).filter(|kind| *kind != Self::CronJob)
     }
 
     pub fn as_str(self) -> &'static str {
@@ -149,7 +159,11 @@ impl Kind {
     }
 
     pub fn snapshot_item(self, tree: &Tree) -> Json {
-        self.info().snapshot_item(tree)
+        let mut item = self.info().snapshot_item(tree);
+        if self == Self::FinishedPod {
+            item["kind"] = Self::Pod.as_str().into();
+        }
+        item
     }
 }
 
@@ -175,6 +189,9 @@ pub const DYNAMIC_ADMISSION_KINDS: [Kind; 6] = [
     Kind::ValidatingAdmissionPolicy,
     Kind::ValidatingAdmissionPolicyBinding,
 ];
+
+/// The kinds that say only why something is not running. No verdict rests on them.
+pub const EVIDENCE_KINDS: [Kind; 3] = [Kind::CronJob, Kind::Event, Kind::FinishedPod];
 
 /// The kinds that say only which nodes could come. No verdict rests on them.
 pub const AUTOSCALER_KINDS: [Kind; 9] = [

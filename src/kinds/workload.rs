@@ -10,7 +10,10 @@ use crate::manifest::{Secrets, Tree, Value};
 use crate::model::{Amount, Name, Owner, Refuser, ReplicaFailure, Strategy, Template, Workload, WorkloadKind};
 
 /// Where a snapshot says which part of admission a `ReplicaFailure` comes from, since it drops the message.
-const REFUSER_FIELD: &str = "refusedBy";
+pub(super) const REFUSER_FIELD: &str = "refusedBy";
+/// The counts in a controller's status that `workload_status` reads.
+const COUNTS: [&str; 7] =
+    ["replicas", "readyReplicas", "updatedReplicas", "desiredNumberScheduled", "numberReady", "active", "startTime"];
 
 /// The name, owner, selector and template. `claim_templates` take the place of the volumes of their names.
 pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, claim_templates: &[Name]) -> Workload {
@@ -37,6 +40,7 @@ pub(super) fn common(object: Field<'_>, kind: WorkloadKind, namespace: &str, cla
         job: None,
         declined_injections: Vec::new(),
         replica_failure: replica_failure(object, &kind),
+        status: None,
         is_submitted: false,
         is_partial: false,
         service_name: None,
@@ -146,12 +150,15 @@ pub(super) fn spec_fields(names: &[&'static str]) -> Keep {
 }
 
 pub(super) fn with_spec(spec: Keep) -> Keep {
-    Keep::object(Keep::name().with("ownerReferences", owner_fields()), spec).with("status", status_fields(&[]))
+    Keep::object(Keep::name().with("creationTimestamp", Keep::All).with("ownerReferences", owner_fields()), spec)
+        .with("status", status_fields(&[]))
 }
 
 pub(super) fn status_fields(names: &[&'static str]) -> Keep {
     let refuser = |status: &Tree| {
         Some(Refuser::of(failure_message(status).filter(|message| !message.is_empty())?).into_str().into())
     };
-    Keep::fields(names).with("conditions", Keep::Conditions(None)).with(REFUSER_FIELD, Keep::Derived(refuser))
+    Keep::fields(&[names, &COUNTS].concat())
+        .with("conditions", Keep::Conditions(None))
+        .with(REFUSER_FIELD, Keep::Derived(refuser))
 }

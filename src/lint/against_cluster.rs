@@ -6,11 +6,10 @@ use super::terms::terms_with_paths;
 use super::tolerations::not_kept_there;
 use crate::diagnose::{Code, Remark, near_miss, pitfalls};
 use crate::index::{Cluster, NodeIndex, SlotSet};
+use crate::model::well_known::ARCH;
 use crate::model::well_known::{TEMPLATE_HASH, TaintRole, successor_of, taint_role};
 use crate::model::words::count;
-use crate::model::{
-    DEFAULT_SCHEDULER, Effect, Operator, Steering, Strategy, Taint, Toleration, Workload, WorkloadKind, is_extended,
-};
+use crate::model::{Effect, Operator, Steering, Strategy, Taint, Toleration, Workload, WorkloadKind, is_extended};
 use crate::place::{Fit, node_rules};
 
 /// Generated manifests have more; each costs a search of the cluster's labels or taints.
@@ -29,6 +28,8 @@ pub fn against_cluster(cluster: &Cluster, workload: &Workload, fit: &Fit, known:
     }
     remarks.extend(shut_out_of_pool(cluster, steering, fit));
     remarks.extend(pitfalls::may_land_on_windows(nodes, steering, fit.allowed()));
+    remarks.extend(mixed_architectures(nodes, steering, fit.allowed()));
+    remarks.extend(pitfalls::volumes_with_match_fields(cluster, fit.pod()));
     remarks.extend(skews_on_rollout(nodes, workload));
     if !known.iter().any(|remark| matches!(remark.code, Code::UselessPreference | Code::UnscorablePreference)) {
         remarks.extend(useless_preferences(nodes, steering, &feasible));
@@ -58,9 +59,7 @@ fn unknown_labels(nodes: &NodeIndex, steering: &Steering, fits_nowhere: bool) ->
         let is_slip = match nodes.label(key) {
             None => near_miss::label_key(nodes, key)
                 .is_some_and(|real| successor_of(key) != Some(real) && near_miss::resembles(key, real)),
-            Some(_) => values.iter().any(|value| {
-                near_miss::label_values(nodes, key, value).first().is_some_and(|real| near_miss::resembles(value, real))
-            }),
+            Some(_) => near_miss::meant_label(nodes, key, values).is_some_and(|meant| meant.is_sure),
         };
         (is_slip || (fits_nowhere && is_required)).then(|| Remark::new(Code::UnknownLabel, field, message))
     };
@@ -159,6 +158,21 @@ fn shut_out_of_pool(cluster: &Cluster, steering: &Steering, fit: &Fit) -> Option
     Some(Remark::new(Code::AffinityWithoutToleration, field, message))
 }
 
+/// The scheduler does not know what an image is built for.
+fn mixed_architectures(nodes: &NodeIndex, steering: &Steering, allowed: &SlotSet) -> Option<Remark> {
+    let open = nodes.label(ARCH)?.values().filter(|(_, members)| members.intersects(allowed));
+    let architectures = BTreeSet::from_iter(open.map(|(architecture, _)| architecture));
+    let mut required = steering.required_terms().iter().flat_map(|term| &term.expressions);
+    if architectures.len() < 2 || required.any(|expression| expression.key().ends_with(ARCH)) {
+        return None;
+    }
+    let message = format!(
+        "it may land on nodes of {}, so its images must be built for each; if they are not, add a nodeSelector on {ARCH}",
+        Vec::from_iter(architectures.into_iter().map(|name| name.as_str())).join(" and of ")
+    );
+    Some(Remark::new(Code::MixedArchitectures, "", message))
+}
+
 /// Old pods count while new ones are placed, so when they leave they can leave the new ones lopsided.
 fn skews_on_rollout(nodes: &NodeIndex, workload: &Workload) -> Option<Remark> {
     if workload.kind != WorkloadKind::Deployment || workload.strategy == Strategy::Replace {
@@ -207,24 +221,8 @@ fn soft_tainted_only(nodes: &NodeIndex, fit: &Fit, feasible: &SlotSet) -> Option
 
 /// A pod that names a scheduler which does not exist stays Pending with no event.
 pub fn near_miss_scheduler(cluster: &Cluster, workload: &Workload) -> Option<Remark> {
-    let spec = &workload.template.spec;
-    let name = spec.scheduler_name.as_ref();
-    let name = name.filter(|name| spec.steering.node_name.is_none() && cluster.profile(Some(name)).is_none())?;
-    let bound = cluster.pods().iter().filter(|pod| pod.node.is_some());
-    let mut in_use: BTreeSet<&str> = bound.filter_map(|pod| pod.spec.scheduler_name.as_deref()).collect();
-    if in_use.contains(name.as_str()) {
-        return None;
-    }
-    in_use.extend(
-        cluster.scheduler_config().into_iter().flat_map(|config| &config.profiles).map(|profile| profile.name.as_str()),
-    );
-    in_use.insert(DEFAULT_SCHEDULER);
-    let is_meant = |real: &&str| {
-        near_miss::resembles(name, real)
-            || real.strip_suffix("-scheduler") == Some(name)
-            || name.strip_suffix("-scheduler") == Some(real)
-    };
-    let meant = in_use.into_iter().find(is_meant)?;
+    let name = near_miss::idle_scheduler(cluster, &workload.template.spec)?;
+    let meant = near_miss::scheduler(cluster, name)?;
     let message =
         format!("no pod here was bound by a scheduler {name:?}, so these may wait for ever; did you mean {meant}?");
     Some(Remark::new(Code::NearMissScheduler, "schedulerName", message).under(&workload.kind.spec_path()))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::hook::Hook;
 use crate::diagnose::{Finding, Location, Remark};
+use crate::kinds::EVIDENCE_KINDS;
 use crate::kinds::{Identity, Kind, Object};
 use crate::manifest::{ShownWords, SourceMap, Tree};
 use crate::model::{Key, Labels, Name};
@@ -67,7 +68,8 @@ impl Given {
 
     /// `None` for a kind that the index does not hold.
     pub fn tracked_kind(&self) -> Option<Kind> {
-        Kind::named(&self.kind).filter(|kind| kind.group() == self.group() && *kind != Kind::ConfigMap)
+        let is_whole = |kind: &Kind| *kind != Kind::ConfigMap && !EVIDENCE_KINDS.contains(kind);
+        Kind::named(&self.kind).filter(|kind| kind.group() == self.group() && is_whole(kind))
     }
 
     pub fn is(&self, kind: Kind) -> bool {

@@ -37,7 +37,7 @@ pub struct Submission {
     /// Objects that make no pods, the supporting ones included.
     pub skipped: u32,
     /// The kinds of skipped custom resources, which might make pods after all.
-    pub skipped_kinds: BTreeSet<String>,
+    skipped_custom_kinds: BTreeSet<String>,
     /// The custom resources, while they are being read.
     resources: Resources,
 }
@@ -191,7 +191,7 @@ impl Submission {
                 given.supporting =
                     object.map_err(|problem| input.error_in(tree, &problem))?.map(|object| (kind, object));
             }
-            self.skipped_kinds.extend((is_custom && !makes_no_pods).then(|| identity.kind.to_owned()));
+            self.skipped_custom_kinds.extend((is_custom && !makes_no_pods).then(|| identity.kind.to_owned()));
             self.skipped += 1;
             self.objects.push(given);
             return Ok(());
@@ -272,10 +272,19 @@ impl Submission {
         Ok(())
     }
 
+    /// The kinds of the objects that `skipped` counts.
+    pub fn skipped_kinds(&self) -> Vec<String> {
+        let workloads = BTreeSet::from_iter(self.entries.iter().map(|entry| entry.given));
+        let ids =
+            BTreeSet::from_iter(workloads.iter().map(|&given| (&self.objects[given].kind, &self.objects[given].key)));
+        let others = self.objects.iter().filter(|given| !ids.contains(&(&given.kind, &given.key)));
+        BTreeSet::from_iter(others.map(|given| given.kind.to_string())).into_iter().collect()
+    }
+
     /// The note that some custom resources were passed over.
     pub fn skipped_custom_resources(&self) -> Option<Finding> {
-        let kinds = listing(&self.skipped_kinds, 8);
+        let kinds = listing(&self.skipped_custom_kinds, 8);
         let message = || format!("found no sign of pods in these custom resources, and did not check them: {kinds}");
-        (!self.skipped_kinds.is_empty()).then(|| Code::SkippedCustomResources.about("", message()))
+        (!self.skipped_custom_kinds.is_empty()).then(|| Code::SkippedCustomResources.about("", message()))
     }
 }

@@ -219,6 +219,18 @@ pub fn repeats_nothing_private(patch: &Tree, shows_images: bool) -> bool {
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
 
+impl From<Vec<String>> for Secrets {
+    fn from(texts: Vec<String>) -> Self {
+        Self(texts)
+    }
+}
+
+impl From<Secrets> for Vec<String> {
+    fn from(secrets: Secrets) -> Self {
+        secrets.0
+    }
+}
+
 impl Secrets {
     /// Those of an object: its environment, arguments and data.
     pub fn of(object: &Tree) -> Self {

@@ -9,20 +9,20 @@ use super::window::Window;
 
 const BLOCK_BYTES: u64 = 256 << 10;
 
-pub struct Stream {
+pub struct Stream<'a> {
     /// Its name and its first block, which shows what kind of file it is.
     pub head: Input,
-    rest: Box<dyn BufRead>,
+    rest: Box<dyn BufRead + 'a>,
 }
 
-impl From<Input> for Stream {
+impl From<Input> for Stream<'_> {
     fn from(head: Input) -> Self {
         Self { head, rest: Box::new(io::empty()) }
     }
 }
 
-impl Stream {
-    pub fn read(name: String, bytes: impl Read + 'static) -> io::Result<Self> {
+impl<'a> Stream<'a> {
+    pub fn read(name: String, bytes: impl Read + 'a) -> io::Result<Self> {
         let mut rest = Box::new(BufReader::with_capacity(BLOCK_BYTES as usize, decoded(bytes)));
         Ok(Self { head: Input { name, text: next_block(&mut rest)? }, rest })
     }

@@ -16,6 +16,13 @@ pub enum FailureTrigger {
     ExitCodes,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobEnd {
+    Complete,
+    /// With the reason of its condition, such as `BackoffLimitExceeded`.
+    Failed(super::Name),
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Job {
     pub is_indexed: bool,
@@ -26,8 +33,8 @@ pub struct Job {
     pub spare_indexes: Option<u32>,
     /// The pods that have failed so far.
     pub failed: u32,
-    /// Some pod has ended, or the whole Job has, so that having too few pods says nothing.
-    pub has_ended_pods: bool,
+    pub succeeded: u32,
+    pub end: Option<JobEnd>,
     pub failure_rules: Vec<(FailureTrigger, FailureAction)>,
     /// `podReplacementPolicy: Failed`: a pod is replaced only once its kubelet reports that it has stopped.
     pub waits_for_termination: bool,
@@ -36,6 +43,10 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn has_ended_pods(&self) -> bool {
+        self.failed > 0 || self.succeeded > 0 || self.end.is_some()
+    }
+
     /// The actions that may apply to a deleted pod. There are several if its exit code would decide.
     pub fn possible_actions(&self, is_disruption_target: bool) -> Vec<FailureAction> {
         let mut actions = Vec::new();

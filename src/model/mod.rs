@@ -22,6 +22,7 @@ mod release;
 mod resources;
 mod security;
 mod sight;
+mod status;
 mod steering;
 mod taint;
 pub mod validate;
@@ -33,14 +34,16 @@ mod workload;
 pub use capabilities::{ApiResource, Capabilities, DEFAULT_KUBE_VERSION, parse_version};
 pub use dry_run::{DryRun, Mutation};
 pub use image::ImageId;
-pub use job::{FailureAction, FailureTrigger, Job};
+pub use job::{FailureAction, FailureTrigger, Job, JobEnd};
 pub use key::Key;
 pub use label_selector::LabelSelector;
 pub use node::Node;
 pub use node_selector::{NAME_FIELD, NodeTerm, Operator, PreferredTerm, Requirement};
 pub use not_checked::{NotChecked, Rule};
 pub use platform::{Platform, Plugin, Plugins};
-pub use pod::{AffinityTerm, Origin, Owner, Pod, PodSpec, PreferredPodTerm, Protection, SpreadConstraint};
+pub use pod::{
+    AffinityTerm, ContainerFailure, Origin, Owner, Pod, PodSpec, PreferredPodTerm, Protection, SpreadConstraint,
+};
 pub use problem::{Problem, ProblemKind};
 pub use profile::{
     CLAIM_SCORES, DEFAULT_SCHEDULER, Extender, FILTER_PLUGINS, Profile, SchedulerConfig, ScorePlugin, ScoringStrategy,
@@ -55,6 +58,7 @@ pub use resources::{
 };
 pub use security::{PodSecurity, SecurityContext, is_safe_sysctl};
 pub use sight::Sight;
+pub use status::{Event, EventReason, FinishedPod, WorkloadStatus};
 pub use steering::{Delay, Steering};
 pub use taint::{Effect, Taint, Toleration, TolerationEffect, TolerationOperator};
 pub use volume::{AccessModes, ClaimSpec, ClaimTemplate, InlineDisk, MigratedPlugin, Volume, VolumeId};

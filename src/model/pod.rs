@@ -304,6 +304,20 @@ pub struct Protection {
     pub has_local_data: bool,
 }
 
+/// The reasons for which a container waits until someone acts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(const_into_str)]
+pub enum ContainerFailure {
+    CrashLoopBackOff,
+    CreateContainerConfigError,
+    CreateContainerError,
+    ErrImageNeverPull,
+    ErrImagePull,
+    ImagePullBackOff,
+    InvalidImageName,
+    RunContainerError,
+}
+
 /// Where a pod comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
@@ -330,6 +344,7 @@ pub struct Pod {
     /// Past the Pending phase. Budgets do not protect a pod before that.
     pub has_started: bool,
     pub is_ready: bool,
+    pub failure: Option<ContainerFailure>,
     /// The API server's copy of a kubelet's static pod.
     pub is_mirror: bool,
     /// It is terminating because the scheduler chose it as a victim.

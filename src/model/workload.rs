@@ -175,6 +175,7 @@ pub struct Workload {
     /// For a Job or a CronJob.
     pub job: Option<Job>,
     pub replica_failure: Option<super::ReplicaFailure>,
+    pub status: Option<Arc<super::WorkloadStatus>>,
     /// For one in an input: the labels and annotations of its template that turn an injector off.
     pub declined_injections: Vec<Name>,
     /// It comes from an input, and not from a cluster.

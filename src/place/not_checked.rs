@@ -5,6 +5,7 @@ use super::default_spread;
 use super::filters::Filters;
 use super::fit::Fit;
 use crate::index::{Cluster, SlotSet};
+use crate::kinds::EVIDENCE_KINDS;
 use crate::kinds::{AUTOSCALER_KINDS, Kind};
 use crate::model::{Extender, Feature, Name, NotChecked, Pod, Rule, is_extended};
 
@@ -146,10 +147,10 @@ pub fn of_landings(cluster: &Cluster, fit: &Fit, wanted: u32) -> Option<NotCheck
     None
 }
 
-/// The objects that could not be read: one entry for each kind.
+/// The objects that could not be read, with one entry for each kind, and the pods that the files lack.
 pub fn of_cluster(cluster: &Cluster) -> Vec<NotChecked> {
-    let mut unreadable: Vec<_> =
-        cluster.catalog().unreadable().filter(|(kind, ..)| !AUTOSCALER_KINDS.contains(kind)).collect();
+    let bears_on_verdicts = |kind: &Kind| !AUTOSCALER_KINDS.contains(kind) && !EVIDENCE_KINDS.contains(kind);
+    let mut unreadable = Vec::from_iter(cluster.catalog().unreadable().filter(|(kind, ..)| bears_on_verdicts(kind)));
     unreadable.sort_unstable_by_key(|(kind, key, _)| (*kind, *key));
     let describe = |same_kind: &[(Kind, &crate::model::Key, &crate::kinds::Unreadable)]| {
         let (kind, key, first) = same_kind[0];
@@ -163,5 +164,6 @@ pub fn of_cluster(cluster: &Cluster) -> Vec<NotChecked> {
         let message = format!("{count} {} could not be read and {consequence}{example}", kind.plural());
         NotChecked::new(Rule::Unreadable, message)
     };
-    unreadable.chunk_by(|a, b| a.0 == b.0).map(describe).collect()
+    let missing = cluster.missing_pods().map(|why| NotChecked::new(Rule::Pods, why));
+    unreadable.chunk_by(|a, b| a.0 == b.0).map(describe).chain(missing).collect()
 }

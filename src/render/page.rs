@@ -158,6 +158,13 @@ impl Page {
         self.summary = Some((tone, plain(text.as_ref())));
     }
 
+    /// Makes the summary agree with the exit status, where a flag has decided that: `Fails under --strict`.
+    pub fn agree_with(&mut self, passes: bool, lead: &str) {
+        if let Some((tone, text)) = self.summary.as_mut().filter(|(tone, _)| !passes && *tone != Tone::Error) {
+            (*tone, *text) = (Tone::Error, format!("{lead}: {text}"));
+        }
+    }
+
     /// How many of a list to show, of which a roomy screen would show `most`.
     pub(super) fn room_for(&self, most: usize) -> usize {
         self.share.map_or(usize::MAX, |share| (most.saturating_mul(share) / 100).max(most.min(1)))

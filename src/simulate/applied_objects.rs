@@ -125,7 +125,7 @@ pub fn store_workload(branch: &mut Branch<'_>, workload: &Workload, deployed: &D
     if !branch.cluster().catalog().has(Kind::ResourceQuota, &workload.namespace) {
         return None;
     }
-    let own = workload.kind.api_version().and(Kind::named(workload.kind.as_ref()));
+    let own = Kind::of_workload(&workload.kind);
     let own = own.filter(|kind| *kind != Kind::Pod && !deployed.exists);
     let makes_replica_set = workload.kind == WorkloadKind::Deployment && (!deployed.exists || deployed.is_changed);
     let charges: Vec<Charge<'_>> =

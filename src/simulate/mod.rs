@@ -9,9 +9,11 @@ mod batch;
 mod branch;
 mod change;
 pub mod disruption;
+mod evidence;
 pub mod horizontal_pod_autoscaler;
 mod kubelet;
 mod nodes;
+pub mod not_running;
 mod order;
 mod outcome;
 mod plan;
@@ -27,7 +29,6 @@ pub mod running;
 mod scaled;
 mod scheduler;
 mod start;
-pub mod unmade;
 mod volume_binder;
 pub mod workloads;
 
@@ -35,6 +36,7 @@ pub use allowance::{Allowance, Cancelled, Held, Memory};
 pub use batch::{Attachment, Batch, Limit, Phase, PodRequest, Started, Stuck};
 pub use branch::Branch;
 pub use change::{Change, Simulator, follow_victims};
+pub use evidence::Evidence;
 pub use nodes::drain::DrainOptions;
 pub use order::Order;
 pub use outcome::{

@@ -58,7 +58,7 @@ impl Backlog {
         if matches!(workload.kind, WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) {
             Arc::make_mut(&mut stored).revision = Some(managed.rollout.hash().clone());
         }
-        let kind = workload.kind.api_version().and(Kind::named(workload.kind.as_ref()));
+        let kind = Kind::of_workload(&workload.kind);
         if let Some(kind) = kind.filter(|kind| *kind != Kind::Pod) {
             branch.put_object(kind, &workload.key(), Object::Workload(Arc::clone(&stored)));
         }

@@ -1,5 +1,6 @@
 //! Inputs from paths.
 
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -13,17 +14,27 @@ const MAX_FOLDER_DEPTH: usize = 32;
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
     let mut files = Vec::new();
     for path in paths {
-        let before = files.len();
-        if path.is_dir() {
-            walk(path, 0, &mut files)?;
-        } else {
-            files.push(path.clone());
-        }
-        if files.len() == before {
-            return Err(error(path, "the folder has no .yaml, .yml or .json file"));
-        }
+        files.extend(if path.is_dir() { manifests(path, below(path)?)? } else { vec![path.clone()] });
     }
     Ok(files)
+}
+
+/// Every file that is not hidden, in order of name.
+pub(super) fn below(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+    let mut files = Vec::new();
+    walk(folder, 0, &mut files).map(|()| files)
+}
+
+/// Those of the `files` below `folder` that are YAML or JSON.
+pub(super) fn manifests(folder: &Path, mut files: Vec<PathBuf>) -> Result<Vec<PathBuf>, InputError> {
+    if let Some(chart) = files.iter().find(|file| file.ends_with("Chart.yaml")).and_then(|file| file.parent()) {
+        return Err(error(
+            chart,
+            "this is a Helm chart, whose templates are not rendered; pass it to `berth check --chart`",
+        ));
+    }
+    files.retain(|file| is_manifest(file));
+    if files.is_empty() { Err(error(folder, "the folder has no .yaml, .yml or .json file")) } else { Ok(files) }
 }
 
 fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), InputError> {
@@ -33,29 +44,23 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), Inp
             format!("folders nest deeper than the limit of {MAX_FOLDER_DEPTH}; is there a link loop?"),
         ));
     }
-    if folder.join("Chart.yaml").is_file() {
-        return Err(error(
-            folder,
-            "this is a Helm chart, whose templates are not rendered; pass it to `berth check --chart`",
-        ));
-    }
     let listing = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut entries: Vec<PathBuf> = listing.map_err(|cause: std::io::Error| error(folder, cause))?;
     entries.sort();
-    for path in entries
-        .into_iter()
-        .filter(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")))
-    {
-        let is_manifest = path
-            .extension()
-            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
+    entries.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
+    for path in entries {
         if path.is_dir() {
             walk(&path, depth + 1, files)?;
-        } else if is_manifest || path.ends_with("Kustomization") {
+        } else {
             files.push(path);
         }
     }
     Ok(())
+}
+
+pub(super) fn is_manifest(path: &Path) -> bool {
+    let is_known = |ending: &OsStr| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known));
+    path.extension().is_some_and(is_known) || path.ends_with("Kustomization")
 }
 
 /// Reads a file whole, or for `-` standard input.
@@ -65,7 +70,7 @@ pub fn read(path: &Path) -> Result<Input, InputError> {
 }
 
 /// The same, for one that may be too large to hold.
-pub fn open(path: &Path) -> Result<Stream, InputError> {
+pub fn open(path: &Path) -> Result<Stream<'static>, InputError> {
     let (name, bytes) = bytes_of(path)?;
     Stream::read(name, bytes).map_err(|cause| error(path, cause))
 }
@@ -80,11 +85,15 @@ fn bytes_of(path: &Path) -> Result<(String, impl Read + use<>), InputError> {
         }
         (path.display().to_string(), Box::new(file))
     };
-    Ok((name, Limited(reader.take(MAX_FILE_BYTES + 1))))
+    Ok((name, limited(reader)))
+}
+
+pub(super) fn limited<R: Read>(reader: R) -> Limited<R> {
+    Limited(reader.take(MAX_FILE_BYTES + 1))
 }
 
 /// Fails past the limit, where `Take` would seem to end.
-struct Limited<R>(std::io::Take<R>);
+pub(super) struct Limited<R>(std::io::Take<R>);
 
 impl<R: Read> Read for Limited<R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
@@ -97,6 +106,6 @@ fn too_large() -> std::io::Error {
     std::io::Error::other(format!("larger than the limit of {} GiB", MAX_FILE_BYTES >> 30))
 }
 
-fn error(path: &Path, cause: impl ToString) -> InputError {
+pub(super) fn error(path: &Path, cause: impl ToString) -> InputError {
     InputError { file: path.display().to_string(), line: None, message: cause.to_string() }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use futures::FutureExt;
 
@@ -114,13 +115,13 @@ async fn list_within(
 ) -> Result<Vec<(Key, Object)>, Failure> {
     let mut objects = Vec::new();
     for namespace in namespaces {
-        let namespace = &String::from_iter(form_urlencoded::byte_serialize(namespace.as_bytes()));
         if kind != Kind::Namespace {
-            objects.extend(list_in(connection, (kind, namespace), interner, &|_| {}).await?.objects);
+            objects
+                .extend(list_in(connection, Scope { namespace, ..Scope::all(kind) }, interner, &|_| {}).await?.objects);
             continue;
         }
         // A RoleBinding can allow reading its own namespace, and never listing it.
-        let answer = connection.get(&format!("/api/v1/namespaces/{namespace}"), JSON).await?;
+        let answer = connection.get(&format!("/api/v1/namespaces/{}", escaped(namespace)), JSON).await?;
         let json = serde_json::from_slice(&answer).map_err(|cause| Failure::Broken(cause.to_string()))?;
         let (key, object) = convert(kind, &Tree::from_json(&json), interner);
         objects.extend(object.map(|object| (key, object)));
@@ -135,19 +136,18 @@ pub(super) async fn list(
     interner: &Interner,
     observe: &impl Fn(&Tree),
 ) -> Result<Listing, Failure> {
-    list_in(connection, (kind, ""), interner, observe).await
+    list_in(connection, Scope::all(kind), interner, observe).await
 }
 
-/// An empty namespace stands for all.
-async fn list_in(
+pub(super) async fn list_in(
     connection: &Connection,
-    (kind, namespace): (Kind, &str),
+    scope: Scope<'_>,
     interner: &Interner,
     observe: &impl Fn(&Tree),
 ) -> Result<Listing, Failure> {
-    let (mut versions, mut page_sizes) = (kind.info().api_versions, &PAGE_SIZES[..]);
+    let (mut versions, mut page_sizes) = (scope.kind.info().api_versions, &PAGE_SIZES[..]);
     loop {
-        let outcome = pages(connection, (kind, versions[0], namespace), page_sizes[0], interner, observe).await;
+        let outcome = pages(connection, (scope, versions[0]), page_sizes[0], interner, observe).await;
         match outcome.as_ref().err().and_then(Failure::code) {
             Some(404) if versions.len() > 1 => versions = &versions[1..],
             Some(EXPIRED) if page_sizes.len() > 1 => page_sizes = &page_sizes[1..],
@@ -158,7 +158,7 @@ async fn list_in(
 
 async fn pages(
     connection: &Connection,
-    (kind, api_version, namespace): (Kind, &'static str, &str),
+    (scope, api_version): (Scope<'_>, &'static str),
     page_size: u32,
     interner: &Interner,
     observe: &impl Fn(&Tree),
@@ -166,8 +166,7 @@ async fn pages(
     let mut listing = Listing { objects: Vec::new(), api_version, resource_version: String::new() };
     let mut continuation = String::new();
     loop {
-        let path =
-            path(kind, api_version, namespace, &[("limit", &page_size.to_string()), ("continue", &continuation)]);
+        let path = scope.path(api_version, &[("limit", &page_size.to_string()), ("continue", &continuation)]);
         let page = connection.get(&path, JSON).await?;
         let mut metadata = None;
         let text =
@@ -175,7 +174,7 @@ async fn pages(
         let parsed = for_each_document(text, &mut |document| {
             if document.is_list {
                 metadata = document.tree.get("metadata").cloned();
-            } else if let (key, Some(object)) = convert(kind, &document.tree, interner) {
+            } else if let (key, Some(object)) = convert(scope.kind, &document.tree, interner) {
                 observe(&document.tree);
                 listing.objects.push((key, object));
             }
@@ -190,19 +189,41 @@ async fn pages(
     }
 }
 
-/// For a list or a watch. No rule reads a finished pod: quotas and Jobs count those in their own status.
-pub(super) fn path(kind: Kind, api_version: &str, namespace: &str, parameters: &[(&str, &str)]) -> String {
-    let mut query = form_urlencoded::Serializer::new(String::new());
-    query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
-    if kind == Kind::Pod {
-        query.append_pair("fieldSelector", UNFINISHED);
+fn escaped(name: &str) -> String {
+    form_urlencoded::byte_serialize(name.as_bytes()).collect()
+}
+
+/// Which objects a list or a watch is for.
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'a> {
+    pub kind: Kind,
+    /// Empty for all.
+    pub namespace: &'a str,
+    pub field_selector: &'a str,
+}
+
+impl Scope<'_> {
+    /// All that Berth reads of `kind`. No rule reads a finished pod: quotas and Jobs count those in their own status.
+    pub fn all(kind: Kind) -> Self {
+        static STATUS: LazyLock<String> = LazyLock::new(|| format!("metadata.name={STATUS_NAME}"));
+        let (namespace, field_selector) = match kind {
+            Kind::Pod => ("", UNFINISHED),
+            Kind::FinishedPod => ("", "status.phase=Failed"),
+            Kind::Event => ("", "reason=FailedCreate"),
+            // RBAC can allow a list of one name, where the request selects that name.
+            Kind::ConfigMap => (STATUS_NAMESPACE, STATUS.as_str()),
+            _ => ("", ""),
+        };
+        Self { kind, namespace, field_selector }
     }
-    let mut scope = if namespace.is_empty() { String::new() } else { format!("namespaces/{namespace}/") };
-    // RBAC can allow a list of one name, where the request selects that name.
-    if kind == Kind::ConfigMap {
-        query.append_pair("fieldSelector", &format!("metadata.name={STATUS_NAME}"));
-        scope = format!("namespaces/{STATUS_NAMESPACE}/");
+
+    pub fn path(self, api_version: &str, parameters: &[(&str, &str)]) -> String {
+        let (mut query, selector) =
+            (form_urlencoded::Serializer::new(String::new()), ("fieldSelector", self.field_selector));
+        query.extend_pairs(parameters.iter().chain([&selector]).filter(|(_, value)| !value.is_empty()));
+        let scope =
+            if self.namespace.is_empty() { String::new() } else { format!("namespaces/{}/", escaped(self.namespace)) };
+        let root = if self.kind.group().is_empty() { "api" } else { "apis" };
+        format!("/{root}/{api_version}/{scope}{}?{}", self.kind.plural(), query.finish())
     }
-    let root = if kind.group().is_empty() { "api" } else { "apis" };
-    format!("/{root}/{api_version}/{scope}{}?{}", kind.plural(), query.finish())
 }

@@ -1,18 +1,21 @@
 //! Where a cluster comes from: files, the built-in demo, or the API server.
 
 pub mod access;
+mod bundle;
 mod cluster_info;
 pub mod connection;
 mod credential_plugin;
 pub mod discovery;
 pub mod dry_run;
 pub mod dump;
+pub mod evidence;
 pub mod files;
 pub mod list;
 mod pages;
 pub mod policy_file;
 pub mod reload;
 pub mod reviews;
+pub mod saved;
 pub mod snapshot;
 pub mod store;
 mod vital;

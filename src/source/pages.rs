@@ -36,7 +36,8 @@ impl Pages {
         let version = tree.text_at(&["metadata", "resourceVersion"]).map(str::to_owned);
         let list = self.lists.entry((document.item_kind.clone(), version)).or_default();
         list.items += items;
-        if tree.text_at(&["metadata", "continue"]).is_none_or(str::is_empty) {
+        // Rancher's support bundles write every empty string as "null".
+        if matches!(tree.text_at(&["metadata", "continue"]), None | Some("" | "null")) {
             list.has_last_page = true;
             return;
         }

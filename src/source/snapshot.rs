@@ -13,6 +13,7 @@ use crate::model::{Capabilities, Key, Problem};
 
 const LISTED: &str = "listed";
 const FORBIDDEN: &str = "forbidden";
+const MISSING_PODS: &str = "missingPods";
 const NOT_SERVED: &str = "notServed";
 
 #[derive(Default)]
@@ -40,6 +41,9 @@ impl Snapshot {
         let Capabilities { kube_version, api_versions, .. } = cluster.capabilities();
         let (kube_version, api_versions) = (serde_json::json!(kube_version), serde_json::json!(api_versions));
         write!(out, r#""kubeVersion":{kube_version},"apiVersions":{api_versions},"#)?;
+        if let Some(why) = cluster.missing_pods() {
+            write!(out, r#""{MISSING_PODS}":{},"#, serde_json::json!(why))?;
+        }
         write!(out, r#""coverage":{coverage},"fields":{fields},"items":["#)?;
         // A list that had to start again may have seen objects that have gone since.
         for (index, (_, item)) in self.items.iter().filter(|((kind, key), _)| cluster.holds(*kind, key)).enumerate() {
@@ -61,6 +65,11 @@ pub(super) fn add_capabilities(header: &Tree, capabilities: &mut Capabilities) {
     }
     let served = header.get("apiVersions").map_or(&[][..], Tree::items);
     capabilities.api_versions.extend(served.iter().filter_map(|entry| entry.text_at(&[])).map(str::to_owned));
+}
+
+/// For a snapshot of a support bundle.
+pub(super) fn missing_pods(header: &Tree) -> Option<String> {
+    header.text_at(&[MISSING_PODS]).map(str::to_owned)
 }
 
 /// What a snapshot says of one kind.

@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 
 use super::vital;
 use crate::index::{Cluster, Coverage};
+use crate::kinds::EVIDENCE_KINDS;
 use crate::kinds::{Kind, Object};
 use crate::model::{Key, Release};
 
@@ -88,7 +89,9 @@ impl Store {
     /// A store that starts from `cluster`, and is synced once each of `awaited` has been listed.
     pub fn new(cluster: Cluster, awaited: &[Kind]) -> Self {
         let revision = revision(fastrand::u32(..), 0);
-        let state = State { cluster, revision, unlisted: awaited.iter().copied().collect(), broken: BTreeMap::new() };
+        // Events may have an etcd of their own, and no verdict should wait for that.
+        let unlisted = awaited.iter().copied().filter(|kind| !EVIDENCE_KINDS.contains(kind)).collect();
+        let state = State { cluster, revision, unlisted, broken: BTreeMap::new() };
         Self(Arc::new(ArcSwap::from_pointee(state)))
     }
 
@@ -138,6 +141,7 @@ fn apply(state: &mut State, events: impl Iterator<Item = (Kind, Event)>) -> bool
                 edit.set(kind, &key, object);
                 continue;
             }
+            Event::Broken if EVIDENCE_KINDS.contains(&kind) => continue,
             Event::Broken => {
                 state.broken.entry(kind).or_insert_with(Instant::now);
                 continue;

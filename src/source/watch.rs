@@ -175,7 +175,7 @@ impl Watcher {
             ("timeoutSeconds", &seconds.to_string()),
             ("resourceVersion", &version),
         ];
-        let (path, started) = (list::path(self.kind, api_version, "", &parameters), Instant::now());
+        let (path, started) = (list::Scope::all(self.kind).path(api_version, &parameters), Instant::now());
         let mut body = tokio::time::timeout(limit, self.connection.stream(&path, JSON))
             .await
             .map_err(|_| Failure::Silent(limit))??;

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::api::{node_of, path};
 use crate::support::eviction_cases::{JOB_EVICTIONS, job};
+use crate::support::items_if_any;
 use crate::support::kubelet::{Kubelets, settled};
 use crate::support::objects::*;
 use crate::support::plane::{Plane, WORKLOAD_CONTROLLERS};
@@ -40,7 +41,7 @@ fn a_job_replaces_an_evicted_pod_or_fails_as_predicted() {
     for ((job, old), (spec, command, is_replaced)) in jobs.iter().zip(old_pods).zip(JOB_EVICTIONS) {
         let was_replaced = eventually("the Job to fail or go on", || {
             let status = plane.api.get(&path(job))["status"].take();
-            let has_failed = items(&status["conditions"]).iter().any(|condition| condition["type"] == "Failed");
+            let has_failed = items_if_any(&status["conditions"]).iter().any(|condition| condition["type"] == "Failed");
             let is_new = |pod: &Value| name(pod) != name(&old) && node_of(pod).is_some();
             let has_successor = plane.api.pods_of(name(job)).iter().any(is_new);
             (has_failed || has_successor).then_some(has_successor)
@@ -70,7 +71,7 @@ fn a_job_that_passes_its_max_failed_indexes_loses_its_other_pods_as_predicted() 
             Some(plane.api.get(&path(job))["status"].take()).filter(|status| !text(&status["failedIndexes"]).is_empty())
         });
         assert_eq!(
-            items(&status["conditions"]).iter().any(|own| own["reason"] == "MaxFailedIndexesExceeded"),
+            items_if_any(&status["conditions"]).iter().any(|own| own["reason"] == "MaxFailedIndexesExceeded"),
             is_failing
         );
         let change = items(&report["workloads"]).iter().find(|own| own["name"] == name(job)).unwrap();

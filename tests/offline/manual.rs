@@ -12,9 +12,16 @@ fn read(path: &str) -> String {
 
 #[test]
 fn the_output_in_the_manual_is_what_the_commands_print() {
-    let manual = ["README.md", "docs/commands.md", "docs/admission.md", "docs/autoscalers.md", "docs/plans.md"]
-        .map(read)
-        .concat();
+    let manual = [
+        "README.md",
+        "docs/commands.md",
+        "docs/admission.md",
+        "docs/autoscalers.md",
+        "docs/plans.md",
+        "docs/explain.md",
+    ]
+    .map(read)
+    .concat();
     let examples: Vec<&str> =
         manual.split("```console\n$ berth ").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     assert!(examples.len() >= 3);

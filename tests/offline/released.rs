@@ -1,7 +1,7 @@
 //! The two promises: programs written against a release keep working, and what it stored still opens.
 
 use berth::diagnose::Code;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::support::berth::{Server, berth, command};
@@ -32,6 +32,18 @@ fn keeps(new: &Value, old: &Value) -> bool {
     }
 }
 
+/// A released output, less what was wrong in it.
+fn corrected(mut released: Value) -> Value {
+    match text(&released["command"]).split(' ').next() {
+        // The fixes for a Deployment's pod were shaped for the Pod, where they are refused.
+        Some("explain") => released["output"]["workloads"][0]["fixes"] = json!([{"feasibleNodes": 3, "placeable": 1}]),
+        // The trainer was said to be able to run in pools that have no GPU.
+        Some("audit") => released["output"]["grid"][2]["cells"] = "-----".into(),
+        _ => {}
+    }
+    released
+}
+
 #[test]
 fn the_released_files_are_as_they_were_released() {
     for (path, checksum) in [
@@ -51,7 +63,7 @@ fn the_released_files_are_as_they_were_released() {
 #[test]
 fn released_commands_on_a_released_snapshot_and_policy_give_the_released_status_and_json() {
     for line in read("outputs.jsonl").lines() {
-        let released: Value = serde_json::from_str(line).unwrap();
+        let released = corrected(serde_json::from_str(line).unwrap());
         let words = text(&released["command"]).split(' ');
         let output = run(command().current_dir(project_file("tests/released")).args(words), "");
         assert_eq!(output.code, released["status"], "{}: {}", released["command"], output.stderr);
@@ -66,6 +78,23 @@ fn a_released_snapshot_opens_whole() {
     assert!(keeps(&copy, &released), "{copy:#}");
 }
 
+/// These were taken and had no effect. The changelog says that they are refused now.
+fn was_ignored(subcommand: &str, flag: &str) -> bool {
+    const SOURCE: &str = "--as --as-group --cluster --context --demo --from --kubeconfig --user";
+    const REMOTE: &str = "--remote --tls-ca --tls-server-name";
+    const CONNECTION: &str = "--request-timeout --tls-cert --tls-key";
+    const REPORT: &str = "--allow --namespace --output --strict -n -o";
+    let ignored = match subcommand {
+        "lint" => vec![SOURCE, REMOTE, CONNECTION, "--policy --rules"],
+        "snapshot" => vec![REMOTE, REPORT, "--policy --tls-cert --tls-key"],
+        "serve" => vec![REMOTE, REPORT],
+        "load" => vec![SOURCE, "--allow --namespace --policy --rules --strict -n"],
+        "completions" => vec![SOURCE, REMOTE, CONNECTION, REPORT, "--policy --rules"],
+        _ => Vec::new(),
+    };
+    ignored.iter().flat_map(|flags| flags.split(' ')).any(|other| other == flag)
+}
+
 #[test]
 fn the_released_flags_finding_codes_and_metrics_are_all_still_there() {
     let names: Value = serde_json::from_str(&read("names.json")).unwrap();
@@ -73,7 +102,7 @@ fn the_released_flags_finding_codes_and_metrics_are_all_still_there() {
         let help = run(command().args(subcommand.split(' ')).arg("--help"), "").succeeded().stdout;
         let lines = help.lines().filter(|line| line.trim_start().starts_with('-'));
         let offered: Vec<&str> = lines.flat_map(|line| line.split([' ', ',', '.', '['])).collect();
-        for flag in text(flags).split(' ') {
+        for flag in text(flags).split(' ').filter(|flag| !was_ignored(subcommand, flag)) {
             assert!(offered.contains(&flag), "berth {subcommand} has lost {flag}");
         }
     }
@@ -93,5 +122,5 @@ fn the_released_flags_finding_codes_and_metrics_are_all_still_there() {
 fn the_api_revision_goes_up_when_the_protos_gain_a_field() {
     let protos = prost_reflect::DescriptorPool::decode(berth::api::DESCRIPTORS).unwrap();
     let messages = protos.all_messages().filter(|message| message.package_name() == "berth.v1");
-    assert_eq!((berth::api::REVISION, messages.map(|message| message.fields().len()).sum::<usize>()), (1, 465));
+    assert_eq!((berth::api::REVISION, messages.map(|message| message.fields().len()).sum::<usize>()), (2, 480));
 }

@@ -59,7 +59,7 @@ pub fn is_attached(api: &Api, pod: &Value) -> bool {
             get(format!("/api/v1/namespaces/{}/persistentvolumeclaims/{claim}", text(&pod["metadata"]["namespace"])))?;
         let node = get(format!("/api/v1/nodes/{}", text(&pod["spec"]["nodeName"])))?;
         let disk = format!("kubernetes.io/csi/{DISK}^{}", text_if_any(&claim["spec"]["volumeName"]));
-        Some(items(&node["status"]["volumesAttached"]).iter().any(|attached| attached["name"] == disk))
+        Some(super::items_if_any(&node["status"]["volumesAttached"]).iter().any(|attached| attached["name"] == disk))
     };
     claims.into_iter().all(|claim| is_there(claim) == Some(true))
 }

@@ -12,6 +12,7 @@ pub mod csi;
 pub mod eviction_cases;
 pub mod generate;
 pub mod generate_admission;
+pub mod generate_broken;
 pub mod generate_pools;
 pub mod generate_preemption;
 pub mod generate_scores;

@@ -122,6 +122,26 @@ pub fn room(cluster: &Cluster, namespace: &Name, charges: &[Charge<'_>]) -> u32 
     room
 }
 
+/// For each quota that has too little room to be charged this many `times`: the limits that would do.
+pub fn needed<'a>(
+    cluster: &'a Cluster,
+    namespace: &Name,
+    charges: &[Charge<'_>],
+    times: u32,
+) -> Vec<(&'a Name, ResourceList)> {
+    let mut needed = Vec::new();
+    for (name, quota) in quotas(cluster, namespace) {
+        let (mut limits, used) = (total(cluster, quota, charges), used(cluster, namespace, quota));
+        for (resource, amount) in &mut limits {
+            *amount = amount.times(times.into());
+            *amount += used[resource];
+        }
+        limits.retain(|resource, amount| *amount > quota.hard[resource]);
+        needed.extend((!limits.is_empty()).then_some((name, limits)));
+    }
+    needed
+}
+
 /// The API server's words, if some quota has no room for `charges` even once `given_back` is.
 pub fn excess(
     cluster: &Cluster,

@@ -4,7 +4,7 @@
 mod ledger;
 mod usage;
 
-pub use ledger::{charge, charge_pod, charges_of, excess, room, used};
+pub use ledger::{charge, charge_pod, charges_of, excess, needed, room, used};
 pub use usage::Charge;
 
 use self::ledger::WITH_STATUS;

@@ -6,9 +6,11 @@ use serde_json::{Value as Json, json};
 
 use super::audited::AuditedWorkload;
 use super::autoscaled::Autoscaled;
-use super::reach::Reaches;
+use super::reach::{Reaches, Sizes};
 use crate::admit;
+use crate::admit::quota;
 use crate::advise::request::{Context, Error, Settings, require_sight};
+use crate::api::latest::Target;
 use crate::api::latest::{Fix, NodeGroup, NotChecked, Reason};
 use crate::diagnose::fix::{self, Evaluation, Subject, Untouchable};
 use crate::diagnose::scale_up::{ScaleUpOutcome, reason};
@@ -29,6 +31,10 @@ pub struct Cell {
     pub nodes: usize,
     pub allowed: usize,
     pub feasible: usize,
+    /// Why the API server or the controller would make no more pods for those nodes.
+    pub not_made: Option<String>,
+    /// The node rules allow it some nodes, and each is too small or lacks a device.
+    pub is_too_small: bool,
     /// Why the others would not.
     pub refusals: Vec<NodeGroup>,
     /// For each of the pool's groups: whether its autoscaler would bring the workload a node, and if not, why not.
@@ -60,17 +66,32 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
         .ok_or_else(|| Error::NotFound(format!("there is no pool {pool:?}")))?;
     let mut slots = pools.all.get(column).map_or_else(|| cluster.nodes().none(), |pool| pool.slots.clone());
 
+    let (running, nodes) =
+        (audited.workload.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).count(), slots.len());
     let (fit, is_daemon) = (branch.fit(Arc::clone(&audited.next.pod)), audited.workload.is_daemon_set());
     let allowed = audited.reach.slots.intersection(&slots);
     // A pool that is closed is explained by the rules that close it, and an open one by what fills it.
     let bare = Arc::new(steered(&audited.next.pod, audited.next.pod.steering().clone()));
-    let fit = if allowed.is_empty() || is_daemon { branch.fit(Arc::clone(&bare)) } else { fit };
+    let fit = if allowed.is_empty() { branch.fit(Arc::clone(&bare)) } else { fit };
+    let large = Sizes::default().narrow(cluster.nodes(), &allowed, &audited.next.pod.demand);
+    let mut feasible = fit.feasible().intersection(&allowed);
+    let refusal = audited.next.refusal.clone().or_else(|| Some(quota::refusal(cluster, &audited.next.pod)?.problem));
+    let mut not_made = refusal.map(|problem| format!("the API server would refuse another pod: {problem}"));
+    if is_daemon {
+        // Its pod on a node is no reason why that node refuses it.
+        slots.subtract(&audited.hosts);
+        feasible.subtract(&audited.hosts);
+        let is_covered = !allowed.is_empty() && allowed.without(&audited.hosts).is_empty();
+        not_made = is_covered.then(|| "a DaemonSet has one pod on each node".to_owned()).or(not_made);
+    }
     let refusing = misses(cluster, &fit, &slots, context.allowance)?;
     let mut cell = Cell {
-        running: audited.workload.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).count(),
-        nodes: slots.len(),
+        running,
+        nodes,
+        not_made,
+        is_too_small: large.is_some_and(|large| large.is_empty()),
         allowed: allowed.len(),
-        feasible: fit.feasible().intersection(&allowed).len(),
+        feasible: feasible.len(),
         refusals: reports::node_groups(cluster, &fit, &refusing, context.allowance)?,
         not_checked: reports::not_checked(not_checked::of_fit(cluster, &fit)),
         ..Cell::default()
@@ -106,6 +127,8 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
         cell.is_too_full = has_nodes && full.len() == slots.len();
         cell.fixes = fixes(context, &branch, &audited, &slots, &full)?;
         cell.fixes.retain(|fix| has_nodes || fix.command.is_none());
+        // The question is what would let this workload in, and not what would change the pool for all.
+        cell.fixes.sort_by_key(|fix| fix.command.is_some());
     }
     Ok(cell)
 }
@@ -152,6 +175,8 @@ fn fixes(
         object,
         kind: &kind,
         resource: None,
+        target: Target::new(&workload.owner.kind, &workload.namespace, &workload.owner.name),
+        applier: None,
         untouchable: stored
             .map_or_else(|| Untouchable::of_pod(branch.cluster(), next), |workload| Untouchable::of_workload(workload)),
         is_rendered: false,

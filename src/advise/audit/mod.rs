@@ -14,17 +14,20 @@ use self::autoscaled::Autoscaled;
 use self::budgets::BlockingBudgets;
 pub use self::cell::{Cell, cell};
 use self::pools::PoolUsage;
-use self::reach::Reaches;
+use self::reach::{Reaches, Sizes};
 use super::request::{Context, Error, allowed, require_scope, rules_or};
 use crate::advise::request::Report;
 use crate::advise::request::Request;
 use crate::advise::request::fail;
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
+use crate::diagnose::not_running::{account, is_notable};
+use crate::diagnose::{Code, Severity};
 use crate::diagnose::{Pools, limits, reports, require_pods, scale_up, scheduler};
+use crate::kinds::Kind;
 use crate::place::{Rules, not_checked};
 use crate::simulate::horizontal_pod_autoscaler;
 use crate::simulate::running::{RunningWorkload, running};
-use crate::simulate::{Scaling, unmade};
+use crate::simulate::{Evidence, Scaling, not_running};
 
 pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditResponse, Error> {
     require_scope(context.cluster, &request.namespace)?;
@@ -42,15 +45,23 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     let (mut reaches, mut usage) = (Reaches::new(&cluster, &pools), PoolUsage::default());
     let (mut findings, mut grid, mut held) = (Vec::new(), Vec::new(), context.allowance.hold());
     let is_in_scope = |namespace: &str| request.namespace.is_empty() || namespace == request.namespace;
-    let unmade = unmade::find(&branch, is_in_scope);
+    let evidence = Evidence::new(context.cluster);
+    let troubles = not_running::find(&branch, &evidence, is_in_scope)?;
     let mut budgets = BlockingBudgets::new(&cluster);
-    findings.extend(unmade.iter().filter_map(limits::unmade));
+    for trouble in troubles.iter().filter(|trouble| is_notable(&cluster, trouble)) {
+        let finding = account(&cluster, trouble)?.finding;
+        // What has ended stays in a cluster for a long time, and waits for nobody.
+        let has_ended = finding.code == Code::JobFailed
+            || (finding.code == Code::PodFailed && trouble.workload.kind == Kind::Pod.as_str());
+        findings.push(if has_ended { finding.with_severity(Severity::Warning) } else { finding });
+    }
+    let mut sizes = Sizes::default();
     for workload in running(&cluster).filter(|workload| is_in_scope(&workload.namespace)) {
         // Its row of the grid, and its reach.
         held.add(2 * columns.len() + cluster.nodes().len() / 8)?;
         let earlier = findings.len();
         let Some(audited) = AuditedWorkload::new(&branch, &mut reaches, workload) else { continue };
-        findings.extend(workloads::findings(&mut branch, &pools, &mut reaches, &audited));
+        findings.extend(workloads::findings(&mut branch, &evidence, &pools, &mut reaches, &audited));
         let RunningWorkload { namespace, owner, .. } = &audited.workload;
         let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut branch, namespace, owner)?;
         findings.extend(shortfall.map(|shortfall| limits::shortfall(&shortfall).about(audited.workload.id())));
@@ -61,10 +72,11 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
             growing = autoscaled.columns_for(&mut branch, &audited);
         }
         held.add(findings[earlier..].iter().map(|finding| 400 + 2 * finding.message.len()).sum())?;
-        grid.push(row(&pools, columns.len(), &audited, &growing));
+        let open = sizes.open_pools(cluster.nodes(), &pools, &audited.reach, &audited.next.pod.demand);
+        grid.push(row(&pools, columns.len(), &audited, &open, &growing));
         usage.add(audited);
     }
-    if grid.is_empty() && unmade.is_empty() && !request.namespace.is_empty() {
+    if grid.is_empty() && troubles.is_empty() && !request.namespace.is_empty() {
         fail!(NotFound, "namespace {:?} has no workloads", request.namespace);
     }
 
@@ -81,10 +93,10 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
     Ok(AuditResponse { findings, pools: columns, grid, not_checked, ..Default::default() }.with_settings_of(&cluster))
 }
 
-/// `growing` are the columns whose pools could bring it a node.
-fn row(pools: &Pools, columns: usize, audited: &AuditedWorkload<'_>, growing: &[usize]) -> GridRow {
+/// `open` says of each pool whether it has a node that could hold the workload. `growing` are the columns whose pools could bring it a node.
+fn row(pools: &Pools, columns: usize, audited: &AuditedWorkload<'_>, open: &[bool], growing: &[usize]) -> GridRow {
     let RunningWorkload { namespace, owner, pods } = &audited.workload;
-    let mut cells: Vec<char> = audited.reach.pools.iter().map(|&is_open| if is_open { 'c' } else { '-' }).collect();
+    let mut cells: Vec<char> = open.iter().map(|&is_open| if is_open { 'c' } else { '-' }).collect();
     pods.iter().filter_map(|pod| pod.slot).for_each(|slot| cells[pools.index_of(slot)] = 'R');
     cells.resize(columns, '-');
     let after_scale_up = (0..columns).filter(|&column| cells[column] == '-' && growing.contains(&column));

@@ -1,11 +1,14 @@
 //! Where workloads could run, worked out once for all that steer alike.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 
 use crate::diagnose::Pools;
+use crate::index::NodeIndex;
 use crate::index::{Cluster, SlotSet};
+use crate::model::{Demand, Name};
 use crate::model::{PodSpec, Profile, Steering};
 use crate::place::node_rules;
 use crate::simulate::workloads::daemon_set::DaemonNodes;
@@ -51,5 +54,38 @@ impl<'a> Reaches<'a> {
         self.made += 1;
         let pools = self.pools.all.iter().map(|pool| pool.slots.intersects(&slots)).collect();
         Rc::new(Reach { number: self.made, steering: Rc::new(steering.clone()), slots, pools })
+    }
+}
+
+/// The nodes that are too small for an amount of a resource, however empty they are. Few amounts are common.
+#[derive(Default)]
+pub(super) struct Sizes(HashMap<(Name, i64), Option<SlotSet>>);
+
+impl Sizes {
+    /// Those of `slots` that are large enough for `demand`, unless that is all of them.
+    pub fn narrow(&mut self, nodes: &NodeIndex, slots: &SlotSet, demand: &Demand) -> Option<SlotSet> {
+        let mut narrowed: Option<SlotSet> = None;
+        for (resource, amount) in demand.iter() {
+            let too_small = self.0.entry((resource.clone(), amount)).or_insert_with(|| {
+                let small = nodes.all().iter().filter(|&slot| nodes.node(slot).allocatable(resource) < amount);
+                Some(nodes.set_of(small)).filter(|small| !small.is_empty())
+            });
+            if let Some(too_small) = too_small.as_ref().filter(|too_small| too_small.intersects(slots)) {
+                narrowed.get_or_insert_with(|| slots.clone()).subtract(too_small);
+            }
+        }
+        narrowed
+    }
+
+    /// For each pool, whether it has a node in `reach` that is large enough.
+    pub fn open_pools<'r>(
+        &mut self,
+        nodes: &NodeIndex,
+        pools: &Pools,
+        reach: &'r Reach,
+        demand: &Demand,
+    ) -> Cow<'r, [bool]> {
+        let Some(slots) = self.narrow(nodes, &reach.slots, demand) else { return Cow::Borrowed(&reach.pools) };
+        pools.all.iter().zip(&reach.pools).map(|(pool, &is_open)| is_open && pool.slots.intersects(&slots)).collect()
     }
 }

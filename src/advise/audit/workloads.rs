@@ -5,24 +5,27 @@ use std::sync::Arc;
 
 use super::audited::AuditedWorkload;
 use super::reach::Reaches;
+use crate::diagnose::not_running::pending_though_it_fits;
 use crate::diagnose::{Code, Describer, Finding, Pool, Pools, Severity, nearest_miss, pitfalls};
 use crate::index::{IndexedPod, NodeIndex, SlotSet};
 use crate::kinds::Kind;
 use crate::model::well_known::{BETA_ZONE, TaintRole, ZONE, taint_role};
 use crate::model::words::{count, listing};
 use crate::model::{Node, Pod};
-use crate::place::{Fit, node_rules, not_checked};
+use crate::place::{Fit, node_rules};
 use crate::simulate::Branch;
+use crate::simulate::Evidence;
 use crate::simulate::workloads::successor::{self, Next};
 
 /// `branch` is left as it was.
 pub(super) fn findings(
     branch: &mut Branch<'_>,
+    evidence: &Evidence<'_>,
     pools: &Pools,
     reaches: &mut Reaches<'_>,
     audited: &AuditedWorkload<'_>,
 ) -> Vec<Finding> {
-    let mut findings = pending(branch, audited);
+    let mut findings = pending(branch, evidence, audited);
     let cluster = branch.cluster();
     let windows = pitfalls::may_land_on_windows(cluster.nodes(), audited.next.pod.steering(), &audited.reach.slots);
     let waiting =
@@ -67,7 +70,7 @@ fn at_node(pod: &Pod) -> String {
     format!("{} on {}", pod.name, pod.node.as_deref().unwrap_or(""))
 }
 
-fn pending(branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Vec<Finding> {
+fn pending(branch: &mut Branch<'_>, evidence: &Evidence<'_>, audited: &AuditedWorkload<'_>) -> Vec<Finding> {
     let pods: Vec<&IndexedPod> = audited.workload.pods.iter().copied().filter(|pod| pod.node.is_none()).collect();
     let Some(first) = pods.first() else { return Vec::new() };
     let fit = branch.fit(Arc::clone(&first.pod));
@@ -82,15 +85,8 @@ fn pending(branch: &mut Branch<'_>, audited: &AuditedWorkload<'_>) -> Vec<Findin
         findings.extend(remarks.map(|remark| remark.about(&id)));
         return findings;
     }
-    let cause = fit.pod().steering().unscorable().map(|problem| problem.message);
-    let gap = not_checked::of_fit(cluster, &fit).into_iter().next().map(|gap| gap.message);
-    let said = first.scheduler_message.as_ref().map(|message| format!("its own condition says: {message}"));
-    let lead = if gap.is_some() && cause.is_none() { "for no cause that Berth can see" } else { "though a node fits" };
-    let causes = Vec::from_iter(cause.or(gap).into_iter().chain(said));
-    let cause =
-        if causes.is_empty() { "the scheduler may not have come to it yet".to_owned() } else { causes.join("; ") };
-    let message = format!("{names}, {lead}: {cause}");
-    vec![Code::PendingPod.about(id, message).with_severity(Severity::Warning)]
+    let (severity, cause) = pending_though_it_fits(cluster, evidence, &fit, first);
+    vec![Code::PendingPod.about(id, format!("{names}; {cause}")).with_severity(severity)]
 }
 
 /// What a restart of `pods` would meet, whose successor is `next` and may use the `allowed` nodes.

@@ -8,6 +8,7 @@ use super::first_replica::FirstReplica;
 use super::scale_up::Scaled;
 use super::{daemon_set, remarks};
 use crate::admit::{Ground, Refusal};
+use crate::api::latest::Target;
 use crate::api::latest::WorkloadReport;
 use crate::diagnose::fix::{self, Evaluation, Subject, Untouchable};
 use crate::diagnose::reports::Detail;
@@ -236,6 +237,8 @@ impl Checker<'_> {
             object: entry.tree.to_json(),
             kind: &entry.workload.kind,
             resource: entry.made_from.as_ref().map(|source| (source.resource.tree.to_json(), &source.group)),
+            target: Target::new(entry.workload.kind.as_ref(), &entry.workload.namespace, &entry.workload.name),
+            applier: None,
             untouchable: Untouchable::of_workload(&entry.workload),
             is_rendered: entry.source.place(entry.tree.line).template.is_some(),
             branch: before,

@@ -98,7 +98,15 @@ pub fn check_packed(context: Context<'_>, mut request: CheckRequest) -> Result<P
     findings.extend(submission.skipped_custom_resources());
     let (findings, updates) = (allowed.report(findings), checked.updates.into_values().collect());
     let (skipped, dry_run) = (submission.skipped, Some(Session::report(session)));
-    let rest = CheckResponse { findings, skipped, is_upgrade, updates, dry_run, ..Default::default() };
+    let rest = CheckResponse {
+        findings,
+        skipped,
+        skipped_kinds: submission.skipped_kinds(),
+        is_upgrade,
+        updates,
+        dry_run,
+        ..Default::default()
+    };
     checked.packed.with(&rest.with_settings_of(cluster))
 }
 

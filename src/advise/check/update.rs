@@ -95,7 +95,7 @@ fn report(update: &Update<'_>, end: &UpdateEnd, others: &[UpdateEnd]) -> UpdateR
 
 /// An error if this input starts the update, and it is likely to stall.
 fn stall_remark(update: &Update<'_>, stall: Stall, likely: &UpdateEnd, others: &[UpdateEnd]) -> Remark {
-    let (Stall { field, cause, constraint, advice }, doubt) = (stall, update.doubt());
+    let (Stall { field, cause, constraint, advice, .. }, doubt) = (stall, update.doubt());
     let is_avoidable = others.iter().any(|other| other.stuck.is_none());
     let (outcome, severity) = match (update.is_due, likely.stuck.is_some()) {
         (false, _) => ("the next update will stall", Severity::Warning),

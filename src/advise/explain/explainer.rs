@@ -1,30 +1,29 @@
-//! The report on one pod that is in the cluster, or that a controller fails to make.
+//! The report on one pod that is in the cluster, or on a workload that is not running as it should.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-
 use super::scale_up::Scaled;
-use crate::api::latest::WorkloadReport;
-use crate::api::patch;
-use crate::diagnose::fix::{self, Evaluation, Subject, Untouchable};
+use crate::api::latest::{Fix, OwnerStatus, WorkloadReport};
+use crate::diagnose::fix::{self, Owned};
+use crate::diagnose::not_running::{Account, pending_though_it_fits};
 use crate::diagnose::reports::Detail;
 use crate::diagnose::{
-    Autoscaler, Code, Describer, Finding, Miss, Pools, Remark, Verdict, limits, misses, pitfalls, preemption, reports,
-    scores,
+    Autoscaler, Code, Describer, Finding, Pools, Remark, Severity, Verdict, misses, nearest_miss, nearest_of, pitfalls,
+    preemption, reports, scores,
 };
 use crate::index::{Cluster, Slot};
-use crate::kinds::{self};
-use crate::manifest::Tree;
 use crate::model::words::{count, listing};
-use crate::model::{NotChecked, Pod, Rule, WorkloadKind};
+use crate::model::{Name, NotChecked, Owner, Pod, Rule};
 use crate::place::preemption::may_preempt;
 use crate::place::{Cause, Fit, Rules, Scoring, not_checked};
-use crate::simulate::unmade::Unmade;
-use crate::simulate::{Batch, Branch, Cancelled, PodRequest, Scaling, start};
+use crate::simulate::not_running::{self, Cause as Why, Trouble};
+use crate::simulate::{Batch, Branch, Cancelled, Evidence, PodRequest, Scaling, start};
 
 pub(super) struct Explainer<'a> {
+    /// It has the pods and the workloads, which a `branch` for the node rules lacks.
+    pub cluster: &'a Cluster,
+    pub evidence: &'a Evidence<'a>,
     pub branch: &'a Branch<'a>,
     pub pools: Pools,
     pub autoscaler: Autoscaler<'a>,
@@ -35,73 +34,170 @@ pub(super) struct Explainer<'a> {
 }
 
 impl Explainer<'_> {
-    pub fn pod(&self, pod: &Arc<Pod>, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
+    /// `stalled` is for an update of its workload that has stopped.
+    pub fn pod(
+        &self,
+        pod: &Arc<Pod>,
+        stalled: Option<&Account>,
+        findings: &mut Vec<Finding>,
+    ) -> Result<WorkloadReport, Cancelled> {
         let object = format!("Pod/{}", pod.key().unhidden());
         let report = if pod.node.is_some() {
             self.running(pod, &object, findings)
         } else {
-            self.pending(pod, &object, findings)
+            self.pending(pod, &object, stalled, findings)
         };
         Ok(WorkloadReport { replicas: 1, ..report? })
     }
 
-    /// A row for the pods that a controller lacks.
-    pub fn unmade(&self, unmade: &Unmade, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
-        let fit = self.branch.fork().fit(Arc::clone(&unmade.pod));
-        let mut report = reports::first_replica(self.branch, &fit, self.detail)?;
-        let finding = limits::unmade(unmade);
-        if finding.is_none() {
-            let message = "Berth finds no reason why these pods are not made; the controller may wait for an earlier one, or its events may say";
-            report.not_checked = reports::not_checked(vec![NotChecked::new(Rule::Controller, message)]);
-        }
-        let verdict = if finding.is_some() { Verdict::Invalid } else { Verdict::Unknown };
-        findings.extend(finding);
-        let [kind, namespace, name] =
-            [&unmade.workload.kind, &unmade.namespace, &unmade.workload.name].map(ToString::to_string);
-        let verdict = verdict.into_str().to_owned();
-        Ok(WorkloadReport { kind, namespace, name, verdict, replicas: unmade.missing, ..report })
+    pub fn owner_status(&self, namespace: &Name, owner: &Owner) -> OwnerStatus {
+        let mut pods = self.cluster.pods_of(namespace, owner);
+        pods.retain(|pod| !pod.is_terminating);
+        let stored = not_running::stored(self.cluster, namespace, owner);
+        let wanted = stored.map_or((pods.len() as u32).max(1), |stored| not_running::wanted(self.cluster, stored));
+        let ready = pods.iter().filter(|pod| pod.is_ready).count() as u32;
+        OwnerStatus { kind: owner.kind.to_string(), name: owner.name.to_string(), wanted, ready }
     }
 
-    fn pending(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
-        let (cluster, now) = (self.branch.cluster(), trial(self.branch, Arc::clone(pod)));
-        let mut report = reports::first_replica(self.branch, &now.next, self.detail)?;
-        let mut not_checked = not_checked::of_fit(cluster, &now.next);
+    /// A row for the pods that a workload lacks, or that do not run.
+    pub fn trouble(&self, trouble: &Trouble<'_>, account: &Account) -> Result<WorkloadReport, Cancelled> {
+        let (cluster, Trouble { namespace, workload, pods, pod, cause }) = (self.branch.cluster(), trouble);
+        let mut branch = self.branch.fork();
+        branch.evict(&pod.key());
+        let fit = branch.fit(Arc::clone(pod));
+        let mut report = reports::first_replica(&branch, &fit, self.detail)?;
+        let owned = Owned::new(self.cluster, self.branch, &self.pools, workload, pod);
+        let gap = |rule: Rule, message: &str| (Verdict::Unknown, Some(NotChecked::new(rule, message)));
+        let (verdict, gap) = match cause {
+            Why::Refused(refusals) => {
+                report.fixes = fix::refusal_fixes(self.branch, owned.as_ref(), pod, *pods, refusals);
+                (Verdict::Invalid, None)
+            }
+            Why::Reported(..) => (Verdict::Invalid, None),
+            Why::NoNodes => {
+                let misses = misses(cluster, &fit, cluster.nodes().all(), self.branch.allowance)?;
+                report.pools = reports::closed_pools(cluster, &fit, &self.pools, &misses, self.branch.allowance)?;
+                (Verdict::Unschedulable, None)
+            }
+            Why::Suspended | Why::WantsNoPods if fit.feasible().is_empty() => {
+                gap(Rule::Suspended, &format!("its pods would have no node now: {}", nearest_miss(cluster, &fit)))
+            }
+            Why::Suspended | Why::WantsNoPods => (Verdict::Fits, None),
+            Why::Finished(finished) if finished.has_succeeded => (Verdict::Fits, None),
+            Why::Unexplained { .. } | Why::PastDeadline => {
+                gap(Rule::Controller, "the controller may wait its turn, or its events and logs may say more")
+            }
+            Why::Stalls(_) if account.stall.as_ref().is_some_and(|stall| stall.patch.is_some()) => {
+                (Verdict::Partial, None)
+            }
+            Why::Stalls(_) | Why::Waits(_) | Why::Crashes | Why::Finished(_) | Why::JobFailed(..) => gap(
+                Rule::Kubelet,
+                "whether a pod that has a node runs there is for its kubelet and its containers to say",
+            ),
+        };
+        if let Some(owned) = owned.filter(|_| matches!(verdict, Verdict::Unschedulable | Verdict::Partial)) {
+            report.fixes = owned.fixes(pod, None, account.stall.as_ref())?;
+        } else if let Some(fix) =
+            fix::restart_fix(trouble).filter(|_| report.feasible_nodes > 0 || matches!(cause, Why::Stalls(_)))
+        {
+            report.fixes.push(Fix { feasible_nodes: report.feasible_nodes, placeable: *pods, ..fix });
+        }
+        for fix in &mut report.fixes {
+            fix.placeable = fix.placeable.min((*pods).max(1));
+        }
+        let [kind, namespace, name] = [&workload.kind, namespace, &workload.name].map(ToString::to_string);
+        Ok(WorkloadReport {
+            kind,
+            namespace,
+            name,
+            verdict: verdict.into_str().to_owned(),
+            replicas: *pods,
+            placeable: if verdict == Verdict::Fits { *pods } else { 0 },
+            not_checked: reports::not_checked(Vec::from_iter(gap)),
+            cause: Some(account.cause.clone()),
+            code: Some(account.finding.code.as_str().to_owned()),
+            owner: Some(self.owner_status(&trouble.namespace, workload)),
+            ..report
+        })
+    }
+
+    fn pending(
+        &self,
+        pod: &Arc<Pod>,
+        object: &str,
+        stalled: Option<&Account>,
+        findings: &mut Vec<Finding>,
+    ) -> Result<WorkloadReport, Cancelled> {
+        let (cluster, fit) = (self.branch.cluster(), self.branch.fork().fit(Arc::clone(pod)));
+        let mut report = reports::first_replica(self.branch, &fit, self.detail)?;
+        let mut not_checked = not_checked::of_fit(cluster, &fit);
         not_checked.extend(self.score_gaps(pod));
         findings.extend(
             pod.steering().unscorable().map(|problem| Code::UnscorablePreference.about(object, problem.to_string())),
         );
+        let owner = self.cluster.top_owner(pod);
+        let owned = Owned::new(self.cluster, self.branch, &self.pools, &owner, pod);
         // An operator that we do not know matches nothing here, which says nothing of the real scheduler.
-        let verdict = if now.placeable > 0 || pod.steering().unknown_word().is_some() {
-            report.pools = reports::open_pools(self.branch, &now.next, &self.pools)?;
-            if let Some(message) = &pod.scheduler_message {
+        let (verdict, cause) = if fit.would_bind() || pod.steering().unknown_word().is_some() {
+            report.pools = reports::open_pools(self.branch, &fit, &self.pools)?;
+            if let Some(message) = self.evidence.scheduler_message(pod) {
                 not_checked.push(NotChecked::new(
                     Rule::PodScheduled,
-                    format!("Berth finds no cause, and the pod's own condition says: {message}"),
+                    format!("Berth finds no cause, and the scheduler says: {message}"),
                 ));
             }
-            Verdict::unless(&not_checked)
+            let (severity, cause) = pending_though_it_fits(self.cluster, self.evidence, &fit, pod);
+            if severity == Severity::Error {
+                findings.push(Code::PendingPod.about(owner.id(&pod.namespace), &cause));
+            }
+            report.fixes.extend(owned.and_then(|owned| fix::scheduler_fix(&owned, pod)));
+            (Verdict::unless(&not_checked), cause)
         } else {
-            let misses = misses(cluster, &now.next, cluster.nodes().all(), self.branch.allowance)?;
-            report.pools = reports::closed_pools(cluster, &now.next, &self.pools, &misses, self.branch.allowance)?;
+            let misses = misses(cluster, &fit, cluster.nodes().all(), self.branch.allowance)?;
+            report.pools = reports::closed_pools(cluster, &fit, &self.pools, &misses, self.branch.allowance)?;
             let scaled = self
                 .scaling
                 .as_ref()
                 .map(|scaling| Scaled::new(self.scaled.get_or_init(|| Scaled::start(self.branch, scaling)), pod));
             report.scale_up = scaled.as_ref().and_then(|scaled| scaled.report(&mut not_checked));
-            self.add_fixes(pod, &now, &misses, scaled.as_ref(), &mut report);
-            not_checked.extend(not_checked::of_refusal(cluster, &now.next));
-            let account = self.preempt(&now.next, &mut report)?;
-            let mut remarks = if account.report.is_some() { account.remarks } else { self.remedies(&now.next) };
+            if let Some(owned) = owned {
+                report.fixes = owned.fixes(pod, Some(&misses), stalled.and_then(|account| account.stall.as_ref()))?;
+                let is_current = || stalled.is_none() && owned.makes(pod);
+                if let Some((scaled, report)) = scaled.as_ref().zip(report.scale_up.as_mut()).filter(|_| is_current()) {
+                    report.fixes = scaled.fixes(&owned, &fit);
+                }
+            }
+            not_checked.extend(not_checked::of_refusal(cluster, &fit));
+            let account = self.preempt(&fit, &mut report)?;
+            let mut remarks = if account.report.is_some() { account.remarks } else { self.remedies(&fit) };
             remarks.retain(|remark| {
                 remark.code != Code::ClaimNeverBinds || !scaled.as_ref().is_some_and(Scaled::has_node)
             });
+            let cause =
+                match (remarks.iter().find(|remark| remark.code == Code::ClaimNeverBinds), pod.steering().unscorable())
+                {
+                    (Some(remark), _) => remark.message.clone(),
+                    (None, Some(problem)) if !fit.feasible().is_empty() => problem.message,
+                    (None, _) => format!("no node takes it; {}", nearest_of(cluster, &fit, &misses)),
+                };
             findings.extend(remarks.into_iter().map(|remark| remark.about(object)));
             not_checked.extend(account.not_checked);
             report.preemption = account.report;
-            Verdict::Unschedulable
+            (Verdict::Unschedulable, cause)
         };
-        let not_checked = reports::not_checked(not_checked);
-        Ok(WorkloadReport { verdict: verdict.into_str().to_owned(), placeable: now.placeable, not_checked, ..report })
+        for fix in &mut report.fixes {
+            fix.placeable = fix.placeable.min(1);
+        }
+        let (code, cause) =
+            stalled.map_or((Code::PendingPod, cause), |account| (account.finding.code, account.cause.clone()));
+        Ok(WorkloadReport {
+            verdict: verdict.into_str().to_owned(),
+            placeable: fit.would_bind().into(),
+            not_checked: reports::not_checked(not_checked),
+            cause: Some(cause),
+            code: Some(code.as_str().to_owned()),
+            ..report
+        })
     }
 
     fn score_gaps(&self, pod: &Pod) -> Vec<NotChecked> {
@@ -133,46 +229,6 @@ impl Explainer<'_> {
         remarks
     }
 
-    fn add_fixes(
-        &self,
-        pod: &Pod,
-        now: &Evaluation,
-        misses: &[Miss],
-        scaled: Option<&Scaled<'_>>,
-        report: &mut WorkloadReport,
-    ) {
-        let Some(object) = pod.written.as_ref().and_then(|written| serde_json::from_str(written).ok()) else {
-            return;
-        };
-        let evaluate = |object: &Json, changed: Option<&Branch<'_>>| {
-            Some(trial(changed.unwrap_or(self.branch), Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)))
-        };
-        let subject = Subject {
-            object,
-            kind: &WorkloadKind::Pod,
-            resource: None,
-            untouchable: Untouchable::of_pod(self.branch.cluster(), pod),
-            is_rendered: false,
-            branch: self.branch,
-            pools: &self.pools,
-            replicas: 1,
-            evaluate: &evaluate,
-        };
-        report.fixes = fix::fixes(&subject, now, misses);
-        if let Some((scaled, report)) = scaled.zip(report.scale_up.as_mut()) {
-            report.fixes = scaled.fixes(&subject, &now.next);
-        }
-        for fix in report.fixes.iter_mut().chain(report.scale_up.iter_mut().flat_map(|scale_up| &mut scale_up.fixes)) {
-            let spec = fix.patch.as_ref().map(patch::to_json).unwrap_or_default();
-            if ["containers", "initContainers"].iter().any(|list| spec["spec"].get(list).is_some()) {
-                let warning = "it lists only the containers' placement fields, so merge it by container name";
-                fix.caution = Some(
-                    fix.caution.take().map_or_else(|| warning.to_owned(), |caution| format!("{caution}; {warning}")),
-                );
-            }
-        }
-    }
-
     fn running(&self, pod: &Arc<Pod>, object: &str, findings: &mut Vec<Finding>) -> Result<WorkloadReport, Cancelled> {
         let mut branch = self.branch.fork();
         branch.evict(&pod.key());
@@ -191,6 +247,8 @@ Some(slot) => {
                 Code::CannotReturn.about(object, message)
             }
         });
+        findings
+            .extend(pitfalls::volumes_with_match_fields(without, pod).into_iter().map(|remark| remark.about(object)));
         findings.extend(pitfalls::waits_for_disk(self.branch.cluster(), pod).map(|remark| remark.about(object)));
         if let Some(slot) = without.slot_under(pod).filter(|_| !pod.has_started) {
             let windows =
@@ -253,10 +311,4 @@ Some(slot) => {
 fn lacks_only_claimed_devices(cluster: &Cluster, fit: &Fit, slot: Slot) -> bool {
     let is_unlisted = |cause: &Cause| matches!(cause, Cause::NodeResourcesFit(short) if cluster.nodes().node(slot).allocatable(&short.resource) == 0);
     not_checked::of_refusal(cluster, fit).is_some() && fit.causes(cluster, slot).iter().all(is_unlisted)
-}
-
-fn trial(branch: &Branch<'_>, pod: Arc<Pod>) -> Evaluation {
-    let next = branch.fork().fit(pod);
-    let (feasible, placeable) = (next.feasible(), next.would_bind().into());
-    Evaluation { cluster: branch.cluster().clone(), feasible, placeable, next }
 }

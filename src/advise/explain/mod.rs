@@ -1,9 +1,10 @@
-//! `berth explain`: the report of a check, for pods that are in the cluster. They are not admitted again.
+//! `berth explain`: what is not running in a cluster, and why. Pods that are there are not admitted again.
 
 mod explainer;
 mod scale_up;
 mod subjects;
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -15,11 +16,15 @@ use crate::advise::request::Report;
 use crate::advise::request::Request;
 use crate::advise::request::fail;
 use crate::api::latest::{CheckResponse, ExplainRequest};
+use crate::api::latest::{Fix, OwnerStatus, ScaleUp, WorkloadReport};
+use crate::diagnose::fix::for_other_pod;
+use crate::diagnose::not_running::account;
 use crate::diagnose::reports::Detail;
 use crate::diagnose::{Autoscaler, Finding, Pools, limits, scheduler};
 use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::place::Rules;
+use crate::simulate::Evidence;
 use crate::simulate::horizontal_pod_autoscaler;
 use crate::simulate::{Branch, Cancelled, Scaling};
 
@@ -36,39 +41,88 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
     let rules = rules_or(Rules::All, request.rules)?;
     let allowed = allowed(&request.allow)?;
     let branch = context.branch(rules, request.settings())?;
-    let subjects = subjects::choose(context.cluster, &branch, &request)?;
+    let (scaling, evidence) = (Scaling::new(branch.cluster(), &[]), Evidence::new(context.cluster));
+    // Whatever the rules, only the whole cluster shows which workloads lack pods.
+    let whole = if rules == Rules::All {
+        branch.with_scaling(scaling.clone())
+    } else {
+        context.branch(Rules::All, request.settings())?
+    };
+    let subjects = subjects::choose(&whole, &evidence, &request)?;
     refuse_excess(&subjects, if request.nodes { context.cluster.nodes().len() } else { 0 })?;
     let explainer = Explainer {
+        cluster: whole.cluster(),
+        evidence: &evidence,
         branch: &branch,
         pools: Pools::new(branch.cluster().nodes()),
         autoscaler: Autoscaler::new(context.cluster),
-        scaling: Scaling::new(branch.cluster(), &[]),
+        scaling,
         scaled: Default::default(),
         detail: Detail { nodes: request.nodes, all_scores: all_scores(request.scores, rules)? },
     };
 
     let (mut packed, mut findings, mut position) = (Packed::new(context.allowance), Vec::new(), 0);
-    for twins in subjects.pods.chunk_by(|a, b| are_twins(a, b)) {
-        let body = packed.body(explainer.pod(&twins[0], &mut findings)?)?;
+    let mut accounts = BTreeMap::new();
+    for trouble in &subjects.troubles {
+        accounts.insert((&trouble.namespace, trouble.workload.clone()), (trouble, account(whole.cluster(), trouble)?));
+    }
+    let (mut told_by_pods, mut statuses) = (BTreeSet::new(), BTreeMap::new());
+    for twins in subjects.pods.chunk_by(|left, right| are_twins(left, right)) {
+        let id = (&twins[0].namespace, context.cluster.top_owner(&twins[0]));
+        let stalled = accounts
+            .get(&id)
+            .map(|(_, account)| account)
+            .filter(|account| account.stall.is_some() && twins[0].node.is_none());
+        told_by_pods.extend(stalled.map(|_| id.clone()));
+        let mut report = explainer.pod(&twins[0], stalled, &mut findings)?;
+        // Bare pods share all but their names, which their fixes have too.
+        let own_fixes = if twins[0].owner.is_none() { take_fixes(&mut report) } else { Default::default() };
+        let body = packed.body(report)?;
         for pod in twins {
-            packed.add_workload(position, [Kind::Pod.as_str(), &pod.namespace, &pod.name], &body)?;
+            let owner = context.cluster.top_owner(pod);
+            let status = statuses
+                .entry((&pod.namespace, owner.clone()))
+                .or_insert_with(|| explainer.owner_status(&pod.namespace, &owner));
+            packed.add_workload(position, own_part(pod, status.clone(), &own_fixes), &body)?;
             position += 1;
         }
     }
-    for (position, unmade) in (position..).zip(&subjects.unmade) {
-        packed.add_report(position, explainer.unmade(unmade, &mut findings)?)?;
+    for (position, (id, (trouble, account))) in (position..).zip(accounts) {
+        if !told_by_pods.contains(&id) {
+            packed.add_report(position, explainer.trouble(trouble, &account)?)?;
+        }
+        findings.push(account.finding);
     }
+    findings.dedup_by(|left, right| {
+        (left.code, &left.object, &left.message) == (right.code, &right.object, &right.message)
+    });
     findings.extend(shortfalls(&branch.with_scaling(explainer.scaling.clone()), &subjects.pods)?);
     findings.extend(scheduler::assumptions(branch.cluster()));
     let rest = CheckResponse { findings: allowed.report(findings), ..CheckResponse::default() };
     packed.with(&rest.with_settings_of(branch.cluster()))
 }
 
+/// Those for the nodes that there are, and those for new ones.
+fn take_fixes(report: &mut WorkloadReport) -> [Vec<Fix>; 2] {
+    let for_new_nodes = report.scale_up.as_mut().map(|scale_up| std::mem::take(&mut scale_up.fixes));
+    [std::mem::take(&mut report.fixes), for_new_nodes.unwrap_or_default()]
+}
+
+/// What the row of `pod` does not share with its twins.
+fn own_part(pod: &Pod, owner: OwnerStatus, fixes: &[Vec<Fix>; 2]) -> WorkloadReport {
+    let [fixes, for_new_nodes] =
+        fixes.clone().map(|fixes| Vec::from_iter(fixes.into_iter().map(|fix| for_other_pod(fix, &pod.name))));
+    let scale_up = (!for_new_nodes.is_empty()).then(|| ScaleUp { fixes: for_new_nodes, ..ScaleUp::default() });
+    let [kind, namespace, name] = [Kind::Pod.as_str(), &pod.namespace, &pod.name].map(str::to_owned);
+    WorkloadReport { kind, namespace, name, owner: Some(owner), fixes, scale_up, ..WorkloadReport::default() }
+}
+
 /// The replicas of one workload are Pending for the same reasons, unless each has claims of its own.
 fn are_twins(a: &Pod, b: &Pod) -> bool {
     let are_pending = a.node.is_none() && b.node.is_none();
     let is_same = (&a.namespace, &a.labels, &a.spec, &a.scheduler_message)
-        == (&b.namespace, &b.labels, &b.spec, &b.scheduler_message);
+        == (&b.namespace, &b.labels, &b.spec, &b.scheduler_message)
+        && a.owner == b.owner;
     are_pending && is_same && !a.spec.has_own_claims() && a.nominated_node.is_none() && b.nominated_node.is_none()
 }
 
@@ -85,8 +139,8 @@ fn shortfalls(branch: &Branch<'_>, pods: &[Arc<Pod>]) -> Result<Vec<Finding>, Ca
     Ok(findings)
 }
 
-fn refuse_excess(subjects: &Subjects, nodes_listed: usize) -> Result<(), Error> {
-    if (subjects.pods.len() + subjects.unmade.len()) * nodes_listed > MAX_NODE_REPORTS {
+fn refuse_excess(subjects: &Subjects<'_>, nodes_listed: usize) -> Result<(), Error> {
+    if (subjects.pods.len() + subjects.troubles.len()) * nodes_listed > MAX_NODE_REPORTS {
         fail!(TooLarge, "nodes: more than Berth's limit of {MAX_NODE_REPORTS} node reports; name one pod");
     }
     if subjects.pods.iter().filter(|pod| pod.node.is_some()).count() > MAX_RUNNING_PODS {

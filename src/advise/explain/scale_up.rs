@@ -5,11 +5,9 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use crate::api::latest::{Fix, ScaleUp};
-use crate::diagnose::fix::{Refused, Subject, scale_up_fixes};
+use crate::diagnose::fix::{Owned, Refused, scale_up_fixes};
 use crate::diagnose::scale_up::{Account, ScaleUpOutcome, is_in_doubt, unread_pools};
 use crate::index::Slot;
-use crate::kinds;
-use crate::manifest::Tree;
 use crate::model::{NotChecked, Pod};
 use crate::place::Fit;
 use crate::simulate::{self, Batch, Branch, Launch, Scaling, autoscaler};
@@ -59,13 +57,12 @@ impl<'a> Scaled<'a> {
         Some(account.report(outcome, self.slot.is_some().into()))
     }
 
-    pub fn fixes(&self, subject: &Subject<'_>, next: &Fit) -> Vec<Fix> {
+    pub fn fixes(&self, owned: &Owned<'_>, next: &Fit) -> Vec<Fix> {
         let Self { before, after, slot: None, .. } = self else { return Vec::new() };
-        let place = |object: &Json, branch: &mut Branch<'_>| {
-            Some(place(branch, Arc::new(kinds::read_pod(&Tree::from_json(object)).ok()?)).is_some().into())
-        };
-        let answers = &after.scale_ups.answers;
-        scale_up_fixes(subject, &Refused { before, after, next, answers, placeable: 0, place: &place })
+        let place =
+            |object: &Json, branch: &mut Branch<'_>| Some(place(branch, owned.pod_from(object)?).is_some().into());
+        let refused = Refused { before, after, next, answers: &after.scale_ups.answers, placeable: 0, place: &place };
+        owned.with_subject(|subject| scale_up_fixes(subject, &refused))
     }
 }
 

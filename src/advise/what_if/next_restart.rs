@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::diagnose::{Code, Finding, nearest_miss, reports};
+use crate::diagnose::{Code, Finding, nearest_open_miss, reports};
 use crate::index::{IndexedPod, NodeIndex, SlotSet};
 use crate::kinds::Kind;
 use crate::model::well_known::UNSCHEDULABLE;
@@ -118,7 +118,7 @@ fn restart(branch: &mut Branch<'_>, pods: &[&IndexedPod]) -> Result<Restart, Can
             restart.placed += bound;
             restart.not_checked.extend(started.not_checked.iter().cloned());
             if bound < started.members.len() && restart.miss.is_none() {
-                restart.miss = Some(nearest_miss(branch.cluster(), &started.fit));
+                restart.miss = Some(nearest_open_miss(branch.cluster(), &started.fit));
             }
         }
         reservation.undo(branch);

@@ -10,7 +10,7 @@ use crate::advise::request::Report;
 use crate::advise::request::Request;
 use crate::advise::request::{Context, Error, allowed, require_full_sight, rules_or};
 use crate::api::latest::{Document, WhatIfRequest, WhatIfResponse};
-use crate::diagnose::{Finding, nearest_miss, reports, scheduler};
+use crate::diagnose::{Finding, nearest_open_miss, reports, scheduler};
 use crate::index::{Cluster, Slot};
 use crate::kinds::{Kind, Object};
 use crate::lint::added_nodes;
@@ -50,7 +50,7 @@ fn ask_about_evicted(
     slots: &[Slot],
     change: &Change,
 ) -> Result<Vec<(Kind, Workload)>, Error> {
-    let simulator = Simulator::new(before, nearest_miss);
+    let simulator = Simulator::new(before, nearest_open_miss);
     let outcome = simulator.change_nodes(slots, change.clone())?;
     let mut controllers = BTreeMap::new();
     for departure in outcome.departures.iter().filter(|departure| !matches!(departure.fate, Fate::Lost(_))) {
@@ -74,7 +74,7 @@ pub(super) fn with_added_nodes(
         return Ok((branch, names));
     }
     let start = branch.naming_pods();
-    let outcome = Simulator::new(&start, nearest_miss).change_nodes(&[], Change::Add { nodes, model: None })?;
+    let outcome = Simulator::new(&start, nearest_open_miss).change_nodes(&[], Change::Add { nodes, model: None })?;
     Ok((branch.continued_from(&outcome.after), names))
 }
 
@@ -92,7 +92,7 @@ pub(super) struct Simulators<'a> {
 
 impl<'a> Simulators<'a> {
     pub fn new(before: &'a Branch<'a>, scaling: Option<&'a Branch<'a>>, accepts_scale_up: bool) -> Self {
-        let simulator = |branch: &'a Branch<'a>| Simulator::new(branch, nearest_miss);
+        let simulator = |branch: &'a Branch<'a>| Simulator::new(branch, nearest_open_miss);
         Self { plain: simulator(before), scaling: scaling.map(simulator), accepts_scale_up }
     }
 

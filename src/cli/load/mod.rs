@@ -17,7 +17,6 @@ use crate::render::Page;
 
 pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArgs) -> anyhow::Result<bool> {
     anyhow::ensure!(output.format != Format::Sarif, "load has no findings to put in SARIF; use -o json");
-    anyhow::ensure!(!cluster.send_token, "load sends no token; use --tls-cert and --tls-key");
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let remote = Remote::new(cluster)?;
     let (client, names) = runtime.block_on(async {

@@ -7,11 +7,11 @@ use serde_json::{Map, Value as Json, json};
 use super::harm::{Risk, Untouchable};
 use super::requests::lower_requests;
 use crate::diagnose::near_miss;
+use crate::diagnose::near_miss::Meant;
 use crate::index::{Cluster, NodeIndex, Slot};
+use crate::model::Effect;
 use crate::model::well_known::{PREFERRED, REQUIRED, TaintRole, taint_role};
-use crate::model::{
-    HostPort, Node, Operator, PODS, Pod, Requirement, Taint, WorkloadKind, format_amount, is_extended, to_units,
-};
+use crate::model::{HostPort, Node, Operator, PODS, Pod, Taint, WorkloadKind, format_amount, is_extended, to_units};
 use crate::place::{AffinityCause, Cause, Fit, SelectorCause, Shortage, SpreadCause, existing_anti_affinity};
 
 /// Whether an edit to the pod can, and should, remove `cause`.
@@ -34,6 +34,10 @@ pub(super) struct Draft<'a> {
     pub object: Json,
     /// Least first.
     pub risks: BTreeSet<Risk>,
+    /// If it corrects slips, by how many letters.
+    pub corrected: Option<usize>,
+    /// How many pods are to share the room that one would be shrunk to.
+    pub sharers: i64,
     kind: &'a WorkloadKind,
     untouchable: &'a Untouchable,
     steps: Vec<String>,
@@ -41,7 +45,15 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(object: Json, kind: &'a WorkloadKind, untouchable: &'a Untouchable) -> Self {
-        Self { object, risks: BTreeSet::from([Risk::None]), kind, untouchable, steps: Vec::new() }
+        Self {
+            object,
+            risks: BTreeSet::from([Risk::None]),
+            corrected: None,
+            sharers: 1,
+            kind,
+            untouchable,
+            steps: Vec::new(),
+        }
     }
 
     pub fn worst_risk(&self) -> Risk {
@@ -80,7 +92,10 @@ impl<'a> Draft<'a> {
                 }
                 Cause::NodePorts(port) => self.free_port(pod, port)?,
                 Cause::NodeResourcesFit(Shortage { resource, .. }) => {
-                    self.shrink(pod, resource, cluster.occupancy().free(resource, target))?
+                    let free = cluster.occupancy().free(resource, target);
+                    // A node that is filled by its own replicas has their room to share out too.
+                    let holds_own = self.sharers > 1 && pod.demand.of(resource) <= node.allocatable(resource);
+                    self.shrink(pod, resource, if holds_own { pod.demand.of(resource) } else { free } / self.sharers)?
                 }
                 Cause::PodTopologySpread(SpreadCause::MissingLabel(position)) => self.soften_spread(*position)?,
                 Cause::PodTopologySpread(SpreadCause::Skew(position)) => {
@@ -105,7 +120,7 @@ impl<'a> Draft<'a> {
         self.kind.template_path().iter().try_fold(&mut self.object, |json, key| json.get_mut(key))
     }
 
-    fn spec(&mut self) -> Option<&mut Map<String, Json>> {
+    pub fn spec(&mut self) -> Option<&mut Map<String, Json>> {
         self.template()?.get_mut("spec")?.as_object_mut()
     }
 
@@ -115,28 +130,22 @@ impl<'a> Draft<'a> {
         if taint.value.is_empty() {
             toleration = json!({"key": taint.key, "operator": "Exists", "effect": taint.effect.into_str()});
         }
-        // A near miss is corrected in place, unless it is right for some other taint.
-        let is_idle = |position: &usize| {
-            let toleration = &pod.steering().tolerations[*position];
-            let used_for = |effect| {
-                nodes.taint(&toleration.key, effect).is_some_and(|column| {
-                    column.values().any(|(value, _)| toleration.matches(&toleration.key, value, effect))
-                })
-            };
-            !crate::model::Effect::ALL.into_iter().any(used_for)
-        };
-        let near_miss = near_miss::toleration(pod.steering(), taint).map(|(position, _)| position).filter(is_idle);
+        let meant = near_miss::meant_toleration(nodes, pod.steering(), taint);
         let written = |position: usize| pod.steering().tolerations[position].clone();
         let list = list_at(self.spec()?, "tolerations")?;
-        let is_as_written = |position: &usize| {
+        let is_as_written = |(_, position): &(usize, usize)| {
             let text = |field: &str| list.get(*position).map(|entry| entry[field].as_str().unwrap_or(""));
             let toleration = written(*position);
             (text("key"), text("value"), text("effect"))
                 == (Some(&toleration.key), Some(&toleration.value), Some(toleration.effect.as_str()))
         };
-        Some(match near_miss.filter(is_as_written) {
-            Some(position) => {
+        Some(match meant.filter(is_as_written) {
+            Some((distance, position)) => {
+                if let Some(seconds) = written(position).seconds.filter(|_| taint.effect == Effect::NoExecute) {
+                    toleration["tolerationSeconds"] = seconds.into();
+                }
                 list[position] = toleration;
+                *self.corrected.get_or_insert(0) += distance;
                 (Risk::of_tolerating(pod, &taint.key, true), format!("correct tolerations[{position}] to {taint}"))
             }
             None => {
@@ -152,10 +161,12 @@ impl<'a> Draft<'a> {
         }
         let selector = self.spec()?.get_mut("nodeSelector")?.as_object_mut()?;
         selector.remove(key)?;
-        Some(match meant(nodes, node, &Requirement::equals(key, value)) {
-            Some((key, value)) => {
-                selector.insert(key.to_owned(), value.into());
-                (Risk::None, format!("correct nodeSelector to {key}={value:?}"))
+        let meant = near_miss::meant_label(nodes, key, std::slice::from_ref(value)).filter(|meant| meant.is_on(node));
+        Some(match meant.and_then(|meant| Some((meant.value?.1, meant))) {
+            Some((real, meant)) => {
+                selector.insert(meant.key.to_owned(), real.into());
+                *self.corrected.get_or_insert(0) += meant.distance;
+                (risk_of(&meant), format!("correct nodeSelector to {}={real:?}", meant.key))
             }
             None => match node.label(key) {
                 Some(real) => {
@@ -175,6 +186,7 @@ impl<'a> Draft<'a> {
         index: usize,
         failing: &[usize],
     ) -> Option<(Risk, String)> {
+        let mut corrected = self.corrected;
         let is_editable = !self.untouchable.node_affinity && !self.untouchable.pin;
         let term = pod.steering().required_terms().get(index).filter(|_| is_editable)?;
         let affinity = self.spec()?.get_mut("affinity")?.get_mut("nodeAffinity")?;
@@ -189,12 +201,17 @@ impl<'a> Draft<'a> {
             };
             let list = written.get_mut(list)?.as_array_mut().filter(|list| offset < list.len())?;
             let is_in = *requirement.operator() == Operator::In && position < term.expressions.len();
-            if let Some((key, value)) = meant(nodes, node, requirement).filter(|_| is_in) {
-                let values = requirement.values().iter().map(String::as_str);
-                let others = values.filter(|listed| !near_miss::resembles(listed, value));
-                list[offset] =
-                    json!({"key": key, "operator": "In", "values": others.chain([value]).collect::<Vec<_>>()});
-                steps.push(format!("correct node affinity to {key}={value:?}"));
+            let meant = near_miss::meant_by(nodes, requirement).filter(|_| position < term.expressions.len());
+            if let Some(meant) = meant.filter(|meant| meant.is_on(node)) {
+                list[offset]["key"] = meant.key.into();
+                let mut step = format!("correct node affinity to {}", meant.key);
+                if let Some((slip, real)) = meant.value {
+                    let values = requirement.values().iter().map(|value| if value == slip { real } else { value });
+                    list[offset]["values"] = values.collect();
+                    step += &format!("={real:?}");
+                }
+                (risk, corrected) = (risk.max(risk_of(&meant)), Some(corrected.unwrap_or(0) + meant.distance));
+                steps.push(step);
                 continue;
             }
             risk = Risk::Loosens;
@@ -213,6 +230,7 @@ impl<'a> Draft<'a> {
             return Some((Risk::Loosens, "drop the required node affinity".to_owned()));
         }
         steps.reverse();
+        self.corrected = corrected;
         Some((risk, steps.join("; ")))
     }
 
@@ -333,26 +351,15 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// The label of `node` that an `In` requirement which no node meets was a slip for.
-fn meant<'n>(nodes: &'n NodeIndex, node: &'n Node, requirement: &Requirement) -> Option<(&'n str, &'n str)> {
-    let key = match nodes.label(requirement.key()) {
-        Some(_) => requirement.key(),
-        None => near_miss::label_key(nodes, requirement.key())?,
-    };
-    let (key, real) = node.labels.get_key_value(key)?;
-    let is_flag = |value: &str| matches!(value, "" | "true");
-    let is_slip = |value: &String| {
-        (value == real || nodes.with_label(key, value).is_empty())
-            && (near_miss::resembles(value, real) || (is_flag(value) && is_flag(real)))
-    };
-    requirement.values().iter().any(is_slip).then_some((key, real))
+fn risk_of(meant: &Meant<'_>) -> Risk {
+    if meant.is_sure { Risk::None } else { Risk::Guess }
 }
 
 fn list_at<'m>(map: &'m mut Map<String, Json>, key: &str) -> Option<&'m mut Vec<Json>> {
     or_default(map, key, json!([])).as_array_mut()
 }
 
-fn map_at<'m>(map: &'m mut Map<String, Json>, key: &str) -> Option<&'m mut Map<String, Json>> {
+pub(super) fn map_at<'m>(map: &'m mut Map<String, Json>, key: &str) -> Option<&'m mut Map<String, Json>> {
     or_default(map, key, json!({})).as_object_mut()
 }
 

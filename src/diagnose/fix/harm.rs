@@ -14,9 +14,13 @@ pub(super) enum Risk {
     None,
     /// It corrects a toleration, so the pod was meant for that pool.
     CompletesEntry,
+    /// It takes the closest label for one that no node has.
+    Guess,
     Spot,
     Dedicated,
     Shrinks,
+    /// It gives the pod the amounts that its namespace allows.
+    Resizes,
     /// It takes privileges from the pod.
     Confines,
     Accelerator,
@@ -30,9 +34,11 @@ impl Risk {
         Some(match self {
             Self::None => return None,
             Self::CompletesEntry => "lets the pod into a reserved pool, as its toleration seems meant to",
+            Self::Guess => "no node has the label that it asks for, and this one is only the closest",
             Self::Spot => "lets the pod onto spot nodes, which can go at short notice",
             Self::Dedicated => "lets the pod into a pool that is kept for other workloads, unless it is one of them",
             Self::Confines => "the image must be able to run with fewer privileges",
+            Self::Resizes => "these amounts suit the namespace, and may not be what the containers need",
             Self::Shrinks => "gives the pod less than it asked for",
             Self::Accelerator => {
                 "lets a pod that uses no GPU take room on GPU nodes, which cost more and which GPU pods need"

@@ -35,7 +35,7 @@ pub(super) fn carry_over(target: &mut Json, place: &str, old: Option<&Json>, new
     }
 }
 
-fn apply(target: &mut Json, patch: Json) {
+pub(super) fn apply(target: &mut Json, patch: Json) {
     let Json::Object(changes) = patch else { return *target = patch };
     if !target.is_object() {
         *target = Map::new().into();

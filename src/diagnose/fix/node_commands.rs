@@ -1,7 +1,11 @@
 //! Fixes that belong on the node, as kubectl lines.
 
+use super::kubectl;
+use crate::admit;
 use crate::diagnose::near_miss;
 use crate::index::{Cluster, Slot};
+use crate::model::Pod;
+use crate::model::well_known::POOL_LABELS;
 use crate::model::well_known::{TaintRole, is_managed_node_label, taint_role};
 use crate::model::words::listing;
 use crate::model::{Node, Operator, Requirement, Steering};
@@ -63,24 +67,34 @@ pub(super) fn plan<'a>(
             step.apply(node);
         }
     }
+    // A pod that the node would no longer select is deleted if it is a DaemonSet's, and else cannot come back.
+    for (&slot, changed) in slots.iter().zip(&nodes) {
+        let is_shut_out =
+            |steering: &Steering| steering.selects(cluster.nodes().node(slot)) && !steering.selects(changed);
+        let template =
+            |pod: &Pod| admit::controller_of(cluster, pod).map(|controller| &controller.template.spec.steering);
+        if cluster.pods().on_node(slot).any(|pod| is_shut_out(pod.steering()) || template(pod).is_some_and(is_shut_out))
+        {
+            return None;
+        }
+    }
     let mut branch = branch.fork();
     branch.put_nodes(nodes);
     Some(NodeChange { summary, command: lines.join(" && "), branch })
 }
 
-/// Labels that state a fact about the machine are not for changing, and neither is a node's pool for the sake of a typo.
+/// Labels that state a fact about the machine are not for changing, and neither is a node's pool. Nor is a likely typo written.
 fn label_step(cluster: &Cluster, requirement: &Requirement, nodes: &[Node]) -> Option<Step> {
     let key = requirement.key();
     let is_control_plane = taint_role(key).0 == TaintRole::ControlPlane;
-    let is_typo = |value: &String| {
-        nodes.iter().any(|node| node.label(key).is_some_and(|real| near_miss::resembles(value, real)))
-            || (cluster.nodes().label(key).is_none() && near_miss::label_key(cluster.nodes(), key).is_some())
-    };
-    if is_managed_node_label(key) || is_control_plane || !requirement.parses() {
+    let is_typo = near_miss::meant_by(cluster.nodes(), requirement).is_some();
+    let is_known = requirement.values().first().is_some_and(|value| !cluster.nodes().with_label(key, value).is_empty());
+    let changes_pool = POOL_LABELS.contains(&key) && (!is_known || nodes.iter().any(|node| node.label(key).is_some()));
+    if is_managed_node_label(key) || is_control_plane || is_typo || changes_pool || !requirement.parses() {
         return None;
     }
     let value = match requirement.operator() {
-        Operator::In => Some(requirement.values().first().filter(|value| !is_typo(value))?.clone()),
+        Operator::In => Some(requirement.values().first()?.clone()),
         Operator::Exists => Some("true".to_owned()),
         Operator::NotIn | Operator::DoesNotExist => None,
         _ => return None,
@@ -110,7 +124,6 @@ impl Step {
         }
     }
 
-    /// `None` if a name from a file could pass for an option, or could not be typed.
     fn command(&self, nodes: &[String]) -> Option<String> {
         let (verb, spec): (&[&str], Option<String>) = match self {
             Self::Uncordon => (&["uncordon"], None),
@@ -119,9 +132,6 @@ impl Step {
             Self::Label(key, None) => (&["label", "nodes"], Some(format!("{key}-"))),
         };
         let operands: Vec<&str> = nodes.iter().chain(&spec).map(String::as_str).collect();
-        if operands.iter().any(|word| word.starts_with('-') || word.contains(char::is_control)) {
-            return None;
-        }
-        Some(format!("kubectl {} {}", verb.join(" "), shlex::try_join(operands).ok()?))
+        kubectl::line(verb, &operands, &[])
     }
 }

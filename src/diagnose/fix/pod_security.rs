@@ -30,8 +30,7 @@ pub fn pod_security(subject: &Subject<'_>, workload: &Workload, pod: &Pod) -> Op
     }
     draft.risks.insert(Risk::Confines);
     let trial = (subject.evaluate)(&subject.as_written(&draft.object), None)?;
-    let fix = subject.fix(&draft, format!("to meet {standard}, {}", listing(&violations, 8)));
-    Some(Fix { feasible_nodes: trial.feasible.len() as u32, placeable: trial.placeable, ..fix })
+    Some(subject.tried(&draft, format!("to meet {standard}, {}", listing(&violations, 8)), &trial))
 }
 
 /// Whether the API server's refusal is also about a container that a webhook has added, which no fix can reach.

@@ -6,6 +6,9 @@ use super::edits::Draft;
 use super::harm::Risk;
 use super::subject::Subject;
 use crate::api::latest::Fix;
+use crate::api::latest::Target;
+use crate::diagnose::near_miss;
+use crate::kinds::Kind;
 use crate::kinds::NodePool;
 use crate::model::autoscaling::ValueSet;
 use crate::model::words::listing;
@@ -47,7 +50,7 @@ pub fn scale_up_fixes(subject: &Subject<'_>, refused: &Refused<'_, '_>) -> Vec<F
             }
         }
     }
-    fixes.sort_by_key(|(risk, fix)| (fix.placeable < subject.replicas, *risk));
+    fixes.sort_by_key(|(risk, fix)| (!fix.is_correction, fix.placeable < subject.replicas, *risk));
     fixes.into_iter().take(MAX_FIXES).map(|(_, fix)| fix).collect()
 }
 
@@ -90,9 +93,27 @@ fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &PoolAnswer
         Some((trial, placeable))
     };
     let mut draft = PoolDraft { spec: pool.spec.clone(), operations: Vec::new(), steps: Vec::new(), drifts: false };
+    let is_slip = |key: &Name, wanted: &ValueSet| {
+        let values = Vec::from_iter(wanted.listed().into_iter().flatten().map(ToString::to_string));
+        let is_near_in = |pool: &NodePool| match pool.offers.get(key).and_then(ValueSet::listed) {
+            Some(offered) => {
+                offered.iter().any(|real| values.iter().any(|value| near_miss::is_mistyped(key, value, real)))
+            }
+            None => {
+                near_miss::name(key, pool.requirement_keys.iter().chain(&pool.label_keys).map(Name::as_str)).is_some()
+            }
+        };
+        near_miss::meant_label(cluster.nodes(), key, &values).is_some_and(|meant| meant.is_sure)
+            || known.node_pools.iter().any(|pool| is_near_in(&pool.spec))
+    };
     let mut is_limited = false;
     for obstacle in &answer.obstacles {
         match obstacle {
+            Obstacle::Undeclared { key, wanted } | Obstacle::Requirement { key, wanted, .. }
+                if is_slip(key, wanted) =>
+            {
+                return None;
+            }
             Obstacle::Undeclared { key, wanted } => draft.declare(key, wanted)?,
             Obstacle::Requirement { key, wanted, .. } => draft.allow(key, wanted)?,
             Obstacle::VolumeElsewhere { key, wanted, .. } => draft.allow(key, wanted)?,
@@ -117,6 +138,7 @@ fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &PoolAnswer
     let (trial, placeable) = run(&draft.spec)?;
     let operations = Json::from(draft.operations).to_string();
     Some(Fix {
+        target: Some(Target::new(Kind::NodePool.as_str(), "", &pool.name)),
         summary: format!("in NodePool {}, {}", pool.name, draft.steps.join("; ")),
         command: Some(format!(
             "kubectl patch nodepool --type=json -p {}",

@@ -206,9 +206,10 @@ fn topology(rule: TopologyRule, key: &str, open: &str, is_sure: bool) -> String 
 
 fn hint(is_karpenter: bool, obstacle: &Obstacle) -> Option<String> {
     Some(match obstacle {
-        Obstacle::Requirement { wanted, offered, .. } => {
+        Obstacle::Requirement { key, wanted, offered } => {
             let (wanted, offered) = wanted.listed().zip(offered.listed())?;
-            let meant = offered.iter().find(|real| wanted.iter().any(|value| near_miss::resembles(value, real)))?;
+            let meant =
+                offered.iter().find(|real| wanted.iter().any(|value| near_miss::is_mistyped(key, value, real)))?;
             format!("did you mean {meant}?")
         }
         Obstacle::Undeclared { .. } if is_karpenter => {

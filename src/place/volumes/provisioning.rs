@@ -59,7 +59,7 @@ impl Provisioner<'_> {
 
     /// Why a volume might not be made where the scheduler's rules say that it can.
     pub fn doubt(&self, cluster: &Cluster, claim: &ClaimSpec) -> Option<String> {
-        let (driver, storage) = (self.class.driver()?, cluster.catalog().storage());
+        let driver = self.class.driver()?;
         if claim.selector.is_some() {
             return Some("provisioners make none for a claim with a selector".to_owned());
         }
@@ -76,14 +76,19 @@ impl Provisioner<'_> {
         if let Some(why) = cluster.why_withheld(Kind::CSIDriver).or(unknown_room) {
             return Some(format!("whether {driver} has room for it is unknown: {why}"));
         }
-        // Other provisioners register nowhere, and the scheduler does not look.
-        let is_csi = driver.contains("csi") || MigratedPlugin::ALL.iter().any(|plugin| plugin.driver == driver);
-        (is_csi && storage.has_csi_nodes() && storage.topology_keys_of_driver(&driver).is_none()).then(|| {
+        self.absent_driver(cluster).map(|driver| {
             format!(
                 "no node runs {driver}, the driver of StorageClass {}, so its volume may never come",
                 self.class_name
             )
         })
+    }
+
+    /// Its CSI driver, if no node runs that. Other provisioners register nowhere, and the scheduler does not look.
+    pub fn absent_driver(&self, cluster: &Cluster) -> Option<Name> {
+        let (driver, storage) = (self.class.driver()?, cluster.catalog().storage());
+        let is_csi = driver.contains("csi") || MigratedPlugin::ALL.iter().any(|plugin| plugin.driver == driver);
+        (is_csi && storage.has_csi_nodes() && storage.topology_keys_of_driver(&driver).is_none()).then_some(driver)
     }
 
     /// The labels that will tie its volumes to some nodes: by its driver, else by its other volumes, else by zone.

@@ -64,7 +64,7 @@ pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
         @else {
             p.legend {
                 @for (class, sign, words) in STATES { span.(class) { (sign) " " (words) } }
-                span.muted { "By taints and labels, whatever room there is. A cell opens the reason and the fix." }
+                span.muted { "By taints, labels and the size of nodes, however full they are. A cell opens the reason and the fix." }
             }
             (pager(visit, "pools", columns.clone(), report.pools.len(), "pools"))
             div.scroll { table.grid.dense[!has_words] {
@@ -78,11 +78,19 @@ pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
 
 pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
     let is_coming = cell.scale_ups.iter().any(|(outcome, _)| *outcome == ScaleUpOutcome::Yes);
-    let room = format!("{} of the pool's {} would take another pod now", cell.feasible, count(cell.nodes, "node"));
+    let room = || format!("{} of the pool's {} would take another pod now", cell.feasible, count(cell.nodes, "node"));
+    let room = cell.not_made.clone().unwrap_or_else(room);
     match (cell.running, cell.allowed) {
-        (0, 0) if is_coming => page.sum_up(Tone::Warning, format!("It could run in {pool} after a scale-up.")),
+        (0, _) if is_coming && (cell.allowed == 0 || cell.is_too_small) => {
+            page.sum_up(Tone::Warning, format!("It could run in {pool} after a scale-up."))
+        }
         (0, 0) => page.sum_up(Tone::Error, format!("It cannot run in {pool}.")),
-        (0, _) if cell.feasible > 0 => page.sum_up(Tone::Good, format!("It could run in {pool}: {room}.")),
+        (0, _) if cell.is_too_small => {
+            page.sum_up(Tone::Error, format!("It cannot run in {pool}: no node there has all that it requests."))
+        }
+        (0, _) if cell.feasible > 0 && cell.not_made.is_none() => {
+            page.sum_up(Tone::Good, format!("It could run in {pool}: {room}."))
+        }
         (0, _) => page.sum_up(Tone::Warning, format!("Taints and labels allow it in {pool}, but {room}.")),
         (pods, 0) => page
             .sum_up(Tone::Warning, format!("It has {} in {pool}, which could not go there now.", count(pods, "pod"))),

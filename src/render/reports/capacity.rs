@@ -63,7 +63,7 @@ pub fn capacity(page: &mut Page, report: &CapacityResponse) {
         format!(
             "Each workload was measured alone; {}{}",
             findings::tally(&report.findings),
-            findings::skipped_note(report.skipped)
+            findings::skipped_note(report.skipped, &report.skipped_kinds)
         ),
     );
 }

@@ -1,4 +1,4 @@
-//! The report of a check or an explain.
+//! The report of a check, and of an explain that finds nothing wrong.
 
 use std::collections::BTreeSet;
 
@@ -19,35 +19,34 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
         findings::all(page, &report.findings);
         return page.sum_up(findings::worst(&report.findings), if_none);
     }
-    let mut groups = Vec::from_iter(report.workloads.chunk_by(|a, b| !page.is_wide() && is_same_story(a, b)));
+    let mut workloads = Vec::from_iter(&report.workloads);
     let stalling = report.updates.iter().filter(|update| update.stalls);
     let stalling = BTreeSet::from_iter(stalling.map(|update| (&update.kind, &update.namespace, &update.name)));
     let stalls = |workload: &WorkloadReport| {
         fits(workload) && stalling.contains(&(&workload.kind, &workload.namespace, &workload.name))
     };
-    groups.sort_by_key(|alike| if stalls(&alike[0]) { STALLS } else { rank(&alike[0]) });
+    workloads.sort_by_key(|workload| if stalls(workload) { STALLS } else { rank(workload) });
     let shows_fine = page.is_wide() || page.is_html;
-    let (rows, fine) = groups.split_at(if shows_fine {
-        groups.len()
-    } else {
-        groups.partition_point(|alike| stalls(&alike[0]) || !is_fine(&alike[0]))
-    });
+    let (rows, fine) =
+        workloads.split_at(workloads.partition_point(|workload| shows_fine || stalls(workload) || !is_fine(workload)));
     table(page, rows, &stalls);
     if !fine.is_empty() {
-        page.line(0, one_line(&Vec::from_iter(fine.iter().map(|alike| &alike[0]))));
+        page.line(0, one_line(fine));
     }
-
     let is_alone = report.workloads.len() == 1;
     let has_story = |workload: &WorkloadReport| {
         let is_asked_for = !workload.best_nodes.is_empty() || !workload.nodes.is_empty();
         (Verdict::of(workload) != Some(Verdict::Invalid) || !workload.fixes.is_empty())
             && (!is_fine(workload) || is_asked_for || page.is_wide() || (page.is_html && is_alone))
     };
-    let stories = Vec::from_iter(groups.iter().filter(|alike| has_story(&alike[0])));
+    let stories = Vec::from_iter(workloads.iter().filter(|workload| has_story(workload)));
     let most =
         if report.workloads.iter().any(|workload| !workload.nodes.is_empty()) { usize::MAX } else { MOST_STORIES };
-    for alike in page.some_of(&stories, most) {
-        story(page, &alike[0], alike.len() - 1);
+    for workload in page.some_of(&stories, most) {
+        let placeable = format!(": {} of {} placeable", workload.placeable, count(workload.replicas, "replica"));
+        page.gap();
+        page.styled(0, tone(workload), &name(workload), if workload.not_evaluated { "" } else { &placeable });
+        story(page, workload);
     }
     page.gap();
     page.and_more(0, &stories, most, "explanation");
@@ -56,16 +55,6 @@ pub fn check(page: &mut Page, report: &CheckResponse, if_none: &str) {
     page.admission(report.dry_run.as_ref(), report.admission.as_ref(), &report.absent_kinds);
     page.scheduler(report.scheduler.as_ref());
     sum_up(page, report);
-}
-
-/// Pending replicas of one workload have one story, which is told once.
-fn is_same_story(a: &WorkloadReport, b: &WorkloadReport) -> bool {
-    a.kind == "Pod"
-        && b.kind == "Pod"
-        && !is_fine(a)
-        && a.nodes.is_empty()
-        && (&a.pools, &a.fixes, &a.verdict, &a.preemption, &a.scale_up, &a.not_checked)
-            == (&b.pools, &b.fixes, &b.verdict, &b.preemption, &b.scale_up, &b.not_checked)
 }
 
 /// A workload that fits may still lose its room to another that preempts.
@@ -90,12 +79,10 @@ fn replicas(workload: &WorkloadReport) -> String {
     format!("{about}{}/{}", workload.placeable, workload.replicas)
 }
 
-fn table(page: &mut Page, rows: &[&[WorkloadReport]], stalls: &dyn Fn(&WorkloadReport) -> bool) {
-    let row = |alike: &&[WorkloadReport]| {
-        let workload = &alike[0];
-        let others = if alike.len() == 1 { String::new() } else { format!(" and {} more", alike.len() - 1) };
+fn table(page: &mut Page, rows: &[&WorkloadReport], stalls: &dyn Fn(&WorkloadReport) -> bool) {
+    let row = |workload: &&WorkloadReport| {
         let verdict = verdict(workload) + if stalls(workload) { ", but stalls" } else { "" };
-        let mut cells = [name(workload) + &others, verdict, "not checked".to_owned(), "-".to_owned()];
+        let mut cells = [name(workload), verdict, "not checked".to_owned(), "-".to_owned()];
         if !workload.not_evaluated {
             (cells[2], cells[3]) =
                 (replicas(workload), format!("{}/{}", workload.feasible_nodes, workload.total_nodes));
@@ -104,10 +91,10 @@ fn table(page: &mut Page, rows: &[&[WorkloadReport]], stalls: &dyn Fn(&WorkloadR
     };
     let (shown, header) = (page.some_of(rows, MOST_ROWS), ["WORKLOAD", "VERDICT", "REPLICAS", "NODES", "SOURCE"]);
     if !shown.is_empty() {
-        let has_sources = shown.iter().any(|alike| alike[0].source.is_some());
+        let has_sources = shown.iter().any(|workload| workload.source.is_some());
         page.table(0, &header[..if has_sources { 5 } else { 4 }], shown.iter().map(row));
-        page.badges(1, shown.iter().map(|alike| if stalls(&alike[0]) { Tone::Error } else { tone(&alike[0]) }));
-        page.left_out(0, rows[shown.len()..].iter().map(|alike| alike.len()).sum(), "workload");
+        page.badges(1, shown.iter().map(|workload| if stalls(workload) { Tone::Error } else { tone(workload) }));
+        page.and_more(0, rows, MOST_ROWS, "workload");
     }
 }
 
@@ -142,6 +129,11 @@ fn sum_up(page: &mut Page, report: &CheckResponse) {
     let others = if stalled > 0 { format!("{others}; {} would stall", count(stalled, "update")) } else { others };
     let (fitting, all) =
         (with(&|workload| Verdict::of(workload) == Some(Verdict::Fits)), count(report.workloads.len(), "workload"));
-    let (tally, skipped) = (findings::tally(&report.findings), findings::skipped_note(report.skipped));
-    page.sum_up(tone, format!("{fitting} of {all} fit{others}; {tally}{skipped}"));
+    let (tally, skipped) =
+        (findings::tally(&report.findings), findings::skipped_note(report.skipped, &report.skipped_kinds));
+    if fitting == report.workloads.len() && tone == Tone::Error {
+        page.sum_up(tone, format!("{tally}, though {fitting} of {all} would have room{others}{skipped}"));
+    } else {
+        page.sum_up(tone, format!("{fitting} of {all} fit{others}; {tally}{skipped}"));
+    }
 }

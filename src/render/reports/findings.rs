@@ -1,5 +1,6 @@
 //! Findings, the worst first and alike ones as one.
 
+use crate::api::latest::CheckResponse;
 use crate::api::latest::{Finding, PlanStep};
 use crate::diagnose::Severity;
 use crate::model::words::{count, listing, plain};
@@ -8,14 +9,18 @@ use crate::render::page::{Block, Page, Tone, grouped};
 /// Of one code.
 const MOST_ALIKE: usize = 10;
 
-pub fn lint(page: &mut Page, findings: &[Finding], skipped: u32) {
+pub fn lint(page: &mut Page, CheckResponse { findings, skipped, skipped_kinds, .. }: &CheckResponse) {
     all(page, findings);
     page.gap();
-    page.sum_up(worst(findings), format!("{}{}", tally(findings), skipped_note(skipped)));
+    page.sum_up(worst(findings), format!("{}{}", tally(findings), skipped_note(*skipped, skipped_kinds)));
 }
 
-pub(super) fn skipped_note(skipped: u32) -> String {
-    if skipped == 0 { String::new() } else { format!("; {} skipped", count(skipped, "other object")) }
+pub(super) fn skipped_note(skipped: u32, kinds: &[String]) -> String {
+    if skipped == 0 {
+        String::new()
+    } else {
+        format!("; {} skipped ({})", count(skipped, "other object"), listing(kinds, 8))
+    }
 }
 
 pub(super) fn tally(findings: &[Finding]) -> String {

@@ -64,15 +64,7 @@ pub(super) fn tone(workload: &WorkloadReport) -> Tone {
     }
 }
 
-pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
-    page.gap();
-    let others = if twins == 0 { String::new() } else { format!(" and {} like it", count(twins, "pod")) };
-    let outcome = if workload.not_evaluated {
-        String::new()
-    } else {
-        format!(": {} of {} placeable", workload.placeable, count(workload.replicas, "replica"))
-    };
-    page.styled(0, tone(workload), &format!("{}{others}", name(workload)), &outcome);
+pub(super) fn story(page: &mut Page, workload: &WorkloadReport) {
     if let Some(message) = &workload.scheduler_message {
         page.line(2, message);
     }
@@ -95,30 +87,49 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport, twins: usize) {
     if let Some(scale_up) = &workload.scale_up {
         draw_scale_up(page, 2, scale_up, &count(workload.replicas, "replica"));
     }
-    // A workload that only waits for its nodes needs no fix, and one that a pool nearly serves needs few others.
-    let has_full_fix =
-        workload.scale_up.iter().flat_map(|scale_up| &scale_up.fixes).any(|fix| fix.placeable == workload.replicas);
-    let is_served = ScaleUpOutcome::of(&workload.scale_up) == Some(ScaleUpOutcome::Yes);
-    let most = if has_full_fix { 1 } else { usize::MAX };
-    let most = if is_served { 0 } else { most };
-    let for_old_nodes = workload.fixes.iter().take(if page.is_wide() { usize::MAX } else { most });
-    let mut fixes =
-        Vec::from_iter(workload.scale_up.iter().flat_map(|scale_up| &scale_up.fixes).map(|fix| (fix, "new node")));
-    for fix in for_old_nodes {
-        if fixes.iter().all(|(known, _)| !known.is_same_change(fix)) {
-            fixes.push((fix, "feasible node"));
-        }
-    }
+    let fixes = fixes(workload, page.is_wide());
     for (&(fix, node), number) in page.some_of(&fixes, MOST_FIXES).iter().zip(1..) {
-        let outcome =
-            format!("{} of {} placeable, on {}", fix.placeable, workload.replicas, count(fix.feasible_nodes, node));
-        self::fix(page, fix, number, &outcome);
+        self::fix(page, fix, number, &outcome(workload, fix, node));
     }
     page.and_more(2, &fixes, MOST_FIXES, "alternative");
     page.not_checked(2, &workload.not_checked);
     if !workload.nodes.is_empty() {
         let rows = workload.nodes.iter().map(|node| node_row(node, !workload.best_nodes.is_empty()));
         page.table(2, &["NODE", "SCORE", "REASONS"], rows);
+    }
+}
+
+/// Each with what its `feasible_nodes` count. A workload that only waits for its nodes needs no fix, and one that a pool
+/// nearly serves needs few others, unless the page `is_wide`.
+pub(super) fn fixes(workload: &WorkloadReport, is_wide: bool) -> Vec<(&Fix, &'static str)> {
+    let mut fixes =
+        Vec::from_iter(workload.scale_up.iter().flat_map(|scale_up| &scale_up.fixes).map(|fix| (fix, "new node")));
+    let most = match ScaleUpOutcome::of(&workload.scale_up) {
+        _ if is_wide => usize::MAX,
+        Some(ScaleUpOutcome::Yes) => 0,
+        _ if fixes.iter().any(|(fix, _)| fix.placeable == workload.replicas) => 1,
+        _ => usize::MAX,
+    };
+    // Correcting a slip comes before all that takes new nodes.
+    let leads = workload.fixes.first().is_some_and(|fix| fix.is_correction);
+    for (position, fix) in workload.fixes.iter().take(most).enumerate() {
+        if position == 0 && leads {
+            fixes.retain(|(known, _)| !known.is_same_change(fix));
+            fixes.insert(0, (fix, "feasible node"));
+        } else if fixes.iter().all(|(known, _)| !known.is_same_change(fix)) {
+            fixes.push((fix, "feasible node"));
+        }
+    }
+    fixes
+}
+
+pub(super) fn outcome(workload: &WorkloadReport, fix: &Fix, node: &str) -> String {
+    let nodes = count(fix.feasible_nodes, node);
+    // The row of an explain is for one pod, and its fixes are for the whole workload.
+    if workload.owner.is_some() {
+        nodes
+    } else {
+        format!("{} of {} placeable, on {nodes}", fix.placeable, workload.replicas)
     }
 }
 
@@ -255,7 +266,8 @@ pub fn fix(page: &mut Page, fix: &Fix, number: usize, outcome: &str) {
         page.styled(4, Tone::Warning, "caution", &format!(": {caution}"));
     }
     let shows_patch = number == 1 || page.is_wide() || page.is_html;
-    if let Some(command) = &fix.command {
+    let has_patch = fix.patch.is_some() || !fix.json_patch.is_empty();
+    if let Some(command) = fix.command.as_ref().filter(|_| shows_patch || !has_patch) {
         page.code(6, command);
     } else if shows_patch && let Some(yaml) = &fix.yaml {
         page.code(6, yaml);

@@ -7,14 +7,14 @@ use maud::{Markup, html};
 use super::what_if;
 use crate::advise::overview::{node_detail, overview};
 use crate::advise::{self, Context, Error};
+use crate::api::latest::Finding;
 use crate::api::latest::{AuditRequest, AuditResponse, CheckRequest, Document, ExplainRequest, WorkloadReport};
-use crate::diagnose::{Code, Verdict};
+use crate::diagnose::Code;
 use crate::model::Owner;
-use crate::model::words::{count, listing};
 use crate::render::html::frame::View;
 use crate::render::html::parts::{self, Visit, empty, search};
 use crate::render::html::{cluster, node, questions, report, workloads};
-use crate::render::{Tone, reports};
+use crate::render::reports;
 
 /// A question that is refused still has its view, so that its form can be put right. The error comes with it.
 pub(super) fn draw(context: Context<'_>, visit: Arc<Visit>) -> Result<(View, Option<Error>), Error> {
@@ -45,7 +45,7 @@ pub(super) fn draw(context: Context<'_>, visit: Arc<Visit>) -> Result<(View, Opt
         }
         "findings" => {
             let form = search(visit, "A pod, a workload, a code or any words", &[]);
-            ("Pending pods and findings".to_owned(), "findings", form, findings(context, visit))
+            ("Workloads that are not running, and findings".to_owned(), "findings", form, findings(context, visit))
         }
         "explain" => {
             (format!("Where {} can run", visit.get("pod")), "workloads", parts::row_filter(), explain(context, visit))
@@ -94,7 +94,7 @@ fn explain(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
     let (namespace, pod) = visit.get("pod").split_once('/').filter(|(_, pod)| !pod.is_empty()).ok_or_else(refusal)?;
     let request = ExplainRequest { namespace: namespace.to_owned(), pod: pod.to_owned(), ..Default::default() };
     let answer = advise::explain(context, request)?;
-    Ok(report(&|page| reports::check(page, &answer, "It has no pods.")))
+    Ok(report(&|page| reports::explain(page, &answer, "It has no pods.")))
 }
 
 fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
@@ -114,19 +114,23 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
         pending => pending?,
     };
     pending.workloads.retain(|workload| visit.finds(|| words_of(workload)));
-    // A Pending pod has its own card.
-    audit.findings.retain(|finding| finding.code != Code::PendingPod.as_str());
-    pending.findings.retain(|finding| finding.code != Code::PodsNotCreated.as_str());
-    audit.findings.append(&mut pending.findings);
+    // What has a line of its own is not told again among the findings.
+    let codes = [
+        Code::PendingPod,
+        Code::PodsNotCreated,
+        Code::PodsNotReady,
+        Code::PodFailed,
+        Code::JobFailed,
+        Code::RolloutStalls,
+        Code::WantsNoPods,
+    ];
+    let has_line = |finding: &Finding| codes.iter().any(|code| code.as_str() == finding.code);
+    audit.findings.retain(|finding| !has_line(finding));
+    audit.findings.extend(pending.findings.extract_if(.., |finding| !has_line(finding)));
     audit.findings.retain(|finding| {
         visit.finds(|| format!("{} {} {} {}", finding.severity, finding.code, finding.object, finding.message))
     });
     let is_searching = !visit.get("q").is_empty();
-    let waiting: u32 = pending.workloads.iter().map(|workload| workload.replicas).sum();
-    // Pods that only wait their turn would bury the rest.
-    let fitting =
-        pending.workloads.extract_if(.., |workload| !is_searching && Verdict::of(workload) == Some(Verdict::Fits));
-    let fitting = Vec::from_iter(fitting.map(|workload| format!("{}/{}", workload.namespace, workload.name)));
     let nothing = |all_is_well: &str, advice: &str| match (is_searching, audit.not_checked.is_empty()) {
         (true, _) => empty("Nothing matches.", "Try fewer words, or another namespace."),
         (false, true) => empty(all_is_well, advice),
@@ -134,28 +138,20 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
     };
     Ok(html! {
         (report(&|page| page.not_checked(0, &audit.not_checked)))
-        h2 { "Pods with no node" }
-        @if waiting == 0 { (nothing("No pod is Pending.", "Every pod has a node.")) } @else {
-            (report(&|page| {
-                if !pending.workloads.is_empty() {
-                    reports::check(page, &pending, "");
-                }
-                if !fitting.is_empty() {
-                    page.line(0, format!("A node would now take {}: {}.", count(fitting.len(), "pod"), listing(&fitting, 5)));
-                }
-                let tone = if pending.workloads.is_empty() { Tone::Warning } else { Tone::Error };
-                page.sum_up(tone, format!("{} waiting for a node, or never made", count(waiting, "pod")));
-            }))
-        }
+        h2 { "Not running" }
+        @if pending.workloads.is_empty() { (nothing("No pod is Pending.", "Berth sees no workload that lacks pods.")) }
+        @else { (report(&|page| reports::explain(page, &pending, ""))) }
         h2 { "Findings" }
         @if audit.findings.is_empty() { (nothing("No findings.", "Berth sees nothing that is waiting to go wrong.")) }
         @else { (report(&|page| reports::findings(page, &audit.findings))) }
     })
 }
 
-/// What a search may find a Pending pod by.
+/// What a search may find a row of an explain by.
 fn words_of(pod: &WorkloadReport) -> String {
-    let (code, message) = (Code::PendingPod.as_str(), pod.scheduler_message());
+    let owner =
+        pod.owner.as_ref().map(|owner| format!("{}/{}/{}", owner.kind, pod.namespace, owner.name)).unwrap_or_default();
+    let (code, message) = (pod.code(), format!("{owner} {} {}", pod.cause(), pod.scheduler_message()));
     let mut words = format!("error {code} {}/{}/{} {} {message}", pod.kind, pod.namespace, pod.name, pod.verdict);
     for pool in &pod.pools {
         words.extend(pool.reasons.iter().map(|reason| format!(" {} {}", pool.name, reason.message)));

@@ -12,6 +12,7 @@ use crate::simulate::batch::{Attachment, Limit, Member, Phase, Stuck};
 use crate::simulate::branch::Branch;
 use crate::simulate::order::Order;
 use crate::simulate::preempted::Preempted;
+use crate::simulate::workloads::Deployed;
 use crate::simulate::workloads::{Deployment, State, Status};
 
 /// An update that is about to begin. It can be run many times.
@@ -60,6 +61,20 @@ impl<'a> Update<'a> {
         let renewal = deployed.is_changed.then(|| Renewal::Template("new".into()));
         let rollout = Rollout::new(start.cluster(), workload, renewal, None);
         Some(Self { start, rollout, is_due: true })
+    }
+
+    /// The update that a workload of the cluster is in the middle of, if any.
+    pub fn under_way(branch: &Branch<'a>, stored: &Workload) -> Option<Self> {
+        let rolls =
+            matches!(stored.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet | WorkloadKind::DaemonSet);
+        if !rolls
+            || stored.digest.is_empty()
+            || stored.is_suspended
+            || Deployed::of(branch.cluster(), stored).is_current
+        {
+            return None;
+        }
+        Some(Self { start: branch.fork(), rollout: Rollout::new(branch.cluster(), stored, None, None), is_due: true })
     }
 
     /// The update after this one, from the pods of `placed`, which `branch` holds. Only a surge needs more room than they have.

@@ -10,7 +10,7 @@ use crate::advise::request::Error;
 use crate::advise::request::fail;
 use crate::advise::what_if::changes::{change_of, choose_nodes};
 use crate::api::latest::WhatIfRequest;
-use crate::diagnose::{Finding, Severity, nearest_miss};
+use crate::diagnose::{Finding, Severity, nearest_open_miss};
 use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
 use crate::manifest::Input;
@@ -97,7 +97,7 @@ impl<'a> Player<'a> {
             if let Some(Extra { model: Some(model), count, .. }) = self.extra.filter(|extra| extra.step == index) {
                 let change = self.copies_of(state.cluster(), model, *count)?;
                 spare.extend(added_names(&change));
-                let (outcome, left) = Simulator::new(&state, nearest_miss).step(&[], change, &backlog)?;
+                let (outcome, left) = Simulator::new(&state, nearest_open_miss).step(&[], change, &backlog)?;
                 let next = self.start.continued_from(&outcome.after);
                 (state, backlog) = (next, left);
             }
@@ -116,7 +116,7 @@ impl<'a> Player<'a> {
             let nodes = chosen.chain(added_names(&change)).map(String::from).collect();
             let (leaves_pods_running, asks_budgets) =
                 (change.leaves_pods_running() && !slots.is_empty(), change.asks_budgets());
-            let (mut outcome, left) = Simulator::new(&state, nearest_miss).step(&slots, change, &backlog)?;
+            let (mut outcome, left) = Simulator::new(&state, nearest_open_miss).step(&slots, change, &backlog)?;
             outcome.doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
             let is_blocked = notices.iter().any(|finding| finding.severity == Severity::Error)
                 || outcome.events.iter().any(|event| matches!(event, Event::Blocks(..)));
