@@ -5,7 +5,7 @@ use crate::model::Release;
 use crate::model::words::{count, listing, plain};
 
 /// Each list is cut to this share, in percent, of what it would show on a roomy screen.
-const SHARES: [usize; 7] = [2000, 400, 100, 50, 25, 10, 0];
+const SHARES: [usize; 8] = [2000, 400, 100, 50, 25, 10, 4, 0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {

@@ -27,8 +27,10 @@ fn with_node_changed(index: usize, patch: Value) -> Vec<Value> {
 
 #[test]
 fn a_healthy_cluster_has_no_findings_and_a_grid() {
+    // The node is new, and the DaemonSet has yet to make its pod.
     let cluster = [healthy(), vec![node("other", json!({"pool": "other", ZONE: "a"}), &[])]].concat();
-    let report = on(&cluster, &["audit", "--strict"], "").succeeded().json();
+    assert_eq!(on(&healthy(), &["audit"], "").json()["findings"], json!([]));
+    let report = on(&cluster, &["audit", "--strict", "--allow", "pods-not-created"], "").succeeded().json();
     let cells: Vec<Value> = items(&report["grid"]).iter().map(|row| json!([row["name"], row["cells"]])).collect();
     assert_eq!(
         (&report["findings"], &report["pools"], json!(cells)),

@@ -44,7 +44,7 @@ fn a_workload_or_a_selector_chooses_its_pods_pending_or_not() {
 #[test]
 fn what_matches_nothing_is_an_error() {
     let cases: [(&[&str], &str); 5] = [
-        (&["deploy/db"], "of deployment \"db\""),
+        (&["deploy/db"], "no deployment \"db\""),
         (&["deploy/web", "-n", "other"], "there is one in default"),
         (&["-l", "app=none"], "matches no"),
         (&["-l", "app in web"], "selector"),

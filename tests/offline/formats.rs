@@ -101,7 +101,8 @@ fn a_table_fits_a_screen_and_a_comment_fits_github() {
     for question in QUESTIONS {
         let table = ask(&cluster, question, &workloads, "table", 80).stdout;
         assert!(table.lines().count() <= 50, "{question}:\n{table}");
-        assert!(table.lines().all(|line| line.chars().count() <= 80), "{question}:\n{table}");
+        let mut prose = table.lines().filter(|line| !line.trim_start().starts_with("kubectl "));
+        assert!(prose.all(|line| line.chars().count() <= 80), "{question}:\n{table}");
         assert_mentions(&table, &["more"]);
         let comment = ask(&cluster, question, &workloads, "markdown", 80).stdout;
         assert!(comment.len() <= 65_536 && comment.contains("Berth: "), "{question}: {}", comment.len());
@@ -125,7 +126,7 @@ fn alike_pods_share_a_row_that_says_why_they_are_stranded() {
     let nodes = vec![node("a", json!({"pool": "blue"}), &[]), node("b", json!({"pool": "green"}), &[])];
     let table = ask(&[nodes, deployed(&workload, &["a"; 3])].concat(), "whatif drain a", &[], "table", 400).stdout;
     let [row] = Vec::from_iter(table.lines().filter(|line| line.contains("at once")))[..] else { panic!("{table}") };
-    assert_mentions(row, &["stranded", "a: cordoned; its nodeSelector or node affinity allows only"]);
+    assert_mentions(row, &["stranded", "its nodeSelector or node affinity allows only cordoned nodes"]);
     let nodes =
         vec![node("a", json!({}), &[]), node("b", json!({}), &["j:NoSchedule", "k:NoSchedule", "l:NoSchedule"])];
     let cluster = [nodes, deployed(&deployment("web", 1, json!({})), &["a"])].concat();

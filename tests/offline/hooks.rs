@@ -40,9 +40,9 @@ fn a_test_hook_takes_no_room_and_fails_no_release() {
 #[test]
 fn a_release_with_no_workloads_is_refused_unless_that_is_allowed() {
     for input in ["", "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}"] {
-        for command in ["check", "lint"] {
-            berth(&[command, "--demo", "-f", "-"], input).refused(&["no workload", "--allow no-workloads"]);
-            berth(&[command, "--demo", "-f", "-", "--strict", "--allow", "no-workloads"], input).succeeded();
+        for command in [&["check", "--demo", "-f", "-"][..], &["lint", "-f", "-"]] {
+            berth(command, input).refused(&["no workload", "--allow no-workloads"]);
+            berth(&[command, &["--strict", "--allow", "no-workloads"]].concat(), input).succeeded();
         }
     }
 }

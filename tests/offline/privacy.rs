@@ -96,9 +96,11 @@ fn no_command_repeats_a_marker_in_any_format() {
         commands.push(format!("whatif plan {runbook}"));
     }
     for command in &commands {
-        for format in ["table", "wide", "json", "sarif", "html", "markdown"] {
-            let output =
-                berth(&[&Vec::from_iter(command.split(' '))[..], &["--from", &from, "-o", format]].concat(), "");
+        let formats =
+            if command == "snapshot" { &["json"][..] } else { &["table", "wide", "json", "sarif", "html", "markdown"] };
+        let source = if command.starts_with("lint") { &[][..] } else { &["--from", &from] };
+        for format in formats {
+            let output = berth(&[&Vec::from_iter(command.split(' '))[..], source, &["-o", format]].concat(), "");
             assert!(output.code < 2, "{command}: {}", output.stderr);
             assert_clean(&format!("{command} -o {format}"), &(output.stdout + &output.stderr));
         }

@@ -127,8 +127,7 @@ fn no_fix_takes_a_label_from_a_node_whose_pods_need_it_or_moves_it_to_another_po
 #[test]
 fn no_fix_writes_a_slip_into_a_node_pool() {
     let pool_fixes = |team: &str| {
-        let requirements = [expression("team", "In", &["search"])];
-        let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "main"}, "spec": {"template": {"spec": {"requirements": requirements}}}});
+        let pool = crate::support::pools::node_pool("main", &[expression("team", "In", &["search"])], &[]);
         let report =
             check(&[two_zones(), vec![pool]].concat(), &[pod("p", json!({"nodeSelector": {"team": team}}))]).json();
         let fixes = report["workloads"][0]["scaleUp"]["fixes"].to_string();

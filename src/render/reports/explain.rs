@@ -47,7 +47,11 @@ pub fn explain(page: &mut Page, report: &CheckResponse, if_none: &str) {
     // A finding that a line has told in the same words is not told again.
     let told = BTreeSet::from_iter(lines.iter().map(|line| (line.row.code(), line.id.as_str())));
     let is_told = |finding: &Finding| {
-        let is_cause = |line: &Line<'_>| finding.message == line.row.cause() || !(has_one_workload || page.is_wide());
+        let is_cause = |line: &Line<'_>| {
+            let advice = finding.message.strip_prefix(line.row.cause());
+            advice.is_some_and(|advice| advice.is_empty() || !line.row.fixes.is_empty())
+                || !(has_one_workload || page.is_wide())
+        };
         told.contains(&(finding.code.as_str(), finding.object.as_str()))
             && lines.iter().any(|line| line.id == finding.object && is_cause(line))
     };
