@@ -22,7 +22,6 @@ pub(super) fn with_status(object: Field<'_>, workload: Workload) -> Workload {
     let status = object.get("status");
     let count = |name: &str| status.get(name).integer().unwrap_or(0_u32);
     let replicas = workload.replicas.unwrap_or(1);
-    let is_updated = |name: &str, wanted: u32| status.get(name).integer().is_none_or(|updated: u32| updated >= wanted);
     let (is_well, lacks_pods) = match (&workload.kind, &workload.job) {
         (WorkloadKind::CronJob, _) => (false, false),
         (_, Some(job)) => {
@@ -32,13 +31,14 @@ pub(super) fn with_status(object: Field<'_>, workload: Workload) -> Workload {
         }
         (WorkloadKind::DaemonSet, _) => {
             let wanted = count("desiredNumberScheduled");
-            let is_well = wanted > 0 && count("numberReady") >= wanted && is_updated("updatedNumberScheduled", wanted);
+            let is_well = wanted > 0 && count("numberReady") >= wanted && count("updatedNumberScheduled") >= wanted;
             (is_well, count("currentNumberScheduled") < wanted)
         }
         _ => {
             let is_well = count("readyReplicas") >= replicas && count("replicas") == replicas;
             let has_counted = status.tree().is_some_and(|status| !status.entries().is_empty());
-            (is_well && is_updated("updatedReplicas", replicas), has_counted && count("replicas") < replicas)
+            let updates = matches!(workload.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet);
+            (is_well && (!updates || count("updatedReplicas") >= replicas), has_counted && count("replicas") < replicas)
         }
     };
     let Some(tree) = object.tree().filter(|_| !is_well) else { return workload };
