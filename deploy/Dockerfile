@@ -12,4 +12,4 @@ USER 65532:65532
 EXPOSE 50051 8888 9464
 ENTRYPOINT ["/berth"]
 # Probes and metrics are reachable from outside. gRPC and the extender are only once you say who may call them.
-CMD ["serve", "--ops-addr=0.0.0.0:9464"]
+CMD ["serve", "--ops-addr=[::]:9464"]

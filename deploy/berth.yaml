@@ -62,13 +62,13 @@ rules:
     resources: [nodes]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [pods, services, serviceaccounts, namespaces, persistentvolumes, persistentvolumeclaims, limitranges, resourcequotas, replicationcontrollers]
+    resources: [pods, events, services, serviceaccounts, namespaces, persistentvolumes, persistentvolumeclaims, limitranges, resourcequotas, replicationcontrollers]
     verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets, daemonsets]
     verbs: [get, list, watch]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [jobs, cronjobs]
     verbs: [get, list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -224,7 +224,7 @@ spec:
             - --rules=all
             - --grpc-addr=127.0.0.1:50051
             - --extender-addr=127.0.0.1:8888
-            - --ops-addr=0.0.0.0:9464
+            - --ops-addr=[::]:9464
             - --drain-delay=5s
           ports:
             - {name: grpc, containerPort: 50051}

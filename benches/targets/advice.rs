@@ -55,7 +55,7 @@ fn compare(cluster: &str, objects: fn(&[Value]) -> Vec<Value>, with_targets: &[Q
 }
 
 fn ask(cluster: &Cluster, change: &Option<Change>) -> f64 {
-    let (policy, allowance) = Default::default();
+    let (policy, allowance) = (Default::default(), crate::support::in_process::unlimited());
     let context = Context::new(cluster, &policy, &allowance);
     if change.is_none() {
         return timed(|| advise::audit(context, latest::AuditRequest::default()).unwrap());

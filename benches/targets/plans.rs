@@ -16,7 +16,7 @@ pub fn run() {
     for (title, objects) in [("Deployments", deployments), ("Mixed", mixed::objects(&nodes))] {
         let file = as_file(objects.into_iter().chain(nodes.clone()));
         let cluster = load(file.clone());
-        let (policy, allowance) = Default::default();
+        let (policy, allowance) = (Default::default(), crate::support::in_process::unlimited());
         let context = Context::new(&cluster, &policy, &allowance);
         let mut drain = latest::Drain::default();
         (drain.ignore_daemonsets, drain.delete_emptydir_data, drain.force) = (true, true, true);

@@ -1,10 +1,10 @@
 //! A check of 1,000 workloads that all need new nodes, against loading 150,000 pods.
 
+use crate::support::in_process::unlimited;
 use berth::advise::{self, Context};
 use berth::index::Cluster;
 use berth::latest;
 use berth::place::Policy;
-use berth::simulate::Allowance;
 use serde_json::{Value, json};
 
 use crate::fleet::{NODES, applications, fleet_node};
@@ -85,5 +85,5 @@ fn check(cluster: &Cluster, input: &str) -> latest::CheckResponse {
     let (mut request, mut document) = (latest::CheckRequest::default(), latest::Document::default());
     document.text = input.to_owned();
     request.documents.push(document);
-    advise::check(Context::new(cluster, &Policy::default(), &Allowance::default()), request).unwrap()
+    advise::check(Context::new(cluster, &Policy::default(), &unlimited()), request).unwrap()
 }

@@ -18,6 +18,8 @@ rules: all
 #   unauthenticated  whoever the NetworkPolicy lets in
 # With scheduler.enabled, loopback means mutualTLS.
 access: loopback
+# With access=kubernetes, callers need a token for this audience, which is of no use at the API server.
+tokenAudience: ""
 
 # The page, and every call as JSON over HTTP, on port 8780 and under the same access rules as gRPC.
 web:
@@ -28,6 +30,13 @@ webhook:
   enabled: false
   # Which namespaces' workloads it is asked about. When empty, all.
   namespaceSelector: {}
+  # The API server must reach the pods on it. The firewall of a private GKE cluster lets 10250 through, and not this.
+  port: 8443
+  # What proves that a review comes from the API server: 16 or more small letters and digits. When empty, the chart makes one.
+  # Under `helm template` with a certificate that is not the chart's, it makes none, and warnings then give no reasons.
+  secret: ""
+  # The authority of tls.secretName, as PEM. With it the webhook uses that Secret's certificate.
+  caBundle: ""
 
 tls:
   # A Secret with tls.crt, tls.key and ca.crt, for RELEASE.NAMESPACE.svc. When empty, the chart makes an

@@ -10,7 +10,7 @@ use crate::advise::request::Request;
 use crate::advise::request::fail;
 use crate::api::latest::{CapacityPool, CapacityRequest, CapacityResponse, CapacityScaleUp, Reason, WorkloadCapacity};
 use crate::diagnose::scale_up::{Account, ScaleUpOutcome, unread_pools};
-use crate::diagnose::{Describer, Miss, Pools, limits, misses, reports, scheduler};
+use crate::diagnose::{Describer, Miss, Pools, limits, misses, reports};
 use crate::index::Cluster;
 use crate::kinds::{Kind, MAX_REPLICAS};
 use crate::lint::applying::Tool;
@@ -71,9 +71,10 @@ pub fn capacity(context: Context<'_>, mut request: CapacityRequest) -> Result<Ca
     let cluster = base.cluster();
     let measurement =
         Measurement { base: &base, pools: Pools::new(cluster.nodes()), scaling: Scaling::new(cluster, &[]) };
-    findings.extend(scheduler::assumptions(cluster));
     let measured = workloads.iter().map(|(workload, doubts)| measurement.measure(workload, doubts));
-    let (workloads, findings) = (measured.collect::<Result<_, _>>()?, allowed.report(findings));
+    let workloads = measured.collect::<Result<_, _>>()?;
+    findings.extend(context.caveats(cluster));
+    let findings = allowed.report(findings);
     let skipped_kinds = skipped_kinds.into_iter().collect();
     Ok(CapacityResponse { workloads, findings, skipped, skipped_kinds, added_nodes, ..Default::default() }
         .with_settings_of(cluster))

@@ -7,11 +7,11 @@ use crate::lint::{self, Submission};
 use crate::simulate::Allowance;
 
 /// The report has only the findings, and the objects that were no workloads.
-pub fn lint(request: CheckRequest) -> Result<CheckResponse, Error> {
+pub fn lint(allowance: &Allowance, request: CheckRequest) -> Result<CheckResponse, Error> {
     let allowed = allowed(&request.allow)?;
     let release = request.settings().release()?.unwrap_or_default();
     let namespace = namespace_of_input(&request.namespace)?;
-    let mut submission = Submission::read(request.documents, namespace, &allowed, &mut Allowance::default().hold())?;
+    let mut submission = Submission::read(request.documents, namespace, &allowed, &mut allowance.hold())?;
     submission.validate(release);
     let mut findings = Vec::new();
     for entry in &submission.entries {

@@ -8,14 +8,17 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::request::Error;
 use crate::advise::request::fail;
+use crate::api::latest::CheckResponse;
 use crate::api::latest::WorkloadReport;
 use crate::diagnose::WorkloadOutcome;
 use crate::simulate::{Allowance, Held};
 
-/// What a server sends at most, and its clients take.
+/// A quarter of its memory is what a server sends at most, and what its clients take.
 pub const MAX_RESPONSE_BYTES: usize = 256 << 20;
 /// The number of `CheckResponse.workloads`.
 const WORKLOADS: u32 = 1;
+/// What a decoded report takes, for each of its bytes.
+const DECODED_GROWTH: usize = 6;
 /// For each piece: its handle, and its place in the maps.
 const OVERHEAD: usize = 128;
 
@@ -35,7 +38,7 @@ pub(super) struct ReportBody(Bytes);
 
 impl Packed {
     pub fn new(allowance: &Allowance) -> Self {
-        let limit = if allowance.is_limited() { MAX_RESPONSE_BYTES } else { usize::MAX };
+        let limit = allowance.memory_limit() / 4;
         Self { pieces: BTreeMap::new(), bodies: Default::default(), length: 0, limit, held: allowance.hold() }
     }
 
@@ -76,20 +79,20 @@ impl Packed {
     }
 
     /// Fields that are encoded already. They follow the workloads, in the order of these calls.
-    pub fn add_bytes(&mut self, bytes: Vec<u8>) -> Result<(), Error> {
-        self.held.add(bytes.capacity() + OVERHEAD)?;
-        self.put((usize::MAX / 2 + self.pieces.len(), 0), bytes.into())
+    pub fn add_bytes(&mut self, bytes: Bytes) -> Result<(), Error> {
+        self.held.add(bytes.len() + OVERHEAD)?;
+        self.put((usize::MAX / 2 + self.pieces.len(), 0), bytes)
     }
 
     /// With the other fields of the response.
     pub fn with(mut self, rest: &impl Message) -> Result<Self, Error> {
         self.make_room(rest.encoded_len())?;
-        self.add_bytes(rest.encode_to_vec()).map(|()| self)
+        self.add_bytes(rest.encode_to_vec().into()).map(|()| self)
     }
 
     fn make_room(&self, more: usize) -> Result<(), Error> {
         if self.length + more > self.limit {
-            let limit = MAX_RESPONSE_BYTES >> 20;
+            let limit = self.limit >> 20;
             fail!(TooLarge, "the response would be larger than Berth's limit of {limit} MiB; ask for less at a time");
         }
         Ok(())
@@ -110,10 +113,21 @@ impl Packed {
         self.pieces.values()
     }
 
-    pub fn unpack<T: Message + Default>(self) -> Result<T, Error> {
-        let mut bytes = Vec::with_capacity(self.length);
-        self.pieces().for_each(|piece| bytes.extend_from_slice(piece));
-        T::decode(bytes.as_slice())
-            .map_err(|cause| Error::TooLarge(format!("a fix is too deeply nested to report: {cause}")))
+    /// The result counts against the allowance for as long as that lives.
+    pub fn unpack(self) -> Result<CheckResponse, Error> {
+        let (allowance, mut response, mut field) = (self.held.allowance(), CheckResponse::default(), Vec::new());
+        allowance.keep(DECODED_GROWTH * self.length)?;
+        let mut pieces = self.pieces.iter().peekable();
+        while let Some(((position, _), piece)) = pieces.next() {
+            field.extend_from_slice(piece);
+            if pieces.peek().is_none_or(|((next, _), _)| next != position) {
+                allowance.check()?;
+                response
+                    .merge(field.as_slice())
+                    .map_err(|cause| Error::TooLarge(format!("a fix is too deeply nested to report: {cause}")))?;
+                field.clear();
+            }
+        }
+        Ok(response)
     }
 }

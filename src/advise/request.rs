@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::dry_run::Live;
 use crate::api::latest;
 use crate::diagnose::Allowed;
+use crate::diagnose::{Code, Finding, scheduler};
 use crate::diagnose::{reports, scale_up};
 use crate::index::Cluster;
 use crate::kinds::{Kind, Object, read_machine_types, read_pools, read_scheduler_config};
@@ -88,6 +89,12 @@ impl From<Cancelled> for Error {
 impl<'a> Context<'a> {
     pub fn new(cluster: &'a Cluster, policy: &'a Policy, allowance: &'a Allowance) -> Self {
         Self { cluster, policy, allowance, live: None }
+    }
+
+    /// What every report ends with, once its work is done: what was assumed of the scheduler, and the limits that were reached.
+    pub(super) fn caveats(&self, cluster: &Cluster) -> Vec<Finding> {
+        let limits = self.allowance.limits_reached().into_iter().map(|what| Code::LimitReached.about("", what));
+        scheduler::assumptions(cluster).into_iter().chain(limits).collect()
     }
 
     pub(super) fn branch(&self, rules: Rules, settings: Settings) -> Result<Branch<'a>, Error> {

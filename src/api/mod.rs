@@ -2,6 +2,7 @@
 
 pub mod codec;
 pub mod patch;
+pub mod twins;
 
 /// The `berth.v1` gRPC API: its messages, and a client in [`latest::placement_client`].
 ///

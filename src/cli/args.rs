@@ -67,6 +67,9 @@ pub struct ClusterArgs {
     /// With --remote, send the kubeconfig's token, with which that server could act as you; only over TLS or loopback
     #[arg(long, global = true, help_heading = CLUSTER)]
     pub send_token: bool,
+    /// With --remote, send the token in this file, such as one for the server's own audience
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "send_token", help_heading = CLUSTER)]
+    pub token_file: Option<PathBuf>,
     /// Use a small built-in cluster
     #[arg(long, global = true, help_heading = CLUSTER)]
     pub demo: bool,
@@ -389,9 +392,15 @@ pub struct ServeArgs {
     /// A file with a secret that only the API server is told; the webhook is then at /validate/SECRET
     #[arg(long, value_name = "FILE", requires = "webhook_addr")]
     pub webhook_secret: Option<PathBuf>,
+    /// Warn without naming any node, taint or pod, so that the webhook needs no secret
+    #[arg(long, requires = "webhook_addr")]
+    pub webhook_terse: bool,
     /// Answer gRPC and JSON callers only for the namespaces where the cluster lets them list pods
     #[arg(long, value_enum, value_name = "MODE")]
     pub authorize: Option<Authorize>,
+    /// Take only tokens for this audience, which are of no use at the API server; repeatable
+    #[arg(long, value_name = "AUDIENCE", requires = "authorize", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub token_audience: Vec<String>,
     /// Require gRPC, JSON and extender clients to show a certificate from this authority (PEM)
     #[arg(long, value_name = "FILE")]
     pub tls_client_ca: Option<PathBuf>,

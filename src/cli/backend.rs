@@ -20,6 +20,7 @@ use crate::manifest::{Input, Secrets};
 use crate::model::words::count;
 use crate::model::{Capabilities, Name, SchedulerConfig, Sight};
 use crate::place::{Policy, Rules};
+use crate::serve::Budget;
 use crate::simulate::Allowance;
 use crate::source::access::Access;
 use crate::source::connection::Connection;
@@ -28,6 +29,8 @@ use crate::source::saved;
 use crate::source::{self, discovery, dry_run, dump, files, list, policy_file};
 
 const API_SERVER_TIMEOUT: Duration = Duration::from_secs(30);
+/// What an answer may take, beside the cluster.
+const MEMORY_BYTES: usize = (8_u64 << 30) as usize;
 /// Work that ends sooner shows no progress.
 pub(super) const QUIET_FOR: Duration = Duration::from_millis(500);
 
@@ -234,20 +237,30 @@ impl Local<'_> {
     fn ask<Q: Clone, R>(&self, request: Q, answer: impl Fn(Context<'_>, Q) -> Result<R, Error>) -> anyhow::Result<R> {
         let live = self.args.is_live().then(|| Live { api_server: self.args, secrets: &self.secrets });
         let ask = |cluster: &Cluster, request: Q| {
-            answer(
-                Context { cluster, policy: &self.policy, allowance: &Allowance::default(), live: live.as_ref() },
-                request,
-            )
+            within_budget(|allowance| {
+                answer(Context { cluster, policy: &self.policy, allowance, live: live.as_ref() }, request)
+            })
         };
         let again = (*self.cluster.sight() != Sight::All).then(|| request.clone());
-        match (ask(self.cluster, request), again) {
+        match (ask(self.cluster, request)?, again) {
             // Only reading the manifests shows which namespaces they are for.
             (Err(Error::Unseen(all)), Some(request)) if !all.is_empty() => {
                 let needs = Needs { namespaces: all.into_iter().collect(), ..self.needs.clone() };
-                Ok(ask(&self.args.load(&needs, &mut |_, _| {})?, request)?)
+                Ok(ask(&self.args.load(&needs, &mut |_, _| {})?, request)??)
             }
             (answer, _) => Ok(answer?),
         }
+    }
+}
+
+/// Work that was stopped may have passed over a part, so what it returns then is no answer.
+pub(super) fn within_budget<T>(work: impl FnOnce(&Allowance) -> T) -> anyhow::Result<T> {
+    let budget = Budget::start(MEMORY_BYTES)?;
+    let allowance = budget.allowance(None);
+    let outcome = work(&allowance);
+    match allowance.refusal() {
+        Some(why) => anyhow::bail!("{why}"),
+        None => Ok(outcome),
     }
 }
 

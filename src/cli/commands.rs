@@ -7,6 +7,7 @@ use super::args::Command;
 use super::args::{
     AuditArgs, CapacityArgs, CheckArgs, ClusterArgs, ExplainArgs, Format, InputArgs, OutputArgs, Scores,
 };
+use super::backend::within_budget;
 use super::backend::{Backend, Needs, documents};
 use super::helm::Chart;
 use super::output::warn;
@@ -16,6 +17,7 @@ use crate::advise::Request;
 use crate::advise::{self};
 use crate::api::latest::{self, Finding};
 use crate::api::latest::{CheckRequest, CheckResponse};
+use crate::api::twins::Unshared;
 use crate::diagnose::fix::in_context;
 use crate::kinds::Kind;
 use crate::model::Capabilities;
@@ -50,7 +52,9 @@ pub(super) fn check(cluster: &ClusterArgs, output: &OutputArgs, args: CheckArgs)
     }
     .with_settings(cluster.settings()?);
     // A chart is rendered only once the cluster is known.
-    let has_no_volumes = cluster.is_live() && args.input.chart.is_none() && !advise::uses_volumes(&request)?;
+    let has_no_volumes = cluster.is_live()
+        && args.input.chart.is_none()
+        && !within_budget(|allowance| advise::uses_volumes(allowance, &request))??;
     let mut backend = Backend::open(
         cluster,
         Needs::new(cluster.rules(), if has_no_volumes { VOLUMES } else { &[] }).or_only(&request.namespace).with_apis(),
@@ -89,7 +93,7 @@ pub(super) fn lint(cluster: &ClusterArgs, output: &OutputArgs, args: InputArgs) 
     if let Some(chart) = Chart::new(cluster, &args, Capabilities::default()) {
         request = chart.add_to(request, false)?;
     }
-    let report = advise::lint(request)?;
+    let report = within_budget(|allowance| advise::lint(allowance, request))??;
     let json = serde_json::json!({"findings": report.findings, "skipped": report.skipped, "skippedKinds": report.skipped_kinds});
     emit(
         output,
@@ -110,6 +114,7 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
         nodes: args.nodes,
         scores: wire_scores(args.scores),
         allow: output.allowed_codes(),
+        share_answers: output.format != Format::Sarif,
         ..Default::default()
     }
     .with_settings(cluster.settings()?);
@@ -130,7 +135,8 @@ pub(super) fn explain(cluster: &ClusterArgs, output: &OutputArgs, args: ExplainA
     }
     let advice = if args.all_namespaces { "" } else { " Use -A for every namespace, or name a pod or a workload." };
     let if_none = format!("No pod is Pending here, and Berth sees no workload that lacks pods.{advice}");
-    report_workloads(&report, output, |page| render::explain(page, &report, &if_none))
+    let draw = |page: &mut Page| render::explain(page, &report, &if_none);
+    emit(output, &Unshared(&report), output.passes_check(&report), || sarif::with_verdicts(&report), draw)
 }
 
 fn report_workloads(report: &CheckResponse, output: &OutputArgs, draw: impl Fn(&mut Page)) -> anyhow::Result<bool> {

@@ -11,7 +11,7 @@ const FILES: &[&str] = &["from", "demo"];
 const CONTEXT: &[&str] = &["kubeconfig", "context", "request_timeout"];
 const LIVE: &[&str] = &["kube_cluster", "user", "impersonate", "impersonate_groups"];
 const IDENTITY: &[&str] = &["tls_cert", "tls_key"];
-const REMOTE: &[&str] = &["remote", "send_token", "tls_ca", "tls_server_name"];
+const REMOTE: &[&str] = &["remote", "send_token", "token_file", "tls_ca", "tls_server_name"];
 const SETTINGS: &[&str] =
     &["rules", "policy", "admission_plugins", "kube_version", "scheduler_config", "pools", "instance_types"];
 const REPORT: &[&str] = &["namespace", "format", "strict", "allow"];
@@ -65,7 +65,7 @@ fn why_ignored(cli: &Cli, matches: &ArgMatches, command: &str, flag: &str) -> Op
         return None;
     }
     let (reads_files, is_remote) = (cli.cluster.demo || !cli.cluster.from.is_empty(), cli.cluster.remote.is_some());
-    let is_tls = flag.starts_with("tls_");
+    let is_for_remote = flag.starts_with("tls_") || flag == "token_file";
     let why = match command {
         // A snapshot is JSON whether or not that is asked for.
         "snapshot" if flag == "format" && cli.output.format == Format::Json => return None,
@@ -73,8 +73,13 @@ fn why_ignored(cli: &Cli, matches: &ArgMatches, command: &str, flag: &str) -> Op
         _ if !taken_by(command).contains(&flag) => {
             return Some(format!("on `berth {command}`; its --help lists what has"));
         }
+        "explain" | "audit"
+            if flag == "namespace" && matches.subcommand().is_some_and(|(_, own)| own.get_flag("all_namespaces")) =>
+        {
+            "with --all-namespaces"
+        }
         "ui" if is_remote && SETTINGS.contains(&flag) => "with `berth ui --remote`: the server applies its own",
-        _ if is_tls && !is_remote && command != "serve" && command != "load" => "without --remote",
+        _ if is_for_remote && !is_remote && command != "serve" && command != "load" => "without --remote",
         _ if reads_files && (LIVE.contains(&flag) || flag == "request_timeout") => "with --from or --demo",
         _ if is_remote && flag.starts_with("impersonate") => "with --remote: the server answers the owner of the token",
         _ => return None,

@@ -40,8 +40,9 @@ pub(super) fn ignoring_broken_pipe(written: std::io::Result<()>) -> anyhow::Resu
 }
 
 pub(super) fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
-    let json = serde_json::to_string_pretty(report)? + "\n";
-    ignoring_broken_pipe(std::io::stdout().write_all(json.as_bytes()))
+    let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+    let written = serde_json::to_writer_pretty(&mut out, report).map_err(std::io::Error::from);
+    ignoring_broken_pipe(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
 }
 
 pub(super) fn warn(message: &str) {

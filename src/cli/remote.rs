@@ -16,7 +16,7 @@ use crate::api::latest::placement_client::PlacementClient;
 use crate::api::{self, latest};
 use crate::model::Capabilities;
 use crate::serve::pem::ClientFiles;
-use crate::source::connection;
+use crate::source::{connection, files};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const ANSWER_WITHIN: Duration = Duration::from_secs(300);
@@ -70,7 +70,8 @@ impl Remote {
             }
             endpoint = endpoint.tls_config(tls).context("cannot use the TLS files")?;
         }
-        let authorization = args.send_token.then(|| authorization(args, endpoint.uri())).transpose()?;
+        let authorization =
+            (args.send_token || args.token_file.is_some()).then(|| authorization(args, endpoint.uri())).transpose()?;
         Ok(Self { url, endpoint, timeout, authorization })
     }
 
@@ -118,7 +119,10 @@ impl Remote {
             }
             Code::PermissionDenied => Denied(status.message().to_owned()).into(),
             Code::Unauthenticated if self.authorization.is_none() => {
-                anyhow::anyhow!("{} asks who you are; pass --send-token, or --tls-cert and --tls-key", self.url)
+                anyhow::anyhow!(
+                    "{} asks who you are; pass --send-token, --token-file, or --tls-cert and --tls-key",
+                    self.url
+                )
             }
             Code::Unimplemented => self.too_old(),
             _ if std::error::Error::source(&status).is_some() => self.unreachable(status.into()),
@@ -143,13 +147,16 @@ fn authorization(args: &ClusterArgs, server: &Uri) -> anyhow::Result<AsciiMetada
     let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
     anyhow::ensure!(
         is_loopback || server.scheme_str() == Some("https"),
-        "--send-token would send your token to {host} in plain text; use https://, or kubectl port-forward"
+        "your token would go to {host} in plain text; use https://, or kubectl port-forward"
     );
-    let token = runtime()?.block_on(connection::token(&args.access()))?;
-    let token = token
-        .context("--send-token: the kubeconfig's user has no token; for a certificate use --tls-cert and --tls-key")?;
-    let mut value = AsciiMetadataValue::try_from(format!("Bearer {token}"))
-        .context("--send-token: the token is not plain ASCII")?;
+    let token = match &args.token_file {
+        Some(path) => files::read(path)?.text.trim().to_owned(),
+        None => runtime()?.block_on(connection::token(&args.access()))?.context(
+            "--send-token: the kubeconfig's user has no token; for a certificate use --tls-cert and --tls-key",
+        )?,
+    };
+    let mut value =
+        AsciiMetadataValue::try_from(format!("Bearer {token}")).context("the token is not one line of plain ASCII")?;
     value.set_sensitive(true);
     Ok(value)
 }

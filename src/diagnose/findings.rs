@@ -89,6 +89,7 @@ codes! {
     AutoscaledReplicas: "autoscaled-replicas", Note;
     Injected: "injected", Note;
     Assumed: "assumed", Note;
+    LimitReached: "limit-reached", Note;
     OperatorPods: "operator-pods", Note;
     SkippedCustomResources: "skipped-custom-resources", Note;
     RolloutStalls: "rollout-stalls", Warning;

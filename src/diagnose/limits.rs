@@ -30,7 +30,7 @@ pub fn limit(Stuck { cluster, limit }: &Stuck) -> String {
                 _ if cluster.is_on_unreachable_node(&member.pod) => format!("is on the unreachable node {node}"),
                 Phase::Pending if *is_outdated => "is Pending with an earlier template".to_owned(),
                 Phase::Pending => "is Pending".to_owned(),
-                _ if let Some(failure) = member.pod.failure => format!("is in {}", failure.into_str()),
+                _ if let Some(failure) = member.pod.failure => format!("fails with {}", failure.into_str()),
                 _ if !member.pod.has_started && !member.pod.is_simulated() => {
                     "has a node, and has not started".to_owned()
                 }

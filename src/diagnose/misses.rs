@@ -7,6 +7,7 @@ use super::near_miss;
 use crate::index::NodeIndex;
 use crate::index::{Cluster, Slot, SlotSet};
 use crate::model::Steering;
+use crate::model::is_extended;
 use crate::model::well_known::{TaintRole, UNSCHEDULABLE, taint_role};
 use crate::model::words::{count, listing};
 use crate::place::{Cause, Fit, Rules, SelectorCause, volumes};
@@ -57,7 +58,7 @@ fn nearest_first(cluster: &Cluster, fit: &Fit, mut groups: Groups) -> Vec<Miss> 
         let (near, far) = slots.into_iter().partition(|&slot| is_unselected(&causes) && meant.contains(slot));
         for (slots, is_meant) in [(near, true), (far, false)] {
             if !Vec::is_empty(&slots) {
-                let distance = causes.iter().map(|cause| distance(nodes, steering, cause, is_meant)).sum();
+                let distance = causes.iter().map(|cause| distance(nodes, steering, cause, is_meant, slots[0])).sum();
                 misses.push(Miss { causes: causes.clone(), slots, distance });
             }
         }
@@ -79,7 +80,7 @@ fn meant_nodes(nodes: &NodeIndex, steering: &Steering) -> SlotSet {
 }
 
 /// A slip is nearer than anything that the pod means.
-fn distance(nodes: &NodeIndex, steering: &Steering, cause: &Cause, is_meant: bool) -> u32 {
+fn distance(nodes: &NodeIndex, steering: &Steering, cause: &Cause, is_meant: bool, slot: Slot) -> u32 {
     match cause {
         Cause::TaintToleration(taint)
             if !matches!(taint_role(&taint.key).0, TaintRole::Condition | TaintRole::ControlPlane)
@@ -88,6 +89,14 @@ fn distance(nodes: &NodeIndex, steering: &Steering, cause: &Cause, is_meant: boo
             1
         }
         Cause::NodeAffinity(SelectorCause::Entry(_) | SelectorCause::RequiredTerm { .. }) if is_meant => 2,
+        // A node that has too few of a device is nearer than one that has none.
+        Cause::NodeResourcesFit(short)
+            if short.is_too_small
+                && is_extended(&short.resource)
+                && nodes.node(slot).allocatable(&short.resource) > 0 =>
+        {
+            3
+        }
         _ => cause.distance(),
     }
 }

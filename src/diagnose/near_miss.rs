@@ -23,6 +23,14 @@ fn slips(written: &str, real: &str) -> Option<usize> {
     (distance == 0 || (distance <= 2 && distance < written.len().max(real.len()))).then_some(distance)
 }
 
+/// Where one of two words is the other with letters left out, as `prod` and `prd` are of `production`, how far that counts as.
+fn abbreviation(left: &str, right: &str) -> Option<usize> {
+    let (short, long) = if left.len() < right.len() { (left, right) } else { (right, left) };
+    let mut letters = long.bytes();
+    let is_near = short.len() >= 3 && long.len() <= 4 * short.len() && short.bytes().next() == long.bytes().next();
+    (is_near && short.bytes().all(|letter| letters.any(|other| other == letter))).then_some(3)
+}
+
 /// Whether `written` is likely a slip for `real`. Short words that differ by more, as `arm64` and `amd64` do, may both be meant.
 pub fn resembles(written: &str, real: &str) -> bool {
     slips(written, real).is_some_and(|distance| written.len().max(real.len()) >= [0, 3, 7][distance])
@@ -73,6 +81,7 @@ pub fn meant_label<'a>(nodes: &'a NodeIndex, key: &'a str, values: &'a [String])
         let likely = label_key(nodes, key);
         for real in nodes.label_keys().map(|real| real.as_str()) {
             let distance = slips(key, real).or((likely == Some(real)).then_some(0));
+            let distance = distance.or_else(|| abbreviation(key, real).filter(|_| !values.is_empty()));
             keys.extend(distance.map(|distance| (real, distance, likely == Some(real))));
         }
     }
@@ -83,7 +92,8 @@ pub fn meant_label<'a>(nodes: &'a NodeIndex, key: &'a str, values: &'a [String])
         for written in values.iter().filter(|value| !is_key_real || nodes.with_label(key, value).is_empty()) {
             for (real, _) in column.iter().flat_map(|column| column.values()) {
                 let is_same = written == real || (is_flag(written) && is_flag(real));
-                let Some(more) = is_same.then_some(0).or_else(|| slips(written, real)) else { continue };
+                let in_letters = || slips(written, real).or_else(|| abbreviation(written, real));
+                let Some(more) = is_same.then_some(0).or_else(in_letters) else { continue };
                 let is_sure = is_sure && (is_same || is_mistyped(key, written, real));
                 found.push(Meant { key, value: Some((written, real)), distance: distance + more, is_sure });
             }

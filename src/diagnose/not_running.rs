@@ -44,12 +44,49 @@ pub fn account(cluster: &Cluster, trouble: &Trouble<'_>) -> Result<Account, Canc
             (Code::PodsNotCreated, format!("the API server refuses them: {}", refusals[0].problem))
         }
         Cause::Reported(message, refuser) => (Code::PodsNotCreated, reported(message, *refuser)),
+        Cause::Lifted(message, refuser) => {
+            // A webhook may add to a pod what takes it past a quota.
+            severity = (*refuser != Refuser::ResourceQuota).then_some(Severity::Warning);
+            let earlier = reported(message, Some(*refuser));
+            (
+                Code::PodsNotCreated,
+                format!(
+                    "Berth finds no refusal now, and the controller may take a quarter of an hour to try again; of its last try {earlier}"
+                ),
+            )
+        }
+        Cause::AwaitsOldPods => {
+            severity = Some(Severity::Note);
+            (Code::PodsNotCreated, "it makes the new ones once the old ones have stopped".to_owned())
+        }
+        Cause::BacksOff(latest) => {
+            severity = Some(Severity::Warning);
+            (Code::PodFailed, format!("{}; the Job waits before it tries again", failure(latest)))
+        }
+        Cause::NodeIsGone => {
+            let (pod, node) = (&trouble.pod, trouble.pod.node.as_deref().unwrap_or_default());
+            let others_run = cluster.pods_of(&trouble.namespace, &trouble.workload).iter().any(|pod| pod.is_ready);
+            severity = others_run.then_some(Severity::Warning);
+            let state = if cluster.slot_under(pod).is_some() { "is unreachable" } else { "is not in the cluster" };
+            let names = cluster.nodes().all().iter().map(|slot| cluster.nodes().name(slot).as_str());
+            advice = near_miss::name(node, names)
+                .filter(|_| cluster.slot_under(pod).is_none())
+                .map(|meant| format!("did you mean {meant}?"));
+            (Code::PodsNotReady, format!("it has a pod on the node {node}, which {state}"))
+        }
+        Cause::NotReady => {
+            severity = Some(Severity::Note);
+            advice =
+                Some(format!("unless it is only starting, the probes and logs of pod {} say why", trouble.pod.name));
+            (Code::PodsNotReady, "its containers run, and are not Ready".to_owned())
+        }
         Cause::Unexplained { is_confirmed } => {
             severity = (!is_confirmed).then_some(Severity::Note);
             (Code::PodsNotCreated, "the controller has not made them, for no cause that Berth can see".to_owned())
         }
         Cause::Waits(stuck) => {
-            (severity, advice) = (severity_of_wait(stuck, workload), limits::end_of_wait(stuck));
+            (severity, advice) =
+                (severity_of_wait(stuck, workload), limits::end_of_wait(stuck).filter(|_| !has_fix(Some(stuck))));
             (Code::PodsNotReady, format!("the next pod {}", limits::limit(stuck)))
         }
         Cause::Stalls(update) => {
@@ -57,10 +94,7 @@ pub fn account(cluster: &Cluster, trouble: &Trouble<'_>) -> Result<Account, Canc
             stalled = stall(update, end)?;
             let waiting = end.stuck.as_ref().and_then(|stuck| severity_of_wait(stuck, workload));
             severity = waiting.or(Some(Severity::Error));
-            advice = stalled
-                .as_ref()
-                .and_then(|stall| stall.advice.clone())
-                .filter(|_| !has_pending_pod(end.stuck.as_ref()));
+            advice = stalled.as_ref().and_then(|stall| stall.advice.clone()).filter(|_| !has_fix(end.stuck.as_ref()));
             let constraint =
                 stalled.iter().flat_map(|stall| &stall.constraint).map(|constraint| format!(", and {constraint}"));
             let why = String::from_iter(stalled.iter().map(|stall| stall.cause.clone()).chain(constraint));
@@ -71,10 +105,12 @@ pub fn account(cluster: &Cluster, trouble: &Trouble<'_>) -> Result<Account, Canc
         }
         Cause::PastDeadline => {
             severity = Some(Severity::Error);
-            (
-                Code::RolloutStalls,
-                "its update is past its progress deadline, for no cause that Berth can see".to_owned(),
-            )
+            let why = match (trouble.pod.is_simulated(), trouble.pod.has_started) {
+                (true, _) => "for no cause that Berth can see",
+                (false, true) => "with a pod that runs and is not Ready",
+                (false, false) => "with a pod that has a node and does not start; its events say why",
+            };
+            (Code::RolloutStalls, format!("it is past its progress deadline, {why}"))
         }
         Cause::Crashes => {
             let failure = trouble.pod.failure.map_or("", |failure| failure.into_str());
@@ -109,17 +145,25 @@ pub fn account(cluster: &Cluster, trouble: &Trouble<'_>) -> Result<Account, Canc
     Ok(Account { cause, finding: finding.with_severity(severity.unwrap_or(code.severity())), stall: stalled })
 }
 
-fn has_pending_pod(stuck: Option<&Stuck>) -> bool {
-    matches!(stuck, Some(Stuck { limit: Limit::Awaits { member, .. }, .. }) if member.slot.is_none())
+/// A pod that is Pending or out of date gets a fix, which says it better than advice.
+fn has_fix(stuck: Option<&Stuck>) -> bool {
+    let Some(Stuck { cluster, limit: Limit::Awaits { member, is_outdated } }) = stuck else { return false };
+    member.slot.is_none() || (*is_outdated && !cluster.is_on_unreachable_node(&member.pod))
 }
 
 fn reported(message: &str, refuser: Option<Refuser>) -> String {
     let by = match refuser {
-        _ if !message.is_empty() => return format!("the controller reports: {message}"),
+        _ if !message.is_empty() => return format!("the controller reports: {}", without_pod(message)),
         None | Some(Refuser::Other) => String::new(),
         Some(refuser) => format!(" by {}", refuser.into_str()),
     };
     format!("the controller reports a refusal{by}, whose message kubectl describe shows")
+}
+
+/// Each controller starts its message in its own way, and with the name of the pod. The rest is the API server's.
+fn without_pod(message: &str) -> &str {
+    let leads = [" is forbidden: ", "Error creating: ", " failed error: "];
+    leads.into_iter().find_map(|lead| message.split_once(lead)).map_or(message, |(_, rest)| rest)
 }
 
 /// A warning where the awaited pod may only be starting.

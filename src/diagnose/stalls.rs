@@ -17,6 +17,8 @@ pub struct Stall {
     pub advice: Option<String>,
     /// The advice as a merge patch for the workload, where it is a change of strategy.
     pub patch: Option<Json>,
+    /// The API server refuses the next pod, so the controller backs off.
+    pub is_refused: bool,
 }
 
 /// `None` for an update that gets through.
@@ -29,6 +31,7 @@ pub fn stall(update: &Update<'_>, end: &UpdateEnd) -> Result<Option<Stall>, Canc
         constraint: None,
         advice: limits::end_of_wait(stuck),
         patch: None,
+        is_refused: matches!(stuck.limit, Limit::Refused(_)),
     };
     let has_old_pods = end.status.outdated > 0 || matches!(stuck.limit, Limit::Disk(_));
     if matches!(stuck.limit, Limit::Awaits { .. }) || !has_old_pods {

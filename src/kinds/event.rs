@@ -54,7 +54,10 @@ pub(super) fn read(object: Field<'_>, _: &Key) -> Option<Event> {
         reason,
         object: Owner { kind: kind?.into(), name: name?.into() },
         message: message_for(event, reason).unwrap_or_default().into(),
-        refuser: event.text_at(&[REFUSER_FIELD]).and_then(|name| name.parse().ok()),
+        refuser: event
+            .text_at(&[REFUSER_FIELD])
+            .and_then(|name| name.parse().ok())
+            .or_else(|| message_for(event, EventReason::FailedCreate).map(Refuser::of)),
         last_seen: last_seen.map(Timestamp::as_second),
     })
 }

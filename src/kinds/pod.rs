@@ -10,6 +10,7 @@ use super::pod_spec::{self, pod_spec};
 use super::workload::{condition, owner, owner_fields};
 use crate::manifest::Tree;
 use crate::manifest::field::{Field, read_strictly};
+use crate::model::ContainerFailure;
 use crate::model::well_known::{DO_NOT_DISRUPT, SAFE_TO_EVICT};
 use crate::model::{Key, Pod, PodSpec, Problem, Protection, ResourceList};
 
@@ -29,9 +30,9 @@ pub(super) static INFO: Info = Info {
             super::security::with_annotations(Keep::fields(&[DO_NOT_DISRUPT, SAFE_TO_EVICT, SAFE_VOLUMES]));
         let metadata = metadata.with("annotations", annotations.with(MIRROR_ANNOTATION, Keep::Presence));
         let held = Keep::fields(&["name", "allocatedResources"]).with("resources", Keep::fields(&["requests"]));
-        let held = held.with("state", Keep::fields(&[]).with("waiting", Keep::fields(&["reason"])).unless_empty());
         let status = Keep::fields(&["phase", "startTime", "nominatedNodeName", "allocatedResources"])
             .with("resources", Keep::fields(&["requests"]))
+            .with(FAILURE_FIELD, Keep::Derived(|status| Some(container_failure(status)?.into_str().into())))
             .with("conditions", Keep::Conditions(Some("PodScheduled")));
         let status = status.with("containerStatuses", held.clone()).with("initContainerStatuses", held);
         Keep::object(metadata, pod_spec::snapshot_fields()).with("status", status)
@@ -39,6 +40,9 @@ pub(super) static INFO: Info = Info {
 };
 
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+/// Where a snapshot holds what `container_failure` found.
+const FAILURE_FIELD: &str = "containerFailure";
+const RESTARTS_OF_A_LOOP: i64 = 2;
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 pub fn has_finished(pod: &Tree) -> bool {
@@ -100,9 +104,8 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
         None => pod.has_started && !status.get("phase").is_set(),
     };
     if !pod.is_ready {
-        let mut containers = status.get("initContainerStatuses").items().chain(status.get("containerStatuses").items());
-        pod.failure =
-            containers.find_map(|container| container.at(&["state", "waiting", "reason"]).text().parse().ok());
+        pod.fails_readiness = pod.has_started && condition(status, "Ready").is_some();
+        pod.failure = status.tree().and_then(container_failure);
     }
     if pod.node.is_none() {
         pod.written = object.tree().map(|tree| INFO.snapshot_item(tree).to_string().into());
@@ -116,6 +119,34 @@ fn cluster_pod(object: Field<'_>, key: &Key) -> Pod {
         pod.demand = Arc::new(resized.demand());
     }
     pod
+}
+
+/// A container in a crash loop is `waiting` only during its back-off. Its restarts show the loop at other times.
+fn container_failure(status: &Tree) -> Option<ContainerFailure> {
+    let of_container = |container: &Tree| {
+        let waiting = container.text_at(&["state", "waiting", "reason"]).and_then(|reason| reason.parse().ok());
+        let number = |path: &[&str]| container.at(path)?.to_json().as_i64();
+        let last_run = ["state", "lastState"].into_iter().find_map(|state| container.at(&[state, "terminated"]));
+        let has_failed = last_run.and_then(|run| run.get("exitCode")).is_some_and(|code| code.to_json() != 0);
+        let is_down = container.at(&["state", "terminated"]).is_some() || container.at(&["state", "waiting"]).is_some();
+        let is_looping = has_failed && is_down && number(&["restartCount"]) >= Some(RESTARTS_OF_A_LOOP);
+        match waiting.or(is_looping.then_some(ContainerFailure::CrashLoopBackOff))? {
+            ContainerFailure::CrashLoopBackOff
+                if last_run.and_then(|run| run.text_at(&["reason"])) == Some("OOMKilled") =>
+            {
+                Some(ContainerFailure::OutOfMemory)
+            }
+            failure => Some(failure),
+        }
+    };
+    let mut containers = ["initContainerStatuses", "containerStatuses"]
+        .into_iter()
+        .filter_map(|list| status.get(list))
+        .flat_map(Tree::items);
+    status
+        .text_at(&[FAILURE_FIELD])
+        .and_then(|failure| failure.parse().ok())
+        .or_else(|| containers.find_map(of_container))
 }
 
 pub(super) fn created(object: Field<'_>) -> Option<u32> {

@@ -37,8 +37,15 @@ pub(super) fn with_status(object: Field<'_>, workload: Workload) -> Workload {
         _ => {
             let is_well = count("readyReplicas") >= replicas && count("replicas") == replicas;
             let has_counted = status.tree().is_some_and(|status| !status.entries().is_empty());
+            // A StatefulSet makes its next pod only once the last has been Ready for `minReadySeconds`.
+            let is_pacing = workload.starts_in_order
+                && status.get("availableReplicas").is_set()
+                && count("availableReplicas") < count("readyReplicas");
             let updates = matches!(workload.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet);
-            (is_well && (!updates || count("updatedReplicas") >= replicas), has_counted && count("replicas") < replicas)
+            (
+                is_well && (!updates || count("updatedReplicas") >= replicas),
+                has_counted && count("replicas") < replicas && !is_pacing,
+            )
         }
     };
     let Some(tree) = object.tree().filter(|_| !is_well) else { return workload };

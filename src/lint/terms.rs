@@ -26,6 +26,14 @@ pub fn remarks(steering: &Steering) -> Vec<Remark> {
         remarks.extend(between_required(steering.required_terms()));
         remarks.extend(between_preferred(steering, &selector));
     }
+    let all_terms = steering.required_terms().iter().chain(steering.preferred.iter().map(|preferred| &preferred.term));
+    let expressions: usize = all_terms.map(|term| term.expressions.len().max(1)).sum();
+    if (selector.len() + expressions).max(steering.tolerations.len()) > MAX_COMPARED {
+        let message = format!(
+            "past Berth's limit of {MAX_COMPARED} expressions or tolerations, not all are searched for slips and contradictions; the verdict counts them all"
+        );
+        remarks.push(Remark::new(Code::LimitReached, "", message));
+    }
     remarks
 }
 

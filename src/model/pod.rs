@@ -316,6 +316,9 @@ pub enum ContainerFailure {
     ImagePullBackOff,
     InvalidImageName,
     RunContainerError,
+    /// It is between two runs, of which the last was killed over memory.
+    #[strum(serialize = "OOMKilled")]
+    OutOfMemory,
 }
 
 /// Where a pod comes from.
@@ -344,6 +347,8 @@ pub struct Pod {
     /// Past the Pending phase. Budgets do not protect a pod before that.
     pub has_started: bool,
     pub is_ready: bool,
+    /// It has started, and its own condition says that it is not Ready.
+    pub fails_readiness: bool,
     pub failure: Option<ContainerFailure>,
     /// The API server's copy of a kubelet's static pod.
     pub is_mirror: bool,

@@ -1,14 +1,16 @@
-//! Who answers a batch of queries: the thread that read it, that thread with help, or the batch threads.
+//! Who answers a batch of queries: the thread that read it, or a batch thread, either with help.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use rayon::prelude::*;
+use bytes::Bytes;
 use tokio::sync::Notify;
 use tonic::Status;
 
+use super::turns::Client;
 use super::wire::BatchRequest;
 use super::workers::{WorkError, Workers, cores};
+use crate::advise::Context;
 use crate::advise::query::{Batch, Call, ManifestCache, TypedPod};
 use crate::advise::{Error, Packed};
 use crate::index::Cluster;
@@ -32,22 +34,24 @@ pub(super) struct Job {
     pub manifests: Arc<ManifestCache>,
     pub allowance: Allowance,
     pub sight: Sight,
+    /// How many node names the results have so far.
+    pub names: AtomicUsize,
 }
 
 /// The encoded results of some queries, and how many of them are refusals.
-type Part = (Vec<u8>, usize);
+type Part = (Bytes, usize);
 
 impl Job {
     /// With the number of refusals.
-    pub async fn run(self, workers: &Workers) -> Result<(Packed, usize), Status> {
-        let allowance = self.allowance.clone();
-        match self.cost() {
-            ..=ALONE_COST => Ok(self.pack([
-                self.with_batch(|batch| self.answer(batch, &self.request.queries, &mut TypedPod::default()))
-            ])?),
-            cost if cost <= SHARED_COST => self.share(workers).await,
-            _ => Ok(workers.run(&allowance, move || self.spread()).await??),
-        }
+    pub async fn run(self, client: &Client, workers: &Workers) -> Result<(Packed, usize), Status> {
+        let (allowance, cost) = (self.allowance.clone(), self.cost());
+        let answered = if cost <= ALONE_COST {
+            let part = self.with_batch(|batch| self.answer(batch, &self.request.queries, &mut TypedPod::default()));
+            self.pack([part]).map_err(Status::from)
+        } else {
+            self.share(client, workers, cost > SHARED_COST).await
+        };
+        answered.map_err(|status| allowance.refusal().map_or(status, Status::resource_exhausted))
     }
 
     /// Fails with `Error::Unseen` unless every query is about a namespace in `sight`.
@@ -71,22 +75,22 @@ impl Job {
         let seen = self.state.cluster.seen_with(self.sight.clone());
         let cluster: &Cluster = &*self.request.settings().apply(&seen)?;
         work(&Batch::new(
-            cluster,
-            &self.policy,
+            Context::new(cluster, &self.policy, &self.allowance),
             &self.manifests,
-            self.request.queries.len(),
+            (self.request.queries.len(), &self.names),
             (self.request.rules, if self.call == Call::Score { self.request.scores } else { 0 }),
             self.limit(),
         )?)
     }
 
-    fn answer(&self, batch: &Batch<'_>, queries: &[bytes::Bytes], pod: &mut TypedPod) -> Result<Part, Error> {
+    fn answer(&self, batch: &Batch<'_>, queries: &[Bytes], pod: &mut TypedPod) -> Result<Part, Error> {
         let (mut results, mut refusals) = (Vec::with_capacity(640 * queries.len()), 0);
         for query in queries {
             self.allowance.check()?;
             refusals += usize::from(batch.answer_encoded(self.call, query, pod, &mut results)?);
         }
-        Ok((results, refusals))
+        self.allowance.keep(results.capacity())?;
+        Ok((results.into(), refusals))
     }
 
     fn pack(&self, parts: impl IntoIterator<Item = Result<Part, Error>>) -> Result<(Packed, usize), Error> {
@@ -99,30 +103,20 @@ impl Job {
         Ok((packed, refusals))
     }
 
-    fn spread(&self) -> Result<(Packed, usize), Error> {
-        let charged = |part: Part| {
-            let mut held = self.allowance.hold();
-            held.add(part.0.capacity()).map(|()| (part, held)).map_err(Error::from)
-        };
-        let parts: Vec<_> = self.with_batch(|batch| {
-            self.request
-                .queries
-                .par_chunks(QUERIES_IN_A_PART)
-                .map_init(TypedPod::default, |pod, queries| charged(self.answer(batch, queries, pod)?))
-                .collect()
-        })?;
-        self.pack(parts.into_iter().map(|(part, _)| Ok(part)))
-    }
-
     /// Waking a thread takes as long as a dozen queries, so this one starts at once, and helpers take what is left.
-    async fn share(self, workers: &Workers) -> Result<(Packed, usize), Status> {
+    async fn share(self, client: &Client, workers: &Workers, is_long: bool) -> Result<(Packed, usize), Status> {
         let parts = self.request.queries.chunks(QUERIES_IN_A_PART).map(|_| OnceLock::new()).collect();
         let shared = Arc::new(Shared { job: self, parts, taken: AtomicUsize::new(0), helper_is_done: Notify::new() });
         for _ in 1..cores().min(MAX_HELPERS + 1).min(shared.parts.len()) {
             let helper = Helper(Arc::clone(&shared));
             workers.offer(move || helper.work());
         }
-        shared.work()?;
+        if is_long {
+            let own = Arc::clone(&shared);
+            workers.run(client, &shared.job.allowance, move || own.work()).await??;
+        } else {
+            shared.work()?;
+        }
         // The last part is nearly done, and sleeping for it would take longer.
         let started = std::time::Instant::now();
         while shared.parts.iter().any(|part| part.get().is_none()) {
@@ -133,14 +127,7 @@ impl Job {
                 shared.job.allowance.check().map_err(|_| WorkError::Panicked)?;
             }
         }
-        let length = shared.parts.iter().filter_map(|part| part.get()?.as_ref().ok()).map(|part| part.0.len()).sum();
-        let mut whole: Part = (Vec::with_capacity(length), 0);
-        for part in shared.parts.iter().filter_map(OnceLock::get) {
-            let (results, refusals) = part.as_ref().map_err(Error::clone)?;
-            whole.0.extend_from_slice(results);
-            whole.1 += refusals;
-        }
-        Ok(shared.job.pack([Ok(whole)])?)
+        Ok(shared.job.pack(shared.parts.iter().filter_map(|part| part.get().cloned()))?)
     }
 }
 

@@ -10,7 +10,7 @@ use hyper::http::request::Parts;
 use tonic::Status;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use super::listener::ClientCertificate;
+use super::listener::Peer;
 use crate::advise::Error;
 use crate::model::words::listing;
 use crate::model::{Name, Sight};
@@ -30,14 +30,22 @@ pub(super) struct Caller {
 impl Caller {
     /// A token comes before a certificate.
     pub async fn identify(reviews: &Arc<Reviews>, head: &Parts) -> Result<Self, Status> {
-        let user = match (head.headers.get(AUTHORIZATION), head.extensions.get::<ClientCertificate>()) {
+        let certificate = head.extensions.get::<Peer>().and_then(|peer| peer.certificate.as_deref());
+        let user = match (head.headers.get(AUTHORIZATION), certificate) {
             (Some(header), _) => {
                 let token = token_of(header.to_str().unwrap_or_default())
                     .filter(|token| (1..=MAX_TOKEN_BYTES).contains(&token.len()));
                 let token =
                     token.ok_or_else(|| Status::unauthenticated("write the Authorization header as `Bearer TOKEN`"))?;
                 let user = reviews.user_of(&token).await.map_err(closed)?;
-                user.ok_or_else(|| Status::unauthenticated("the API server does not accept this token"))?
+                user.ok_or_else(|| {
+                    Status::unauthenticated(match reviews.audiences() {
+                        [] => "the API server does not accept this token".to_owned(),
+                        audiences => {
+                            format!("this server takes only a valid token for the audience {}", audiences.join(" or "))
+                        }
+                    })
+                })?
             }
             (None, Some(certificate)) => user_of(certificate)
                 .ok_or_else(|| Status::unauthenticated("the client certificate has no common name"))?,
@@ -46,6 +54,10 @@ impl Caller {
             }
         };
         Ok(Self { user: user.into(), reviews: Arc::clone(reviews) })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.user.username
     }
 
     /// Before the request has been read: all namespaces, or none yet.
@@ -87,7 +99,7 @@ fn token_of(header: &str) -> Option<String> {
 }
 
 /// As the API server reads a certificate.
-fn user_of(ClientCertificate(der): &ClientCertificate) -> Option<User> {
+fn user_of(der: &[u8]) -> Option<User> {
     let (_, certificate) = X509Certificate::from_der(der).ok()?;
     let subject = certificate.subject();
     let username = subject.iter_common_name().last()?.as_str().ok().filter(|name| !name.is_empty())?.to_owned();

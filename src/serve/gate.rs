@@ -1,12 +1,11 @@
 //! What stands before the gRPC service: callers, limits, deadlines, metrics and traces.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
+use hyper::Response;
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Response};
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost_types::FileDescriptorSet;
@@ -21,6 +20,7 @@ use super::delivery::Permit;
 use super::http::{BodyBudget, BodyError, discard};
 use super::packed_body::{self, FRAME_HEADER};
 use super::shared::Shared;
+use super::ticket::patience;
 use crate::api;
 use crate::source::reviews::Reviews;
 use axum::extract::Request;
@@ -31,7 +31,6 @@ const MAX_CALLS_IN_FLIGHT: usize = 2048;
 /// Two bytes on the wire can decode to a message of hundreds, so size alone does not bound memory.
 pub(super) const MAX_FIELDS: usize = 1_000_000;
 const MAX_NESTING: usize = 12;
-const LONGEST_DEADLINE: Duration = Duration::from_secs(300);
 /// Health and reflection stream, and must answer however busy Berth is. Every other path is held to the limits.
 const UNLIMITED: [&str; 3] =
     ["/grpc.health.v1.Health/", "/grpc.reflection.v1.ServerReflection/", "/grpc.reflection.v1alpha.ServerReflection/"];
@@ -112,7 +111,7 @@ impl Gate {
         answer: impl FnOnce(Request) -> F,
     ) -> Result<Response<Body>, Status> {
         let call = self.shared.metrics.begin(method, request.headers());
-        let outcome = tokio::time::timeout(deadline(request.headers()), answer(request)).await;
+        let outcome = tokio::time::timeout(patience(request.headers()), answer(request)).await;
         let outcome = outcome
             .unwrap_or_else(|_| Err(Status::deadline_exceeded("the deadline passed, and the work was called off")));
         // A call that fails has its status in the headers; one that succeeds, only in the trailers.
@@ -147,24 +146,6 @@ impl Gate {
 pub(super) fn too_many_fields() -> Status {
     let message = format!("the request has more than Berth's limit of {MAX_FIELDS} fields; send fewer queries");
     Status::resource_exhausted(message)
-}
-
-fn deadline(headers: &HeaderMap) -> Duration {
-    let asked = headers.get("grpc-timeout").and_then(|value| {
-        let text = value.to_str().ok()?;
-        let (amount, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
-        let nanoseconds = [
-            ("H", 3_600_000_000_000),
-            ("M", 60_000_000_000),
-            ("S", 1_000_000_000),
-            ("m", 1_000_000),
-            ("u", 1000),
-            ("n", 1),
-        ];
-        let (_, scale) = nanoseconds.into_iter().find(|(name, _)| *name == unit)?;
-        Some(Duration::from_nanos(amount.parse::<u64>().ok()?.saturating_mul(scale)))
-    });
-    asked.map_or(LONGEST_DEADLINE, |asked| asked.min(LONGEST_DEADLINE))
 }
 
 /// The fields of a protobuf message and of those inside it. Without the schema, a string counts as far as it

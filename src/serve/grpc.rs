@@ -10,10 +10,11 @@ use tonic_health::server::{HealthReporter, HealthService};
 use super::batch::Job;
 use super::caller::Caller;
 use super::gate::MAX_REQUEST_BYTES;
-use super::memory::blame_memory;
 use super::packed_body;
 use super::reports::Reports;
 use super::shared::Shared;
+use super::ticket::Ticket;
+use super::turns::Client;
 use super::wire::placement_server::{Placement, PlacementServer};
 use super::wire::{BatchRequest, BatchResponse};
 use super::workers::{WorkError, Workers, cores};
@@ -25,18 +26,9 @@ use crate::model::{Capabilities, Sight};
 
 const BATCHES_IN_FLIGHT: usize = 64;
 
-pub(super) fn routes(
-    shared: Arc<Shared>,
-    reports: Arc<Reports>,
-    health: HealthReporter,
-    runtime: &tokio::runtime::Handle,
-) -> anyhow::Result<Routes> {
+pub(super) fn routes(shared: Arc<Shared>, reports: Arc<Reports>, health: HealthReporter) -> anyhow::Result<Routes> {
     let batches = Workers::new("batch", cores(), BATCHES_IN_FLIGHT, 5)?;
     let service = Arc::new(Service { shared, manifests: Arc::default(), batches, reports });
-    let releasing = Arc::clone(&service);
-    runtime.spawn(async move {
-        releasing.shared.memory.keep_releasing(&releasing.batches, &releasing.reports.workers).await
-    });
     let placement = PlacementServer::from_arc(service).max_decoding_message_size(MAX_REQUEST_BYTES);
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure()
@@ -56,9 +48,9 @@ struct Service {
 
 impl Service {
     async fn batch(&self, request: Request<BatchRequest>, call: Call) -> Result<Response<BatchResponse>, Status> {
-        let caller = request.extensions().get::<Caller>().cloned();
+        let Ticket { caller, client, deadline } = Ticket::of(&request);
         let (request, state, allowance) =
-            (request.into_inner(), self.shared.synced_state()?, self.shared.memory.allowance());
+            (request.into_inner(), self.shared.synced_state()?, self.shared.budget.allowance(Some(deadline)));
         let names_scheduler =
             !request.kube_version.is_empty() || !request.scheduler_config.is_empty() || request.scores != 0;
         let rest = BatchResponse {
@@ -72,22 +64,22 @@ impl Service {
         };
         let (queries, policy, manifests) =
             (request.queries.len(), self.shared.policy.load_full(), Arc::clone(&self.manifests));
-        let mut job = Job { request, call, state, policy, manifests, allowance: allowance.clone(), sight: Sight::All };
+        let mut job = Job { request, call, state, policy, manifests, allowance, sight: Sight::All, names: 0.into() };
         if let Some(caller) = caller {
-            job = Box::pin(self.authorize(&caller, job)).await?;
+            job = Box::pin(self.authorize(&caller, &client, job)).await?;
         }
-        let (packed, refusals) = job.run(&self.batches).await.map_err(|status| blame_memory(status, &allowance))?;
+        let (packed, refusals) = job.run(&client, &self.batches).await?;
         self.shared.metrics.queries(queries, refusals);
         Ok(packed_body::response(packed, rest))
     }
 
     /// Gives `job` the sight that its queries need, if the caller may have it.
-    async fn authorize(&self, caller: &Caller, job: Job) -> Result<Job, Status> {
-        let (job, allowance) = (Job { sight: caller.sight().await?, ..job }, self.shared.memory.allowance());
+    async fn authorize(&self, caller: &Caller, client: &Client, job: Job) -> Result<Job, Status> {
+        let (job, allowance) = (Job { sight: caller.sight().await?, ..job }, self.shared.budget.allowance(None));
         if job.sight == Sight::All {
             return Ok(job);
         }
-        match self.batches.run(&allowance, move || (job.require_sight(), job)).await? {
+        match self.batches.run(client, &allowance, move || (job.require_sight(), job)).await? {
             (Err(Error::Unseen(namespaces)), job) => Ok(Job { sight: caller.sight_of(namespaces).await?, ..job }),
             (outcome, job) => Ok(outcome.map(|()| job)?),
         }
@@ -123,8 +115,8 @@ macro_rules! service {
             }
 
             $(async fn $call(&self, request: Request<latest::$request>) -> Reply<latest::$response> {
-                let caller = request.extensions().get::<Caller>().cloned();
-                let (packed, state) = self.reports.run(caller, request.into_inner(), $answer).await?;
+                let ticket = Ticket::of(&request);
+                let (packed, state) = self.reports.run(&ticket, request.into_inner(), $answer).await?;
                 let (revision, stale) = (state.revision.clone(), state.is_stale());
                 Ok(packed_body::response(packed, latest::$response { revision, stale, ..Default::default() }))
             })*
@@ -163,7 +155,7 @@ impl From<Error> for Status {
 impl From<WorkError> for Status {
     fn from(error: WorkError) -> Self {
         match error {
-            WorkError::Overloaded(_) => Self::resource_exhausted(error.to_string()),
+            WorkError::Refused(_) => Self::resource_exhausted(error.to_string()),
             WorkError::Panicked => Self::internal(error.to_string()),
         }
     }

@@ -1,6 +1,8 @@
 //! Accepts connections, and bounds what any of them can hold: their number, and how slow they may be.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
+use std::net::Ipv4Addr;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -81,9 +83,13 @@ pub(super) fn routed(router: axum::Router) -> impl HttpService {
     })
 }
 
-/// The one that the connection's handshake has verified, as DER. It travels in the extensions of each request.
+/// The other end of a connection. It travels in the extensions of each request.
 #[derive(Clone)]
-pub(super) struct ClientCertificate(pub Arc<[u8]>);
+pub(super) struct Peer {
+    pub address: IpAddr,
+    /// The one that the handshake has verified, as DER.
+    pub certificate: Option<Arc<[u8]>>,
+}
 
 pub(super) struct Listener {
     name: &'static str,
@@ -114,7 +120,7 @@ impl Listener {
         tls: Option<ServerTls>,
         metrics: Metrics,
     ) -> std::io::Result<Self> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        let (socket, address) = socket_for(address)?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let socket = socket.listen(MAX_CONNECTIONS as u32)?;
@@ -130,7 +136,7 @@ impl Listener {
     async fn accept(self, service: impl HttpService, stop: CancellationToken, tasks: TaskTracker) {
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
-            let Ok((stream, _)) = accepted else {
+            let Ok((stream, peer)) = accepted else {
                 // Out of file descriptors, most likely; some will be free soon.
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
@@ -142,7 +148,7 @@ impl Listener {
             let (name, tls, metrics, service, stop) =
                 (self.name, self.tls.clone(), self.metrics.clone(), service.clone(), stop.clone());
             tasks.spawn(async move {
-                if let Err(reason) = secure_and_serve(stream, tls, service, stop).await {
+                if let Err(reason) = secure_and_serve(stream, peer.ip().to_canonical(), tls, service, stop).await {
                     metrics.refused(name, reason);
                 }
                 drop(place);
@@ -154,17 +160,20 @@ impl Listener {
 /// The error is why the client was turned away.
 async fn secure_and_serve(
     stream: TcpStream,
+    address: IpAddr,
     tls: Option<ServerTls>,
     service: impl HttpService,
     stop: CancellationToken,
 ) -> Result<(), &'static str> {
     stream.set_nodelay(true).ok();
-    let Some(tls) = tls else { return serve_connection(stream, None, service, stop).await };
+    let Some(tls) = tls else {
+        return serve_connection(stream, Peer { address, certificate: None }, service, stop).await;
+    };
     match tokio::time::timeout(START_WITHIN, tls.acceptor().accept(stream)).await {
         Ok(Ok(stream)) => {
             let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-            let certificate = leaf.map(|der| ClientCertificate(der.as_ref().into()));
-            serve_connection(stream, certificate, service, stop).await
+            let certificate = leaf.map(|der| der.as_ref().into());
+            serve_connection(stream, Peer { address, certificate }, service, stop).await
         }
         Ok(Err(cause)) => {
             tracing::debug!(%cause, "a TLS handshake failed");
@@ -176,16 +185,14 @@ async fn secure_and_serve(
 
 async fn serve_connection(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    certificate: Option<ClientCertificate>,
+    peer: Peer,
     service: impl HttpService,
     stop: CancellationToken,
 ) -> Result<(), &'static str> {
     let (has_asked, deliveries) = (AtomicBool::new(false), Arc::new(Deliveries::default()));
     let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
         has_asked.store(true, Relaxed);
-        if let Some(certificate) = &certificate {
-            request.extensions_mut().insert(certificate.clone());
-        }
+        request.extensions_mut().insert(peer.clone());
         let (response, deliveries) =
             (service.clone().oneshot(request.map(axum::body::Body::new)), Arc::clone(&deliveries));
         async move { response.await.map(|response| Delivery::of(response, deliveries)) }
@@ -222,5 +229,30 @@ async fn serve_connection(
                 }
             }
         }
+    }
+}
+
+/// `[::]` stands for every address of both families, as in Go. A kernel may have no IPv6 at all.
+fn socket_for(address: SocketAddr) -> std::io::Result<(TcpSocket, SocketAddr)> {
+    if address.is_ipv4() {
+        return Ok((TcpSocket::new_v4()?, address));
+    }
+    match TcpSocket::new_v6() {
+        Ok(socket) => {
+            rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
+            Ok((socket, address))
+        }
+        Err(_) if address.ip().is_unspecified() => socket_for((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+        Err(cause) => Err(cause),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_socket_for_every_address_takes_ipv4_too() {
+        let (socket, address) = super::socket_for("[::]:9464".parse().unwrap()).unwrap();
+        assert!(address.ip().is_unspecified() && address.port() == 9464);
+        assert!(address.is_ipv4() || !rustix::net::sockopt::ipv6_v6only(&socket).unwrap());
     }
 }

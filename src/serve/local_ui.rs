@@ -34,10 +34,10 @@ pub fn run(
     on_listening: impl FnOnce(String),
 ) -> anyhow::Result<()> {
     let runtime = Builder::new_multi_thread().worker_threads(workers::cores()).enable_all().build()?;
-    let started = shared::start(source, false, &runtime, &runtime)?;
+    let started = shared::start(source, None, &runtime, &runtime)?;
     let (shared, listener) = (Arc::clone(&started.shared), bind(&runtime, address, started.shared.metrics.clone())?);
     started.watch()?;
-    let web = Web::new(&shared, HealthReporter::new(), runtime.handle(), None, true)?;
+    let web = Web::new(&shared, HealthReporter::new(), None, true)?;
     serve(&runtime, listener, needs_token, routed(Arc::new(web).router()), on_listening)
 }
 

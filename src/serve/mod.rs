@@ -1,6 +1,7 @@
 //! `berth serve`: gRPC, JSON, the page, the scheduler extender, the webhook and the ops endpoints, over one store.
 
 mod batch;
+mod budget;
 mod caller;
 mod delivery;
 mod extender;
@@ -10,7 +11,6 @@ mod http;
 mod json;
 mod listener;
 pub mod local_ui;
-mod memory;
 mod ops;
 mod options;
 mod origin;
@@ -19,7 +19,9 @@ pub mod pem;
 mod reports;
 mod shared;
 pub mod telemetry;
+mod ticket;
 pub mod tls;
+mod turns;
 mod ui;
 mod ui_token;
 mod web;
@@ -38,6 +40,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
+pub use self::budget::Budget;
 pub use self::extender::{Verb, answer as extender_answer};
 use self::listener::{Listener, routed, service};
 pub use self::options::{Options, Source, WebhookOptions};
@@ -67,7 +70,8 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
         Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build()
     };
     let (main, side) = (runtime("grpc", workers::cores())?, runtime("extender", 1)?);
-    let started = shared::start(source, options.authorizes || options.webhook.is_some(), &main, &side)?;
+    let audiences = (options.authorizes || options.webhook.is_some()).then(|| options.token_audiences.clone());
+    let started = shared::start(source, audiences, &main, &side)?;
     let shared = Arc::clone(&started.shared);
     anyhow::ensure!(
         shared.reviews.is_some() || !options.authorizes,
@@ -91,11 +95,12 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     let ops = bind(&side, "ops", options.ops_addr, None)?;
     let web = options.web_addr.map(|address| bind(&main, "web", address, tls)).transpose()?;
     let mut webhook = None;
-    if let Some(WebhookOptions { address, tls, secret_file }) = &options.webhook {
+    if let Some(WebhookOptions { address, tls, secret_file, is_terse }) = &options.webhook {
         // Every write that it is asked about waits for it, so it has a thread of its own too.
         let runtime = runtime("admission", 1)?;
         let listener = bind(&runtime, "webhook", *address, follow("webhook_tls", Some(tls.clone()))?)?;
-        webhook = Some((listener, webhook::Webhook::new(Arc::clone(&shared), secret_file.clone())?, runtime));
+        webhook =
+            Some((listener, webhook::Webhook::new(Arc::clone(&shared), secret_file.clone(), *is_terse)?, runtime));
     }
     let addresses = Addresses {
         grpc: grpc.address,
@@ -110,7 +115,7 @@ pub fn run(source: Source, options: &Options, on_listening: impl FnOnce(Addresse
     main.block_on(report_health(&shared, &health));
     let is_local = addresses.web.is_some_and(|address| address.ip().is_loopback()) && options.tls.is_none();
     let access = shared.reviews.clone().filter(|_| options.authorizes);
-    let calls = Web::new(&shared, health.clone(), main.handle(), access, is_local)?;
+    let calls = Web::new(&shared, health.clone(), access, is_local)?;
     let calls = Arc::new(Web { web_addr: addresses.web, ..calls });
     let mut serving = vec![
         grpc.serve(main.handle(), service(Arc::clone(&calls), Web::handle_grpc)),

@@ -25,6 +25,7 @@ pub struct Options {
     pub tls: Option<TlsFiles>,
     /// The API server says who calls gRPC and JSON, and what they may see.
     pub authorizes: bool,
+    pub token_audiences: Vec<String>,
     pub allow_unauthenticated: bool,
     /// How long to go on serving after SIGTERM, while load balancers notice that readiness has dropped.
     pub drain_delay: Duration,
@@ -35,6 +36,8 @@ pub struct WebhookOptions {
     pub tls: TlsFiles,
     /// It holds what must follow `/validate/`, which only the API server is told.
     pub secret_file: Option<PathBuf>,
+    /// Its warnings name nothing of the cluster, so anyone may hear them.
+    pub is_terse: bool,
 }
 
 impl Options {
@@ -58,11 +61,11 @@ impl Options {
                  require client certificates with --tls-cert, --tls-key and --tls-client-ca, or pass --allow-unauthenticated"
             );
         }
-        if let Some(WebhookOptions { address, secret_file: None, .. }) = &self.webhook {
+        if let Some(WebhookOptions { address, secret_file: None, is_terse: false, .. }) = &self.webhook {
             anyhow::ensure!(
                 address.ip().is_loopback() || self.allow_unauthenticated,
                 "--webhook-addr {address} would let anyone who can reach it pose as the API server, and learn the names of pods; \
-                 give --webhook-secret, or pass --allow-unauthenticated"
+                 give --webhook-secret or --webhook-terse, or pass --allow-unauthenticated"
             );
         }
         Ok(())

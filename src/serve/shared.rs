@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use tokio::runtime::Runtime;
 use tonic::Status;
 
-use super::memory::MemoryGuard;
+use super::budget::Budget;
 use super::options::Source;
 use super::telemetry::{Metrics, Telemetry};
 use crate::place::{Policy, Rules};
@@ -19,13 +19,16 @@ use crate::source::reviews::Reviews;
 use crate::source::store::{State, Store};
 use crate::source::{kinds, policy_file, watch};
 
+/// What all requests may hold together, beside their bodies. With the index, that stays within the chart's 2Gi.
+const MEMORY_BYTES: usize = 1 << 30;
+
 pub(super) struct Shared {
     pub store: Store,
     /// For a live cluster.
     pub discovery: OnceLock<Discovery>,
     /// For a live cluster, if callers or the webhook need them.
     pub reviews: Option<Arc<Reviews>>,
-    pub memory: MemoryGuard,
+    pub budget: Budget,
     pub policy: Arc<ArcSwap<Policy>>,
     pub metrics: Metrics,
     pub is_draining: AtomicBool,
@@ -60,17 +63,22 @@ impl Started {
     }
 }
 
-/// Reviews run on `main`, and telemetry on `side`.
-pub(super) fn start(source: Source, needs_reviews: bool, main: &Runtime, side: &Runtime) -> anyhow::Result<Started> {
+/// With `audiences`, even none, it can ask for reviews. Those run on `main`, and telemetry on `side`.
+pub(super) fn start(
+    source: Source,
+    audiences: Option<Vec<String>>,
+    main: &Runtime,
+    side: &Runtime,
+) -> anyhow::Result<Started> {
     let Source { cluster, watched, policy } = source;
     let store = Store::new(cluster, watched.as_ref().map_or(&[], |(_, rules)| kinds(*rules)));
     let telemetry = side.block_on(async { Telemetry::from_env(&store) })?;
     let mut reviews = None;
-    if let Some((access, _)) = watched.as_ref().filter(|_| needs_reviews) {
+    if let Some(((access, _), audiences)) = watched.as_ref().zip(audiences) {
         // A connection of its own, so that no review waits for the thread that reads the watches.
         let connection = main.block_on(Connection::open(access.clone()))?;
         main.block_on(connection.authenticate())?;
-        reviews = Some(Arc::new(Reviews::new(connection)));
+        reviews = Some(Arc::new(Reviews::new(connection, audiences)));
     }
     let metrics = telemetry.metrics.clone();
     let policy = policy.map(|path| {
@@ -79,7 +87,7 @@ pub(super) fn start(source: Source, needs_reviews: bool, main: &Runtime, side: &
     let shared = Arc::new(Shared {
         store,
         reviews,
-        memory: MemoryGuard::new(),
+        budget: Budget::start(MEMORY_BYTES)?,
         policy: policy.transpose()?.unwrap_or_default(),
         discovery: OnceLock::new(),
         metrics: telemetry.metrics.clone(),

@@ -7,7 +7,6 @@ use bytes::{BufMut, Bytes};
 use http_body_util::BodyExt;
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use hyper::{Response, StatusCode, Version};
-use tokio::runtime::Handle;
 use tonic::body::Body;
 use tonic::{Code, Status};
 use tonic_health::server::HealthReporter;
@@ -16,10 +15,11 @@ use super::delivery::Permit;
 use super::gate::{Admitted, Gate};
 use super::http::{JSON, discard, reply, status_of};
 use super::json::{self, ROUTES, Route};
-use super::memory::blame_memory;
 use super::packed_body::FRAME_HEADER;
 use super::reports::Reports;
 use super::shared::Shared;
+use super::ticket::Ticket;
+use super::turns::Client;
 use super::ui::Pages;
 use super::workers::{Workers, cores};
 use super::{grpc, origin};
@@ -53,12 +53,11 @@ impl Web {
     pub fn new(
         shared: &Arc<Shared>,
         health: HealthReporter,
-        runtime: &Handle,
         reviews: Option<Arc<Reviews>>,
         is_local: bool,
     ) -> anyhow::Result<Self> {
         let reports = Arc::new(Reports::new(Arc::clone(shared))?);
-        let routes = grpc::routes(Arc::clone(shared), Arc::clone(&reports), health, runtime)?;
+        let routes = grpc::routes(Arc::clone(shared), Arc::clone(&reports), health)?;
         let pages = Pages { shared: Arc::clone(shared), gate: Gate::new(Arc::clone(shared), routes, reviews), reports };
         let translators = Workers::new("json", cores().min(2), TRANSLATIONS_IN_FLIGHT, 10)?;
         Ok(Self { pages, translators, is_local, web_addr: None })
@@ -115,8 +114,8 @@ impl Web {
 
     async fn answer(&self, route: &Route, request: Request) -> Result<Response<Body>, Status> {
         let Admitted { mut head, body, permit, held: _held } = self.pages.gate.admit(request).await?;
-        let method = route.method;
-        let message = self.translate(body, move |body| json::read(method, body)).await?;
+        let (method, client) = (route.method, Ticket::new(&head.headers, &head.extensions).client);
+        let message = self.translate(&client, body, move |body| json::read(method, body)).await?;
         let mut frame = Vec::with_capacity(FRAME_HEADER + message.len());
         frame.put_u8(0);
         frame.put_u32(message.len() as u32);
@@ -127,7 +126,7 @@ impl Web {
             return Err(status);
         }
         let frame = answer.into_body().collect().await?.to_bytes();
-        let json = self.translate(frame.slice(FRAME_HEADER.min(frame.len())..), route.write).await?;
+        let json = self.translate(&client, frame.slice(FRAME_HEADER.min(frame.len())..), route.write).await?;
         let mut response = reply(StatusCode::OK, JSON, json);
         Permit::attach(permit, &mut response);
         Ok(response)
@@ -136,13 +135,14 @@ impl Web {
     /// What it returns counts against the memory for answers for as long as it lives.
     async fn translate(
         &self,
+        client: &Client,
         bytes: Bytes,
         translate: impl FnOnce(&[u8]) -> Result<Vec<u8>, Status> + Send + 'static,
     ) -> Result<Bytes, Status> {
         if bytes.len() <= INLINE_BYTES {
             return translate(&bytes).map(Bytes::from);
         }
-        let allowance = self.pages.shared.memory.allowance();
+        let allowance = self.pages.shared.budget.allowance(None);
         let (mut working, mut kept) = (allowance.hold(), allowance.hold());
         let job = move || {
             working.add(GROWTH * bytes.len()).map_err(|_| Status::cancelled("the work was called off"))?;
@@ -151,7 +151,7 @@ impl Web {
             kept.add(translated.capacity()).map_err(|_| Status::cancelled("the work was called off"))?;
             Ok(Bytes::from_owner(Charged { bytes: translated, _held: kept }))
         };
-        self.translators.run(&allowance, job).await?.map_err(|status| blame_memory(status, &allowance))
+        self.translators.run(client, &allowance, job).await?
     }
 }
 

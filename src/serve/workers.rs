@@ -1,10 +1,19 @@
-//! Threads for work that is too long to do where requests are read.
+//! Threads for work that is too long to do where requests are read. Each job has its own, and they take turns.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use tokio::sync::{Semaphore, oneshot};
+use tokio::runtime::{Builder, Runtime};
 
+use super::budget::release_free_memory;
+use super::turns::{Client, Turns};
 use crate::simulate::Allowance;
+
+const DEAL_EVERY: Duration = Duration::from_millis(10);
+/// A thread that ends gives its memory back.
+const IDLE_THREAD_LIFE: Duration = Duration::from_secs(1);
+/// So does one that has had a job as long as this.
+const WORTH_RELEASING: Duration = Duration::from_millis(500);
 
 pub(super) fn cores() -> usize {
     // Asking reads several files.
@@ -15,65 +24,84 @@ pub(super) fn cores() -> usize {
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum WorkError {
-    #[error("Berth is at its limit of {0} such requests in flight; try again")]
-    Overloaded(usize),
+    /// It names the limit.
+    #[error("{0}")]
+    Refused(String),
     #[error("the request failed inside Berth; please report it")]
     Panicked,
 }
 
 pub(super) struct Workers {
-    pool: rayon::ThreadPool,
-    places: Arc<Semaphore>,
-    limit: usize,
+    /// Only its threads for blocking work are used. It is never dropped, which no task may do.
+    pool: &'static Runtime,
+    turns: Arc<Mutex<Turns>>,
 }
 
 impl Workers {
     /// `limit` counts jobs running and waiting. With a `niceness`, the threads yield the processor to small calls.
     pub fn new(name: &'static str, threads: usize, limit: usize, niceness: i32) -> anyhow::Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(move |_| name.to_owned());
-        let builder = builder.start_handler(move |_| lower_priority(niceness)).panic_handler(|_| {});
-        Ok(Self { pool: builder.build()?, places: Arc::new(Semaphore::new(limit)), limit })
+        let pool = Builder::new_current_thread()
+            .thread_name(name)
+            .thread_keep_alive(IDLE_THREAD_LIFE)
+            .on_thread_start(move || lower_priority(niceness))
+            .on_thread_stop(release_free_memory)
+            .build()?;
+        Ok(Self { pool: Box::leak(Box::new(pool)), turns: Arc::new(Mutex::new(Turns::new(threads, limit))) })
     }
 
     /// Runs `job`, and calls off `allowance` if this future is dropped, as it is when a deadline passes or the caller leaves.
     pub async fn run<T: Send + 'static>(
         &self,
+        client: &Client,
         allowance: &Allowance,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, WorkError> {
-        let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| WorkError::Overloaded(self.limit))?;
-        let (mut guard, allowance) = (CancelOnDrop(Some(allowance.clone())), allowance.clone());
-        let (sender, receiver) = oneshot::channel();
-        self.pool.spawn_fifo(move || {
-            if allowance.check().is_ok() {
-                sender.send(job()).ok();
+        let number = lock(&self.turns).admit(client, allowance, Instant::now()).map_err(WorkError::Refused)?;
+        let (place, for_job) = (Place { turns: Arc::clone(&self.turns), number }, allowance.clone());
+        let mut guard = CancelOnDrop(Some(allowance));
+        let mut task = self.pool.spawn_blocking(move || {
+            let (_place, started) = (place, Instant::now());
+            let outcome = for_job.check().ok().map(|()| job());
+            if started.elapsed() >= WORTH_RELEASING {
+                release_free_memory();
             }
-            drop(place);
+            outcome
         });
-        let outcome = receiver.await.map_err(|_| WorkError::Panicked);
+        let outcome = loop {
+            match tokio::time::timeout(DEAL_EVERY, &mut task).await {
+                Ok(outcome) => break outcome.ok().flatten(),
+                Err(_) => lock(&self.turns).deal(Instant::now()),
+            }
+        };
         guard.0 = None;
-        outcome
-    }
-
-    /// For a job that nobody waits for. It is dropped if the threads are busy.
-    pub fn offer(&self, job: impl FnOnce() + Send + 'static) {
-        if self.limit - self.places.available_permits() < self.pool.current_num_threads()
-            && let Ok(place) = Arc::clone(&self.places).try_acquire_owned()
-        {
-            self.pool.spawn(move || {
-                job();
-                drop(place);
-            });
+        // A job that was stopped may have passed over part of its work, so what it returns is no answer.
+        match allowance.refusal() {
+            Some(why) => Err(WorkError::Refused(why.to_owned())),
+            None => outcome.ok_or(WorkError::Panicked),
         }
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.places.available_permits() == self.limit
+    /// For a job that helps another, whose allowance it has. It is dropped if the threads are busy.
+    pub fn offer(&self, job: impl FnOnce() + Send + 'static) {
+        if lock(&self.turns).has_idle_thread() {
+            self.pool.spawn_blocking(job);
+        }
     }
+}
 
-    /// Has each thread hand its free memory back, once it is done with what it is doing.
-    pub fn release_memory(&self) {
-        self.pool.spawn_broadcast(|_| release_thread_memory());
+fn lock(turns: &Mutex<Turns>) -> MutexGuard<'_, Turns> {
+    turns.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A job's place among the turns, which it gives up even if it panics.
+struct Place {
+    turns: Arc<Mutex<Turns>>,
+    number: u64,
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        lock(&self.turns).leave(self.number, Instant::now());
     }
 }
 
@@ -84,17 +112,10 @@ fn lower_priority(niceness: i32) {
     }
 }
 
-struct CancelOnDrop(Option<Allowance>);
+struct CancelOnDrop<'a>(Option<&'a Allowance>);
 
-impl Drop for CancelOnDrop {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.as_ref().inspect(|allowance| allowance.cancel());
+        self.0.inspect(|allowance| allowance.cancel());
     }
-}
-
-/// Hands this thread's free memory back to the system. mimalloc does that by itself only while a thread allocates.
-#[allow(unsafe_code, reason = "the mimalloc crate has no safe call for it")]
-pub(super) fn release_thread_memory() {
-    // SAFETY: it takes no pointer, and may be called from any thread at any time.
-    unsafe { libmimalloc_sys::mi_collect(true) }
 }

@@ -101,6 +101,13 @@ impl<'a> Branch<'a> {
         Self { cluster, cache, lost, origin, preemption, scaling: self.scaling.clone(), scale_ups, ..*self }
     }
 
+    pub fn with_allowance<'b>(&self, allowance: &'b Allowance) -> Branch<'b>
+    where
+        'a: 'b,
+    {
+        Branch { allowance, ..self.fork() }
+    }
+
     pub fn naming_pods(&self) -> Self {
         Self { names_pods: true, reads_identity: true, ..self.fork() }
     }

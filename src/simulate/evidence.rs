@@ -12,6 +12,8 @@ pub struct Evidence<'a> {
     events: HashMap<(&'a str, &'a Owner, EventReason), &'a Event>,
     /// By controller, the pods that a kubelet has evicted or rejected.
     failed: HashMap<(&'a str, &'a Owner), Vec<&'a FinishedPod>>,
+    /// By controller, the latest pod whose container has failed.
+    exits: HashMap<(&'a str, &'a Owner), &'a FinishedPod>,
 }
 
 impl<'a> Evidence<'a> {
@@ -26,6 +28,11 @@ impl<'a> Evidence<'a> {
         for (namespace, finished) in all::<FinishedPod>(cluster) {
             if let Some(controller) = finished.pod.owner.as_ref().filter(|_| finished.reason.is_some()) {
                 evidence.failed.entry((namespace, controller)).or_default().push(finished);
+            } else if let Some(controller) = finished.pod.owner.as_ref().filter(|_| finished.exit.is_some()) {
+                let latest = evidence.exits.entry((namespace, controller)).or_insert(finished);
+                if (finished.pod.created, &finished.pod.name) > (latest.pod.created, &latest.pod.name) {
+                    *latest = finished;
+                }
             }
         }
         evidence
@@ -49,6 +56,13 @@ impl<'a> Evidence<'a> {
         }
         let object = Owner { kind: Name::new_static(Kind::Pod.as_str()), name: pod.name.clone() };
         Some(self.event(&pod.namespace, &object, EventReason::FailedScheduling, pod.created)?.message.into())
+    }
+
+    /// The latest pod of `controller` that has failed in any way.
+    pub(super) fn latest_failure(&self, namespace: &str, controller: &Owner) -> Option<Box<FinishedPod>> {
+        let ended = self.failed_pods(namespace, controller).map(|(latest, _)| latest);
+        let exited = self.exits.get(&(namespace, controller)).map(|latest| FinishedPod::clone(latest));
+        ended.into_iter().chain(exited).max_by_key(|finished| finished.pod.created).map(Box::new)
     }
 
     /// The latest pod of `controller` that a kubelet has ended, and how many there are.

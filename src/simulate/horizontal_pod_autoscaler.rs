@@ -35,7 +35,10 @@ pub fn shortfall(
     };
     let max = bounds.max;
     let more = max.saturating_sub(running);
-    if branch.rules == Rules::Node || !(1..=MOST_TRIED).contains(&more) {
+    if branch.rules == Rules::Node || more == 0 {
+        return Ok(None);
+    } else if more > MOST_TRIED {
+        branch.allowance.reach_limit(format!("an HPA or a ScaledObject whose maximum is more than {MOST_TRIED} replicas away was taken to set none, and was not tried"));
         return Ok(None);
     }
     let Some(pod) = next(branch) else { return Ok(None) };

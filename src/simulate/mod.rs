@@ -32,7 +32,7 @@ mod start;
 mod volume_binder;
 pub mod workloads;
 
-pub use allowance::{Allowance, Cancelled, Held, Memory};
+pub use allowance::{Allowance, Cancelled, Held, Memory, Pressure};
 pub use batch::{Attachment, Batch, Limit, Phase, PodRequest, Started, Stuck};
 pub use branch::Branch;
 pub use change::{Change, Simulator, follow_victims};

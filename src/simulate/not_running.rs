@@ -11,6 +11,7 @@ use super::evidence::{self, Evidence};
 use super::rollout::{Update, UpdateEnd, place};
 use super::workloads::daemon_set::{self, DaemonNodes};
 use super::workloads::stateful_set;
+use crate::admit::Ground;
 use crate::admit::{self, Injected, Refusal, Replica, quota};
 use crate::index::Cluster;
 use crate::kinds::{CronJob, Kind};
@@ -39,6 +40,16 @@ pub enum Cause<'a> {
     Refused(Vec<Refusal>),
     /// Berth finds no refusal, and a condition or an event tells of one. A snapshot has no message.
     Reported(Box<str>, Option<Refuser>),
+    /// The same, of a rule that Berth judges and by which it finds no refusal now.
+    Lifted(Box<str>, Refuser),
+    /// The controller waits, as it should, for old pods to stop.
+    AwaitsOldPods,
+    /// A Job waits before it replaces this pod.
+    BacksOff(Box<FinishedPod>),
+    /// The node of `pod` is unreachable, or is not there.
+    NodeIsGone,
+    /// `pod` runs, and nothing shows why it is not Ready.
+    NotReady,
     /// Nothing shows why pods are missing. The controller's own count may confirm that they are.
     Unexplained {
         is_confirmed: bool,
@@ -88,6 +99,7 @@ pub fn find<'a>(
         if pod.has_started
             || pod.node.is_none()
             || pod.failure.is_some()
+            || has_lost_node(cluster, pod)
             || pod.spec.has_storage()
             || replaces_failures()
         {
@@ -167,21 +179,44 @@ pub fn of<'a>(
     if let Some(job) = makers.iter().rfind(|maker| maker.kind == WorkloadKind::Job)
         && let Some(reason) = failure_of(job)
     {
-        let latest = evidence.failed_pods(namespace, &job.as_owner()).map(|(latest, _)| Box::new(latest));
+        let latest = evidence.latest_failure(namespace, &job.as_owner());
         return trouble(1, next_pod(branch, job), Cause::JobFailed(reason.clone(), latest));
     }
-    if let Some((count, pod, cause)) = unexplained {
-        return trouble(count, pod, cause);
-    }
-    let Some(workload) = workload else { return Ok(None) };
-    let has_stopped = workload.status.as_ref().is_some_and(|status| status.is_progressing == Some(false));
-    if has_stopped && pods.iter().all(|pod| pod.node.is_some()) {
-        trouble(1, next_pod(branch, workload), Cause::PastDeadline)
-    } else if workload.kind == WorkloadKind::DaemonSet && pods.is_empty() {
+    let some_pods = |is_such: &dyn Fn(&Pod) -> bool| {
+        let mut such = pods.iter().filter(|pod| !pod.is_ready && !pod.is_terminating && is_such(pod));
+        such.next().map(|first| (1 + such.count() as u32, Arc::clone(first)))
+    };
+    let has_stopped = workload.and_then(|workload| workload.status.as_ref()?.is_progressing) == Some(false);
+    if let Some((count, first)) = some_pods(&|pod| has_lost_node(cluster, pod)) {
+        trouble(count, first, Cause::NodeIsGone)
+    } else if let Some((count, pod, cause)) = unexplained {
+        trouble(count, pod, cause)
+    } else if let Some(workload) = workload.filter(|_| has_stopped && pods.iter().all(|pod| pod.node.is_some())) {
+        let (count, pod) = some_pods(&|_| true).unwrap_or_else(|| (1, next_pod(branch, workload)));
+        trouble(count, pod, Cause::PastDeadline)
+    } else if let Some(workload) =
+        workload.filter(|workload| workload.kind == WorkloadKind::DaemonSet && pods.is_empty())
+    {
         trouble(0, next_pod(branch, workload), Cause::NoNodes)
+    } else if let Some((count, first)) =
+        some_pods(&|pod| pod.fails_readiness).filter(|_| pods.iter().all(|pod| pod.node.is_some()))
+    {
+        trouble(count, first, Cause::NotReady)
     } else {
         Ok(None)
     }
+}
+
+/// A pod that has started shows that its node was there, and files may only lack it.
+fn has_lost_node(cluster: &Cluster, pod: &Pod) -> bool {
+    let is_absent =
+        pod.node.is_some() && cluster.slot_under(pod).is_none() && cluster.why_unknown(Kind::Node).is_none();
+    (is_absent && !pod.has_started) || cluster.is_on_unreachable_node(pod)
+}
+
+/// Those that make pods, or may make some.
+pub fn all_workloads(cluster: &Cluster) -> impl Iterator<Item = &Workload> {
+    controllers(cluster, &|_| true).chain(evidence::all::<CronJob>(cluster).map(|(_, cron_job)| &*cron_job.0))
 }
 
 /// For a workload that has no pod, and nothing wrong with it.
@@ -323,18 +358,41 @@ fn unmade<'a>(
     let is_awaited = |pod: &&Arc<Pod>| {
         controller.starts_in_order && !pod.is_ready && stateful_set::index(controller, &pod.name) < index
     };
-    let cause = if !new.refusals.is_empty() {
+    let reported = |message: Box<str>, refuser: Option<Refuser>| match refuser {
+        Some(refuser) if judged_kind(refuser).is_some_and(|kind| cluster.why_unknown(kind).is_none()) => {
+            Cause::Lifted(message, refuser)
+        }
+        _ => Cause::Reported(message, refuser),
+    };
+    let is_only_reported =
+        controller.replica_failure.is_some() && new.refusals.iter().all(|refusal| refusal.ground == Ground::Server);
+    let cause = if !new.refusals.is_empty() && !is_only_reported {
         Cause::Refused(new.refusals)
     } else if let Some(failure) = &controller.replica_failure {
-        Cause::Reported(failure.message.clone(), failure.refuser)
+        reported(failure.message.clone(), failure.refuser)
     } else if let Some(awaited) = pods.iter().find(is_awaited) {
         return awaited.node.as_ref().and_then(|_| waits_for(awaited));
     } else if let Some((event, status)) = evidence.failed_create(controller).zip(controller.status.as_ref()) {
-        Cause::Reported(Secrets::from(status.secrets.clone()).remove_from(&event.message).into(), event.refuser)
+        reported(Secrets::from(status.secrets.clone()).remove_from(&event.message).into(), event.refuser)
     } else if let Some((latest, _)) = evidence.failed_pods(namespace, &owner) {
         Cause::Finished(Box::new(latest))
+    } else if let Some(latest) = evidence.latest_failure(namespace, &owner).filter(|_| controller.job.is_some()) {
+        Cause::BacksOff(latest)
+    } else if controller.kind == WorkloadKind::Deployment && pods.iter().any(|pod| pod.is_terminating) {
+        Cause::AwaitsOldPods
     } else {
         Cause::Unexplained { is_confirmed: controller.status.as_ref().is_some_and(|status| status.lacks_pods) }
     };
     Some((missing, new.pod, cause))
+}
+
+/// The kind by whose objects Berth judges that rule.
+fn judged_kind(refuser: Refuser) -> Option<Kind> {
+    match refuser {
+        Refuser::ServiceAccount => Some(Kind::ServiceAccount),
+        Refuser::PriorityClass => Some(Kind::PriorityClass),
+        Refuser::RuntimeClass => Some(Kind::RuntimeClass),
+        Refuser::ResourceQuota => Some(Kind::ResourceQuota),
+        _ => None,
+    }
 }

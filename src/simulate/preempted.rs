@@ -46,4 +46,8 @@ pub struct PreemptionState {
     pub computed: HashMap<Key, i32>,
     /// How many pods the searches have looked at.
     pub effort: usize,
+    /// The same for those that found no candidate.
+    pub futile_effort: usize,
+    /// Where in the name order the next short search starts.
+    pub next_start: usize,
 }

@@ -12,16 +12,18 @@ use crate::model::{Effect, Key, NotChecked, Rule};
 use crate::place::Fit;
 use crate::place::preemption::{Extent, Search, budgets_of, may_preempt};
 
-/// Once the searches on a branch have looked at this many pods, each takes only a few candidates from a few nodes.
-/// A zone's worth of replacements would otherwise cost a pass over the cluster each.
-const FULL_EFFORT: usize = 1_000_000;
+/// Once the searches on a branch have looked at this many pods, each is content with a few candidates. Thousands of
+/// replicas would otherwise cost a pass over the cluster each.
+const FULL_EFFORT: usize = 500_000;
 const FEW_CANDIDATES: usize = 4;
-const FEW_NODES: usize = 64;
+const FEW_NODES: usize = 16;
+/// Only a whole pass shows that no node will do. Once such passes have looked at this many pods, a search may give up.
+const MAX_FUTILE_EFFORT: usize = 50_000_000;
 
 /// Every node of `among` where victims would make room.
 pub fn candidates<'c>(branch: &'c Branch<'_>, fit: &Fit, among: &SlotSet) -> Search<'c> {
     let (cluster, mut state) = (branch.cluster(), PreemptionState::default());
-    let extent = Extent { among, candidates: Some(usize::MAX), nodes: usize::MAX, start: 0 };
+    let extent = Extent { among, candidates: Some(usize::MAX), nodes: usize::MAX, gives_up: false, start: 0 };
     Search::new(cluster, fit, extent, &mut |key, budget| allowed(&mut state, &branch.origin, key, budget))
 }
 
@@ -38,19 +40,23 @@ pub fn choose(branch: &mut Branch<'_>, fit: &Fit, only: Option<Slot>) -> Option<
         lost.all().remove_from(&mut among);
     }
     let extent = if state.effort < FULL_EFFORT {
-        Extent { among: &among, candidates: None, nodes: usize::MAX, start: 0 }
+        Extent { among: &among, candidates: None, nodes: usize::MAX, gives_up: false, start: 0 }
     } else {
-        Extent { among: &among, candidates: Some(FEW_CANDIDATES), nodes: FEW_NODES, start: state.effort }
+        let gives_up = state.futile_effort >= MAX_FUTILE_EFFORT;
+        Extent { among: &among, candidates: Some(FEW_CANDIDATES), nodes: FEW_NODES, gives_up, start: state.next_start }
     };
     let search = Search::new(cluster, fit, extent, &mut |key, budget| allowed(state, origin, key, budget));
     state.effort += search.visited;
+    state.futile_effort += if search.candidates.is_empty() { search.visited } else { 0 };
+    // The nodes before the first candidate had none, and the next search would find the same.
+    state.next_start =
+        search.candidates.first().map_or(state.next_start + FEW_NODES, |first| nodes.rank(first.slot) as usize + 1);
     let mut doubt = |message: String| state.log.doubt = Some(NotChecked::new(Rule::DefaultPreemption, message));
     let Some((candidate, is_tied)) = search.pick() else {
         if search.is_sample {
-            doubt(
-                "too many pods lack a node to search every node for victims, so preemption may make more room"
-                    .to_owned(),
-            );
+            doubt(format!(
+                "searches for victims have passed Berth's limit of {MAX_FUTILE_EFFORT} pods looked at in vain, so preemption may make more room"
+            ));
         }
         return None;
     };

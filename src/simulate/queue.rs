@@ -2,7 +2,7 @@
 //! would take quadratic time, so retries are rationed, and those that were put off are made up for at the end.
 
 /// Enough that a change to a few nodes puts off no retry.
-const FIRST_RETRIES: usize = 1000;
+pub(super) const FIRST_RETRIES: usize = 1000;
 
 /// Departures, by their positions.
 #[derive(Default)]
@@ -24,6 +24,10 @@ impl Queue {
         let older = if self.is_retry_due { Vec::new() } else { std::mem::take(&mut self.stuck) };
         self.retries += older.len();
         older.into_iter().chain(latest).collect()
+    }
+
+    pub fn has_put_off(&self) -> bool {
+        self.is_retry_due
     }
 
     pub fn put_back(&mut self, stuck: impl Iterator<Item = usize>) {

@@ -8,6 +8,7 @@ use super::allowance::Cancelled;
 use super::batch::{Attachment, Batch, Nodes, Phase, PodRequest, Started};
 use super::outcome::{Departure, Doubt, Event, Fate, Reason, Stranded};
 use super::preempted::Preemptions;
+use super::queue::FIRST_RETRIES;
 use super::readiness::Wait;
 use super::scaled::PoolAnswer;
 use super::start::{release, start};
@@ -27,6 +28,9 @@ impl<'a> Replay<'a> {
         // Budgets have their disruptions again once earlier victims are replaced.
         self.after.preemption.disrupted.clear();
         let turn = self.replacements.queue.take_turn(self.departures.len());
+        if self.replacements.queue.has_put_off() {
+            self.after.allowance.reach_limit(format!("past Berth's limit of about {FIRST_RETRIES} retries, pods that found no node were tried again only at the end, so a later pod may have taken their room"));
+        }
         self.try_placing(&turn)?;
         self.replacements.queue.put_back(turn.into_iter().filter(|&index| self.departures[index].is_waiting));
         Ok(())

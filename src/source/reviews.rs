@@ -32,21 +32,35 @@ pub struct User {
 
 pub struct Reviews {
     connection: Connection,
+    /// A token must be for one of these. With none, it must be for the API server.
+    audiences: Vec<String>,
     /// By the digest of the token.
     users: Cache<[u8; 32], Option<User>>,
     rights: Cache<(User, Name), bool>,
 }
 
 impl Reviews {
-    pub fn new(connection: Connection) -> Self {
-        Self { connection, users: Cache::new(), rights: Cache::new() }
+    pub fn new(connection: Connection, audiences: Vec<String>) -> Self {
+        Self { connection, audiences, users: Cache::new(), rights: Cache::new() }
+    }
+
+    pub fn audiences(&self) -> &[String] {
+        &self.audiences
     }
 
     /// `None` for a token that the API server does not accept.
     pub async fn user_of(&self, token: &str) -> Result<Option<User>, Failure> {
         let ask = async {
-            let mut status = self.post("authentication", "TokenReview", json!({"token": token})).await?;
-            let user = (status["authenticated"] == true).then(|| serde_json::from_value(status["user"].take()));
+            let mut status = self
+                .post("authentication", "TokenReview", json!({"token": token, "audiences": self.audiences}))
+                .await?;
+            // An authenticator that knows nothing of audiences accepts a token, and names none.
+            let is_ours = |audience: &String| {
+                status["audiences"].as_array().is_some_and(|named| named.iter().any(|name| name == audience))
+            };
+            let is_accepted =
+                status["authenticated"] == true && (self.audiences.is_empty() || self.audiences.iter().any(is_ours));
+            let user = is_accepted.then(|| serde_json::from_value(status["user"].take()));
             user.transpose().map_err(|cause| Failure::Broken(format!("the TokenReview names no user: {cause}")))
         };
         self.users.get_or(Sha256::digest(token).into(), ask).await

@@ -28,6 +28,8 @@ const GRACE: Duration = Duration::from_secs(10);
 const HEALTHY_AFTER: Duration = Duration::from_secs(1);
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(16);
+/// A server that is not there is not burdened by being asked.
+const LONGEST_REDIAL: Duration = Duration::from_secs(4);
 /// A kind that was listed is given up only after it has been refused for this long, since a restart of the API
 /// server or of an authorizer refuses everyone for a while.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
@@ -94,6 +96,7 @@ impl Refusals {
 impl Watcher {
     async fn run(mut self) {
         loop {
+            let had_position = self.position.is_some();
             let Err(failure) = self.follow().await;
             let refusal = coverage_after(&failure, self.kind);
             let is_first_refusal = refusal.is_some() && self.refusals.since.is_none();
@@ -112,11 +115,13 @@ impl Watcher {
             if is_gone || refusal == Some(Coverage::NotServed) || !self.refusals.is_listed {
                 self.position = None;
             }
-            self.is_behind = true;
+            // A server that is back, and has lost the position that was resumed from, is well enough for a list.
+            let was_behind = std::mem::replace(&mut self.is_behind, true) && had_position;
             self.feed.send(self.kind, event).await;
             // Half of the delay is random, so that replicas do not all come back at once.
-            let doublings = if is_first_refusal { 0 } else { self.failures.min(16) };
-            let delay = FIRST_DELAY.saturating_mul(1 << doublings).min(LONGEST_DELAY);
+            let doublings = if is_first_refusal || (is_gone && was_behind) { 0 } else { self.failures.min(16) };
+            let longest = if failure.code().is_some() { LONGEST_DELAY } else { LONGEST_REDIAL };
+            let delay = FIRST_DELAY.saturating_mul(1 << doublings).min(longest);
             tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0) + failure.retry_after().unwrap_or_default())
                 .await;
             self.failures += 1;

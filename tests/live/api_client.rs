@@ -117,7 +117,8 @@ fn dropped_watches_go_on_where_they_were_and_miss_nothing() {
         api.try_send("PATCH", &status, Some(&json!({"status": {"phase": "Succeeded"}}))).unwrap();
         api.create(&tenant);
     }
-    assert_eq!(["nodes", "pods"].map(|resource| audited.lists_of(resource).len()), [1, 1]);
+    // The failed pods have a list of their own.
+    assert_eq!(["nodes", "pods"].map(|resource| audited.lists_of(resource).len()), [1, 2]);
     assert!(server.metric("berth_watch_events_total{event=\"resume\",kind=\"pods\"") >= 3.0);
 }
 

@@ -236,7 +236,7 @@ fn a_new_authority_restarts_the_scheduler_and_its_tag_is_the_clusters() {
 fn the_images_default_command_answers_probes_from_outside() {
     let dockerfile = std::fs::read_to_string(project_file("deploy/Dockerfile")).unwrap();
     let args: Vec<String> = serde_json::from_str(dockerfile.rsplit_once("CMD").unwrap().1).unwrap();
-    let here: Vec<String> = args.iter().map(|arg| arg.replace("0.0.0.0:9464", "127.0.0.1:0")).collect();
+    let here: Vec<String> = args.iter().map(|arg| arg.replace("[::]:9464", "127.0.0.1:0")).collect();
     assert_ne!(args, here);
     Server::start_with(berth::command().args(here).arg("--demo")).wait_until_ready();
 }

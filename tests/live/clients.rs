@@ -30,7 +30,8 @@ fn grpcurl_works_by_reflection_alone() {
     let scored = call("berth.v1.Placement/Score", json!({"queries": [{"pod": pod}], "limit": 1}));
     assert_eq!(scored["results"], json!([{"feasibleNodes": 3, "nodes": [{"name": "gpu-a", "score": 300}]}]));
     assert_eq!(
-        call("berth.v1.Placement/Explain", json!({}))["workloads"][0]["fixes"][0]["patch"]["spec"]["tolerations"][0]["value"],
+        call("berth.v1.Placement/Explain", json!({}))["workloads"][0]["fixes"][0]["patch"]["spec"]["template"]["spec"]
+            ["tolerations"][0]["value"],
         "present"
     );
     assert_eq!(call("grpc.health.v1.Health/Check", json!({"service": "berth.v1.Placement"}))["status"], "SERVING");

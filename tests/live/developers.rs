@@ -141,7 +141,7 @@ fn a_server_answers_for_the_callers_own_namespace_with_every_pod_counted() {
     assert_eq!(ask("capacity -f -", &urgent).json()["workloads"][0]["more"], 0);
     assert_eq!(items(&ask("audit", "").json()["grid"]).len(), 3);
     ask("explain --as someone", "").refused(&["--as"]);
-    ask("explain canary-waiting", "").refused(&["no unfinished pod"]);
+    ask("explain canary-waiting", "").refused(&["no pod"]);
     assert!(!ask("explain canary-waiting", "").stderr.contains("canary-space"));
     for line in ["explain -A", "audit -A", "whatif cordon a", "whatif remove --each node"] {
         ask(line, "").refused(&["all namespaces"]);

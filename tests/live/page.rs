@@ -151,7 +151,7 @@ fn the_views_follow_a_live_cluster_and_say_when_it_is_stale() {
     open("findings");
     browser.shows(&["No pod is Pending."]);
     plane.api.create(&pod("waiting", selecting(json!({"pool": "green"}))));
-    browser.shows(&["waiting", "unschedulable"]);
+    browser.shows(&["waiting", "no node takes it"]);
 
     open("workloads");
     plane.api.create(&member("third", "green"));
@@ -162,9 +162,9 @@ fn the_views_follow_a_live_cluster_and_say_when_it_is_stale() {
     browser.shows(&["It cannot run in green", "kept=yes:NoSchedule is not tolerated"]);
 
     open("explain?pod=default/waiting");
-    browser.shows(&["unschedulable"]);
+    browser.shows(&["no node takes it"]);
     kubectl("taint node third kept-");
-    browser.shows(&["fits"]);
+    browser.shows(&["though a node fits"]);
 
     open("check");
     browser.type_in("textarea", &deployment("new", 1, selecting(json!({"pool": "red"}))).to_string());
@@ -212,7 +212,7 @@ fn the_page_shows_a_developer_their_own_namespace_alone() {
             ("workloads?", "big"),
             ("why?workload=Pod/shop/big&pool=blue&", "allow it in blue, but 0 of"),
             ("findings?", "big"),
-            ("explain?pod=shop/big&", "unschedulable"),
+            ("explain?pod=shop/big&", "no node takes it"),
             ("explain?pod=canary-space/x&", "Not for this account"),
             ("whatif?change=drain&nodes=a&", "Not for this account"),
         ] {

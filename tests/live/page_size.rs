@@ -26,7 +26,7 @@ fn no_view_of_a_large_cluster_sends_more_than_500_kb() {
         ("workloads", "of 15003 workloads"),
         ("why?workload=DaemonSet/default/agent-0&pool=pool-1", "pods in pool-1"),
         ("explain?pod=default/DaemonSet/agent-0", "agent-0"),
-        ("findings", "Pods with no node"),
+        ("findings", "Not running"),
         ("whatif?change=remove&zone=europe-west1-b", "pods evicted"),
         ("whatif?change=remove&each=node&pool=pool-1", "nodes"),
     ] {

@@ -117,7 +117,7 @@ fn a_taint_is_accepted_only_in_kubectls_shape() {
             change: Some(change),
             rules: latest::Rules::Node.into()
         });
-        let (policy, allowance) = Default::default();
+        let (policy, allowance) = (Default::default(), crate::support::in_process::unlimited());
         let context = Context::new(&DEMO, &policy, &allowance);
         if advise::what_if(context, request).is_err() {
             return false;
@@ -157,7 +157,7 @@ fn a_mangled_manifest_gets_a_report_or_an_error_that_names_its_file() {
         let request = message!(latest::CheckRequest {
             documents: vec![message!(latest::Document { name: "f.yaml".into(), text })]
         });
-        let (policy, allowance) = Default::default();
+        let (policy, allowance) = (Default::default(), crate::support::in_process::unlimited());
         let context = Context::new(&DEMO, &policy, &allowance);
         let outcome = advise::check(context, request);
         match &outcome {

@@ -157,7 +157,7 @@ fn a_fix_is_for_the_object_that_the_user_owns() {
         );
         assert!(text(&fix["command"]).starts_with("kubectl patch deployment web -n default --type=merge -p "), "{fix}");
     }
-    let fix = first_fix(&stuck(&deployment("web", 3, cpu("100")), 3));
+    let fix = first_fix(&stuck(&deployment("web", 3, cpu("50")), 3));
     assert_eq!(
         (&fix["patch"], &fix["jsonPatch"][0]["op"], &fix["jsonPatch"][1]["value"]),
         (&Value::Null, &json!("test"), &json!("2"))
@@ -275,4 +275,91 @@ fn a_drain_does_not_name_its_own_node_as_the_nearest() {
     let cluster = [two_zones(), started(deployed(&deployment("web", 2, cpu("3")), &["a", "b"]))].concat();
     let report = what_if(&cluster, "drain b").json();
     assert!(text(&report["evictions"][0]["detail"]).starts_with("nearest is a: needs 3 cpu"), "{report:#}");
+}
+
+/// One running Deployment, whose pod has these fields too.
+fn with_pod(fields: Value) -> Vec<Value> {
+    let objects = deployed(&deployment("web", 1, json!({})), &["a"]).into_iter();
+    objects.map(|object| if object["kind"] == "Pod" { merged(object, &fields) } else { object }).collect()
+}
+
+#[test]
+fn a_pod_that_has_a_node_and_is_not_ready_is_listed_also_from_a_snapshot() {
+    let unready = |container: Value| json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [container]}});
+    let ended = |reason: &str| json!({"terminated": {"reason": reason, "exitCode": 1}});
+    let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    for (fields, code, words) in [
+        (unready(json!({"restartCount": 9, "state": ended("Error")})), 1, "CrashLoopBackOff"),
+        (unready(json!({"restartCount": 1, "state": backing_off, "lastState": ended("OOMKilled")})), 1, "OOMKilled"),
+        (
+            unready(json!({"restartCount": 9, "state": {"running": {}}, "lastState": ended("Error")})),
+            0,
+            "are not Ready",
+        ),
+        (
+            json!({"spec": {"nodeName": "gone"}, "status": {"phase": "Pending", "conditions": []}}),
+            1,
+            "not in the cluster",
+        ),
+    ] {
+        let cluster = [two_zones(), with_pod(fields)].concat();
+        let snapshot = on(&cluster, &["snapshot"], "").succeeded().stdout;
+        for output in [on(&cluster, &["explain"], ""), berth(&["explain", "--from", "-", "-o", "json"], &snapshot)] {
+            assert_mentions(&finding(&output.json(), "pods-not-ready"), &[words]);
+            assert_eq!(output.code, code, "{words}");
+        }
+    }
+}
+
+#[test]
+fn a_controller_that_waits_as_it_should_is_not_stuck() {
+    let stopping = with_pod(json!({"metadata": {"deletionTimestamp": "2026-06-01T00:00:00Z"}})).into_iter();
+    let recreate = Vec::from_iter(stopping.map(|object| match text(&object["kind"]) {
+        "ReplicaSet" => merged(object, &json!({"spec": {"replicas": 0}})),
+        "Deployment" => with_status(object, json!({"observedGeneration": 2})),
+        _ => object,
+    }));
+    let mut pacing = deployed(&workload("StatefulSet", "db", 3, json!({})), &["a"]);
+    pacing[0] = with_status(pacing[0].clone(), json!({"replicas": 1, "readyReplicas": 1, "availableReplicas": 0}));
+    let exit = json!({"name": "app", "state": {"terminated": {"reason": "Error", "exitCode": 2}}});
+    let retrying = deployed(&workload("Job", "once", 1, json!({})), &["a"]).into_iter().map(|object| {
+        let is_pod = object["kind"] == "Pod";
+        with_status(
+            object,
+            if is_pod { json!({"phase": "Failed", "containerStatuses": [exit]}) } else { json!({"failed": 1}) },
+        )
+    });
+    for (objects, words) in
+        [(recreate, "old ones have stopped"), (pacing, "has not made them"), (retrying.collect(), "code 2")]
+    {
+        let output = explain(&objects, &[]);
+        assert!(output.code == 0 && text(&output.json()["workloads"][0]["cause"]).contains(words), "{output:?}");
+    }
+}
+
+#[test]
+fn one_refusal_is_one_cause_whichever_controller_reports_it_and_one_that_is_lifted_only_waits() {
+    let denial = "is forbidden: ValidatingAdmissionPolicy 'p' with binding 'p' denied request: no";
+    let objects = [
+        workload("Job", "job", 1, json!({})),
+        event("FailedCreate", "Job", "job", &format!("Error creating: pods \"job-x1\" {denial}")),
+        workload("StatefulSet", "db", 1, json!({})),
+        event(
+            "FailedCreate",
+            "StatefulSet",
+            "db",
+            &format!("create Pod db-0 in StatefulSet db failed error: pods \"db-0\" {denial}"),
+        ),
+    ];
+    assert_mentions(&table(&objects, &["explain"]), &["the same"]);
+    let missing = "pods \"db-0\" is forbidden: error looking up service account default/runner: serviceaccount \"runner\" not found";
+    let output = explain(
+        &[
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "runner", "namespace": "default"}}),
+            workload("StatefulSet", "db", 1, json!({"serviceAccountName": "runner"})),
+            event("FailedCreate", "StatefulSet", "db", missing),
+        ],
+        &[],
+    );
+    assert!(output.code == 0 && finding(&output.json(), "pods-not-created").contains("no refusal now"), "{output:?}");
 }

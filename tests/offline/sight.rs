@@ -1,5 +1,6 @@
 //! The pods of a namespace that a caller may not see count in every answer, and are named in none.
 
+use crate::support::in_process::unlimited;
 use crate::support::items_if_any;
 use berth::advise::{self, Context, Error};
 use berth::index::Cluster;
@@ -7,7 +8,6 @@ use berth::latest;
 use berth::manifest::Input;
 use berth::model::Sight;
 use berth::place::{Policy, Rules};
-use berth::simulate::Allowance;
 use berth::source::dump;
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ fn ask<Q, R: serde::Serialize>(
     question: fn(Context<'_>, Q) -> Result<R, Error>,
     request: Q,
 ) -> Value {
-    match question(Context::new(cluster, &Policy::default(), &Allowance::default()), request) {
+    match question(Context::new(cluster, &Policy::default(), &unlimited()), request) {
         Ok(report) => json!(report),
         Err(error) => json!({"error": error.to_string()}),
     }

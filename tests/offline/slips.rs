@@ -135,3 +135,60 @@ fn no_fix_writes_a_slip_into_a_node_pool() {
     };
     assert_eq!(["checkout", "serach"].map(pool_fixes), [(true, false), (false, true)]);
 }
+
+#[test]
+fn abbreviations_units_and_the_names_of_other_things_are_corrected_before_anything_is_given_up() {
+    let labels = json!({"env": "production", "disktype": "ssd", ZONE: "a"});
+    let gpus = json!({"status": {"allocatable": {"nvidia.com/gpu": "1"}}});
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "uploads", "namespace": "default"},
+"spec": {"volumeName": "disk", "accessModes": ["ReadWriteMany"]}, "status": {"phase": "Bound"}});
+    let claim = merged(claim, &json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}}));
+    let volume =
+        json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {"nfs": {}}});
+    let neighbour = merged(running("cache", "a", json!({})), &json!({"metadata": {"labels": {"app": "cache"}}}));
+    let cluster = [merged(node("a", labels, &[]), &gpus), neighbour, claim, volume];
+    let asking = |amounts: Value| json!({"containers": [container(json!({"resources": {"limits": amounts}}))]});
+    let near = |app: &str, key: &str| json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}]}}});
+    for (spec, summary) in [
+        (json!({"nodeSelector": {"env": "prd"}}), "correct nodeSelector to env=\"production\""),
+        (json!({"nodeSelector": {"env": "prod"}}), "correct nodeSelector to env=\"production\""),
+        (json!({"nodeSelector": {"disk": "ssd"}}), "correct nodeSelector to disktype=\"ssd\""),
+        (json!({"nodeSelector": {"env": "staging"}}), "change nodeSelector to env=\"production\""),
+        (asking(json!({"nvidia.com/gpus": 1})), "correct the resource nvidia.com/gpus to nvidia.com/gpu"),
+        (asking(json!({"cpu": 500})), "correct cpu 500 to 500m"),
+        (asking(json!({"memory": "512Gi"})), "correct memory 512Gi to 512Mi"),
+        (near("cahce", ZONE), "correct pod affinity to app=\"cache\""),
+        (near("cache", "topology.kubernetes.io/zones"), "correct topologyKey to topology.kubernetes.io/zone"),
+        (
+            json!({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "upload"}}]}),
+            "correct claimName to uploads",
+        ),
+    ] {
+        let waiting = pod("p", spec);
+        for report in [
+            check(&cluster, std::slice::from_ref(&waiting)).json(),
+            on(&[&cluster[..], &[waiting]].concat(), &["explain"], "").json(),
+        ] {
+            let fixes = &report["workloads"][0]["fixes"];
+            assert!(
+                fixes[0]["summary"] == summary && !fixes.to_string().contains("kubectl label"),
+                "{summary}: {fixes}"
+            );
+        }
+    }
+}
+
+#[test]
+fn no_fix_takes_a_label_that_a_cron_job_needs() {
+    let nodes = [
+        node("a", json!({"disk": "ssd"}), &[]),
+        node("b", json!({"disk": "hdd"}), &["node.kubernetes.io/not-ready:NoSchedule"]),
+    ];
+    let nightly = workload("CronJob", "nightly", 1, json!({"nodeSelector": {"disk": "ssd"}}));
+    let relabels = |others: &[Value]| {
+        check(&[&nodes, others].concat(), &[pod("p", json!({"nodeSelector": {"disk": "hdd"}}))])
+            .stdout
+            .contains("kubectl label")
+    };
+    assert_eq!([relabels(&[]), relabels(&[nightly])], [true, false]);
+}

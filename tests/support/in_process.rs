@@ -8,7 +8,7 @@ use berth::kinds::Kind;
 use berth::manifest::Tree;
 use berth::model::{Node, Pod};
 use berth::place::{Fit, Policy, Rules};
-use berth::simulate::{Allowance, Branch};
+use berth::simulate::{Allowance, Branch, Memory};
 use serde_json::Value;
 
 use super::generate::Generator;
@@ -26,9 +26,13 @@ pub fn feasible_names(cluster: &Cluster, fit: &Fit) -> Vec<String> {
     nodes.first_by_name(&fit.feasible(), usize::MAX).into_iter().map(|slot| nodes.node(slot).name.to_string()).collect()
 }
 
+pub fn unlimited() -> Allowance {
+    Allowance::new(Memory::new(usize::MAX).into(), None)
+}
+
 /// Under all rules, with no policy.
 pub fn branch_of(cluster: &Cluster) -> Branch<'static> {
-    static DEFAULTS: LazyLock<(Policy, Allowance)> = LazyLock::new(Default::default);
+    static DEFAULTS: LazyLock<(Policy, Allowance)> = LazyLock::new(|| (Policy::default(), unlimited()));
     Branch::new(cluster, Rules::All, &DEFAULTS.0, &DEFAULTS.1)
 }
 

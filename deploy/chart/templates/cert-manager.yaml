@@ -1,4 +1,5 @@
-{{- if eq (include "berth.certificateSource" .) "certManager" }}
+{{- $isForCallers := eq (include "berth.certificateSource" .) "certManager" }}
+{{- if or $isForCallers (and (.Values.tls.certManager).enabled (.Values.webhook).enabled) }}
 {{- $name := include "berth.name" . }}
 {{- $service := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $issuer := .Values.tls.certManager.issuerRef | default (dict "kind" "Issuer" "name" (printf "%s-ca" $name)) }}
@@ -30,6 +31,20 @@ spec:
   ca:
     secretName: {{ $name }}-ca
 {{- end }}
+{{- if (.Values.webhook).enabled }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  {{- include "berth.metadata" (list . "-webhook-tls" "server") | nindent 2 }}
+spec:
+  secretName: {{ $name }}-webhook-tls
+  dnsNames: {{ list $service | toJson }}
+  usages: [digital signature, server auth]
+  privateKey: {algorithm: ECDSA}
+  issuerRef: {{ toJson $issuer }}
+{{- end }}
+{{- if $isForCallers }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
@@ -55,4 +70,5 @@ spec:
   usages: [digital signature, client auth]
   privateKey: {algorithm: ECDSA}
   issuerRef: {{ toJson $issuer }}
+{{- end }}
 {{- end }}

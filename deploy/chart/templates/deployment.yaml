@@ -1,5 +1,5 @@
 {{- $access := include "berth.access" . }}
-{{- $host := ternary "127.0.0.1" "0.0.0.0" (eq $access "loopback") }}
+{{- $host := ternary "127.0.0.1" "[::]" (eq $access "loopback") }}
 {{- $hasTLS := include "berth.hasTLS" . }}
 {{- $hasWeb := (.Values.web).enabled }}
 {{- $hasWebhook := (.Values.webhook).enabled -}}
@@ -33,19 +33,28 @@ spec:
             - --rules={{ .Values.rules }}
             - --grpc-addr={{ $host }}:50051
             - --extender-addr={{ $host }}:8888
-            - --ops-addr=0.0.0.0:9464
+            - --ops-addr=[::]:9464
             - --drain-delay=5s
             {{- if $hasWeb }}
             - --web-addr={{ $host }}:8780
             {{- end }}
             {{- if $hasWebhook }}
-            - --webhook-addr=0.0.0.0:8443
+            - --webhook-addr=[::]:{{ include "berth.webhookPort" . }}
             - --webhook-cert=/etc/berth/webhook/tls.crt
             - --webhook-key=/etc/berth/webhook/tls.key
-            - --webhook-secret=/etc/berth/webhook/path
+            {{- if include "berth.webhookPath" . }}
+            - --webhook-secret=/etc/berth/webhook-path/path
+            {{- else }}
+            - --webhook-terse
+            {{- end }}
             {{- end }}
             {{- if eq $access "kubernetes" }}
             - --authorize=kubernetes
+            {{- with .Values.tokenAudience }}
+            - {{ printf "--token-audience=%s" . | quote }}
+            {{- end }}
+            {{- else if .Values.tokenAudience }}
+            {{- fail "tokenAudience needs access=kubernetes" }}
             {{- end }}
             {{- with .Values.admissionPlugins }}
             - {{ printf "--admission-plugins=%s" . | quote }}
@@ -75,7 +84,7 @@ spec:
             - {name: web, containerPort: 8780}
             {{- end }}
             {{- if $hasWebhook }}
-            - {name: webhook, containerPort: 8443}
+            - {name: webhook, containerPort: {{ include "berth.webhookPort" . }}}
             {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: ops}
@@ -99,12 +108,20 @@ spec:
             {{- end }}
             {{- if $hasWebhook }}
             - {name: webhook, mountPath: /etc/berth/webhook, readOnly: true}
+            {{- if include "berth.webhookPath" . }}
+            - {name: webhook-path, mountPath: /etc/berth/webhook-path, readOnly: true}
+            {{- end }}
             {{- end }}
       volumes:
         {{- if $hasWebhook }}
         - name: webhook
           secret:
+            secretName: {{ include "berth.webhookSecretName" . | quote }}
+        {{- if include "berth.webhookPath" . }}
+        - name: webhook-path
+          secret:
             secretName: {{ include "berth.name" . }}-webhook
+        {{- end }}
         {{- end }}
         {{- if .Values.schedulerConfig }}
         - name: profiles

@@ -15,7 +15,7 @@ spec:
     {{- end }}
     {{- end }}
     {{- if (.Values.webhook).enabled }}
-    - {name: webhook, port: 8443, targetPort: webhook}
+    - {name: webhook, port: {{ include "berth.webhookPort" . }}, targetPort: webhook}
     {{- end }}
     - {name: ops, port: 9464, targetPort: ops}
 {{- if .Values.networkPolicy.enabled }}

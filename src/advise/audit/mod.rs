@@ -22,7 +22,7 @@ use crate::advise::request::fail;
 use crate::api::latest::{AuditRequest, AuditResponse, GridRow};
 use crate::diagnose::not_running::{account, is_notable};
 use crate::diagnose::{Code, Severity};
-use crate::diagnose::{Pools, limits, reports, require_pods, scale_up, scheduler};
+use crate::diagnose::{Pools, limits, reports, require_pods, scale_up};
 use crate::kinds::Kind;
 use crate::place::{Rules, not_checked};
 use crate::simulate::horizontal_pod_autoscaler;
@@ -86,7 +86,7 @@ pub fn audit(context: Context<'_>, request: AuditRequest) -> Result<AuditRespons
         findings.extend(autoscaled.iter().flat_map(|autoscaled| autoscaled.findings(missing_pods.is_none())));
         findings.extend(known.into_iter().flat_map(|known| removal::findings(&cluster, known)));
     }
-    findings.extend(scheduler::assumptions(&cluster));
+    findings.extend(context.caveats(&cluster));
     findings.sort_by_key(|finding| finding.severity);
     let gaps = [not_checked::of_cluster(&cluster), Vec::from_iter(missing_pods), scale_up::unread_pools(&cluster)];
     let (findings, not_checked) = (allowed.report(findings), reports::not_checked(gaps.concat()));

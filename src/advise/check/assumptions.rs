@@ -1,6 +1,6 @@
 //! What a check took for granted, since it could not read it.
 
-use crate::diagnose::{Code, Finding, scheduler};
+use crate::diagnose::{Code, Finding};
 use crate::index::{Cluster, Coverage};
 use crate::kinds::Kind;
 use crate::lint::Entry;
@@ -41,6 +41,5 @@ pub(super) fn findings(cluster: &Cluster, entries: &[Entry]) -> Vec<Finding> {
         fields that its manifest lacks; take a new one";
         findings.push(Code::Assumed.about("", message));
     }
-    findings.extend(scheduler::assumptions(cluster));
     findings
 }

@@ -95,6 +95,7 @@ pub fn check_packed(context: Context<'_>, mut request: CheckRequest) -> Result<P
     }
     findings.extend(values.unrendered(cluster.nodes(), &submission.entries));
     findings.extend(assumptions::findings(cluster, &submission.entries));
+    findings.extend(context.caveats(cluster));
     findings.extend(submission.skipped_custom_resources());
     let (findings, updates) = (allowed.report(findings), checked.updates.into_values().collect());
     let (skipped, dry_run) = (submission.skipped, Some(Session::report(session)));
@@ -111,9 +112,8 @@ pub fn check_packed(context: Context<'_>, mut request: CheckRequest) -> Result<P
 }
 
 /// Whether checking `request` would look at any volume or storage class.
-pub fn uses_volumes(request: &CheckRequest) -> Result<bool, Error> {
-    let submission =
-        Submission::read(request.documents.clone(), "", &allowed(&request.allow)?, &mut Allowance::default().hold())?;
+pub fn uses_volumes(allowance: &Allowance, request: &CheckRequest) -> Result<bool, Error> {
+    let submission = Submission::read(request.documents.clone(), "", &allowed(&request.allow)?, &mut allowance.hold())?;
     let has_claims = |workload: &Workload| workload.template.spec.has_storage() || !workload.claim_templates.is_empty();
     Ok(submission.entries.iter().any(|entry| has_claims(&entry.workload))
         || submission.objects.iter().any(|given| {

@@ -80,25 +80,33 @@ impl Explainer<'_> {
                 (Verdict::Unschedulable, None)
             }
             Why::Suspended | Why::WantsNoPods if fit.feasible().is_empty() => {
-                gap(Rule::Suspended, &format!("its pods would have no node now: {}", nearest_miss(cluster, &fit)))
+                let rule = if matches!(cause, Why::Suspended) { Rule::Suspended } else { Rule::Controller };
+                gap(rule, &format!("its pods would have no node now: {}", nearest_miss(cluster, &fit)))
             }
             Why::Suspended | Why::WantsNoPods => (Verdict::Fits, None),
             Why::Finished(finished) if finished.has_succeeded => (Verdict::Fits, None),
-            Why::Unexplained { .. } | Why::PastDeadline => {
+            Why::Unexplained { .. } | Why::PastDeadline | Why::Lifted(..) | Why::AwaitsOldPods => {
                 gap(Rule::Controller, "the controller may wait its turn, or its events and logs may say more")
             }
             Why::Stalls(_) if account.stall.as_ref().is_some_and(|stall| stall.patch.is_some()) => {
                 (Verdict::Partial, None)
             }
-            Why::Stalls(_) | Why::Waits(_) | Why::Crashes | Why::Finished(_) | Why::JobFailed(..) => gap(
+            Why::Stalls(_)
+            | Why::Waits(_)
+            | Why::Crashes
+            | Why::Finished(_)
+            | Why::JobFailed(..)
+            | Why::BacksOff(_)
+            | Why::NodeIsGone
+            | Why::NotReady => gap(
                 Rule::Kubelet,
                 "whether a pod that has a node runs there is for its kubelet and its containers to say",
             ),
         };
         if let Some(owned) = owned.filter(|_| matches!(verdict, Verdict::Unschedulable | Verdict::Partial)) {
             report.fixes = owned.fixes(pod, None, account.stall.as_ref())?;
-        } else if let Some(fix) =
-            fix::restart_fix(trouble).filter(|_| report.feasible_nodes > 0 || matches!(cause, Why::Stalls(_)))
+        } else if let Some(fix) = fix::restart_fix(trouble)
+            .filter(|_| report.feasible_nodes > 0 || matches!(cause, Why::Stalls(_) | Why::Waits(_)))
         {
             report.fixes.push(Fix { feasible_nodes: report.feasible_nodes, placeable: *pods, ..fix });
         }

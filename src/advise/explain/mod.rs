@@ -17,10 +17,11 @@ use crate::advise::request::Request;
 use crate::advise::request::fail;
 use crate::api::latest::{CheckResponse, ExplainRequest};
 use crate::api::latest::{Fix, OwnerStatus, ScaleUp, WorkloadReport};
+use crate::api::twins;
 use crate::diagnose::fix::for_other_pod;
 use crate::diagnose::not_running::account;
 use crate::diagnose::reports::Detail;
-use crate::diagnose::{Autoscaler, Finding, Pools, limits, scheduler};
+use crate::diagnose::{Autoscaler, Finding, Pools, limits};
 use crate::kinds::Kind;
 use crate::model::Pod;
 use crate::place::Rules;
@@ -77,13 +78,17 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
         let mut report = explainer.pod(&twins[0], stalled, &mut findings)?;
         // Bare pods share all but their names, which their fixes have too.
         let own_fixes = if twins[0].owner.is_none() { take_fixes(&mut report) } else { Default::default() };
-        let body = packed.body(report)?;
-        for pod in twins {
+        let brief = (request.share_answers && twins.len() > 1)
+            .then(|| packed.body(twins::brief(&report, &twins[0].name)))
+            .transpose()?;
+        let whole = packed.body(report)?;
+        for (number, pod) in twins.iter().enumerate() {
+            let body = brief.as_ref().filter(|_| number > 0).unwrap_or(&whole);
             let owner = context.cluster.top_owner(pod);
             let status = statuses
                 .entry((&pod.namespace, owner.clone()))
                 .or_insert_with(|| explainer.owner_status(&pod.namespace, &owner));
-            packed.add_workload(position, own_part(pod, status.clone(), &own_fixes), &body)?;
+            packed.add_workload(position, own_part(pod, status.clone(), &own_fixes), body)?;
             position += 1;
         }
     }
@@ -97,7 +102,7 @@ pub fn explain_packed(context: Context<'_>, request: ExplainRequest) -> Result<P
         (left.code, &left.object, &left.message) == (right.code, &right.object, &right.message)
     });
     findings.extend(shortfalls(&branch.with_scaling(explainer.scaling.clone()), &subjects.pods)?);
-    findings.extend(scheduler::assumptions(branch.cluster()));
+    findings.extend(context.caveats(branch.cluster()));
     let rest = CheckResponse { findings: allowed.report(findings), ..CheckResponse::default() };
     packed.with(&rest.with_settings_of(branch.cluster()))
 }

@@ -138,7 +138,11 @@ fn of_named<'a>(
         let is_about_it = |trouble: &Trouble<'_>| trouble.pod.name == target.name;
         troubles.retain(|trouble| is_about_it(trouble) || pods.iter().any(|pod| !pod.is_ready));
     }
-    if pods.is_empty() && troubles.is_empty() {
+    let is_paused = |(namespace, object): &(&Name, Owner)| {
+        let stored = not_running::stored(cluster, namespace, object).filter(|_| is_target(object));
+        stored.is_some_and(|stored| stored.is_suspended && stored.kind == WorkloadKind::Deployment)
+    };
+    if troubles.is_empty() && (pods.is_empty() || objects.iter().any(is_paused)) {
         let has_target = objects.iter().any(|(_, object)| is_target(object));
         let idle = objects.iter().filter(|(_, object)| is_target(object) || !has_target);
         let stored = idle.filter_map(|(namespace, object)| not_running::stored(cluster, namespace, object));

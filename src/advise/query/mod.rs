@@ -12,6 +12,7 @@ pub use manifests::ManifestCache;
 use prost::Message;
 
 pub use self::typed_pod::TypedPod;
+use super::request::Context;
 use super::request::{Error, all_scores, namespace_or_default, require_sight, rules_or};
 use crate::admit::{self, Ground, Injected, Replica, quota};
 use crate::advise::request::fail;
@@ -39,6 +40,7 @@ pub struct Batch<'a> {
     /// Made only if a query needs more than the node index.
     nodes_only: OnceLock<Cluster>,
     policy: &'a Policy,
+    allowance: &'a Allowance,
     manifests: &'a ManifestCache,
     rules: Rules,
     all_scores: bool,
@@ -47,7 +49,7 @@ pub struct Batch<'a> {
     /// What is not known of the default scheduler's profile.
     scheduler_gaps: Vec<NotChecked>,
     /// The node names returned so far, where they could pass the limit.
-    names: Option<AtomicUsize>,
+    names: Option<&'a AtomicUsize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,12 +88,11 @@ struct Fitted<'p> {
 }
 
 impl<'a> Batch<'a> {
-    /// For this many `queries`. `limit` is `None` for the default, and `u32::MAX` for all nodes.
+    /// For this many `queries`. All threads that answer them count the `names` together. `limit` is `None` for the default, and `u32::MAX` for all nodes.
     pub fn new(
-        cluster: &'a Cluster,
-        policy: &'a Policy,
+        Context { cluster, policy, allowance, .. }: Context<'a>,
         manifests: &'a ManifestCache,
-        queries: usize,
+        (queries, names): (usize, &'a AtomicUsize),
         (rules, scores): (i32, i32),
         limit: Option<u32>,
     ) -> Result<Self, Error> {
@@ -102,9 +103,10 @@ impl<'a> Batch<'a> {
         let (rules, limit) = (rules_or(default_rules, rules)?, limit.unwrap_or(DEFAULT_LIMIT) as usize);
         let all_scores = all_scores(scores, rules)?;
         let may_be_large = rules == Rules::All || queries.saturating_mul(limit.min(cluster.nodes().len())) > MAX_NAMES;
-        let names = may_be_large.then(AtomicUsize::default);
+        let names = may_be_large.then_some(names);
         let (nodes_only, cluster_gaps, scheduler_gaps) = Default::default();
         let mut batch = Self {
+            allowance,
             cluster,
             nodes_only,
             policy,
@@ -286,8 +288,7 @@ impl<'a> Batch<'a> {
     }
 
     fn preempt(&self, cluster: &Cluster, fit: &Fit, answer: &mut QueryResult) {
-        let allowance = Allowance::default();
-        let mut branch = Branch::new(cluster, self.rules, self.policy, &allowance);
+        let mut branch = Branch::new(cluster, self.rules, self.policy, self.allowance);
         answer.result.preemption =
             simulate::preemption::choose(&mut branch, fit, None).map(|one| preemption::summary(cluster, &[&one], 1));
         answer.not_checked.extend(branch.take_preemptions().doubt);

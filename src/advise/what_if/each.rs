@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rayon::prelude::*;
-
 use super::changes::{change_of, choose_nodes};
 use super::one::{Simulators, scaling_fork, with_added_nodes};
 use crate::advise::request::Report;
@@ -13,13 +11,15 @@ use crate::advise::request::fail;
 use crate::advise::request::{Context, Error, allowed, require_full_sight, rules_or};
 use crate::api::latest::what_if_request::Change;
 use crate::api::latest::{Case, Each, EachRequest, EachResponse, FailureCause, WhatIfResponse};
-use crate::diagnose::{Allowed, Code, EvictionOutcome, Finding, Pools, Severity, reports, require_pods, scheduler};
+use crate::diagnose::{Allowed, Code, EvictionOutcome, Finding, Pools, Severity, reports, require_pods};
 use crate::index::{Cluster, NodeIndex, Slot};
 use crate::model::Key;
 use crate::model::well_known::{BETA_ZONE, ZONE};
 use crate::place::Rules;
 
 const MAX_CASES: usize = 10_000;
+/// Each has a copy of what its case changes.
+const MAX_THREADS: usize = 16;
 
 /// `progress` is told how many cases are done, and of how many.
 pub fn each(
@@ -41,7 +41,7 @@ pub fn each(
     // Otherwise the first case to need a pool would decide how all see it.
     scaling.iter().filter_map(|branch| branch.scaling()).for_each(|scaling| _ = scaling.pools(cluster));
     let (simulators, done) = (Simulators::new(&before, scaling.as_ref(), request.accept_scale_up), AtomicUsize::new(0));
-    let judge = |(name, slots): (&String, &Vec<Slot>)| {
+    let judge = |&(name, slots): &(&String, &Vec<Slot>)| {
         context.allowance.check()?;
         let (change, notices) = change_of(cluster.nodes(), slots, &asked)?;
         let judged = Judged::new(simulators.cluster(), name, simulators.answer(slots, change, notices)?, &allowed);
@@ -50,10 +50,10 @@ pub fn each(
         progress(done.fetch_add(1, Ordering::Relaxed) + 1, groups.len());
         Ok((judged, held))
     };
-    let (mut judged, _held): (Vec<Judged>, Vec<_>) = groups.par_iter().map(judge).collect::<Result<_, Error>>()?;
+    let (mut judged, _held): (Vec<Judged>, Vec<_>) = in_parallel(&Vec::from_iter(&groups), judge)?.into_iter().unzip();
     judged.sort_by_key(|judged| judged.case.survives);
 
-    let (mut findings, mut told) = (scheduler::assumptions(cluster), BTreeSet::new());
+    let (mut findings, mut told) = (context.caveats(cluster), BTreeSet::new());
     let general = judged.iter_mut().flat_map(|judged| std::mem::take(&mut judged.general));
     findings.extend(general.filter(|finding| told.insert(finding.message.clone())));
     let (causes, cases) = (causes(&judged), judged.into_iter().map(|judged| judged.case).collect());
@@ -61,6 +61,33 @@ pub fn each(
         (allowed.report(findings), reports::not_checked(Vec::from_iter(require_pods(cluster))));
     let response = EachResponse { causes, cases, findings, not_checked, added_nodes, ..Default::default() };
     Ok(EachResponse { accepts_scale_up: request.accept_scale_up, ..response }.with_settings_of(cluster))
+}
+
+/// The threads are this request's own, so they wait whenever its allowance does, and keep no other request waiting.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R, Error> + Sync) -> Result<Vec<R>, Error> {
+    let (next, threads) = (AtomicUsize::new(0), std::thread::available_parallelism().map_or(1, usize::from));
+    let take_turns = || {
+        let mut done = Vec::new();
+        loop {
+            let position = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(position) else { return done };
+            let result = work(item);
+            if result.is_err() {
+                next.store(items.len(), Ordering::Relaxed);
+            }
+            done.push((position, result));
+        }
+    };
+    let mut done = std::thread::scope(|scope| {
+        let helpers = Vec::from_iter((1..threads.min(items.len()).min(MAX_THREADS)).map(|_| scope.spawn(take_turns)));
+        let mut done = take_turns();
+        for helper in helpers {
+            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        done
+    });
+    done.sort_unstable_by_key(|(position, _)| *position);
+    done.into_iter().map(|(_, result)| result).collect()
 }
 
 /// The nodes of each case, by its name.

@@ -10,7 +10,7 @@ use crate::advise::request::Report;
 use crate::advise::request::Request;
 use crate::advise::request::{Context, Error, allowed, require_full_sight, rules_or};
 use crate::api::latest::{Document, WhatIfRequest, WhatIfResponse};
-use crate::diagnose::{Finding, nearest_open_miss, reports, scheduler};
+use crate::diagnose::{Finding, nearest_open_miss, reports};
 use crate::index::{Cluster, Slot};
 use crate::kinds::{Kind, Object};
 use crate::lint::added_nodes;
@@ -38,7 +38,7 @@ pub fn what_if(context: Context<'_>, mut request: WhatIfRequest) -> Result<WhatI
     let scaling = scaling_fork(&before);
     let (response, mut findings) =
         Simulators::new(&before, scaling.as_ref(), request.accept_scale_up).answer(&slots, change, notices)?;
-    findings.extend(scheduler::assumptions(before.cluster()));
+    findings.extend(context.caveats(before.cluster()));
     let (findings, dry_run) = (allowed.report(findings), Some(Session::report(session)));
     Ok(WhatIfResponse { findings, added_nodes, dry_run, ..response }.with_settings_of(before.cluster()))
 }

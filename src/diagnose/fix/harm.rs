@@ -16,6 +16,8 @@ pub(super) enum Risk {
     CompletesEntry,
     /// It takes the closest label for one that no node has.
     Guess,
+    /// It takes an amount to have the wrong unit.
+    OtherUnit,
     Spot,
     Dedicated,
     Shrinks,
@@ -35,6 +37,7 @@ impl Risk {
             Self::None => return None,
             Self::CompletesEntry => "lets the pod into a reserved pool, as its toleration seems meant to",
             Self::Guess => "no node has the label that it asks for, and this one is only the closest",
+            Self::OtherUnit => "no node comes near that amount, so its unit is taken to be a slip",
             Self::Spot => "lets the pod onto spot nodes, which can go at short notice",
             Self::Dedicated => "lets the pod into a pool that is kept for other workloads, unless it is one of them",
             Self::Confines => "the image must be able to run with fewer privileges",

@@ -11,6 +11,7 @@ mod pools;
 mod refusals;
 mod requests;
 mod restarts;
+mod slips;
 mod subject;
 
 pub use harm::Untouchable;
@@ -42,7 +43,7 @@ const MAX_ROUNDS: usize = 5;
 struct Offer {
     /// If it corrects slips and loosens nothing, by how many letters.
     corrected: Option<usize>,
-    /// That of a change to nodes is `None`.
+    /// That of a change to nodes is `None`, unless it relabels them.
     risk: Option<Risk>,
     fix: Fix,
 }
@@ -74,13 +75,13 @@ pub fn fixes(subject: &Subject<'_>, now: &Evaluation, misses: &[Miss]) -> Vec<Fi
         offers.truncate(offers.iter().rposition(|offer| offer.risk < Some(Risk::Loosens)).unwrap_or(0) + 2);
     }
     let commands = misses.iter().take(MAX_TARGETS).filter_map(|miss| command(subject, now, miss)).take(MAX_COMMANDS);
-    offers.extend(commands.map(|fix| Offer { corrected: None, risk: None, fix }));
+    offers.extend(commands);
     offers.sort_by_key(|offer| offer.rank(subject.replicas));
     offers.into_iter().map(|offer| offer.fix).collect()
 }
 
 fn patches(subject: &Subject<'_>, now: &Evaluation, misses: &[Miss]) -> Vec<Offer> {
-    let mut found: Vec<Offer> = Vec::new();
+    let mut found = Vec::from_iter(correction(subject, now));
     let editable = misses.iter().filter(|miss| miss.causes.iter().all(edits::has_edit));
     // A pod that has feasible nodes and still gets none is one that the scheduler cannot score.
     let unscored = now.cluster.nodes().first_by_name(&now.next.feasible(), 1);
@@ -105,6 +106,17 @@ fn patches(subject: &Subject<'_>, now: &Evaluation, misses: &[Miss]) -> Vec<Offe
         }
     }
     found
+}
+
+/// Of the slips that are the same whichever node the pod is meant for.
+fn correction(subject: &Subject<'_>, now: &Evaluation) -> Option<Offer> {
+    let mut draft = Draft::new(subject.object.clone(), subject.kind, &subject.untouchable);
+    let summary = slips::correct(&mut draft, subject.branch.cluster(), now.next.pod())?;
+    let trial =
+        (subject.evaluate)(&subject.as_written(&draft.object), None).filter(|trial| improves(subject, now, trial))?;
+    let opens = opened_pools(subject, now, &trial).into_iter().map(str::to_owned).collect();
+    let fix = Fix { opens, ..subject.tried(&draft, summary, &trial) };
+    Some(Offer { corrected: draft.corrected, risk: Some(draft.worst_risk()), fix })
 }
 
 /// Where shrinking the pod to fill `target` leaves replicas over, shrinks it further so that several share a node.
@@ -161,14 +173,14 @@ fn opened_pools<'a>(subject: &Subject<'a>, now: &Evaluation, trial: &Evaluation)
     subject.pools.touching(&trial.feasible.without(&now.feasible)).map(|pool| pool.name.as_str()).collect()
 }
 
-fn command(subject: &Subject<'_>, now: &Evaluation, miss: &Miss) -> Option<Fix> {
+fn command(subject: &Subject<'_>, now: &Evaluation, miss: &Miss) -> Option<Offer> {
     subject.branch.go_on().ok()?;
     let wanted = subject.replicas.saturating_sub(now.placeable).clamp(1, 3) as usize;
     let slots = &miss.slots[..wanted.min(miss.slots.len())];
     let change = node_commands::plan(subject.branch, now.next.pod().steering(), &miss.causes, slots)?;
     let trial = (subject.evaluate)(&subject.as_written(&subject.object), Some(&change.branch))
         .filter(|trial| improves(subject, now, trial))?;
-    Some(Fix {
+    let fix = Fix {
         summary: change.summary,
         command: Some(change.command),
         target: Some(Target::new(Kind::Node.as_str(), "", now.cluster.nodes().name(slots[0]))),
@@ -176,5 +188,6 @@ fn command(subject: &Subject<'_>, now: &Evaluation, miss: &Miss) -> Option<Fix> 
         feasible_nodes: trial.feasible.len() as u32,
         placeable: trial.placeable,
         ..Fix::default()
-    })
+    };
+    Some(Offer { corrected: None, risk: change.relabels.then_some(Risk::Loosens), fix })
 }

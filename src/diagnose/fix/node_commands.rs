@@ -11,10 +11,13 @@ use crate::model::words::listing;
 use crate::model::{Node, Operator, Requirement, Steering};
 use crate::place::{Cause, SelectorCause};
 use crate::simulate::Branch;
+use crate::simulate::not_running;
 
 pub(super) struct NodeChange<'a> {
     pub summary: String,
     pub command: String,
+    /// It changes or removes a label, which says that the node is not what it was said to be.
+    pub relabels: bool,
     /// With the change made.
     pub branch: Branch<'a>,
 }
@@ -58,6 +61,11 @@ pub(super) fn plan<'a>(
             _ => return None,
         }
     }
+    // Opening a reserved node and calling it something else is no small change.
+    let has = |is_such: fn(&Step) -> bool| steps.iter().any(is_such);
+    if has(|step| matches!(step, Step::Untaint(_))) && has(|step| matches!(step, Step::Label(..))) {
+        return None;
+    }
     let names: Vec<String> = nodes.iter().map(|node| node.name.to_string()).collect();
     let lines: Vec<String> = steps.iter().map(|step| step.command(&names)).collect::<Option<_>>()?;
     let summary =
@@ -68,19 +76,26 @@ pub(super) fn plan<'a>(
         }
     }
     // A pod that the node would no longer select is deleted if it is a DaemonSet's, and else cannot come back.
+    // A workload that has no pod there now, such as a CronJob, may need the label too.
+    let mut relabels = false;
     for (&slot, changed) in slots.iter().zip(&nodes) {
         let is_shut_out =
             |steering: &Steering| steering.selects(cluster.nodes().node(slot)) && !steering.selects(changed);
         let template =
             |pod: &Pod| admit::controller_of(cluster, pod).map(|controller| &controller.template.spec.steering);
+        let loses_label =
+            cluster.nodes().node(slot).labels.iter().any(|(key, value)| changed.label(key) != Some(value));
+        relabels |= loses_label;
         if cluster.pods().on_node(slot).any(|pod| is_shut_out(pod.steering()) || template(pod).is_some_and(is_shut_out))
+            || (loses_label
+                && not_running::all_workloads(cluster).any(|workload| is_shut_out(&workload.template.spec.steering)))
         {
             return None;
         }
     }
     let mut branch = branch.fork();
     branch.put_nodes(nodes);
-    Some(NodeChange { summary, command: lines.join(" && "), branch })
+    Some(NodeChange { summary, command: lines.join(" && "), relabels, branch })
 }
 
 /// Labels that state a fact about the machine are not for changing, and neither is a node's pool. Nor is a likely typo written.
@@ -89,7 +104,8 @@ fn label_step(cluster: &Cluster, requirement: &Requirement, nodes: &[Node]) -> O
     let is_control_plane = taint_role(key).0 == TaintRole::ControlPlane;
     let is_typo = near_miss::meant_by(cluster.nodes(), requirement).is_some();
     let is_known = requirement.values().first().is_some_and(|value| !cluster.nodes().with_label(key, value).is_empty());
-    let changes_pool = POOL_LABELS.contains(&key) && (!is_known || nodes.iter().any(|node| node.label(key).is_some()));
+    let overwrites = nodes.iter().any(|node| node.label(key).is_some());
+    let changes_pool = POOL_LABELS.contains(&key) && (!is_known || overwrites);
     if is_managed_node_label(key) || is_control_plane || is_typo || changes_pool || !requirement.parses() {
         return None;
     }

@@ -206,7 +206,11 @@ impl<'a> Owned<'a> {
     fn change_of_strategy(&self, subject: &Subject<'_>, stall: &Stall, now: &Evaluation) -> Option<Fix> {
         let mut draft = Draft::new(self.object.clone(), &self.kind, &subject.untouchable);
         merge_patch::apply(&mut draft.object, stall.patch.clone()?);
-        Some(subject.tried(&draft, stall.advice.clone()?, now))
+        let mut fix = subject.tried(&draft, stall.advice.clone()?, now);
+        if let Some(caution) = fix.caution.as_mut().filter(|_| stall.is_refused) {
+            *caution += "; a controller that has been refused for long may take minutes to replace the first of them";
+        }
+        Some(fix)
     }
 
     /// Where the template would run, and the pod that is Pending comes from an earlier one.

@@ -33,8 +33,21 @@ pub fn restart_fix(Trouble { namespace, workload, cause, .. }: &Trouble<'_>) -> 
             let command = kubectl::about(&["rollout", "undo"], &target, &[]).filter(|_| is_new_and_broken);
             ("roll the update back", "the new template is still to be mended", command)
         }
+        (Cause::Stalls(update), WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) => {
+            return delete_stale(update.1.stuck.as_ref()?);
+        }
+        (Cause::Waits(stuck), _) => return delete_stale(stuck),
         _ => return None,
     };
     let (summary, caution) = (summary.to_owned(), Some(caution.to_owned()));
     Some(Fix { summary, caution, command: Some(command?), target: Some(target), ..Fix::default() })
+}
+
+/// A controller that waits for a pod to be Ready does not replace it, though its template has been mended since.
+fn delete_stale(Stuck { cluster, limit }: &Stuck) -> Option<Fix> {
+    let Limit::Awaits { member, is_outdated: true } = limit else { return None };
+    let target = Target::new(WorkloadKind::Pod.as_ref(), &member.pod.namespace, member.name());
+    let command = kubectl::about(&["delete"], &target, &[]).filter(|_| !cluster.is_on_unreachable_node(&member.pod))?;
+    let summary = format!("delete {}, which is out of date, so that it is made from the new template", member.name());
+    Some(Fix { summary, command: Some(command), target: Some(target), ..Fix::default() })
 }

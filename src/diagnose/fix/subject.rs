@@ -82,8 +82,9 @@ impl Subject<'_> {
         let cautions: Vec<&str> = draft.risks.iter().rev().filter_map(|risk| risk.caution()).collect();
         let lead = if draft.worst_risk() >= Risk::Loosens { "last resort: " } else { "" };
         let caution = (!cautions.is_empty()).then(|| format!("{lead}{}", cautions.join("; ")));
-        let is_correction =
-            draft.corrected.is_some() && draft.worst_risk() < Risk::Loosens && !draft.risks.contains(&Risk::Guess);
+        let is_correction = draft.corrected.is_some()
+            && draft.worst_risk() < Risk::Loosens
+            && draft.risks.range(Risk::Guess..=Risk::OtherUnit).next().is_none();
         let mut fix = Fix { summary, caution, is_correction, target: Some(self.target.clone()), ..Fix::default() };
         let (old, mut new) = (self.as_written(&self.object), self.as_written(&draft.object));
         fix.summary.extend(self.applier.and_then(|applier| applier.amend(&mut new)).map(|step| format!("; {step}")));

@@ -19,8 +19,9 @@ pub struct Extent<'a> {
     pub among: &'a SlotSet,
     /// It stops at this many candidates, once one of them breaks no budget. `None` for as many as the scheduler wants.
     pub candidates: Option<usize>,
-    /// It stops after this many nodes, whatever it has found.
+    /// It stops after this many nodes if it has found any candidate, or if it `gives_up`.
     pub nodes: usize,
+    pub gives_up: bool,
     /// Where in the name order it starts, as the scheduler starts at random.
     pub start: usize,
 }
@@ -58,7 +59,8 @@ impl<'c> Search<'c> {
         let (hopeful, order) = (hopeful(cluster, fit, resolvable.without(&too_small)), cluster.nodes().in_name_order());
         let (before, after) = order.split_at(extent.start % order.len().max(1));
         for (tried, &slot) in after.iter().chain(before).filter(|slot| hopeful.contains(**slot)).enumerate() {
-            if tried == extent.nodes || (has_harmless && search.candidates.len() >= wanted) {
+            let has_had_enough = tried >= extent.nodes && (extent.gives_up || !search.candidates.is_empty());
+            if has_had_enough || (has_harmless && search.candidates.len() >= wanted) {
                 search.is_sample = true;
                 break;
             }

@@ -83,7 +83,10 @@ fn lines(report: &CheckResponse) -> Vec<Line<'_>> {
         lines.push(Line { id, row, cause, severity });
     }
     let share = |line: &Line<'_>| {
-        line.row.owner.as_ref().map(|owner| u64::from(owner.ready) * 1000 / u64::from(owner.wanted.max(1)))
+        line.row
+            .owner
+            .as_ref()
+            .map(|owner| (u64::from(owner.ready) * 1000).checked_div(owner.wanted.into()).unwrap_or(1000))
     };
     lines.sort_by(|left, right| (left.severity, share(left), &left.id).cmp(&(right.severity, share(right), &right.id)));
     lines
@@ -164,9 +167,11 @@ fn sum_up(page: &mut Page, report: &CheckResponse, lines: &[Line<'_>], is_whole:
         worst.entry(&line.id).or_insert(line.severity);
     }
     let mut parts = Vec::new();
-    for (severity, state) in
-        [(Severity::Error, "stuck"), (Severity::Warning, "waiting"), (Severity::Note, "short of pods or idle")]
-    {
+    for (severity, state) in [
+        (Severity::Error, "stuck"),
+        (Severity::Warning, "waiting"),
+        (Severity::Note, "starting, short of pods or idle"),
+    ] {
         let number = worst.values().filter(|other| **other == severity).count();
         parts.extend((number > 0).then(|| format!("{} {state}", count(number, "workload"))));
     }

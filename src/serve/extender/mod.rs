@@ -16,8 +16,8 @@ pub use self::verbs::{Verb, answer};
 use super::delivery::Permit;
 use super::http::{BodyBudget, BodyError, JSON, reply};
 use super::shared::Shared;
+use super::turns::Client;
 use super::workers::{WorkError, Workers, cores};
-use crate::simulate::Allowance;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::routing::post;
@@ -60,10 +60,9 @@ impl Extender {
         let answered = if is_small {
             job()
         } else {
-            let answered = self.workers.run(&Allowance::default(), job).await;
-            self.workers.release_memory();
+            let answered = self.workers.run(&Client::Sole, &self.shared.budget.allowance(None), job).await;
             answered.map_err(|error| match error {
-                WorkError::Overloaded(_) => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, error.to_string()),
+                WorkError::Refused(_) => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, error.to_string()),
                 WorkError::Panicked => (StatusCode::INTERNAL_SERVER_ERROR, Code::Internal, error.to_string()),
             })?
         };

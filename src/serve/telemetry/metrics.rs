@@ -106,7 +106,8 @@ impl Observer for Metrics {
             Event::Forbidden => "forbidden",
             Event::NotServed => "not_served",
         };
-        self.0.events.add(1, &[KeyValue::new("kind", kind.plural()), KeyValue::new("event", event)]);
+        let kind = if kind == Kind::FinishedPod { "failedpods" } else { kind.plural() };
+        self.0.events.add(1, &[KeyValue::new("kind", kind), KeyValue::new("event", event)]);
     }
 
     fn published(&self, lag: Duration) {

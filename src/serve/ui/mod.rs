@@ -11,12 +11,12 @@ use maud::html;
 use tonic::body::Body;
 use tonic::{Code, Status};
 
-use super::caller::Caller;
 use super::delivery::Permit;
 use super::gate::{Admitted, Gate};
 use super::http::{reply, status_of};
 use super::reports::Reports;
 use super::shared::Shared;
+use super::ticket::Ticket;
 use crate::render::html::frame::{self, Freshness, View};
 use crate::render::html::parts::{self, Visit};
 use crate::source::store::State;
@@ -52,8 +52,8 @@ impl Pages {
         let form = if head.method == Method::POST { &body[..] } else { &[] };
         let visit =
             Arc::new(visit(head.uri.path(), &[head.uri.query().unwrap_or_default().as_bytes(), b"&", form].concat())?);
-        let caller = head.extensions.get::<Caller>().cloned();
-        let ((view, refused), state) = self.reports.run(caller, Arc::clone(&visit), views::draw).await?;
+        let ticket = Ticket::new(&head.headers, &head.extensions);
+        let ((view, refused), state) = self.reports.run(&ticket, Arc::clone(&visit), views::draw).await?;
         let status = refused.map_or(StatusCode::OK, |error| status_of(Status::from(error).code()).0);
         let mut response = page(status, frame::view(&visit, &view, self.freshness(&state), &version(&state)));
         Permit::attach(permit, &mut response);

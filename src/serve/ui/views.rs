@@ -9,6 +9,7 @@ use crate::advise::overview::{node_detail, overview};
 use crate::advise::{self, Context, Error};
 use crate::api::latest::Finding;
 use crate::api::latest::{AuditRequest, AuditResponse, CheckRequest, Document, ExplainRequest, WorkloadReport};
+use crate::api::twins;
 use crate::diagnose::Code;
 use crate::model::Owner;
 use crate::render::html::frame::View;
@@ -92,7 +93,12 @@ fn why(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
 fn explain(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
     let refusal = || Error::Refused("write the pod as NAMESPACE/NAME, or a workload as NAMESPACE/KIND/NAME".to_owned());
     let (namespace, pod) = visit.get("pod").split_once('/').filter(|(_, pod)| !pod.is_empty()).ok_or_else(refusal)?;
-    let request = ExplainRequest { namespace: namespace.to_owned(), pod: pod.to_owned(), ..Default::default() };
+    let request = ExplainRequest {
+        namespace: namespace.to_owned(),
+        pod: pod.to_owned(),
+        share_answers: true,
+        ..Default::default()
+    };
     let answer = advise::explain(context, request)?;
     Ok(report(&|page| reports::explain(page, &answer, "It has no pods.")))
 }
@@ -106,14 +112,22 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
             "Check its spelling, or leave it out.",
         ));
     }
-    let request =
-        ExplainRequest { namespace: namespace.to_owned(), all_namespaces: namespace.is_empty(), ..Default::default() };
+    let request = ExplainRequest {
+        namespace: namespace.to_owned(),
+        all_namespaces: namespace.is_empty(),
+        share_answers: true,
+        ..Default::default()
+    };
     let mut pending = match advise::explain(context, request) {
         // The pods are not known, which the audit says too.
         Err(Error::NotFound(_)) => Default::default(),
         pending => pending?,
     };
-    pending.workloads.retain(|workload| visit.finds(|| words_of(workload)));
+    if !visit.get("q").is_empty() {
+        pending.workloads = twins::filtered(&pending.workloads, |row, first| {
+            context.allowance.check().is_ok() && visit.finds(|| words_of(row, first))
+        });
+    }
     // What has a line of its own is not told again among the findings.
     let codes = [
         Code::PendingPod,
@@ -148,12 +162,12 @@ fn findings(context: Context<'_>, visit: &Visit) -> Result<Markup, Error> {
 }
 
 /// What a search may find a row of an explain by.
-fn words_of(pod: &WorkloadReport) -> String {
+fn words_of(pod: &WorkloadReport, first_twin: &WorkloadReport) -> String {
     let owner =
         pod.owner.as_ref().map(|owner| format!("{}/{}/{}", owner.kind, pod.namespace, owner.name)).unwrap_or_default();
     let (code, message) = (pod.code(), format!("{owner} {} {}", pod.cause(), pod.scheduler_message()));
     let mut words = format!("error {code} {}/{}/{} {} {message}", pod.kind, pod.namespace, pod.name, pod.verdict);
-    for pool in &pod.pools {
+    for pool in &first_twin.pools {
         words.extend(pool.reasons.iter().map(|reason| format!(" {} {}", pool.name, reason.message)));
     }
     words.extend(pod.not_checked.iter().map(|entry| format!(" {} {}", entry.rule, entry.message)));

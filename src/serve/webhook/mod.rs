@@ -21,6 +21,7 @@ use self::nodes::Harm;
 use self::review::{Review, Subject};
 use super::http::{BodyBudget, JSON, reply};
 use super::shared::Shared;
+use super::turns::Client;
 use super::workers::{Workers, cores};
 use crate::advise::Context;
 use crate::model::Sight;
@@ -51,15 +52,18 @@ pub(super) struct Webhook {
     workers: Workers,
     /// The digest of what must follow `/validate/`.
     secret: Option<Arc<ArcSwap<[u8; 32]>>>,
+    /// Anyone may pose as the API server, so a warning names nothing but what the review has.
+    is_terse: bool,
 }
 
 impl Webhook {
-    pub fn new(shared: Arc<Shared>, secret_file: Option<PathBuf>) -> anyhow::Result<Self> {
+    pub fn new(shared: Arc<Shared>, secret_file: Option<PathBuf>, is_terse: bool) -> anyhow::Result<Self> {
         Ok(Self {
             shared,
             bodies: BodyBudget::new(MAX_BODY_BYTES, 8 * MAX_BODY_BYTES),
             workers: Workers::new("webhook", cores().min(4), MAX_IN_FLIGHT, 0)?,
             secret: secret_file.map(follow_secret).transpose()?,
+            is_terse,
         })
     }
 
@@ -122,12 +126,18 @@ impl Webhook {
                 _ => None,
             });
             let harm = harm.await?;
-            warnings.extend(harm.warnings(&nodes[1].name, &self.shown_to(user, harm.namespaces()).await));
+            let shown = if self.is_terse { BTreeSet::new() } else { self.shown_to(user, harm.namespaces()).await };
+            warnings.extend(harm.warnings(&nodes[1].name, &shown));
             return Some(());
         }
         self.ask(&subject, Sight::Nameless, workloads::warning).await?;
         tokio::time::sleep(SETTLE_FOR).await;
         let (name, warning) = self.ask(&subject, Sight::Nameless, workloads::warning).await?;
+        if self.is_terse {
+            warnings
+                .push(format!("{name}: not all of its pods will run, or its update may stall; `berth check` says why"));
+            return Some(());
+        }
         warnings.push(format!("{name}: {}", warning.message));
         let fix = self.ask(&subject, Sight::Nameless, workloads::fix).await;
         warnings.push(format!("{name}: fix: {}", fix.or(warning.remedy)?));
@@ -143,10 +153,10 @@ impl Webhook {
     ) -> Option<T> {
         let state = Some(self.shared.store.state()).filter(|state| state.is_synced() && !state.is_stale())?;
         let (policy, allowance, subject) =
-            (self.shared.policy.load_full(), self.shared.memory.allowance(), Arc::clone(subject));
+            (self.shared.policy.load_full(), self.shared.budget.allowance(None), Arc::clone(subject));
         let for_job = allowance.clone();
         let job = move || answer(Context::new(&state.cluster.seen_with(sight), &policy, &for_job), &subject);
-        self.workers.run(&allowance, job).await.ok()?
+        self.workers.run(&Client::Sole, &allowance, job).await.ok()?
     }
 
     /// The `namespaces` where `user` is known to be allowed to list pods.

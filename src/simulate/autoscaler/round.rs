@@ -20,6 +20,9 @@ pub(super) fn scale_up(branch: &mut Branch<'_>, fit: &Fit, pending: u32) -> Opti
         let scaling = branch.scaling()?.clone();
         let nodes = plan(branch, &scaling, fit, pending, &refuted);
         if nodes.is_empty() {
+            if scaling.node_count >= MAX_NEW_NODES {
+                branch.allowance.reach_limit(format!("Berth tries at most {MAX_NEW_NODES} new nodes, and an autoscaler may bring more for the pods that are left"));
+            }
             if !branch.scale_ups.is_refused {
                 branch.scale_ups.answers = answers_except(branch, &scaling, fit, &refuted);
                 branch.scale_ups.is_refused = true;

@@ -10,6 +10,7 @@ mod summary;
 mod trials;
 mod workload_steps;
 
+use self::player::Ending;
 use std::collections::BTreeMap;
 
 pub use runbook::{Runbook, read_runbook};
@@ -25,11 +26,13 @@ use crate::advise::request::Report;
 use crate::advise::request::Request;
 use crate::advise::request::{Context, Error, allowed, namespace_of_input, require_full_sight, rules_or};
 use crate::api::latest::{PlanRequest, PlanResponse};
-use crate::diagnose::{Code, scheduler};
+use crate::diagnose::Code;
+use crate::diagnose::Finding;
 use crate::lint::Given;
 use crate::lint::applying::Tool;
 use crate::manifest::Input;
 use crate::place::Rules;
+use crate::simulate::Branch;
 use crate::simulate::Order;
 
 pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanResponse, Error> {
@@ -67,21 +70,19 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
     let ending = player.play(&mut |played| journal.add(played))?;
     let (mut response, mut findings) = summary::summary(player, journal, &ending, &trials::other_orders(player)?);
     if !ending.is_well() {
-        if let Some(extra) = trials::mending(player, &ending)? {
-            let (more_nodes, finding) = summary::more_nodes(player, &extra);
-            response.more_nodes = Some(more_nodes);
-            findings.push(finding);
-        }
-        if let Some(start) = scaling.as_ref().filter(|_| !request.accept_scale_up)
-            && trials::quietly(Player { start, ..player })?.is_some_and(|ending| ending.is_well())
-        {
-            findings.push(Code::NeedsScaleUp.about(
-                "",
-                "it ends well with the nodes that an autoscaler would bring; --accept scale-up counts those",
-            ));
+        let extras = context.allowance.for_extras();
+        let scaling =
+            scaling.as_ref().filter(|_| !request.accept_scale_up).map(|scaling| scaling.with_allowance(&extras));
+        let searcher = Player { start: &start.with_allowance(&extras), ..player };
+        if remedies(searcher, scaling.as_ref(), &ending, &mut response, &mut findings).is_err() {
+            context.allowance.check()?;
+            let why = extras.refusal().unwrap_or_default();
+            context
+                .allowance
+                .reach_limit(format!("the search for more nodes that would mend the plan was given up, since {why}"));
         }
     }
-    findings.extend(scheduler::assumptions(cluster));
+    findings.extend(context.caveats(cluster));
     if let Some(named) = named_cluster.as_ref().filter(|_| context.live.is_none()) {
         findings
             .push(Code::Assumed.about("", format!("the runbook names {named}, which was taken to be this cluster")));
@@ -89,4 +90,30 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
     let (findings, dry_run) = (allowed.report(findings), Some(Session::report(session)));
     let accepts_scale_up = request.accept_scale_up;
     Ok(PlanResponse { findings, accepts_scale_up, added_nodes, dry_run, ..response }.with_settings_of(cluster))
+}
+
+/// For a plan that ends badly, adds which nodes would mend it. `scaling` is its start with the autoscalers.
+fn remedies<'a>(
+    player: Player<'a>,
+    scaling: Option<&'a Branch<'a>>,
+    ending: &Ending,
+    response: &mut PlanResponse,
+    findings: &mut Vec<Finding>,
+) -> Result<(), Error> {
+    if let Some(extra) = trials::mending(player, ending)? {
+        let (more_nodes, finding) = summary::more_nodes(player, &extra);
+        response.more_nodes = Some(more_nodes);
+        findings.push(finding);
+    }
+    if let Some(start) = scaling
+        && trials::quietly(Player { start, ..player })?.is_some_and(|ending| ending.is_well())
+    {
+        findings.push(
+            Code::NeedsScaleUp.about(
+                "",
+                "it ends well with the nodes that an autoscaler would bring; --accept scale-up counts those",
+            ),
+        );
+    }
+    Ok(())
 }
