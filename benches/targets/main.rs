@@ -18,13 +18,14 @@ mod scheduler;
 mod service;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod under_load;
 mod webhook;
 mod whole_scheduler;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const SECTIONS: [(&str, fn()); 20] = [
+const SECTIONS: [(&str, fn()); 23] = [
     ("query", in_process::queries),
     ("extender", in_process::extender),
     ("scale", in_process::scale),
@@ -36,6 +37,9 @@ const SECTIONS: [(&str, fn()); 20] = [
     ("calls", service::calls),
     ("latency", service::latency),
     ("memory", service::memory),
+    ("backlog", under_load::memory),
+    ("fairness", under_load::fairness),
+    ("hard", under_load::hard_questions),
     ("dumps", reading::dumps),
     ("pending", reading::pending),
     ("command", reading::live_command),

@@ -22,13 +22,31 @@ fn real_pods(nodes: &[Value]) -> impl Iterator<Item = Value> {
     bound_pods(nodes).enumerate().map(|(serial, pod)| with_real_size(pod, serial))
 }
 
+fn against_curl(plane: &Plane, what: &str, target: Target) {
+    let headers = format!("Accept: application/vnd.kubernetes.protobuf\nAuthorization: Bearer {}", plane.token);
+    let flags = ["-sSfk", "--noproxy", "*", "--compressed", "-o", "/dev/null", "-H", "@-"];
+    let mut curl = || {
+        timed(|| run(Command::new("curl").args(flags).arg(format!("{}/api/v1/pods", plane.url)), &headers).succeeded())
+    };
+    let mut own = || timed(|| plane.berth(&["check", "-f", "-"], pod("asked", json!({})).to_string()).succeeded());
+    multiple(
+        &format!("{what}, against curl listing the pods as gzipped protobuf"),
+        medians(9, [&mut own, &mut curl]),
+        time,
+        target,
+    );
+}
+
 pub fn live_command() {
     let (mut plane, nodes) = (Plane::start(), (0..NODES).map(fleet_node).collect::<Vec<_>>());
-    plane.api.create_all(nodes.clone());
+    plane.api.create_all(nodes[..100].to_vec());
     plane.api.create_all(
         (0..50).map(|app| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace_of(app)}})),
     );
     plane.preload(real_pods(&nodes).take(10_000));
+    against_curl(&plane, "A live `check` on 10,000 real-size pods and 100 nodes", Target::AtMost(1.3));
+    plane.api.create_all(nodes[100..].to_vec());
+    against_curl(&plane, "The same with 5,000 nodes", Target::None);
     let relay = Relay::to(&plane.url);
     let (kubeconfig, asked) = (plane.kubeconfig_through(&relay), pod("asked", json!({})).to_string());
     let own = || berth(&["check", "-f", "-", "--kubeconfig", &kubeconfig], &asked).succeeded();

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use crate::measure::{multiple, time};
+use crate::service::top_ten;
+use crate::support::berth::typed;
 use crate::support::message;
 use berth::latest;
 use serde_json::{Value, json};
@@ -58,10 +61,15 @@ pub fn node_rules() {
     let config = json!({"percentageOfNodesToScore": 100, "profiles": [{"plugins": {"multiPoint": {"disabled": [{"name": "*"}], "enabled": enabled}}}]});
     let scheduler = plane.scheduler(&config, &[]);
     let (client, queries) = (Client::new(&server), typed_pods());
+    let thousand = top_ten(queries.iter().cycle().take(1000).cloned().map(typed).collect());
+    let of_empty_pods =
+        message!(latest::ScoreRequest { queries: vec![typed(latest::Pod::default()); 100], limit: Some(0) });
     let mut pods = (0..QUERIES).map(|number| pod(&format!("p{number}"), ordinary_spec(number)));
-    let [encoded, coded, algorithm] = medians(
+    let [thousands, empty, encoded, coded, algorithm] = medians(
         15,
         [
+            &mut || client.encoded_batches(std::iter::repeat_n(thousand.clone(), 60)),
+            &mut || client.encoded_batches(std::iter::repeat_n(of_empty_pods.clone(), 600)),
             &mut || client.encoded_batches(hundreds(&queries, 600)),
             &mut || client.batches(hundreds(&queries, 600)),
             &mut || algorithm_time(&plane, &scheduler, pods.by_ref().take(QUERIES / 15)),
@@ -73,6 +81,13 @@ pub fn node_rules() {
         Target::AtLeast(3000.0),
     );
     speed_up("The same with the client's coding", [coded, algorithm], Target::AtLeast(2000.0));
+    speed_up("The same in batches of 1,000, encoded ahead", [thousands, algorithm], Target::AtLeast(4500.0));
+    multiple(
+        "Batches of 100, against batches of empty pods that ask for counts alone",
+        [encoded, empty],
+        time,
+        Target::AtMost(1.6),
+    );
 }
 
 pub fn throughput() {

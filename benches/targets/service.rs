@@ -106,7 +106,11 @@ impl Client {
         }
         for response in responses {
             let results = latest::ScoreResponse::decode(response).unwrap().results;
-            assert!(results.iter().all(|result| result.nodes.len() == TOP), "{:?}", results[0]);
+            assert!(
+                results.iter().all(|result| result.feasible_nodes as usize >= TOP && result.nodes.len() % TOP == 0),
+                "{:?}",
+                results[0]
+            );
             queries += results.len();
         }
         spent.as_secs_f64() / queries as f64

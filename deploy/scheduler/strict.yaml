@@ -8,7 +8,7 @@ clientConnection:
 percentageOfNodesToScore: 100
 extenders:
   - urlPrefix: http://127.0.0.1:8888
-    prioritizeVerb: prioritize
+    prioritizeVerb: best
     weight: 151
     nodeCacheCapable: true
     ignorable: true

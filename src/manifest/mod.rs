@@ -10,6 +10,7 @@ pub mod json;
 mod json_stream;
 mod misplaced;
 mod privacy;
+pub mod protobuf;
 mod source_map;
 pub mod strategic_merge;
 mod stream;

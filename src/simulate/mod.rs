@@ -40,8 +40,8 @@ pub use evidence::Evidence;
 pub use nodes::drain::DrainOptions;
 pub use order::Order;
 pub use outcome::{
-    AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnosis, Doubt, Event, Fate, Loss, Outcome, Pace,
-    Reason, Stay, Stranded, TaintEviction, Unasked,
+    AfterDeletion, Arrival, Blocker, DaemonSetChange, Departure, Diagnose, Diagnosis, Doubt, Event, Fate, Loss,
+    Outcome, Pace, Reason, Stay, Stranded, TaintEviction, Unasked,
 };
 pub use plan::{Backlog, Managed};
 pub use preempted::{Choice, Preempted};

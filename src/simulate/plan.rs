@@ -9,6 +9,7 @@ use super::branch::Branch;
 use super::change::schedule_pending;
 use super::change::{Change, Simulator};
 use super::outcome::{Arrival, Doubt, Outcome};
+use super::queue::{FIRST_RETRIES, note_put_off};
 use super::replay::{Replay, Unreplaced};
 use super::rollout::{Renewal, Rollout};
 use super::start::release;
@@ -23,6 +24,8 @@ use crate::model::{Pod, Workload, WorkloadKind};
 #[derive(Clone, Default)]
 pub struct Backlog {
     unreplaced: Vec<Unreplaced>,
+    /// More of those, which no step tries until `wake`.
+    asleep: Vec<Arc<[Unreplaced]>>,
     jobs: FailedPods,
     pub managed: Vec<Managed>,
 }
@@ -41,7 +44,31 @@ pub struct Managed {
 impl Backlog {
     /// How many pods have left, and have no replacement that runs.
     pub fn unreplaced(&self) -> u32 {
-        self.unreplaced.len() as u32
+        (self.unreplaced.len() + self.asleep.iter().map(|pods| pods.len()).sum::<usize>()) as u32
+    }
+
+    pub fn is_asleep(&self) -> bool {
+        !self.asleep.is_empty()
+    }
+
+    /// Before a step that only takes nodes away. Trying a large backlog again at each would take quadratic time, and all but always in vain.
+    pub fn rest(&mut self, branch: &Branch<'_>) {
+        if self.unreplaced() as usize <= FIRST_RETRIES || !self.managed.is_empty() || branch.scaling().is_some() {
+            return self.wake();
+        }
+        // The other controllers act on what becomes of each pod.
+        let is_plain =
+            |earlier: &mut Unreplaced| earlier.pending.is_some() && earlier.pod.is_owned_by(Kind::ReplicaSet.as_str());
+        let pods: Arc<[Unreplaced]> = self.unreplaced.extract_if(.., is_plain).collect();
+        if !pods.is_empty() {
+            note_put_off(branch.allowance);
+            self.asleep.push(pods);
+        }
+    }
+
+    pub fn wake(&mut self) {
+        let asleep = std::mem::take(&mut self.asleep);
+        self.unreplaced.splice(..0, asleep.iter().flat_map(|pods| pods.iter().cloned()));
     }
 
     /// Stores `workload`, and returns it as it is stored.
@@ -181,7 +208,7 @@ impl<'a> Simulator<'a> {
                 outcome.after.evict(&pod.key());
             }
         }
-        Ok((outcome, Backlog { unreplaced, jobs, managed }))
+        Ok((outcome, Backlog { unreplaced, asleep: backlog.asleep.clone(), jobs, managed }))
     }
 }
 

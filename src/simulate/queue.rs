@@ -1,8 +1,14 @@
 //! When the replacements that found no node are tried again. Retrying all of them at every step of a long drain
 //! would take quadratic time, so retries are rationed, and those that were put off are made up for at the end.
 
+use super::allowance::Allowance;
+
 /// Enough that a change to a few nodes puts off no retry.
 pub(super) const FIRST_RETRIES: usize = 1000;
+
+pub(super) fn note_put_off(allowance: &Allowance) {
+    allowance.reach_limit(format!("past Berth's limit of about {FIRST_RETRIES} retries, pods that had found no node were not tried again at every chance, so a later pod may have taken their room"));
+}
 
 /// Departures, by their positions.
 #[derive(Default)]

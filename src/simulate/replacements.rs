@@ -8,7 +8,7 @@ use super::allowance::Cancelled;
 use super::batch::{Attachment, Batch, Nodes, Phase, PodRequest, Started};
 use super::outcome::{Departure, Doubt, Event, Fate, Reason, Stranded};
 use super::preempted::Preemptions;
-use super::queue::FIRST_RETRIES;
+use super::queue::note_put_off;
 use super::readiness::Wait;
 use super::scaled::PoolAnswer;
 use super::start::{release, start};
@@ -29,7 +29,7 @@ impl<'a> Replay<'a> {
         self.after.preemption.disrupted.clear();
         let turn = self.replacements.queue.take_turn(self.departures.len());
         if self.replacements.queue.has_put_off() {
-            self.after.allowance.reach_limit(format!("past Berth's limit of about {FIRST_RETRIES} retries, pods that found no node were tried again only at the end, so a later pod may have taken their room"));
+            note_put_off(self.after.allowance);
         }
         self.try_placing(&turn)?;
         self.replacements.queue.put_back(turn.into_iter().filter(|&index| self.departures[index].is_waiting));

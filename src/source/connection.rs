@@ -17,8 +17,10 @@ use tokio::sync::Mutex;
 
 use super::access::Access;
 use super::credential_plugin;
+use crate::manifest::protobuf::{self, Shape};
 
 pub(super) const JSON: &str = "application/json";
+pub(super) const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 const MAX_RETRIES: u32 = 10;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
@@ -175,8 +177,14 @@ impl Connection {
         }
         session.is_refused.fetch_or(head.status == StatusCode::UNAUTHORIZED, Ordering::Relaxed);
         let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
-        let status: serde_json::Value =
-            serde_json::from_slice(&whole(body).await.unwrap_or_default()).unwrap_or_default();
+        let body = whole(body).await.unwrap_or_default();
+        let status: serde_json::Value = match protobuf::unwrap(&body) {
+            Some(status) => status
+                .and_then(|status| protobuf::parse(status, &[(3, "message", Shape::Text)]))
+                .map(|status| status.to_json())
+                .unwrap_or_default(),
+            None => serde_json::from_slice(&body).unwrap_or_default(),
+        };
         let text = |cause: &serde_json::Value, key: &str| cause[key].as_str().unwrap_or_default().to_owned();
         let causes = status["details"]["causes"].as_array().into_iter().flatten();
         Err(Failure::Refused {
@@ -218,9 +226,7 @@ impl Connection {
             let attempt = tokio::time::timeout(limit, async { whole(start().await?).await });
             let failure = match attempt.await.map_err(|_| Failure::Silent(limit))? {
                 // Without a length, the end of the connection passes for the end of the body.
-                Ok(body) if body.starts_with(b"{") && !body.trim_ascii_end().ends_with(b"}") => {
-                    Failure::Dropped("the answer is cut short".into())
-                }
+                Ok(body) if is_cut_short(&body) => Failure::Dropped("the answer is cut short".into()),
                 Ok(body) => return Ok(body),
                 Err(failure) => failure,
             };
@@ -235,4 +241,9 @@ impl Connection {
 async fn whole(body: Body) -> Result<Bytes, Failure> {
     let collected = body.collect().await.map_err(|cause| Failure::Dropped(Failure::from(cause).to_string()))?;
     Ok(collected.to_bytes())
+}
+
+fn is_cut_short(body: &[u8]) -> bool {
+    (body.starts_with(b"{") && !body.trim_ascii_end().ends_with(b"}"))
+        || protobuf::unwrap(body).is_some_and(|object| object.is_err())
 }

@@ -6,10 +6,13 @@ use std::sync::LazyLock;
 
 use futures::FutureExt;
 
+use super::connection::PROTOBUF_OR_JSON;
 use super::connection::{Connection, Failure, JSON};
 use super::{convert, discovery};
 use crate::index::{Cluster, Coverage, Interner};
+use crate::kinds::POD_SCHEMA;
 use crate::kinds::{AUTOSCALER_KINDS, Kind, Object, STATUS_NAME, STATUS_NAMESPACE};
+use crate::manifest::protobuf::{self, Shape};
 use crate::manifest::{Tree, for_each_document};
 use crate::model::{Capabilities, Key, Name, Sight};
 
@@ -167,26 +170,44 @@ async fn pages(
     let mut continuation = String::new();
     loop {
         let path = scope.path(api_version, &[("limit", &page_size.to_string()), ("continue", &continuation)]);
-        let page = connection.get(&path, JSON).await?;
-        let mut metadata = None;
-        let text =
-            std::str::from_utf8(&page).map_err(|cause| Failure::Broken(format!("the answer is not text: {cause}")))?;
-        let parsed = for_each_document(text, &mut |document| {
-            if document.is_list {
-                metadata = document.tree.get("metadata").cloned();
-            } else if let (key, Some(object)) = convert(scope.kind, &document.tree, interner) {
-                observe(&document.tree);
+        let page = connection.get(&path, if scope.kind == Kind::Pod { PROTOBUF_OR_JSON } else { JSON }).await?;
+        let metadata = read_page(&page, &mut |item| {
+            if let (key, Some(object)) = convert(scope.kind, item, interner) {
+                observe(item);
                 listing.objects.push((key, object));
             }
         });
-        let metadata =
-            parsed.ok().and(metadata).ok_or_else(|| Failure::Broken("the answer is not a Kubernetes list".into()))?;
+        let metadata = metadata.ok_or_else(|| Failure::Broken("the answer is not a Kubernetes list".into()))?;
         metadata.text_at(&["resourceVersion"]).unwrap_or("").clone_into(&mut listing.resource_version);
         metadata.text_at(&["continue"]).unwrap_or("").clone_into(&mut continuation);
         if continuation.is_empty() {
             return Ok(listing);
         }
     }
+}
+
+/// Returns the list's metadata. Only pods are ever asked for as protobuf.
+fn read_page(page: &[u8], visit: &mut dyn FnMut(&Tree)) -> Option<Tree> {
+    if let Some(list) = protobuf::unwrap(page) {
+        let list = list.ok()?;
+        for item in protobuf::parts(list, 2) {
+            visit(&protobuf::parse(item.ok()?, POD_SCHEMA).ok()?);
+        }
+        return protobuf::parse(
+            protobuf::parts(list, 1).next()?.ok()?,
+            &[(2, "resourceVersion", Shape::Text), (3, "continue", Shape::Text)],
+        )
+        .ok();
+    }
+    let mut metadata = None;
+    let parsed = for_each_document(std::str::from_utf8(page).ok()?, &mut |document| {
+        if document.is_list {
+            metadata = document.tree.get("metadata").cloned();
+        } else {
+            visit(&document.tree);
+        }
+    });
+    parsed.ok().and(metadata)
 }
 
 fn escaped(name: &str) -> String {

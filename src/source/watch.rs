@@ -93,6 +93,12 @@ impl Refusals {
     }
 }
 
+/// After this many earlier `failures` in a row. A server that is back, and `has_lost` the position that was resumed from, is well enough for a list.
+fn delay(failure: &Failure, failures: u32, has_lost: bool) -> Duration {
+    let longest = if failure.code().is_some() { LONGEST_DELAY } else { LONGEST_REDIAL };
+    FIRST_DELAY.saturating_mul(if has_lost { 1 } else { 1 << failures.min(16) }).min(longest)
+}
+
 impl Watcher {
     async fn run(mut self) {
         loop {
@@ -115,13 +121,10 @@ impl Watcher {
             if is_gone || refusal == Some(Coverage::NotServed) || !self.refusals.is_listed {
                 self.position = None;
             }
-            // A server that is back, and has lost the position that was resumed from, is well enough for a list.
-            let was_behind = std::mem::replace(&mut self.is_behind, true) && had_position;
+            let has_resumed = std::mem::replace(&mut self.is_behind, true) && had_position;
             self.feed.send(self.kind, event).await;
             // Half of the delay is random, so that replicas do not all come back at once.
-            let doublings = if is_first_refusal || (is_gone && was_behind) { 0 } else { self.failures.min(16) };
-            let longest = if failure.code().is_some() { LONGEST_DELAY } else { LONGEST_REDIAL };
-            let delay = FIRST_DELAY.saturating_mul(1 << doublings).min(longest);
+            let delay = delay(&failure, if is_first_refusal { 0 } else { self.failures }, is_gone && has_resumed);
             tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0) + failure.retry_after().unwrap_or_default())
                 .await;
             self.failures += 1;
@@ -258,6 +261,15 @@ mod tests {
             Event::Listed(_) | Event::Changed(..) | Event::CaughtUp | Event::Release(_) => "objects",
         };
         failures.iter().map(event).collect()
+    }
+
+    #[test]
+    fn a_restart_of_the_api_server_is_noticed_soon_and_its_410_costs_no_second_wait() {
+        let refused =
+            |code: u16| Failure::Refused { code, message: String::new(), causes: Vec::new(), retry_after: None };
+        assert_eq!(delay(&Failure::Broken("connection refused".into()), 9, false), LONGEST_REDIAL);
+        assert_eq!(delay(&refused(EXPIRED), 9, true), FIRST_DELAY);
+        assert_eq!([EXPIRED, 500].map(|code| delay(&refused(code), 9, false)), [LONGEST_DELAY; 2]);
     }
 
     const FORBIDDEN: Option<Coverage> = Some(Coverage::Forbidden);

@@ -6,6 +6,7 @@ use ::berth::kinds::Kind;
 use serde_json::{Value, json};
 
 use crate::support::api::{node_of, path};
+use crate::support::berth::assert_mentions;
 use crate::support::berth::{self, Server};
 use crate::support::chart::*;
 use crate::support::objects::*;
@@ -214,6 +215,28 @@ fn rendering_again_changes_nothing_where_the_certificates_are_not_the_charts() {
     let objects = with("tls.certManager.enabled=true,tls.certManager.issuerRef.name=own");
     assert_eq!(find(&objects, "Certificate", "berth-tls")["spec"]["issuerRef"]["name"], "own");
     assert!(objects.iter().all(|object| object["kind"] != "Issuer"));
+}
+
+#[test]
+fn the_webhook_renders_the_same_twice_and_has_either_a_secret_or_nothing_to_tell() {
+    for (values, flag) in [
+        ("tls.certManager.enabled=true", "--webhook-terse"),
+        ("tls.certManager.enabled=true,access=kubernetes,webhook.secret=0123456789abcdef", "--webhook-secret"),
+        ("tls.secretName=own,webhook.caBundle=PEM", "--webhook-terse"),
+    ] {
+        let with = || render(&["--set", "webhook.enabled=true,webhook.port=10250", "--set", values]);
+        let (objects, text) = (with(), Value::from(with()).to_string());
+        assert!(objects == with() && !text.contains("8443") && !text.contains("0.0.0.0"), "{values}");
+        assert_mentions(&text, &[flag, "--webhook-addr=[::]:10250", "--ops-addr=[::]:9464"]);
+        let volumes = items(&find(&objects, "Deployment", "berth")["spec"]["template"]["spec"]["volumes"]);
+        for secret in volumes.iter().map(|volume| &volume["secret"]["secretName"]).filter(|name| **name != "own") {
+            let makes_it = |object: &Value| {
+                object["spec"]["secretName"] == *secret
+                    || (object["kind"] == "Secret" && object["metadata"]["name"] == *secret)
+            };
+            assert!(objects.iter().any(makes_it), "{values}: {secret}");
+        }
+    }
 }
 
 #[test]

@@ -240,3 +240,30 @@ fn the_chart_lets_a_developer_in_with_their_token() {
     );
     assert_eq!(report["workloads"][0]["verdict"], "unschedulable");
 }
+
+#[test]
+fn a_server_with_an_audience_takes_only_tokens_that_are_of_no_use_at_the_api_server() {
+    let (plane, _, ordinary) = shop();
+    let objects = render(&["--set", "access=kubernetes,tokenAudience=berth"]);
+    assert_mentions(&find(&objects, "Deployment", "berth").to_string(), &["--token-audience=berth"]);
+    let server =
+        Server::ready(&["--kubeconfig", &plane.kubeconfig, "--authorize", "kubernetes", "--token-audience", "berth"]);
+    let token_for = |audience: &str| {
+        plane.kubectl(&["create", "token", "developer", "-n", "shop", "--audience", audience], "").succeeded().stdout
+    };
+    let ask = |token: &str| {
+        run(
+            "explain proxy -n shop",
+            &["--remote", &server.url(), "--token-file", &plane.folder.write("token", token)],
+            "",
+        )
+    };
+    assert_eq!(ask(&token_for("berth")).json()["workloads"][0]["verdict"], "unschedulable");
+    for token in [ordinary, token_for("other")] {
+        ask(&token).refused(&["audience berth"]);
+    }
+    assert_mentions(
+        &plane.kubectl(&["get", "pods", "-n", "shop", "--token", token_for("berth").trim()], "").stderr,
+        &["logged in"],
+    );
+}

@@ -22,6 +22,7 @@ mod generated;
 mod governed_releases;
 mod helm;
 mod kubeconfig;
+mod mixed_load;
 mod not_running;
 mod page;
 mod page_size;

@@ -50,6 +50,8 @@ fn prioritize_ranks_within_the_candidates_and_never_filters() {
     assert_eq!(among(&["gen-a", "gpu-b", "spot-b"]), "gen-a=5 gpu-b=10");
     assert_eq!(among(&["gen-a", "gen-b", "new"]), "gen-a=10 new=5");
     assert_eq!(among(&["gen-b", "gen-c"]), "");
+    let best = server.post("/best", json!({"Pod": pod, "NodeNames": ["gen-a", "gpu-b", "spot-b", "new"]}).to_string());
+    assert_eq!(best, (200, json!([{"Host": "gpu-b", "Score": 10}])));
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod dumps;
 mod each;
 mod explain;
 mod extender;
+mod fairness;
 mod filters;
 mod fixes;
 mod flags;

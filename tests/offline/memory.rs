@@ -5,7 +5,11 @@
 use std::io::Write;
 use std::time::Duration;
 
+use crate::support::berth::{command, http_get};
+use crate::support::large::backlog;
 use crate::support::message;
+use crate::support::process::peak_of;
+use crate::support::webhook::Webhook;
 use berth::latest::{CheckRequest, Document, ExplainRequest};
 use prost::Message;
 use serde_json::{Value, json};
@@ -145,4 +149,35 @@ fn what_admission_or_a_long_name_would_multiply_is_bounded() {
     assert_eq!(check(request, 1600.0).unwrap_err().code(), Code::ResourceExhausted);
     until("the memory to go back", || server.process.resident_bytes() < 200.0 * MB);
     assert!(check(checking(&[pod("p", json!({}))]), 40.0).is_ok());
+}
+
+#[test]
+fn a_backlog_of_twins_takes_no_more_for_its_pools_in_a_command_or_in_eight_tabs() {
+    let folder = Folder::new();
+    let file = folder.write("backlog.json", list(&backlog(300, 2000)).to_string());
+    let peak = peak_of(command().args(["explain", "-A", "--from", &file]));
+    assert!(peak < 120.0 * MB, "{peak}");
+    let server = Server::ready(&["--from", &file, "--web-addr", "127.0.0.1:0"]);
+    under_cap(&server, 200.0, || {
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| assert_eq!(http_get(&format!("http://{}/findings", server.web)).unwrap().0, 200));
+            }
+        })
+    });
+}
+
+#[test]
+fn the_webhook_is_held_to_the_same_budget_and_stops_with_its_reply() {
+    let webhook = Webhook::of(&Vec::from_iter((0..5000).map(|index| node(&format!("n{index}"), json!({}), &[]))), &[]);
+    let unmet = Vec::from_iter((0..19_000).map(|index| expression(&format!("example.com/key-{index}"), "In", &["x"])));
+    under_cap(&webhook.server, 200.0, || {
+        webhook.create(deployment("web", 1, requiring(&[&unmet])));
+        let (at_reply, mut last) = (webhook.server.process.ticks(), 0);
+        until("the server to rest", || {
+            std::thread::sleep(Duration::from_millis(500));
+            std::mem::replace(&mut last, webhook.server.process.ticks()) == last
+        });
+        assert!(last - at_reply < 300, "{} hundredths of a second after the reply", last - at_reply);
+    });
 }

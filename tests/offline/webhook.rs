@@ -147,3 +147,14 @@ fn a_warning_repeats_no_environment_or_argument() {
     assert_mentions(&warnings, &["will not run", "fix: "]);
     assert!(!warnings.contains("MARKER"), "{warnings}");
 }
+
+#[test]
+fn a_terse_one_names_nothing_of_the_cluster_whoever_the_caller_claims_to_be() {
+    let webhook = on_two_nodes(&[], &["--webhook-terse"]);
+    let warning = webhook.create(deployment("web", 2, for_gpu()));
+    assert!(warning.contains("deployment/web: not all") && !warning.contains("gpu"), "{warning}");
+    let [old, new] =
+        [&["gpu=yes:NoSchedule"], &["gone=yes:NoExecute"]].map(|taints| node("gpu", json!({"pool": "gpu"}), taints));
+    let warning = webhook.review(json!({"object": new, "oldObject": old, "userInfo": {"groups": ["system:masters"]}}));
+    assert!(warning.contains("evicts") && !warning.contains("tiny"), "{warning}");
+}

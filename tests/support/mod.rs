@@ -22,6 +22,7 @@ pub mod generate_upgrades;
 pub mod governed;
 pub mod in_process;
 pub mod kubelet;
+pub mod large;
 pub mod objects;
 pub mod oracle;
 pub mod parity;

@@ -41,9 +41,7 @@ impl Process {
 
     /// The most that has been resident so far.
     pub fn peak_bytes(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        kilobytes.unwrap().parse::<f64>().unwrap() * 1024.0
+        peak_bytes(self.child.id()).unwrap()
     }
 
     /// The processor time that it has used, in hundredths of a second.
@@ -63,6 +61,23 @@ impl Drop for Process {
         self.child.kill().ok();
         self.child.wait().ok();
     }
+}
+
+/// The most that `command` was seen to have resident before it ended.
+pub fn peak_of(command: &mut Command) -> f64 {
+    let (mut child, mut peak) = (command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap(), 0.0);
+    while child.try_wait().unwrap().is_none() {
+        peak = peak_bytes(child.id()).unwrap_or(peak);
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    assert!(peak > 0.0 && child.wait().unwrap().code().is_some_and(|code| code < 2));
+    peak
+}
+
+fn peak_bytes(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())?;
+    Some(kilobytes.parse::<f64>().ok()? * 1024.0)
 }
 
 #[derive(Debug)]

@@ -14,7 +14,7 @@ profiles:
   - schedulerName: {{ .Values.scheduler.name | quote }}
 extenders:
   - urlPrefix: {{ ternary "https" "http" $hasTLS }}://{{ include "berth.name" . }}.{{ .Release.Namespace }}.svc:8888
-    prioritizeVerb: prioritize
+    prioritizeVerb: {{ ternary "best" "prioritize" $isStrict }}
     weight: {{ ternary 151 2 $isStrict }}
     nodeCacheCapable: true
     ignorable: true

@@ -81,8 +81,9 @@ impl Extender {
         Router::new()
             .route("/filter", route(Verb::Filter, "/filter"))
             .route("/prioritize", route(Verb::Prioritize, "/prioritize"))
+            .route("/best", route(Verb::Best, "/best"))
             .method_not_allowed_fallback(async || refuse(StatusCode::METHOD_NOT_ALLOWED, "use POST"))
-            .fallback(async || refuse(StatusCode::NOT_FOUND, "the paths here are /filter and /prioritize"))
+            .fallback(async || refuse(StatusCode::NOT_FOUND, "the paths here are /filter, /prioritize and /best"))
             .with_state(Arc::new(self))
     }
 

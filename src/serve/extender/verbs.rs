@@ -19,6 +19,8 @@ use crate::source::store::State;
 pub enum Verb {
     Filter,
     Prioritize,
+    /// The same for the best tier alone, where the weight lets no other win. The scheduler has less to decode.
+    Best,
 }
 
 pub fn answer(verb: Verb, body: &[u8], state: &State, policy: &Policy) -> Result<Vec<u8>, Problem> {
@@ -41,8 +43,9 @@ pub fn answer(verb: Verb, body: &[u8], state: &State, policy: &Policy) -> Result
                 .or_else(|| (sent.is_none() && !state.has_fresh_nodes()).then(|| "the index is not fresh".to_owned()));
             filter(cluster, pod, &names, objects.as_deref(), doubt)
         }
-        Verb::Prioritize if doubt.is_some() || (sent.is_none() && !state.has_nodes()) => b"[]".to_vec(),
-        Verb::Prioritize => prioritize(cluster.nodes(), &pod, policy, &names),
+        Verb::Prioritize | Verb::Best if doubt.is_some() || (sent.is_none() && !state.has_nodes()) => b"[]".to_vec(),
+        Verb::Prioritize => prioritize(cluster.nodes(), &pod, policy, &names, 1),
+        Verb::Best => prioritize(cluster.nodes(), &pod, policy, &names, scale::BEST),
     })
 }
 
@@ -109,8 +112,8 @@ fn filter(
     out
 }
 
-/// The scheduler gives 0 to a host that is left out, so zeros are, and so is everything when all are equal.
-fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'_>]) -> Vec<u8> {
+/// The scheduler gives 0 to a host that is left out, so those below `least` are, and so is everything when all are equal.
+fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'_>], least: u8) -> Vec<u8> {
     let table = nodes.names();
     let slots: Vec<Option<Slot>> = names.iter().map(|name| table.slot_of(&name.0)).collect();
     let among = nodes.set_of(slots.iter().flatten().copied());
@@ -127,7 +130,7 @@ fn prioritize(nodes: &NodeIndex, pod: &Pod, policy: &Policy, names: &[NodeName<'
     out.push(b'[');
     for (name, slot) in names.iter().zip(slots) {
         let priority = slot.map_or(scale::UNKNOWN, |slot| by_slot[slot as usize]);
-        if priority > 0 {
+        if priority >= least {
             out.extend_from_slice(br#"{"Host":"#);
             write_name(&mut out, name);
             out.extend_from_slice(br#","Score":"#);

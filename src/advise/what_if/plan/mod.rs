@@ -28,6 +28,7 @@ use crate::advise::request::{Context, Error, allowed, namespace_of_input, requir
 use crate::api::latest::{PlanRequest, PlanResponse};
 use crate::diagnose::Code;
 use crate::diagnose::Finding;
+use crate::diagnose::nearest_open_miss;
 use crate::lint::Given;
 use crate::lint::applying::Tool;
 use crate::manifest::Input;
@@ -65,7 +66,16 @@ pub fn plan(context: Context<'_>, mut request: PlanRequest) -> Result<PlanRespon
     }
     let scaling = scaling_fork(&plain);
     let start = scaling.as_ref().filter(|_| request.accept_scale_up).unwrap_or(&plain);
-    let player = Player { runbook, steps, manifests: &manifests, namespace, start, order: Order::Likely, extra: None };
+    let player = Player {
+        runbook,
+        steps,
+        manifests: &manifests,
+        namespace,
+        start,
+        order: Order::Likely,
+        diagnose: nearest_open_miss,
+        extra: None,
+    };
     let mut journal = Journal::new(&runbook.name, &allowed, context.allowance.hold());
     let ending = player.play(&mut |played| journal.add(played))?;
     let (mut response, mut findings) = summary::summary(player, journal, &ending, &trials::other_orders(player)?);

@@ -10,11 +10,12 @@ use crate::advise::request::Error;
 use crate::advise::request::fail;
 use crate::advise::what_if::changes::{change_of, choose_nodes};
 use crate::api::latest::WhatIfRequest;
-use crate::diagnose::{Finding, Severity, nearest_open_miss};
+use crate::diagnose::{Finding, Severity};
 use crate::index::{Cluster, Slot};
 use crate::kinds::Kind;
 use crate::manifest::Input;
 use crate::model::{Effect, Name, Node, Owner};
+use crate::simulate::Diagnose;
 use crate::simulate::{
     Backlog, Branch, Change, Doubt, DrainOptions, Event, Fate, Limit, Loss, Managed, Order, Outcome, Simulator, Stuck,
 };
@@ -38,6 +39,7 @@ pub(super) struct Player<'a> {
     pub namespace: &'a str,
     pub start: &'a Branch<'a>,
     pub order: Order,
+    pub diagnose: Diagnose,
     pub extra: Option<&'a Extra>,
 }
 
@@ -64,6 +66,12 @@ pub(super) struct Played<'p> {
     pub is_blocked: bool,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Shortfall {
+    Steps(u32),
+    Pods(u32),
+}
+
 /// How a plan ends.
 #[derive(Default)]
 pub(super) struct Ending {
@@ -83,6 +91,14 @@ pub(super) struct Ending {
 }
 
 impl Ending {
+    /// How far it is from ending well: in the steps from the first that is blocked to the last of these `steps`, or else in pods.
+    pub fn shortfall(&self, steps: usize) -> Shortfall {
+        match self.blocked.iter().position(|is_blocked| *is_blocked) {
+            Some(first) => Shortfall::Steps((steps - first) as u32),
+            None => Shortfall::Pods(self.unplaced),
+        }
+    }
+
     pub fn is_well(&self) -> bool {
         !self.blocked.contains(&true) && self.unplaced == 0 && self.lost_for_good.is_empty() && self.loops.is_empty()
     }
@@ -94,10 +110,16 @@ impl<'a> Player<'a> {
         let (mut backlog, mut spare, mut total) = (Backlog::default(), BTreeSet::new(), 0);
         for (index, step) in self.steps.iter().enumerate() {
             state.go_on()?;
+            let is_followed = index + 1 < self.steps.len() && self.extra.is_none_or(|extra| extra.step != index);
+            if is_followed && step.only_clears_nodes() {
+                backlog.rest(&state)
+            } else {
+                backlog.wake()
+            }
             if let Some(Extra { model: Some(model), count, .. }) = self.extra.filter(|extra| extra.step == index) {
                 let change = self.copies_of(state.cluster(), model, *count)?;
                 spare.extend(added_names(&change));
-                let (outcome, left) = Simulator::new(&state, nearest_open_miss).step(&[], change, &backlog)?;
+                let (outcome, left) = Simulator::new(&state, self.diagnose).step(&[], change, &backlog)?;
                 let next = self.start.continued_from(&outcome.after);
                 (state, backlog) = (next, left);
             }
@@ -116,10 +138,20 @@ impl<'a> Player<'a> {
             let nodes = chosen.chain(added_names(&change)).map(String::from).collect();
             let (leaves_pods_running, asks_budgets) =
                 (change.leaves_pods_running() && !slots.is_empty(), change.asks_budgets());
-            let (mut outcome, left) = Simulator::new(&state, nearest_open_miss).step(&slots, change, &backlog)?;
+            let blocks = |outcome: &Outcome<'_>| {
+                notices.iter().any(|finding| finding.severity == Severity::Error)
+                    || outcome.events.iter().any(|event| matches!(event, Event::Blocks(..)))
+            };
+            // The step at which a plan stops is its last, and must account for every pod.
+            if step.stops_on_failure
+                && backlog.is_asleep()
+                && blocks(&Simulator::new(&state, self.diagnose).step(&slots, change.clone(), &backlog)?.0)
+            {
+                backlog.wake();
+            }
+            let (mut outcome, left) = Simulator::new(&state, self.diagnose).step(&slots, change, &backlog)?;
             outcome.doubts.extend(not_checked.into_iter().map(Doubt::NotChecked));
-            let is_blocked = notices.iter().any(|finding| finding.severity == Severity::Error)
-                || outcome.events.iter().any(|event| matches!(event, Event::Blocks(..)));
+            let is_blocked = blocks(&outcome);
             ending.record(state.cluster(), &outcome, &left, is_blocked);
             let next = self.start.continued_from(&outcome.after);
             observe(Played {
@@ -134,7 +166,8 @@ impl<'a> Player<'a> {
                 is_blocked,
             })?;
             (state, backlog) = (next, left);
-            if is_blocked && step.stops_on_failure {
+            // Nothing makes up for a step that was blocked, so a search need not see the rest.
+            if is_blocked && (step.stops_on_failure || self.extra.is_some()) {
                 break;
             }
         }

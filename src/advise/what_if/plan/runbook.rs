@@ -26,6 +26,15 @@ pub(super) struct Step {
     pub stops_on_failure: bool,
 }
 
+impl Step {
+    pub fn only_clears_nodes(&self) -> bool {
+        match &self.action {
+            Action::Nodes(request) => matches!(request.change, Some(Change::Drain(_) | Change::Cordon(_))),
+            action => matches!(action, Action::Delete { .. }),
+        }
+    }
+}
+
 pub(super) enum Action {
     Nodes(Box<WhatIfRequest>),
     /// Only the request's choice of nodes counts.

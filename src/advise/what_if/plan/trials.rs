@@ -1,8 +1,10 @@
 //! The same plan, played again: as the scheduler might just as well choose, and with more nodes.
 
+use super::player::Shortfall;
 use super::player::{Ending, Extra, Player};
 use super::runbook::{Action, MAX_ADDED};
 use crate::advise::request::Error;
+use crate::simulate::Diagnosis;
 use crate::simulate::Order;
 
 /// How many of the steps that add nodes are tried with more.
@@ -14,7 +16,7 @@ const MOST_GUESSES: u32 = 5;
 
 /// `None` where a step cannot be played at all, as when it names a node that an autoscaler has not brought this time.
 pub(super) fn quietly(player: Player<'_>) -> Result<Option<Ending>, Error> {
-    match player.play(&mut |_| Ok(())) {
+    match (Player { diagnose: |_, _| Diagnosis::default(), ..player }).play(&mut |_| Ok(())) {
         Err(Error::Cancelled) => Err(Error::Cancelled),
         ending => Ok(ending.ok()),
     }
@@ -36,9 +38,15 @@ pub(super) fn mending(player: Player<'_>, ending: &Ending) -> Result<Option<Extr
     let most = ending.moved.saturating_mul(2).clamp(1, MAX_ADDED);
     for (step, model) in candidates {
         let extra = |count: u32| Extra { step, model: model.clone(), count };
-        let play = |count: u32| quietly(Player { extra: Some(&extra(count)), ..player });
-        if let Some(count) = fewest(ending.unplaced, most, play)? {
-            return Ok(Some(extra(count)));
+        let shortfall = |count: u32| {
+            let ending = quietly(Player { extra: Some(&extra(count)), ..player })?;
+            Ok(ending.map_or(Some(Shortfall::Pods(0)), |ending| {
+                (!ending.is_well()).then(|| ending.shortfall(player.steps.len()))
+            }))
+        };
+        if shortfall(most)?.is_none() {
+            let first_try = (ending.unplaced / PODS_ON_A_NODE).max(1);
+            return Ok(Some(extra(fewest(ending.shortfall(player.steps.len()), first_try, most, shortfall)?)));
         }
     }
     if most == MAX_ADDED || has_untried_adds {
@@ -47,39 +55,40 @@ pub(super) fn mending(player: Player<'_>, ending: &Ending) -> Result<Option<Extr
     Ok(None)
 }
 
-/// The least count up to `most` with which `play` ends well. With none, `unplaced` pods have no node.
+/// The least count for which a play has no `shortfall`. With none it has `at_first`, and `most` are enough.
 ///
-/// Each play is dear. Every node takes about as many pods as the last, so two bad endings tell where the first good one is.
-fn fewest(unplaced: u32, most: u32, play: impl Fn(u32) -> Result<Option<Ending>, Error>) -> Result<Option<u32>, Error> {
-    // The highest count that is too low, with the pods that it leaves, and the lowest that is enough.
-    let (mut too_few, mut enough) = ((0, unplaced), None);
-    let (mut count, mut guesses) = ((unplaced / PODS_ON_A_NODE).clamp(1, most), 0);
-    loop {
-        let mut guess = None;
-        match play(count)? {
-            Some(ending) if ending.is_well() => {
-                enough = Some(count);
-                guess = Some(count - 1);
-            }
-            ending => {
-                let left = ending.map_or(u32::MAX, |ending| ending.unplaced);
-                let (added, placed) = (u64::from(count - too_few.0), too_few.1.saturating_sub(left));
-                if placed > 0 {
-                    guess =
-                        u32::try_from(u64::from(count) + (u64::from(left) * added).div_ceil(placed.into()).max(1)).ok();
-                }
-                too_few = (count, left);
-            }
-        }
-        guesses += 1;
-        let guess = guess.filter(|_| guesses <= MOST_GUESSES);
-        count = match enough {
-            Some(enough) if enough - too_few.0 <= 1 => return Ok(Some(enough)),
-            Some(enough) => guess.unwrap_or(too_few.0.midpoint(enough)).clamp(too_few.0 + 1, enough - 1),
-            None if count == most => return Ok(None),
-            None => guess.unwrap_or(most).min(most),
+/// Each play is dear. Every node helps about as much as the last, so two bad endings tell where the first good one is.
+fn fewest(
+    at_first: Shortfall,
+    first_try: u32,
+    most: u32,
+    shortfall: impl Fn(u32) -> Result<Option<Shortfall>, Error>,
+) -> Result<u32, Error> {
+    let (mut too_few, mut earlier, mut enough) = (0, at_first, most);
+    let (mut guess, mut guesses) = (Some(first_try), 0);
+    while enough - too_few > 1 {
+        guesses += u32::from(guess.is_some());
+        let count = guess
+            .filter(|_| guesses <= MOST_GUESSES)
+            .unwrap_or(too_few.midpoint(enough))
+            .clamp(too_few + 1, enough - 1);
+        let Some(left) = shortfall(count)? else {
+            (enough, guess) = (count, guess.map(|_| count - 1));
+            continue;
         };
+        guess = match (earlier, left) {
+            (Shortfall::Steps(before), Shortfall::Steps(now)) | (Shortfall::Pods(before), Shortfall::Pods(now))
+                if now < before =>
+            {
+                let more = (u64::from(now) * u64::from(count - too_few)).div_ceil((before - now).into());
+                Some(count.saturating_add(more.try_into().unwrap_or(most)))
+            }
+            (Shortfall::Steps(_), Shortfall::Pods(now)) => Some(count + now / PODS_ON_A_NODE),
+            _ => None,
+        };
+        (too_few, earlier) = (count, left);
     }
+    Ok(enough)
 }
 
 #[cfg(test)]
@@ -93,14 +102,14 @@ mod tests {
         let curves: [fn(u32) -> u32; 4] =
             [|short| short * 39, |short| short, |short| short.min(1) * 7, |short| short * short];
         for (needed, curve) in
-            [1, 2, 3, 38, 400, 999, 1000, 1001].into_iter().flat_map(|needed: u32| curves.map(|curve| (needed, curve)))
+            [1, 2, 3, 38, 400, 999, 1000].into_iter().flat_map(|needed: u32| curves.map(|curve| (needed, curve)))
         {
             let plays = Cell::new(0);
-            let play = |count: u32| {
+            let shortfall = |count: u32| {
                 plays.set(plays.get() + 1);
-                Ok(Some(Ending { unplaced: curve(needed.saturating_sub(count)), ..Ending::default() }))
+                Ok((count < needed).then(|| Shortfall::Pods(curve(needed - count))))
             };
-            assert_eq!(fewest(curve(needed), 1000, play), Ok((needed <= 1000).then_some(needed)));
+            assert_eq!(fewest(Shortfall::Pods(curve(needed)), 1, 1000, shortfall), Ok(needed));
             assert!(plays.get() <= if curve(2) == 2 * curve(1) { 3 } else { 16 }, "{} plays for {needed}", plays.get());
         }
     }
