@@ -20,7 +20,7 @@ pub use check::{check, check_packed, uses_volumes};
 pub use dry_run::{ApiServer, Call, Live, Reply, Status, Verb};
 pub use explain::{explain, explain_packed};
 pub use lint::lint;
-pub use packed::{MAX_RESPONSE_BYTES, Packed};
+pub use packed::{DECODED_GROWTH, MAX_RESPONSE_BYTES, Packed, WORKLOADS};
 pub use request::{Context, Error, Request, Settings};
 pub use warning::{Warning, warning};
 pub use what_if::{Runbook, each, kubectl, plan, read_runbook, what_if};

@@ -16,9 +16,9 @@ use crate::simulate::{Allowance, Held};
 /// A quarter of its memory is what a server sends at most, and what its clients take.
 pub const MAX_RESPONSE_BYTES: usize = 256 << 20;
 /// The number of `CheckResponse.workloads`.
-const WORKLOADS: u32 = 1;
+pub const WORKLOADS: u32 = 1;
 /// What a decoded report takes, for each of its bytes.
-const DECODED_GROWTH: usize = 6;
+pub const DECODED_GROWTH: usize = 6;
 /// For each piece: its handle, and its place in the maps.
 const OVERHEAD: usize = 128;
 

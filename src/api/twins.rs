@@ -62,16 +62,21 @@ impl Serialize for Unshared<'_> {
                 serializer.collect_seq(with_firsts(self.0).map(row))
             }
         }
-        #[derive(serde::Serialize)]
-        struct Report<'a> {
-            workloads: Rows<'a>,
-            #[serde(flatten)]
-            rest: serde_json::Map<String, serde_json::Value>,
-        }
-        let rest = CheckResponse { workloads: Vec::new(), ..self.0.clone() };
-        let mut rest: serde_json::Map<_, _> =
-            serde_json::to_value(rest).and_then(serde_json::from_value).map_err(S::Error::custom)?;
-        rest.remove("workloads");
-        Report { workloads: Rows(&self.0.workloads), rest }.serialize(serializer)
+        with_rows(&CheckResponse { workloads: Vec::new(), ..self.0.clone() }, Rows(&self.0.workloads))
+            .map_err(S::Error::custom)?
+            .serialize(serializer)
     }
+}
+
+/// The JSON of `rest`, with these `workloads` in place of its own.
+pub fn with_rows<R: Serialize>(rest: &CheckResponse, workloads: R) -> serde_json::Result<impl Serialize + use<R>> {
+    #[derive(serde::Serialize)]
+    struct Report<R> {
+        workloads: R,
+        #[serde(flatten)]
+        rest: serde_json::Map<String, serde_json::Value>,
+    }
+    let mut rest: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(rest)?)?;
+    rest.remove("workloads");
+    Ok(Report { workloads, rest })
 }

@@ -172,7 +172,7 @@ impl ClusterArgs {
             let (cluster, skipped) = saved::load(&self.from, rules, &mut observe)?;
             if skipped > 0 {
                 progress.suspend(|| {
-                    note(&format!("skipped {} of the bundle, with nothing that Berth reads", count(skipped, "file")))
+                    note(&format!("skipped {} of the bundle, with nothing that Berth reads", count(skipped, "file")));
                 });
             }
             Ok(cluster)
@@ -219,7 +219,7 @@ impl Needs {
 }
 
 pub(super) enum Backend<'a> {
-    Local(Local<'a>),
+    Local(Box<Local<'a>>),
     Remote(Box<Remote>),
 }
 
@@ -235,7 +235,7 @@ pub(super) struct Local<'a> {
 
 impl Local<'_> {
     fn ask<Q: Clone, R>(&self, request: Q, answer: impl Fn(Context<'_>, Q) -> Result<R, Error>) -> anyhow::Result<R> {
-        let live = self.args.is_live().then(|| Live { api_server: self.args, secrets: &self.secrets });
+        let live = self.args.is_live().then_some(Live { api_server: self.args, secrets: &self.secrets });
         let ask = |cluster: &Cluster, request: Q| {
             within_budget(|allowance| {
                 answer(Context { cluster, policy: &self.policy, allowance, live: live.as_ref() }, request)
@@ -292,7 +292,7 @@ impl<'a> Backend<'a> {
         }
         let policy = args.policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
         let cluster = Box::leak(Box::new(args.load(&needs, &mut |_, _| {})?));
-        Ok(Self::Local(Local { args, needs, cluster, policy, secrets: Secrets::default() }))
+        Ok(Self::Local(Box::new(Local { args, needs, cluster, policy, secrets: Secrets::default() })))
     }
 
     pub fn has_only_own_pods(&self) -> bool {

@@ -155,6 +155,7 @@ fn authorization(args: &ClusterArgs, server: &Uri) -> anyhow::Result<AsciiMetada
             "--send-token: the kubeconfig's user has no token; for a certificate use --tls-cert and --tls-key",
         )?,
     };
+    anyhow::ensure!(!token.is_empty(), "the token is empty");
     let mut value =
         AsciiMetadataValue::try_from(format!("Bearer {token}")).context("the token is not one line of plain ASCII")?;
     value.set_sensitive(true);

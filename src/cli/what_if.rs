@@ -83,7 +83,7 @@ fn for_each(cluster: &ClusterArgs, output: &OutputArgs, request: WhatIfRequest, 
     let report = report?;
     let findings = || report.cases.iter().flat_map(|case| &case.findings).chain(&report.findings).cloned().collect();
     emit(output, &report, output.passes_each(&report), findings, |page| {
-        render::each(page, &report, noun, verb, is_partial)
+        render::each(page, &report, noun, verb, is_partial);
     })
 }
 

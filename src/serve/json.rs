@@ -1,5 +1,8 @@
 //! Between JSON and the protobuf of each call.
 
+use prost::encoding::{DecodeContext, decode_key, skip_field};
+use serde::ser::{self, SerializeSeq, Serializer};
+use std::io::{BufWriter, Write};
 use std::sync::LazyLock;
 
 use prost::Message;
@@ -8,7 +11,11 @@ use serde::Serialize;
 use tonic::Status;
 
 use super::gate::MAX_FIELDS;
+use crate::advise::{DECODED_GROWTH, Error, WORKLOADS};
+use crate::api::twins;
 use crate::api::{self, latest};
+use crate::manifest::protobuf;
+use crate::simulate::Held;
 
 static PROTOS: LazyLock<DescriptorPool> =
     LazyLock::new(|| DescriptorPool::decode(api::DESCRIPTORS).expect("the build script wrote them"));
@@ -17,14 +24,15 @@ pub(super) struct Route {
     /// After `/v1/`.
     pub path: &'static str,
     pub method: &'static str,
-    pub write: fn(&[u8]) -> Result<Vec<u8>, Status>,
+    /// What it returns is charged to the `Held`.
+    pub write: fn(&[u8], &mut Held) -> Result<Vec<u8>, Status>,
 }
 
 pub(super) const ROUTES: [Route; 10] = [
     route::<latest::FilterResponse>("filter", "Filter"),
     route::<latest::ScoreResponse>("score", "Score"),
-    route::<latest::CheckResponse>("check", "Check"),
-    route::<latest::CheckResponse>("explain", "Explain"),
+    Route { path: "check", method: "Check", write: write_rows },
+    Route { path: "explain", method: "Explain", write: write_rows },
     route::<latest::WhatIfResponse>("whatif", "WhatIf"),
     route::<latest::EachResponse>("whatifeach", "WhatIfEach"),
     route::<latest::PlanResponse>("plan", "Plan"),
@@ -43,12 +51,65 @@ const fn route<R: Message + Default + Serialize>(path: &'static str, method: &'s
     Route { path, method, write: write::<R> }
 }
 
-fn write<R: Message + Default + Serialize>(response: &[u8]) -> Result<Vec<u8>, Status> {
-    let too_deep = |cause| Status::resource_exhausted(format!("a fix is too deeply nested to report: {cause}"));
-    let mut json = serde_json::to_vec(&R::decode(response).map_err(too_deep)?)
-        .map_err(|cause| Status::internal(cause.to_string()))?;
-    json.push(b'\n');
-    Ok(json)
+fn write<R: Message + Default + Serialize>(response: &[u8], held: &mut Held) -> Result<Vec<u8>, Status> {
+    let mut decoded = held.allowance().hold();
+    decoded.add(DECODED_GROWTH * response.len()).map_err(Error::from)?;
+    to_json(&R::decode(response).map_err(too_deep)?, held)
+}
+
+/// The rows of a check are nearly all of it, and are decoded one at a time.
+fn write_rows(response: &[u8], held: &mut Held) -> Result<Vec<u8>, Status> {
+    struct Rows<'a>(&'a [u8]);
+    impl Serialize for Rows<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let mut list = serializer.serialize_seq(None)?;
+            for row in protobuf::parts(self.0, WORKLOADS).flatten() {
+                list.serialize_element(
+                    &latest::WorkloadReport::decode(row)
+                        .map_err(|cause| ser::Error::custom(too_deep(cause).message()))?,
+                )?;
+            }
+            list.end()
+        }
+    }
+    let (mut rest, mut unread) = (latest::CheckResponse::default(), response);
+    while let Ok((number, wire_type)) = decode_key(&mut unread) {
+        let context = DecodeContext::default();
+        let read = if number == WORKLOADS {
+            skip_field(wire_type, number, &mut unread, context)
+        } else {
+            rest.merge_field(number, wire_type, &mut unread, context)
+        };
+        read.map_err(too_deep)?;
+    }
+    to_json(&twins::with_rows(&rest, Rows(response)).map_err(|cause| Status::internal(cause.to_string()))?, held)
+}
+
+fn too_deep(cause: prost::DecodeError) -> Status {
+    Status::resource_exhausted(format!("a fix is too deeply nested to report: {cause}"))
+}
+
+fn to_json(response: &impl Serialize, held: &mut Held) -> Result<Vec<u8>, Status> {
+    /// It stops the writing when the work is called off.
+    struct Charged<'h>(Vec<u8>, &'h mut Held);
+    impl Write for Charged<'_> {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.1.add(bytes.len()).map_err(|_| std::io::Error::other("the work was called off"))?;
+            self.0.write(bytes)
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut json = Charged(Vec::new(), held);
+    let mut out = BufWriter::new(&mut json);
+    let written = serde_json::to_writer(&mut out, response)
+        .map_err(std::io::Error::from)
+        .and_then(|()| writeln!(out))
+        .and_then(|()| out.flush());
+    drop(out);
+    written.map(|()| json.0).map_err(|cause| Status::resource_exhausted(cause.to_string()))
 }
 
 /// The request of `method`, from protobuf's own JSON form. An empty body is an empty request.

@@ -56,9 +56,11 @@ impl Turns {
 
     /// Returns the number for `leave`, or the limit that keeps the call out.
     pub fn admit(&mut self, client: &Client, allowance: &Allowance, now: Instant) -> Result<u64, String> {
-        if self.calls.len() >= self.limit {
+        // However many others fill the server, a client that has no call in flight gets one.
+        let own = self.calls_of(client).count();
+        if self.calls.len() >= if own == 0 { 2 * self.limit } else { self.limit } {
             return Err(format!("Berth is at its limit of {} such requests in flight; try again", self.limit));
-        } else if *client != Client::Sole && self.calls_of(client).count() >= MAX_CALLS {
+        } else if *client != Client::Sole && own >= MAX_CALLS {
             return Err(format!("you are at your share of {MAX_CALLS} such requests in flight; try again"));
         }
         self.admitted += 1;
@@ -117,9 +119,10 @@ impl Turns {
             let call = &self.calls[position];
             let long_calls = self.calls_of(&call.client).filter(|other| other.is_long).count();
             if call.client != Client::Sole && long_calls >= MAX_LONG_CALLS {
-                call.allowance.refuse(format!(
-                    "you are at your share of {MAX_LONG_CALLS} long requests in flight; try again when one has ended"
-                ));
+                // Its other calls that are not short would each come to the same, after taking their time.
+                for other in self.calls_of(&call.client).filter(|other| !other.is_long && other.served >= RANKS[0]) {
+                    other.allowance.refuse(format!("you are at your share of {MAX_LONG_CALLS} long requests in flight; try again when one has ended"));
+                }
             } else {
                 self.calls[position].is_long = true;
             }
@@ -174,11 +177,18 @@ mod tests {
     }
 
     #[test]
+    fn a_full_server_still_takes_the_first_call_of_a_client() {
+        let mut fixture = Fixture::new();
+        assert!((0..64).all(|number| fixture.call(["a", "b", "c"][number % 3]).is_ok()));
+        assert_eq!(["a", "d", "d"].map(|user| fixture.call(user).is_ok()), [false, true, false]);
+    }
+
+    #[test]
     fn a_client_keeps_its_share_of_long_calls_and_may_still_make_short_ones() {
         let mut fixture = Fixture::new();
         assert!((0..MAX_CALLS).all(|_| fixture.call("a").is_ok()));
         assert!(fixture.call("a").unwrap_err().contains("share") && fixture.call("b").is_ok());
-        fixture.after(20_000);
+        fixture.after(4000);
         assert_eq!(fixture.turns.calls.len(), MAX_LONG_CALLS + 1);
         let short = fixture.call("a").unwrap();
         assert!(fixture.after(20).contains(&short));

@@ -23,6 +23,8 @@ use super::turns::Client;
 use super::ui::Pages;
 use super::workers::{Workers, cores};
 use super::{grpc, origin};
+use crate::advise::Error;
+use crate::simulate::Held;
 use crate::source::reviews::Reviews;
 use axum::Router;
 use axum::extract::{Path, Request, State};
@@ -33,7 +35,7 @@ use axum::routing::post;
 /// So few bytes are translated on the thread that read them.
 const INLINE_BYTES: usize = 64 << 10;
 const TRANSLATIONS_IN_FLIGHT: usize = 64;
-/// About what a message takes once it is decoded and written again, for each of its bytes.
+/// About what a request takes once it is decoded and written again, for each of its bytes.
 const GROWTH: usize = 8;
 
 /// The content type of a visit that `berth ui --remote` hands on to the gRPC port. No browser can send it there.
@@ -115,7 +117,12 @@ impl Web {
     async fn answer(&self, route: &Route, request: Request) -> Result<Response<Body>, Status> {
         let Admitted { mut head, body, permit, held: _held } = self.pages.gate.admit(request).await?;
         let (method, client) = (route.method, Ticket::new(&head.headers, &head.extensions).client);
-        let message = self.translate(&client, body, move |body| json::read(method, body)).await?;
+        let message = self
+            .translate(&client, body, move |body, held| {
+                held.add(GROWTH * body.len()).map_err(Error::from)?;
+                json::read(method, body)
+            })
+            .await?;
         let mut frame = Vec::with_capacity(FRAME_HEADER + message.len());
         frame.put_u8(0);
         frame.put_u32(message.len() as u32);
@@ -137,20 +144,17 @@ impl Web {
         &self,
         client: &Client,
         bytes: Bytes,
-        translate: impl FnOnce(&[u8]) -> Result<Vec<u8>, Status> + Send + 'static,
+        translate: impl FnOnce(&[u8], &mut Held) -> Result<Vec<u8>, Status> + Send + 'static,
     ) -> Result<Bytes, Status> {
-        if bytes.len() <= INLINE_BYTES {
-            return translate(&bytes).map(Bytes::from);
-        }
         let allowance = self.pages.shared.budget.allowance(None);
-        let (mut working, mut kept) = (allowance.hold(), allowance.hold());
+        let (is_small, mut held) = (bytes.len() <= INLINE_BYTES, allowance.hold());
         let job = move || {
-            working.add(GROWTH * bytes.len()).map_err(|_| Status::cancelled("the work was called off"))?;
-            let translated = translate(&bytes)?;
-            drop(working);
-            kept.add(translated.capacity()).map_err(|_| Status::cancelled("the work was called off"))?;
-            Ok(Bytes::from_owner(Charged { bytes: translated, _held: kept }))
+            held.add(bytes.len()).map_err(Error::from)?;
+            Ok(Bytes::from_owner(Charged { bytes: translate(&bytes, &mut held)?, _held: held }))
         };
+        if is_small {
+            return job().map_err(|status: Status| allowance.refusal().map_or(status, Status::resource_exhausted));
+        }
         self.translators.run(client, &allowance, job).await?
     }
 }
@@ -180,7 +184,7 @@ async fn guard(State(is_local): State<bool>, request: Request, next: Next) -> ax
 
 struct Charged {
     bytes: Vec<u8>,
-    _held: crate::simulate::Held,
+    _held: Held,
 }
 
 impl AsRef<[u8]> for Charged {

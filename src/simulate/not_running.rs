@@ -55,7 +55,7 @@ pub enum Cause<'a> {
         is_confirmed: bool,
     },
     /// A StatefulSet makes no pod until one that it has is Ready, or gone.
-    Waits(Stuck),
+    Waits(Box<Stuck>),
     Stalls(Box<(Update<'a>, UpdateEnd)>),
     /// A Deployment says that its update has stopped, and Berth sees no reason.
     PastDeadline,
@@ -339,7 +339,7 @@ fn unmade<'a>(
     let (pods, missing) = (cluster.pods_of(namespace, &owner), missing(cluster, controller));
     let waits_for = |pod: &Arc<Pod>| {
         let limit = Limit::Awaits { member: Member::of(cluster, Arc::clone(pod)), is_outdated: false };
-        Some((missing.max(1), Arc::clone(pod), Cause::Waits(Stuck { cluster: cluster.clone(), limit })))
+        Some((missing.max(1), Arc::clone(pod), Cause::Waits(Box::new(Stuck { cluster: cluster.clone(), limit }))))
     };
     if let Some(lost) =
         pods.iter().find(|pod| pod.is_stateful() && pod.is_terminating && cluster.is_on_unreachable_node(pod))

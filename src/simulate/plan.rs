@@ -197,7 +197,9 @@ impl<'a> Simulator<'a> {
             let (pod, pending) = (replay.departures[index].pod, replay.hand_over(index));
             let has_failed = |job| jobs.failed_jobs.contains_key(&(pod.namespace.clone(), job));
             if pod.is_daemon() || pod.owner.clone().is_some_and(has_failed) {
-                pending.iter().for_each(|member| release(&mut replay.after, member));
+                if let Some(member) = &pending {
+                    release(&mut replay.after, member);
+                }
             } else if !managed.iter().any(|managed| managed.owns(before, pod)) {
                 unreplaced.push(Unreplaced { pod: Arc::new(pod.clone()), pending });
             }

@@ -191,7 +191,7 @@ impl<'a> Replay<'a> {
             Response::Replaces => {}
             Response::Waits => departure.strand(Stranded::Terminating(None), false),
             Response::GivesUp(loss) | Response::Fails(loss) => {
-                (departure.fate, departure.is_waiting) = (Fate::Lost(loss), false)
+                (departure.fate, departure.is_waiting) = (Fate::Lost(loss), false);
             }
             Response::Unknown(doubt) => {
                 departure.doubt = Some(Arc::new(doubt.clone()));

@@ -102,7 +102,7 @@ fn each_broken_workload_is_named_with_its_cause_and_its_first_fix_brings_it_up()
         let row = items(&named.as_ref().unwrap_or(&report)["workloads"]).iter().find(is_own).unwrap_or(&Value::Null);
         match (row["cause"].as_str(), row["fixes"][0]["command"].as_str()) {
             (Some(cause), Some(command)) if row["code"] == case.code && cause.contains(case.words) => {
-                commands.push(command.to_owned())
+                commands.push(command.to_owned());
             }
             _ => wrong.push(format!("{:?} {kind}: {} {} {}", case.fault, row["code"], row["cause"], row["fixes"][0])),
         }

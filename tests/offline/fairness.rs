@@ -117,3 +117,20 @@ fn a_maximum_that_is_not_tried_and_terms_that_are_not_compared_are_named() {
         assert_mentions(&finding(&check(&two_zones(), &input).succeeded().json(), "limit-reached"), &[words]);
     }
 }
+
+#[test]
+fn of_the_places_where_more_nodes_would_mend_a_plan_the_one_that_needs_fewest_is_named() {
+    let sized = |name: &str, amount: &str| {
+        merged(node(name, json!({}), &[]), &json!({"status": {"allocatable": {"cpu": amount}}}))
+    };
+    let cluster = [
+        vec![sized("large", "8"), sized("small", "1")],
+        started(deployed(&deployment("web", 16, cpu("1")), &["large"; 16])),
+    ]
+    .concat();
+    let folder = Folder::new();
+    let runbook =
+        folder.write("plan.sh", "berth add 1 --like large\nberth add 1 --like small\nkubectl delete node large\n");
+    let report = on(&cluster, &["whatif", "plan", &runbook], "").json();
+    assert_eq!(report["moreNodes"], json!({"count": 1, "like": "large", "line": 1}));
+}

@@ -5,6 +5,7 @@
 use std::io::Write;
 use std::time::Duration;
 
+use crate::support::berth::agent;
 use crate::support::berth::{command, http_get};
 use crate::support::large::backlog;
 use crate::support::message;
@@ -163,7 +164,7 @@ fn a_backlog_of_twins_takes_no_more_for_its_pools_in_a_command_or_in_eight_tabs(
             for _ in 0..8 {
                 scope.spawn(|| assert_eq!(http_get(&format!("http://{}/findings", server.web)).unwrap().0, 200));
             }
-        })
+        });
     });
 }
 
@@ -180,4 +181,17 @@ fn the_webhook_is_held_to_the_same_budget_and_stops_with_its_reply() {
         });
         assert!(last - at_reply < 300, "{} hundredths of a second after the reply", last - at_reply);
     });
+}
+
+#[test]
+fn a_large_report_as_json_takes_little_more_than_its_text() {
+    let member = |index: usize| node(&format!("n{index}"), json!({}), &["dedicated=other:NoSchedule"]);
+    let server = Server::of(&Vec::from_iter((0..1000).map(member)), &["--web-addr", "127.0.0.1:0"]);
+    let input = Vec::from_iter((0..100).map(|index| pod(&format!("p{index}"), json!({}))));
+    let request = json!({"nodes": true, "documents": [{"name": "input", "text": list(&input).to_string()}]});
+    let length = under_cap(&server, 100.0, || {
+        let reply = agent().post(format!("http://{}/v1/check", server.web)).send(request.to_string()).unwrap();
+        std::io::copy(&mut reply.into_body().into_reader(), &mut std::io::sink()).unwrap()
+    });
+    assert!(length as f64 > 20.0 * MB, "{length}");
 }

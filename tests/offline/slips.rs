@@ -44,7 +44,7 @@ fn spec(words: &[String; 4], is_affinity: bool, is_tainted: bool) -> Value {
         json!({"nodeSelector": {&words[0]: words[1]}})
     };
     let toleration = json!({"key": words[2], "operator": "Equal", "value": words[3], "effect": "NoSchedule"});
-    merged(selecting, &json!({"tolerations": is_tainted.then(|| [toleration])}))
+    merged(selecting, &json!({"tolerations": is_tainted.then_some([toleration])}))
 }
 
 #[test]
@@ -171,7 +171,8 @@ fn abbreviations_units_and_the_names_of_other_things_are_corrected_before_anythi
         ] {
             let fixes = &report["workloads"][0]["fixes"];
             assert!(
-                fixes[0]["summary"] == summary && !fixes.to_string().contains("kubectl label"),
+                fixes[0]["summary"] == summary
+                    && (summary.starts_with("change") || !fixes.to_string().contains("kubectl label")),
                 "{summary}: {fixes}"
             );
         }

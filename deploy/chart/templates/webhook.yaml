@@ -1,5 +1,7 @@
 {{- define "berth.webhookPort" -}}
-{{ (.Values.webhook).port | default 8443 }}
+{{- $port := (.Values.webhook).port | default 8443 | int -}}
+{{- if has $port (list 8780 8888 9464 50051) }}{{ fail (printf "webhook.port: Berth listens on %d already" $port) }}{{ end -}}
+{{ $port }}
 {{- end }}
 
 {{/* The Secret with the webhook's certificate. */}}

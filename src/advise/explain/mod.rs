@@ -139,7 +139,7 @@ fn shortfalls(branch: &Branch<'_>, pods: &[Arc<Pod>]) -> Result<Vec<Finding>, Ca
     let (mut fork, mut findings) = (branch.fork(), Vec::new());
     for (namespace, owner) in owners {
         let shortfall = horizontal_pod_autoscaler::shortfall_in_cluster(&mut fork, namespace, &owner)?;
-        findings.extend(shortfall.map(|shortfall| limits::shortfall(&shortfall).about(owner.id(&namespace))));
+        findings.extend(shortfall.map(|shortfall| limits::shortfall(&shortfall).about(owner.id(namespace))));
     }
     Ok(findings)
 }

@@ -134,7 +134,7 @@ impl Judged {
             .collect();
         let workload = |namespace: &str, pod: &str| {
             let owner = cluster.top_owner(cluster.pods().get(&Key::new(namespace, pod))?);
-            Some(owner.id(&namespace))
+            Some(owner.id(namespace))
         };
         let hangs = findings.iter().filter(|finding| finding.code == Code::DrainHangs);
         let hung: BTreeSet<&str> = hangs.map(|finding| finding.object.as_str()).collect();

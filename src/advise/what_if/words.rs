@@ -161,7 +161,7 @@ pub(super) fn preemptions(cluster: &Cluster, events: &[Event<'_>]) -> Vec<Findin
     let mut findings = Vec::new();
     for ((namespace, owner), preemptions) in by_workload {
         let message = format!("it gets room only by evicting {}", preemption::evicted(cluster, &preemptions));
-        findings.push(Code::Preempts.about(owner.id(&namespace), message));
+        findings.push(Code::Preempts.about(owner.id(namespace), message));
     }
     for (budget, message) in preemption::broken_budgets(cluster, &all) {
         findings.push(Code::BudgetBypassed.about(format!("PodDisruptionBudget/{}", budget.unhidden()), message));

@@ -117,7 +117,9 @@ fn table(page: &mut Page, groups: &[Vec<&Line<'_>>]) {
         }
         if !rest.is_empty() {
             let mut by_namespace = BTreeMap::<&str, usize>::new();
-            rest.iter().for_each(|line| *by_namespace.entry(&line.row.namespace).or_default() += 1);
+            for line in rest {
+                *by_namespace.entry(&line.row.namespace).or_default() += 1;
+            }
             let places = listing(by_namespace.iter().map(|(namespace, number)| format!("{number} in {namespace}")), 12);
             rows.push(vec![
                 format!("and {}", count(rest.len(), "more workload")),

@@ -33,7 +33,7 @@ pub(super) struct Journal<'a> {
 }
 
 pub(super) fn id_text((namespace, owner): &WorkloadId) -> String {
-    owner.id(&namespace)
+    owner.id(namespace)
 }
 
 impl<'a> Journal<'a> {

@@ -112,9 +112,9 @@ impl<'a> Player<'a> {
             state.go_on()?;
             let is_followed = index + 1 < self.steps.len() && self.extra.is_none_or(|extra| extra.step != index);
             if is_followed && step.only_clears_nodes() {
-                backlog.rest(&state)
+                backlog.rest(&state);
             } else {
-                backlog.wake()
+                backlog.wake();
             }
             if let Some(Extra { model: Some(model), count, .. }) = self.extra.filter(|extra| extra.step == index) {
                 let change = self.copies_of(state.cluster(), model, *count)?;
@@ -260,7 +260,7 @@ impl<'a> Player<'a> {
                 workloads.iter().try_for_each(|reference| store.scale(namespace, reference, *replicas, *current))?;
             }
             Action::Restart(workloads) => {
-                workloads.iter().try_for_each(|reference| store.restart(namespace, reference))?
+                workloads.iter().try_for_each(|reference| store.restart(namespace, reference))?;
             }
             Action::Apply(_) => store.apply(&self.manifests[&step.line]),
         }

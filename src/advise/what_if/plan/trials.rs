@@ -32,11 +32,13 @@ pub(super) fn other_orders(player: Player<'_>) -> Result<Vec<Ending>, Error> {
 pub(super) fn mending(player: Player<'_>, ending: &Ending) -> Result<Option<Extra>, Error> {
     let Some((step, node)) = ending.first_want.clone() else { return Ok(None) };
     let adds = (0..player.steps.len()).rev().filter(|&step| matches!(player.steps[step].action, Action::Add(_)));
-    let has_untried_adds = adds.clone().count() > MOST_ADDS_TRIED;
+    let has_several_adds = adds.clone().count() > 1;
     let candidates = adds.take(MOST_ADDS_TRIED).map(|step| (step, None)).chain([(step, Some(node))]);
     // A pod that a budget held back may hide others behind it.
     let most = ending.moved.saturating_mul(2).clamp(1, MAX_ADDED);
+    let mut best: Option<Extra> = None;
     for (step, model) in candidates {
+        let most = best.as_ref().map_or(most, |best| best.count - 1);
         let extra = |count: u32| Extra { step, model: model.clone(), count };
         let shortfall = |count: u32| {
             let ending = quietly(Player { extra: Some(&extra(count)), ..player })?;
@@ -44,15 +46,16 @@ pub(super) fn mending(player: Player<'_>, ending: &Ending) -> Result<Option<Extr
                 (!ending.is_well()).then(|| ending.shortfall(player.steps.len()))
             }))
         };
-        if shortfall(most)?.is_none() {
+        if most > 0 && shortfall(most)?.is_none() {
             let first_try = (ending.unplaced / PODS_ON_A_NODE).max(1);
-            return Ok(Some(extra(fewest(ending.shortfall(player.steps.len()), first_try, most, shortfall)?)));
+            best = Some(extra(fewest(ending.shortfall(player.steps.len()), first_try, most, shortfall)?));
         }
     }
-    if most == MAX_ADDED || has_untried_adds {
-        player.start.allowance.reach_limit(format!("Berth found no nodes that mend the plan; it tries up to {MAX_ADDED}, in one of the last {MOST_ADDS_TRIED} steps that add some"));
+    let is_least = best.as_ref().is_some_and(|best| best.count <= 2);
+    if (has_several_adds && !is_least) || (best.is_none() && most == MAX_ADDED) {
+        player.start.allowance.reach_limit(format!("Berth tries up to {MAX_ADDED} more nodes in one place at a time, among the last {MOST_ADDS_TRIED} steps that add some; more in several places may mend the plan, or do so with fewer"));
     }
-    Ok(None)
+    Ok(best)
 }
 
 /// The least count for which a play has no `shortfall`. With none it has `at_first`, and `most` are enough.
