@@ -98,7 +98,11 @@ impl Turns {
             }
         }
         others.sort_unstable();
-        chosen.extend(others.iter().take(self.threads.max(2) - 1).map(|(_, number)| number));
+        // New calls have turns of their own, or a stream of them would leave none for the others.
+        let (new, begun) = others.split_at(others.partition_point(|(rank, _)| *rank == 0));
+        chosen.extend(
+            new.iter().take(self.threads).chain(begun.iter().take(self.threads.max(2) - 1)).map(|(_, number)| number),
+        );
         for call in &mut self.calls {
             call.is_running = chosen.contains(&call.number);
             call.allowance.set_paused(!call.is_running);
@@ -169,7 +173,7 @@ mod tests {
         assert_eq!(["a", "a", "a"].map(|user| fixture.call(user)), [Ok(1), Ok(2), Ok(3)]);
         assert_eq!(fixture.after(1000), [1, 2]);
         assert_eq!(["a", "b"].map(|user| fixture.call(user)), [Ok(4), Ok(5)]);
-        assert_eq!(fixture.after(0), [1, 4, 5]);
+        assert_eq!(fixture.after(0), [1, 2, 4, 5]);
         assert_eq!(fixture.after(1000), [1, 2, 5]);
         fixture.memory.set_pressure(Pressure::High);
         assert_eq!(fixture.call("c"), Ok(6));

@@ -14,9 +14,9 @@ use crate::place::preemption::{Extent, Search, budgets_of, may_preempt};
 
 /// Once the searches on a branch have looked at this many pods, each is content with a few candidates. Thousands of
 /// replicas would otherwise cost a pass over the cluster each.
-const FULL_EFFORT: usize = 500_000;
+const FULL_EFFORT: usize = 200_000;
 const FEW_CANDIDATES: usize = 4;
-const FEW_NODES: usize = 16;
+const FEW_NODES: usize = 8;
 /// Only a whole pass shows that no node will do. Once such passes have looked at this many pods, a search may give up.
 const MAX_FUTILE_EFFORT: usize = 50_000_000;
 

@@ -136,8 +136,17 @@ fn a_mixed_load_on_a_changing_cluster_stays_within_the_charts_memory_and_gets_no
         .extend(["steady-a", "steady-b"].map(|name| node(name, json!({"steady": "yes"}), &["steady=yes:NoSchedule"])));
     objects.extend(started(deployed(&deployment("resident", 1, steady("1")), &["steady-a"])));
     let mut plane = Plane::start();
+    plane.api.create_all(objects.extract_if(.., |object| object["metadata"]["namespace"].is_null()));
     plane.preload(objects.into_iter());
-    plane.api.create_all(backlog(0, sample(2000, 50) as u32).into_iter().chain([pod("too-large", steady("9"))]));
+    let with_uid = |mut object: Value| {
+        if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0") {
+            owner["uid"] = "queue".into();
+        }
+        object
+    };
+    plane.api.create_all(
+        backlog(0, sample(2000, 50) as u32).into_iter().map(with_uid).chain([pod("too-large", steady("9"))]),
+    );
     let [cert, key, _] = Authority::new().issue(&plane.folder, "webhook");
     let listeners =
         ["--web-addr", "127.0.0.1:0", "--webhook-addr", "127.0.0.1:0", "--webhook-cert", &cert, "--webhook-key", &key];
