@@ -26,7 +26,7 @@ pub async fn load(connection: &Connection, cluster: &mut Cluster, question: &Que
     let namespace = namespace.as_str();
     let is_in_scope = |other: &str| namespace.is_empty() || other == namespace;
     let of = |kind: Kind| Scope { namespace, ..Scope::all(kind) };
-    let mut scopes = vec![of(Kind::CronJob), of(Kind::FinishedPod)];
+    let mut scopes = vec![of(Kind::CronJob), Scope { may_lag: true, ..of(Kind::FinishedPod) }];
     if not_running::lacks_pods(cluster, is_in_scope) {
         scopes.push(of(Kind::Event));
     }

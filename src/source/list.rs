@@ -169,7 +169,11 @@ async fn pages(
     let mut listing = Listing { objects: Vec::new(), api_version, resource_version: String::new() };
     let mut continuation = String::new();
     loop {
-        let path = scope.path(api_version, &[("limit", &page_size.to_string()), ("continue", &continuation)]);
+        let version = if scope.may_lag && continuation.is_empty() { "0" } else { "" };
+        let path = scope.path(
+            api_version,
+            &[("limit", &page_size.to_string()), ("continue", &continuation), ("resourceVersion", version)],
+        );
         let page = connection.get(&path, if scope.kind == Kind::Pod { PROTOBUF_OR_JSON } else { JSON }).await?;
         let metadata = read_page(&page, &mut |item| {
             if let (key, Some(object)) = convert(scope.kind, item, interner) {
@@ -221,6 +225,8 @@ pub(super) struct Scope<'a> {
     /// Empty for all.
     pub namespace: &'a str,
     pub field_selector: &'a str,
+    /// The server may answer from its cache, and need not go through all pods in etcd for the few that are selected.
+    pub may_lag: bool,
 }
 
 impl Scope<'_> {
@@ -235,7 +241,7 @@ impl Scope<'_> {
             Kind::ConfigMap => (STATUS_NAMESPACE, STATUS.as_str()),
             _ => ("", ""),
         };
-        Self { kind, namespace, field_selector }
+        Self { kind, namespace, field_selector, may_lag: false }
     }
 
     pub fn path(self, api_version: &str, parameters: &[(&str, &str)]) -> String {
