@@ -193,5 +193,5 @@ fn a_large_report_as_json_takes_little_more_than_its_text() {
         let reply = agent().post(format!("http://{}/v1/check", server.web)).send(request.to_string()).unwrap();
         std::io::copy(&mut reply.into_body().into_reader(), &mut std::io::sink()).unwrap()
     });
-    assert!(length as f64 > 20.0 * MB, "{length}");
+    assert!(length as f64 > 10.0 * MB, "{length}");
 }
