@@ -27,7 +27,7 @@ fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
         plane.scheduler(&json!({"profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}]}), &[]);
 
     let (mut patched, mut commanded) = (0, 0);
-    for index in 0.. {
+    for index in 0..5000 {
         let pod = if index % 2 == 0 { Generator::steered_pod } else { Generator::demanding_pod }(
             &mut generator,
             &format!("p{index}"),
@@ -45,7 +45,11 @@ fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
             has_patch || pod["spec"].get("volumes").is_some() || pod["spec"]["runtimeClassName"] == "pinned",
             "no patch for {pod}"
         );
-        let Some(fix) = items(&report["fixes"]).first() else { continue };
+        // A change to nodes seldom comes first, so some further pods try that.
+        let is_for_nodes = |fix: &&Value| fix.get("command").is_some();
+        let fixes = items(&report["fixes"]);
+        let has_tried_first_fixes = patched + commanded >= sample(200, 60);
+        let Some(fix) = fixes.iter().find(|fix| !has_tried_first_fixes || is_for_nodes(fix)) else { continue };
         let mut fixed = pod.clone();
         if let Some(changed) = crate::support::fixed(pod, fix) {
             assert_eq!(fix.get("yaml").map(|written| yaml(text(written))).as_ref(), fix.get("patch"));
@@ -75,7 +79,7 @@ fn the_first_fix_gets_each_of_200_unschedulable_pods_bound() {
         if fix.get("command").is_some() {
             restore(&plane, &nodes, text(&fix["command"]));
         }
-        if patched + commanded == sample(200, 60) {
+        if patched + commanded >= sample(200, 60) && commanded >= sample(10, 2) {
             break;
         }
     }
