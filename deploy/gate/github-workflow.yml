@@ -10,5 +10,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: OWNER/berth/deploy/gate@main
-        with:
-          args: --fetch-charts
+        # With `args: --fetch-charts`, helm downloads charts from any host that a pull request names.

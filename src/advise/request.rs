@@ -18,6 +18,8 @@ use crate::model::{Name, Reference, Release, Sight, Workload};
 use crate::place::{Policy, Rules};
 use crate::simulate::{Allowance, Branch, Cancelled};
 
+pub const ONE_NAMESPACE: &str = "; only explain and audit can keep to one, with -n";
+
 /// Why a request has no report.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -45,8 +47,7 @@ pub(super) use fail;
 
 fn unseen(namespaces: &BTreeSet<Name>) -> String {
     if namespaces.is_empty() {
-        return "this needs the right to list pods in all namespaces; only explain and audit can keep to one, with -n"
-            .to_owned();
+        return format!("this needs the right to list pods in all namespaces{ONE_NAMESPACE}");
     }
     format!("this needs the right to list pods in namespace {}", listing(namespaces, 3))
 }

@@ -26,11 +26,11 @@ impl latest::Target {
 }
 
 impl latest::Fix {
-    /// With the first few pools that it opens.
-    pub(crate) fn headline(&self) -> String {
+    /// With the first `most` pools that it opens.
+    pub(crate) fn headline(&self, most: usize) -> String {
         match self.opens.len() {
             0 => self.summary.clone(),
-            _ => format!("{}, which opens {}", self.summary, crate::model::words::listing(&self.opens, 3)),
+            _ => format!("{}, which opens {}", self.summary, crate::model::words::listing(&self.opens, most)),
         }
     }
 

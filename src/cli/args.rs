@@ -164,6 +164,8 @@ pub struct OutputArgs {
     pub accept: Vec<Help>,
     #[arg(skip)]
     pub files: super::sarif::Files,
+    #[arg(skip)]
+    pub origin: crate::render::html::Origin,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -153,7 +153,7 @@ pub(super) fn emit(
     match output.format {
         Format::Json => print_json(report)?,
         Format::Sarif => print_json(&sarif::log(&findings(), &output.files))?,
-        format => print_page(format, &draw)?,
+        _ => print_page(output, &draw)?,
     }
     Ok(passes)
 }

@@ -9,6 +9,7 @@ mod gate;
 mod helm;
 mod input;
 pub mod load;
+mod origin;
 mod output;
 mod profiles;
 mod remote;
@@ -32,6 +33,8 @@ pub fn main() -> ExitCode {
     let Cli { command, cluster, mut output } = flags::parse();
     if output.format == args::Format::Sarif {
         output.files = commands::files(&command, &cluster);
+    } else if output.format == args::Format::Html {
+        output.origin = origin::of(&command, &cluster);
     }
     let outcome = match command {
         Command::Serve(args) => serve::run(&cluster, args),

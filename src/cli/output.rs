@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::args::Format;
+use super::args::{Format, OutputArgs};
 use crate::render::{Page, html, markdown, text};
 
 /// For a log or a file, which has no width of its own.
@@ -14,11 +14,11 @@ pub(super) fn print(bytes: &[u8]) -> anyhow::Result<()> {
 }
 
 /// In any of the formats for people.
-pub(super) fn print_page(format: Format, draw: &dyn Fn(&mut Page)) -> anyhow::Result<()> {
+pub(super) fn print_page(output: &OutputArgs, draw: &dyn Fn(&mut Page)) -> anyhow::Result<()> {
     let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     let width = terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()).or(columns);
-    let written = match format {
-        Format::Html => html::file(draw),
+    let written = match output.format {
+        Format::Html => html::file(&output.origin, draw),
         Format::Markdown => markdown::comment(draw),
         Format::Wide => {
             let mut page = Page::whole();

@@ -44,7 +44,7 @@ pub(super) fn print_all(cluster: &ClusterArgs, output: &OutputArgs) -> anyhow::R
     let message =
         format!("As an extender of weight {strict_weight}, Berth's best tier wins in every profile{proviso}.");
     page.line(0, message);
-    print_page(output.format, &|drawn| drawn.blocks.clone_from(&page.blocks)).map(|()| true)
+    print_page(output, &|drawn| drawn.blocks.clone_from(&page.blocks)).map(|()| true)
 }
 
 fn not_checked(profile: &Profile, extenders: &[Extender]) -> Vec<String> {

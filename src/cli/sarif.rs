@@ -16,7 +16,7 @@ pub fn with_verdicts(report: &CheckResponse) -> Vec<Finding> {
             .first()
             .and_then(|pool| Some(format!("pool {}: {}", pool.name, pool.reasons.first()?.message)));
         let why = reason.or_else(|| Some(format!("not checked: {}", workload.not_checked.first()?.message)));
-        let fix = workload.fixes.first().map(|fix| format!("fix: {}", fix.headline()));
+        let fix = workload.fixes.first().map(|fix| format!("fix: {}", fix.headline(3)));
         let placeable = format!("{} of {} replicas are placeable", workload.placeable, workload.replicas);
         let parts =
             [(!workload.not_evaluated).then_some(placeable), why, workload.scale_up.as_ref().map(scale_up), fix];

@@ -8,7 +8,7 @@ use hyper::header::HeaderValue;
 use super::args::{ClusterArgs, LogFormat, ServeArgs, UiArgs};
 use super::backend::Needs;
 use super::remote::{Remote, runtime};
-use crate::render::html::parts::Visit;
+use crate::render::html::Visit;
 use crate::serve::tls::TlsFiles;
 use crate::serve::{self, Addresses, Options, Source, WebhookOptions, local_ui, telemetry};
 use crate::source::{kinds, skipping_all_but};

@@ -58,6 +58,8 @@ pub struct NodePool {
     pub has_grace_period: bool,
     /// `None` for a manifest.
     pub status: Option<PoolStatus>,
+    /// The fields that a snapshot keeps, for trying a patch on them.
+    pub written: serde_json::Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,6 +128,7 @@ pub(super) fn read(object: Field<'_>, key: &Key) -> Option<NodePool> {
         disruption: disruption(spec.get("disruption")),
         has_grace_period: node.get("terminationGracePeriod").is_set(),
         status: status(object.get("status")),
+        written: object.tree().map(|tree| INFO.snapshot_item(tree)).unwrap_or_default(),
     };
     for entry in node.get("requirements").items() {
         add_requirement(&mut pool, entry);

@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
+use serde_json::{Value as Json, json};
+
 use super::info::Info;
 use super::keep::Keep;
 use crate::manifest::field::Field;
-use crate::model::{Key, Operator, Requirement, ResourceList};
+use crate::model::{Key, Operator, Requirement, ResourceList, format_quantity};
 
 pub(super) static INFO: Info = Info {
     kind: "ResourceQuota",
@@ -25,6 +27,14 @@ pub struct ResourceQuota {
     pub scopes: Arc<[Requirement]>,
     /// It lacks what the controller has yet to count.
     pub used: ResourceList,
+}
+
+impl ResourceQuota {
+    /// As an object that has nothing else.
+    pub fn hard_limits(&self) -> Json {
+        let hard = self.hard.iter().map(|(resource, &amount)| (resource.as_str(), format_quantity(resource, amount)));
+        json!({"spec": {"hard": Json::from_iter(hard)}})
+    }
 }
 
 /// Admission reads `status.hard`, to which the controller copies the spec within moments.

@@ -46,7 +46,7 @@ pub struct Entry {
     /// The webhooks and policies that have let the object pass.
     pub answered_by: Vec<Name>,
     pub has_template: bool,
-    /// The workload is the cluster's, and the object of the input is its autoscaler.
+    /// The workload is the cluster's. The object of the input is its autoscaler, or only stands for it.
     pub is_implied: bool,
     pub source: Arc<SourceMap>,
     /// For a group of pods of a custom resource, whose `tree` was put together from that.

@@ -136,6 +136,10 @@ impl Given {
 }
 
 pub fn locate(source: &SourceMap, shown: &ShownWords, line: u32, remark: Remark, object: String) -> Finding {
+    // An object that only stands for one of the cluster is in no file.
+    if source.input().name.is_empty() {
+        return remark.about(object);
+    }
     let place = source.place(line);
     let template = place.template.map(str::to_owned);
     let excerpt = source.excerpt(line, shown);

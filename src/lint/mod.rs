@@ -33,5 +33,5 @@ pub use faults::read_workload;
 pub use given::{Given, ServerSide};
 pub use helm_values::Values;
 pub use hook::{Hook, Phase};
-pub use submission::{Submission, for_each_object, inputs};
+pub use submission::{NO_WORKLOADS_FLAGS, Submission, for_each_object, inputs};
 pub use workload::{on_its_own, without_cluster};

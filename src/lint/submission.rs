@@ -20,10 +20,11 @@ use crate::manifest::{
 };
 use crate::model::names::is_dns_label;
 use crate::model::words::{count, listing};
-use crate::model::{Name, NotChecked, Problem, Release, Rule, WorkloadKind};
+use crate::model::{Name, NotChecked, Problem, Release, Rule, Workload, WorkloadKind};
 use crate::simulate::Held;
 
 pub const MAX_WORKLOADS: usize = 50_000;
+pub const NO_WORKLOADS_FLAGS: &str = "; a cluster's own objects go to --from, and --allow no-workloads lets this pass";
 /// Silences findings about one object, as a comma-separated list of codes.
 const ALLOW_ANNOTATION: &str = "berth/allow";
 
@@ -36,6 +37,8 @@ pub struct Submission {
     pub is_upgrade: bool,
     /// The objects of an earlier revision that applying it deletes.
     pub deleted: Vec<Deletion>,
+    /// Workloads of the cluster that are checked beside the input, perhaps with another template.
+    pub deployed: Vec<Workload>,
     /// By the id of their Flux or Argo CD object. Their documents have been read.
     pub renderings: BTreeMap<Name, latest::Rendering>,
     names: Vec<String>,
@@ -94,6 +97,18 @@ impl Submission {
         allowed: &Allowed,
         held: &mut Held,
     ) -> Result<Self, InputError> {
+        Self::read_edited(documents, renderings, namespace, allowed, held, &mut |_| {})
+    }
+
+    /// `edit` may change each object before it is read.
+    pub fn read_edited(
+        documents: Vec<latest::Document>,
+        renderings: Vec<latest::Rendering>,
+        namespace: &str,
+        allowed: &Allowed,
+        held: &mut Held,
+        edit: &mut dyn FnMut(&mut Document),
+    ) -> Result<Self, InputError> {
         // Its patches would be refused first, for what they lack.
         if let Some(document) = documents.iter().find(|document| is_kustomization_file(&document.name, &document.text))
         {
@@ -116,7 +131,8 @@ impl Submission {
                 submission.names.push(input.name.clone());
                 let source = Arc::new(SourceMap::new(input));
                 let reading = Reading { source: &source, namespace: &namespace, allowed, deployer: deployer.as_ref() };
-                for_each_object(source.input(), |document| {
+                for_each_object(source.input(), |mut document| {
+                    edit(&mut document);
                     // Its tree is kept, and the workload that is read from it is about as large.
                     held.add(2 * document.tree.bytes())
                         .map_err(|_| source.input().error(Some(document.tree.line), "reading was stopped"))?;
@@ -143,6 +159,23 @@ impl Submission {
         })
     }
 
+    /// Gives each of `deployed` an entry. A Job or a Pod is made anew, as the command of its fix has it.
+    pub fn enter_deployed(&mut self) -> Result<(), InputError> {
+        for workload in std::mem::take(&mut self.deployed) {
+            let object = json!({"kind": workload.kind.as_ref(), "metadata": {"name": workload.name.as_str()}});
+            let source = Arc::new(SourceMap::new(Input::new("", object.to_string())));
+            for_each_object(source.input(), |document| {
+                let tree = Arc::new(document.tree.clone());
+                let given = Identity::of(&document).map(|own| Given::new(own, tree, &workload.namespace, &source));
+                self.objects.extend(given);
+                Ok(())
+            })?;
+            let entry = Entry::implied(workload, &self.objects, self.objects.len() - 1);
+            self.entries.push(Entry { is_recreated: true, ..entry });
+        }
+        Ok(())
+    }
+
     /// An input with no workload is likely the wrong one, or a render that came out empty.
     pub fn require_workloads(&self, allowed: &Allowed) -> Result<(), InputError> {
         if !self.entries.is_empty() || !self.renderings.is_empty() || allowed.has(Code::NoWorkloads) {
@@ -154,7 +187,7 @@ impl Submission {
         };
         let file = if self.names.is_empty() { "documents".to_owned() } else { listing(&self.names, 3) };
         let message = format!(
-            "no workload to check: {found}. Pass a Pod, Deployment, StatefulSet, DaemonSet, Job or CronJob; a cluster's own objects go to --from, and --allow no-workloads lets this pass"
+            "no workload to check: {found}. Pass a Pod, Deployment, StatefulSet, DaemonSet, Job or CronJob{NO_WORKLOADS_FLAGS}"
         );
         Err(InputError { file, line: None, message })
     }

@@ -124,6 +124,25 @@ impl Tree {
         }
     }
 
+    /// `json`, which is an edited copy of this. Each part has the line that it had, and a new one that of its parent.
+    pub fn edited(&self, json: &Json) -> Self {
+        let new = Self { line: self.line, value: Value::Null };
+        let value = match json {
+            Json::Array(items) => {
+                let old = self.items().iter().chain(std::iter::repeat(&new));
+                Value::List(items.iter().zip(old).map(|(json, old)| old.edited(json)).collect())
+            }
+            Json::Object(map) => {
+                let old = foldhash::HashMap::from_iter(self.entries().iter().map(|(key, tree)| (key.as_str(), tree)));
+                let entry =
+                    |(key, json): (&String, _)| (key.into(), old.get(key.as_str()).unwrap_or(&&new).edited(json));
+                Value::Map(map.iter().map(entry).collect())
+            }
+            scalar => Self::from_json(scalar).value,
+        };
+        Self { line: self.line, value }
+    }
+
     pub fn from_json(json: &Json) -> Self {
         let value = match json {
             Json::Null => Value::Null,

@@ -45,7 +45,7 @@ fn write(page: &Page) -> String {
                 let fence = "`".repeat(lines.iter().map(|line| longest_ticks(line)).max().unwrap_or(0).max(2) + 1);
                 format!("\n{fence}\n{}\n{fence}\n", lines.join("\n"))
             }
-            Block::Gap | Block::Timeline(_) => continue,
+            Block::Gap | Block::Timeline(_) | Block::Trial { .. } => continue,
         };
         if !written.trim_start().starts_with("- ") {
             levels.clear();

@@ -1,11 +1,15 @@
 //! A report as a list of blocks, before it has a format.
 
+use std::fmt::Display;
+
 use crate::api::latest::{Admission, DryRun, Finding, NotChecked, Scheduler};
 use crate::model::Release;
 use crate::model::words::{count, listing, plain};
 
 /// Each list is cut to this share, in percent, of what it would show on a roomy screen.
 const SHARES: [usize; 8] = [2000, 400, 100, 50, 25, 10, 4, 0];
+/// In HTML a longer list of names goes on in further lines, which a search and a pager can take one by one.
+const LONGEST_LINE: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -39,6 +43,11 @@ pub enum Block {
         indent: usize,
         lines: Vec<String>,
     },
+    /// The kubectl lines with which a view can try the fix above it, and the workload that it is for.
+    Trial {
+        workload: String,
+        lines: String,
+    },
     Finding(Box<Finding>),
     /// What a list leaves out.
     More {
@@ -46,6 +55,21 @@ pub enum Block {
         what: String,
     },
     Timeline(Vec<Moment>),
+}
+
+impl Block {
+    /// A block with none ends what a heading holds.
+    pub(super) fn indent(&self) -> usize {
+        match self {
+            Self::Line { indent, .. }
+            | Self::Table { indent, .. }
+            | Self::Code { indent, .. }
+            | Self::More { indent, .. } => *indent,
+            Self::Trial { .. } => 6,
+            Self::Timeline(_) => 2,
+            Self::Finding(_) | Self::Gap => 0,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -118,7 +142,18 @@ impl Page {
     }
 
     pub fn styled(&mut self, indent: usize, tone: Tone, label: &str, rest: &str) {
-        self.blocks.push(Block::Line { indent, tone, label: plain(label), rest: plain(rest) });
+        let (mut indent, mut label, mut rest, mut glue) = (indent, label, rest, "");
+        while self.is_html
+            && let Some(end) = rest.get(rest.floor_char_boundary(LONGEST_LINE)..).and_then(|tail| tail.find(", "))
+        {
+            let (start, tail) = rest.split_at(rest.floor_char_boundary(LONGEST_LINE) + end + 1);
+            self.blocks.push(Block::Line { indent, tone, label: plain(label), rest: glue.to_owned() + &plain(start) });
+            if indent == 0 {
+                (indent, label) = (2, "");
+            }
+            (rest, glue) = (tail, if label.is_empty() { "" } else { ":" });
+        }
+        self.blocks.push(Block::Line { indent, tone, label: plain(label), rest: glue.to_owned() + &plain(rest) });
     }
 
     pub fn gap(&mut self) {
@@ -176,6 +211,15 @@ impl Page {
         &items[..items.len().min(self.room_for(most))]
     }
 
+    /// The first few of `items`, or all of them where nothing is left out.
+    pub fn listing<T: Display>(&self, items: impl IntoIterator<Item = T>, most: usize) -> String {
+        listing(items, self.most(most))
+    }
+
+    pub(super) fn most(&self, few: usize) -> usize {
+        if self.is_wide() { usize::MAX } else { few }
+    }
+
     /// Says what `some_of` left out.
     pub fn and_more<T>(&mut self, indent: usize, items: &[T], most: usize, what: &str) {
         self.left_out(indent, items.len() - self.some_of(items, most).len(), what);
@@ -220,7 +264,7 @@ impl Page {
         if !profiles.is_empty() {
             let profiles =
                 profiles.iter().map(|profile| format!("{} (strict weight {})", profile.name, profile.strict_weight));
-            self.line(0, format!("as Kubernetes {release} schedules, with the profiles {}", listing(profiles, 4)));
+            self.line(0, format!("as Kubernetes {release} schedules, with the profiles {}", self.listing(profiles, 4)));
         } else if *release != Release::default().to_string() {
             self.line(0, format!("as Kubernetes {release} schedules"));
         }

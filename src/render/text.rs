@@ -36,7 +36,7 @@ pub fn write(page: &Page, width: Option<usize>) -> String {
             Block::More { indent, what } => {
                 out.line(*indent, Tone::Plain, "", &format!("... and {what} (-o wide shows all)"));
             }
-            Block::Timeline(_) => {}
+            Block::Timeline(_) | Block::Trial { .. } => {}
         }
     }
     if let Some((_, summary)) = &page.summary {

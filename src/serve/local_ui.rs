@@ -21,8 +21,8 @@ use super::ui_token::Token;
 use super::web::{RELAYED, Web};
 use super::{origin, shared, ui, workers};
 use crate::index::Cluster;
+use crate::render::html::Visit;
 use crate::render::html::frame::Freshness;
-use crate::render::html::parts::Visit;
 use crate::source::store::Store;
 use axum::extract::Request;
 

@@ -28,6 +28,7 @@ mod maintenance;
 mod mixed_load;
 mod not_running;
 mod page;
+mod page_answers;
 mod page_size;
 mod parity;
 mod plans;

@@ -13,7 +13,7 @@ use crate::support::process::Folder;
 use crate::support::relay::Relay;
 use crate::support::{merged, project_file, text, until};
 
-const DEMO_VIEWS: [&str; 11] = [
+const DEMO_VIEWS: [&str; 13] = [
     "",
     "nodes",
     "node?name=spot-a",
@@ -25,6 +25,8 @@ const DEMO_VIEWS: [&str; 11] = [
     "whatif",
     "whatif?change=remove&zone=a",
     "whatif?change=drain&each=node",
+    "whatif?change=remove&zone=a&from=0",
+    "check?workload=Deployment/default/trainer&fixes=kubectl+taint+nodes+gpu-a+nvidia.com/gpu:NoSchedule-",
 ];
 
 #[test]
@@ -81,7 +83,7 @@ fn the_demo_checks_manifests_and_follows_a_runbook() {
     browser.open(&check);
     browser.type_in("textarea", "kind: [");
     browser.click("button.primary");
-    browser.shows(&["manifest:1"]);
+    browser.shows(&["<manifest>:1"]);
     assert_eq!(browser.eval("document.querySelector('textarea').value"), "kind: [");
 
     browser.follow("What if");
@@ -90,8 +92,9 @@ fn the_demo_checks_manifests_and_follows_a_runbook() {
     browser.click("button.primary");
     browser.shows(&["web-0", "pay-0", "stranded", "After 300 s"]);
     assert!(browser.eval("document.querySelectorAll('.timeline .item').length").as_u64().unwrap() > 1);
-    browser.type_in(".filter input", "pay-0");
-    assert!(!browser.text().contains("web-0") && browser.text().contains("pay-0"));
+    browser.type_in(".in-answer input[name=q]", &format!("pay-0{ENTER}"));
+    browser.shows(&["Only what matches pay-0", "default/pay-0"]);
+    assert!(!browser.text().contains("web-0"));
 
     browser.click("summary");
     browser.type_in("textarea", "kubectl cordon gen-b\nkubectl drain gen-a --ignore-daemonsets");
@@ -292,7 +295,7 @@ fn the_badge_says_live_only_over_a_fresh_answer() {
     browser.follow("Cluster");
     browser.eval("history.back()");
     browser.shows(&["0 of 1 workload fit"]);
-    assert_eq!(browser.eval("document.querySelector('textarea').value"), long);
+    assert!(text(&browser.eval("document.querySelector('textarea').value")).ends_with(&long));
 
     browser.eval("getSelection().selectAllChildren(document.querySelector('h1'))");
     browser.shows(&["Paused, "]);

@@ -41,6 +41,7 @@ mod not_running;
 mod operations;
 mod operators;
 mod page;
+mod page_answers;
 mod plans;
 mod pod_index;
 mod policy;

@@ -312,6 +312,32 @@ fn a_pod_that_has_a_node_and_is_not_ready_is_listed_also_from_a_snapshot() {
 }
 
 #[test]
+fn an_update_that_mends_a_pending_pod_waits_for_the_new_one_and_not_for_the_old() {
+    let mended = deployment("web", 1, json!({}));
+    let pod_of = |workload: &Value, hash: &str, fields: Value| {
+        let owner =
+            json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("web-{hash}"), "controller": true}]);
+        let metadata =
+            json!({"name": format!("web-{hash}-0"), "labels": {"pod-template-hash": hash}, "ownerReferences": owner});
+        let set = json!({"kind": "ReplicaSet", "metadata": {"name": format!("web-{hash}"), "ownerReferences": [
+            {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "controller": true}
+        ]}});
+        let pod = merged(merged(deployed(workload, &["a"]).remove(0), &json!({"metadata": metadata})), &fields);
+        vec![merged(workload.clone(), &set), pod]
+    };
+    let starting = json!({"phase": "Pending", "conditions": [{"type": "Ready", "status": "False"}]});
+    let old = pod_of(
+        &deployment("web", 1, cpu("99")),
+        "old",
+        json!({"spec": {"nodeName": null}, "status": {"phase": "Pending"}}),
+    );
+    let report =
+        explain(&[old, pod_of(&mended, "new", json!({"status": starting})), vec![mended]].concat(), &[]).json();
+    let told = report.to_string();
+    assert!(told.contains("web-new-0") && !told.contains("surge pod") && !told.contains("maxUnavailable"), "{told}");
+}
+
+#[test]
 fn a_controller_that_waits_as_it_should_is_not_stuck() {
     let stopping = with_pod(json!({"metadata": {"deletionTimestamp": "2026-06-01T00:00:00Z"}})).into_iter();
     let recreate = Vec::from_iter(stopping.map(|object| match text(&object["kind"]) {

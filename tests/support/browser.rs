@@ -124,6 +124,11 @@ impl Browser {
         self.send(&format!("{}/click", self.element("link text", link)), json!({}));
     }
 
+    #[track_caller]
+    pub fn press_button(&self, label: &str) {
+        self.send(&format!("{}/click", self.element("xpath", &format!("//button[.='{label}']"))), json!({}));
+    }
+
     /// Into a file field, this chooses the file of that path.
     #[track_caller]
     pub fn type_in(&self, selector: &str, keys: &str) {

@@ -16,6 +16,7 @@ mod release;
 mod remarks;
 mod scale_up;
 mod together;
+mod trial;
 mod update;
 
 use std::collections::BTreeSet;
@@ -23,6 +24,7 @@ use std::mem::take;
 
 use self::checker::Checker;
 use self::release::Installation;
+pub use self::trial::Trial;
 use crate::advise::applying;
 use crate::advise::dry_run::Session;
 use crate::advise::packed::Packed;
@@ -48,6 +50,16 @@ const SETS_FOR_EACH_WORKLOAD: usize = 12;
 
 pub fn check(context: Context<'_>, request: CheckRequest) -> Result<CheckResponse, Error> {
     check_packed(context, request)?.unpack()
+}
+
+pub fn check_with_fixes(
+    context: Context<'_>,
+    mut request: CheckRequest,
+    trial: &Trial<'_>,
+) -> Result<CheckResponse, Error> {
+    let (mut held, namespace) = (context.allowance.hold(), namespace_of_input(&request.namespace)?.to_owned());
+    let (cluster, submission) = trial.make(context, &mut request, &namespace, &mut held)?;
+    judge(Context { cluster: &cluster, ..context }, &request, submission, &mut held)?.unpack()
 }
 
 pub fn check_packed(context: Context<'_>, mut request: CheckRequest) -> Result<Packed, Error> {
@@ -142,6 +154,7 @@ fn judge(
     findings.extend(request.chart.as_ref().and_then(|rendering| chart::finding(rendering, is_upgrade)));
     findings.extend(applying::store(&mut base, &submission, |given| !is_early(given)));
     let (cluster, skipped_kinds) = (base.cluster(), submission.skipped_kinds());
+    submission.enter_deployed()?;
     let rescaled = bystanders::rescaled(before.cluster(), cluster, &submission);
     submission.entries.extend(rescaled);
     let replicas = count_replicas(&submission, cluster, request.nodes)?;

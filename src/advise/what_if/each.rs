@@ -81,7 +81,7 @@ fn groups(nodes: &NodeIndex, slots: &[Slot], unit: Each) -> Result<BTreeMap<Stri
     }
     if groups.len() > MAX_CASES {
         let count = groups.len();
-        fail!(TooLarge, "{count} cases are more than Berth's limit of {MAX_CASES}; choose some nodes with -l");
+        fail!(TooLarge, "{count} cases are more than Berth's limit of {MAX_CASES}; choose fewer nodes");
     }
     Ok(groups)
 }

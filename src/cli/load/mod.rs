@@ -42,7 +42,7 @@ pub(super) fn command(cluster: &ClusterArgs, output: &OutputArgs, args: &LoadArg
     if output.format == Format::Json {
         print_json(&summary)?;
     } else {
-        print_page(output.format, &|page| table(page, &summary))?;
+        print_page(output, &|page| table(page, &summary))?;
     }
     Ok(summary.errors == 0 && summary.wrong_answers == 0)
 }

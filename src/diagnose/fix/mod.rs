@@ -9,6 +9,7 @@ mod owned;
 mod pod_security;
 mod pools;
 mod refusals;
+mod remedy;
 mod requests;
 mod restarts;
 mod slips;
@@ -16,10 +17,11 @@ mod subject;
 
 pub use harm::Untouchable;
 pub use kubectl::{for_other_pod, in_context};
-pub use owned::Owned;
+pub use owned::{Owned, patched_workload};
 pub use pod_security::pod_security;
 pub use pools::{Refused, scale_up_fixes};
 pub use refusals::{refusal_fixes, scheduler_fix};
+pub use remedy::{ObjectPatch, Remedy, lines_of};
 pub use restarts::restart_fix;
 pub use subject::{Evaluation, Subject};
 

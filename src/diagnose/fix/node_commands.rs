@@ -5,6 +5,7 @@ use crate::admit;
 use crate::diagnose::near_miss;
 use crate::index::{Cluster, Slot};
 use crate::model::Pod;
+use crate::model::validate::{key_fault, value_fault};
 use crate::model::well_known::POOL_LABELS;
 use crate::model::well_known::{TaintRole, is_managed_node_label, taint_role};
 use crate::model::words::listing;
@@ -22,7 +23,7 @@ pub(super) struct NodeChange<'a> {
     pub branch: Branch<'a>,
 }
 
-enum Step {
+pub enum Step {
     Uncordon,
     Untaint(crate::model::Taint),
     /// Sets a label, or with `None` removes it.
@@ -119,13 +120,29 @@ fn label_step(cluster: &Cluster, requirement: &Requirement, nodes: &[Node]) -> O
 }
 
 impl Step {
-    fn apply(&self, node: &mut Node) {
+    /// From `key:Effect-`.
+    pub(super) fn untaint(spec: &str) -> Option<Self> {
+        let (key, effect) = spec.strip_suffix('-')?.split_once(':').filter(|(key, _)| key_fault(key).is_none())?;
+        Some(Self::Untaint(crate::model::Taint::new(key, "", effect.parse().ok()?)))
+    }
+
+    /// From `key=value` or `key-`.
+    pub(super) fn label(spec: &str) -> Option<Self> {
+        let (key, value) = match spec.split_once('=') {
+            Some((key, value)) => (key, Some(value)),
+            None => (spec.strip_suffix('-')?, None),
+        };
+        let is_valid = key_fault(key).is_none() && value.and_then(value_fault).is_none();
+        is_valid.then(|| Self::Label(key.to_owned(), value.map(str::to_owned)))
+    }
+
+    pub(super) fn apply(&self, node: &mut Node) {
         match self {
             Self::Uncordon => {
                 node.unschedulable = false;
                 node.taints.retain(|taint| taint.key != crate::model::well_known::UNSCHEDULABLE);
             }
-            Self::Untaint(taint) => node.taints.retain(|other| other != taint),
+            Self::Untaint(taint) => node.taints.retain(|other| !other.collides_with(taint)),
             Self::Label(key, Some(value)) => drop(node.labels.insert(key.clone(), value.clone())),
             Self::Label(key, None) => drop(node.labels.remove(key)),
         }

@@ -8,6 +8,7 @@ use super::edits::Draft;
 use super::harm::Untouchable;
 use super::kubectl::{self, Patch};
 use super::merge_patch;
+use super::remedy::ObjectPatch;
 use super::subject::{Applier, Evaluation, Subject};
 use crate::api::latest::{Fix, Target};
 use crate::diagnose::misses::{Miss, misses};
@@ -18,7 +19,7 @@ use crate::kinds::{self, Kind};
 use crate::manifest::Tree;
 use crate::model::well_known::JOB_UID_LABELS;
 use crate::model::words::{count, listing};
-use crate::model::{Name, Owner, Pod, Toleration, Workload, WorkloadKind};
+use crate::model::{Name, Owner, Pod, Problem, Toleration, Workload, WorkloadKind};
 use crate::simulate::rollout::{Update, place};
 use crate::simulate::workloads::Deployed;
 use crate::simulate::workloads::successor::{self, Successor};
@@ -160,17 +161,7 @@ impl<'a> Owned<'a> {
     /// The workload that a version of the object is, where its template is known.
     pub(super) fn edited(&self, object: &Json) -> Option<Workload> {
         let Source::Template(stored) = &self.source else { return None };
-        let (read, _) = kinds::read_submitted(&Tree::from_json(object), &self.kind, &stored.namespace);
-        let mut workload = Workload {
-            template: read.template,
-            strategy: read.strategy,
-            is_suspended: false,
-            ..Workload::clone(stored)
-        };
-        if workload.template != stored.template && !stored.digest.is_empty() {
-            CHANGED.clone_into(&mut workload.digest);
-        }
-        Some(workload)
+        Some(edited(stored, object).0)
     }
 
     fn evaluate(&self, object: &Json, before: &Branch<'_>) -> Option<Evaluation> {
@@ -345,6 +336,58 @@ impl Applier for Owned<'_> {
         }
         Fix { caution: (!cautions.is_empty()).then(|| cautions.join("; ")), ..fix }
     }
+}
+
+/// `stored` with the template and the strategy of `object`, and what is wrong with those.
+fn edited(stored: &Workload, object: &Json) -> (Workload, Vec<Problem>) {
+    let (read, problems) = kinds::read_submitted(&Tree::from_json(object), &stored.kind, &stored.namespace);
+    let mut workload =
+        Workload { template: read.template, strategy: read.strategy, is_suspended: false, ..stored.clone() };
+    if workload.template != stored.template && !stored.digest.is_empty() {
+        CHANGED.clone_into(&mut workload.digest);
+    }
+    (workload, problems)
+}
+
+/// A workload of the cluster once it has `patches`. Where its template is not known, a Pending pod stands for that.
+pub fn patched_workload(
+    cluster: &Cluster,
+    namespace: &Name,
+    owner: &Owner,
+    patches: &[&ObjectPatch],
+) -> Result<Workload, String> {
+    let (id, pods) = (owner.id(namespace), cluster.pods_of(namespace, owner));
+    let (stored, mut object) = match not_running::stored(cluster, namespace, owner) {
+        Some(stored) => {
+            let written = stored.status.as_ref().and_then(|status| status.written.as_ref());
+            (Some(Workload::clone(stored)), written.and_then(|written| serde_json::from_str(written).ok()))
+        }
+        None if pods.is_empty() => return Err(format!("{id} is in neither the manifests nor the cluster")),
+        None => (None, None),
+    };
+    let kind = WorkloadKind::built_in("", &owner.kind);
+    object = object.or_else(|| pods.iter().find_map(|pod| as_template(pod, kind.as_ref()?)));
+    let (Some(mut object), Some(kind)) = (object, kind) else {
+        return Err(format!("the template of {id} is not known; paste its manifest to try the fix on that"));
+    };
+    let stored = stored.unwrap_or_else(|| {
+        let (read, _) = kinds::read_submitted(&Tree::from_json(&object), &kind, namespace);
+        let replicas = pods.iter().filter(|pod| !pod.is_terminating).count() as u32;
+        Workload { namespace: namespace.clone(), name: owner.name.clone(), replicas: Some(replicas), ..read }
+    });
+    // The index keeps only a part of the object, which has faults of its own.
+    let (_, known_problems) = edited(&stored, &object);
+    let replicas = object.pointer("/spec/replicas").cloned();
+    for patch in patches {
+        patch.apply(&mut object).map_err(|cause| format!("{id}: {cause}"))?;
+    }
+    let (workload, problems) = edited(&stored, &object);
+    if let Some(problem) = problems.iter().find(|problem| !known_problems.contains(problem)) {
+        return Err(format!("{id}: {problem}"));
+    } else if object.pointer("/spec/replicas") != replicas.as_ref() {
+        return Err(format!("{id}: a fix changes no replicas; to try that, paste `kubectl scale` as a runbook"));
+    }
+    Ok(workload)
 }
 
 /// A row of an explain is for one pod, so its numbers cannot show that a fix leaves other `replicas` out.

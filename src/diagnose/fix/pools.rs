@@ -136,6 +136,11 @@ fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &PoolAnswer
     }
     let (trial, placeable) = run(&draft.spec)?;
     let operations = Json::from(draft.operations).to_string();
+    let mut caution = if draft.drifts { format!("{CHANGES_POOL}; {DRIFTS}") } else { CHANGES_POOL.to_owned() };
+    // An explain asks the autoscalers for one pod at a time.
+    if is_limited && subject.applier.is_some() && subject.replicas > placeable {
+        caution = format!("this is enough for one more pod, and others that are Pending may need more; {caution}");
+    }
     Some(Fix {
         target: Some(Target::new(Kind::NodePool.as_str(), "", &pool.name)),
         summary: format!("in NodePool {}, {}", pool.name, draft.steps.join("; ")),
@@ -143,7 +148,7 @@ fn to_pool(subject: &Subject<'_>, refused: &Refused<'_, '_>, answer: &PoolAnswer
             "kubectl patch nodepool --type=json -p {}",
             shlex::try_join([&operations, "--", &pool.name]).ok()?
         )),
-        caution: Some(if draft.drifts { format!("{CHANGES_POOL}; {DRIFTS}") } else { CHANGES_POOL.to_owned() }),
+        caution: Some(caution),
         feasible_nodes: trial.scale_ups.launches.len() as u32,
         placeable,
         ..Fix::default()

@@ -3,40 +3,84 @@
 use maud::{Markup, html};
 
 use super::parts::{badge, class_of};
+use super::visit::Visit;
 use crate::api::latest::Finding;
 use crate::diagnose::Severity;
 use crate::render::page::{Block, Moment, Page, Tone};
 
 /// A browser would break a short name at its hyphens to make room for the sentence beside it.
 const LONGEST_UNWRAPPED: usize = 32;
+/// Of what an address holds.
+const LONGEST_SEARCH: usize = 200;
+const LONGEST_TRIAL: usize = 4000;
 
-pub(super) fn report(page: &Page) -> Markup {
-    let blocks = Vec::from_iter(page.blocks.iter().filter(|block| !matches!(block, Block::Gap)));
-    let is_inside = |block: &Block| match block {
-        Block::Line { indent, .. }
-        | Block::Table { indent, .. }
-        | Block::Code { indent, .. }
-        | Block::More { indent, .. } => *indent > 0,
-        Block::Timeline(_) => true,
-        Block::Finding(_) | Block::Gap => false,
-    };
-    html! {
-        @if let Some((tone, summary)) = &page.summary { p.summary.(class_of(*tone)) role="status" { (summary) } }
-        @for part in blocks.chunk_by(|_, next| is_inside(next)) {
-            @match part {
-                [Block::Line { tone, label, rest, .. }, inside @ ..] if !label.is_empty() && !inside.is_empty() => {
-                    section.card.(class_of(*tone)) {
-                        h2 { span.label { (label) } (rest) }
-                        @for block in inside { (draw_block(block)) }
-                    }
-                }
-                _ => @for block in part { (draw_block(block)) },
+#[derive(Clone, Copy)]
+pub(super) enum Place<'v> {
+    File,
+    /// With the field that says where the report's page starts.
+    View(&'v Visit, &'v str),
+}
+
+impl Place<'_> {
+    /// Leads to all that `words` find, or with none to all of the report.
+    fn more(self, what: &str, words: &str) -> Markup {
+        let label = format!("… and {what}");
+        match self {
+            Self::File => html! { (label) },
+            Self::View(visit, _) if (1..=LONGEST_SEARCH).contains(&words.len()) => {
+                visit.control("q", words, "link", &label)
             }
+            Self::View(visit, field) => visit.control(field, "0", "link", &label),
         }
+    }
+
+    fn trial(self, workload: &str, lines: &str) -> Markup {
+        const LABEL: &str = "Try this fix";
+        html! { @if let Self::View(visit, _) = self && lines.len() <= LONGEST_TRIAL { p.trial {
+            @if visit.path == "check" { (visit.control("fixes", lines, "button", LABEL)) }
+            @else { a.button href=(visit.link("check", &[("workload", workload), ("fixes", lines)])) { (LABEL) } }
+        } } }
     }
 }
 
-fn draw_block(block: &Block) -> Markup {
+pub(super) fn summary(page: &Page) -> Markup {
+    html! { @if let Some((tone, summary)) = &page.summary { p.summary.(class_of(*tone)) role="status" { (summary) } } }
+}
+
+pub(super) fn draw(blocks: &[Block], place: Place<'_>) -> Markup {
+    let blocks = Vec::from_iter(blocks.iter().filter(|block| !matches!(block, Block::Gap)));
+    let (mut drawn, mut code) = (Vec::new(), "");
+    for part in blocks.chunk_by(|_, next| next.indent() > 0) {
+        drawn.push(match part {
+            [Block::Line { tone, label, rest, .. }, inside @ ..] if !label.is_empty() && !inside.is_empty() => html! {
+                section.card.(class_of(*tone)) { h2 { span.label { (label) } (rest) } (draw_items(inside, place, label)) }
+            },
+            _ => draw_items(part, place, code),
+        });
+        code = if let [Block::Finding(finding)] = part { &finding.code } else { "" };
+    }
+    html! { @for part in drawn { (part) } }
+}
+
+/// A line and what is indented under it are one item, which the search of a file shows or hides whole.
+fn draw_items(blocks: &[&Block], place: Place<'_>, heading: &str) -> Markup {
+    let (mut drawn, mut rest) = (Vec::new(), blocks);
+    while let [first, after @ ..] = rest {
+        let is_under = |other: &&&Block| matches!(first, Block::Line { .. }) && other.indent() > first.indent();
+        let item;
+        (item, rest) = rest.split_at(1 + after.iter().take_while(is_under).count());
+        let blocks = html! { @for block in item { (draw_block(block, place, heading)) } };
+        drawn.push(if matches!(first, Block::Line { .. }) {
+            html! { div.item { (blocks) } }
+        } else {
+            blocks
+        });
+    }
+    html! { @for item in drawn { (item) } }
+}
+
+/// A search for `heading` finds all that the block's list leaves out.
+fn draw_block(block: &Block, place: Place<'_>, heading: &str) -> Markup {
     let depth = |indent: &usize| format!("in{}", (indent / 2).min(3));
     html! {
         @match block {
@@ -45,9 +89,10 @@ fn draw_block(block: &Block) -> Markup {
             }
             Block::Table { header, rows, badges, .. } => (table(header, rows, badges.as_ref())),
             Block::Code { lines, .. } => div.code { pre { code { (lines.join("\n")) } } button.copy type="button" hidden { "Copy" } },
+            Block::Trial { workload, lines } => (place.trial(workload, lines)),
             Block::Finding(finding) => (draw_finding(finding)),
-            Block::More { indent, what } => p.more.(depth(indent)) { "… and " (what) ", which the command line shows with -o html" },
-            Block::Timeline(moments) => ol.timeline { @for moment in moments { (draw_moment(moment)) } },
+            Block::More { indent, what } => p.more.(depth(indent)) { (place.more(what, heading)) },
+            Block::Timeline(moments) => ol.timeline { @for moment in moments { (draw_moment(moment, place)) } },
             Block::Gap => {}
         }
     }
@@ -80,15 +125,18 @@ fn draw_finding(finding: &Finding) -> Markup {
             header { (badge(tone, &finding.severity)) " " strong { (finding.object) } " " code.muted { (finding.code) } }
             p { (finding.message) }
             @if let Some(((file, line), excerpt)) = finding.file.as_ref().zip(finding.line).zip(finding.excerpt.as_ref()) {
-                p.excerpt { span.muted { (finding.source.as_ref().unwrap_or(file)) ":" (line) } " " code { mark { (excerpt.trim()) } } }
+                p.excerpt {
+                    span.muted { (file) ":" (line) @if let Some(template) = finding.source.as_ref().filter(|own| *own != file) { ", from " (template) } }
+                    " " code { mark { (excerpt.trim()) } }
+                }
             }
         }
     }
 }
 
-fn draw_moment(moment: &Moment) -> Markup {
+fn draw_moment(moment: &Moment, place: Place<'_>) -> Markup {
     html! {
-        li.(class_of(moment.tone)) {
+        li.moment.(class_of(moment.tone)) {
             h3 { (moment.when) " " span.muted { (moment.what) } }
             ul { @for moved in &moment.moves {
                 li.move.item {
@@ -100,7 +148,7 @@ fn draw_moment(moment: &Moment) -> Markup {
                     span.muted { (moved.why) }
                 }
             } }
-            @if moment.left_out > 0 { p.more { "… and " (moment.left_out) " more" } }
+            @if moment.left_out > 0 { p.more { (place.more(&format!("{} more", moment.left_out), &moment.when)) } }
         }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::parts::{Visit, badge, empty, gauge, no_match, paged, pager, percent};
+use super::parts::{Pager, badge, empty, gaps, gauge, no_match, paged, percent};
+use super::visit::Visit;
 use crate::advise::overview::{NodeSummary, Overview, PoolSummary, Usage};
 use crate::model::words::{count, listing};
 use crate::render::page::Tone;
@@ -16,6 +17,7 @@ const MOST_ZONES: usize = 8;
 const MOST_POOLS: usize = 80;
 const MOST_NODES: usize = 100;
 const MOST_TAINTS: usize = 3;
+const MOST_TAINTS_FOUND: usize = 50;
 
 /// The nodes that the search finds, and the pool and zone of the visit allow.
 fn found<'p>(visit: &Visit, pool: &'p PoolSummary) -> Vec<&'p NodeSummary> {
@@ -46,30 +48,31 @@ pub fn picture(visit: &Visit, overview: &Overview) -> Markup {
     if zones.is_empty() {
         zones.extend(pools.iter().flat_map(|(pool, _)| &pool.zones).map(String::as_str));
     }
-    let (first, all_zones) = (visit.start("zones", zones.len()), zones.len());
-    let zones = Vec::from_iter(zones.into_iter().skip(first).take(MOST_ZONES));
+    let zones = Vec::from_iter(zones);
+    let pager = Pager::new(visit, "zones", &zones, MOST_ZONES, |_| 0);
+    let zones = &zones[pager.shown.clone()];
     let row = |(pool, members): &(&PoolSummary, Vec<&NodeSummary>)| {
         html! {
             tr {
                 th scope="row" { (pool_head(visit, pool)) }
-                @for zone in &zones { td data-zone=(zone) { (cell(visit, overview, pool, zone, members, nodes.len() <= MOST_NAMED)) } }
+                @for zone in zones { td data-zone=(zone) { (cell(visit, overview, pool, zone, members, nodes.len() <= MOST_NAMED)) } }
             }
         }
     };
-    let (rows, more) = paged(visit, &pools, MOST_POOLS, "pools", row);
+    let (rows, more) = paged(visit, "from", &pools, MOST_POOLS, "pools", row);
     html! {
         (figures(visit, overview))
-        (super::report(&|page| page.not_checked(0, &overview.not_checked)))
+        (gaps(visit, &overview.not_checked))
         @if overview.pools.is_empty() {
             (empty("This cluster has no nodes.", "They will show here as they join."))
         } @else if pools.is_empty() {
             (no_match())
         } @else {
-            (pager(visit, "zones", first..first + zones.len(), all_zones, MOST_ZONES, "zones"))
+            (pager.links("zones"))
             div.scroll { table.picture {
                 thead { tr {
                     th scope="col" { "Pool" }
-                    @for zone in &zones { th scope="col" { a href=(visit.link("nodes", &[("zone", zone)])) { "Zone " (zone) } } }
+                    @for zone in zones { th scope="col" { a href=(visit.link("nodes", &[("zone", zone)])) { "Zone " (zone) } } }
                 } }
                 tbody { (rows) }
             } }
@@ -99,18 +102,23 @@ fn figures(visit: &Visit, overview: &Overview) -> Markup {
 }
 
 fn pool_head(visit: &Visit, pool: &PoolSummary) -> Markup {
+    let most = if visit.has("q") { MOST_TAINTS_FOUND } else { MOST_TAINTS };
+    let left_out = pool.taints.len().saturating_sub(most) + pool.growth.len().saturating_sub(most);
     html! {
         @if pool.nodes.is_empty() { span.name { (pool.name) } } @else { a.name href=(visit.link("nodes", &[("pool", &pool.name)])) { (pool.name) } }
         " " span.muted { (count(pool.nodes.len(), "node")) }
-        @for (taint, nodes) in pool.taints.iter().take(MOST_TAINTS) {
+        @for (taint, nodes) in pool.taints.iter().take(most) {
             div { code.taint { (taint) } @if *nodes < pool.nodes.len() { span.muted { " on " (nodes) } } }
         }
-        @if pool.taints.len() > MOST_TAINTS { div.muted { "and " (count(pool.taints.len() - MOST_TAINTS, "more taint")) } }
-        @for (can_grow, words) in pool.growth.iter().take(MOST_TAINTS) {
+        @for (can_grow, words) in pool.growth.iter().take(most) {
             div.growth {
                 @if *can_grow { span.badge.grows { "can scale" } } @else { (badge(Tone::Warning, "cannot scale")) }
                 " " span.muted { (words) }
             }
+        }
+        @if left_out > 0 {
+            @let all = if visit.has("q") { visit.link("nodes", &[("pool", &pool.name)]) } else { visit.link("./", &[("q", &pool.name)]) };
+            div.more { a href=(all) { "… and " (left_out) " more" } }
         }
     }
 }
@@ -131,7 +139,7 @@ fn cell(
         } @else {
             div.box {
                 div.nodes {
-                    @if names_nodes || (!visit.get("q").is_empty() && nodes.len() <= MOST_FOUND_IN_CELL) {
+                    @if names_nodes || (visit.has("q") && nodes.len() <= MOST_FOUND_IN_CELL) {
                         @for summary in &nodes {
                             a href=(visit.link("node", &[("name", &summary.node.name)])) { (summary.node.name) } " "
                             @if let Some(condition) = summary.condition { (badge(Tone::Warning, condition)) " " }
@@ -168,13 +176,13 @@ pub fn nodes(visit: &Visit, overview: &Overview) -> Markup {
             }
         }
     };
-    let (rows, more) = paged(visit, &nodes, MOST_NODES, "nodes", row);
+    let (rows, more) = paged(visit, "from", &nodes, MOST_NODES, "nodes", row);
     let ask = |change: &str| {
         visit.link("whatif", &[("change", change), ("pool", visit.get("pool")), ("zone", visit.get("zone"))])
     };
     html! {
         @if nodes.is_empty() { (no_match()) } @else {
-            @if !(visit.get("pool").is_empty() && visit.get("zone").is_empty()) && visit.get("q").is_empty() {
+            @if (visit.has("pool") || visit.has("zone")) && !visit.has("q") {
                 p.actions { a.button href=(ask("drain")) { "What if these are drained?" } a.button href=(ask("remove")) { "What if they are lost?" } }
             }
             div.scroll tabindex="0" { table.list {

@@ -1,6 +1,7 @@
 //! What is around every view and every file.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -8,7 +9,8 @@ use k8s_openapi::jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-use super::parts::{Visit, badge};
+use super::parts::badge;
+use super::visit::Visit;
 use crate::render::page::Tone;
 
 const STYLE: &str = include_str!("page.css");
@@ -34,12 +36,15 @@ pub static POLICY: LazyLock<String> = LazyLock::new(|| {
 /// What a view is drawn from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Freshness {
-    /// Files, which do not change.
-    Fixed,
+    /// Files, which do not change, with the latest time that they show, in seconds since 1970.
+    Snapshot(Option<u32>),
     Live,
-    Stale,
+    /// With how long the watch has been broken.
+    Stale(Duration),
     /// There is no answer yet, and the page keeps asking.
     Waiting,
+    /// There is no answer, and asking again would change nothing.
+    Refused,
 }
 
 pub struct View {
@@ -53,24 +58,19 @@ pub struct View {
 
 /// `version` changes whenever the body may.
 pub fn view(visit: &Visit, view: &View, freshness: Freshness, version: &str) -> String {
+    let may_change = !matches!(freshness, Freshness::Snapshot(_) | Freshness::Refused);
     let tabs = html! {
         nav aria-label="Views" { @for (path, name) in TABS {
             a href=(visit.link(path, &[])) aria-current=[(path == view.tab).then_some("page")] { (name) }
         } }
-        span #freshness data-live[freshness == Freshness::Live] { @match freshness {
-            Freshness::Fixed => (badge(Tone::Plain, "Snapshot")),
-            // The script keeps it fresh, and puts its age here.
-            Freshness::Live => (badge(Tone::Plain, &Timestamp::now().strftime("As of %H:%M:%S UTC").to_string())),
-            Freshness::Waiting => (badge(Tone::Warning, "No answer")),
-            Freshness::Stale => (badge(Tone::Warning, "Stale")),
-        } }
+        (age(freshness))
     };
     let main = html! {
         p #offline .summary.warning role="alert" hidden { "Berth cannot be reached. This is what it last said, and the page keeps trying." }
         h1 { (view.title) }
         (view.form)
-        div #live data-version=[(freshness != Freshness::Fixed).then_some(version)] {
-            @if freshness == Freshness::Stale {
+        div #live data-version=[may_change.then_some(version)] {
+            @if matches!(freshness, Freshness::Stale(_)) {
                 p.summary.warning role="alert" { "Stale: Berth has lost its watch of the cluster. This is the cluster as it was last seen." }
             }
             (view.body)
@@ -79,8 +79,31 @@ pub fn view(visit: &Visit, view: &View, freshness: Freshness, version: &str) -> 
     document(&view.title, &tabs, &main)
 }
 
+/// It gives the time that the answer is of. The script makes that into an age, from the seconds that had passed by now.
+fn age(freshness: Freshness) -> Markup {
+    let (state, tone, seconds) = match freshness {
+        Freshness::Snapshot(Some(time)) => ("Snapshot", Tone::Plain, Timestamp::now().as_second() - i64::from(time)),
+        Freshness::Live => ("Live", Tone::Plain, 0),
+        Freshness::Stale(broken_for) => ("Stale", Tone::Warning, broken_for.as_secs() as i64),
+        Freshness::Snapshot(None) => {
+            return html! { span #freshness { (badge(Tone::Plain, "Snapshot, of unknown age")) } };
+        }
+        Freshness::Waiting | Freshness::Refused => {
+            return html! { span #freshness { (badge(Tone::Warning, "No answer")) } };
+        }
+    };
+    let time = Timestamp::from_second(Timestamp::now().as_second() - seconds).unwrap_or_default();
+    // With no script, nothing keeps a live answer live.
+    let lead = if freshness == Freshness::Live { "As of".to_owned() } else { format!("{state}, as of") };
+    html! { span #freshness data-state=(state) data-age=(seconds.max(0)) title=(written(time)) { (badge(tone, &format!("{lead} {}", written(time)))) } }
+}
+
+pub(super) fn written(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
 pub(super) fn file(title: &str, report: &Markup) -> String {
-    document(title, &html! {}, &html! { h1 { "Placement report" } (super::parts::row_filter()) (report) })
+    document(title, &html! {}, &html! { h1 { "Placement report" } (report) })
 }
 
 fn document(title: &str, tabs: &Markup, main: &Markup) -> String {

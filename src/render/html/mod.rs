@@ -2,28 +2,16 @@
 
 mod blocks;
 pub mod cluster;
+mod entries;
+pub mod flags;
 pub mod frame;
+pub mod listing;
 pub mod node;
 pub mod parts;
 pub mod questions;
+mod report;
+mod visit;
 pub mod workloads;
 
-use maud::Markup;
-
-use super::page::Page;
-
-/// With the frame and the form around it, a view stays under 500 kB.
-const MAX_REPORT_BYTES: usize = 200_000;
-
-/// The whole report, in a file that needs nothing else.
-pub fn file(draw: &dyn Fn(&mut Page)) -> String {
-    let mut page = Page { is_html: true, ..Page::whole() };
-    draw(&mut page);
-    frame::file(page.summary.as_ref().map_or("Report", |(_, summary)| summary), &blocks::report(&page))
-}
-
-/// As much of the report as suits a view.
-pub fn report(draw: &dyn Fn(&mut Page)) -> Markup {
-    let fits = |page: &Page| blocks::report(page).0.len() <= MAX_REPORT_BYTES;
-    blocks::report(&Page { is_html: true, ..Page::whole() }.shrunk(2000, draw, fits).cut_until(fits))
-}
+pub use self::report::{Origin, file, report, report_of_matches};
+pub use self::visit::Visit;

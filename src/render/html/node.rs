@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 
-use super::parts::{Visit, badge, empty, gauge, no_match, paged};
+use super::parts::{badge, empty, gauge, no_match, paged};
+use super::visit::Visit;
 use crate::advise::overview::NodeDetail;
 use crate::model::words::{count, plain};
 use crate::model::{CPU, MEMORY, Owner, Pod, format_amount};
@@ -17,13 +18,18 @@ const MOST_ENTRIES: usize = 100;
 pub fn node(visit: &Visit, detail: &NodeDetail) -> Markup {
     let (summary, node) = (&detail.summary, &detail.summary.node);
     let ask = |change: &str| visit.link("whatif", &[("change", change), ("nodes", &node.name)]);
-    let entries = |texts: Vec<String>| {
-        html! {
-            @for text in texts.iter().take(MOST_ENTRIES) { div { code { (plain(text)) } } }
-            @if texts.is_empty() { p.muted { "None." } }
-            @if texts.len() > MOST_ENTRIES { p.more { "… and " (texts.len() - MOST_ENTRIES) " more" } }
-        }
+    let entries = |noun: &str, texts: Vec<String>| {
+        let (rows, more) =
+            paged(visit, noun, &texts, MOST_ENTRIES, noun, |text| html! { div { code { (plain(text)) } } });
+        html! { (rows) (more) @if texts.is_empty() { p.muted { "None." } } }
     };
+    let (resources, more_resources) =
+        paged(visit, "resources", &detail.resources, MOST_ENTRIES, "resources", |(name, usage)| {
+            html! { div.resource {
+                @if detail.knows_pods { (gauge(name, *usage)) } @else { span { (name) } }
+                span.muted { @if detail.knows_pods { (amount(name, usage.used)) " of " } (amount(name, usage.total)) }
+            } }
+        });
     html! {
         p.actions {
             @if let Some(condition) = summary.condition { (badge(Tone::Warning, condition)) }
@@ -36,16 +42,11 @@ pub fn node(visit: &Visit, detail: &NodeDetail) -> Markup {
         div.columns {
             section.card {
                 h2 { @if detail.knows_pods { "Requested" } @else { "Allocatable" } }
-                @for (name, usage) in detail.resources.iter().take(MOST_ENTRIES) {
-                    div.resource {
-                        @if detail.knows_pods { (gauge(name, *usage)) } @else { span { (name) } }
-                        span.muted { @if detail.knows_pods { (amount(name, usage.used)) " of " } (amount(name, usage.total)) }
-                    }
-                }
+                (resources) (more_resources)
             }
-            @if !detail.devices.is_empty() { section.card { h2 { "Devices" } (entries(detail.devices.clone())) } }
-            section.card { h2 { "Taints" } (entries(node.taints.iter().map(ToString::to_string).collect())) }
-            section.card { h2 { "Labels" } (entries(node.labels.iter().map(|(key, value)| format!("{key}={value}")).collect())) }
+            @if !detail.devices.is_empty() { section.card { h2 { "Devices" } (entries("devices", detail.devices.clone())) } }
+            section.card { h2 { "Taints" } (entries("taints", node.taints.iter().map(ToString::to_string).collect())) }
+            section.card { h2 { "Labels" } (entries("labels", node.labels.iter().map(|(key, value)| format!("{key}={value}")).collect())) }
         }
         h2 { "Pods" }
         (pods(visit, detail))
@@ -80,7 +81,7 @@ fn pods(visit: &Visit, detail: &NodeDetail) -> Markup {
             }
         }
     };
-    let (rows, more) = paged(visit, &pods, MOST_PODS, "pods", row);
+    let (rows, more) = paged(visit, "from", &pods, MOST_PODS, "pods", row);
     let hidden = detail.summary.pods - detail.pods.len();
     html! {
         @if !detail.knows_pods { (empty("Its pods are not known.", "The cluster's view says why.")) }

@@ -1,5 +1,5 @@
 // @ts-check
-// Every view works without this. It follows the cluster, remembers pasted text, copies, takes files, filters rows, and moves in the grid.
+// Every view works without this. It follows the cluster, remembers pasted text, copies, takes files, searches a saved report, and moves in the grid.
 "use strict";
 
 const LEAST_PAUSE_MS = 2000;
@@ -8,8 +8,13 @@ const LIVE_SECONDS = 10;
 /** No view may take longer, so the connection has hung. */
 const PATIENCE_MS = 310_000;
 
+/** The page's server knows this line, and gives what follows it the file's name. */
+const FILE_LINE = "--- # File: ";
+
 /** When the question that gave the present answer was last put. */
 let askedAt = performance.timeOrigin;
+/** When the badge was last sent, which says how old the cluster's state was then. */
+let badgedAt = askedAt;
 
 /**
  * @param {string} selector
@@ -19,15 +24,27 @@ function all(selector) {
   return [...document.querySelectorAll(selector)].filter((own) => own instanceof HTMLElement);
 }
 
-/** Shows the controls that need a script, and hides the rows that the filter leaves out. */
-function refresh() {
+function showControls() {
   for (const own of all(".copy, .picker, .filter")) own.hidden = false;
-  const input = document.querySelector(".filter input");
-  const words = input instanceof HTMLInputElement ? input.value.toLowerCase().split(/\s+/) : [];
-  for (const item of all(".item")) {
-    const text = (item.textContent ?? "").toLowerCase();
+}
+
+/**
+ * A saved report holds its whole answer, so its search only hides what does not match.
+ * @param {string} search
+ */
+function filter(search) {
+  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  const items = all(".item, .moment:not(:has(.item))");
+  for (const item of items) {
+    const headings = [item.closest(".card")?.querySelector("h2"), item.closest(".moment")?.querySelector("h3")];
+    // The cells of a row have no space between them.
+    const text = [...headings, ...item.children].map((own) => own?.textContent ?? "").join(" ").toLowerCase();
     item.hidden = !words.every((word) => text.includes(word));
   }
+  for (const item of items.filter((own) => !own.hidden)) item.parentElement?.closest(".item")?.removeAttribute("hidden");
+  for (const group of all(".moment:has(.item), .scroll, .card")) group.hidden = !group.querySelector(".item:not([hidden]), .moment:not([hidden], :has(.item))");
+  const found = items.filter((item) => !item.hidden).length;
+  all("#matches")[0].textContent = words.length > 0 ? `The search finds ${found} of the ${items.length} entries of this report.` : "";
 }
 
 /** @param {HTMLElement} button */
@@ -51,8 +68,20 @@ async function take(control, files) {
   const box = control.closest("form")?.querySelector("textarea");
   if (!box || files.length === 0) return;
   const texts = await Promise.all([...files].map(read));
-  box.value = texts.join(box.name === "manifest" ? "\n---\n" : "\n");
+  // What was typed and never sent is in no history, so it stays. Anything else is found again by Back.
+  const typed = box.value === box.defaultValue.replaceAll("\r\n", "\n") ? "" : box.value.replace(/\n?$/, "\n");
+  if (box.name === "manifest") {
+    box.value = typed + texts.map((text, index) => `${FILE_LINE}${files[index].name}\n${text.replace(/\n?$/, "\n")}`).join("");
+  } else {
+    box.value = typed + texts.join("\n");
+    nameRunbook(typed || files.length > 1 ? "" : files[0].name);
+  }
   box.form?.requestSubmit();
+}
+
+/** @param {string} name */
+function nameRunbook(name) {
+  all("input[name=file]")[0]?.setAttribute("value", name);
 }
 
 /**
@@ -94,7 +123,7 @@ function replace(live, fresh) {
   const focused = document.activeElement && live.contains(document.activeElement) ? document.activeElement : null;
   const [stops, scrolled] = [all("#live :is(a, button, [tabindex])"), all("#live .scroll").map((own) => own.scrollLeft)];
   live.replaceChildren(...fresh.childNodes);
-  refresh();
+  showControls();
   all("#live .scroll").forEach((own, index) => (own.scrollLeft = scrolled[index] ?? 0));
   const now = all("#live :is(a, button, [tabindex])");
   const same = now.find((own) => own.hasAttribute("href") && own.getAttribute("href") === focused?.getAttribute("href"));
@@ -105,14 +134,27 @@ function isSelecting() {
   return getSelection()?.isCollapsed === false;
 }
 
+/** @param {number} seconds */
+function inWords(seconds) {
+  if (seconds < 120) return `${seconds} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} days`;
+}
+
 function showAge() {
-  const [badge] = all("#freshness[data-live] .badge");
+  const [freshness, badge] = all("#freshness[data-state], #freshness[data-state] .badge");
   if (!badge) return;
-  const seconds = Math.max(0, Math.floor((Date.now() - askedAt) / 1000));
-  const isLive = seconds < LIVE_SECONDS && all("#offline")[0].hidden && !isSelecting();
-  const age = seconds < 120 ? `${seconds} s` : `${Math.floor(seconds / 60)} min`;
+  const { dataset } = freshness;
+  const since = (/** @type {number} */ time) => Math.max(0, Math.floor((Date.now() - time) / 1000));
+  if (dataset.state !== "Live") {
+    // Files show only when their newest heartbeat or pod was, and were saved no earlier.
+    const bound = dataset.state === "Snapshot" ? "up to " : "";
+    badge.textContent = `${dataset.state}, ${bound}${inWords(Number(dataset.age) + since(badgedAt))} old`;
+    return;
+  }
+  const isLive = since(askedAt) < LIVE_SECONDS && all("#offline")[0].hidden && !isSelecting();
   badge.className = `badge ${isLive ? "good" : "warning"}`;
-  badge.textContent = `${isLive ? "Live" : isSelecting() ? "Paused" : "Waiting"}, ${age} old`;
+  badge.textContent = `${isLive ? "Live" : isSelecting() ? "Paused" : "Waiting"}, ${inWords(since(askedAt))} old`;
 }
 
 /**
@@ -122,7 +164,7 @@ function showAge() {
 function remember(event) {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
-  const fields = [...new FormData(form)].map(([name, value]) => [name, String(value)]);
+  const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]);
   // If the text is too long for that, this throws, and the form is sent as it would be without a script.
   history.pushState({ fields }, "", new URL(`${form.getAttribute("action")}#answer`, location.href));
   event.preventDefault();
@@ -137,12 +179,14 @@ function recall() {
   const [form] = all("form[method=post]");
   if (!(form instanceof HTMLFormElement) || !history.state?.fields) return null;
   const fields = new URLSearchParams(history.state.fields);
-  for (const [name, value] of fields) {
-    const control = form.elements.namedItem(name);
-    if (control instanceof HTMLInputElement && control.type === "checkbox") control.defaultChecked = true;
-    else if (control instanceof HTMLInputElement || control instanceof HTMLTextAreaElement) control.defaultValue = value;
+  for (const control of form.elements) {
+    if (!(control instanceof HTMLInputElement || control instanceof HTMLTextAreaElement) || !control.name) continue;
+    // The button that was pressed comes after the field of its name. It adds to a text, and else replaces the value.
+    const values = fields.getAll(control.name).filter((value) => value || control instanceof HTMLInputElement);
+    if (control instanceof HTMLInputElement && control.type === "checkbox") control.defaultChecked = values.length > 0;
+    else control.defaultValue = control instanceof HTMLTextAreaElement ? values.join("\n") : (values.at(-1) ?? "");
+    if (control.value) control.closest("details")?.setAttribute("open", "");
   }
-  form.closest("details")?.setAttribute("open", "");
   return fields;
 }
 
@@ -168,10 +212,13 @@ async function follow(live) {
         if (isRefusal && fresh.dataset.version !== "none") return location.reload();
         live.dataset.version = fresh.dataset.version ?? "";
         all("#freshness")[0].replaceWith(freshness);
+        badgedAt = started;
         if (fresh.innerHTML !== shown || !isAnswered) {
           shown = fresh.innerHTML;
           replace(live, fresh);
         }
+        // The form that was sent may fill the window.
+        if (!isAnswered && live.getBoundingClientRect().top > innerHeight * 0.7) live.scrollIntoView();
       }
       [askedAt, isAnswered, all("#offline")[0].hidden] = [started, true, true];
     } catch {
@@ -190,7 +237,10 @@ addEventListener("popstate", () => location.hash !== "#main" && JSON.stringify(h
 // After Back, a form shows the question that was answered, and not the one that was typed next.
 addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => form.method === "get" && form.reset()));
 document.addEventListener("keydown", move);
-document.addEventListener("input", refresh);
+document.addEventListener("input", ({ target }) => {
+  if (target instanceof HTMLInputElement && target.matches(".filter input")) filter(target.value);
+  if (target instanceof HTMLTextAreaElement) nameRunbook("");
+});
 document.addEventListener("click", ({ target }) => target instanceof HTMLElement && target.matches(".copy") && copy(target));
 document.addEventListener("change", ({ target }) => target instanceof HTMLInputElement && target.files && take(target, target.files));
 document.addEventListener("dragover", (event) => event.target instanceof HTMLTextAreaElement && event.preventDefault());
@@ -202,4 +252,4 @@ document.addEventListener("drop", (event) => {
 for (const live of all("#live")) follow(live);
 setInterval(showAge, 1000);
 showAge();
-refresh();
+showControls();

@@ -2,11 +2,12 @@
 
 use maud::{Markup, html};
 
-use super::parts::{Visit, empty, no_match, paged, pager};
+use super::parts::{Pager, empty, gaps, no_match, paged};
+use super::visit::Visit;
 use crate::advise::Cell;
 use crate::api::latest::{AuditResponse, GridRow};
 use crate::diagnose::scale_up::ScaleUpOutcome;
-use crate::model::words::{count, listing};
+use crate::model::words::count;
 use crate::render::page::{Page, Tone};
 use crate::render::reports;
 
@@ -41,8 +42,8 @@ pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
     let mut rows = Vec::from_iter(report.grid.iter().filter(|row| visit.finds(|| words(row))));
     // Workloads that run nowhere come first.
     rows.sort_by_key(|row| row.cells.contains('R'));
-    let first = visit.start("pools", report.pools.len());
-    let columns = first..report.pools.len().min(first + MOST_COLUMNS);
+    let pools = Pager::new(visit, "pools", &report.pools, MOST_COLUMNS, |_| 0);
+    let columns = &pools.shown;
     let has_words = columns.len() <= MOST_IN_WORDS;
     let row = |row: &&GridRow| {
         html! {
@@ -60,9 +61,9 @@ pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
             }
         }
     };
-    let (shown, more) = paged(visit, &rows, MOST_ROWS, "workloads", row);
+    let (shown, more) = paged(visit, "from", &rows, MOST_ROWS, "workloads", row);
     html! {
-        (super::report(&|page| page.not_checked(0, &report.not_checked)))
+        (gaps(visit, &report.not_checked))
         @if report.grid.is_empty() && !report.not_checked.is_empty() { (empty("None that Berth can see.", "Some things could not be checked.")) }
         @else if report.grid.is_empty() { (empty("There are no workloads.", "To try one before it is deployed, use Check.")) }
         @else if rows.is_empty() { (no_match()) }
@@ -71,7 +72,7 @@ pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
                 @for (class, sign, words) in STATES { span.(class) { (sign) " " (words) } }
                 span.muted { "By taints, labels and the size of nodes, however full they are. A cell opens the reason and the fix." }
             }
-            (pager(visit, "pools", columns.clone(), report.pools.len(), MOST_COLUMNS, "pools"))
+            (pools.links("pools"))
             div.scroll { table.grid.dense[!has_words] {
                 thead { tr { th scope="col" { "Workload" } @for pool in &report.pools[columns.clone()] { th scope="col" title=(pool) { span { a href=(visit.link("./", &[("q", pool)])) { (pool) } } } } } }
                 tbody { (shown) }
@@ -81,7 +82,7 @@ pub fn grid(visit: &Visit, report: &AuditResponse) -> Markup {
     }
 }
 
-pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
+pub fn cell(page: &mut Page, workload: &str, pool: &str, cell: &Cell) {
     let is_coming = cell.scale_ups.iter().any(|(outcome, _)| *outcome == ScaleUpOutcome::Yes);
     let room = || format!("{} of the pool's {} would take another pod now", cell.feasible, count(cell.nodes, "node"));
     let room = cell.not_made.clone().unwrap_or_else(room);
@@ -105,7 +106,12 @@ pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
         page.heading(Tone::Strong, if cell.feasible == 0 { "Why not" } else { "Why the other nodes would not" });
         let mut hinted = Vec::new();
         for group in page.some_of(&cell.refusals, 2) {
-            page.styled(2, Tone::Strong, &count(group.nodes.len(), "node"), &format!(": {}", listing(&group.nodes, 4)));
+            page.styled(
+                2,
+                Tone::Strong,
+                &count(group.nodes.len(), "node"),
+                &format!(": {}", page.listing(&group.nodes, 4)),
+            );
             reports::reasons(page, &group.reasons, 0, &mut hinted);
         }
         page.and_more(2, &cell.refusals, 2, "group");
@@ -129,7 +135,13 @@ pub fn cell(page: &mut Page, pool: &str, cell: &Cell) {
         }
     }
     for (fix, number) in cell.fixes.iter().zip(1..) {
-        reports::fix(page, fix, number, &format!("{} would then allow it", count(fix.feasible_nodes, "node")));
+        reports::fix(
+            page,
+            workload,
+            fix,
+            number,
+            &format!("{} would then allow it", count(fix.feasible_nodes, "node")),
+        );
     }
     page.not_checked(0, &cell.not_checked);
 }

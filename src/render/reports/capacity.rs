@@ -40,7 +40,8 @@ pub fn capacity(page: &mut Page, report: &CapacityResponse) {
         limits(page, 2, &workload.limited_by);
         if let Some(scale_up) = &workload.scale_up {
             let used = scale_up.pools.iter().filter(|pool| pool.new_nodes > 0);
-            let nodes = listing(used.map(|pool| format!("{} in {}", count(pool.new_nodes, "new node"), pool.name)), 6);
+            let nodes =
+                page.listing(used.map(|pool| format!("{} in {}", count(pool.new_nodes, "new node"), pool.name)), 6);
             page.line(
                 2,
                 format!(
@@ -63,7 +64,7 @@ pub fn capacity(page: &mut Page, report: &CapacityResponse) {
         format!(
             "Each workload was measured alone; {}{}",
             findings::tally(&report.findings),
-            findings::skipped_note(report.skipped, &report.skipped_kinds)
+            findings::skipped_note(page, report.skipped, &report.skipped_kinds)
         ),
     );
 }

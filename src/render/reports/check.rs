@@ -140,7 +140,7 @@ fn sum_up(page: &mut Page, report: &CheckResponse) {
     let (fitting, all) =
         (with(&|workload| Verdict::of(workload) == Some(Verdict::Fits)), count(report.workloads.len(), "workload"));
     let (tally, skipped) =
-        (findings::tally(&report.findings), findings::skipped_note(report.skipped, &report.skipped_kinds));
+        (findings::tally(&report.findings), findings::skipped_note(page, report.skipped, &report.skipped_kinds));
     if fitting == report.workloads.len() && tone == Tone::Error {
         page.sum_up(tone, format!("{tally}, though {fitting} of {all} would have room{others}{skipped}"));
     } else {

@@ -56,8 +56,11 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
             .map(|case| &case.name),
     );
     if !unsure.is_empty() {
-        let message =
-            format!("For {} the outcome of some pod is unknown: {}", count(unsure.len(), noun), listing(&unsure, 6));
+        let message = format!(
+            "For {} the outcome of some pod is unknown: {}",
+            count(unsure.len(), noun),
+            page.listing(&unsure, 6)
+        );
         page.line(0, message);
     }
     warnings(page, report, noun);
@@ -235,6 +238,9 @@ fn warnings(page: &mut Page, report: &EachResponse, noun: &str) {
         }
     }
     for (code, cases) in by_code {
-        page.line(0, format!("The warning {code} is given for {}: {}", count(cases.len(), noun), listing(&cases, 3)));
+        page.line(
+            0,
+            format!("The warning {code} is given for {}: {}", count(cases.len(), noun), page.listing(&cases, 3)),
+        );
     }
 }

@@ -15,6 +15,7 @@ use crate::render::{Page, Tone};
 const MOST_ROWS: usize = 160;
 const MOST_ALIKE: usize = 60;
 const MOST_STORIES: usize = 40;
+const COMMANDS_TOGETHER: usize = 20;
 
 /// One workload that is not running as it should.
 struct Line<'r> {
@@ -44,6 +45,9 @@ pub fn explain(page: &mut Page, report: &CheckResponse, if_none: &str) {
     }
     page.gap();
     page.and_more(0, &stories, MOST_STORIES, "explanation");
+    if page.is_html && page.is_wide() {
+        pods(page, report);
+    }
     // A finding that a line has told in the same words is not told again.
     let mut told: BTreeMap<&str, Vec<&Line<'_>>> = BTreeMap::new();
     for line in &lines {
@@ -72,8 +76,8 @@ fn lines(report: &CheckResponse) -> Vec<Line<'_>> {
         report.findings.iter().map(|finding| ((finding.code.as_str(), finding.object.clone()), Severity::of(finding)));
     let (severities, mut seen, mut lines) = (BTreeMap::from_iter(severities), BTreeSet::new(), Vec::new());
     for row in &report.workloads {
-        let (Some(cause), Some(owner)) = (&row.cause, &row.owner) else { continue };
-        let id = format!("{}/{}/{}", owner.kind, row.namespace, owner.name);
+        let Some(cause) = row.cause.as_ref().filter(|_| row.owner.is_some()) else { continue };
+        let id = story::owner(row);
         if !seen.insert((id.clone(), row.code())) {
             continue;
         }
@@ -115,7 +119,12 @@ fn table(page: &mut Page, groups: &[Vec<&Line<'_>>]) {
             rows.push(vec![
                 line.id.clone(),
                 ready,
-                if position == 0 { line.cause.clone() } else { "the same".to_owned() },
+                // A search may show a row without the one above it.
+                if position == 0 || (page.is_html && page.is_wide()) {
+                    line.cause.clone()
+                } else {
+                    "the same".to_owned()
+                },
             ]);
         }
         if !rest.is_empty() {
@@ -137,6 +146,20 @@ fn table(page: &mut Page, groups: &[Vec<&Line<'_>>]) {
     page.left_out(0, groups[shown_groups.len()..].iter().map(Vec::len).sum(), "workload");
 }
 
+/// A line is for a workload, and someone may search for one of its pods.
+fn pods(page: &mut Page, report: &CheckResponse) {
+    let pods = report.workloads.iter().filter(|row| row.kind == "Pod");
+    let row = |pod: &WorkloadReport| {
+        let state = pod.cause.clone().unwrap_or_else(|| "nothing keeps it from running".to_owned());
+        vec![format!("{}/{}", pod.namespace, pod.name), story::owner(pod), state]
+    };
+    let rows = Vec::from_iter(pods.map(row));
+    if !rows.is_empty() {
+        page.heading(Tone::Strong, "Pods");
+        page.table(2, &["POD", "WORKLOAD", "CAUSE"], rows);
+    }
+}
+
 /// The story of the first of some workloads that have one cause, or unless it `is_whole`, only its first fix.
 fn tell(page: &mut Page, alike: &[&Line<'_>], is_whole: bool) {
     let Line { id, row, severity, .. } = alike[0];
@@ -152,7 +175,7 @@ fn tell(page: &mut Page, alike: &[&Line<'_>], is_whole: bool) {
     if is_whole {
         story::story(page, row);
     } else if let Some((fix, node)) = story::fixes(row, false).first() {
-        story::fix(page, fix, 1, &story::outcome(row, fix, node));
+        story::fix(page, id, fix, 1, &story::outcome(row, fix, node));
     }
     let first_command = |line: &&Line<'_>| story::fixes(line.row, false).first()?.0.command.clone();
     let mut seen = BTreeSet::from_iter(first_command(&alike[0]));
@@ -160,8 +183,9 @@ fn tell(page: &mut Page, alike: &[&Line<'_>], is_whole: bool) {
         Vec::from_iter(alike[1..].iter().filter_map(first_command).filter(|command| seen.insert(command.clone())));
     if !commands.is_empty() && (page.is_wide() || page.is_html) {
         page.styled(2, Tone::Good, "fix 1 of each of the others", "");
-        let shown = page.some_of(&commands, MOST_ALIKE).join("\n");
-        page.code(6, &shown);
+        for some in page.some_of(&commands, MOST_ALIKE).chunks(COMMANDS_TOGETHER) {
+            page.code(6, &some.join("\n"));
+        }
         page.and_more(2, &commands, MOST_ALIKE, "command");
     }
 }

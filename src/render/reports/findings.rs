@@ -12,14 +12,14 @@ const MOST_ALIKE: usize = 10;
 pub fn lint(page: &mut Page, CheckResponse { findings, skipped, skipped_kinds, .. }: &CheckResponse) {
     all(page, findings);
     page.gap();
-    page.sum_up(worst(findings), format!("{}{}", tally(findings), skipped_note(*skipped, skipped_kinds)));
+    page.sum_up(worst(findings), format!("{}{}", tally(findings), skipped_note(page, *skipped, skipped_kinds)));
 }
 
-pub(super) fn skipped_note(skipped: u32, kinds: &[String]) -> String {
+pub(super) fn skipped_note(page: &Page, skipped: u32, kinds: &[String]) -> String {
     if skipped == 0 {
         String::new()
     } else {
-        format!("; {} skipped ({})", count(skipped, "other object"), listing(kinds, 8))
+        format!("; {} skipped ({})", count(skipped, "other object"), page.listing(kinds, 8))
     }
 }
 
@@ -50,7 +50,7 @@ pub fn all<'f>(page: &mut Page, findings: impl IntoIterator<Item = &'f Finding>)
         let is_wide = page.is_wide();
         let alike = grouped(of_code, |finding| (&finding.message, place(finding), is_wide.then_some(&finding.object)));
         let shown = page.some_of(&alike, MOST_ALIKE);
-        page.blocks.extend(shown.iter().map(|alike| Block::Finding(as_one(alike).into())));
+        page.blocks.extend(shown.iter().map(|alike| block(alike)));
         let hidden = alike[shown.len()..].iter().map(Vec::len).sum();
         page.left_out(0, hidden, &format!("{} finding", plain(&alike[0][0].code)));
     }
@@ -62,9 +62,9 @@ fn place(finding: &Finding) -> Option<(&String, u32, &String)> {
     Some((finding.file.as_ref()?, finding.line?, excerpt))
 }
 
-fn as_one(alike: &[&Finding]) -> Finding {
+pub(super) fn block(alike: &[&Finding]) -> Block {
     let (first, place) = (alike[0], place(alike[0]));
-    Finding {
+    Block::Finding(Box::new(Finding {
         code: plain(&first.code),
         severity: plain(&first.severity),
         message: plain(&first.message),
@@ -74,5 +74,5 @@ fn as_one(alike: &[&Finding]) -> Finding {
         excerpt: place.map(|(.., excerpt)| plain(&excerpt.replace('\t', " "))),
         source: first.source.as_deref().map(plain),
         existing: first.existing,
-    }
+    }))
 }

@@ -25,6 +25,6 @@ pub use self::explain::explain;
 pub use self::findings::{all as findings, lint};
 pub use self::plan::plan;
 pub use self::scale_down::scale_down;
-pub use self::story::{fix, reasons};
+pub use self::story::{fix, owner, reasons};
 pub use self::targets::{TargetReport, TargetsReport, targets};
 pub use self::what_if::what_if;

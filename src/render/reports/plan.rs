@@ -15,6 +15,10 @@ const LONGEST_COMMAND: usize = 70;
 pub fn plan(page: &mut Page, report: &PlanResponse) {
     let unit = if report.upgrades.is_empty() { "Line" } else { "Step" };
     lead(page, report, unit);
+    let (remedies, others): (Vec<_>, Vec<_>) =
+        report.findings.iter().partition(|finding| page.is_html && finding.code == Code::MoreNodes.as_str());
+    // A terminal is read from its end, and a page from its top.
+    page.blocks.extend(remedies.into_iter().map(|remedy| findings::block(&[remedy])));
     outages(page, report);
     upgrades(page, report);
     if page.is_html {
@@ -39,7 +43,7 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
         page.table(2, &["POD", "LIKELY NODES", &format!("{}S", unit.to_uppercase())], shown.iter().map(row));
         page.and_more(2, &report.moved_again, MOST_ROWS / 2, "pod");
     }
-    findings::all(page, &report.findings);
+    findings::all(page, others);
     findings_of_steps(page, &report.steps, unit);
     page.gap();
     page.not_checked(0, &report.not_checked);

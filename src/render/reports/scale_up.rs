@@ -2,7 +2,7 @@
 
 use crate::api::latest::{ScaleUp, ScaleUpPool};
 use crate::diagnose::scale_up::ScaleUpOutcome;
-use crate::model::words::{count, listing};
+use crate::model::words::count;
 use crate::render::page::{Page, Tone};
 
 const MOST_POOLS: usize = 5;
@@ -27,7 +27,7 @@ pub fn draw_scale_up(page: &mut Page, indent: usize, scale_up: &ScaleUp, total: 
     for pool in page.some_of(&shown, MOST_POOLS) {
         let refusal =
             pool.reasons.iter().map(|reason| format!("{}{}", if is_used(pool) { "then " } else { "" }, reason.message));
-        let parts = Vec::from_iter(nodes(pool).into_iter().chain(refusal));
+        let parts = Vec::from_iter(nodes(page, pool).into_iter().chain(refusal));
         let said = if parts.is_empty() { "could bring a node too".to_owned() } else { parts.join("; ") };
         page.line(indent + 2, format!("{}: {said}", pool.name));
         let hints = pool.reasons.iter().filter_map(|reason| reason.hint.as_ref());
@@ -45,11 +45,11 @@ fn is_used(pool: &ScaleUpPool) -> bool {
     pool.replicas > 0 || pool.new_nodes > 0
 }
 
-fn nodes(pool: &ScaleUpPool) -> Option<String> {
+fn nodes(page: &Page, pool: &ScaleUpPool) -> Option<String> {
     let types = if pool.instance_types.is_empty() {
         String::new()
     } else {
-        format!(", such as {}", listing(&pool.instance_types, 3))
+        format!(", such as {}", page.listing(&pool.instance_types, 3))
     };
     let new = (pool.new_nodes > 0)
         .then(|| format!("{} will try to add {}{types}", pool.autoscaler, count(pool.new_nodes, "node")));

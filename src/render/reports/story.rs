@@ -6,11 +6,12 @@ use crate::api::latest::{
     DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
 };
 use crate::api::patch;
+use crate::diagnose::fix::lines_of;
 use crate::diagnose::scale_up::ScaleUpOutcome;
 use crate::diagnose::{EvictionOutcome, Verdict, WorkloadOutcome};
 use crate::model::Rule;
 use crate::model::words::{count, listing};
-use crate::render::page::{Page, Tone};
+use crate::render::page::{Block, Page, Tone};
 
 const MOST_POOLS: usize = 5;
 const MOST_REASONS: usize = 4;
@@ -21,6 +22,11 @@ const HIDDEN: &str = "(a pod of another namespace)";
 
 pub(super) fn name(workload: &WorkloadReport) -> String {
     format!("{}/{}/{}", workload.kind, workload.namespace, workload.name)
+}
+
+/// The row of an explain is for a pod, and this is its workload.
+pub fn owner(row: &WorkloadReport) -> String {
+    row.owner.as_ref().map_or_else(|| name(row), |owner| format!("{}/{}/{}", owner.kind, row.namespace, owner.name))
 }
 
 /// The help with which it is sure to fit, if it needs some.
@@ -93,13 +99,13 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport) {
     }
     let fixes = fixes(workload, page.is_wide());
     for (&(fix, node), number) in page.some_of(&fixes, MOST_FIXES).iter().zip(1..) {
-        self::fix(page, fix, number, &outcome(workload, fix, node));
+        self::fix(page, &owner(workload), fix, number, &outcome(workload, fix, node));
     }
     page.and_more(2, &fixes, MOST_FIXES, "alternative");
     page.not_checked(2, &workload.not_checked);
     if !workload.nodes.is_empty() {
-        let rows = workload.nodes.iter().map(|node| node_row(node, !workload.best_nodes.is_empty()));
-        page.table(2, &["NODE", "SCORE", "REASONS"], rows);
+        let rows = workload.nodes.iter().map(|node| node_row(page, node, !workload.best_nodes.is_empty()));
+        page.table(2, &["NODE", "SCORE", "REASONS"], Vec::from_iter(rows));
     }
 }
 
@@ -180,7 +186,7 @@ fn victims(page: &mut Page, heading: &str, victims: &[Victim]) {
 }
 
 /// `lists_scores` gives a feasible node's scores by plugin, in place of the reasons that it lacks.
-fn node_row(node: &NodeReport, lists_scores: bool) -> Vec<String> {
+fn node_row(page: &Page, node: &NodeReport, lists_scores: bool) -> Vec<String> {
     let score = if node.feasible { node.scores.values().sum::<u32>().to_string() } else { "-".to_owned() };
     let mut parts = Vec::from_iter(node.reasons.iter().map(|reason| reason.message.clone()));
     let scores = node.scores.iter().filter(|(_, score)| lists_scores && **score > 0);
@@ -188,7 +194,10 @@ fn node_row(node: &NodeReport, lists_scores: bool) -> Vec<String> {
     if !node.victims.is_empty() {
         parts.push(format!(
             "could evict {}",
-            listing(node.victims.iter().map(|victim| if victim.name.is_empty() { HIDDEN } else { &victim.name }), 3)
+            page.listing(
+                node.victims.iter().map(|victim| if victim.name.is_empty() { HIDDEN } else { &victim.name }),
+                3
+            )
         ));
     }
     vec![node.name.clone(), score, parts.join("; ")]
@@ -197,10 +206,14 @@ fn node_row(node: &NodeReport, lists_scores: bool) -> Vec<String> {
 fn open_pools(page: &mut Page, pools: &[PoolReport]) {
     let row = |pool: &PoolReport| {
         let nodes = format!("{}/{}", pool.feasible_nodes, pool.nodes);
-        vec![pool.name.clone(), nodes, pool.score.unwrap_or(0).to_string(), listing(&pool.preferences, 4)]
+        vec![pool.name.clone(), nodes, pool.score.unwrap_or(0).to_string(), page.listing(&pool.preferences, 4)]
     };
     if !pools.is_empty() {
-        page.table(2, &["POOL", "NODES", "SCORE", "WHY"], page.some_of(pools, 2 * MOST_POOLS).iter().map(row));
+        page.table(
+            2,
+            &["POOL", "NODES", "SCORE", "WHY"],
+            Vec::from_iter(page.some_of(pools, 2 * MOST_POOLS).iter().map(row)),
+        );
         page.and_more(2, pools, 2 * MOST_POOLS, "pool");
     }
 }
@@ -225,7 +238,7 @@ fn closed_pools(page: &mut Page, pools: &[PoolReport], most: usize) {
             first.examples.join(", "),
             if nodes as usize > first.examples.len() { ", ..." } else { "" }
         );
-        let names = listing(group.iter().map(|pool| &pool.name), 3);
+        let names = page.listing(group.iter().map(|pool| &pool.name), 3);
         page.styled(2, Tone::Strong, &names, &format!("  {}: {examples}", count(nodes, "node")));
         reasons(page, &first.reasons, first.nodes, &mut hinted);
     }
@@ -247,25 +260,25 @@ pub fn reasons<'r>(page: &mut Page, reasons: &'r [Reason], nodes: u32, hinted: &
 }
 
 fn daemon_set(page: &mut Page, coverage: &DaemonCoverage) {
-    let covered = format!(" {}{}", count(coverage.covered.len(), "node"), names(&coverage.covered));
+    let covered = format!(" {}{}", count(coverage.covered.len(), "node"), names(page, &coverage.covered));
     page.styled(2, Tone::Strong, "covers", &covered);
     let mut hinted = Vec::new();
     for (verb, groups) in [("stays Pending on", &coverage.pending), ("skips", &coverage.skipped)] {
         for NodeGroup { nodes, reasons: why } in page.some_of(groups, MOST_POOLS) {
-            page.styled(2, Tone::Strong, verb, &format!(" {}{}", count(nodes.len(), "node"), names(nodes)));
+            page.styled(2, Tone::Strong, verb, &format!(" {}{}", count(nodes.len(), "node"), names(page, nodes)));
             reasons(page, why, 0, &mut hinted);
         }
         page.and_more(2, groups, MOST_POOLS, "group");
     }
 }
 
-fn names(nodes: &[String]) -> String {
-    if nodes.is_empty() { String::new() } else { format!(": {}", listing(nodes, 3)) }
+fn names(page: &Page, nodes: &[String]) -> String {
+    if nodes.is_empty() { String::new() } else { format!(": {}", page.listing(nodes, 3)) }
 }
 
-/// `outcome` says what comes of it.
-pub fn fix(page: &mut Page, fix: &Fix, number: usize, outcome: &str) {
-    page.styled(2, Tone::Good, &format!("fix {number}"), &format!(": {} ({outcome})", fix.headline()));
+/// `outcome` says what comes of it for `workload`.
+pub fn fix(page: &mut Page, workload: &str, fix: &Fix, number: usize, outcome: &str) {
+    page.styled(2, Tone::Good, &format!("fix {number}"), &format!(": {} ({outcome})", fix.headline(page.most(3))));
     if let Some(caution) = &fix.caution {
         page.styled(4, Tone::Warning, "caution", &format!(": {caution}"));
     }
@@ -278,5 +291,8 @@ pub fn fix(page: &mut Page, fix: &Fix, number: usize, outcome: &str) {
     } else if shows_patch && !fix.json_patch.is_empty() {
         let operations = fix.json_patch.iter().map(|operation| format!("- {}\n", patch::to_json(operation)));
         page.code(6, &format!("# A JSON patch, as for kubectl patch --type=json\n{}", String::from_iter(operations)));
+    }
+    if page.is_html {
+        page.blocks.extend(lines_of(fix).map(|lines| Block::Trial { workload: workload.to_owned(), lines }));
     }
 }

@@ -10,6 +10,7 @@ use crate::model::words::{count, listing};
 use crate::render::page::{Page, Tone, grouped};
 
 const MOST_ROWS: usize = 12;
+const MOST_NAMED: usize = 3;
 
 pub fn what_if(page: &mut Page, report: &WhatIfResponse) {
     pods(page, Tone::Error, "Blocked", &report.blocked);
@@ -58,7 +59,13 @@ fn sum_up(page: &mut Page, report: &WhatIfResponse, is_any_unplaced: bool) {
         Tone::Good if !report.not_checked.is_empty() => Tone::Warning,
         tone => tone,
     };
-    let (nodes, pods) = (listing(&report.nodes, 3), count(report.evictions.len(), "pod"));
+    let (mut nodes, pods) = (listing(&report.nodes, MOST_NAMED), count(report.evictions.len(), "pod"));
+    if page.is_wide() && report.nodes.len() > MOST_NAMED {
+        nodes = count(report.nodes.len(), "node");
+        page.heading(Tone::Strong, &nodes);
+        page.line(2, report.nodes.join(", "));
+        page.gap();
+    }
     page.sum_up(tone, format!("{nodes}: {pods} evicted{outcomes}{caveat}. The cluster was not changed."));
 }
 

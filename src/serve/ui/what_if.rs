@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::answer::Answer;
 use crate::advise::overview::Overview;
 use crate::advise::{self, Context, Error};
 use crate::api::latest::what_if_request::Change;
@@ -9,25 +10,43 @@ use crate::api::latest::{
     Cordon, Document, Drain, Each, EachRequest, EditNodes, PlanRequest, Remove, ScaleDownRequest, UpgradeRequest,
     WhatIfRequest,
 };
-use crate::render::html::parts::{Visit, empty};
-use crate::render::html::{questions, report};
+use crate::render::html::parts::empty;
+use crate::render::html::{Visit, listing, questions, report};
 use crate::render::reports;
 
-pub(super) fn answer(context: Context<'_>, visit: &Visit, overview: &Overview) -> Result<Markup, Error> {
-    let accept_scale_up = !visit.get("scale").is_empty();
-    if !visit.get("runbook").is_empty() {
-        let plan = Some(Document { name: "runbook".to_owned(), text: visit.text("runbook").to_owned() });
+/// For pods that stay Terminating, any wait comes to the same.
+const SKIP_WAIT_SECONDS: u32 = 1;
+
+pub(super) fn answer(context: Context<'_>, visit: &Visit, overview: &Overview) -> Answer {
+    if !visit.has("runbook") && matches!(visit.get("change"), "" | "runbook") {
+        let advice = "Pick nodes and a change, or paste a runbook. The cluster is never changed.";
+        return Ok(empty("Who would move where, and when?", advice)).into();
+    }
+    let name = if visit.has("file") { visit.get("file") } else { "runbook" };
+    let runbook = Document { name: name.to_owned(), text: visit.text("runbook").to_owned() };
+    let body = report_on(context, visit, overview, &runbook);
+    let after = if let Err(Error::Unreadable(error)) = &body {
+        listing::of_error(&[runbook], error)
+    } else {
+        html! {}
+    };
+    Answer { question: questions::asked_what_if(visit), body, after }
+}
+
+fn report_on(context: Context<'_>, visit: &Visit, overview: &Overview, runbook: &Document) -> Result<Markup, Error> {
+    let accept_scale_up = visit.has("scale");
+    if visit.has("runbook") {
         let arguments = shlex::split(visit.get("arguments"))
             .ok_or_else(|| Error::Refused("a quote in the arguments is not closed".to_owned()))?;
         let request = PlanRequest {
-            plan,
+            plan: Some(runbook.clone()),
             arguments,
             namespace: visit.get("namespace").to_owned(),
             accept_scale_up,
             ..Default::default()
         };
         let answer = advise::plan(context, request)?;
-        return Ok(report(&|page| reports::plan(page, &answer)));
+        return Ok(report(visit, "from", &|page| reports::plan(page, &answer)));
     } else if visit.get("change") == "upgrade" {
         let amount = |field: &str| match visit.get(field) {
             "" => Ok(None),
@@ -37,7 +56,7 @@ pub(super) fn answer(context: Context<'_>, visit: &Visit, overview: &Overview) -
         let (all, instance_type) = (pool_names.is_empty(), visit.get("type").to_owned());
         let request = UpgradeRequest { pool_names, all, instance_type, accept_scale_up, ..Default::default() };
         let answer = advise::upgrade(context, request.with_limits(amount("surge")?, amount("unavailable")?))?;
-        return Ok(report(&|page| reports::plan(page, &answer)));
+        return Ok(report(visit, "from", &|page| reports::plan(page, &answer)));
     } else if visit.get("change") == "scale-down" {
         let threshold = match visit.get("threshold") {
             "" => None,
@@ -51,28 +70,35 @@ pub(super) fn answer(context: Context<'_>, visit: &Visit, overview: &Overview) -
             context,
             ScaleDownRequest { scale_down_utilization_threshold: threshold, ..Default::default() },
         )?;
-        return Ok(report(&|page| reports::scale_down(page, &answer)));
-    } else if visit.get("change").is_empty() {
-        return Ok(empty("Who would move where, and when?", "Pick nodes and a change. The cluster is never changed."));
+        return Ok(report(visit, "from", &|page| reports::scale_down(page, &answer)));
     }
-    let answer = change_of_nodes(context, visit, overview)?;
-    Ok(html! { (questions::asked_change(visit)) (answer) })
+    change_of_nodes(context, visit, overview)
 }
 
 fn change_of_nodes(context: Context<'_>, visit: &Visit, overview: &Overview) -> Result<Markup, Error> {
-    let (nodes, change, accept_scale_up) = (nodes(visit, overview)?, change(visit)?, !visit.get("scale").is_empty());
+    let (nodes, change, accept_scale_up) = (nodes(visit, overview)?, change(visit)?, visit.has("scale"));
     let (verb, is_partial) = (if matches!(change, Change::Drain(_)) { "drained" } else { "lost" }, !nodes.is_empty());
+    if visit.has("each") && !matches!(change, Change::Drain(_) | Change::Remove(_)) {
+        return Err(Error::Refused(
+            "only a drain or a loss is tried one at a time; choose \"all together\"".to_owned(),
+        ));
+    }
     let request = WhatIfRequest { nodes, change: Some(change), accept_scale_up, ..Default::default() };
     let each = match visit.get("each") {
         "" if !is_partial => return Err(Error::Refused("choose some nodes, a pool or a zone".to_owned())),
-        "" => return advise::what_if(context, request).map(|answer| report(&|page| reports::what_if(page, &answer))),
+        "" => {
+            return advise::what_if(context, request)
+                .map(|answer| report(visit, "from", &|page| reports::what_if(page, &answer)));
+        }
         "node" => Each::Node,
         "pool" => Each::Pool,
         "zone" => Each::Zone,
         other => return Err(Error::Refused(format!("each: use node, pool or zone, and not {other:?}"))),
     };
     let answer = advise::each(context, EachRequest { what_if: Some(request), each: each.into() }, &|_, _| {})?;
-    Ok(report(&|page| reports::each(page, &answer, visit.get("each"), verb, is_partial && each != Each::Node)))
+    Ok(report(visit, "from", &|page| {
+        reports::each(page, &answer, visit.get("each"), verb, is_partial && each != Each::Node)
+    }))
 }
 
 fn words<'v>(visit: &'v Visit, field: &str) -> Vec<&'v str> {
@@ -104,15 +130,19 @@ fn change(visit: &Visit) -> Result<Change, Error> {
         }
         specs => Ok(EditNodes { specs: specs.into_iter().map(str::to_owned).collect(), overwrite: true }),
     };
-    if !visit.get("spec").is_empty() && !matches!(visit.get("change"), "taint" | "label") {
+    if visit.has("spec") && !matches!(visit.get("change"), "taint" | "label") {
         let advice = "to try it, choose \"get the taint\" or \"get the label\", and else leave that field empty";
         return Err(Error::Refused(format!("{:?} would play no part in this change; {advice}", visit.get("spec"))));
     }
-    let force = !visit.get("force").is_empty();
+    let force = visit.has("force");
     Ok(match visit.get("change") {
-        "drain" => {
-            Change::Drain(Drain { ignore_daemonsets: true, force, delete_emptydir_data: force, ..Drain::default() })
-        }
+        "drain" => Change::Drain(Drain {
+            ignore_daemonsets: true,
+            force,
+            delete_emptydir_data: force,
+            skip_wait_for_delete_timeout: if visit.has("skip") { SKIP_WAIT_SECONDS } else { 0 },
+            ..Drain::default()
+        }),
         "remove" => Change::Remove(Remove { deleted: false }),
         "delete" => Change::Remove(Remove { deleted: true }),
         "cordon" => Change::Cordon(Cordon {}),

@@ -97,6 +97,13 @@ impl Rollout {
         // A Deployment's newest pods are in its last group.
         let waiting = self.pods.by_group(Age::Latest, State::Waiting);
         let next = if self.deployment.is_some() { waiting.last_key_value() } else { waiting.first_key_value() };
+        // An old pod that is Pending leaves once a new one is Ready, so it is the new one that holds the update up.
+        if let Some(newest) = self.deployment.as_ref().map(|deployment| deployment.newest_group())
+            && next.is_some_and(|(&group, _)| group != newest)
+            && let Some((.., member)) = self.pods.iter(&[State::NotReady]).find(|(_, group, _)| *group == newest)
+        {
+            return Some(Limit::Awaits { member: member.clone(), is_outdated: false });
+        }
         match (next, &settled.attachment) {
             (Some((_, members)), Attachment::Blocked(disk)) if members[0].phase == Phase::AwaitsDisk => {
                 Some(Limit::Disk(disk.clone()))

@@ -101,6 +101,10 @@ impl Deployment {
         Some(group)
     }
 
+    pub fn newest_group(&self) -> u32 {
+        self.newest as u32
+    }
+
     pub fn group_of(&self, pod: &Pod) -> u32 {
         self.sets.iter().position(|set| pod.owner.as_ref() == Some(&set.revision.owner)).unwrap_or(0) as u32
     }
