@@ -1,9 +1,9 @@
-# From the top of the repository: docker build -f deploy/Dockerfile -t kube-berth:0.1.0 .
+# From the top of the repository: docker build -f deploy/Dockerfile -t kube-berth:0.2.0 .
 FROM rust:1.95-alpine AS build
 RUN apk add --no-cache musl-dev
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked
+RUN cargo build --release --locked --config .cargo/released.toml
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -223,7 +223,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: berth
-          image: "kube-berth:0.1.0"
+          image: "kube-berth:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve

@@ -1,6 +1,6 @@
 //! Runs the real autoscalers, with their kwok providers, and the real Kueue, and writes what they do to `tests/recorded`.
 //!
-//! `docs/architecture.md` says which variables name the programs.
+//! `docs/testing.md` says which variables name the programs.
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -33,11 +33,14 @@ pub fn command(program: &str) -> Command {
 
 /// A server program of another release than that of `PACKAGES`.
 pub fn command_of(release: &str, program: &str) -> Command {
+    command_from(&format!("kubernetes-server={release}"), program)
+}
+
+/// A program of a package that is installed by itself.
+pub fn command_from(package: &str, program: &str) -> Command {
     static INSTALLING: Mutex<()> = Mutex::new(());
     let _alone = INSTALLING.lock();
-    Command::new(
-        install(&format!("kubernetes-{release}"), &[&format!("kubernetes-server={release}")]).join("bin").join(program),
-    )
+    Command::new(install(&package.replace('=', "-"), &[package]).join("bin").join(program))
 }
 
 fn installed() -> &'static Path {

@@ -38,7 +38,7 @@ impl Place<'_> {
         const LABEL: &str = "Try this fix";
         html! { @if let Self::View(visit, _) = self && lines.len() <= LONGEST_TRIAL { p.trial {
             @if visit.path == "check" { (visit.control("fixes", lines, "button", LABEL)) }
-            @else { a.button href=(visit.link("check", &[("workload", workload), ("fixes", lines)])) { (LABEL) } }
+            @else { a.button href={(visit.link("check", &[("workload", workload), ("fixes", lines)])) "#live"} { (LABEL) } }
         } } }
     }
 }

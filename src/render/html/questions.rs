@@ -59,7 +59,7 @@ pub fn check_form(visit: &Visit) -> Markup {
     html! {
         form #(TEXT_FORM) .card.asks method="post" action=(visit.link("check", &[])) {
             (text_box(visit, "manifest", "Manifests, as YAML or JSON", "Paste a Deployment, or all that `helm template` prints.", 10))
-            details open[visit.has("fixes")] {
+            details open[visit.has("fixes") || visit.has("workload")] {
                 summary { "With fixes" }
                 (text_box(visit, "fixes", "The kubectl line of each fix. None is run, and taking one out takes it back", "kubectl uncordon node-1", 3))
                 label { "And this workload of the cluster" input name="workload" value=(visit.get("workload")) placeholder="Deployment/default/web"; }
