@@ -11,8 +11,10 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 const CODEC: &str = "crate::api::codec::ProtobufCodec";
 
 /// The fields that JSON leaves out while they are empty, besides those that are optional. Each has its test for that.
-const LEFT_OUT_IF: [(&str, &str); 12] = [
+const LEFT_OUT_IF: [(&str, &str); 14] = [
+    ("Case.unknown_pods", "Vec::is_empty"),
     ("CheckResponse.is_upgrade", "std::ops::Not::not"),
+    ("Finding.names", "Vec::is_empty"),
     ("Fix.is_correction", "std::ops::Not::not"),
     ("Fix.json_patch", "Vec::is_empty"),
     ("GridRow.after_scale_up", "Vec::is_empty"),

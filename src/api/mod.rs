@@ -14,7 +14,7 @@ pub mod latest {
 
 /// It goes up whenever a request or a report gains a field. A server sends it with every answer, under this header, since
 /// protobuf would let an older one ignore a field without a word.
-pub const REVISION: u32 = 4;
+pub const REVISION: u32 = 5;
 pub const REVISION_HEADER: &str = "berth-api-revision";
 
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/berth.v1.descriptors"));

@@ -123,6 +123,9 @@ pub struct ClusterArgs {
     pub tls: TlsArgs,
     #[arg(skip)]
     pub connection: std::sync::OnceLock<crate::source::connection::Connection>,
+    /// The latest time that the files of `--from` show, once they are read.
+    #[arg(skip)]
+    pub saved_at: std::sync::Arc<std::sync::OnceLock<u32>>,
 }
 
 #[derive(Args, Clone)]

@@ -181,6 +181,7 @@ impl ClusterArgs {
             })
         } else {
             let (cluster, skipped) = saved::load(&self.from, rules, &mut observe)?;
+            self.saved_at.get_or_init(|| cluster.now());
             if skipped > 0 {
                 progress.suspend(|| {
                     note(&format!("skipped {} of the bundle, with nothing that Berth reads", count(skipped, "file")));

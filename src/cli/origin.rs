@@ -1,5 +1,7 @@
 //! The command and the cluster that a saved report names.
 
+use std::sync::Arc;
+
 use super::args::{Change, ClusterArgs, Command};
 use crate::render::html::Origin;
 
@@ -24,7 +26,9 @@ pub(super) fn of(command: &Command, cluster: &ClusterArgs) -> Origin {
         words.push(shown);
     }
     let has_cluster = !matches!(command, Command::Lint(_) | Command::Profiles);
-    Origin { command: words.join(" "), cluster: has_cluster.then(|| cluster.name()) }
+    // The targets of a repository may each have files of their own.
+    let saved_at = if cluster.from.is_empty() { Arc::default() } else { Arc::clone(&cluster.saved_at) };
+    Origin { command: words.join(" "), cluster: has_cluster.then(|| cluster.name()), saved_at }
 }
 
 /// A URL may hold a password before its host, or a token in its query.

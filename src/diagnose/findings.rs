@@ -160,7 +160,15 @@ impl Code {
     /// A finding about `object`, with no place in a file.
     pub fn about(self, object: impl Into<String>, message: impl Into<String>) -> Finding {
         let (object, message) = (object.into(), message.into());
-        Finding { code: self, severity: self.severity(), object, message, pod: None, location: None }
+        Finding {
+            code: self,
+            severity: self.severity(),
+            object,
+            message,
+            names: Box::default(),
+            pod: None,
+            location: None,
+        }
     }
 
     pub fn about_pod(self, pod: &Pod, message: impl Into<String>) -> Finding {
@@ -176,6 +184,8 @@ pub struct Finding {
     /// The `object`, if that is a pod of the cluster.
     pub pod: Option<Box<Key>>,
     pub message: String,
+    /// All that the `message` sums up as "a, b, c and 27 more".
+    pub names: Box<[String]>,
     pub location: Option<Box<Location>>,
 }
 
@@ -194,6 +204,12 @@ impl Finding {
         Self { severity, ..self }
     }
 
+    /// For a message that lists only the first three of `names`, or a few more.
+    pub fn naming(self, names: impl IntoIterator<Item = impl ToString>) -> Self {
+        let names: Box<[String]> = names.into_iter().map(|name| name.to_string()).collect();
+        if names.len() > 3 { Self { names, ..self } } else { self }
+    }
+
     pub fn at(self, location: &Location) -> Self {
         Self { location: Some(location.clone().into()), ..self }
     }
@@ -204,6 +220,7 @@ impl Finding {
             severity: self.severity.into_str().to_owned(),
             message: self.message,
             object: self.object,
+            names: self.names.into(),
             ..latest::Finding::default()
         };
         if let Some(location) = self.location {

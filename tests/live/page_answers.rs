@@ -120,6 +120,38 @@ fn text_that_was_typed_outlives_a_dropped_file_and_another_view() {
 }
 
 #[test]
+fn text_outlives_a_reload_before_it_is_sent_and_a_berth_that_is_down() {
+    let (plane, browser) = (Plane::start(), Browser::start());
+    plane.api.create(&node("a", json!({}), &[]));
+    let server = Server::ready(&["--kubeconfig", &plane.kubeconfig, "--web-addr", "127.0.0.1:0"]);
+    let relay = Relay::to(&format!("http://{}", server.web));
+    let type_and_reload = |name: &str, keys: &str| {
+        browser.type_in(&format!("textarea[name={name}]"), keys);
+        let typed = box_text(&browser, name);
+        let is_kept = format!("history.state?.drafts?.some(([, text]) => text == {})", json!(typed));
+        until("the draft to be kept", || browser.eval(&is_kept) == true);
+        browser.eval("(document.body.append('not reloaded'), location.reload())");
+        until("the reload", || browser.text().contains("Live, ") && !browser.text().contains("not reloaded"));
+        assert_eq!(box_text(&browser, name), typed);
+    };
+    browser.open(&format!("http://{}/whatif", relay.address));
+    browser.click("summary");
+    type_and_reload("runbook", "kubectl cordon a");
+    browser.follow("Check");
+    let typed = deployment("typed", 1, json!({})).to_string();
+    type_and_reload("manifest", &typed);
+
+    relay.set_down(true);
+    browser.click("button.primary");
+    browser.shows(&["Berth cannot be reached"]);
+    assert_eq!(box_text(&browser, "manifest"), typed);
+    relay.set_down(false);
+    browser.shows(&["1 of 1 workload fit"]);
+    type_and_reload("manifest", "\n# An edit");
+    assert_eq!(browser.faults(), [""; 0]);
+}
+
+#[test]
 fn the_badge_of_a_snapshot_or_a_broken_watch_gives_its_age() {
     let (folder, browser, plane) = (Folder::new(), Browser::start(), Plane::start());
     let three_days_ago = k8s_openapi::jiff::Timestamp::now() - std::time::Duration::from_secs(3 * 86_400 + 60);

@@ -77,6 +77,7 @@ fn the_demo_shows_storage_a_quota_preemption_and_a_node_pool() {
     assert_mentions(&said("whatif drain spot-b --ignore-daemonsets"), &["search-1", "stranded", "data-search-1"]);
     assert_mentions(&said("explain -n shop"), &["cart", "quota", "requests.memory"]);
     assert_mentions(&said("check -f examples/urgent.yaml"), &["preempt", "data/backfill-"]);
+    assert!(!said("check -f examples/urgent.yaml").contains("with no new node"));
     assert_mentions(&said("explain -n data"), &["etl-0", "scale-up", "burst"]);
 }
 
@@ -99,13 +100,19 @@ fn a_cell_accounts_for_every_node_and_its_fix_goes_where_there_is_room() {
     let member = |name: &str, taints: &[&str]| node(name, json!({"pool": "blue"}), taints);
     let wanting = |name: &str, cores: &str| pod(name, all(&[cpu(cores), selecting(json!({"x": "y"}))]));
     let nodes = [member("a", &[]), member("b", &[]), member("c", &["k:NoSchedule"])];
-    let pods = [running("fill", "a", cpu("4")), wanting("small", "1"), wanting("huge", "9"), pod("free", cpu("1"))];
+    let filling =
+        [("a", "4"), ("b", "2"), ("c", "2")].map(|(node, cores)| running(&format!("on-{node}"), node, cpu(cores)));
+    let pods =
+        [&filling[..], &[wanting("small", "1"), wanting("large", "3"), wanting("huge", "9"), pod("free", cpu("1"))]]
+            .concat();
     let server = Server::of(&[&nodes[..], &pods].concat(), &["--web-addr", "127.0.0.1:0"]);
     let cell =
         |pod: &str| http_get(&format!("http://{}/why?workload=Pod/default/{pod}&pool=blue", server.web)).unwrap().1;
     assert_mentions(&cell("free"), &["1 of the pool's 3 nodes", "needs 1 cpu", "k:NoSchedule"]);
     assert_mentions(&cell("small"), &["nodes b "]);
-    assert!(!cell("small").contains("It would still wait") && cell("huge").contains("It would still wait"));
+    assert!(!cell("small").contains("It would still wait") && cell("large").contains("It would still wait"));
+    assert_mentions(&cell("huge"), &["no node there has all that it requests", "needs 9 cpu", "k:NoSchedule"]);
+    assert!(!cell("huge").contains("What would let it in"));
 }
 
 #[test]

@@ -96,6 +96,39 @@ fn a_search_finds_what_the_digest_left_out_and_keeps_the_verdict() {
 }
 
 #[test]
+fn a_search_finds_each_pod_that_a_finding_only_counts() {
+    let roomy = |name: &str, pool: &str| node(name, json!({"pool": pool}), &[]);
+    let tied = deployed(&deployment("tied", 9, selecting(json!({"pool": "old"}))), &["a"; 9]);
+    let bare = (0..5).map(|number| running(&format!("bare-{number}"), "b", json!({})));
+    let foreign = deployed(&deployment("foreign", 1, json!({"schedulerName": "other"})), &["c"]);
+    let nodes = vec![roomy("a", "old"), roomy("b", "new"), roomy("c", "spare")];
+    let cluster = [nodes, tied, bare.collect(), foreign].concat();
+    let page = Page::of(&cluster);
+    for (question, pod, code) in [
+        ("change=remove&each=pool", "tied-8", "loses-replicas"),
+        ("change=drain&each=node", "tied-8", "loses-replicas"),
+        ("change=drain&each=node", "bare-4", "drain-refused"),
+        ("change=drain&each=node", "foreign-0", "Not known for node c"),
+        ("change=cordon&nodes=a", "tied-8", "nowhere-to-go"),
+    ] {
+        assert_mentions(&page.get(&format!("whatif?{question}&q={pod}")), &[pod, code]);
+    }
+    assert_mentions(&page.post("whatif", &[("runbook", "kubectl cordon a"), ("q", "tied-8")]), &["nowhere-to-go"]);
+    let report = on(&cluster, &["whatif", "cordon", "a"], "").json();
+    assert_eq!(report["findings"][0]["names"], json!(Vec::from_iter((0..9).map(|number| format!("tied-{number}")))));
+}
+
+#[test]
+fn a_saved_report_gives_the_age_of_a_snapshot() {
+    let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "2025-03-04T05:06:07Z"});
+    let dated = merged(node("a", json!({}), &[]), &json!({"status": {"conditions": [ready]}}));
+    for (node, age) in [(dated, "nothing after 2025-03-04 05:06:07 UTC"), (node("a", json!({}), &[]), "of unknown age")]
+    {
+        assert_mentions(&berth(&["audit", "--from", "-", "-o", "html"], node.to_string()).stdout, &[age]);
+    }
+}
+
+#[test]
 fn a_search_shows_a_fix_whole_and_no_other_workloads_card() {
     let page = Page::of(&[node("a", json!({}), &["kept=yes:NoSchedule"])]);
     let input = list(&[deployment("first", 1, json!({})), deployment("second", 1, json!({}))]).to_string();

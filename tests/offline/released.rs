@@ -123,5 +123,5 @@ fn the_released_flags_finding_codes_and_metrics_are_all_still_there() {
 fn the_api_revision_goes_up_when_the_protos_gain_a_field() {
     let protos = prost_reflect::DescriptorPool::decode(berth::api::DESCRIPTORS).unwrap();
     let messages = protos.all_messages().filter(|message| message.package_name() == "berth.v1");
-    assert_eq!((berth::api::REVISION, messages.map(|message| message.fields().len()).sum::<usize>()), (4, 580));
+    assert_eq!((berth::api::REVISION, messages.map(|message| message.fields().len()).sum::<usize>()), (5, 582));
 }

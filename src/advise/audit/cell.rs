@@ -33,7 +33,7 @@ pub struct Cell {
     pub feasible: usize,
     /// Why the API server or the controller would make no more pods for those nodes.
     pub not_made: Option<String>,
-    /// The node rules allow it some nodes, and each is too small or lacks a device.
+    /// Each node that the node rules allow it is too small or lacks a device. If they allow none, each node is.
     pub is_too_small: bool,
     /// Why the others would not.
     pub refusals: Vec<NodeGroup>,
@@ -70,10 +70,12 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
         (audited.workload.bound().filter(|pod| pod.slot.is_some_and(|slot| slots.contains(slot))).count(), slots.len());
     let (fit, is_daemon) = (branch.fit(Arc::clone(&audited.next.pod)), audited.workload.is_daemon_set());
     let allowed = audited.reach.slots.intersection(&slots);
-    // A pool that is closed is explained by the rules that close it, and an open one by what fills it.
+    let judged = if allowed.is_empty() { &slots } else { &allowed };
+    let is_too_small =
+        nodes > 0 && Sizes::default().narrow(cluster, judged, &audited.next.pod).is_some_and(|large| large.is_empty());
+    // A pool that is closed is explained by the rules that close it, unless its size does too, and an open one by what fills it.
     let bare = Arc::new(steered(&audited.next.pod, audited.next.pod.steering().clone()));
-    let fit = if allowed.is_empty() { branch.fit(Arc::clone(&bare)) } else { fit };
-    let large = Sizes::default().narrow(cluster, &allowed, &audited.next.pod);
+    let fit = if allowed.is_empty() && !is_too_small { branch.fit(Arc::clone(&bare)) } else { fit };
     let mut feasible = fit.feasible().intersection(&allowed);
     let refusal = audited.next.refusal.clone().or_else(|| Some(quota::refusal(cluster, &audited.next.pod)?.problem));
     let mut not_made = refusal.map(|problem| format!("the API server would refuse another pod: {problem}"));
@@ -89,7 +91,7 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
         running,
         nodes,
         not_made,
-        is_too_small: large.is_some_and(|large| large.is_empty()),
+        is_too_small,
         allowed: allowed.len(),
         feasible: feasible.len(),
         refusals: reports::node_groups(cluster, &fit, &refusing, context.allowance)?,
@@ -112,7 +114,9 @@ pub fn cell(context: Context<'_>, namespace: &str, owner: &Owner, pool: &str) ->
         let gets_one = scaling.as_ref().is_some_and(|scaling| scaling.pools(cluster).runs_daemon(id, &bare));
         cell.scale_ups.push((if gets_one { ScaleUpOutcome::Yes } else { ScaleUpOutcome::No }, None));
     }
-    if allowed.is_empty() && cell.scale_ups.iter().all(|(outcome, _)| *outcome != ScaleUpOutcome::Yes) {
+    // No toleration helps on nodes that are too small, unless larger ones can come.
+    let can_be_helped = allowed.is_empty() && (!is_too_small || !ids.is_empty());
+    if can_be_helped && cell.scale_ups.iter().all(|(outcome, _)| *outcome != ScaleUpOutcome::Yes) {
         let has_nodes = !slots.is_empty();
         if let Some(&id) = ids.first().filter(|_| !has_nodes) {
             let slot = autoscaler::add_nearest_node(&mut branch, id, fit.pod());

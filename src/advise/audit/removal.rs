@@ -41,10 +41,12 @@ pub(super) fn findings(cluster: &Cluster, known: &KnownPools) -> Vec<Finding> {
         }
     }
     let finding = |((pool, cause), Kept { nodes, workloads }): ((&Name, String), Kept)| {
-        let whose = if workloads.is_empty() { String::new() } else { format!(" ({})", listing(workloads, 3)) };
+        let whose = if workloads.is_empty() { String::new() } else { format!(" ({})", listing(&workloads, 3)) };
         let message =
             format!("{} cannot be scaled down ({}): {cause}{whose}", count(nodes.len(), "node"), listing(&nodes, 3));
-        Code::BlocksNodeRemoval.about(format!("Pool/{pool}"), message)
+        Code::BlocksNodeRemoval
+            .about(format!("Pool/{pool}"), message)
+            .naming(nodes.iter().map(ToString::to_string).chain(workloads))
     };
     kept.into_iter().map(finding).collect()
 }

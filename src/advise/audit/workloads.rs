@@ -34,10 +34,11 @@ pub(super) fn findings(
     if audited.workload.is_daemon_set() {
         findings.extend(missed_pools(branch.cluster().nodes(), pools, audited));
         let strays = outside(&audited.workload.pods, &audited.reach.slots);
-        let message = || {
-            format!("its controller would make no new pod for {}", listing(strays.iter().map(|pod| at_node(pod)), 3))
-        };
-        findings.extend((!strays.is_empty()).then(|| Code::CannotReturn.about(audited.workload.id(), message())));
+        if !strays.is_empty() {
+            let names = strays.iter().map(|pod| at_node(pod));
+            let message = format!("its controller would make no new pod for {}", listing(names.clone(), 3));
+            findings.push(Code::CannotReturn.about(audited.workload.id(), message).naming(names));
+        }
         return findings;
     }
     let mut usable = branch.cluster().nodes().none();
@@ -77,8 +78,10 @@ fn pending(branch: &mut Branch<'_>, evidence: &Evidence<'_>, audited: &AuditedWo
     let cluster = branch.cluster();
     let names = format!("{} Pending ({})", count(pods.len(), "pod"), listing(pods.iter().map(|pod| &pod.name), 3));
     let id = audited.workload.id();
+    let finding =
+        |cause: &str| Code::PendingPod.about(&id, format!("{names}; {cause}")).naming(pods.iter().map(|pod| &pod.name));
     if fit.feasible().is_empty() {
-        let mut findings = vec![Code::PendingPod.about(&id, format!("{names}; {}", nearest_miss(cluster, &fit)))];
+        let mut findings = vec![finding(&nearest_miss(cluster, &fit))];
         let priority =
             audited.workload.is_daemon_set().then(|| pitfalls::needs_priority(cluster, &fit, cluster.nodes().all()));
         let remarks = pitfalls::claims_that_never_bind(cluster, &fit).into_iter().chain(priority.flatten());
@@ -86,7 +89,7 @@ fn pending(branch: &mut Branch<'_>, evidence: &Evidence<'_>, audited: &AuditedWo
         return findings;
     }
     let (severity, cause) = pending_though_it_fits(cluster, evidence, &fit, first);
-    vec![Code::PendingPod.about(id, format!("{names}; {cause}")).with_severity(severity)]
+    vec![finding(&cause).with_severity(severity)]
 }
 
 /// What a restart of `pods` would meet, whose successor is `next` and may use the `allowed` nodes.
@@ -103,19 +106,20 @@ fn on_restart(
     let pod = *strays.first().or(pods.first().filter(|_| may_be_blocked))?;
 
     let own_node = pod.slot?;
-    let names = if strays.is_empty() { at_node(pod) } else { listing(strays.iter().map(|pod| at_node(pod)), 3) };
+    let all = strays.iter().map(|pod| at_node(pod));
+    let names = if strays.is_empty() { at_node(pod) } else { listing(all.clone(), 3) };
     branch.try_without([&*pod.pod].into_iter(), |branch| {
         let fit = branch.fit(next);
         if fit.feasible().is_empty() {
             let message =
                 format!("{names} would have no node after a restart; {}", nearest_miss(branch.cluster(), &fit));
-            return Some(Code::NowhereToGo.about(id(), message));
+            return Some(Code::NowhereToGo.about(id(), message).naming(all));
         }
         if strays.is_empty() {
             return None;
         }
         let reasons = listing(Describer::new(branch.cluster(), &fit).messages(own_node), 3);
-        Some(Code::CannotReturn.about(id(), format!("{names} could not return there: {reasons}")))
+        Some(Code::CannotReturn.about(id(), format!("{names} could not return there: {reasons}")).naming(all))
     })
 }
 

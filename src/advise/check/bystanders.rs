@@ -187,11 +187,12 @@ fn evicted_by_device_taint(cluster: &Cluster, change: &Change<'_>) -> Vec<Findin
     let is_evicted = |pod: &Pod| cluster.allocations_of(pod).iter().any(|(_, own)| own.devices.iter().any(is_lost));
     let mut findings = Vec::new();
     for workload in running(cluster).filter(|workload| cluster.sight().shows(&workload.namespace)) {
-        let names = listing(workload.bound().filter(|pod| is_evicted(pod)).map(|pod| &pod.name), 3);
+        let names = Vec::from_iter(workload.bound().filter(|pod| is_evicted(pod)).map(|pod| &pod.name));
         if !names.is_empty() {
-            let message = format!("once {}, the pods that hold its devices are evicted: {names}", change.told());
+            let message =
+                format!("once {}, the pods that hold its devices are evicted: {}", change.told(), listing(&names, 3));
             let finding = change.given.finding(Remark::new(Code::DeviceTaintEvicts, "spec.taint", message));
-            findings.push(Finding { object: workload.id(), ..finding });
+            findings.push(Finding { object: workload.id(), ..finding.naming(names) });
         }
     }
     findings

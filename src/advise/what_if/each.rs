@@ -135,8 +135,10 @@ impl Judged {
             change.before != change.after || change.is_down_for_a_while || Impact::parse(&change.impact) != Impact::None
         });
         let with = |outcome: EvictionOutcome| {
-            evictions.iter().filter(|eviction| EvictionOutcome::of(eviction) == Some(outcome)).count() as u32
+            evictions.iter().filter(move |eviction| EvictionOutcome::of(eviction) == Some(outcome))
         };
+        let unknown_pods =
+            Vec::from_iter(with(EvictionOutcome::Unknown).map(|pod| format!("{}/{}", pod.namespace, pod.name)));
         let case = Case {
             name: name.to_owned(),
             nodes,
@@ -145,8 +147,9 @@ impl Judged {
             findings: allowed.report(findings),
             not_checked,
             evicted: evictions.len() as u32,
-            unplaced: with(EvictionOutcome::Stranded) + with(EvictionOutcome::Lost),
-            unknown: with(EvictionOutcome::Unknown),
+            unplaced: (with(EvictionOutcome::Stranded).count() + with(EvictionOutcome::Lost).count()) as u32,
+            unknown: unknown_pods.len() as u32,
+            unknown_pods,
             blocked: blocked.len() as u32,
             scale_up,
             impact,

@@ -46,8 +46,8 @@ pub(super) fn findings(
     if !entrants.is_empty() {
         let nodes = listing(reports::names(cluster, &old.by_name(&entered)), 3);
         let message =
-            format!("{} could now enter {nodes}: {}", count(entrants.len(), "more workload"), listing(entrants, 20));
-        findings.push(Code::PoolOpened.about("", message));
+            format!("{} could now enter {nodes}: {}", count(entrants.len(), "more workload"), listing(&entrants, 20));
+        findings.push(Code::PoolOpened.about("", message).naming(entrants));
     }
     Ok((findings, unchecked))
 }
@@ -72,7 +72,7 @@ fn on_restart(
     };
     let shut_out = on(closed);
     let restarting = if shut_out.is_empty() { on(changed) } else { shut_out.clone() };
-    let names = || listing(restarting.iter().map(|pod| &pod.name), 3);
+    let names = || restarting.iter().map(|pod| &pod.name);
     let Ok(Restart { placed, miss, not_checked }) = restart(after, &restarting, false, nearest_open_miss) else {
         return None;
     };
@@ -83,16 +83,17 @@ fn on_restart(
         let running = workload.bound().count();
         let message = format!(
             "nothing moves now, but after a restart of {} only {} of {} would have a node; {miss}",
-            names(),
+            listing(names(), 3),
             running - (restarting.len() - placed),
             count(running, "pod")
         );
-        return Some(Code::NowhereToGo.about(workload.id(), message));
+        return Some(Code::NowhereToGo.about(workload.id(), message).naming(names()));
     }
     let pod = shut_out.first().filter(|pod| pod.owner.is_some() && !pod.is_owned_by(Kind::Job.as_str()))?;
     // Moving is what a cordon is for.
     if after.cluster().nodes().node(pod.slot?).unschedulable {
         return None;
     }
-    Some(Code::CannotReturn.about(workload.id(), format!("{} would move to another node at the next restart", names())))
+    let message = format!("{} would move to another node at the next restart", listing(names(), 3));
+    Some(Code::CannotReturn.about(workload.id(), message).naming(names()))
 }

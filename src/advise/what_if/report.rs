@@ -277,6 +277,11 @@ fn loss(change: &WorkloadChange, unplaced: &[&Eviction]) -> Option<Finding> {
         0 => "all its replicas".to_owned(),
         _ => format!("{} of {}", unplaced.len(), count(change.before, "replica")),
     };
-    let message = format!("loses {extent} ({}): {cause}", listing(unplaced.iter().map(|eviction| &eviction.name), 3));
-    Some(Code::LosesReplicas.about(format!("{}/{}/{}", change.kind, change.namespace, change.name), message))
+    let names = unplaced.iter().map(|eviction| &eviction.name);
+    let message = format!("loses {extent} ({}): {cause}", listing(names.clone(), 3));
+    Some(
+        Code::LosesReplicas
+            .about(format!("{}/{}/{}", change.kind, change.namespace, change.name), message)
+            .naming(names),
+    )
 }

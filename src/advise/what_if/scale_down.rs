@@ -160,8 +160,8 @@ fn losses(cluster: &Cluster, result: &ScaleDown) -> Vec<Finding> {
     }
     let finding = |((workload, why), pods): ((String, String), Vec<&str>)| {
         let message =
-            format!("loses {} ({}) with the nodes that go: {why}", count(pods.len(), "replica"), listing(pods, 3));
-        Code::LosesReplicas.about(workload, message).with_severity(Severity::Warning)
+            format!("loses {} ({}) with the nodes that go: {why}", count(pods.len(), "replica"), listing(&pods, 3));
+        Code::LosesReplicas.about(workload, message).naming(pods).with_severity(Severity::Warning)
     };
     by_workload.into_iter().map(finding).collect()
 }

@@ -90,7 +90,8 @@ pub(super) fn add_findings(
 ) {
     let name = |slot: &Slot| cluster.nodes().name(*slot);
     let node_id = |slot: &Slot| format!("Node/{}", name(slot));
-    let names = |pods: &[&Pod]| listing(pods.iter().map(|pod| &pod.name), 3);
+    let all = |pods: &[&Pod]| Vec::from_iter(pods.iter().map(|pod| pod.name.clone()));
+    let names = |pods: &[&Pod]| listing(all(pods), 3);
     findings.push(match event {
         Event::Stays(pod, why @ Stay::ToleratesLostNode) => Code::WaitsForNodeDeletion
             .about_pod(pod, format!("{} {}", pod.name, stay(*why)))
@@ -128,6 +129,7 @@ pub(super) fn add_findings(
                 format!("{how} without asking budgets: it allows {allowed}, and loses {lost} ({})", names(pods));
             Code::BudgetBypassed
                 .about(format!("PodDisruptionBudget/{}", budget.unhidden()), message)
+                .naming(all(pods))
                 .with_severity(severity)
         }
         Event::DrainIsRefused { node, pods, held } => {
@@ -136,7 +138,7 @@ pub(super) fn add_findings(
             if let Some((pod, why)) = held {
                 message += &format!(". Beyond that, {} is held: {}", pod.name, blocker(why));
             }
-            Code::DrainRefused.about(node_id(node), message)
+            Code::DrainRefused.about(node_id(node), message).naming(all(pods))
         }
         Event::DrainWaits { node, rounds, budgets } => {
             let (rounds, budgets) =
@@ -145,14 +147,15 @@ pub(super) fn add_findings(
             let message = format!("the drain takes {rounds}, {waiting}, because of PodDisruptionBudget {budgets}");
             Code::DrainWaits.about(node_id(node), message)
         }
-        Event::DrainHangs { node, pods } => {
-            Code::DrainHangs.about(node_id(node), format!("the drain hangs for ever on {}", names(pods)))
-        }
+        Event::DrainHangs { node, pods } => Code::DrainHangs
+            .about(node_id(node), format!("the drain hangs for ever on {}", names(pods)))
+            .naming(all(pods)),
         Event::TaintsArePaced(how) => pace(how),
         Event::WaitsForNodeDeletion(run) => {
-            let (first, pods) = (&departures[run[0]], listing(run.iter().map(|&index| &departures[index].pod.name), 3));
-            Code::WaitsForNodeDeletion
-                .about_pod(first.pod, format!("{pods}: {}", fates::detail(cluster, first).unwrap_or_default()))
+            let (first, pods) = (&departures[run[0]], run.iter().map(|&index| &departures[index].pod.name));
+            let message =
+                format!("{}: {}", listing(pods.clone(), 3), fates::detail(cluster, first).unwrap_or_default());
+            Code::WaitsForNodeDeletion.about_pod(first.pod, message).naming(pods)
         }
         Event::DaemonSetChanges(workload, change) => return findings.extend(daemon_set(cluster, workload, change)),
     });
@@ -212,20 +215,20 @@ fn pace(pace: &Pace) -> Finding {
 }
 
 fn daemon_set(cluster: &Cluster, workload: &Workload, change: &DaemonSetChange) -> Vec<Finding> {
-    let nodes = |slots: &[Slot]| listing(slots.iter().map(|&slot| cluster.nodes().name(slot)), 5);
-    let mut messages = Vec::new();
-    if !change.removed.is_empty() {
-        let pods = change.removed.iter().map(|pod| format!("{} from {}", pod.name, pod.node.as_deref().unwrap_or("")));
-        messages.push(format!("its controller at once removes {}", listing(pods, 5)));
-    }
-    if !change.added.is_empty() {
-        messages.push(format!("it gains a pod on {}", nodes(&change.added)));
-    }
-    if !change.pending.is_empty() {
-        messages.push(format!("it gains a pod that stays Pending on {}", nodes(&change.pending)));
-    }
+    let nodes = |slots: &[Slot]| Vec::from_iter(slots.iter().map(|&slot| cluster.nodes().name(slot).to_string()));
+    let mut findings = Vec::new();
+    let mut tell = |start: &str, names: Vec<String>, end: &str| {
+        if !names.is_empty() {
+            let message = format!("{start} {}{end}", listing(&names, 5));
+            findings.push(Code::DaemonSetChange.about(workload.id(), message).naming(names));
+        }
+    };
+    let pods = change.removed.iter().map(|pod| format!("{} from {}", pod.name, pod.node.as_deref().unwrap_or("")));
+    tell("its controller at once removes", pods.collect(), "");
+    tell("it gains a pod on", nodes(&change.added), "");
+    tell("it gains a pod that stays Pending on", nodes(&change.pending), "");
     if let Some((problem, slots)) = &change.refused {
-        messages.push(format!("the API server would refuse its pod for {}: {problem}", nodes(slots)));
+        tell("the API server would refuse its pod for", nodes(slots), &format!(": {problem}"));
     }
-    messages.into_iter().map(|message| Code::DaemonSetChange.about(workload.id(), message)).collect()
+    findings
 }

@@ -7,6 +7,8 @@ const LEAST_PAUSE_MS = 2000;
 const LIVE_SECONDS = 10;
 /** No view may take longer, so the connection has hung. */
 const PATIENCE_MS = 310_000;
+/** Browsers refuse a history that is written at every key. */
+const DRAFT_PAUSE_MS = 300;
 
 /** The page's server knows this line, and gives what follows it the file's name. */
 const FILE_LINE = "--- # File: ";
@@ -15,6 +17,7 @@ const FILE_LINE = "--- # File: ";
 let askedAt = performance.timeOrigin;
 /** When the badge was last sent, which says how old the cluster's state was then. */
 let badgedAt = askedAt;
+let draftTimer = 0;
 
 /**
  * @param {string} selector
@@ -158,6 +161,51 @@ function showAge() {
 }
 
 /**
+ * Fails unless Berth answers with a view. It gives nothing for one that has not changed.
+ * @param {string} address
+ * @param {RequestInit} request
+ * @returns {Promise<HTMLElement[]>} The view's answer and its badge.
+ */
+async function ask(address, request) {
+  const response = await fetch(address, { ...request, signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.status === 304) return [];
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const [fresh, freshness] = [page.getElementById("live"), page.getElementById("freshness")];
+  if (!fresh || !freshness || response.status === 502) throw new Error("the answer is not Berth's");
+  return [fresh, freshness];
+}
+
+/**
+ * The browser's own error page would take the text away, so this one stays until Berth answers.
+ * @param {string} address
+ */
+async function reloadOnceAnswered(address) {
+  try {
+    await ask(address, {});
+    location.reload();
+  } catch {
+    if (all("#offline")[0].hidden) scrollTo(0, 0);
+    all("#offline")[0].hidden = false;
+    setTimeout(reloadOnceAnswered, LEAST_PAUSE_MS, address);
+  }
+}
+
+/** Keeps what is typed and not yet sent in the browser's history, for Reload. */
+function keepDrafts() {
+  const drafts = [...document.querySelectorAll("textarea")].map((box) => [box.name, box.value]);
+  history.replaceState({ fields: history.state?.fields, drafts }, "");
+}
+
+function restoreDrafts() {
+  const drafts = new Map(history.state?.drafts);
+  for (const box of document.querySelectorAll("textarea")) {
+    if (!drafts.has(box.name)) continue;
+    box.value = drafts.get(box.name);
+    if (box.value) box.closest("details")?.setAttribute("open", "");
+  }
+}
+
+/**
  * Keeps a pasted text in the browser's history and opens its view, so that Back and Reload find it again.
  * @param {SubmitEvent} event
  */
@@ -165,10 +213,14 @@ function remember(event) {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
   const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]);
+  const address = new URL(`${form.getAttribute("action")}#answer`, location.href).href;
+  // Back leads to the earlier answer, and so to the text that it was for.
+  clearTimeout(draftTimer);
+  history.replaceState({ fields: history.state?.fields }, "");
   // If the text is too long for that, this throws, and the form is sent as it would be without a script.
-  history.pushState({ fields }, "", new URL(`${form.getAttribute("action")}#answer`, location.href));
+  history.pushState({ fields }, "", address);
   event.preventDefault();
-  location.reload();
+  reloadOnceAnswered(address);
 }
 
 /**
@@ -202,12 +254,8 @@ async function follow(live) {
     const started = Date.now();
     const headers = { "If-None-Match": `"${isAnswered ? live.dataset.version : "none"}"` };
     try {
-      const signal = AbortSignal.timeout(PATIENCE_MS);
-      const response = await fetch(location.href, { method: body ? "POST" : "GET", body, headers, signal });
-      if (response.status !== 304) {
-        const page = new DOMParser().parseFromString(await response.text(), "text/html");
-        const [fresh, freshness] = [page.getElementById("live"), page.getElementById("freshness")];
-        if (!fresh || !freshness || response.status === 502) throw new Error("the answer is not Berth's");
+      const [fresh, freshness] = await ask(location.href, { method: body ? "POST" : "GET", body, headers });
+      if (fresh) {
         // The view has a title and a form that its refusal lacked.
         if (isRefusal && fresh.dataset.version !== "none") return location.reload();
         live.dataset.version = fresh.dataset.version ?? "";
@@ -232,14 +280,17 @@ async function follow(live) {
 }
 
 document.addEventListener("submit", remember);
-const loadedFields = JSON.stringify(history.state);
-addEventListener("popstate", () => location.hash !== "#main" && JSON.stringify(history.state) !== loadedFields && location.reload());
+const loadedFields = JSON.stringify(history.state?.fields);
+addEventListener("popstate", () => location.hash !== "#main" && JSON.stringify(history.state?.fields) !== loadedFields && location.reload());
 // After Back, a form shows the question that was answered, and not the one that was typed next.
 addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => form.method === "get" && form.reset()));
 document.addEventListener("keydown", move);
 document.addEventListener("input", ({ target }) => {
   if (target instanceof HTMLInputElement && target.matches(".filter input")) filter(target.value);
-  if (target instanceof HTMLTextAreaElement) nameRunbook("");
+  if (!(target instanceof HTMLTextAreaElement)) return;
+  nameRunbook("");
+  clearTimeout(draftTimer);
+  draftTimer = setTimeout(keepDrafts, DRAFT_PAUSE_MS);
 });
 document.addEventListener("click", ({ target }) => target instanceof HTMLElement && target.matches(".copy") && copy(target));
 document.addEventListener("change", ({ target }) => target instanceof HTMLInputElement && target.files && take(target, target.files));
@@ -250,6 +301,7 @@ document.addEventListener("drop", (event) => {
   take(event.target, event.dataTransfer.files);
 });
 for (const live of all("#live")) follow(live);
+restoreDrafts();
 setInterval(showAge, 1000);
 showAge();
 showControls();

@@ -1,5 +1,7 @@
 //! A report in a view, where it is a digest until someone searches or opens it, and in a file, where it is whole.
 
+use std::sync::{Arc, OnceLock};
+
 use k8s_openapi::jiff::Timestamp;
 use maud::{Markup, html};
 
@@ -21,6 +23,8 @@ pub struct Origin {
     pub command: String,
     /// `None` for a command that reads none.
     pub cluster: Option<String>,
+    /// It is set when a cluster is read from files: to the latest time that they show, in seconds since 1970, or to 0.
+    pub saved_at: Arc<OnceLock<u32>>,
 }
 
 /// The whole report, in a file that needs nothing else.
@@ -28,10 +32,14 @@ pub fn file(origin: &Origin, draw: &dyn Fn(&mut Page)) -> String {
     let mut page = blank();
     draw(&mut page);
     let (made, cluster) = (frame::written(Timestamp::now()), page.subject.as_ref().or(origin.cluster.as_ref()));
+    let age = origin.saved_at.get().map(|&seconds| match Timestamp::from_second(seconds.into()) {
+        Ok(time) if seconds > 0 => format!(", a snapshot that shows nothing after {}", frame::written(time)),
+        _ => ", a snapshot of unknown age".to_owned(),
+    });
     let body = html! {
         dl.origin {
             dt { "Command" } dd { code { (plain(&origin.command)) } }
-            @if let Some(cluster) = cluster { dt { "Cluster" } dd { (plain(cluster)) } }
+            @if let Some(cluster) = cluster { dt { "Cluster" } dd { (plain(cluster)) (age.unwrap_or_default()) } }
             dt { "Made" } dd { (made) ", by Berth " (env!("CARGO_PKG_VERSION")) }
         }
         label.filter hidden { "Search this report" input type="search" placeholder="A pod, a node or any words"; }

@@ -90,10 +90,10 @@ pub fn cell(page: &mut Page, workload: &str, pool: &str, cell: &Cell) {
         (0, _) if is_coming && (cell.allowed == 0 || cell.is_too_small) => {
             page.sum_up(Tone::Warning, format!("It could run in {pool} after a scale-up."));
         }
-        (0, 0) => page.sum_up(Tone::Error, format!("It cannot run in {pool}.")),
         (0, _) if cell.is_too_small => {
             page.sum_up(Tone::Error, format!("It cannot run in {pool}: no node there has all that it requests."));
         }
+        (0, 0) => page.sum_up(Tone::Error, format!("It cannot run in {pool}.")),
         (0, _) if cell.feasible > 0 && cell.not_made.is_none() => {
             page.sum_up(Tone::Good, format!("It could run in {pool}: {room}."));
         }

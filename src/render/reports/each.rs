@@ -80,6 +80,7 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
             report.cases.iter().map(row),
         );
         page.badges(2, report.cases.iter().map(|case| impact::tone(&case.impact)));
+        details(page, report, noun);
     }
     findings::all(page, &report.findings);
     let (all, mut seen) =
@@ -105,6 +106,22 @@ pub fn each(page: &mut Page, report: &EachResponse, noun: &str, verb: &str, is_p
             tally.safe
         ),
     );
+}
+
+/// A cause is told for its first case and with a few pods. Here a search finds each pod that does not simply move.
+fn details(page: &mut Page, report: &EachResponse, noun: &str) {
+    for case in &report.cases {
+        if !case.findings.is_empty() {
+            page.heading(Tone::Strong, &format!("Findings for {noun} {}", case.name));
+            findings::all(page, &case.findings);
+        }
+        if !case.unknown_pods.is_empty() {
+            page.heading(Tone::Warning, &format!("Not known for {noun} {}", case.name));
+            page.line(2, page.listing(&case.unknown_pods, 0));
+        }
+    }
+    page.gap();
+    page.line(0, format!("Pods that get another node are only counted. A what-if of one {noun} lists them."));
 }
 
 /// Each case is counted once.

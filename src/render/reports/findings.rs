@@ -48,9 +48,11 @@ pub fn all<'f>(page: &mut Page, findings: impl IntoIterator<Item = &'f Finding>)
     for of_code in grouped(sorted, |finding| (&finding.severity, &finding.code)) {
         // A finding that points at a line is never grouped, and in wide output none is.
         let is_wide = page.is_wide();
-        let alike = grouped(of_code, |finding| (&finding.message, place(finding), is_wide.then_some(&finding.object)));
+        let alike = grouped(of_code, |finding| {
+            (&finding.message, place(finding), is_wide.then_some((&finding.object, &finding.names)))
+        });
         let shown = page.some_of(&alike, MOST_ALIKE);
-        page.blocks.extend(shown.iter().map(|alike| block(alike)));
+        page.blocks.extend(shown.iter().map(|alike| block(alike, is_wide)));
         let hidden = alike[shown.len()..].iter().map(Vec::len).sum();
         page.left_out(0, hidden, &format!("{} finding", plain(&alike[0][0].code)));
     }
@@ -62,12 +64,17 @@ fn place(finding: &Finding) -> Option<(&String, u32, &String)> {
     Some((finding.file.as_ref()?, finding.line?, excerpt))
 }
 
-pub(super) fn block(alike: &[&Finding]) -> Block {
+pub(super) fn block(alike: &[&Finding], is_wide: bool) -> Block {
     let (first, place) = (alike[0], place(alike[0]));
+    let mut message = first.message.clone();
+    if is_wide && !first.names.is_empty() {
+        message += &format!(". All of them: {}", first.names.join(", "));
+    }
     Block::Finding(Box::new(Finding {
         code: plain(&first.code),
         severity: plain(&first.severity),
-        message: plain(&first.message),
+        message: plain(&message),
+        names: Vec::new(),
         object: plain(&listing(alike.iter().map(|finding| &finding.object), 3)),
         file: place.map(|(file, ..)| plain(file)),
         line: first.line,

@@ -18,7 +18,7 @@ pub fn plan(page: &mut Page, report: &PlanResponse) {
     let (remedies, others): (Vec<_>, Vec<_>) =
         report.findings.iter().partition(|finding| page.is_html && finding.code == Code::MoreNodes.as_str());
     // A terminal is read from its end, and a page from its top.
-    page.blocks.extend(remedies.into_iter().map(|remedy| findings::block(&[remedy])));
+    page.blocks.extend(remedies.into_iter().map(|remedy| findings::block(&[remedy], false)));
     outages(page, report);
     upgrades(page, report);
     if page.is_html {

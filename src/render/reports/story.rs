@@ -3,7 +3,7 @@
 use super::scale_up::draw_scale_up;
 use crate::admit::queue::When;
 use crate::api::latest::{
-    DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, Victim, WorkloadReport,
+    DaemonCoverage, Fix, NodeGroup, NodeReport, PoolReport, Preemption, Reason, ScaleUp, Victim, WorkloadReport,
 };
 use crate::api::patch;
 use crate::diagnose::fix::lines_of;
@@ -94,7 +94,13 @@ pub(super) fn story(page: &mut Page, workload: &WorkloadReport) {
     if let Some(helped) = &workload.preemption {
         preemption(page, helped, workload.replicas);
     }
-    if let Some(scale_up) = &workload.scale_up {
+    // Where preemption makes all the room, no pool is asked, and there is nothing to add.
+    let is_told = |scale_up: &&ScaleUp| {
+        workload.preemption.is_none()
+            || !scale_up.pools.is_empty()
+            || ScaleUpOutcome::parse(&scale_up.outcome) != ScaleUpOutcome::Yes
+    };
+    if let Some(scale_up) = workload.scale_up.as_ref().filter(is_told) {
         draw_scale_up(page, 2, scale_up, &count(workload.replicas, "replica"));
     }
     let fixes = fixes(workload, page.is_wide());

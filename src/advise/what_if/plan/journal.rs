@@ -174,10 +174,11 @@ impl<'a> Journal<'a> {
             }
         }
         for (id, departures) in stranded {
-            let names = listing(departures.iter().map(|departure| &departure.pod.name), 3);
+            let all = departures.iter().map(|departure| &departure.pod.name);
+            let names = listing(all.clone(), 3);
             let why = fates::detail(after, departures[0]).unwrap_or_default();
             let message = format!("ends with no node for {} ({names}): {why}", count(departures.len(), "replica"));
-            self.note_want(id.clone(), Code::LosesReplicas.about(id_text(&id), message), place);
+            self.note_want(id.clone(), Code::LosesReplicas.about(id_text(&id), message).naming(all), place);
         }
     }
 

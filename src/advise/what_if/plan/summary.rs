@@ -140,12 +140,18 @@ fn place(player: Player<'_>, step: &PlanStep) -> Location {
 
 fn moves_twice(player: Player<'_>, steps: &[PlanStep], pods: &[MovedPod]) -> Option<Finding> {
     let line = pods.iter().map(|pod| pod.lines[1]).min().filter(|_| !player.file.is_empty())?;
-    let names = listing(pods.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name)), 3);
+    let all = pods.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name));
+    let names = listing(all.clone(), 3);
     let message = format!(
         "{} would likely land on a node that a later step clears, and move again ({names}); cordon all those nodes first",
         count(pods.len(), "pod")
     );
-    Some(Code::MovesTwice.about("", message).at(&place(player, steps.iter().find(|step| step.line == line)?)))
+    Some(
+        Code::MovesTwice
+            .about("", message)
+            .naming(all)
+            .at(&place(player, steps.iter().find(|step| step.line == line)?)),
+    )
 }
 
 pub(super) fn more_nodes(
