@@ -1,6 +1,6 @@
 //! Every speed and memory target, each as a ratio to a peer measured in the same run.
 //!
-//!     cargo bench --bench targets [-- SECTION...]
+//!     cargo bench --config .cargo/released.toml --bench targets [-- SECTION...]
 
 mod advice;
 mod api_stand_in;
