@@ -28,7 +28,7 @@ fn actionlint_passes_the_workflow_with_the_action() {
     let workflow = shipped("github-workflow.yml");
     lint(workflow.clone()).succeeded();
     // It reads an action's own file only where the action is in the repository.
-    let local = workflow.replace("OWNER/berth/deploy/gate@main", "./gate");
+    let local = workflow.replace("OWNER/berth/deploy/gate@main", "./gate\n        with: {args: --fetch-charts}");
     lint(local.clone()).succeeded();
     assert_mentions(&lint(local.replace("args:", "flags:")).stdout, &["\"flags\" is not defined in action \"Berth\""]);
 }

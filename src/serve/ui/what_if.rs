@@ -97,7 +97,7 @@ fn change_of_nodes(context: Context<'_>, visit: &Visit, overview: &Overview) -> 
     };
     let answer = advise::each(context, EachRequest { what_if: Some(request), each: each.into() }, &|_, _| {})?;
     Ok(report(visit, "from", &|page| {
-        reports::each(page, &answer, visit.get("each"), verb, is_partial && each != Each::Node)
+        reports::each(page, &answer, visit.get("each"), verb, is_partial && each != Each::Node);
     }))
 }
 
