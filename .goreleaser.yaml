@@ -17,7 +17,8 @@ builds:
     binary: berth
     flags: *flags
     targets: [x86_64-apple-darwin, aarch64-apple-darwin]
-    # They link to Apple's frameworks, which only a Mac has.
+    # They need Apple's headers and frameworks, which only a Mac has. Its own linker serves both architectures.
+    command: build
     skip: '{{ ne .Runtime.Goos "darwin" }}'
 
 archives:
